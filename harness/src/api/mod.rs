@@ -1,0 +1,105 @@
+//! What tests call. All of it works from any thread of the test.
+
+pub mod command;
+
+use std::path::PathBuf;
+use std::process::Termination;
+
+use crate::machine::{Device, Fact, Machine};
+use crate::outcome::Outcome;
+use crate::protocol::{Ask, Told};
+use crate::worker::context;
+
+/// The running test's own directory.
+///
+/// It is empty at first, and no other instance or attempt has it. It is removed after a pass, and
+/// kept after a failure, with its path shown; see [`#[preserve]`](macro@crate::preserve) and
+/// `--keep-output`. The ranks of an MPI test share one.
+///
+/// ```
+/// #[hwtest::test]
+/// fn writes_a_trace() {
+///     std::fs::write(hwtest::dir().join("trace.json"), "{}").unwrap();
+/// }
+/// ```
+///
+/// # Panics
+///
+/// Outside a test, or if the directory cannot be made.
+#[track_caller]
+pub fn dir() -> PathBuf {
+    match context::path(Ask::Directory) {
+        Ok(path) => path,
+        Err(error) => panic!("the test's directory could not be made: {error}"),
+    }
+}
+
+/// The devices that the running test has leased with [`#[gpu]`](macro@crate::gpu), in the order in
+/// which the vendor's runtime numbers them here. Any other test has none.
+///
+/// ```
+/// #[hwtest::gpu(count = 2)]
+/// fn copies_between_peers() {
+///     assert_eq!(hwtest::devices().len(), 2);
+/// }
+/// ```
+pub fn devices() -> Vec<Device> {
+    context::briefing().devices
+}
+
+/// A fact by its name in conditions, such as `rocm`, `exe(gdb)` or that of a
+/// [`#[probe]`](macro@crate::probe), or `None` if the machine lacks it.
+///
+/// A device fact is that of the test's lease, if it has one.
+///
+/// ```
+/// assert_eq!(hwtest::fact("os").unwrap().to_string(), std::env::consts::OS);
+/// ```
+///
+/// # Panics
+///
+/// If there is no fact of that name, or its probe fails.
+#[track_caller]
+pub fn fact(name: &str) -> Option<Fact> {
+    let told = context::ask(Ask::Fact(name.to_owned()));
+    match told.unwrap_or_else(|| Machine::local_fact(name, &[]).map(Told::Fact)) {
+        Ok(Told::Fact(fact)) => fact,
+        Ok(other) => unreachable!("a fact was answered with {other:?}"),
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// This process's rank in an [`#[mpi]`](macro@crate::mpi) test, and 0 in any other.
+///
+/// ```
+/// #[hwtest::test]
+/// #[hwtest::mpi(ranks = 2)]
+/// fn has_a_rank() {
+///     assert!(hwtest::rank() < 2);
+/// }
+/// ```
+pub fn rank() -> usize {
+    context::briefing().rank as usize
+}
+
+/// Runs a part of a test, and reports it under `name`. Says whether it passed.
+///
+/// The test goes on after a part that fails or skips, and fails in the end if one has failed.
+///
+/// ```
+/// #[hwtest::test]
+/// fn parses() {
+///     for text in ["1", "22", "333"] {
+///         hwtest::subtest(text, || assert!(text.parse::<u16>().is_ok()));
+///     }
+/// }
+/// ```
+pub fn subtest<T: Termination>(name: impl AsRef<str>, body: impl FnOnce() -> T) -> bool {
+    context::subtest(name.as_ref(), || Outcome::of_code(body().report())) == Outcome::Passed
+}
+
+/// The body of [`skip!`](crate::skip).
+#[track_caller]
+pub fn skip(reason: std::fmt::Arguments) -> ! {
+    context::skip(reason.to_string())
+}

@@ -1,0 +1,191 @@
+//! Finding and reading journals.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::report::journal::{Entry, Header, Record, VERSION};
+
+pub(super) struct Journal {
+    pub(super) header: Header,
+    pub(super) records: Vec<Record>,
+    /// The tests that started and have no result.
+    pub(super) running: BTreeSet<String>,
+    /// How long the run took, if it came to its end.
+    pub(super) seconds: Option<f64>,
+    pub(super) errors: Vec<String>,
+}
+
+impl Journal {
+    pub(super) fn is_complete(&self) -> bool {
+        self.seconds.is_some() && self.records.len() >= self.header.tests.len()
+    }
+
+    pub(super) fn title(&self) -> String {
+        let Header { binary, shard, machine, .. } = &self.header;
+        format!("{binary} shard {shard} on {machine}")
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}", path.display())]
+pub(super) struct Error {
+    path: PathBuf,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("line {0} is not that of a journal: {1}")]
+    Line(usize, serde_json::Error),
+    #[error(
+        "it is a journal of version {0}, and this cargo-hwtest reads version {VERSION}; update it"
+    )]
+    Version(u32),
+}
+
+/// Gives the journals, and the files that end before their first line does.
+pub(super) fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Error> {
+    let mut paths = BTreeSet::new();
+    for place in places {
+        let found = place.canonicalize().and_then(|place| find(&place, &mut paths));
+        found.map_err(|cause| Error { path: place.clone(), cause: cause.into() })?;
+    }
+    let (mut journals, mut headless) = (Vec::new(), Vec::new());
+    for path in paths {
+        match File::open(&path).map_err(Cause::from).and_then(|file| parse(BufReader::new(file))) {
+            Ok(Some(journal)) => journals.push(journal),
+            Ok(None) => headless.push(path),
+            Err(cause) => return Err(Error { path, cause }),
+        }
+    }
+    journals.sort_by_cached_key(|Journal { header, .. }| {
+        (header.binary.clone(), header.shard, header.machine.clone())
+    });
+    Ok((journals, headless))
+}
+
+fn find(place: &Path, paths: &mut BTreeSet<PathBuf>) -> io::Result<()> {
+    if !place.is_dir() {
+        paths.insert(place.to_owned());
+        return Ok(());
+    }
+    for entry in fs::read_dir(place)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() || entry.path().extension().is_some_and(|end| end == "jsonl")
+        {
+            find(&entry.path(), paths)?;
+        }
+    }
+    Ok(())
+}
+
+fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
+    let mut journal: Option<Journal> = None;
+    let mut line = Vec::new();
+    for number in 1.. {
+        line.clear();
+        if input.read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let read = match &mut journal {
+            _ if text.is_empty() => Ok(()),
+            Some(journal) => serde_json::from_slice(text).map(|entry| journal.add(entry)),
+            None => header(text)?.map(|header| journal = Some(Journal::new(header))),
+        };
+        match read {
+            Ok(()) => {}
+            // A torn last line: its writer died there.
+            Err(error)
+                if !line.ends_with(b"\n") || (error.is_eof() && input.fill_buf()?.is_empty()) =>
+            {
+                journal.iter_mut().for_each(|journal| journal.seconds = None);
+            }
+            Err(error) => return Err(Cause::Line(number, error)),
+        }
+    }
+    Ok(journal)
+}
+
+/// The version is read first, since nothing else of a newer journal is known.
+fn header(line: &[u8]) -> Result<serde_json::Result<Header>, Cause> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    match serde_json::from_slice(line) {
+        Ok(Versioned { version }) if version != VERSION => Err(Cause::Version(version)),
+        _ => Ok(serde_json::from_slice(line)),
+    }
+}
+
+impl Journal {
+    pub(super) fn new(header: Header) -> Self {
+        Self {
+            header,
+            records: Vec::new(),
+            running: BTreeSet::new(),
+            seconds: None,
+            errors: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, entry: Entry) {
+        match entry {
+            Entry::Started(name) => drop(self.running.insert(name.into())),
+            Entry::Finished(record) => {
+                self.running.remove(&*record.name);
+                self.records.push(*record);
+            }
+            Entry::Ended { seconds, errors } => {
+                (self.seconds, self.errors) = (Some(seconds), errors)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A journal as version 1 writes it. Every later release must read this text.
+    const VERSION_1: &str = r#"{"version":1,"binary":"p::t","machine":"m","shard":{"first":1,"last":1,"total":2},"digest":"00","started":1.5,"tests":["a","b"],"left_out":["c"]}
+{"started":"a"}
+{"finished":{"name":"a","class":"CUDA","variant":"eager","result":{"last":{"outcome":"passed","ran":{"start":0.0,"seconds":0.5,"worker":0,"devices":["nvidia GPU-1"]}},"retried":[{"outcome":{"failed":{"cause":"crash","note":"é"}},"output":"o","subtests":[{"name":"s","outcome":{"xfailed":{"reason":null}}}],"environment":["A=1"],"directory":"/d"}]}}}
+{"started":"b"}
+{"finished":{"name":"b","class":"CPU","result":{"last":{"outcome":{"skipped":{"cause":"unable","reason":"why"}}}}}}
+{"ended":{"seconds":1.0,"errors":[]}}
+"#;
+
+    #[test]
+    fn version_1_is_read_whole_also_with_crlf_and_a_byte_order_mark() {
+        for text in [VERSION_1.to_owned(), format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"))] {
+            let journal = parse(text.as_bytes()).unwrap().unwrap();
+            assert!(journal.is_complete() && journal.records[0].result.is_flaky());
+            let written =
+                serde_json::to_string(&Entry::Finished(Box::new(journal.records[0].clone())));
+            assert_eq!(written.unwrap(), VERSION_1.lines().nth(2).unwrap());
+        }
+    }
+
+    #[test]
+    fn a_journal_cut_at_any_byte_reads_as_incomplete() {
+        for end in 0..VERSION_1.len() - 1 {
+            let journal = parse(&VERSION_1.as_bytes()[..end]).unwrap();
+            assert!(journal.is_none_or(|journal| !journal.is_complete()), "cut at {end}");
+        }
+    }
+
+    #[test]
+    fn damage_in_the_middle_and_a_newer_version_are_refused() {
+        let error = |text: String| parse(text.as_bytes()).err().unwrap().to_string();
+        assert!(error(VERSION_1.replace(r#"{"started":"b"}"#, "{")).starts_with("line 4 "));
+        assert!(error(r#"{"version":2}"#.to_owned()).contains("journal of version 2"));
+    }
+}

@@ -1,0 +1,161 @@
+//! A supervisor's end of one worker: its process and its pipes.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::process::{ExitStatus, Stdio};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::environment::Changes;
+use crate::protocol::{Inbox, Message, Reply, Request, WORKER_FLAG};
+use crate::sys::{self, Grouping, Handle, Poller, Tree};
+
+pub(super) struct Connection {
+    requests: PipeWriter,
+    /// This and `output` become `None` at their ends.
+    replies: Option<PipeReader>,
+    inbox: Inbox,
+    /// Descriptors 1 and 2 share this pipe, which keeps their order.
+    output: Option<PipeReader>,
+    /// `None` for a worker that is a thread of this process.
+    pub(super) process: Option<Tree>,
+}
+
+pub(super) struct Spawn<'a> {
+    pub(super) env: &'a Changes,
+    pub(super) capture: bool,
+    pub(super) grouping: Grouping,
+    /// Locks that the worker holds too, so that they last as long as it does.
+    pub(super) held: &'a [Handle<'a>],
+}
+
+/// A pipe that nobody writes to. Its end tells every worker that we are gone, even after SIGKILL.
+pub(super) fn lifeline() -> io::Result<&'static (PipeReader, PipeWriter)> {
+    static LIFELINE: OnceLock<(PipeReader, PipeWriter)> = OnceLock::new();
+    match LIFELINE.get() {
+        Some(lifeline) => Ok(lifeline),
+        None => io::pipe().map(|pipe| LIFELINE.get_or_init(|| pipe)),
+    }
+}
+
+impl Connection {
+    pub(super) fn spawn(Spawn { env, capture, grouping, held }: Spawn) -> io::Result<Self> {
+        let (their_requests, requests) = io::pipe()?;
+        let (replies, their_replies) = io::pipe()?;
+        let ends = [
+            sys::handle(&their_requests),
+            sys::handle(&their_replies),
+            sys::handle(&lifeline()?.0),
+        ];
+        let inherit = [&ends, held].concat();
+
+        let mut command = sys::own_program()?;
+        command.arg(WORKER_FLAG).args(inherit.iter().copied().map(sys::token)).stdin(Stdio::null());
+        env.apply_to(&mut command);
+        let mut output = None;
+        if capture {
+            let (reader, writer) = io::pipe()?;
+            command.stdout(writer.try_clone()?).stderr(writer);
+            output = Some(reader);
+        }
+        let process = Tree::spawn(&mut command, &inherit, grouping)?;
+        Ok(Self { process: Some(process), ..Self::over(requests, replies, output) })
+    }
+
+    pub(super) fn over(
+        requests: PipeWriter,
+        replies: PipeReader,
+        output: Option<PipeReader>,
+    ) -> Self {
+        Self { requests, replies: Some(replies), inbox: Inbox::default(), output, process: None }
+    }
+
+    /// A worker that cannot be written to is dead, which [`Self::status`] will show.
+    pub(super) fn send(&mut self, request: &Request) {
+        let _ = request.send(&mut self.requests);
+    }
+
+    /// Takes two positions of the poller, from `first`.
+    pub(super) fn watch(&self, poller: &mut Poller, first: usize) {
+        poller.set(first, self.replies.as_ref());
+        poller.set(first + 1, self.output.as_ref());
+    }
+
+    /// Reads from the pipes that the poller found ready.
+    pub(super) fn read(&mut self, poller: &mut Poller, first: usize, sink: impl FnMut(&[u8])) {
+        if poller.ready(first)
+            && let Some(pipe) = &mut self.replies
+            && !self.inbox.fill(pipe).unwrap_or(false)
+        {
+            self.replies = None;
+            poller.set(first, None);
+        }
+        if poller.ready(first + 1) && self.read_output(sink) == 0 {
+            self.output = None;
+            poller.set(first + 1, None);
+        }
+    }
+
+    /// Takes the output that has been written up to now, and does not wait for more: a child that
+    /// was left behind may hold the pipe open, or never stop writing.
+    pub(super) fn read_output(&mut self, mut sink: impl FnMut(&[u8])) -> usize {
+        let Some(pipe) = &mut self.output else { return 0 };
+        let count = sys::unread(pipe);
+        if count > 0 {
+            let mut bytes = vec![0; count];
+            pipe.read_exact(&mut bytes).expect("a pipe gives the bytes that it has");
+            sink(&bytes);
+        }
+        count
+    }
+
+    pub(super) fn reply(&mut self) -> io::Result<Option<Reply>> {
+        self.inbox.take().inspect_err(|_| self.inbox = Inbox::default())
+    }
+
+    pub(super) fn has_hung_up(&self) -> bool {
+        self.replies.is_none()
+    }
+
+    /// How the worker ended, if it has. Its last replies are then in the inbox.
+    pub(super) fn status(&mut self) -> io::Result<Option<ExitStatus>> {
+        let status = match &mut self.process {
+            Some(process) => process.try_wait()?,
+            None => self.has_hung_up().then(ExitStatus::default),
+        };
+        while status.is_some()
+            && let Some(pipe) = &mut self.replies
+            && sys::unread(pipe) > 0
+        {
+            self.inbox.fill(pipe)?;
+        }
+        Ok(status)
+    }
+
+    /// For a supervisor of one worker: waits a moment for what it does next.
+    pub(super) fn listen(&mut self, mut sink: impl FnMut(&[u8])) -> io::Result<Heard> {
+        let mut status = None;
+        let mut reply = self.reply()?;
+        if reply.is_none() {
+            let mut poller = Poller::new();
+            self.watch(&mut poller, 0);
+            poller.wait(Duration::from_millis(if self.has_hung_up() { 0 } else { 50 }))?;
+            self.read(&mut poller, 0, &mut sink);
+            status = self.status()?;
+            reply = self.reply()?;
+        }
+        self.read_output(sink);
+        Ok(reply.map(Heard::Reply).or(status.map(Heard::Ended)).unwrap_or(Heard::Nothing))
+    }
+
+    /// Discards the worker's output from now on, so that it never blocks on a full pipe.
+    pub(super) fn ignore_output(&mut self) -> io::Result<()> {
+        let Some(mut pipe) = self.output.take() else { return Ok(()) };
+        std::thread::Builder::new().spawn(move || io::copy(&mut pipe, &mut io::sink())).map(drop)
+    }
+}
+
+pub(super) enum Heard {
+    Reply(Reply),
+    Ended(ExitStatus),
+    Nothing,
+}

@@ -1,0 +1,83 @@
+//! A run's set-up and teardown. They share one helper, which lives through the run, so a server
+//! that set-up starts is there for the tests.
+
+use std::time::Duration;
+
+use super::helper::{Helper, with_output};
+use crate::environment::{self, Changes};
+use crate::protocol::{Reply, Request};
+use crate::registry::{Hook, SETUPS, TEARDOWNS};
+use crate::settings::Settings;
+use crate::sys::Signals;
+
+pub(crate) struct Hooks {
+    helper: Helper,
+    limit: Option<Duration>,
+}
+
+/// The positions of `hooks`, in the order of the source.
+pub(super) fn in_order(hooks: &[Hook]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..hooks.len()).collect();
+    order.sort_by_key(|&position| hooks[position].place);
+    order
+}
+
+impl Hooks {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let mut helper = Helper::new(settings);
+        helper.capture = super::Launcher::captures(settings);
+        Self { helper, limit: settings.timeout(None) }
+    }
+
+    /// Stops at the first failure. `exports` gets the variables for the tests.
+    pub(crate) fn set_up(
+        &mut self,
+        signals: &Signals,
+        exports: &mut Changes,
+    ) -> Result<(), String> {
+        for position in in_order(&SETUPS) {
+            self.call(&Request::Setup(position), signals, exports)
+                .map_err(|cause| failure("set-up", &SETUPS[position], &cause))?;
+        }
+        Ok(())
+    }
+
+    /// Call this before the tests run, during which nobody reads the helper's output.
+    pub(crate) fn leave_running(&mut self) -> std::io::Result<()> {
+        self.helper.connection.as_mut().map_or(Ok(()), |connection| connection.ignore_output())
+    }
+
+    /// Runs every teardown, last first, and gives their failures.
+    pub(crate) fn tear_down(mut self, signals: &Signals, exports: &Changes) -> Vec<String> {
+        self.helper.env.extend(exports.iter());
+        let run = |position: usize| {
+            let result = self.call(&Request::Teardown(position), signals, &mut Changes::default());
+            result.err().map(|cause| failure("teardown", &TEARDOWNS[position], &cause))
+        };
+        in_order(&TEARDOWNS).into_iter().rev().filter_map(run).collect()
+    }
+
+    fn call(
+        &mut self,
+        request: &Request,
+        signals: &Signals,
+        exports: &mut Changes,
+    ) -> Result<(), String> {
+        let (Reply::Hooked(result), output) =
+            self.helper.call(request, self.limit, Some(signals))?
+        else {
+            unreachable!("a hook is answered with its result");
+        };
+        for (name, value) in result.map_err(|error| with_output(error, &output))? {
+            if !environment::is_valid(&name, &value) {
+                return Err(format!("it exports {name:?}, which the environment cannot hold"));
+            }
+            exports.set(&name, value);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn failure(kind: &str, hook: &Hook, cause: &str) -> String {
+    format!("the run's {kind} `{}` at {} failed: {cause}", hook.name, hook.place)
+}

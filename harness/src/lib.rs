@@ -1,0 +1,135 @@
+//! A test harness for code that depends on hardware and environment. It replaces libtest.
+//!
+//! A test says in its attributes what it needs. It runs in a warm worker process that was started
+//! with its environment and its devices, so a crash or a hang costs one test.
+//!
+//! ```toml
+//! [[test]]
+//! name = "ops"
+//! harness = false
+//! ```
+//!
+//! ```no_run
+//! #[macro_use]
+//! extern crate hwtest; // the attributes, and plain #[test], in every module
+//! hwtest::main!();
+//!
+//! #[hw(GENERIC)]
+//! fn store_round_trip() {}
+//!
+//! #[gpu]
+//! #[env("XLA_X=1")]
+//! fn matmul() {}
+//! # fn _main_is_above() {}
+//! ```
+//!
+//! Then `cargo test -- --hw-classification GENERIC` runs the first, and `cargo test -- --help`
+//! shows the rest.
+
+#![warn(missing_docs)]
+
+// The way through, each stage knowing only those before it.
+mod registry;
+
+mod plan;
+
+mod schedule;
+
+mod exec;
+mod protocol;
+mod worker;
+
+mod event;
+mod outcome;
+
+mod report;
+
+mod run;
+
+// Beside them.
+mod api;
+mod attributes;
+#[cfg(feature = "cli")]
+mod cargo;
+mod cli;
+mod condition;
+mod config;
+mod environment;
+mod machine;
+mod settings;
+mod sys;
+mod text;
+
+pub use libtest_mimic;
+
+pub use self::api::command::{self, command};
+pub use self::api::{devices, dir, fact, rank, subtest};
+pub use self::attributes::*;
+pub use self::machine::{Device, Fact, ParseVersionError, Vendor, Version};
+pub use self::registry::{Param, Variant};
+
+/// Defines the `main` function of a test target that has `harness = false`.
+///
+/// ```no_run
+/// hwtest::main!();
+/// # fn _main_is_above() {}
+/// ```
+#[macro_export]
+macro_rules! main {
+    () => {
+        fn main() -> $crate::__private::ExitCode {
+            $crate::__private::main($crate::__private::Target {
+                crate_name: ::core::module_path!(),
+                file: ::core::file!(),
+                package: ::core::option_env!("CARGO_PKG_NAME"),
+                manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR"),
+                bin_name: ::core::option_env!("CARGO_BIN_NAME"),
+                tmp_dir: ::core::option_env!("CARGO_TARGET_TMPDIR"),
+            })
+        }
+    };
+}
+
+/// Ends the running test, or [`subtest`], as skipped. It takes a reason as `format!` does.
+///
+/// The skip is recorded before it unwinds, so a `catch_unwind`, a `join` or `should_panic` cannot
+/// turn it into a pass or a failure.
+///
+/// ```
+/// #[hwtest::test]
+/// fn queues() {
+///     let store = "a file";
+///     hwtest::skip!("no queues in {store}");
+/// }
+/// ```
+#[macro_export]
+macro_rules! skip {
+    () => {
+        ::core::compile_error!("a skip needs its reason; write `skip!(\"why\")`")
+    };
+    ($($reason:tt)+) => {
+        $crate::__private::skip(::core::format_args!($($reason)+))
+    };
+}
+
+/// What the macros expand to. It is no part of the interface.
+#[doc(hidden)]
+pub mod __private {
+    pub use std::process::{ExitCode, Termination};
+    pub use std::time::Duration;
+
+    pub use linkme;
+
+    pub use crate::api::skip;
+    #[cfg(feature = "cli")]
+    pub use crate::cargo::cargo_hwtest;
+    pub use crate::registry::{
+        Attr, Body, Class, DEFAULTS, Defaults, Gpu, Hook, HookValue, Mpi, PROBES, Place, Probe,
+        ProbeValue, Quoted, SETUPS, TEARDOWNS, TESTS, Target, Test, variant,
+    };
+    pub use crate::run::main;
+
+    pub mod naming {
+        pub use crate::registry::{NameByDebug, NameByDisplay, Named};
+    }
+}

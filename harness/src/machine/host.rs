@@ -1,0 +1,144 @@
+//! The built-in facts that are not about one device.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::sysroot::{Sysroot, at};
+use super::vendor::{amd, nvidia};
+use super::{Fact, Version};
+use crate::environment::{setting, variable};
+use crate::sys;
+
+pub(super) fn probe(name: &str, argument: &str, root: &Sysroot) -> Result<Option<Fact>, String> {
+    let truth = |value| Some(Fact::Bool(value));
+    Ok(match name {
+        "os" => Some(Fact::Text(std::env::consts::OS.into())),
+        "cpu_arch" => Some(Fact::Text(std::env::consts::ARCH.into())),
+        "cpus" => std::thread::available_parallelism().ok().map(|n| Fact::Number(n.get() as f64)),
+        "ram" => ram(root)?.map(Fact::Size),
+        "cuda" => nvidia::cuda_version(root)?.map(Fact::Version),
+        "rocm" => amd::rocm_version(root)?.map(Fact::Version),
+        "amdgpu" => amd::driver_version(root)?.map(Fact::Version),
+        "xnack" => truth(amd::xnack(root)?),
+        "container" => truth(in_container(root)),
+        "perf_events" => {
+            let level = kernel_setting(root, "perf_event_paranoid")?;
+            truth(level.is_some_and(|level| level <= 2 || sys::is_root()))
+        }
+        "ptrace" => truth(match kernel_setting(root, "yama/ptrace_scope")? {
+            None => std::env::consts::OS == "linux",
+            Some(scope) => scope < 2 || (scope == 2 && sys::is_root()),
+        }),
+        "oshrun" => truth(find_program("oshrun").is_some()),
+        "mpi" => truth(mpi_launcher()?.is_some()),
+        "mpi_impl" => mpi_implementation()?.map(|name| Fact::Text(name.into())),
+        "cpu" => truth(cpu_has(root, argument)?),
+        "exe" => truth(find_program(argument).is_some()),
+        "version" => program_version(argument)?.map(Fact::Version),
+        "env" => variable(argument).map(Fact::Text),
+        "path" => truth(path_exists(root, argument)),
+        _ => unreachable!("`{name}` is in the catalog, so it has a probe"),
+    })
+}
+
+/// Where `name` is on `PATH`, or `name` itself if it is a path.
+pub(super) fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
+    find_program_on(name.as_ref(), &std::env::var_os("PATH").unwrap_or_default())
+}
+
+pub(crate) fn find_program_on(name: &Path, search_path: &OsStr) -> Option<PathBuf> {
+    let directories: Vec<PathBuf> = match name.components().count() {
+        1 => std::env::split_paths(search_path).collect(),
+        _ => vec![PathBuf::new()],
+    };
+    let spellings = |path: PathBuf| {
+        let mut suffixed = path.clone();
+        suffixed.as_mut_os_string().push(std::env::consts::EXE_SUFFIX);
+        [suffixed, path]
+    };
+    directories.iter().flat_map(|dir| spellings(dir.join(name))).find(|p| sys::is_executable(p))
+}
+
+/// The program in `HWTEST_MPIEXEC`, or else the one on `PATH`.
+pub(crate) fn mpi_launcher() -> Result<Option<PathBuf>, String> {
+    match setting("HWTEST_MPIEXEC") {
+        Some(named) => find_program(&named)
+            .map(Some)
+            .ok_or_else(|| format!("HWTEST_MPIEXEC: there is no program `{named}`")),
+        None => Ok(find_program("mpiexec").or_else(|| find_program("mpirun"))),
+    }
+}
+
+fn mpi_implementation() -> Result<Option<&'static str>, String> {
+    let Some(launcher) = mpi_launcher()? else { return Ok(None) };
+    let banner = output_of(&launcher, &["--version"])?;
+    let marks = [
+        ("Open MPI", "openmpi"),
+        ("OpenRTE", "openmpi"),
+        ("Intel", "intel"),
+        ("HYDRA", "mpich"),
+        ("slurm", "slurm"),
+    ];
+    Ok(Some(
+        marks.iter().find(|(mark, _)| banner.contains(mark)).map_or("other", |&(_, name)| name),
+    ))
+}
+
+fn program_version(name: &str) -> Result<Option<Version>, String> {
+    let Some(program) = find_program(name) else { return Ok(None) };
+    let version = Version::find(&output_of(&program, &["--version"])?);
+    version.map(Some).ok_or_else(|| format!("`{name} --version` printed no version"))
+}
+
+/// What a program prints on both streams. It must succeed.
+pub(super) fn output_of(program: &Path, arguments: &[&str]) -> Result<String, String> {
+    let output = Command::new(program).args(arguments).output().map_err(at(program))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if output.status.success() {
+        return Ok(text);
+    }
+    let last_line = text.trim().lines().next_back().unwrap_or_default();
+    Err(format!("{} {}: {last_line}", program.display(), sys::describe(output.status)))
+}
+
+/// The value of the first `name: value` line with one of these names.
+fn field(root: &Sysroot, file: &str, names: &[&str]) -> Result<Option<String>, String> {
+    let text = root.read(file)?.unwrap_or_default();
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    Ok(fields.find(|(name, _)| names.contains(&name.trim())).map(|(_, value)| value.trim().into()))
+}
+
+fn ram(root: &Sysroot) -> Result<Option<u64>, String> {
+    let total = field(root, "proc/meminfo", &["MemTotal"])?;
+    let kib = total.and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok());
+    Ok(kib.map(|kib| kib << 10).or_else(sys::memory))
+}
+
+fn cpu_has(root: &Sysroot, feature: &str) -> Result<bool, String> {
+    // The kernel writes `sse4_2` where compilers write `sse4.2`.
+    let feature = feature.to_lowercase().replace('.', "_");
+    let flags = field(root, "proc/cpuinfo", &["flags", "Features"])?.unwrap_or_default();
+    Ok(flags.split_whitespace().any(|flag| flag == feature))
+}
+
+fn kernel_setting(root: &Sysroot, name: &str) -> Result<Option<i32>, String> {
+    let file = format!("proc/sys/kernel/{name}");
+    let number = |text: String| text.parse().map_err(|_| format!("/{file} holds {text:?}"));
+    root.read(&file)?.map(number).transpose()
+}
+
+fn in_container(root: &Sysroot) -> bool {
+    let files = [".dockerenv", "run/.containerenv", ".singularity.d"];
+    let variables = ["container", "KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER"];
+    let groups = root.read("proc/1/cgroup").ok().flatten().unwrap_or_default();
+    files.iter().any(|file| root.path(file).exists())
+        || variables.iter().any(|name| setting(name).is_some())
+        || ["docker", "kubepods", "lxc", "libpod"].iter().any(|mark| groups.contains(mark))
+}
+
+fn path_exists(root: &Sysroot, path: &str) -> bool {
+    let moved =
+        ["/sys", "/dev", "/proc", "/opt"].iter().any(|top| Path::new(path).starts_with(top));
+    if moved { root.path(path.trim_start_matches('/')).exists() } else { Path::new(path).exists() }
+}

@@ -1,0 +1,59 @@
+//! The system files that detection reads, which `HWTEST_SYSROOT` moves.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use crate::environment::setting;
+
+pub(super) struct Sysroot(PathBuf);
+
+/// An error that names its file.
+pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("{}: {error}", path.display())
+}
+
+impl Sysroot {
+    pub(super) fn from_environment() -> Result<Self, String> {
+        match setting("HWTEST_SYSROOT").map(PathBuf::from) {
+            None => Ok(Self("/".into())),
+            Some(root) if root.is_dir() => Ok(Self(root)),
+            Some(root) => Err(format!("HWTEST_SYSROOT: {} is not a directory", root.display())),
+        }
+    }
+
+    pub(super) fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.0.join(relative)
+    }
+
+    /// A file's trimmed text, or `None` if there is no such file.
+    pub(super) fn read(&self, relative: impl AsRef<Path>) -> Result<Option<String>, String> {
+        let path = self.path(relative);
+        match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            other => other.map(|text| Some(text.trim().to_owned())).map_err(at(&path)),
+        }
+    }
+
+    /// The sorted names in a directory, or none if there is no such directory.
+    pub(super) fn list(&self, relative: impl AsRef<Path>) -> Result<Vec<String>, String> {
+        let path = self.path(relative);
+        let entries = match fs::read_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            other => other.map_err(at(&path))?,
+        };
+        let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        let mut names = names.collect::<io::Result<Vec<_>>>().map_err(at(&path))?;
+        names.sort();
+        Ok(names)
+    }
+
+    /// The numbers N of the entries `<prefix>N` in a directory, in numeric order.
+    pub(super) fn numbered(&self, relative: &str, prefix: &str) -> Result<Vec<u64>, String> {
+        let names = self.list(relative)?;
+        let mut numbers: Vec<u64> =
+            names.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+}

@@ -1,0 +1,150 @@
+//! What the macros declared: static data that the linker gathers into slices.
+//!
+//! The items are `pub` only for the macros' sake, and reach them through `__private`.
+
+#![allow(missing_docs, reason = "the few items that users see have theirs")]
+
+mod class;
+mod params;
+mod target;
+mod values;
+
+use std::fmt;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use libtest_mimic::Trial;
+use linkme::distributed_slice;
+
+pub use self::class::Class;
+pub(crate) use self::params::{Axis, Params, Pick, fingerprint};
+pub use self::params::{NameByDebug, NameByDisplay, Named, Param};
+pub use self::target::Target;
+pub(crate) use self::target::TargetKind;
+pub use self::values::{HookValue, ProbeValue};
+use crate::machine::{Fact, Kind};
+
+#[distributed_slice]
+pub static TESTS: [Test];
+#[distributed_slice]
+pub static DEFAULTS: [Defaults];
+#[distributed_slice]
+pub static PROBES: [Probe];
+#[distributed_slice]
+pub static SETUPS: [Hook];
+#[distributed_slice]
+pub static TEARDOWNS: [Hook];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub file: &'static str,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// Text from an attribute that is understood only at run time, and where it stands.
+#[derive(Clone, Copy, Debug)]
+pub struct Quoted {
+    pub text: &'static str,
+    pub place: Place,
+}
+
+/// A test function, with its generics filled in.
+pub struct Test {
+    /// `crate::module::function`.
+    pub path: &'static str,
+    pub types: &'static [&'static str],
+    pub place: Place,
+    pub attrs: &'static [Attr],
+    pub body: Body,
+}
+
+pub enum Body {
+    Unit(fn()),
+    Returns(fn() -> ExitCode),
+    Params(params::ParamsBody),
+    Trials(fn() -> Vec<Trial>),
+}
+
+pub struct Defaults {
+    pub module: &'static str,
+    pub place: Place,
+    pub attrs: &'static [Attr],
+}
+
+pub enum Attr {
+    Class(Class),
+    Gpu(Gpu),
+    Env { changes: &'static [Change], when: Option<Quoted> },
+    Variants(&'static [Variant]),
+    Requires(Quoted),
+    Xfail { when: Option<Quoted>, reason: Option<&'static str> },
+    Tags(&'static [&'static str]),
+    Timeout(Duration),
+    Retries(u32),
+    Alone,
+    Locks(&'static [&'static str]),
+    Isolated { main_thread: bool },
+    DependsOn { from: &'static str, paths: &'static [Quoted] },
+    Mpi(Mpi),
+    Preserve(&'static [&'static str]),
+    Ignore(Option<&'static str>),
+    ShouldPanic(Option<&'static str>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Gpu {
+    pub count: u32,
+    pub when: Option<Quoted>,
+    pub shared: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Mpi {
+    pub ranks: u32,
+    pub optional: bool,
+}
+
+/// A variable's name, and its value unless it is to be unset.
+pub(crate) type Change = (&'static str, Option<&'static str>);
+
+/// A named set of changes to the environment, made by [`variant!`](crate::variant) so that several
+/// files can share it.
+///
+/// ```
+/// const EAGER: hwtest::Variant = hwtest::variant!(eager("XLA_USE_EAGER_DEBUG_MODE=1"));
+///
+/// #[hwtest::variants(default, EAGER)]
+/// fn add() {}
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Variant {
+    pub(crate) name: &'static str,
+    pub(crate) changes: &'static [Change],
+}
+
+pub const fn variant(name: &'static str, changes: &'static [Change]) -> Variant {
+    Variant { name, changes }
+}
+
+pub struct Probe {
+    pub name: &'static str,
+    pub place: Place,
+    pub kind: Kind,
+    pub run: fn() -> Result<Option<Fact>, String>,
+}
+
+/// The variables that a set-up function gives to the tests.
+pub(crate) type Exports = Vec<(String, String)>;
+
+pub struct Hook {
+    pub name: &'static str,
+    pub place: Place,
+    pub run: fn() -> Result<Exports, String>,
+}

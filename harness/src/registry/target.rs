@@ -1,0 +1,81 @@
+//! The cargo target that `main!` stands in, from what cargo tells the compiler.
+
+use std::path::{Path, PathBuf};
+
+use crate::environment::variable;
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub crate_name: &'static str,
+    /// The crate's root file.
+    pub file: &'static str,
+    pub package: Option<&'static str>,
+    pub manifest_dir: Option<&'static str>,
+    /// Set for a `[[bin]]` or an `[[example]]`.
+    pub bin_name: Option<&'static str>,
+    /// Set for a `[[test]]` or a `[[bench]]`.
+    pub tmp_dir: Option<&'static str>,
+}
+
+/// libtest's kinds of test, which have their own time thresholds and JUnit class names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TargetKind {
+    Unit,
+    Integration,
+    Other,
+}
+
+impl Target {
+    fn directories(&self) -> impl Iterator<Item = &str> {
+        Path::new(self.file).ancestors().skip(1).filter_map(|path| path.file_name()?.to_str())
+    }
+
+    /// Like libtest, this goes by the directory of the root file.
+    pub(crate) fn kind(&self) -> TargetKind {
+        match self.directories().next() {
+            Some("src") => TargetKind::Unit,
+            Some("tests") => TargetKind::Integration,
+            _ => TargetKind::Other,
+        }
+    }
+
+    /// The name that cargo knows, which may have `-` where the crate's name has `_`.
+    fn name(&self) -> &str {
+        let stem = Path::new(self.file).file_stem().and_then(|stem| stem.to_str());
+        let mut spellings = stem.into_iter().chain(self.directories().next());
+        let from_path = spellings.find(|name| name.replace('-', "_") == self.crate_name);
+        self.bin_name.or(from_path).unwrap_or(self.crate_name)
+    }
+
+    /// The arguments with which `cargo test` selects this target.
+    pub(crate) fn selector(&self) -> Vec<&str> {
+        let is_in = |directory| self.directories().take(2).any(|name| name == directory);
+        match (self.bin_name, self.tmp_dir) {
+            (None, None) => vec!["--lib"],
+            (Some(name), _) => vec![if is_in("examples") { "--example" } else { "--bin" }, name],
+            (None, Some(_)) => {
+                vec![if is_in("benches") { "--bench" } else { "--test" }, self.name()]
+            }
+        }
+    }
+
+    /// Tells this binary from the others of a workspace: `package`, or `package::target`.
+    pub(crate) fn id(&self) -> String {
+        match (self.package, self.selector().as_slice()) {
+            (Some(package), ["--lib"]) => package.to_owned(),
+            (Some(package), _) => format!("{package}::{}", self.name()),
+            (None, _) => self.crate_name.to_owned(),
+        }
+    }
+
+    /// Whether cargo or nextest has set up this process's variables for our package.
+    pub(crate) fn has_cargo_variables(&self) -> bool {
+        self.package.is_some() && variable("CARGO_PKG_NAME").as_deref() == self.package
+    }
+
+    /// Where the package is now; nextest can move it after the build.
+    pub(crate) fn directory(&self) -> Option<PathBuf> {
+        let moved = variable("CARGO_MANIFEST_DIR").filter(|_| self.has_cargo_variables());
+        moved.as_deref().or(self.manifest_dir).map(PathBuf::from)
+    }
+}

@@ -1,0 +1,112 @@
+//! Standard output and error, with colours and a status line that stays below all else.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+
+use crate::cli::{Color, Format};
+use crate::environment::setting;
+use crate::settings::Settings;
+use crate::sys;
+
+#[derive(Clone, Copy)]
+pub(super) enum Ink {
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+const ERASE_LINE: &str = "\r\x1b[K";
+
+pub(super) struct Console {
+    /// Copies, since with `--isolation none` descriptors 1 and 2 become the capture's pipe.
+    stdout: File,
+    stderr: File,
+    pending: String,
+    colored: bool,
+    live: bool,
+    status: String,
+    status_shown: bool,
+    pub(super) muted: bool,
+    /// The first failure to write to standard output.
+    pub(super) error: Option<io::Error>,
+}
+
+impl Console {
+    pub(super) fn new(settings: &Settings) -> io::Result<Self> {
+        let stdout = sys::copy_of_stdout()?;
+        let capable =
+            stdout.is_terminal() && settings.capture && setting("TERM").as_deref() != Some("dumb");
+        Ok(Self {
+            stdout,
+            stderr: sys::copy_of_stderr()?,
+            pending: String::new(),
+            colored: match settings.flags.color.unwrap_or(Color::Auto) {
+                Color::Auto => capable && setting("NO_COLOR").is_none(),
+                choice => choice == Color::Always,
+            },
+            live: capable && settings.format == Format::Pretty,
+            status: String::new(),
+            status_shown: false,
+            muted: false,
+            error: None,
+        })
+    }
+
+    /// Whether there is a status line.
+    pub(super) fn is_live(&self) -> bool {
+        self.live
+    }
+
+    pub(super) fn write(&mut self, text: &str) {
+        self.erase_status();
+        self.pending.push_str(text);
+    }
+
+    pub(super) fn paint(&mut self, ink: Ink, text: &str) {
+        match self.colored {
+            true => self.write(&format!("\x1b[{}m{text}\x1b[0m", ink as u8)),
+            false => self.write(text),
+        }
+    }
+
+    /// A line on standard error.
+    pub(super) fn aside(&mut self, line: &str) {
+        self.echo(format!("{line}\n").as_bytes());
+    }
+
+    pub(super) fn echo(&mut self, bytes: &[u8]) {
+        self.erase_status();
+        self.send();
+        // There is nowhere to report that standard error is closed.
+        let _ = self.stderr.write_all(bytes);
+    }
+
+    pub(super) fn set_status(&mut self, status: String) {
+        if status != self.status {
+            self.erase_status();
+            self.status = status;
+        }
+    }
+
+    fn erase_status(&mut self) {
+        if self.status_shown {
+            self.pending.push_str(ERASE_LINE);
+            self.status_shown = false;
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        if !self.status_shown && !self.status.is_empty() {
+            self.pending.push_str(&self.status);
+            self.status_shown = true;
+        }
+        self.send();
+    }
+
+    fn send(&mut self) {
+        if !self.pending.is_empty() && !self.muted && self.error.is_none() {
+            self.error = self.stdout.write_all(self.pending.as_bytes()).err();
+        }
+        self.pending.clear();
+    }
+}

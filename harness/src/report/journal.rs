@@ -1,0 +1,174 @@
+//! The journal of `--report-dir`: a JSON object on each line, appended as the run goes, so that
+//! SIGKILL loses no finished result. `docs/formats.md` describes it.
+
+use std::borrow::Cow;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Console, Reporter, Summary, cannot_write};
+use crate::cli::Shard;
+use crate::event::Event;
+use crate::outcome::TestResult;
+use crate::plan::{Exclusion, Instance, Plan};
+use crate::settings::Settings;
+use crate::text::{file_stem, fixed_hash};
+
+pub(crate) const VERSION: u32 = 1;
+
+/// The first line.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) version: u32,
+    pub(crate) binary: String,
+    /// The kind of machine.
+    pub(crate) machine: String,
+    pub(crate) shard: Shard,
+    /// Equal in shards that agree on the list of tests and its split.
+    pub(crate) digest: String,
+    /// Seconds since 1970.
+    pub(crate) started: f64,
+    /// What this process is to run.
+    pub(crate) tests: Vec<String>,
+    /// What a class, tag, tier or variant left out; listed by the first shard only.
+    pub(crate) left_out: Vec<String>,
+}
+
+/// The other lines.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    Started(Cow<'static, str>),
+    Finished(Box<Record>),
+    Ended { seconds: f64, errors: Vec<String> },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) name: Cow<'static, str>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) module: String,
+    pub(crate) class: Cow<'static, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) variant: Option<Cow<'static, str>>,
+    pub(crate) result: TestResult,
+}
+
+impl Record {
+    /// The output of a test that did not fail is kept only with `--show-output`.
+    pub(super) fn new(instance: &Instance, result: &TestResult, settings: &Settings) -> Self {
+        let mut result = result.clone();
+        if !result.last.outcome.is_failure() && !settings.flags.show_output {
+            result.last.output = String::new();
+        }
+        let variant = instance.variant.map(|variant| variant.name.into());
+        Self {
+            name: instance.name.clone(),
+            module: instance.module().to_owned(),
+            class: instance.spec.class.name().into(),
+            variant,
+            result,
+        }
+    }
+}
+
+pub(super) struct Writer<'a> {
+    file: File,
+    path: PathBuf,
+    settings: &'a Settings,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn create(
+        directory: &Path,
+        plan: &Plan,
+        settings: &'a Settings,
+        machine: &str,
+    ) -> io::Result<Self> {
+        let header = header(plan, settings, machine);
+        fs::create_dir_all(directory).map_err(cannot_write(directory))?;
+        let (file, path) =
+            claim(&std::path::absolute(directory)?, &header).map_err(cannot_write(directory))?;
+        let mut writer = Self { file, path, settings };
+        writer.append(&header).map(|()| writer)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// In one write, so that a line is torn only by a full disk or a dying machine.
+    fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
+        let mut bytes = serde_json::to_vec(line)?;
+        bytes.push(b'\n');
+        self.file.write_all(&bytes).map_err(cannot_write(&self.path))
+    }
+}
+
+fn header(plan: &Plan, settings: &Settings, machine: &str) -> Header {
+    use Exclusion::{Class, Tag, Tier, Variant};
+    let left_out = plan.selection.left_out.iter();
+    let left_out = left_out.filter(|(_, why)| {
+        settings.shard.first == 1 && matches!(why, Class | Tag | Tier | Variant)
+    });
+    Header {
+        version: VERSION,
+        binary: settings.target.id(),
+        machine: machine.to_owned(),
+        shard: settings.shard,
+        digest: format!("{:016x}", plan.selection.digest),
+        started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+        tests: plan.selection.instances.iter().map(|instance| instance.name.to_string()).collect(),
+        left_out: left_out.map(|(instance, _)| instance.name.to_string()).collect(),
+    }
+}
+
+/// The same run again replaces its journal, unless the first is still writing it.
+fn claim(directory: &Path, header: &Header) -> io::Result<(File, PathBuf)> {
+    let Header { binary, machine, shard, tests, .. } = header;
+    // A rerun of a shard stands for that shard, whatever tests it now has.
+    let names = tests
+        .iter()
+        .filter(|_| *shard == Shard::WHOLE)
+        .chain([&format!("{binary} {machine}")])
+        .fold(0u64, |hash, name| hash.wrapping_add(fixed_hash(name)));
+    let stem = format!(
+        "{}-{}-{:08x}",
+        file_stem(&binary.replace("::", "-")),
+        shard.to_string().replace('/', "of"),
+        names as u32
+    );
+    for copy in 1.. {
+        let suffix = if copy == 1 { String::new() } else { format!("-{copy}") };
+        let path = directory.join(format!("{stem}{suffix}.jsonl"));
+        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        // Some cluster file systems have no locks, and there we do without.
+        if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            // Or an old JUnit file would outlive a run that is killed.
+            let _ = fs::remove_file(path.with_extension("xml"));
+            return file.set_len(0).map(|()| (file, path));
+        }
+    }
+    unreachable!("there are not that many processes")
+}
+
+impl Reporter for Writer<'_> {
+    fn event(&mut self, event: Event, _: &mut Console) -> io::Result<()> {
+        match event {
+            Event::Started(instance) => self.append(&Entry::Started(instance.name.clone())),
+            Event::Finished(instance, result) => self
+                .append(&Entry::Finished(Box::new(Record::new(instance, result, self.settings)))),
+            _ => Ok(()),
+        }
+    }
+
+    fn end(&mut self, summary: &Summary, _: &mut Console) -> io::Result<()> {
+        self.append(&Entry::Ended {
+            seconds: summary.elapsed.as_secs_f64(),
+            errors: summary.problems.clone(),
+        })
+    }
+}

@@ -1,0 +1,211 @@
+//! JUnit XML: for `--format junit`, for files, and for merged journals. Retries are written as
+//! Maven Surefire writes them.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, Event as Xml};
+
+use super::journal::Record;
+use super::{Console, Reporter, Summary, cannot_write, human};
+use crate::event::Event;
+use crate::outcome::{Failure, Outcome};
+use crate::registry::TargetKind;
+use crate::settings::Settings;
+
+pub(crate) struct Suite<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) records: Vec<&'a Record>,
+    /// What failed the run and is no one test's result.
+    pub(crate) errors: Vec<String>,
+    /// If set, cases are named as libtest names them in this kind of target.
+    pub(crate) like_libtest: Option<TargetKind>,
+}
+
+pub(crate) fn write(suites: &[Suite], out: impl Write) -> io::Result<()> {
+    let mut xml = Document(Writer::new(out));
+    xml.0.write_event(Xml::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    xml.element("testsuites", &[], |xml| {
+        suites.iter().enumerate().try_for_each(|(id, suite)| suite.write(id, xml))
+    })?;
+    xml.0.get_mut().write_all(b"\n")
+}
+
+struct Document<W>(Writer<W>);
+
+/// Also replaces what XML 1.0 cannot hold, and keeps line ends from being normalised away.
+fn escaped(text: &str) -> String {
+    let forbidden = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
+    let text = quick_xml::escape::escape(text.replace(forbidden, "\u{fffd}"));
+    text.replace('\n', "&#xA;").replace('\r', "&#xD;").replace('\t', "&#x9;")
+}
+
+impl<W: Write> Document<W> {
+    fn tag(name: &str, attributes: &[(&str, &str)]) -> BytesStart<'static> {
+        let pairs = attributes.iter().map(|(key, value)| format!(" {key}=\"{}\"", escaped(value)));
+        BytesStart::from_content(format!("{name}{}", pairs.collect::<String>()), name.len())
+    }
+
+    fn element(
+        &mut self,
+        name: &str,
+        attributes: &[(&str, &str)],
+        content: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.0.write_event(Xml::Start(Self::tag(name, attributes)))?;
+        content(self)?;
+        self.0.write_event(Xml::End(BytesEnd::new(name)))
+    }
+
+    fn leaf(&mut self, name: &str, attributes: &[(&str, &str)], text: &str) -> io::Result<()> {
+        if text.is_empty() {
+            return self.0.write_event(Xml::Empty(Self::tag(name, attributes)));
+        }
+        self.element(name, attributes, |xml| xml.0.get_mut().write_all(escaped(text).as_bytes()))
+    }
+
+    /// A failure goes by the name `failure`.
+    fn outcome(&mut self, outcome: &Outcome, failure: &str, text: &str) -> io::Result<()> {
+        let (name, kind) = match outcome {
+            Outcome::Passed => return Ok(()),
+            Outcome::Xfailed { .. } => ("skipped", Some("xfail")),
+            Outcome::Skipped { .. } => ("skipped", None),
+            Outcome::Failed { cause, .. } => (
+                failure,
+                Some(match cause {
+                    Failure::Assert => "assert",
+                    Failure::Crash => "crash",
+                    Failure::Timeout | Failure::Slow => "timeout",
+                    Failure::Interrupted => "interrupted",
+                    Failure::Harness => "harness",
+                }),
+            ),
+        };
+        let attributes = [("message", outcome.message()), ("type", kind)];
+        self.leaf(
+            name,
+            &Vec::from_iter(attributes.iter().filter_map(|&(k, v)| Some((k, v?)))),
+            text,
+        )
+    }
+}
+
+impl Suite<'_> {
+    fn write(&self, id: usize, xml: &mut Document<impl Write>) -> io::Result<()> {
+        let attempts = || self.records.iter().map(|record| &record.result.last);
+        let outcomes = || {
+            attempts()
+                .flat_map(|last| last.subtests.iter().map(|s| &s.outcome).chain([&last.outcome]))
+        };
+        let skipped =
+            outcomes().filter(|o| matches!(o, Outcome::Skipped { .. } | Outcome::Xfailed { .. }));
+        let attributes = [
+            ("name", self.name),
+            ("package", self.name),
+            ("id", &id.to_string()),
+            ("errors", &self.errors.len().to_string()),
+            ("failures", &outcomes().filter(|outcome| outcome.is_failure()).count().to_string()),
+            ("tests", &(outcomes().count() + self.errors.len()).to_string()),
+            ("skipped", &skipped.count().to_string()),
+        ];
+        xml.element("testsuite", &attributes, |xml| {
+            self.records.iter().try_for_each(|record| self.case(record, xml))?;
+            self.errors.iter().try_for_each(|error| {
+                let attributes = [("classname", self.name), ("name", "(the run)"), ("time", "0")];
+                xml.element("testcase", &attributes, |xml| {
+                    xml.leaf("error", &[("message", error)], "")
+                })
+            })
+        })
+    }
+
+    fn case(&self, record: &Record, xml: &mut Document<impl Write>) -> io::Result<()> {
+        let (class, name) = match self.like_libtest {
+            None => (self.name, &*record.name),
+            Some(TargetKind::Unit) => {
+                record.name.rsplit_once("::").unwrap_or(("crate", &record.name))
+            }
+            Some(TargetKind::Integration) => ("integration", &*record.name),
+            Some(TargetKind::Other) => ("unknown", &*record.name),
+        };
+        let last = &record.result.last;
+        let time = format!("{:.6}", last.ran.as_ref().map_or(0.0, |ran| ran.seconds));
+        let devices =
+            last.ran.iter().flat_map(|ran| &ran.devices).map(|device| ("device", &**device));
+        let class_property =
+            Some(("class", &*record.class)).filter(|(_, class)| *class != "UNCLASSIFIED");
+        let variant = record.variant.as_deref().map(|variant| ("variant", variant));
+        let properties: Vec<_> = class_property.into_iter().chain(variant).chain(devices).collect();
+
+        xml.element("testcase", &[("classname", class), ("name", name), ("time", &time)], |xml| {
+            if !properties.is_empty() {
+                xml.element("properties", &[], |xml| {
+                    properties.iter().try_for_each(|(n, v)| {
+                        xml.leaf("property", &[("name", n), ("value", v)], "")
+                    })
+                })?;
+            }
+            xml.outcome(&last.outcome, "failure", "")?;
+            let retry = if last.outcome.is_failure() { "rerunFailure" } else { "flakyFailure" };
+            for attempt in &record.result.retried {
+                xml.outcome(&attempt.outcome, retry, &human::details(attempt))?;
+            }
+            let output =
+                if last.outcome.is_failure() { &human::details(last) } else { &last.output };
+            if output.is_empty() { Ok(()) } else { xml.leaf("system-out", &[], output) }
+        })?;
+        last.subtests.iter().try_for_each(|subtest| {
+            let attributes = [
+                ("classname", class),
+                ("name", &format!("{name} [{}]", subtest.name)),
+                ("time", "0"),
+            ];
+            xml.element("testcase", &attributes, |xml| xml.outcome(&subtest.outcome, "failure", ""))
+        })
+    }
+}
+
+pub(super) struct Junit<'a> {
+    settings: &'a Settings,
+    file: Option<PathBuf>,
+    records: Vec<Record>,
+}
+
+impl<'a> Junit<'a> {
+    pub(super) fn to_stdout(settings: &'a Settings) -> Self {
+        Self { settings, file: None, records: Vec::new() }
+    }
+
+    pub(super) fn to_file(settings: &'a Settings, path: PathBuf) -> Self {
+        Self { settings, file: Some(path), records: Vec::new() }
+    }
+}
+
+impl Reporter for Junit<'_> {
+    fn event(&mut self, event: Event, _: &mut Console) -> io::Result<()> {
+        if let Event::Finished(instance, result) = event {
+            self.records.push(Record::new(instance, result, self.settings));
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
+        let (target, to_file) = (self.settings.target, self.file.is_some());
+        let suite = Suite {
+            name: if to_file { &target.id() } else { "test" },
+            records: self.records.iter().collect(),
+            errors: summary.problems.clone(),
+            like_libtest: (!to_file).then(|| target.kind()),
+        };
+        let mut bytes = Vec::new();
+        write(&[suite], &mut bytes)?;
+        match &self.file {
+            Some(path) => {
+                crate::text::write_atomically(path, &bytes).map_err(cannot_write(path))?
+            }
+            None => console.write(&String::from_utf8_lossy(&bytes)),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! `--format pretty`: a line for each test.
+
+use std::io;
+
+use super::console::{Console, Ink};
+use super::human::{self, Sections};
+use super::{Reporter, Summary};
+use crate::event::Event;
+use crate::outcome::{Failure, Outcome, TestResult};
+use crate::plan::Instance;
+use crate::settings::Settings;
+use crate::text::one_line;
+
+pub(super) struct Pretty<'a> {
+    settings: &'a Settings,
+    count: usize,
+    /// With one thread a test's name is written before it runs, unless the status line shows it.
+    name_first: bool,
+    sections: Sections,
+}
+
+impl<'a> Pretty<'a> {
+    pub(super) fn new(settings: &'a Settings, count: usize, live: bool) -> Self {
+        Self {
+            settings,
+            count,
+            name_first: settings.threads == 1 && !live,
+            sections: Sections::default(),
+        }
+    }
+
+    fn name(&self, instance: &Instance, console: &mut Console) {
+        let flags = &self.settings.flags;
+        console.write("test ");
+        console.write(&instance.name);
+        if instance.spec.should_panic
+            && (!instance.spec.ignored || flags.ignored || flags.include_ignored)
+        {
+            console.write(" - should panic");
+        }
+        console.write(" ... ");
+    }
+
+    fn result(&self, result: &TestResult, console: &mut Console) {
+        mark(&result.last.outcome, console);
+        if result.is_flaky() {
+            console.paint(Ink::Yellow, &format!(" (flaky: attempt {})", result.retried.len() + 1));
+        }
+        if let Some(limits) = self.settings.thresholds
+            && let Some(duration) = result.last.duration()
+        {
+            let time = format!(" <{:.3}s>", duration.as_secs_f64());
+            match duration {
+                _ if duration >= limits.critical => console.paint(Ink::Red, &time),
+                _ if duration >= limits.warn => console.paint(Ink::Yellow, &time),
+                _ => console.write(&time),
+            }
+        }
+        console.write("\n");
+        for subtest in &result.last.subtests {
+            console.write(&format!("    subtest {} ... ", one_line(&subtest.name)));
+            mark(&subtest.outcome, console);
+            console.write("\n");
+        }
+    }
+}
+
+fn mark(outcome: &Outcome, console: &mut Console) {
+    let after = |joint| {
+        outcome.message().map(|why| format!("{joint}{}", one_line(why))).unwrap_or_default()
+    };
+    match outcome {
+        Outcome::Passed => console.paint(Ink::Green, "ok"),
+        Outcome::Xfailed { .. } => {
+            console.paint(Ink::Yellow, &format!("ok (xfail{})", after(": ")))
+        }
+        Outcome::Skipped { .. } => console.paint(Ink::Yellow, &format!("ignored{}", after(", "))),
+        Outcome::Failed { cause: Failure::Slow, .. } => {
+            console.paint(Ink::Red, "FAILED (time limit exceeded)")
+        }
+        Outcome::Failed { .. } => console.paint(Ink::Red, "FAILED"),
+    }
+}
+
+impl Reporter for Pretty<'_> {
+    fn begin(&mut self, console: &mut Console) {
+        human::heading(self.count, self.settings, console);
+    }
+
+    fn event(&mut self, event: Event, console: &mut Console) -> io::Result<()> {
+        match event {
+            Event::Started(instance) if self.name_first => self.name(instance, console),
+            Event::Slow(instance) if !self.name_first => human::slow(instance, console),
+            Event::Finished(instance, result) => {
+                if !self.name_first {
+                    self.name(instance, console);
+                }
+                self.result(result, console);
+                self.sections.add(instance, result, self.settings);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
+        self.sections.end(summary, self.settings, console);
+        Ok(())
+    }
+}

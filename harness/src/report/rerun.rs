@@ -1,0 +1,83 @@
+//! The command that runs one instance again.
+
+use std::path::Path;
+
+use crate::environment::variable;
+use crate::plan::Instance;
+use crate::settings::{HELD_LOCKS, Settings};
+use crate::sys;
+use crate::text::shell_word;
+
+/// Cargo's flags that choose the build, and whether each takes a value.
+const BUILD_FLAGS: [(&str, bool); 9] = [
+    ("--release", false),
+    ("-r", false),
+    ("--all-features", false),
+    ("--no-default-features", false),
+    ("--features", true),
+    ("-F", true),
+    ("--profile", true),
+    ("--target", true),
+    ("--manifest-path", true),
+];
+
+pub(super) fn command(instance: &Instance, settings: &Settings) -> String {
+    let Settings { flags, target, .. } = settings;
+    let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
+    // Through cargo where we can, so that the command also builds the fix.
+    let mut words = match target.package {
+        Some(package)
+            if target.has_cargo_variables()
+                && variable(HELD_LOCKS).is_none()
+                && is_built_for_test(&program) =>
+        {
+            let start = ["cargo", "test", "-p", package].into_iter().chain(target.selector());
+            start.map(str::to_owned).chain(build_flags()).chain(["--".to_owned()]).collect()
+        }
+        _ => vec![program],
+    };
+    if flags.ignored || flags.include_ignored {
+        words.push("--include-ignored".into());
+    }
+    let path = |path: &Path| std::path::absolute(path).unwrap_or(path.into()).display().to_string();
+    let values = [
+        ("--config", flags.config.as_deref().map(path)),
+        ("--machine", flags.machine.as_deref().map(path)),
+        ("--timeout", flags.timeout.map(|limit| humantime::format_duration(limit.0).to_string())),
+        ("--timeout-scale", flags.timeout_scale.map(|scale| scale.0.to_string())),
+        ("--repeat", flags.repeat.map(|count| count.to_string())),
+    ];
+    words.extend(
+        values.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten(),
+    );
+    words.push("--exact".into());
+    words.extend(instance.name.starts_with('-').then(|| "--".into()));
+    words.push(instance.name.to_string());
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// `cargo run`, and a test that starts its package's program, have cargo's variables too.
+fn is_built_for_test(program: &str) -> bool {
+    let stem = Path::new(program).file_stem().unwrap_or_default().to_string_lossy();
+    stem.rsplit_once('-')
+        .is_some_and(|(_, hash)| hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok())
+}
+
+/// Those that our parent was given, if it is cargo.
+fn build_flags() -> Vec<String> {
+    let is_cargo =
+        |line: &Vec<String>| line.first().is_some_and(|program| program.ends_with("cargo"));
+    let line = sys::ancestors().next().filter(is_cargo).unwrap_or_default();
+    let mut words = line.into_iter().take_while(|word| word != "--");
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        if let Some(&(flag, takes_value)) =
+            BUILD_FLAGS.iter().find(|(flag, _)| word.split('=').next() == Some(flag))
+        {
+            let separate_value = takes_value && word == flag;
+            kept.push(word);
+            kept.extend(words.by_ref().take(usize::from(separate_value)));
+        }
+    }
+    kept
+}

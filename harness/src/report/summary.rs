@@ -1,0 +1,121 @@
+//! The counts of a run, and whether it passed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::cli::Denied;
+use crate::outcome::{Outcome, Skip, TestResult};
+use crate::plan::{Exclusion, Instance, Plan};
+use crate::registry::Class;
+use crate::settings::Settings;
+use crate::text::{count, some_of};
+
+#[derive(Default)]
+pub(crate) struct Summary {
+    /// With the expected failures, as libtest counts a `should_panic` test.
+    pub(super) passed: usize,
+    pub(super) failed: usize,
+    pub(super) ignored: usize,
+    pub(super) filtered_out: usize,
+    pub(super) xfailed: usize,
+    pub(super) not_run: usize,
+    pub(super) unclassified_left_out: usize,
+    /// How many were skipped for each reason, other than by `#[ignore]`.
+    pub(super) skips: BTreeMap<String, usize>,
+    pub(super) flaky: Vec<String>,
+    /// The directories that were kept of tests that did not fail.
+    pub(super) kept: Vec<(String, PathBuf)>,
+    /// What fails the run and is no one test's result.
+    pub(super) problems: Vec<String>,
+    pub(super) elapsed: Duration,
+    unable: Vec<String>,
+    /// Whether a test has passed that was asked for, and not just pulled in as a dependency.
+    asked_for_passed: bool,
+}
+
+impl Summary {
+    pub(super) fn new(plan: &Plan) -> Self {
+        let unclassified_left_out = left_out_for_no_class(plan).count();
+        Self {
+            filtered_out: plan.selection.left_out.len(),
+            unclassified_left_out,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn finished(&self) -> usize {
+        self.passed + self.failed + self.ignored
+    }
+
+    pub(super) fn count(&mut self, instance: &Instance, result: &TestResult, settings: &Settings) {
+        match &result.last.outcome {
+            Outcome::Failed { .. } => return self.failed += 1,
+            outcome @ (Outcome::Passed | Outcome::Xfailed { .. }) => {
+                self.passed += 1;
+                self.xfailed += usize::from(matches!(outcome, Outcome::Xfailed { .. }));
+                let flags = &settings.flags;
+                self.asked_for_passed |= !flags.exact
+                    || flags.filters.is_empty()
+                    || flags.filters.iter().any(|filter| instance.is_named(filter));
+            }
+            Outcome::Skipped { cause, reason } => {
+                self.ignored += 1;
+                if *cause != Skip::Ignored {
+                    *self
+                        .skips
+                        .entry(reason.as_deref().unwrap_or("no reason given").into())
+                        .or_default() += 1;
+                }
+                self.unable.extend((*cause == Skip::Unable).then(|| instance.name.to_string()));
+            }
+        }
+        if result.is_flaky() {
+            self.flaky.push(instance.name.to_string());
+        }
+        if let Some(path) = &result.last.directory {
+            self.kept.push((instance.name.to_string(), path.clone()));
+        }
+    }
+
+    pub(super) fn close(&mut self, plan: &Plan, settings: &Settings, elapsed: Duration) {
+        self.elapsed = elapsed;
+        self.not_run = plan.courses.len() - self.finished();
+        self.problems.dedup();
+        let mut deny = |what: Denied, word: &str, names: &dyn Fn() -> Vec<String>| {
+            let mut names = if settings.denies(what) { names() } else { Vec::new() };
+            names.sort();
+            if !names.is_empty() {
+                let (tests, names) = (count(names.len(), &format!("{word} test")), some_of(&names));
+                self.problems
+                    .push(format!("`--deny {word}` is given, and the run has {tests}: {names}"));
+            }
+        };
+        deny(Denied::Skipped, "skipped", &|| self.unable.clone());
+        deny(Denied::Flaky, "flaky", &|| self.flaky.clone());
+        deny(Denied::Unclassified, "unclassified", &|| {
+            let selected =
+                plan.selection.instances.iter().filter(|i| i.spec.class == Class::Unclassified);
+            selected.chain(left_out_for_no_class(plan)).map(|i| i.name.to_string()).collect()
+        });
+        if settings.flags.ctest && plan.courses.is_empty() {
+            self.problems
+                .push("no test matches; the CTest export is older than this binary".into());
+        }
+    }
+
+    pub(crate) fn passed(&self) -> bool {
+        self.failed == 0 && self.not_run == 0 && self.problems.is_empty()
+    }
+
+    pub(crate) fn all_skipped(&self) -> bool {
+        !self.asked_for_passed
+    }
+}
+
+fn left_out_for_no_class(plan: &Plan) -> impl Iterator<Item = &Instance> {
+    let by_class = plan.selection.left_out.iter().filter(|(_, why)| *why == Exclusion::Class);
+    by_class
+        .map(|(instance, _)| instance)
+        .filter(|instance| instance.spec.class == Class::Unclassified)
+}

@@ -1,0 +1,231 @@
+//! Order, slots and leases within one run, as a state machine that starts nothing itself.
+//!
+//! A slot holds at most one worker. A worker belongs to one group, whose jobs it runs until there
+//! is none for it; then it is retired at once, so an idle worker never keeps a device or a lock.
+//! What a worker holds is free again only when its process is gone.
+
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use self::queue::Queue;
+pub(crate) use self::queue::Task;
+use crate::machine::Device;
+use crate::plan::Needs;
+
+/// What to do next. Each names the call that must answer it.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    /// Report the outcome that the plan holds, then call `finished`.
+    Settle { job: usize },
+    /// Skip the job, since `by` did not pass, then call `finished`.
+    Block { job: usize, by: usize },
+    /// Start a worker with devices from one of `pools`, which have the least used first. Then call
+    /// `started`, `defer`, `abandon` or `give_up_empty_slots`.
+    Start { slot: usize, group: usize, pools: Vec<Vec<Device>> },
+    /// Give the job to the slot's worker. Later call `finished` or `requeue`, and `rest`.
+    Run { slot: usize, job: usize },
+    /// End the slot's worker. Later call `gone`.
+    Retire { slot: usize },
+}
+
+struct Worker {
+    group: usize,
+    lease: Vec<Device>,
+    used: bool,
+    reusable: bool,
+}
+
+pub(crate) struct Scheduler<'a> {
+    groups: &'a [Needs],
+    queue: Queue,
+    slots: Vec<Option<Worker>>,
+    /// The empty slots, the first last.
+    empty: Vec<usize>,
+    idle: Vec<usize>,
+    workers: usize,
+    /// Groups that wait for another process.
+    deferred: BTreeSet<usize>,
+    stopped: bool,
+}
+
+impl<'a> Scheduler<'a> {
+    pub(crate) fn new(groups: &'a [Needs], tasks: Vec<Task>, slots: usize) -> Self {
+        let slots = slots.min(tasks.len());
+        Self {
+            groups,
+            queue: Queue::new(groups, tasks),
+            slots: (0..slots).map(|_| None).collect(),
+            empty: (0..slots).rev().collect(),
+            idle: Vec::new(),
+            workers: 0,
+            deferred: BTreeSet::new(),
+            stopped: false,
+        }
+    }
+
+    pub(crate) fn next(&mut self) -> Option<Step> {
+        if self.stopped {
+            return self.idle.pop().map(|slot| Step::Retire { slot });
+        }
+        if let Some((job, by)) = self.queue.pop_blocked() {
+            return Some(Step::Block { job, by });
+        }
+        if let Some(&slot) = self.idle.last() {
+            return Some(self.employ(slot));
+        }
+        if let Some(start) = self.empty.last().and_then(|&slot| self.fill(slot)) {
+            return Some(start);
+        }
+        // Not while a test runs: with one thread, its line of output is still open.
+        let quiet = self.workers == 0;
+        quiet.then(|| self.queue.pop_settled(usize::MAX))?.map(|job| Step::Settle { job })
+    }
+
+    fn employ(&mut self, slot: usize) -> Step {
+        let worker = self.slots[slot].as_ref().expect("an idle slot has a worker");
+        let (group, used) = (worker.group, worker.used);
+        let may_go_on = worker.reusable && !worker.lease.iter().any(|d| self.is_reserved(d, group));
+        let job = match self.queue.peek(group) {
+            Some(job) if may_go_on && !(used && self.queue.wants_fresh_worker(job)) => job,
+            _ => {
+                self.idle.pop();
+                return Step::Retire { slot };
+            }
+        };
+        // Ignored tests are reported where their names fall, as in libtest.
+        if let Some(job) = self.queue.pop_settled(job) {
+            return Step::Settle { job };
+        }
+        self.idle.pop();
+        self.queue.pop(group);
+        Step::Run { slot, job }
+    }
+
+    fn fill(&self, slot: usize) -> Option<Step> {
+        let mut wanting = self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g));
+        wanting.find_map(|group| Some(Step::Start { slot, group, pools: self.room_for(group)? }))
+    }
+
+    fn living(&self) -> impl Iterator<Item = (&Worker, &Needs)> {
+        self.slots.iter().flatten().map(|worker| (worker, &self.groups[worker.group]))
+    }
+
+    /// If a new worker of `group` can live beside the others: the devices that it may lease.
+    fn room_for(&self, group: usize) -> Option<Vec<Vec<Device>>> {
+        let needs = &self.groups[group];
+        let clashes = |other: &Needs| {
+            needs.alone || other.alone || needs.locks.iter().any(|lock| other.locks.contains(lock))
+        };
+        if self.living().any(|(_, other)| clashes(other)) {
+            return None;
+        }
+        let Some(need) = &needs.devices else { return Some(Vec::new()) };
+        let users = |device: &Device| -> Vec<&Needs> {
+            self.living()
+                .filter(|(w, _)| w.lease.contains(device))
+                .map(|(_, needs)| needs)
+                .collect()
+        };
+        let shares =
+            |other: &&Needs| need.shared && other.devices.as_ref().is_some_and(|d| d.shared);
+        let free = |pool: &Vec<Device>| {
+            let mut free = pool.clone();
+            free.retain(|device| {
+                users(device).iter().all(shares) && !self.is_reserved(device, group)
+            });
+            free.sort_by_cached_key(|device| users(device).len());
+            Some(free).filter(|free| free.len() >= need.count)
+        };
+        Some(need.pools.iter().filter_map(free).collect::<Vec<_>>())
+            .filter(|pools| !pools.is_empty())
+    }
+
+    /// Whether a group that needs more devices than `group`, and has no worker, waits for this one.
+    fn is_reserved(&self, device: &Device, group: usize) -> bool {
+        let count = |group: usize| self.groups[group].devices.as_ref().map_or(0, |need| need.count);
+        let mut larger =
+            self.queue.groups_by_priority().take_while(|&other| count(other) > count(group));
+        larger.any(|other| {
+            let Needs { devices, alone, .. } = &self.groups[other];
+            !alone
+                && !self.has_worker(other)
+                && devices.iter().flat_map(|need| &need.pools).any(|pool| pool.contains(device))
+        })
+    }
+
+    pub(crate) fn has_worker(&self, group: usize) -> bool {
+        self.living().any(|(worker, _)| worker.group == group)
+    }
+
+    pub(crate) fn workers(&self) -> usize {
+        self.workers
+    }
+
+    pub(crate) fn started(&mut self, slot: usize, group: usize, lease: Vec<Device>) {
+        self.empty.retain(|&other| other != slot);
+        self.slots[slot] = Some(Worker { group, lease, used: false, reusable: true });
+        self.workers += 1;
+        self.idle.push(slot);
+    }
+
+    /// The system has no room for another worker.
+    pub(crate) fn give_up_empty_slots(&mut self) {
+        self.empty.clear();
+    }
+
+    /// Another process holds what the group needs.
+    pub(crate) fn defer(&mut self, group: usize) {
+        self.deferred.insert(group);
+    }
+
+    /// Lets the deferred groups try again.
+    pub(crate) fn resume_deferred(&mut self) {
+        self.deferred.clear();
+    }
+
+    /// Takes the group's ready jobs, for which no worker can be had. Call `finished` for each.
+    pub(crate) fn abandon(&mut self, group: usize) -> Vec<usize> {
+        std::iter::from_fn(|| self.queue.pop(group)).collect()
+    }
+
+    pub(crate) fn finished(&mut self, job: usize, passed: bool) {
+        self.queue.finished(job, passed);
+    }
+
+    /// The job runs again before others of its group; with `fresh`, as a worker's first.
+    pub(crate) fn requeue(&mut self, job: usize, fresh: bool) {
+        self.queue.requeue(job, fresh);
+    }
+
+    /// The slot's worker has no job any more.
+    pub(crate) fn rest(&mut self, slot: usize, reusable: bool) {
+        let worker = self.slots[slot].as_mut().expect("a busy slot has a worker");
+        worker.used = true;
+        worker.reusable = reusable && !self.groups[worker.group].isolated;
+        self.idle.push(slot);
+    }
+
+    pub(crate) fn gone(&mut self, slot: usize) {
+        self.slots[slot] = None;
+        self.workers -= 1;
+        self.idle.retain(|&other| other != slot);
+        self.empty.push(slot);
+        self.empty.sort_unstable_by(|a, b| b.cmp(a));
+    }
+
+    /// Starts no more jobs.
+    pub(crate) fn stop(&mut self) {
+        self.stopped = true;
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.workers == 0 && (self.stopped || self.queue.is_empty())
+    }
+}

@@ -1,0 +1,250 @@
+//! The settings in force: flags over variables over `hwtest.toml`, and what the runner around us
+//! (nextest, Bazel, Slurm, CTest, a debugger) says through its own variables.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::cli::{BadShard, Denied, Flags, Format, Isolation, Keep, Scale, Shard, ShardFlag};
+use crate::config::{self, Config};
+use crate::environment::{Changes, setting, variable};
+use crate::registry::{Target, TargetKind};
+use crate::sys::{self, Catch, Grouping};
+use crate::text::suggestion;
+
+/// Lists the locks that a test holds. It is set in every test, and so marks a nested run.
+pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
+
+const BAZEL: [&str; 5] = [
+    "TEST_TOTAL_SHARDS",
+    "TEST_SHARD_INDEX",
+    "TEST_SHARD_STATUS_FILE",
+    "TESTBRIDGE_TEST_ONLY",
+    "XML_OUTPUT_FILE",
+];
+
+pub(crate) struct Settings {
+    pub(crate) flags: Flags,
+    pub(crate) config: Config,
+    pub(crate) target: Target,
+    pub(crate) threads: usize,
+    pub(crate) format: Format,
+    pub(crate) capture: bool,
+    pub(crate) isolation: Isolation,
+    pub(crate) debugger: bool,
+    pub(crate) nextest: bool,
+    pub(crate) keep: Keep,
+    pub(crate) scale: Scale,
+    pub(crate) shard: Shard,
+    pub(crate) seed: Option<u64>,
+    /// Present if times are reported.
+    pub(crate) thresholds: Option<Thresholds>,
+    /// Where Bazel wants a JUnit file.
+    pub(crate) junit_file: Option<PathBuf>,
+    /// Keeps this run's selection and reports from a run that a test starts.
+    pub(crate) for_children: Changes,
+}
+
+/// libtest's limits for `--report-time` and `--ensure-time`.
+#[derive(Clone, Copy)]
+pub(crate) struct Thresholds {
+    pub(crate) warn: Duration,
+    pub(crate) critical: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error("{name} is `{value}`, but should be {expected}")]
+    Variable { name: &'static str, value: String, expected: &'static str },
+    #[error("there is no tier `{name}` in {place}{nearest}")]
+    Tier { name: String, place: String, nearest: String },
+    #[error("`--shard auto` needs a Slurm job array, and {0} is not set")]
+    NoArray(&'static str),
+    #[error("`--shard auto` needs an array without gaps, such as `--array=1-100`")]
+    SparseArray,
+    #[error("the variables of {0} give no valid shard: {1}")]
+    Shard(&'static str, BadShard),
+    #[error("`--shard` cannot be combined with Bazel's own sharding; drop one")]
+    ShardedTwice,
+    #[error("cannot write TEST_SHARD_STATUS_FILE: {0}")]
+    ShardStatus(std::io::Error),
+}
+
+impl Settings {
+    pub(crate) fn new(
+        mut flags: Flags,
+        variables: &[String],
+        target: Target,
+    ) -> Result<Self, Error> {
+        let config = Config::load(flags.config.as_deref(), target.directory().as_deref())?;
+        check_tiers(&flags, &config)?;
+        if let Some(filters) = setting("TESTBRIDGE_TEST_ONLY") {
+            flags.filters.extend(filters.split(',').map(str::to_owned));
+        }
+
+        let asked = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
+        let debugger = asked.is_none_or(|mode| mode == Isolation::None) && sys::debugger_attached();
+        let isolation = asked.or(debugger.then_some(Isolation::None)).or(config.isolation);
+        let isolation = isolation.unwrap_or(Isolation::Worker);
+        let nextest = setting("NEXTEST").is_some() && variable(HELD_LOCKS).is_none();
+        let threads = match flags.test_threads {
+            _ if isolation == Isolation::None || nextest => None,
+            Some(threads) => Some(threads),
+            None => number("RUST_TEST_THREADS", "a number above zero")?
+                .or_else(|| std::thread::available_parallelism().ok()),
+        };
+        let is_on = |name| variable(name).is_some_and(|value| value != "0");
+        let seed = match flags.shuffle_seed {
+            None => number("RUST_TEST_SHUFFLE_SEED", "a number")?,
+            seed => seed,
+        };
+        let timed = flags.report_time || flags.ensure_time;
+
+        Ok(Self {
+            threads: threads.map_or(1, NonZeroUsize::get),
+            format: flags.format.unwrap_or(if flags.quiet {
+                Format::Terse
+            } else {
+                Format::Pretty
+            }),
+            capture: !(flags.no_capture
+                || flags.nocapture
+                || is_on("RUST_TEST_NOCAPTURE")
+                || debugger),
+            keep: flags.keep_output.or(config.keep_output).unwrap_or(Keep::Failed),
+            scale: flags.timeout_scale.or(config.timeout_scale).unwrap_or(Scale(1.0)),
+            shard: shard(flags.shard)?,
+            seed: seed.or((flags.shuffle || is_on("RUST_TEST_SHUFFLE")).then(|| fastrand::u64(..))),
+            thresholds: timed.then(|| thresholds(target.kind())).transpose()?,
+            junit_file: setting("XML_OUTPUT_FILE").map(PathBuf::from),
+            for_children: for_children(&flags, variables),
+            isolation,
+            debugger,
+            nextest,
+            flags,
+            config,
+            target,
+        })
+    }
+
+    pub(crate) fn denies(&self, what: Denied) -> bool {
+        self.flags.deny.contains(&what)
+    }
+
+    /// nextest ends a test by signalling its process group, so workers must stay in ours.
+    pub(crate) fn grouping(&self) -> Grouping {
+        if self.nextest { Grouping::Ours } else { Grouping::Own }
+    }
+
+    pub(crate) fn signals(&self) -> Catch {
+        match self.isolation {
+            _ if self.debugger => Catch::Nothing,
+            Isolation::None => Catch::Stops,
+            Isolation::Worker | Isolation::Process => Catch::All,
+        }
+    }
+
+    /// The limit for a test whose own is `own`.
+    pub(crate) fn timeout(&self, own: Option<Duration>) -> Option<Duration> {
+        let limit = self.flags.timeout.map(|limit| limit.0).or(own);
+        let limit = limit.or(self.config.timeout.map(|limit| limit.0));
+        limit.filter(|_| !self.debugger).map(|limit| self.scale.of(limit))
+    }
+
+    pub(crate) fn retries(&self, own: Option<u32>) -> u32 {
+        own.or(self.flags.retries).or(self.config.retries).unwrap_or(0)
+    }
+}
+
+fn check_tiers(flags: &Flags, config: &Config) -> Result<(), Error> {
+    let Some(name) = flags.tier.iter().find(|name| !config.tiers.contains_key(*name)) else {
+        return Ok(());
+    };
+    let no_file = "this run, which found no hwtest.toml; name one with --config";
+    Err(Error::Tier {
+        name: name.clone(),
+        place: config.path().map_or(no_file.to_owned(), |path| path.display().to_string()),
+        nearest: suggestion(name, config.tiers.keys().map(String::as_str)),
+    })
+}
+
+fn number<T: FromStr>(name: &'static str, expected: &'static str) -> Result<Option<T>, Error> {
+    let parse =
+        |value: String| value.parse().map_err(|_| Error::Variable { name, value, expected });
+    setting(name).map(parse).transpose()
+}
+
+fn thresholds(kind: TargetKind) -> Result<Thresholds, Error> {
+    let (name, default) = match kind {
+        TargetKind::Unit => (Some("RUST_TEST_TIME_UNIT"), (50, 100)),
+        TargetKind::Integration => (Some("RUST_TEST_TIME_INTEGRATION"), (500, 1000)),
+        TargetKind::Other => (None, (60_000, 120_000)),
+    };
+    let (warn, critical) = match name.and_then(|name| Some((name, setting(name)?))) {
+        None => default,
+        Some((name, value)) => {
+            let pair = value.split_once(',').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
+            let expected = "two ascending numbers of milliseconds, such as 500,2000";
+            pair.filter(|(a, b)| a <= b).ok_or(Error::Variable { name, value, expected })?
+        }
+    };
+    Ok(Thresholds { warn: Duration::from_millis(warn), critical: Duration::from_millis(critical) })
+}
+
+fn shard(flag: Option<ShardFlag>) -> Result<Shard, Error> {
+    match (flag, bazel_shard()?) {
+        (None | Some(ShardFlag::Auto), Some(bazels)) => Ok(bazels),
+        (Some(ShardFlag::Given(_)), Some(_)) => Err(Error::ShardedTwice),
+        (Some(ShardFlag::Given(shard)), None) => Ok(shard),
+        (Some(ShardFlag::Auto), None) => slurm_shard(),
+        (None, None) => Ok(Shard::WHOLE),
+    }
+}
+
+fn bazel_shard() -> Result<Option<Shard>, Error> {
+    let Some(total) = number("TEST_TOTAL_SHARDS", "a number")? else { return Ok(None) };
+    let part = number::<u32>("TEST_SHARD_INDEX", "a number")?.map_or(0, |i| i.saturating_add(1));
+    // Bazel takes this file as our promise that we run only our part.
+    if let Some(path) = setting("TEST_SHARD_STATUS_FILE") {
+        std::fs::write(path, "").map_err(Error::ShardStatus)?;
+    }
+    Shard::new(part, part, total).map(Some).map_err(|error| Error::Shard("Bazel", error))
+}
+
+fn slurm_shard() -> Result<Shard, Error> {
+    let get = |name| number::<u32>(name, "a number")?.ok_or(Error::NoArray(name));
+    let (id, count) = (get("SLURM_ARRAY_TASK_ID")?, get("SLURM_ARRAY_TASK_COUNT")?);
+    let least = get("SLURM_ARRAY_TASK_MIN")?;
+    let step = number::<u32>("SLURM_ARRAY_TASK_STEP", "a number")?.unwrap_or(1).max(1);
+    let position = |id: u32| id.checked_sub(least).map_or(0, |id| (id / step).saturating_add(1));
+    if number("SLURM_ARRAY_TASK_MAX", "a number")?.is_some_and(|most| position(most) != count) {
+        return Err(Error::SparseArray);
+    }
+    Shard::new(position(id), position(id), count).map_err(|error| Error::Shard("Slurm", error))
+}
+
+/// The devices that CTest has assigned to this test, from entries such as `id:0,slots:1`.
+pub(crate) fn ctest_devices() -> Result<Option<Vec<String>>, Error> {
+    let groups = number::<u16>("CTEST_RESOURCE_GROUP_COUNT", "a number")?.unwrap_or(0);
+    let lists =
+        (0..groups).filter_map(|group| setting(&format!("CTEST_RESOURCE_GROUP_{group}_GPUS")));
+    let lists: Vec<String> = lists.collect();
+    let ids =
+        lists.iter().flat_map(|list| list.split([';', ','])).filter_map(|f| f.strip_prefix("id:"));
+    Ok(Some(ids.map(str::to_owned).collect::<Vec<_>>()).filter(|ids| !ids.is_empty()))
+}
+
+fn for_children(flags: &Flags, variables: &[String]) -> Changes {
+    let ours = variables.iter().map(String::as_str).filter(|&name| name != "HWTEST_TIMEOUT_SCALE");
+    let removed = ours.chain(BAZEL).chain(["CTEST_RESOURCE_GROUP_COUNT"]);
+    let mut changes: Changes =
+        removed.filter(|name| variable(name).is_some()).map(|name| (name, None)).collect();
+    // A nested run is on the same machine, also where that is only a file.
+    if let Some(path) = flags.machine.as_deref().and_then(|path| std::path::absolute(path).ok()) {
+        changes.set("HWTEST_MACHINE", path.to_string_lossy());
+    }
+    changes
+}

@@ -1,0 +1,229 @@
+//! Child processes, each with everything that it starts.
+//!
+//! Only our own descendants are ever signalled, and a child only before it is reaped, so that no
+//! process id can have been reused.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use libc::{c_int, pid_t};
+
+use super::{Handle, checked, keep_across_exec, kernel};
+use crate::sys::Grouping;
+
+/// The children that a live [`Tree`] will reap.
+static OWNED: Mutex<Vec<pid_t>> = Mutex::new(Vec::new());
+
+/// How long to wait for killed processes. One that is stuck in a driver may never go.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+fn owned() -> MutexGuard<'static, Vec<pid_t>> {
+    OWNED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A child and its descendants. Dropping it kills them.
+pub(crate) struct Tree {
+    child: Child,
+    grouping: Grouping,
+    status: Option<ExitStatus>,
+}
+
+impl Tree {
+    pub(crate) fn spawn(
+        command: &mut Command,
+        inherit: &[Handle],
+        grouping: Grouping,
+    ) -> io::Result<Self> {
+        if grouping == Grouping::Own {
+            command.process_group(0);
+        }
+        // A `pre_exec` hook would be tidier, but forces a `fork` of all our memory.
+        let mut owned = owned();
+        inherit.iter().try_for_each(|&handle| keep_across_exec(handle, true))?;
+        let child = command.spawn();
+        inherit.iter().try_for_each(|&handle| keep_across_exec(handle, false))?;
+        let child = child?;
+        owned.push(child.id() as pid_t);
+        Ok(Self { child, grouping, status: None })
+    }
+
+    fn pid(&self) -> pid_t {
+        self.child.id() as pid_t
+    }
+
+    /// The child's status, once it has ended. What is left of its process group ends with it.
+    pub(crate) fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+        if self.status.is_none() && has_ended(self.pid())? {
+            self.signal(libc::SIGKILL);
+            self.status = Some(self.child.wait()?);
+            owned().retain(|&pid| pid != self.pid());
+            if self.grouping == Grouping::Own {
+                reap(vec![-self.pid()]);
+            }
+        }
+        Ok(self.status)
+    }
+
+    /// Asks the processes to end, which lets a launcher clean up.
+    pub(crate) fn terminate(&self) {
+        self.signal(libc::SIGTERM);
+    }
+
+    /// Terminates, waits up to `grace`, and kills what is left.
+    pub(crate) fn shut_down(mut self, grace: Duration) -> ExitStatus {
+        let descendants = self.signal(libc::SIGTERM);
+        within(grace, || !matches!(self.try_wait(), Ok(None)));
+        let status = self.status.unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
+        drop(self);
+        // Those that have outlived the child are our own children now.
+        let ours = kernel::children(own_pid());
+        let left: Vec<pid_t> = descendants.into_iter().filter(|pid| ours.contains(pid)).collect();
+        left.iter()
+            .flat_map(|&pid| [vec![pid], self::descendants(pid)].concat())
+            .for_each(|pid| send(pid, libc::SIGKILL));
+        reap(left);
+        status
+    }
+
+    pub(crate) fn kill(&self) {
+        self.signal(libc::SIGKILL);
+    }
+
+    pub(crate) fn pause(&self) {
+        self.signal(libc::SIGSTOP);
+    }
+
+    pub(crate) fn resume(&self) {
+        self.signal(libc::SIGCONT);
+    }
+
+    fn signal(&self, signal: c_int) -> Vec<pid_t> {
+        if self.status.is_some() {
+            return Vec::new();
+        }
+        let descendants = descendants(self.pid());
+        send(if self.grouping == Grouping::Own { -self.pid() } else { self.pid() }, signal);
+        descendants.iter().for_each(|&pid| send(pid, signal));
+        descendants
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let descendants = self.signal(libc::SIGKILL);
+        within(PATIENCE, || !matches!(self.try_wait(), Ok(None)));
+        reap(descendants);
+    }
+}
+
+/// The processes that our children leave behind, which become our own children.
+pub(crate) struct Orphans {
+    /// Children from before the run, and those that would not die.
+    spared: Vec<pid_t>,
+}
+
+impl Orphans {
+    pub(crate) fn adopt() -> Self {
+        kernel::become_subreaper();
+        Self { spared: kernel::children(own_pid()) }
+    }
+
+    /// Kills them all, and then theirs.
+    pub(crate) fn sweep(&mut self) {
+        loop {
+            let mut strays = kernel::children(own_pid());
+            strays.retain(|pid| !self.spared.contains(pid) && !owned().contains(pid));
+            if strays.is_empty() {
+                return;
+            }
+            strays.iter().for_each(|&pid| send(pid, libc::SIGKILL));
+            self.spared.extend(reap(strays));
+        }
+    }
+}
+
+/// Ends a worker whose supervisor is gone, and all that it started.
+pub(crate) fn die_with_descendants() -> ! {
+    // A second pass catches what was being forked during the first.
+    for _ in 0..2 {
+        descendants(own_pid()).into_iter().for_each(|pid| send(pid, libc::SIGKILL));
+    }
+    // This reaches a group only if we lead one.
+    send(-own_pid(), libc::SIGKILL);
+    // SAFETY: `_exit` takes only an integer.
+    unsafe { libc::_exit(101) }
+}
+
+/// A command that starts this program again.
+pub(crate) fn own_program() -> io::Result<Command> {
+    kernel::program().map(Command::new)
+}
+
+/// Becomes `command`. Returns only on failure.
+pub(crate) fn replace_process(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+fn own_pid() -> pid_t {
+    std::process::id() as pid_t
+}
+
+fn descendants(root: pid_t) -> Vec<pid_t> {
+    let mut found = kernel::children(root);
+    let mut next = 0;
+    while let Some(&pid) = found.get(next) {
+        found.extend(kernel::children(pid));
+        next += 1;
+    }
+    found
+}
+
+fn send(pid: pid_t, signal: c_int) {
+    // SAFETY: `kill` takes only integers. It fails if the process has just ended, which is as good.
+    unsafe { libc::kill(pid, signal) };
+}
+
+/// Looks without reaping, so that the id stays ours.
+fn has_ended(pid: pid_t) -> io::Result<bool> {
+    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: `waitid` writes one `siginfo_t`, or leaves the zeros.
+    unsafe {
+        checked(libc::waitid(libc::P_PID, pid as libc::id_t, info.as_mut_ptr(), flags))?;
+        Ok(info.assume_init().si_signo != 0)
+    }
+}
+
+/// Reaps those of these killed processes, or groups if negative, that are our children. Returns
+/// those that are still there.
+fn reap(mut pids: Vec<pid_t>) -> Vec<pid_t> {
+    let is_left = |&pid: &pid_t| loop {
+        // SAFETY: `waitpid` accepts a null status.
+        match unsafe { libc::waitpid(pid, std::ptr::null_mut(), libc::WNOHANG) } {
+            1.. => {}
+            status => return status == 0,
+        }
+    };
+    within(PATIENCE, || {
+        pids.retain(is_left);
+        pids.is_empty()
+    });
+    pids
+}
+
+fn within(limit: Duration, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() && start.elapsed() < limit {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
+/// Whether a spawn failed for want of descriptors, processes or memory.
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
+    let kind = |code| io::Error::from_raw_os_error(code).kind();
+    [libc::EMFILE, libc::ENFILE, libc::EAGAIN, libc::ENOMEM].map(kind).contains(&error.kind())
+}

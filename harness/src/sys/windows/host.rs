@@ -1,0 +1,82 @@
+//! Small questions about this machine and this process.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::windows::io::AsRawHandle;
+use std::path::{Path, PathBuf};
+
+use windows_sys::Win32::System::Console::{CONSOLE_SCREEN_BUFFER_INFO, GetConsoleScreenBufferInfo};
+use windows_sys::Win32::System::Diagnostics::Debug::IsDebuggerPresent;
+use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+use super::{checked, tree};
+
+/// The state of a process that one test could leave changed for the next.
+#[derive(PartialEq)]
+pub(crate) struct Baseline {
+    directory: Option<PathBuf>,
+    variables: Vec<(OsString, OsString)>,
+    handles: [usize; 3],
+}
+
+impl Baseline {
+    pub(crate) fn take() -> Self {
+        let handles = [
+            io::stdin().as_raw_handle(),
+            io::stdout().as_raw_handle(),
+            io::stderr().as_raw_handle(),
+        ];
+        Self {
+            directory: std::env::current_dir().ok(),
+            variables: std::env::vars_os().collect(),
+            handles: handles.map(|handle| handle.addr()),
+        }
+    }
+
+    /// Whether all is as it was, and no child process is left.
+    pub(crate) fn holds(&self) -> bool {
+        *self == Self::take() && !tree::has_descendants()
+    }
+}
+
+pub(crate) fn is_executable(path: &Path) -> bool {
+    path.is_file()
+}
+
+pub(crate) fn is_root() -> bool {
+    false
+}
+
+/// Physical memory in bytes.
+pub(crate) fn memory() -> Option<u64> {
+    let mut status =
+        MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: the structure states its own size.
+    checked(unsafe { GlobalMemoryStatusEx(&mut status) }).ok().map(|()| status.ullTotalPhys)
+}
+
+/// Each user has a temporary directory of their own, so there is nobody to open it to.
+pub(crate) fn open_to_all(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn terminal_width() -> Option<usize> {
+    let mut info = CONSOLE_SCREEN_BUFFER_INFO::default();
+    // SAFETY: the call writes one structure.
+    checked(unsafe { GetConsoleScreenBufferInfo(io::stdout().as_raw_handle(), &mut info) }).ok()?;
+    usize::try_from(info.srWindow.Right - info.srWindow.Left).ok().map(|span| span + 1)
+}
+
+pub(crate) fn debugger_attached() -> bool {
+    // SAFETY: the call takes nothing.
+    unsafe { IsDebuggerPresent() != 0 }
+}
+
+/// Windows has no documented way to read another process's command line.
+pub(crate) fn ancestors() -> impl Iterator<Item = Vec<String>> {
+    std::iter::empty()
+}
+
+pub(crate) fn apple_chip() -> Option<String> {
+    None
+}

@@ -1,0 +1,140 @@
+//! Handles: waiting on pipes, handing them to a child, and the standard three.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::os::windows::io::{
+    AsHandle, AsRawHandle, BorrowedHandle, FromRawHandle, IntoRawHandle, OwnedHandle, RawHandle,
+};
+use std::ptr::null_mut;
+use std::time::{Duration, Instant};
+
+use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, STD_OUTPUT_HANDLE, SetStdHandle};
+use windows_sys::Win32::System::Pipes::PeekNamedPipe;
+
+use super::checked;
+
+// The C runtime, which keeps descriptors and streams of its own.
+unsafe extern "C" {
+    safe fn __acrt_iob_func(index: u32) -> *mut c_void;
+    fn setvbuf(stream: *mut c_void, buffer: *mut c_char, mode: c_int, size: usize) -> c_int;
+    fn fflush(stream: *mut c_void) -> c_int;
+    fn _open_osfhandle(handle: isize, flags: c_int) -> c_int;
+    fn _dup2(from: c_int, to: c_int) -> c_int;
+}
+
+pub(crate) type Handle<'a> = BorrowedHandle<'a>;
+
+pub(crate) fn handle(file: &impl AsHandle) -> Handle<'_> {
+    file.as_handle()
+}
+
+pub(crate) fn into_file(pipe: impl Into<OwnedHandle>) -> File {
+    File::from(pipe.into())
+}
+
+/// The argument by which a child finds an inherited handle.
+pub(crate) fn token(handle: Handle) -> String {
+    handle.as_raw_handle().addr().to_string()
+}
+
+/// Takes over an inherited handle, and keeps it from our own children.
+pub(crate) fn adopt(token: &str) -> io::Result<File> {
+    let raw: RawHandle = std::ptr::without_provenance_mut(token.parse().map_err(io::Error::other)?);
+    // SAFETY: the first call proves the handle open. The supervisor passed it for this one call.
+    unsafe {
+        checked(SetHandleInformation(raw, HANDLE_FLAG_INHERIT, 0))?;
+        Ok(File::from_raw_handle(raw))
+    }
+}
+
+pub(crate) fn keep_across_exec(handle: Handle, keep: bool) -> io::Result<()> {
+    // SAFETY: the handle is borrowed, so it is open.
+    checked(unsafe {
+        SetHandleInformation(handle.as_raw_handle(), HANDLE_FLAG_INHERIT, keep.into())
+    })
+}
+
+/// Gives `None` at the end of the pipe.
+fn peek(pipe: RawHandle) -> Option<usize> {
+    let mut count = 0;
+    // SAFETY: with no buffer, the call writes only the count.
+    let peeked = unsafe { PeekNamedPipe(pipe, null_mut(), 0, null_mut(), &mut count, null_mut()) };
+    checked(peeked).ok().map(|()| count as usize)
+}
+
+/// How many bytes a read would give at once.
+pub(crate) fn unread(pipe: &PipeReader) -> usize {
+    peek(pipe.as_raw_handle()).unwrap_or(0)
+}
+
+/// A set of pipes to wait on, each at a fixed position. Anonymous pipes cannot be waited for, so
+/// this looks at each in turn: at first eagerly, since most tests are short.
+pub(crate) struct Poller(Vec<(Option<RawHandle>, bool)>);
+
+impl Poller {
+    pub(crate) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// The pipe must stay open until its position is set again.
+    pub(crate) fn set(&mut self, position: usize, pipe: Option<&PipeReader>) {
+        self.0.resize(self.0.len().max(position + 1), (None, false));
+        self.0[position] = (pipe.map(AsRawHandle::as_raw_handle), false);
+    }
+
+    /// Waits until a pipe has data or has ended, or the time is up.
+    pub(crate) fn wait(&mut self, limit: Duration) -> io::Result<()> {
+        let start = Instant::now();
+        loop {
+            for (pipe, ready) in &mut self.0 {
+                *ready = pipe.is_some_and(|pipe| peek(pipe) != Some(0));
+            }
+            match start.elapsed() {
+                waited if waited > limit || self.0.iter().any(|&(_, ready)| ready) => return Ok(()),
+                waited if waited < Duration::from_millis(1) => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+    }
+
+    /// Whether, after the last wait, one read would return at once.
+    pub(crate) fn ready(&self, position: usize) -> bool {
+        self.0[position].1
+    }
+}
+
+pub(crate) fn copy_of_stdout() -> io::Result<File> {
+    io::stdout().as_handle().try_clone_to_owned().map(File::from)
+}
+
+pub(crate) fn copy_of_stderr() -> io::Result<File> {
+    io::stderr().as_handle().try_clone_to_owned().map(File::from)
+}
+
+pub(crate) fn redirect_stdio(pipe: &PipeWriter) -> io::Result<()> {
+    for (descriptor, standard) in [(1, STD_OUTPUT_HANDLE), (2, STD_ERROR_HANDLE)] {
+        let raw = pipe.try_clone()?.into_raw_handle();
+        // SAFETY: the handle is ours to give away, and is never closed.
+        unsafe {
+            _dup2(_open_osfhandle(raw.addr() as isize, 0), descriptor);
+            checked(SetStdHandle(standard, raw))?;
+        }
+    }
+    Ok(())
+}
+
+/// So that C's output keeps its order among Rust's, and survives a crash.
+pub(crate) fn unbuffer_c_stdio() {
+    const UNBUFFERED: c_int = 4;
+    // SAFETY: the stream is the C runtime's own, and no buffer is given.
+    unsafe { setvbuf(__acrt_iob_func(1), null_mut(), UNBUFFERED, 0) };
+}
+
+pub(crate) fn flush_stdio() {
+    // A test may have closed the handle.
+    let _ = io::stdout().flush();
+    // SAFETY: the stream is the C runtime's own.
+    unsafe { fflush(__acrt_iob_func(1)) };
+}

@@ -1,0 +1,169 @@
+//! Child processes, each in a job object with everything that it starts. A job's processes die when
+//! its last handle closes, so also when we are killed.
+
+use std::io;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle, RawHandle};
+use std::os::windows::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::ptr::{null, null_mut};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use windows_sys::Win32::Foundation::{ERROR_NO_SYSTEM_RESOURCES, ERROR_TOO_MANY_OPEN_FILES};
+use windows_sys::Win32::System::JobObjects::{
+    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+    JobObjectBasicAccountingInformation, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+};
+use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, GetCurrentProcess};
+
+use super::{Handle, checked, keep_across_exec};
+use crate::sys::Grouping;
+
+const KILLED: u32 = 101;
+
+struct Job(OwnedHandle);
+
+impl Job {
+    fn around(process: RawHandle) -> io::Result<Self> {
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+        // SAFETY: the new handle is checked and then owned; the structure comes with its size.
+        unsafe {
+            let raw = CreateJobObjectW(null(), null());
+            checked((!raw.is_null()).into())?;
+            let job = Self(OwnedHandle::from_raw_handle(raw));
+            let size = size_of_val(&limits) as u32;
+            checked(SetInformationJobObject(
+                raw,
+                JobObjectExtendedLimitInformation,
+                (&raw const limits).cast(),
+                size,
+            ))?;
+            checked(AssignProcessToJobObject(raw, process)).map(|()| job)
+        }
+    }
+
+    fn kill(&self) {
+        // SAFETY: the handle is ours.
+        unsafe { TerminateJobObject(self.0.as_raw_handle(), KILLED) };
+    }
+
+    fn processes(&self) -> u32 {
+        let mut info = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
+        let (class, size) = (JobObjectBasicAccountingInformation, size_of_val(&info) as u32);
+        // SAFETY: the handle is ours, and the structure comes with its size.
+        unsafe {
+            QueryInformationJobObject(
+                self.0.as_raw_handle(),
+                class,
+                (&raw mut info).cast(),
+                size,
+                null_mut(),
+            )
+        };
+        info.ActiveProcesses
+    }
+}
+
+/// A child and its descendants. Dropping it kills them.
+pub(crate) struct Tree {
+    child: Child,
+    job: Job,
+}
+
+impl Tree {
+    pub(crate) fn spawn(
+        command: &mut Command,
+        inherit: &[Handle],
+        grouping: Grouping,
+    ) -> io::Result<Self> {
+        // A child inherits every handle that is inheritable at that moment.
+        static SPAWNING: Mutex<()> = Mutex::new(());
+        let _alone = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
+        if grouping == Grouping::Own {
+            command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+        }
+        inherit.iter().try_for_each(|&handle| keep_across_exec(handle, true))?;
+        let child = command.spawn();
+        inherit.iter().try_for_each(|&handle| keep_across_exec(handle, false))?;
+        let mut child = child?;
+        match Job::around(child.as_raw_handle()) {
+            Ok(job) => Ok(Self { child, job }),
+            Err(error) => child.kill().and(Err(error)),
+        }
+    }
+
+    /// The child's status, once it has ended. What is left of its job ends with it.
+    pub(crate) fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?.inspect(|_| self.job.kill()))
+    }
+
+    /// There is no polite way to end a console program's tree.
+    pub(crate) fn terminate(&self) {
+        self.job.kill();
+    }
+
+    pub(crate) fn shut_down(mut self, _grace: Duration) -> ExitStatus {
+        self.job.kill();
+        self.child.wait().unwrap_or(ExitStatus::from_raw(KILLED))
+    }
+
+    pub(crate) fn kill(&self) {
+        self.job.kill();
+    }
+
+    pub(crate) fn pause(&self) {}
+
+    pub(crate) fn resume(&self) {}
+}
+
+/// The job around this process and all that it starts.
+static OWN_JOB: OnceLock<Option<Job>> = OnceLock::new();
+
+/// The processes that our children leave behind. Jobs end them, so there is nothing to sweep.
+pub(crate) struct Orphans;
+
+impl Orphans {
+    pub(crate) fn adopt() -> Self {
+        // SAFETY: the call takes nothing, and its handle needs no closing.
+        OWN_JOB.get_or_init(|| Job::around(unsafe { GetCurrentProcess() }).ok());
+        Self
+    }
+
+    pub(crate) fn sweep(&mut self) {}
+}
+
+pub(super) fn has_descendants() -> bool {
+    OWN_JOB.get().and_then(Option::as_ref).is_some_and(|job| job.processes() > 1)
+}
+
+/// Ends a worker whose supervisor is gone, and all that it started.
+pub(crate) fn die_with_descendants() -> ! {
+    OWN_JOB.get().into_iter().flatten().for_each(Job::kill);
+    std::process::abort()
+}
+
+/// A command that starts this program again.
+pub(crate) fn own_program() -> io::Result<Command> {
+    std::env::current_exe().map(Command::new)
+}
+
+/// There is no `exec`, so this runs `command` and ends as it does. Returns only on failure.
+pub(crate) fn replace_process(command: &mut Command) -> io::Error {
+    match command.status() {
+        Ok(status) => {
+            crate::sys::allow_exit();
+            std::process::exit(status.code().unwrap_or(KILLED as i32))
+        }
+        Err(error) => error,
+    }
+}
+
+/// Whether a spawn failed for want of handles or memory.
+pub(crate) fn is_shortage(error: &io::Error) -> bool {
+    let code = error.raw_os_error().unwrap_or_default() as u32;
+    error.kind() == io::ErrorKind::OutOfMemory
+        || [ERROR_TOO_MANY_OPEN_FILES, ERROR_NO_SYSTEM_RESOURCES].contains(&code)
+}

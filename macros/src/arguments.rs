@@ -1,0 +1,121 @@
+//! The comma-separated arguments that most attributes take: `"text"`, `flag` and `key = value`.
+
+use proc_macro2::{Span, TokenStream};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream, Parser};
+use syn::punctuated::Punctuated;
+use syn::{Error, Ident, Lit, LitStr, Token};
+
+pub(crate) enum Argument {
+    Literal(Lit),
+    Flag(Ident),
+    Pair(Ident, Lit),
+}
+
+impl Parse for Argument {
+    fn parse(input: ParseStream) -> syn::Result<Self> {
+        if !input.peek(Ident::peek_any) {
+            return input.parse().map(Self::Literal);
+        }
+        let key = input.call(Ident::parse_any)?.unraw();
+        match input.parse::<Option<Token![=]>>()? {
+            Some(_) => Ok(Self::Pair(key, input.parse()?)),
+            None => Ok(Self::Flag(key)),
+        }
+    }
+}
+
+impl Argument {
+    fn span(&self) -> Span {
+        match self {
+            Self::Literal(literal) => literal.span(),
+            Self::Flag(key) | Self::Pair(key, _) => key.span(),
+        }
+    }
+}
+
+/// A correct use of an attribute. Every complaint about its arguments ends with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Usage(pub(crate) &'static str);
+
+impl Usage {
+    pub(crate) fn error(self, span: Span, problem: impl std::fmt::Display) -> Error {
+        Error::new(span, format!("{problem}; write {}", self.0))
+    }
+
+    pub(crate) fn list<T: Parse>(self, tokens: TokenStream) -> syn::Result<Vec<T>> {
+        match Punctuated::<T, Token![,]>::parse_terminated.parse2(tokens) {
+            Ok(list) => Ok(list.into_iter().collect()),
+            Err(error) if error.to_string().contains("; write ") => Err(error),
+            Err(error) => Err(self.error(error.span(), error)),
+        }
+    }
+}
+
+/// Arguments that are taken one by one; [`Arguments::finish`] refuses what is left.
+pub(crate) struct Arguments {
+    left: Vec<Argument>,
+    usage: Usage,
+}
+
+impl Arguments {
+    pub(crate) fn parse(tokens: TokenStream, usage: Usage) -> syn::Result<Self> {
+        Ok(Self { left: usage.list(tokens)?, usage })
+    }
+
+    fn take<T>(&mut self, pick: impl Fn(&Argument) -> Option<T>) -> Option<T> {
+        let (index, picked) =
+            self.left.iter().enumerate().find_map(|(i, a)| Some((i, pick(a)?)))?;
+        self.left.remove(index);
+        Some(picked)
+    }
+
+    pub(crate) fn flag(&mut self, name: &str) -> bool {
+        self.take(|a| matches!(a, Argument::Flag(key) if key == name).then_some(())).is_some()
+    }
+
+    pub(crate) fn word(&mut self) -> Option<Ident> {
+        self.take(|argument| match argument {
+            Argument::Flag(word) => Some(word.clone()),
+            _ => None,
+        })
+    }
+
+    /// The value of `key`, or without a key the next bare literal.
+    fn literal(&mut self, key: Option<&str>) -> Option<Lit> {
+        self.take(|argument| match (argument, key) {
+            (Argument::Literal(literal), None) => Some(literal.clone()),
+            (Argument::Pair(name, literal), Some(key)) if name == key => Some(literal.clone()),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn string(&mut self, key: Option<&str>) -> syn::Result<Option<LitStr>> {
+        match self.literal(key) {
+            None => Ok(None),
+            Some(Lit::Str(string)) => Ok(Some(string)),
+            Some(other) => Err(self.usage.error(other.span(), "expected a string")),
+        }
+    }
+
+    pub(crate) fn strings(&mut self, key: Option<&str>) -> syn::Result<Vec<LitStr>> {
+        std::iter::from_fn(|| self.string(key).transpose()).collect()
+    }
+
+    pub(crate) fn number(&mut self, key: Option<&str>, least: u32) -> syn::Result<Option<u32>> {
+        let Some(literal) = self.literal(key) else { return Ok(None) };
+        let number = match &literal {
+            Lit::Int(number) => number.base10_parse().ok().filter(|&number| number >= least),
+            _ => None,
+        };
+        let problem = format_args!("expected a whole number from {least} up");
+        number.map(Some).ok_or_else(|| self.usage.error(literal.span(), problem))
+    }
+
+    pub(crate) fn finish(self) -> syn::Result<()> {
+        match self.left.first() {
+            Some(extra) => Err(self.usage.error(extra.span(), "unknown or repeated argument")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! `#[params]` and `#[types]`: how a function with arguments or generics is called.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Error, Expr, FnArg, GenericArgument, GenericParam, Ident, Pat, Signature, Token};
+
+use crate::attribute::{Kind, Written};
+
+/// `name = values`.
+struct Axis<T> {
+    name: Ident,
+    values: T,
+}
+
+impl<T: Parse> Parse for Axis<T> {
+    fn parse(input: ParseStream) -> syn::Result<Self> {
+        let name = input.parse()?;
+        input.parse::<Token![=]>()?;
+        Ok(Self { name, values: input.parse()? })
+    }
+}
+
+struct TypeList(Punctuated<GenericArgument, Token![,]>);
+
+impl Parse for TypeList {
+    fn parse(input: ParseStream) -> syn::Result<Self> {
+        let content;
+        let brackets = syn::bracketed!(content in input);
+        if content.is_empty() {
+            return Err(Error::new(brackets.span.join(), "expected a type"));
+        }
+        Punctuated::parse_terminated(&content).map(Self)
+    }
+}
+
+/// The axes of all attributes of one kind, one for each of `wanted` and in that order.
+fn axes<T: Parse>(written: &[Written], kind: Kind, wanted: &[&Ident]) -> syn::Result<Vec<Axis<T>>> {
+    let usage = kind.usage();
+    let mut given: Vec<Axis<T>> = Vec::new();
+    for attribute in written.iter().filter(|attribute| attribute.kind == kind) {
+        if attribute.arguments.is_empty() {
+            return Err(attribute.error("expected a name and its values"));
+        }
+        given.extend(usage.list(attribute.arguments.clone())?);
+    }
+    let mut ordered = Vec::new();
+    for name in wanted {
+        let index = given.iter().position(|axis| axis.name == **name).ok_or_else(|| {
+            usage.error(name.span(), format_args!("the test has no values for `{name}`"))
+        })?;
+        ordered.push(given.remove(index));
+    }
+    match given.first() {
+        Some(Axis { name, .. }) => Err(Error::new(
+            name.span(),
+            format!("`{name}` is repeated, or is not in the function's signature"),
+        )),
+        None => Ok(ordered),
+    }
+}
+
+/// One way to fill in a function's generics.
+#[derive(Default, Clone)]
+pub(crate) struct Instantiation {
+    pub(crate) names: Vec<String>,
+    pub(crate) arguments: Vec<GenericArgument>,
+}
+
+pub(crate) fn instantiations(
+    written: &[Written],
+    signature: &Signature,
+) -> syn::Result<Vec<Instantiation>> {
+    let generics = signature.generics.params.iter().filter_map(|generic| match generic {
+        GenericParam::Type(generic) => Some(&generic.ident),
+        GenericParam::Const(generic) => Some(&generic.ident),
+        GenericParam::Lifetime(_) => None,
+    });
+    let mut all = vec![Instantiation::default()];
+    for axis in axes::<TypeList>(written, Kind::Types, &generics.collect::<Vec<_>>())? {
+        let extend = |earlier: &Instantiation, argument: &GenericArgument| {
+            let mut next = earlier.clone();
+            next.names.push(type_name(argument));
+            next.arguments.push(argument.clone());
+            next
+        };
+        all = all.iter().flat_map(|one| axis.values.0.iter().map(|a| extend(one, a))).collect();
+    }
+    Ok(all)
+}
+
+/// The type as written, less spaces and closing brackets: `Vec<u8>` is named `Vec_u8`.
+fn type_name(argument: &GenericArgument) -> String {
+    let text = argument.to_token_stream().to_string();
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|w| !w.is_empty());
+    let name = words.collect::<Vec<_>>().join("_");
+    if name.is_empty() { "unit".to_owned() } else { name }
+}
+
+/// The function's arguments and the expressions that give their values.
+pub(crate) struct Params(Vec<Axis<Expr>>);
+
+impl Params {
+    pub(crate) fn read(written: &[Written], signature: &Signature) -> syn::Result<Self> {
+        let names = signature.inputs.iter().map(|input| {
+            if let FnArg::Typed(typed) = input
+                && let Pat::Ident(name) = &*typed.pat
+            {
+                return Ok(&name.ident);
+            }
+            Err(Kind::Params.usage().error(input.span(), "expected `name: Type`"))
+        });
+        axes(written, Kind::Params, &names.collect::<syn::Result<Vec<_>>>()?).map(Self)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// One closure serves planning and running: `choose` records each axis, and gives a value only
+    /// when an instance is to run.
+    pub(crate) fn closure(&self, function: &TokenStream) -> TokenStream {
+        let local = |name: &str| Ident::new(name, Span::mixed_site());
+        let (params, value) = (local("params"), local("value"));
+        let chosen: Vec<_> = (0..self.0.len())
+            .map(|index| format_ident!("chosen{index}", span = Span::mixed_site()))
+            .collect();
+        let choices = self.0.iter().map(|Axis { name, values }| {
+            let name = name.unraw().to_string();
+            quote!(#params.choose(#name, #values, |#value| {
+                use ::hwtest::__private::naming::*;
+                (&Named(#value)).value_name()
+            }))
+        });
+        quote! {
+            |#params| {
+                #(let #chosen = #choices;)*
+                let #value = #function(#(#chosen?),*);
+                ::core::option::Option::Some(::hwtest::__private::Termination::report(#value))
+            }
+        }
+    }
+}

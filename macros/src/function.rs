@@ -1,0 +1,197 @@
+//! A test function: its checks, its entries in the registry, and its twin for rust-analyzer.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::quote;
+use syn::spanned::Spanned;
+use syn::{Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, ReturnType, Signature, Type};
+
+use crate::arguments::{Arguments, Usage};
+use crate::attribute::{self, Kind, Written};
+use crate::cases::{self, Params};
+use crate::item::{Item, Shape};
+use crate::register::{optional, place, register, spelling};
+
+/// Moves the invoked attribute below another crate's test macro (`#[tokio::test]`, `#[rstest]`), so
+/// that it sees the plain functions which that macro makes. Says whether it did.
+pub(crate) fn postpone(invoked: &Written, item: &mut Item) -> bool {
+    let makes_tests = |attribute: &Attribute| {
+        let named = ["test", "rstest", "test_case", "test_matrix"];
+        named.iter().any(|name| is_named(attribute, name)) && Kind::of(attribute.path()).is_none()
+    };
+    if !matches!(item.shape, Shape::Function(_)) || !item.attributes.iter().any(makes_tests) {
+        return false;
+    }
+    let name = Ident::new(invoked.kind.name(), Span::call_site());
+    let arguments = &invoked.arguments;
+    item.attributes.push(if arguments.is_empty() {
+        syn::parse_quote!(#[::hwtest::#name])
+    } else {
+        syn::parse_quote!(#[::hwtest::#name(#arguments)])
+    });
+    true
+}
+
+pub(crate) fn expand(
+    written: &[Written],
+    signature: &Signature,
+    item: &mut Item,
+) -> syn::Result<TokenStream> {
+    let libtests = take_libtest_attributes(&mut item.attributes, signature);
+    check(written, signature)?;
+    let mut attrs = attribute::emit(written)?;
+    let others = libtests?.into_iter().chain(serial_locks(item));
+    attrs.extend(others.map(|variant| quote!(::hwtest::__private::Attr::#variant)));
+
+    let ident = &signature.ident;
+    let (name, place) = (spelling(ident), place(ident.span()));
+    let trials = written.iter().any(|written| written.kind == Kind::Trials);
+    let params = Params::read(written, signature)?;
+    let mut expansion = if trials { TokenStream::new() } else { twin(ident) };
+    for cases::Instantiation { names, arguments } in cases::instantiations(written, signature)? {
+        let function = quote!(#ident::<#(#arguments),*>);
+        let body = if trials {
+            quote!(Trials(#function))
+        } else if !params.is_empty() {
+            let closure = params.closure(&function);
+            quote!(Params(#closure))
+        } else if returns_unit(signature) {
+            quote!(Unit(#function))
+        } else {
+            quote!(Returns(|| ::hwtest::__private::Termination::report(#function())))
+        };
+        let fields = quote! {
+            path: ::core::concat!(::core::module_path!(), "::", #name),
+            types: &[#(#names),*],
+            place: #place,
+            attrs: &[#(#attrs),*],
+            body: ::hwtest::__private::Body::#body,
+        };
+        expansion.extend(register(quote!(TESTS), quote!(Test), fields));
+    }
+    Ok(expansion)
+}
+
+fn check(written: &[Written], signature: &Signature) -> syn::Result<()> {
+    let has = |kind| written.iter().find(|written| written.kind == kind);
+    if !written.iter().any(|written| written.kind.makes_a_test()) {
+        let name = written[0].kind.name();
+        let problem = format!("`#[{name}]` alone does not make a test; add `#[test]` below it");
+        return Err(Error::new(written[0].span, problem));
+    }
+    if let Some(keyword) = signature.asyncness {
+        let problem = "an `async` test needs a runtime; add one, such as `#[tokio::test]`";
+        return Err(Error::new(keyword.span, problem));
+    }
+    if let syn::Safety::Unsafe(keyword) = signature.safety {
+        let problem = "a test cannot be `unsafe`; use an `unsafe` block in its body";
+        return Err(Error::new(keyword.span, problem));
+    }
+    if let (Some(_), Some(params)) = (has(Kind::Trials), has(Kind::Params)) {
+        let problem = "`#[trials]` takes no `#[params]`; return a trial for each value";
+        return Err(Error::new(params.span, problem));
+    }
+    Ok(())
+}
+
+/// rust-analyzer knows a test only by the built-in attribute. With `harness = false` the compiler
+/// deletes this function, so its error is raised just when that line was forgotten.
+fn twin(ident: &Ident) -> TokenStream {
+    quote! {
+        #[::core::prelude::v1::test]
+        fn #ident() {
+            #[cfg(not(rust_analyzer))]
+            ::core::compile_error!(
+                "hwtest replaces the built-in harness; add `harness = false` to this target in Cargo.toml"
+            );
+        }
+    }
+}
+
+fn returns_unit(signature: &Signature) -> bool {
+    match &signature.output {
+        ReturnType::Default => true,
+        ReturnType::Type(_, returned) => {
+            matches!(&**returned, Type::Tuple(t) if t.elems.is_empty())
+        }
+    }
+}
+
+fn is_named(attribute: &Attribute, name: &str) -> bool {
+    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
+}
+
+/// Removes `#[ignore]` and `#[should_panic]`, which are warned about on a plain function.
+fn take_libtest_attributes(
+    attributes: &mut Vec<Attribute>,
+    signature: &Signature,
+) -> syn::Result<Vec<TokenStream>> {
+    let is_libtests = |a: &mut Attribute| is_named(a, "ignore") || is_named(a, "should_panic");
+    let taken: Vec<Attribute> = attributes.extract_if(.., is_libtests).collect();
+    let emit = |attribute: &Attribute| {
+        if is_named(attribute, "ignore") {
+            let reason = text(attribute, "reason", Usage(r#"`#[ignore = "why"]`"#))?;
+            return Ok(quote!(Ignore(#reason)));
+        }
+        if !returns_unit(signature) {
+            let problem = "functions using `#[should_panic]` must return `()`";
+            return Err(Error::new_spanned(&signature.output, problem));
+        }
+        let usage = Usage(r#"`#[should_panic(expected = "text")]`"#);
+        let expected = text(attribute, "expected", usage)?;
+        Ok(quote!(ShouldPanic(#expected)))
+    };
+    taken.iter().map(emit).collect()
+}
+
+/// The optional text of `#[name = "text"]` or `#[name(key = "text")]`.
+fn text(attribute: &Attribute, key: &str, usage: Usage) -> syn::Result<TokenStream> {
+    match &attribute.meta {
+        Meta::Path(_) => Ok(optional(None::<LitStr>)),
+        Meta::NameValue(pair) => match &pair.value {
+            Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) | Expr::Macro(_) | Expr::Group(_) => {
+                Ok(optional(Some(&pair.value)))
+            }
+            other => Err(usage.error(other.span(), "expected a string")),
+        },
+        Meta::List(list) => {
+            let mut arguments = Arguments::parse(list.tokens.clone(), usage)?;
+            let text = arguments.string(Some(key))?;
+            arguments.finish().map(|()| optional(text))
+        }
+    }
+}
+
+/// serial_test's lock lives in one process, so it would not hold between workers: take one of ours.
+fn serial_locks(item: &Item) -> Option<TokenStream> {
+    let mut keys = match item.attributes.iter().find(|attribute| is_named(attribute, "serial")) {
+        Some(Attribute { meta: Meta::List(list), .. }) => serial_keys(list.tokens.clone()),
+        Some(_) => Vec::new(),
+        None => expanded_serial_keys(&item.statements())?,
+    };
+    if keys.is_empty() {
+        keys.push(String::new());
+    }
+    let locks = keys.iter().map(|key| format!("serial {key}").trim_end().to_owned());
+    Some(quote!(Locks(&[#(#locks),*])))
+}
+
+/// The bare words of `#[serial(a, b, option = value)]`.
+fn serial_keys(arguments: TokenStream) -> Vec<String> {
+    let text = arguments.to_string();
+    let keys = text.split(',').map(str::trim).filter(|key| !key.is_empty() && !key.contains('='));
+    keys.map(str::to_owned).collect()
+}
+
+/// A `#[serial]` above ours has already made the body `serial_test::local_serial_core(vec![..], ..)`.
+fn expanded_serial_keys(body: &[TokenTree]) -> Option<Vec<String>> {
+    let is_core = |word: &Ident| word.to_string().starts_with("local_serial_core");
+    let call = body.windows(2).find_map(|pair| match pair {
+        [TokenTree::Ident(word), TokenTree::Group(call)] if is_core(word) => Some(call),
+        _ => None,
+    })?;
+    let keys = call.stream().into_iter().find_map(|tree| match tree {
+        TokenTree::Group(keys) => Usage("").list::<LitStr>(keys.stream()).ok(),
+        _ => None,
+    })?;
+    Some(keys.iter().map(LitStr::value).collect())
+}

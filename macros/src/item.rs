@@ -1,0 +1,72 @@
+//! The item under an attribute, parsed no further than its head: macros run unoptimised, and
+//! bodies are most of the tokens.
+
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use quote::{ToTokens, TokenStreamExt};
+use syn::parse::{ParseStream, Parser};
+use syn::{Attribute, Ident, Signature, Token, Visibility};
+
+pub(crate) struct Item {
+    pub(crate) attributes: Vec<Attribute>,
+    pub(crate) shape: Shape,
+    head: TokenStream,
+    body: Option<TokenTree>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Shape {
+    Function(Box<Signature>),
+    Module(Ident),
+    Other(Span),
+}
+
+impl Item {
+    pub(crate) fn parse(tokens: TokenStream) -> syn::Result<Self> {
+        let mut trees: Vec<TokenTree> = tokens.into_iter().collect();
+        let body = match trees.pop() {
+            // An `$item` of a `macro_rules!` arrives in an invisible group.
+            Some(TokenTree::Group(group)) if is_item(&group) => {
+                return Self::parse(trees.into_iter().chain(group.stream()).collect());
+            }
+            body => body,
+        };
+        let parser = |input: ParseStream| {
+            let attributes = input.call(Attribute::parse_outer)?;
+            let shape = Shape::of(&input.fork())?;
+            Ok(Self { attributes, shape, head: input.parse()?, body })
+        };
+        parser.parse2(trees.into_iter().collect())
+    }
+
+    /// The top-level tokens of a function's body.
+    pub(crate) fn statements(&self) -> Vec<TokenTree> {
+        match &self.body {
+            Some(TokenTree::Group(body)) => body.stream().into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Tells an invisible group around an item from one around a `$body:block`.
+fn is_item(group: &proc_macro2::Group) -> bool {
+    group.delimiter() == Delimiter::None && group.stream().into_iter().nth(1).is_some()
+}
+
+impl Shape {
+    fn of(head: ParseStream) -> syn::Result<Self> {
+        head.parse::<Visibility>()?;
+        let span = head.span();
+        if head.parse::<Option<Token![mod]>>()?.is_some() {
+            return Ok(Self::Module(head.parse()?));
+        }
+        Ok(head.parse().map_or(Self::Other(span), Self::Function))
+    }
+}
+
+impl ToTokens for Item {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.append_all(&self.attributes);
+        self.head.to_tokens(tokens);
+        self.body.to_tokens(tokens);
+    }
+}

@@ -1,0 +1,106 @@
+//! The macros of [hwtest](https://docs.rs/hwtest), which re-exports and documents them.
+//!
+//! They check what the user wrote and emit it as static data. What the data means is decided in
+//! the library.
+
+mod arguments;
+mod attribute;
+mod cases;
+mod declaration;
+mod defaults;
+mod environment;
+mod function;
+mod item;
+mod register;
+
+use proc_macro::TokenStream;
+use proc_macro2::TokenStream as Tokens;
+
+use crate::attribute::{Kind, Written};
+use crate::item::{Item, Shape};
+
+macro_rules! attributes {
+    ($($name:ident => $kind:ident,)*) => {$(
+        #[proc_macro_attribute]
+        pub fn $name(arguments: TokenStream, item: TokenStream) -> TokenStream {
+            let invoked = Written::invoked(Kind::$kind, arguments.into());
+            keeping_item(item.into(), |item| expand(invoked, item))
+        }
+    )*};
+}
+
+attributes! {
+    test => Test,
+    hw => Hw,
+    gpu => Gpu,
+    env => Env,
+    variants => Variants,
+    trials => Trials,
+    requires => Requires,
+    xfail => Xfail,
+    tags => Tags,
+    timeout => Timeout,
+    retries => Retries,
+    exclusive => Exclusive,
+    isolated => Isolated,
+    depends_on => DependsOn,
+    params => Params,
+    types => Types,
+    mpi => Mpi,
+    preserve => Preserve,
+}
+
+#[proc_macro_attribute]
+pub fn probe(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| declaration::probe(arguments.into(), item))
+}
+
+#[proc_macro_attribute]
+pub fn run_setup(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| declaration::setup(arguments.into(), item))
+}
+
+#[proc_macro_attribute]
+pub fn run_teardown(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| declaration::teardown(arguments.into(), item))
+}
+
+#[proc_macro]
+pub fn defaults(input: TokenStream) -> TokenStream {
+    defaults::of_file(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[proc_macro]
+pub fn variant(input: TokenStream) -> TokenStream {
+    environment::shared_variant(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Whichever of our attributes expands first takes the others off the item, so a stack registers
+/// it once.
+fn expand(invoked: Written, item: &mut Item) -> syn::Result<Tokens> {
+    if function::postpone(&invoked, item) {
+        return Ok(Tokens::new());
+    }
+    let written = Written::gather(invoked, &mut item.attributes)?;
+    match item.shape.clone() {
+        Shape::Function(signature) => function::expand(&written, &signature, item),
+        Shape::Module(name) => defaults::of_module(&written, &name),
+        Shape::Other(span) => Err(syn::Error::new(
+            span,
+            format!("`#[{}]` goes on a function or an inline module", written[0].kind.name()),
+        )),
+    }
+}
+
+/// Emits the item even after an error, so that the user sees that error and no others.
+fn keeping_item(
+    item: Tokens,
+    expand: impl FnOnce(&mut Item) -> syn::Result<Tokens>,
+) -> TokenStream {
+    let mut item = match Item::parse(item) {
+        Ok(item) => item,
+        Err(error) => return error.into_compile_error().into(),
+    };
+    let beside = expand(&mut item).unwrap_or_else(syn::Error::into_compile_error);
+    quote::quote!(#item #beside).into()
+}

@@ -1,0 +1,43 @@
+//! The tokens that put a declaration into the library's registry.
+//!
+//! Users' crates may be `no_std` and `forbid(unsafe_code)`, so all paths go through `::core` or
+//! `::hwtest`, and all tokens keep the macro's span.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::Ident;
+use syn::ext::IdentExt;
+
+pub(crate) fn register(slice: TokenStream, kind: TokenStream, fields: TokenStream) -> TokenStream {
+    quote! {
+        const _: () = {
+            #[::hwtest::__private::linkme::distributed_slice(::hwtest::__private::#slice)]
+            #[linkme(crate = ::hwtest::__private::linkme)]
+            static __HWTEST: ::hwtest::__private::#kind = ::hwtest::__private::#kind { #fields };
+        };
+    }
+}
+
+pub(crate) fn place(span: Span) -> TokenStream {
+    let span = span.unwrap();
+    let (file, line, column) = (span.file(), span.line() as u32, span.column() as u32);
+    quote!(::hwtest::__private::Place { file: #file, line: #line, column: #column })
+}
+
+pub(crate) fn optional(value: Option<impl ToTokens>) -> TokenStream {
+    match value {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    }
+}
+
+/// An identifier as it stands in libtest's names: with `r#` only where it is a keyword.
+pub(crate) fn spelling(ident: &Ident) -> String {
+    let written = ident.to_string();
+    match written.strip_prefix("r#") {
+        Some(bare) if syn::parse2::<Ident>(ident.unraw().into_token_stream()).is_ok() => {
+            bare.to_owned()
+        }
+        _ => written,
+    }
+}
