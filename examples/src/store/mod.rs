@@ -1,0 +1,63 @@
+//! A key-value store such as distributed jobs meet through, with a file and a TCP back end.
+
+mod file;
+mod tcp;
+
+use std::io;
+use std::path::Path;
+
+pub use self::file::FileStore;
+pub use self::tcp::TcpStore;
+
+pub trait Store: Sized + Send {
+    /// A new, empty store, which may keep files in `directory`.
+    fn create(directory: &Path) -> io::Result<Self>;
+
+    /// Another client of the same store.
+    fn connect(&self) -> io::Result<Self>;
+
+    fn get(&mut self, key: &str) -> io::Result<Option<String>>;
+
+    /// Stores `value` if the key has `expected`, as one step for all clients. Says whether it did.
+    fn compare_and_set(
+        &mut self,
+        key: &str,
+        expected: Option<&str>,
+        value: &str,
+    ) -> io::Result<bool>;
+
+    fn set(&mut self, key: &str, value: &str) -> io::Result<()> {
+        self.update(key, |_| Ok(value.to_owned())).map(drop)
+    }
+
+    /// Adds to a counter, and gives its new value.
+    fn add(&mut self, key: &str, amount: i64) -> io::Result<i64> {
+        let number = |text: &str| text.parse::<i64>().map_err(io::Error::other);
+        number(&self.update(key, |old| Ok((old.map_or(Ok(0), number)? + amount).to_string()))?)
+    }
+
+    fn update(
+        &mut self,
+        key: &str,
+        change: impl Fn(Option<&str>) -> io::Result<String>,
+    ) -> io::Result<String> {
+        loop {
+            let old = self.get(key)?;
+            let new = change(old.as_deref())?;
+            if self.compare_and_set(key, old.as_deref(), &new)? {
+                return Ok(new);
+            }
+        }
+    }
+
+    /// Only some back ends have queues.
+    fn queues(&mut self) -> Option<&mut dyn Queues> {
+        None
+    }
+}
+
+pub trait Queues {
+    fn push(&mut self, queue: &str, value: &str) -> io::Result<()>;
+
+    fn pop(&mut self, queue: &str) -> io::Result<Option<String>>;
+}

@@ -1,0 +1,216 @@
+//! What the end-to-end tests share: a sandbox to run a suite in, and what came of the run.
+
+pub mod fixture;
+pub mod sys;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// A directory that is a run's working directory, its temporary directory, and so its lock directory.
+pub struct Sandbox(TempDir);
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        fs::create_dir(sandbox.path("root")).unwrap();
+        sandbox
+    }
+}
+
+impl Sandbox {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn list(&self, directory: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(directory)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// Copies a program in. Another process does it, since a descriptor that our threads' children
+    /// had inherited would make the copy busy.
+    pub fn install(&self, program: &str, name: &str) -> PathBuf {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        Command::new("cp").arg(program).arg(self.path(name)).run().passed();
+        self.path(name)
+    }
+
+    /// `words` are split at spaces. Nothing of the outer run, or of this machine's GPUs, shows.
+    pub fn command(&self, program: impl AsRef<Path>, words: &str) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command
+            .args(words.split_whitespace())
+            .current_dir(self.0.path())
+            .stdin(Stdio::null())
+            .env_clear();
+        command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"));
+        command.env("TMPDIR", self.0.path()).env("HWTEST_SYSROOT", self.path("root"));
+        command
+    }
+
+    pub fn run(&self, program: impl AsRef<Path>, words: &str) -> Run {
+        self.command(program, words).run()
+    }
+
+    /// Writes a machine file with these NVIDIA architectures.
+    pub fn machine(&self, name: &str, archs: &[&str]) {
+        let device = |(index, arch)| json!({"vendor": "nvidia", "id": format!("GPU-{index}"), "arch": arch, "memory": 80u64 << 30});
+        let devices: Vec<_> = archs.iter().enumerate().map(device).collect();
+        self.write(name, json!({"version": 1, "devices": devices}).to_string());
+    }
+
+    /// The process ids that the tests have left in `*.pid` files.
+    pub fn pids(&self) -> Vec<i32> {
+        let files = self.list("").into_iter().filter(|name| name.ends_with(".pid"));
+        files.filter_map(|name| self.read(&name).trim().parse().ok()).collect()
+    }
+}
+
+pub trait Runnable {
+    fn start(&mut self) -> Child;
+
+    fn run(&mut self) -> Run {
+        Run::of(self.start())
+    }
+}
+
+impl Runnable for Command {
+    fn start(&mut self) -> Child {
+        self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+}
+
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl std::fmt::Display for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            f,
+            "code {:?}\n--- stdout\n{:.8000}\n--- stderr\n{:.8000}",
+            self.code, self.stdout, self.stderr
+        )
+    }
+}
+
+impl Run {
+    pub fn of(child: Child) -> Self {
+        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        Self { code: status.code(), stdout: text(stdout), stderr: text(stderr) }
+    }
+
+    #[track_caller]
+    pub fn exited(&self, code: i32) -> &Self {
+        assert!(self.code == Some(code), "expected code {code}, got {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn passed(&self) -> &Self {
+        self.exited(0)
+    }
+
+    #[track_caller]
+    pub fn failed(&self) -> &Self {
+        self.exited(101)
+    }
+
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "expected {text:?} in {self}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(&self, text: &str) -> &Self {
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "unexpected {text:?} in {self}"
+        );
+        self
+    }
+
+    /// The names in the output of `--list`.
+    #[track_caller]
+    pub fn listed(&self) -> Vec<&str> {
+        self.passed().stdout.lines().filter_map(|line| line.strip_suffix(": test")).collect()
+    }
+
+    /// The result events of `--format json`, by name. Every line must be JSON, and no name may have
+    /// two results.
+    #[track_caller]
+    pub fn results(&self) -> BTreeMap<String, Value> {
+        let mut results = BTreeMap::new();
+        for line in self.stdout.lines() {
+            let event: Value =
+                serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
+            if event["type"] == "test" && event["event"] != "started" {
+                let name = event["name"].as_str().unwrap().to_owned();
+                assert!(results.insert(name, event).is_none(), "a second result: {line}");
+            }
+        }
+        results
+    }
+
+    /// Checks that the results are just these: a name, an event, and a part of its message or output.
+    #[track_caller]
+    pub fn has_results(&self, table: &[(&str, &str, &str)]) -> &Self {
+        let mut results = self.results();
+        for (name, event, part) in table {
+            let result =
+                results.remove(*name).unwrap_or_else(|| panic!("no result for {name} in {self}"));
+            let text = ["stdout", "message"]
+                .map(|field| result[field].as_str().unwrap_or_default())
+                .concat();
+            assert!(
+                result["event"] == *event && text.contains(part),
+                "expected {event} with {part:?}: {result}"
+            );
+        }
+        assert!(results.is_empty(), "more results: {:?}", results.keys());
+        self
+    }
+}
+
+/// Waits for something that must come. The limit only keeps a broken build from hanging.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never came");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A zombie counts as dead.
+pub fn is_alive(pid: i32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}

@@ -1,0 +1,59 @@
+//! The misbehaviour that needs the C library.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+
+pub use libc::{SIGCONT, SIGINT, SIGKILL, SIGTERM, SIGTSTP};
+
+/// Only for processes that the test itself has started.
+pub fn kill(pid: u32, signal: i32) {
+    // SAFETY: it takes only integers.
+    unsafe { libc::kill(pid as i32, signal) };
+}
+
+pub fn segfault() {
+    // SAFETY: none; the fault is the purpose.
+    unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) };
+}
+
+pub fn exit_at_once() {
+    // SAFETY: it takes only an integer.
+    unsafe { libc::_exit(0) }
+}
+
+pub fn ignore_sigterm() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+}
+
+pub fn close(fd: i32) {
+    // SAFETY: none; pulling a descriptor away from its owner is the purpose.
+    unsafe { libc::close(fd) };
+}
+
+pub fn write(fd: i32, bytes: &[u8]) {
+    // SAFETY: the pointer and the length are those of one slice.
+    unsafe { libc::write(fd, bytes.as_ptr().cast(), bytes.len()) };
+}
+
+pub fn printf(text: &CStr) {
+    // SAFETY: the format takes one string.
+    unsafe { libc::printf(c"%s".as_ptr(), text.as_ptr()) };
+}
+
+/// Says whether this is the child.
+pub fn fork() -> bool {
+    // SAFETY: the callers' children only sleep or return.
+    unsafe { libc::fork() == 0 }
+}
+
+pub fn set_variable(name: &str) {
+    // SAFETY: no other thread of the worker reads the environment.
+    unsafe { std::env::set_var(name, "1") };
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler lives as long as the process.
+    unsafe { libc::atexit(handler) };
+}
