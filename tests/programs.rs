@@ -1,1 +1,249 @@
-fn main() {}
+//! hwtest with the real programs around it. Each test skips where its program is not installed.
+
+#[macro_use]
+extern crate hwtest;
+hwtest::main!();
+defaults! {
+    #[hw(GENERIC)]
+    #[requires("os == linux")]
+    #[timeout("10m")]
+}
+
+use std::process::Command;
+
+use support::{Runnable, Sandbox};
+
+const ATTRIBUTES: &str = env!("CARGO_BIN_EXE_attributes");
+const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
+
+mod mpi {
+    use super::*;
+
+    /// Debian installs both launchers under these names.
+    fn launchers() -> [hwtest::Param<String>; 2] {
+        ["openmpi", "mpich"].map(|name| match hwtest::fact(&format!("exe(mpiexec.{name})")) {
+            Some(hwtest::Fact::Bool(true)) => hwtest::Param::new(name, format!("mpiexec.{name}")),
+            _ => hwtest::Param::skip(name, format!("needs mpiexec.{name}, found none")),
+        })
+    }
+
+    #[test]
+    #[params(launcher = launchers())]
+    fn a_test_passes_only_if_every_rank_does(launcher: String) {
+        let sandbox = Sandbox::default();
+        let config = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hwtest.toml");
+        let mut command = sandbox.command(
+            env!("CARGO_BIN_EXE_mpi"),
+            "--format json --show-output --test-threads 2 --config",
+        );
+        command.arg(config).env("HWTEST_MPIEXEC", launcher).run().failed().has_results(&[
+            ("passes", "ok", "[rank 4] A=1 with 5 files\n"),
+            ("optional", "ok", "[rank 1] ran as 1\n"),
+            ("panics", "failed", "[rank 1] wrong sum"),
+            ("exits", "failed", "rank 1 exited with code 0"),
+            ("crashes", "failed", "rank 1 was killed by SIGSEGV"),
+            ("hangs", "failed", "timed out after 5s, waiting for rank 1\n"),
+            ("skips", "ignored", "no peer access"),
+        ]);
+        assert_eq!(
+            sandbox.pids().into_iter().map(support::is_alive).collect::<Vec<_>>(),
+            [false; 10]
+        );
+    }
+}
+
+#[requires("exe(ctest)")]
+mod ctest {
+    use super::*;
+
+    /// Exports two binaries, and then moves them with their export.
+    fn exported() -> Sandbox {
+        let sandbox = Sandbox::default();
+        sandbox.write("c.toml", "[tiers.quick]\ninclude = ['put::1']");
+        let scale = sandbox.install(env!("CARGO_BIN_EXE_scale"), "build/bin/scale");
+        let cases = sandbox.install(env!("CARGO_BIN_EXE_cases"), "build/bin/cases");
+        for _ in 0..2 {
+            sandbox.run(&scale, "--ctest-export build/ctest --config c.toml").passed();
+            sandbox.run(&cases, "--ctest-export build/ctest locks sees_the_export order").passed();
+        }
+        std::fs::rename(sandbox.path("build"), sandbox.path("moved ${X}")).unwrap();
+        sandbox
+    }
+
+    fn ctest(sandbox: &Sandbox, words: &str) -> Command {
+        let mut command = sandbox.command("ctest", words);
+        command.current_dir(sandbox.path("moved ${X}/ctest"));
+        command
+    }
+
+    #[test]
+    fn runs_an_export_with_labels_skips_locks_and_fixtures() {
+        let sandbox = exported();
+        ctest(&sandbox, "-j 4 -E order")
+            .run()
+            .passed()
+            .says("0 tests failed out of 56")
+            .says("gpu::four (Skipped)")
+            .says(r#"odd ; [ ]==] \ " ${X} <script> |"#);
+        assert_eq!(sandbox.read("hooks"), "set-up\nteardown 127.0.0.1\n");
+        ctest(&sandbox, "-L ^quick$").run().passed().says("out of 11");
+        ctest(&sandbox, "-L ^GENERIC$ -LE slow").run().passed().says("out of 31");
+        ctest(&sandbox, "-R order -j 4").run().exited(8).says("order::z::first::y (Failed)");
+    }
+
+    #[test]
+    fn the_harness_obeys_the_gpu_that_ctest_assigns() {
+        let sandbox = exported();
+        sandbox.machine("m.json", &["sm_90"; 3]);
+        let resources =
+            r#"{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "2"}]}]}"#;
+        let mut command = ctest(&sandbox, "-V -j 2 -R matmul --resource-spec-file");
+        command.arg(sandbox.write("resources.json", resources)).env("RUST_TEST_NOCAPTURE", "1");
+        let run = command.env("HWTEST_MACHINE", sandbox.path("m.json")).run();
+        assert_eq!(run.passed().stdout.matches("lease GPU-2").count(), 2, "{run}");
+    }
+}
+
+mod debuggers {
+    use super::*;
+
+    fn gdb(commands: &[&str], program: &str, words: &str) -> support::Run {
+        let sandbox = Sandbox::default();
+        let mut gdb = sandbox.command("gdb", "-batch -nx");
+        gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
+        gdb.arg("--args").arg(program).args(words.split(' ')).run()
+    }
+
+    #[test]
+    #[requires("exe(gdb) and ptrace")]
+    fn gdb_stops_in_the_body_with_the_variants_environment_and_no_time_limit() {
+        let commands = ["break attributes::show_environment", "run", "shell sleep 0.5", "continue"];
+        gdb(
+            &commands,
+            ATTRIBUTES,
+            "environment::varied::variant_is_last::eager --exact --timeout 100ms",
+        )
+        .says("hit Breakpoint 1")
+        .says("[A=eager]")
+        .says("1 passed");
+    }
+
+    #[test]
+    #[requires("exe(gdb) and ptrace")]
+    fn gdb_gets_a_segfault_and_one_environment() {
+        gdb(&["run", "backtrace"], HOSTILE, "dies::segfault --exact")
+            .says("received signal SIGSEGV")
+            .says("hostile::dies::segfault");
+        gdb(&["run"], ATTRIBUTES, "variant_is_last")
+            .says("1 passed; 0 failed; 1 ignored")
+            .says("pick this one with `--exact`");
+    }
+
+    #[test]
+    #[requires("exe(lldb) and ptrace")]
+    fn lldb_stops_in_the_body_with_the_variants_environment() {
+        let commands = [
+            "settings set target.process.stop-on-exec false",
+            "breakpoint set --name show_environment",
+            "run",
+            "continue",
+        ];
+        let sandbox = Sandbox::default();
+        let mut lldb = sandbox.command("lldb", "--batch --no-lldbinit");
+        lldb.args(commands.iter().flat_map(|command| ["-o", command]));
+        let run = lldb
+            .args(["--", ATTRIBUTES, "environment::varied::variant_is_last::eager", "--exact"])
+            .run();
+        run.says("stop reason = breakpoint 1").says("[A=eager]");
+    }
+}
+
+#[test]
+#[requires("exe(script)")]
+fn a_terminal_gets_colours_and_a_status_line() {
+    let sandbox = Sandbox::default();
+    let mut script = sandbox.command("script", "--quiet --return /dev/null --command");
+    let run = script.arg(format!("{HOSTILE} hang_and reads_stdin")).env("TERM", "xterm").run();
+    run.failed()
+        .says("running: dies::hang_and_ignore_sigterm\r\x1b[K")
+        .says("[1/2] ")
+        .says("\x1b[32mok\x1b[0m");
+}
+
+#[test]
+#[requires("exe(xmllint)")]
+fn junit_is_valid_xml_whatever_the_tests_print() {
+    let sandbox = Sandbox::default();
+    sandbox.write(
+        "out.xml",
+        &sandbox.run(HOSTILE, "disturbs dies::abort --format junit --show-output").stdout,
+    );
+    let count = sandbox.run("xmllint", "--xpath count(//testcase) out.xml");
+    assert_eq!(count.passed().stdout.trim(), "13");
+}
+
+#[requires("exe(cargo-nextest)")]
+mod nextest {
+    use super::*;
+
+    /// Runs a fixture that is built already, as nextest does from an archive.
+    fn nextest(sandbox: &Sandbox, binary: &str, words: &str) -> Command {
+        let mut cargo = Command::new(env!("CARGO"));
+        let metadata = cargo
+            .args(["metadata", "--format-version=1", "--no-deps"])
+            .run()
+            .passed()
+            .stdout
+            .clone();
+        let parsed: serde_json::Value = serde_json::from_str(&metadata).unwrap();
+        let package = parsed["packages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|p| p["name"] == env!("CARGO_PKG_NAME"));
+        let binaries = serde_json::json!({
+            "rust-build-meta": {"target-directory": sandbox.path("root"), "base-output-directories": [], "non-test-binaries": {}, "linked-paths": []},
+            "rust-binaries": {"fixture": {
+                "binary-id": "fixture", "binary-name": "fixture", "package-id": package.unwrap()["id"],
+                "kind": "test", "binary-path": binary, "build-platform": "target",
+            }},
+        });
+        sandbox.write("cargo.json", metadata);
+        sandbox.write("binaries.json", binaries.to_string());
+        let reuse = "--cargo-metadata cargo.json --binaries-metadata binaries.json";
+        sandbox.command(
+            "cargo-nextest",
+            &format!("nextest run {reuse} --no-fail-fast --color never {words}"),
+        )
+    }
+
+    #[test]
+    fn selects_through_variables_and_shows_planned_skips_as_skipped() {
+        let sandbox = Sandbox::default();
+        let mut command = nextest(&sandbox, ATTRIBUTES, "--status-level all");
+        let run = command.env("HWTEST_HW_CLASSIFICATION", "GENERIC").run();
+        run.passed().says("5 tests run: 5 passed, 1 skipped");
+        command.env("HWTEST_DENY", "skipped").run().exited(100).says("5 passed, 1 failed");
+    }
+
+    #[test]
+    fn exit_0_fails() {
+        nextest(&Sandbox::default(), HOSTILE, "dies::exit")
+            .run()
+            .exited(100)
+            .says("0 passed, 2 failed");
+    }
+
+    #[test]
+    fn leases_locks_and_dependencies_hold() {
+        let sandbox = Sandbox::default();
+        sandbox.machine("m.json", &["sm_90"; 2]);
+        let mut leases = nextest(&sandbox, env!("CARGO_BIN_EXE_hardware"), "-j 6 leases");
+        leases.env("HWTEST_MACHINE", sandbox.path("m.json")).run().passed().says("16 passed");
+        nextest(&sandbox, env!("CARGO_BIN_EXE_cases"), "-j 6 locks a_second::x")
+            .run()
+            .passed()
+            .says("13 passed");
+        assert_eq!(sandbox.read("order"), "first x\nsecond x\n");
+    }
+}

@@ -1,1 +1,15 @@
-fn main() {}
+//! hwtest as its users meet it: each test runs a fixture's binary, and judges what it prints.
+
+#![cfg(target_os = "linux")]
+
+mod attributes;
+mod cases;
+mod commands;
+mod consumer;
+mod detection;
+mod drop_in;
+mod hardware;
+mod hostile;
+mod reports;
+mod scale;
+mod stress;

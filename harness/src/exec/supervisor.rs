@@ -26,8 +26,10 @@ use crate::sys::{self, Orphans, Poller, Signal, Signals};
 const TICK: Duration = Duration::from_millis(20);
 /// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
-/// A worker may be unlucky at start-up; this many in a row are broken.
-const MOST_FAILED_STARTS: u32 = 3;
+/// After this many deaths at start-up in a row, a group's workers are taken to be broken.
+const MOST_FAILED_STARTS: u32 = 2;
+/// The same for SIGKILL, which comes from outside and says little about the binary.
+const MOST_KILLED_STARTS: u32 = 30;
 
 pub(crate) struct Supervisor<'a> {
     plan: &'a Plan,
@@ -334,7 +336,9 @@ impl<'a> Supervisor<'a> {
                 let why = with_output(why, &seat.output.take());
                 self.ledger.scheduler.requeue(job, true);
                 self.groups[group].failed_starts += 1;
-                if self.groups[group].failed_starts >= MOST_FAILED_STARTS {
+                let most =
+                    if sys::was_killed(status) { MOST_KILLED_STARTS } else { MOST_FAILED_STARTS };
+                if self.groups[group].failed_starts >= most {
                     self.give_up(group, &why);
                 }
             }

@@ -64,7 +64,7 @@ fn logged(trial: Trial) -> Result<Outcome, Box<dyn std::error::Error>> {
     } else if conclusion.num_ignored > 0 {
         Outcome::Skipped {
             cause: Skip::Unable,
-            reason: between("... ignored, ", "\ntest result: "),
+            reason: between("... ignored (", ")\n\ntest result: "),
         }
     } else {
         Outcome::Passed

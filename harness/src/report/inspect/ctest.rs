@@ -75,18 +75,18 @@ struct Export<'a> {
 impl Export<'_> {
     fn script(&self, directory: &Path) -> io::Result<String> {
         let set = |name: &str, path: &str| {
-            format!(
-                "string(CONCAT hwtest_{name} \"${{CMAKE_CURRENT_LIST_DIR}}/\" {})\n",
-                literal(path)
-            )
+            format!("string(CONCAT hwtest_{name} \"${{hwtest_here}}/\" {})\n", literal(path))
         };
+        // CTest reads the file from its directory, and leaves CMAKE_CURRENT_LIST_DIR empty.
         let mut script =
-            set("binary", &relative(&std::env::current_exe()?.canonicalize()?, directory));
+            "get_filename_component(hwtest_here \"${CMAKE_CURRENT_LIST_DIR}\" ABSOLUTE)\n"
+                .to_owned();
+        script += &set("binary", &relative(&std::env::current_exe()?.canonicalize()?, directory));
         // Tests run in their package's directory, as under cargo, where that has come along.
         let package = self.settings.target.directory().and_then(|path| path.canonicalize().ok());
         script +=
             &set("directory", &package.map(|path| relative(&path, directory)).unwrap_or_default());
-        script += "if(NOT IS_DIRECTORY \"${hwtest_directory}\")\n  set(hwtest_directory \"${CMAKE_CURRENT_LIST_DIR}\")\nendif()\n";
+        script += "if(NOT IS_DIRECTORY \"${hwtest_directory}\")\n  set(hwtest_directory \"${hwtest_here}\")\nendif()\n";
 
         let stem = file_stem(&self.id.replace("::", "-"));
         let mut command = "\"${hwtest_binary}\"".to_owned();

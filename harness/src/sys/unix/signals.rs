@@ -82,6 +82,10 @@ pub(crate) fn leave_signals_to_others() {
     }
 }
 
+pub(crate) fn was_killed(status: ExitStatus) -> bool {
+    status.signal() == Some(libc::SIGKILL)
+}
+
 /// How a process ended, as the rest of a sentence: "was killed by SIGSEGV (signal 11)".
 pub(crate) fn describe(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {

@@ -11,7 +11,7 @@ pub(crate) use pipes::{
     Handle, Poller, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file,
     keep_across_exec, redirect_stdio, token, unbuffer_c_stdio, unread,
 };
-pub(crate) use signals::{Signals, describe, leave_signals_to_others, suspend};
+pub(crate) use signals::{Signals, describe, leave_signals_to_others, suspend, was_killed};
 pub(crate) use tree::{
     Orphans, Tree, die_with_descendants, is_shortage, own_program, replace_process,
 };

@@ -47,6 +47,11 @@ pub(crate) fn suspend() {}
 /// Console events already have a thread of their own.
 pub(crate) fn leave_signals_to_others() {}
 
+/// A process that is terminated has whatever code its killer chose.
+pub(crate) fn was_killed(_: ExitStatus) -> bool {
+    false
+}
+
 /// How a process ended, as the rest of a sentence.
 pub(crate) fn describe(status: ExitStatus) -> String {
     let code = status.code().unwrap_or_default() as u32;

@@ -1,0 +1,187 @@
+//! One test cannot take the run down, whatever it does.
+
+use std::io::{BufRead, BufReader};
+
+use support::{Run, Runnable, Sandbox, is_alive, sys, wait_until};
+
+const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
+
+#[test]
+fn each_death_costs_one_test_and_is_named() {
+    Sandbox::default().run(HOSTILE, "dies reads_stdin --format json").failed().has_results(&[
+        (
+            "dies::segfault",
+            "failed",
+            "last words\nand C's\nnote: the test's process was killed by SIGSEGV",
+        ),
+        ("dies::abort", "failed", "SIGABRT"),
+        ("dies::abort_under_should_panic", "failed", "SIGABRT"),
+        ("dies::abort_in_a_destructor", "failed", "SIGABRT"),
+        ("dies::stack_overflow", "failed", "has overflowed its stack"),
+        ("dies::exit", "failed", "unflushed\nnote: the test's process exited with code 0"),
+        ("dies::exit_at_once", "failed", "exited with code 0"),
+        ("dies::sigkill", "failed", "SIGKILL"),
+        ("dies::with_a_fork_that_holds_the_pipes", "failed", "SIGSEGV"),
+        (
+            "dies::hang_and_ignore_sigterm",
+            "failed",
+            "going under\nnote: the test timed out after 1s",
+        ),
+        ("dies::closing_every_descriptor", "failed", "closed the worker's own pipe"),
+        ("dies::writing_to_every_descriptor", "failed", "wrote to the harness's pipe"),
+        ("disturbs::reads_stdin", "ok", ""),
+    ]);
+}
+
+#[test]
+fn a_disturbed_process_harms_no_other_test() {
+    let sandbox = Sandbox::default();
+    let mut command =
+        sandbox.command(HOSTILE, "disturbs --test-threads 1 --format json --show-output");
+    command.stdin(std::fs::File::open(sandbox.write("input", "for the runner")).unwrap());
+    command.run().passed().has_results(&[
+        ("disturbs::closes_stdout", "ok", ""),
+        ("disturbs::closes_stdout_then", "ok", "still heard"),
+        ("disturbs::directory", "ok", ""),
+        ("disturbs::directory_then", "ok", ""),
+        ("disturbs::environment", "ok", ""),
+        ("disturbs::environment_then", "ok", ""),
+        ("disturbs::forks_and_both_return", "ok", ""),
+        ("disturbs::invalid_utf8", "ok", "bad \u{fffd}\u{fffd} \0"),
+        ("disturbs::lookalike", "ok", "ghost"),
+        ("disturbs::reads_stdin", "ok", ""),
+    ]);
+}
+
+#[test]
+fn live_output_does_not_corrupt_json() {
+    let run = Sandbox::default().run(HOSTILE, "lookalike --format json --nocapture");
+    run.passed().has_results(&[("disturbs::lookalike", "ok", "")]);
+    assert!(run.stderr.ends_with("no newline"), "{run}");
+}
+
+#[test]
+fn output_from_every_source_lands_on_its_test() {
+    for isolation in ["worker", "process", "none"] {
+        let words = format!(
+            "every_source --format json --show-output --test-threads 3 --isolation {isolation}"
+        );
+        let results = Sandbox::default().run(HOSTILE, &words).passed().results();
+        for n in 0..8 {
+            let expected = format!("rust {n}, c {n}, thread {n}, child {n}, unflushed {n}");
+            assert_eq!(
+                results[&format!("capture::every_source::{n}")]["stdout"],
+                expected,
+                "{isolation}"
+            );
+        }
+    }
+}
+
+#[test]
+fn children_left_behind_are_killed_and_reach_no_other_test() {
+    let sandbox = Sandbox::default();
+    let results = sandbox
+        .run(HOSTILE, "leaves --test-threads 1 --format json --show-output")
+        .passed()
+        .results();
+    assert_eq!(results["leaves::children_then"].get("stdout"), None);
+    assert_eq!(sandbox.pids().into_iter().map(is_alive).collect::<Vec<_>>(), [false; 2]);
+}
+
+#[test]
+fn half_a_gigabyte_of_output_is_cut_and_fills_no_process() {
+    let run = Sandbox::default().run(HOSTILE, "floods --test-threads 1 --show-output");
+    run.passed()
+        .says("2 passed")
+        .says("the head\nxxx")
+        .says("xxxthe tail")
+        .says("[... 498951442 bytes of output cut ...]");
+}
+
+#[test]
+fn a_worker_that_dies_at_start_up_gives_one_error() {
+    let run = Sandbox::default().run(HOSTILE, "start_up");
+    run.failed().says("20 passed; 20 failed").says(
+        "error: with DIE_AT_START=1, the worker process exited with code 127 while it started",
+    );
+    assert_eq!(run.stdout.matches("libbroken.so").count(), 1);
+}
+
+#[test]
+fn a_crash_at_the_workers_exit_fails_the_run() {
+    let run = Sandbox::default().run(HOSTILE, "crashes_at_exit");
+    run.failed()
+        .says("SIGABRT (signal 6) after its last test, crashes_at_exit")
+        .says("7 bytes leaked");
+}
+
+#[test]
+fn exit_0_fails_even_without_workers() {
+    Sandbox::default()
+        .run(HOSTILE, "--exact dies::exit --isolation none")
+        .failed()
+        .says("a test called `exit`");
+}
+
+#[test]
+fn the_flag_beats_a_tests_own_limit() {
+    for isolation in ["worker", "none"] {
+        let words =
+            format!("hang_and_ignore --timeout 100ms --timeout-scale 3 --isolation {isolation}");
+        Sandbox::default().run(HOSTILE, &words).failed().says("timed out after 300ms");
+    }
+}
+
+fn signalled_while_stuck(signal: i32) -> (Run, Sandbox) {
+    let sandbox = Sandbox::default();
+    let runner = sandbox.command(HOSTILE, "stuck --test-threads 1").start();
+    wait_until(|| sandbox.pids().len() == 3);
+    sys::kill(runner.id(), signal);
+    (Run::of(runner), sandbox)
+}
+
+#[test]
+fn ctrl_c_prints_the_summary_so_far() {
+    let (run, sandbox) = signalled_while_stuck(sys::SIGINT);
+    run.failed()
+        .says("so far\n")
+        .says("interrupted by SIGINT")
+        .says("1 not run")
+        .says("1 passed; 1 failed");
+    assert!(!sandbox.pids().into_iter().any(is_alive));
+}
+
+#[test]
+fn nothing_outlives_a_runner_that_is_killed() {
+    let (run, sandbox) = signalled_while_stuck(sys::SIGKILL);
+    run.says("test stuck::a_passes ... ok");
+    wait_until(|| !sandbox.pids().into_iter().any(is_alive));
+}
+
+#[test]
+fn nocapture_streams_while_the_test_runs() {
+    let sandbox = Sandbox::default();
+    let mut runner = sandbox.command(HOSTILE, "waits_for_a_file --nocapture --timeout 60s").start();
+    let mut lines = BufReader::new(runner.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.ends_with("waiting")));
+    sandbox.write("go", "");
+    assert!(lines.any(|line| line.starts_with("test result: ok")));
+    Run::of(runner).passed();
+}
+
+#[test]
+fn ctrl_z_stops_the_workers_and_their_clocks() {
+    let sandbox = Sandbox::default();
+    let runner = sandbox.command(HOSTILE, "waits_for_a_file").start();
+    wait_until(|| sandbox.pids().len() == 1);
+    sys::kill(runner.id(), sys::SIGTSTP);
+    let is_stopped =
+        |pid| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
+    wait_until(|| is_stopped(sandbox.pids()[0]) && is_stopped(runner.id() as i32));
+    // Longer than the test's limit.
+    std::thread::sleep(std::time::Duration::from_millis(2200));
+    sandbox.write("go", "");
+    sys::kill(runner.id(), sys::SIGCONT);
+    Run::of(runner).passed();
+}
