@@ -1,1 +1,47 @@
-fn main() {}
+//! Benchmarks, as ratios within one run: `cargo run --release -p hwtest-benches -- [NAME]...`.
+//!
+//! The suites are generated, and built in the dev profile, as users build theirs.
+
+mod measure;
+mod merging;
+mod project;
+mod speed;
+
+use std::process::ExitCode;
+
+use crate::project::Project;
+
+type Benchmark = fn(&Project);
+
+const BENCHMARKS: [(&str, Benchmark); 9] = [
+    ("trivial", speed::trivial),
+    ("select", speed::select),
+    ("nextest", speed::nextest),
+    ("start-up", speed::start_up),
+    ("growth", speed::growth),
+    ("rebuild", speed::rebuild),
+    ("leases", speed::leases),
+    ("merge", merging::merge),
+    ("balance", merging::balance),
+];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    if let Some(unknown) =
+        wanted.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name))
+    {
+        eprintln!(
+            "there is no benchmark `{unknown}`; there are {}",
+            BENCHMARKS.map(|(name, _)| name).join(", ")
+        );
+        return ExitCode::FAILURE;
+    }
+    let project = Project::generate();
+    println!("| Measure | Result | Target | Medians |\n|---|---|---|---|");
+    for (name, benchmark) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            benchmark(&project);
+        }
+    }
+    ExitCode::SUCCESS
+}

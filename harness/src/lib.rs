@@ -55,6 +55,7 @@ mod cli;
 mod condition;
 mod config;
 mod environment;
+mod lost;
 mod machine;
 mod settings;
 mod sys;
@@ -110,6 +111,21 @@ macro_rules! skip {
     ($($reason:tt)+) => {
         $crate::__private::skip(::core::format_args!($($reason)+))
     };
+}
+
+/// The manual's samples, which compile as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../docs/attributes.md")]
+    mod attributes {}
+    #[doc = include_str!("../../docs/commands.md")]
+    mod commands {}
+    #[doc = include_str!("../../docs/hardware.md")]
+    mod hardware {}
+    #[doc = include_str!("../../docs/moving.md")]
+    mod moving {}
 }
 
 /// What the macros expand to. It is no part of the interface.

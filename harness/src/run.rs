@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::cli::{self, Denied, Isolation};
-use crate::event::{Event, Observer};
+
 use crate::exec::{self, Helper, Here, Hooks, Launcher, Relay, Resume, Supervisor, fixture};
 use crate::machine::{Machine, MachineFile};
 use crate::outcome::{Failure, Outcome, Skip};
@@ -20,7 +20,7 @@ use crate::registry::Target;
 use crate::report::{LastFailures, Reports, inspect};
 use crate::settings::{self, Settings};
 use crate::sys::{Orphans, Signals};
-use crate::worker;
+use crate::{lost, worker};
 
 const SUCCESS: u8 = 0;
 pub(crate) const FAILURE: u8 = 101;
@@ -186,9 +186,12 @@ fn execute(
         }
         (None, None) => {}
     }
-    if let Some(problem) = &broken {
-        let _ = reports.observe(Event::Problem(problem));
-    }
+    reports.fail(broken.clone());
+
+    // The sources are read while the tests run. nextest and CTest would repeat that for each test.
+    let (target, denied) = (settings.target, settings.denies(Denied::Lost));
+    let wanted = denied || !(settings.nextest || settings.flags.ctest);
+    let search = wanted.then(|| std::thread::Builder::new().spawn(move || lost::tests(&target)));
 
     let launcher = Launcher::new(settings, &exports, here);
     let mut supervisor =
@@ -210,9 +213,13 @@ fn execute(
     }
     problems.extend(hooks.into_iter().flat_map(|hooks| hooks.tear_down(&signals, &exports)));
     orphans.sweep();
-    for problem in &problems {
-        let _ = reports.observe(Event::Problem(problem));
+    match search.and_then(|thread| thread.ok()?.join().ok()?) {
+        None if denied => problems
+            .push("`--deny lost` needs the sources, and cargo's .d file beside the binary".into()),
+        Some(lost) if denied => problems.extend(lost),
+        lost => lost.iter().flatten().for_each(|test| reports.warn(test)),
     }
+    reports.fail(problems);
     let summary = reports.end(elapsed());
     Ok(match summary.passed() {
         true if settings.flags.ctest && summary.all_skipped() => CTEST_SKIP,

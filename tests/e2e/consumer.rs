@@ -169,6 +169,61 @@ fn a_suite_that_is_wrong_as_a_whole_is_refused_before_any_test_runs() {
 }
 
 #[test]
+fn init_moves_what_it_can_keeps_formatting_and_is_safe_to_repeat() {
+    let files = [
+        ("src/lib.rs", "#[cfg(test)]\r\nmod tests { #[test] fn unit() {} }\r\n"),
+        ("src/main.rs", "fn main() {}\n"),
+        ("tests/my-ops.rs", "mod inner { #[test] fn nested() {} }"),
+    ];
+    let package = Package::new("moving", "2021", "# A comment.\n[features]\nfast   = []\n", &files);
+    let read = || {
+        ["Cargo.toml", "src/lib.rs", "tests/my-ops.rs"]
+            .map(|file| fs::read_to_string(package.0.join(file)).unwrap())
+    };
+    let init = format!("'{}' init", env!("CARGO_BIN_EXE_subcommand"));
+    let before = read();
+    package.shell(&format!("{init} --dry-run")).passed().says("would move: test my-ops");
+    assert_eq!(read(), before);
+
+    package
+        .shell(&init)
+        .passed()
+        .says("moved: lib moving")
+        .says("not moved: bin moving: its `main`");
+    let after = read();
+    assert!(
+        after.iter().zip(&before).all(|(after, before)| after.starts_with(before)),
+        "{after:?}"
+    );
+    assert!(after[1].ends_with("\r\nhwtest::main!();\r\n"));
+    package.shell(&init).passed().lacks("moved: lib");
+    assert_eq!(read(), after);
+    let listed =
+        package.shell("cargo test --lib --test my-ops -- --list --hw-classification UNCLASSIFIED");
+    assert_eq!(listed.listed(), ["tests::unit", "inner::nested"]);
+}
+
+#[test]
+fn a_lost_test_is_a_warning_or_on_request_a_failure() {
+    let source = format!(
+        "{PRELUDE}#[::core::prelude::v1::test]\nfn lost() {{}}\n#[test] #[::core::prelude::v1::test] fn kept() {{}}"
+    );
+    let package = Package::new(
+        "losing",
+        "2024",
+        "[[test]]\nname = 'ops'\nharness = false",
+        &[("tests/ops.rs", &source)],
+    );
+    package
+        .shell("cargo test")
+        .passed()
+        .says("warning: tests/ops.rs:3: the test `lost` is lost")
+        .says("1 passed")
+        .lacks("`kept`");
+    package.shell("cargo test -- --deny lost").failed().says("error: tests/ops.rs:3:");
+}
+
+#[test]
 fn a_misused_attribute_is_an_error_at_the_users_token() {
     trybuild::TestCases::new().compile_fail("ui/*.rs");
 }

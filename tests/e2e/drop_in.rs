@@ -109,6 +109,8 @@ fn the_other_flags_and_variables() {
         "--test-threads 4 --exact fails",
         "--shuffle-seed 7 passes",
         "--color never passes",
+        // As IntelliJ runs a test.
+        "--format=json --exact --show-output passes",
     ] {
         assert_same(words, &[]);
     }

@@ -5,7 +5,7 @@ use support::{Run, Runnable, Sandbox, sys, wait_until};
 const SUITE: &str = env!("CARGO_BIN_EXE_scale");
 
 fn report(sandbox: &Sandbox, format: &str) -> Run {
-    sandbox.run(env!("CARGO_BIN_EXE_merge"), &format!("hwtest report out --format {format}"))
+    sandbox.run(env!("CARGO_BIN_EXE_subcommand"), &format!("hwtest report out --format {format}"))
 }
 
 fn only_file(sandbox: &Sandbox, ending: &str) -> String {

@@ -1,5 +1,6 @@
 //! The `cargo hwtest` command.
 
+mod init;
 mod merge;
 
 use std::io::{self, BufWriter, Write};
@@ -12,6 +13,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo-hwtest", bin_name = "cargo hwtest", version)]
 enum Subcommand {
+    /// Move a package's tests from libtest to hwtest; safe to repeat
+    Init(init::Options),
     /// Merge the journals that `--report-dir` wrote, to standard output
     ///
     /// The exit code is 1 if a test failed, a shard is missing or incomplete, shards disagree about
@@ -33,6 +36,7 @@ pub fn cargo_hwtest() -> ExitCode {
         std::env::args_os().enumerate().filter(|(at, word)| *at != 1 || word != "hwtest");
     let mut out = BufWriter::new(io::stdout().lock());
     let result = match Subcommand::parse_from(arguments.map(|(_, word)| word)) {
+        Subcommand::Init(options) => init::init(&options, &mut out).map(|()| true),
         Subcommand::Report { places, format } => merge::report(&places, format, &mut out),
     };
     match result.and_then(|passed| Ok(out.flush().map(|()| passed)?)) {

@@ -75,7 +75,12 @@ impl Filters<'_> {
     fn names(&self, filters: &[String], instance: &Instance) -> bool {
         filters.iter().any(|filter| match self.settings.flags.exact {
             true => instance.is_named(filter),
-            false => instance.name.contains(filter.as_str()),
+            // rust-analyzer asks for `m::match` where the function is `m::r#match`.
+            false => {
+                instance.name.contains(filter.as_str())
+                    || (instance.name.contains('#')
+                        && instance.name.replace("r#", "").contains(filter.as_str()))
+            }
         })
     }
 

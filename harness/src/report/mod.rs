@@ -1,6 +1,7 @@
 //! What people and programs see of a run: one file for each format.
 
 mod console;
+mod explorer;
 mod failed;
 mod human;
 pub(crate) mod inspect;
@@ -65,6 +66,9 @@ impl<'a> Reports<'a> {
             terminal: match settings.format {
                 Format::Pretty => Box::new(pretty::Pretty::new(settings, count, console.is_live())),
                 Format::Terse => Box::new(terse::Terse::new(settings, count)),
+                Format::Json if explorer::is_asking() => {
+                    Box::new(explorer::Explorer::new(plan, settings))
+                }
                 Format::Json => Box::new(json::Json::new(settings, count)),
                 Format::Junit => Box::new(junit::Junit::to_stdout(settings)),
             },
@@ -111,6 +115,15 @@ impl<'a> Reports<'a> {
             Ok(reporter) => self.files.push(Box::new(reporter)),
             Err(error) => self.summary.problems.push(error.to_string()),
         }
+    }
+
+    pub(crate) fn warn(&mut self, warning: &str) {
+        self.console.aside(&format!("warning: {warning}"));
+    }
+
+    /// Fails the run, if there are any problems.
+    pub(crate) fn fail(&mut self, problems: impl IntoIterator<Item = String>) {
+        self.summary.problems.extend(problems);
     }
 
     /// Before this process replaces itself.

@@ -1,0 +1,91 @@
+//! Runs at the scale of a CI farm: merging journals, and balancing shards.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::measure::{median, megabytes, output, row, seconds};
+use crate::project::{Project, executable, workspace};
+
+/// A real journal of 1,000 results, renamed into 100 shards of each of `copies` binaries.
+fn journals(project: &Project, copies: usize) -> std::path::PathBuf {
+    let (real, directory) =
+        (project.root.join("journals"), project.root.join(format!("journals-{copies}")));
+    if !real.exists() {
+        output(project.suite("many", "--report-dir").arg(&real).env("COUNT", "1000"));
+    }
+    let mut files =
+        fs::read_dir(&real).expect("the run wrote there").flatten().map(|entry| entry.path());
+    let journal = files.find(|path| path.extension().is_some_and(|end| end == "jsonl"));
+    let text = fs::read_to_string(journal.expect("there is a journal")).expect("a journal is text");
+    for shard in 1..=100 {
+        let part = format!(r#""first":{shard},"last":{shard},"total":100"#);
+        let text = text
+            .replacen(r#""first":1,"last":1,"total":1"#, &part, 1)
+            .replace("t::", &format!("t{shard}::"));
+        for copy in 0..copies {
+            let text = text.replacen("suites::many", &format!("suites::many{copy}"), 1);
+            project.write(&format!("journals-{copies}/{copy}-{shard}.jsonl"), &text);
+        }
+    }
+    directory
+}
+
+pub(crate) fn merge(project: &Project) {
+    let mut build = Command::new(env!("CARGO"));
+    let tool = executable(build.current_dir(workspace()).args([
+        "build",
+        "--release",
+        "-p",
+        "hwtest",
+        "--features",
+        "cli",
+    ]));
+    let [(time, memory), (ten_time, ten_memory)] = [1, 10].map(|copies| {
+        let mut command = Command::new(&tool);
+        command.arg("report").arg(journals(project, copies));
+        (median((0..3).map(|_| seconds(&mut command)).collect()), megabytes(&command))
+    });
+    row(
+        "Merging 100,000 results in 100 shards",
+        &format!("{time:.2} s, {memory:.0} MB"),
+        "under 5 s, 300 MB",
+        "",
+    );
+    let growth = format!("time {:.1}, memory {:.1}", ten_time / time, ten_memory / memory);
+    row(
+        "Merging ten times that / the above",
+        &growth,
+        "about 10",
+        &format!("{ten_time:.2} s, {ten_memory:.0} MB"),
+    );
+}
+
+pub(crate) fn balance(project: &Project) {
+    // From 10 ms to 3 minutes, with most tests short.
+    let mut rng = fastrand::Rng::with_seed(1);
+    let costs: BTreeMap<String, f64> = (0..1_000)
+        .map(|n| (format!("t{n:05}"), 0.01 * 18_000f64.powf(rng.f64().powi(2))))
+        .collect();
+    let timings = project.write(
+        "timings.json",
+        &json!({"version": 1, "binaries": {"suites::t1000": costs}}).to_string(),
+    );
+    let load = |shard| -> f64 {
+        let list = output(
+            project.suite("t1000", &format!("--list --shard {shard}/40 --timings")).arg(&timings),
+        );
+        list.lines().filter_map(|line| line.strip_suffix(": test")).map(|name| costs[name]).sum()
+    };
+    let longest = (1..=40).map(load).fold(0.0, f64::max);
+    // No split can beat the mean, or the longest test.
+    let bound = costs.values().copied().fold(costs.values().sum::<f64>() / 40.0, f64::max);
+    row(
+        "Longest of 40 shards on skewed timings / a lower bound",
+        &format!("{:.3}", longest / bound),
+        "at most 1.05",
+        &format!("{longest:.1} s, {bound:.1} s"),
+    );
+}

@@ -1,0 +1,108 @@
+//! The generated package: each suite once on libtest, as `libtest_NAME`, and once on hwtest.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::measure::output;
+
+pub(crate) struct Project {
+    pub(crate) root: PathBuf,
+}
+
+const PRELUDE: &str = "#[macro_use] extern crate hwtest; hwtest::main!();\n";
+
+const START_UP: &str = "static CONTEXT: std::sync::LazyLock<()> = \
+    std::sync::LazyLock::new(|| std::thread::sleep(std::time::Duration::from_millis(200)));\n";
+
+fn tests(count: usize, body: &str) -> String {
+    let test = |n| {
+        format!("#[test] fn t{n:05}() {{ {body} assert_eq!(std::hint::black_box({n}), {n}); }}\n")
+    };
+    (0..count).map(test).collect()
+}
+
+pub(crate) fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the package is in the workspace")
+}
+
+impl Project {
+    pub(crate) fn generate() -> Self {
+        let project = Self { root: workspace().join("target/benches") };
+        let both = [
+            ("t10000", tests(10_000, "")),
+            ("t1000", tests(1_000, "")),
+            ("start_up", START_UP.to_owned() + &tests(200, "*CONTEXT;")),
+        ];
+        let ours = [
+            (
+                "many",
+                r#"#[test] #[params(n = 0..std::env::var("COUNT").unwrap().parse().unwrap())] fn t(n: u32) { std::hint::black_box(n); }"#,
+            ),
+            (
+                "variants",
+                r#"#[variants(default, a("A=1"), b("B=1"), c("C=1"))] #[params(_n = 0..10_000)] fn t(_n: u32) { print!("{}", std::process::id()); }"#,
+            ),
+            (
+                "leases",
+                "#[gpu] #[params(_n = 0..400)] fn t(_n: u32) { std::thread::sleep(std::time::Duration::from_millis(20)); }",
+            ),
+        ];
+        let harness = workspace().join("harness");
+        let mut manifest = format!(
+            "[package]\nname = 'suites'\nedition = '2024'\n[workspace]\n[dev-dependencies]\nhwtest.path = {harness:?}\n"
+        );
+        for (name, source) in &both {
+            project.write(&format!("tests/libtest_{name}.rs"), source);
+        }
+        for (name, source) in both.iter().map(|(name, source)| (*name, source.as_str())).chain(ours)
+        {
+            project.write(&format!("tests/{name}.rs"), &format!("{PRELUDE}{source}"));
+            manifest += &format!("[[test]]\nname = '{name}'\nharness = false\n");
+        }
+        project.write("Cargo.toml", &manifest);
+        project.write(
+            "Cargo.lock",
+            &fs::read_to_string(workspace().join("Cargo.lock")).expect("it is there"),
+        );
+        project
+    }
+
+    /// Leaves a file that is unchanged alone, so that cargo does not rebuild it.
+    pub(crate) fn write(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.root.join(name);
+        if fs::read_to_string(&path).ok().as_deref() != Some(text) {
+            fs::create_dir_all(path.parent().expect("it is under the root"))
+                .expect("the directory is made");
+            fs::write(&path, text).expect("the file is written");
+        }
+        path
+    }
+
+    pub(crate) fn cargo(&self, words: &str) -> Command {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .args(words.split(' '))
+            .current_dir(&self.root)
+            .env("CARGO_TARGET_DIR", self.root.join("target"));
+        cargo
+    }
+
+    /// Builds a suite, and gives the command that runs it on two threads.
+    pub(crate) fn suite(&self, name: &str, words: &str) -> Command {
+        let mut command =
+            Command::new(executable(&mut self.cargo(&format!("test --no-run --test {name}"))));
+        command.args(words.split_whitespace()).env("RUST_TEST_THREADS", "2");
+        command
+    }
+}
+
+/// The program that a cargo command builds.
+pub(crate) fn executable(cargo: &mut Command) -> PathBuf {
+    let messages = output(cargo.arg("--message-format=json"));
+    let path =
+        |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().rev().find_map(path).expect("cargo names what it built")
+}

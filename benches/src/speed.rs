@@ -1,0 +1,144 @@
+//! Running tests, against libtest and nextest.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::measure::{compare, median, megabytes, output, row, seconds};
+use crate::project::Project;
+
+fn timed(mut command: Command) -> impl FnMut() -> f64 {
+    move || seconds(&mut command)
+}
+
+fn against_libtest(project: &Project, what: &str, target: &str, words: &str) {
+    let [ours, libtest] =
+        ["t10000", "libtest_t10000"].map(|name| timed(project.suite(name, words)));
+    compare(what, target, 15, ours, libtest);
+}
+
+pub(crate) fn trivial(project: &Project) {
+    against_libtest(project, "10,000 trivial tests, hwtest / libtest", "at most 0.9", "");
+}
+
+pub(crate) fn select(project: &Project) {
+    against_libtest(project, "`--list` of 10,000, hwtest / libtest", "at most 2", "--list");
+    against_libtest(
+        project,
+        "`--exact` one of 10,000, hwtest / libtest",
+        "at most 2",
+        "--exact t05000",
+    );
+}
+
+/// From saved metadata, so that cargo's own time is not counted against nextest.
+fn under_nextest(project: &Project, suite: &str) -> impl FnMut() -> f64 {
+    let list = format!(
+        "nextest list --test libtest_{suite} --list-type binaries-only --message-format json"
+    );
+    project.write("binaries.json", &output(&mut project.cargo(&list)));
+    project.write(
+        "metadata.json",
+        &output(&mut project.cargo("metadata --format-version 1 --no-deps")),
+    );
+    timed(
+        project.cargo(
+            "nextest run -j 2 --binaries-metadata binaries.json --cargo-metadata metadata.json",
+        ),
+    )
+}
+
+pub(crate) fn nextest(project: &Project) {
+    let ours = |words| timed(project.suite("t1000", words));
+    compare(
+        "1,000 trivial tests, nextest / hwtest",
+        "at least 60",
+        3,
+        under_nextest(project, "t1000"),
+        ours(""),
+    );
+    compare(
+        "1,000 tests with `--isolation process`, hwtest / nextest",
+        "at most 0.5",
+        3,
+        ours("--isolation process"),
+        under_nextest(project, "t1000"),
+    );
+}
+
+pub(crate) fn start_up(project: &Project) {
+    let what = "200 tests with 200 ms of start-up per process, nextest / hwtest";
+    compare(
+        what,
+        "at least 80",
+        1,
+        under_nextest(project, "start_up"),
+        timed(project.suite("start_up", "")),
+    );
+}
+
+pub(crate) fn growth(project: &Project) {
+    let [large, small] = ["100000", "10000"].map(|count| {
+        let mut command = project.suite("many", "");
+        command.env("COUNT", count);
+        command
+    });
+    let (most, least) = (megabytes(&large), megabytes(&small));
+    compare("Time, 100,000 instances / 10,000", "at most 11", 3, timed(large), timed(small));
+    row(
+        "Memory, 100,000 instances / 10,000",
+        &format!("{:.2}", most / least),
+        "at most 11",
+        &format!("{most:.0} MB, {least:.0} MB"),
+    );
+
+    let events = output(&mut project.suite("variants", "--format json --show-output"));
+    let pid = |line| Some(serde_json::from_str::<Value>(line).ok()?["stdout"].as_str()?.to_owned());
+    let workers: BTreeSet<String> = events.lines().filter_map(pid).collect();
+    row("Workers started for 10,000 tests in 4 variants", &workers.len().to_string(), "8", "");
+}
+
+pub(crate) fn rebuild(project: &Project) {
+    let [ours, libtest] = ["t1000", "libtest_t1000"].map(|name| {
+        let file = format!("tests/{name}.rs");
+        let source = fs::read_to_string(project.root.join(&file)).expect("the suite is generated");
+        project.suite(name, "");
+        move || {
+            project.write(
+                &file,
+                &source.replace(
+                    "black_box(500), 500",
+                    &format!("black_box({0}), {0}", fastrand::u16(..)),
+                ),
+            );
+            seconds(&mut project.cargo(&format!("test --no-run --test {name}")))
+        }
+    });
+    compare(
+        "Rebuild after editing one of 1,000 tests, hwtest / libtest",
+        "at most 1.5",
+        5,
+        ours,
+        libtest,
+    );
+}
+
+pub(crate) fn leases(project: &Project) {
+    let devices: Vec<_> =
+        (0..8).map(|n| json!({"vendor": "nvidia", "id": format!("GPU-benchmark-{n}")})).collect();
+    let machine =
+        project.write("machine.json", &json!({"version": 1, "devices": devices}).to_string());
+    let mut command = project.suite("leases", "--test-threads 8 --machine");
+    command.arg(machine).env_remove("CUDA_VISIBLE_DEVICES");
+    // Each GPU has 50 tests of 20 ms.
+    let (time, ideal) =
+        (median((0..5).map(|_| seconds(&mut command)).collect()), 1.0);
+    row(
+        "400 tests of 20 ms on 8 GPUs / the ideal",
+        &format!("{:.2}", time / ideal),
+        "at most 1.15",
+        &format!("{time:.3} s, {ideal:.3} s"),
+    );
+}

@@ -1,0 +1,180 @@
+//! `cargo hwtest init`: moves a package's test targets to hwtest, and keeps its files' formatting.
+
+use std::error::Error;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::Deserialize;
+use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+
+/// For the end of a crate's root, where it moves no line, and still holds for all of the crate.
+const LINES: [&str; 2] = ["#[macro_use]\nextern crate hwtest;", "hwtest::main!();"];
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The package's manifest
+    #[arg(long, value_name = "PATH", default_value = "Cargo.toml")]
+    manifest_path: PathBuf,
+    /// Depend on the hwtest in this directory, not on the registry's
+    #[arg(long, value_name = "DIR", conflicts_with = "git")]
+    path: Option<PathBuf>,
+    /// Depend on the hwtest in this git repository
+    #[arg(long, value_name = "URL")]
+    git: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    manifest_path: PathBuf,
+    targets: Vec<Target>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    kind: Vec<String>,
+    src_path: PathBuf,
+    test: bool,
+    doctest: bool,
+}
+
+pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
+    let read = |path: &Path| {
+        fs::read_to_string(path).map_err(|e| format!("cannot read {}: {e}", path.display()))
+    };
+    let original = read(&options.manifest_path)?;
+    let mut manifest: DocumentMut = original.parse()?;
+    let mut edits = Vec::new();
+    for target in targets(&options.manifest_path)?.iter().filter(|target| target.test) {
+        let source = read(&target.src_path)?;
+        let (kind, name) = (&target.kind[0], &target.name);
+        let before = manifest.clone();
+        let table = table_of(&mut manifest, target)?;
+        let has_lines = source.contains("hwtest::main!");
+        let has_harness = table.get("harness").and_then(Item::as_bool) != Some(false);
+        let obstacle = match () {
+            () if has_lines => None,
+            () if !has_harness => Some("it has a harness of its own"),
+            () if source.contains("fn main(") => {
+                Some("its `main` needs `#[cfg(not(test))]`, and then hwtest's two lines")
+            }
+            () if source.lines().any(|line| line.starts_with("#![cfg(")) => {
+                Some("its `#![cfg]` would remove `main`; put the tests in a module")
+            }
+            () => None,
+        };
+        if let Some(obstacle) = obstacle {
+            writeln!(out, "not moved: {kind} {name}: {obstacle}")?;
+            manifest = before;
+            continue;
+        }
+        if has_harness || !has_lines {
+            writeln!(
+                out,
+                "{}: {kind} {name}",
+                if options.dry_run { "would move" } else { "moved" }
+            )?;
+            table.insert("harness", value(false));
+        }
+        if !has_lines {
+            let gate = if kind == "test" { "" } else { "#[cfg(test)]\n" };
+            let lines: String = LINES.iter().map(|line| format!("\n{gate}{line}")).collect();
+            let gap = if source.is_empty() || source.ends_with('\n') { "" } else { "\n" };
+            edits.push((
+                target.src_path.clone(),
+                source.clone() + &like(&source, &format!("{gap}{lines}\n")),
+            ));
+        }
+        if target.doctest {
+            writeln!(
+                out,
+                "not moved: the doctests of {name}; they refuse hwtest's flags, so use its variables"
+            )?;
+        }
+    }
+    add_dependency(&mut manifest, options)?;
+    edits.push((options.manifest_path.clone(), like(&original, &manifest.to_string())));
+    for (path, text) in edits.iter().filter(|_| !options.dry_run) {
+        fs::write(path, text)
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// `text` with the line ends of `model`.
+fn like(model: &str, text: &str) -> String {
+    if model.contains("\r\n") {
+        text.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        text.to_owned()
+    }
+}
+
+fn targets(manifest: &Path) -> Result<Vec<Target>, Box<dyn Error>> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
+    let output = cargo.stderr(Stdio::inherit()).output()?;
+    if !output.status.success() {
+        return Err(format!("cargo cannot read {}", manifest.display()).into());
+    }
+    let manifest = manifest.canonicalize()?;
+    let mut packages = serde_json::from_slice::<Metadata>(&output.stdout)?.packages.into_iter();
+    let package =
+        packages.find(|package| package.manifest_path.canonicalize().is_ok_and(|p| p == manifest));
+    Ok(package
+        .ok_or("this manifest has no package; run the command for each member of the workspace")?
+        .targets)
+}
+
+/// The target's table in the manifest, made if cargo found the target by itself.
+fn table_of<'a>(manifest: &'a mut DocumentMut, target: &Target) -> Result<&'a mut Table, String> {
+    let kind = target.kind[0].as_str();
+    let inline = || {
+        format!(
+            "the {kind} {} is declared inline in the manifest; give it a table of its own",
+            target.name
+        )
+    };
+    if !["test", "bin", "example", "bench"].contains(&kind) {
+        return manifest
+            .entry("lib")
+            .or_insert(Table::new().into())
+            .as_table_mut()
+            .ok_or_else(inline);
+    }
+    let tables = manifest.entry(kind).or_insert(ArrayOfTables::new().into());
+    let tables = tables.as_array_of_tables_mut().ok_or_else(inline)?;
+    let is_it = |table: &Table| table.get("name").and_then(Item::as_str) == Some(&target.name);
+    if !tables.iter().any(is_it) {
+        tables.push(Table::from_iter([("name", &target.name)]));
+    }
+    tables.iter_mut().find(|table| is_it(table)).ok_or_else(inline)
+}
+
+fn add_dependency(manifest: &mut DocumentMut, options: &Options) -> Result<(), Box<dyn Error>> {
+    let source = match (&options.path, &options.git) {
+        (Some(path), _) => value(InlineTable::from_iter([(
+            "path",
+            &*std::path::absolute(path)?.to_string_lossy(),
+        )])),
+        (None, Some(url)) => value(InlineTable::from_iter([("git", url)])),
+        (None, None) => value(env!("CARGO_PKG_VERSION")),
+    };
+    let dependencies = manifest.entry("dev-dependencies").or_insert(Table::new().into());
+    dependencies
+        .as_table_like_mut()
+        .ok_or("`dev-dependencies` is not a table")?
+        .entry("hwtest")
+        .or_insert(source);
+    Ok(())
+}
