@@ -133,8 +133,7 @@ pub(crate) fn leases(project: &Project) {
     let mut command = project.suite("leases", "--test-threads 8 --machine");
     command.arg(machine).env_remove("CUDA_VISIBLE_DEVICES");
     // Each GPU has 50 tests of 20 ms.
-    let (time, ideal) =
-        (median((0..5).map(|_| seconds(&mut command)).collect()), 1.0);
+    let (time, ideal) = (median((0..5).map(|_| seconds(&mut command)).collect()), 1.0);
     row(
         "400 tests of 20 ms on 8 GPUs / the ideal",
         &format!("{:.2}", time / ideal),

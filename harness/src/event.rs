@@ -17,6 +17,8 @@ pub(crate) enum Event<'a> {
     Notice(&'a str),
     /// Something that fails the run, and is no one test's result.
     Problem(&'a str),
+    /// No more is coming right now.
+    Waiting,
     /// Time has passed.
     Tick,
 }

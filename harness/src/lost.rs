@@ -51,7 +51,7 @@ struct Suspect<'a> {
 fn suspects(text: &str) -> Vec<Suspect<'_>> {
     // Most files end here.
     let marks = ["::test]", "::test(", "test_case(", "test_matrix("];
-    if !marks.iter().any(|mark| memchr::memmem::find(text.as_bytes(), mark.as_bytes()).is_some()) {
+    if !marks.iter().any(|mark| crate::sys::contains(text, mark)) {
         return Vec::new();
     }
     let mut found = Vec::new();

@@ -1,10 +1,10 @@
 //! The messages between a supervisor and a worker. They have pipes of their own, so nothing that a
 //! test prints can be taken for one.
 //!
-//! A frame is a mark, a kind, a length and a payload. Payloads are JSON, except for the two messages
+//! A frame is a mark, a kind, a length, a number and a text. That is JSON, except in the messages
 //! that every plain test costs: this library runs unoptimised, where JSON would double that cost.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,6 +24,9 @@ pub(crate) const RANK_FLAG: &str = "--hwtest-rank";
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     Run(Call),
+    /// Sent ahead: to be run only if the worker goes on after the test before it. Otherwise it is
+    /// dropped, with all that follow it up to the next `Run`. See [`GO_ON_WITHIN`].
+    Next(Call),
     /// List the cases of the test at this position.
     Cases(usize),
     Probe(Question),
@@ -64,6 +67,8 @@ pub(crate) enum Reply {
     /// This rank has passed.
     Rank(u32),
     Done(Done),
+    /// The worker said that it would go on, and then found that it was too late.
+    Declined,
     Cases(Cases),
     Probed(Result<Answer, String>),
     Hooked(Result<Exports, String>),
@@ -75,7 +80,15 @@ pub(crate) struct Done {
     pub(crate) duration: Duration,
     /// Whether the process is fit for another test.
     pub(crate) reusable: bool,
+    /// The test was a quick, clean pass whose output has all been read, so a `Next` will be run.
+    pub(crate) goes_on: bool,
 }
+
+/// Quick tests are sent ahead, since waking the supervisor for each would cost more than the test.
+/// They must not be stuck behind a slow one, so the supervisor takes them back when it has waited
+/// this long for a result. The worker in turn goes on only if two of its results in a row were
+/// written within this time; so both cannot happen, and no test runs twice.
+pub(crate) const GO_ON_WITHIN: Duration = Duration::from_millis(10);
 
 /// What a running test can ask of its supervisor.
 #[derive(Debug, Serialize, Deserialize)]
@@ -108,83 +121,102 @@ pub(crate) struct Briefing {
 }
 
 pub(crate) trait Message: Serialize + DeserializeOwned {
-    /// Appends the short form, if this message has one.
-    fn shorten(&self, frame: &mut Vec<u8>) -> bool;
+    /// The kind, a number and a text, if this message has a short form.
+    fn short(&self) -> Option<(u8, u64, &str)>;
 
-    fn from_short(number: u64, rest: &[u8]) -> Option<Self>;
+    fn from_short(kind: u8, number: u64, text: &[u8]) -> Option<Self>;
 
-    fn send(&self, pipe: &mut impl Write) -> io::Result<()> {
-        let mut frame = Vec::with_capacity(128);
-        frame.extend_from_slice(&[MARK[0], MARK[1], SHORT, 0, 0, 0, 0]);
-        if !self.shorten(&mut frame) {
-            frame[2] = JSON;
-            serde_json::to_writer(&mut frame, self)?;
-        }
-        let length = (frame.len() - HEADER) as u32;
-        frame[3..HEADER].copy_from_slice(&length.to_le_bytes());
-        pipe.write_all(&frame)
+    fn encode(&self, frames: &mut Vec<u8>) -> io::Result<()> {
+        let json;
+        let (kind, number, text) = match self.short() {
+            Some(short) => short,
+            None => {
+                json = serde_json::to_string(self)?;
+                (JSON, 0, json.as_str())
+            }
+        };
+        let [a, b, c, d] = (text.len() as u32).to_le_bytes();
+        let [e, f, g, h, i, j, k, l] = number.to_le_bytes();
+        frames.extend_from_slice(&[MARK[0], MARK[1], kind, a, b, c, d, e, f, g, h, i, j, k, l]);
+        frames.extend_from_slice(text.as_bytes());
+        Ok(())
     }
 }
 
 const MARK: [u8; 2] = [0xf7, b'h'];
-const SHORT: u8 = b's';
+const HEADER: usize = 15;
+
 const JSON: u8 = b'j';
-const HEADER: usize = 7;
+const RUN: u8 = b'r';
+const NEXT: u8 = b'n';
+const PASSED: u8 = b'p';
 
 impl Message for Request {
-    fn shorten(&self, frame: &mut Vec<u8>) -> bool {
-        let Self::Run(Call { test, name, case: Case::Only, venue: Venue::OwnThread }) = self else {
-            return false;
+    fn short(&self) -> Option<(u8, u64, &str)> {
+        let (kind, call) = match self {
+            Self::Run(call) => (RUN, call),
+            Self::Next(call) => (NEXT, call),
+            _ => return None,
         };
-        frame.extend_from_slice(&(*test as u64).to_le_bytes());
-        frame.extend_from_slice(name.as_bytes());
-        true
+        match call {
+            Call { test, name, case: Case::Only, venue: Venue::OwnThread } => {
+                Some((kind, *test as u64, name))
+            }
+            _ => None,
+        }
     }
 
-    fn from_short(test: u64, name: &[u8]) -> Option<Self> {
-        let name = std::str::from_utf8(name).ok()?.to_owned();
-        Some(Self::Run(Call {
+    fn from_short(kind: u8, test: u64, name: &[u8]) -> Option<Self> {
+        let Ok(name) = std::str::from_utf8(name) else { return None };
+        let call = Call {
             test: test as usize,
-            name,
+            name: name.to_owned(),
             case: Case::Only,
             venue: Venue::OwnThread,
-        }))
+        };
+        match kind {
+            RUN => Some(Self::Run(call)),
+            NEXT => Some(Self::Next(call)),
+            _ => None,
+        }
     }
 }
 
 impl Message for Reply {
-    fn shorten(&self, frame: &mut Vec<u8>) -> bool {
-        let Self::Done(Done { outcome: Outcome::Passed, duration, reusable: true }) = self else {
-            return false;
-        };
-        frame.extend_from_slice(&(duration.as_nanos() as u64).to_le_bytes());
-        true
+    fn short(&self) -> Option<(u8, u64, &str)> {
+        match self {
+            Self::Done(Done { outcome: Outcome::Passed, duration, reusable: true, goes_on }) => {
+                Some((PASSED, duration.as_nanos() as u64, if *goes_on { "" } else { "stops" }))
+            }
+            _ => None,
+        }
     }
 
-    fn from_short(nanoseconds: u64, rest: &[u8]) -> Option<Self> {
-        let duration = Duration::from_nanos(nanoseconds);
-        rest.is_empty().then_some(Self::Done(Done {
-            outcome: Outcome::Passed,
-            duration,
-            reusable: true,
-        }))
+    fn from_short(kind: u8, nanoseconds: u64, stops: &[u8]) -> Option<Self> {
+        let (duration, goes_on) = (Duration::from_nanos(nanoseconds), stops.is_empty());
+        let done = Done { outcome: Outcome::Passed, duration, reusable: true, goes_on };
+        if kind == PASSED { Some(Self::Done(done)) } else { None }
     }
 }
 
 /// Bytes that have been read and are not yet messages.
 #[derive(Default)]
-pub(crate) struct Inbox(Vec<u8>);
+pub(crate) struct Inbox {
+    bytes: Vec<u8>,
+    taken: usize,
+}
 
 impl Inbox {
     /// Reads once. Gives `false` at the end of the pipe.
     pub(crate) fn fill(&mut self, pipe: &mut impl Read) -> io::Result<bool> {
+        self.bytes.drain(..std::mem::take(&mut self.taken));
         let mut chunk = [0; 4096];
         loop {
             match pipe.read(&mut chunk) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 count => {
                     let count = count?;
-                    self.0.extend_from_slice(&chunk[..count]);
+                    self.bytes.extend_from_slice(&chunk[..count]);
                     return Ok(count > 0);
                 }
             }
@@ -194,23 +226,23 @@ impl Inbox {
     /// The next message, if all of it has come.
     pub(crate) fn take<M: Message>(&mut self) -> io::Result<Option<M>> {
         let garbled = || io::Error::other("something else wrote to the harness's pipe");
-        let &[first, second, kind, a, b, c, d, ..] = self.0.as_slice() else { return Ok(None) };
-        if first != MARK[0] || second != MARK[1] {
-            return Err(garbled());
-        }
-        let end = HEADER.saturating_add(u32::from_le_bytes([a, b, c, d]) as usize);
-        if self.0.len() < end {
-            return Ok(None);
-        }
-        let payload = &self.0[HEADER..end];
-        let message = match (kind, payload.split_first_chunk()) {
-            (SHORT, Some((number, rest))) => M::from_short(u64::from_le_bytes(*number), rest),
-            (JSON, _) => serde_json::from_slice(payload).ok(),
-            _ => None,
+        let (kind, length, number, rest) = match self.bytes[self.taken..] {
+            [first, second, ..] if first != MARK[0] || second != MARK[1] => return Err(garbled()),
+            [_, _, kind, a, b, c, d, e, f, g, h, i, j, k, l, ref rest @ ..] => (
+                kind,
+                u32::from_le_bytes([a, b, c, d]),
+                u64::from_le_bytes([e, f, g, h, i, j, k, l]),
+                rest,
+            ),
+            _ => return Ok(None),
         };
-        self.0.copy_within(end.., 0);
-        self.0.truncate(self.0.len() - end);
-        message.map(Some).ok_or_else(garbled)
+        let Some(text) = rest.get(..length as usize) else { return Ok(None) };
+        let message = match kind {
+            JSON => serde_json::from_slice(text).ok(),
+            _ => M::from_short(kind, number, text),
+        };
+        self.taken += HEADER + text.len();
+        if message.is_some() { Ok(message) } else { Err(garbled()) }
     }
 }
 
@@ -219,15 +251,19 @@ mod tests {
     use super::*;
 
     fn replies() -> (Vec<Done>, Vec<u8>) {
-        let done =
-            |outcome, reusable| Done { outcome, duration: Duration::from_micros(7), reusable };
+        let done = |outcome, reusable| Done {
+            outcome,
+            duration: Duration::from_micros(7),
+            reusable,
+            goes_on: reusable,
+        };
         let all = vec![
             done(Outcome::Passed, true),
             done(Outcome::unable("é\n"), false),
             done(Outcome::Passed, false),
         ];
         let mut bytes = Vec::new();
-        all.iter().for_each(|done| Reply::Done(done.clone()).send(&mut bytes).unwrap());
+        all.iter().for_each(|done| Reply::Done(done.clone()).encode(&mut bytes).unwrap());
         (all, bytes)
     }
 
@@ -249,6 +285,6 @@ mod tests {
     #[test]
     fn stray_bytes_are_an_error_and_never_a_result() {
         let bytes = [b"hello".as_slice(), &replies().1].concat();
-        assert!(Inbox(bytes).take::<Reply>().is_err());
+        assert!(Inbox { bytes, taken: 0 }.take::<Reply>().is_err());
     }
 }

@@ -147,6 +147,16 @@ impl Settings {
         }
     }
 
+    /// Whether a worker may start a test before we have heard of the end of the last. These need
+    /// each event in its turn.
+    pub(crate) fn sends_ahead(&self) -> bool {
+        let flags = &self.flags;
+        self.capture
+            && self.isolation == Isolation::Worker
+            && !flags.fail_fast
+            && flags.report_dir.is_none()
+    }
+
     /// The limit for a test whose own is `own`.
     pub(crate) fn timeout(&self, own: Option<Duration>) -> Option<Duration> {
         let limit = self.flags.timeout.map(|limit| limit.0).or(own);

@@ -127,7 +127,7 @@ fn a_skip_cannot_be_turned_into_anything_else() {
 }
 
 #[test]
-fn a_worker_stays_warm_until_a_test_unwinds() {
+fn a_worker_stays_warm_until_a_test_fails_or_skips() {
     let sandbox = Sandbox::default();
     sandbox.run(SUITE, "workers --test-threads 1").failed();
     let log = sandbox.read("workers");

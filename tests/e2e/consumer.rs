@@ -18,7 +18,7 @@ impl Package {
         let manifest = format!(
             "[package]\nname = '{name}'\nedition = '{edition}'\n[workspace]\nresolver = '3'\n\
              [profile.dev]\ndebug = false\n[profile.release.package.'*']\nopt-level = 0\n\
-             [profile.release.package.hwtest]\nopt-level = 1\n[profile.lto]\ninherits = 'release'\nlto = true\n\
+             [profile.release.package.hwtest]\nopt-level = 1\n[profile.lto]\ninherits = 'release'\nlto = true\nopt-level = 1\n\
              [dev-dependencies]\nhwtest.path = {harness:?}\n{manifest}"
         );
         for (file, text) in files.iter().chain(&[("Cargo.toml", &*manifest)]) {

@@ -1,20 +1,43 @@
 //! One attempt at a test: what the supervisor has seen of it, and the verdict.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
 use crate::outcome::{Failure, Outcome, Subtest};
+use crate::plan::{Job, Plan};
 use crate::text::some_of;
 
 pub(super) struct Running {
     pub(super) job: usize,
     /// On the run's clock.
     pub(super) since: Duration,
+    /// When a tick first found it running.
+    pub(super) noticed: Option<Instant>,
     pub(super) warned: bool,
+    pub(super) sent_ahead: bool,
     pub(super) seen: Seen,
     pub(super) directory: Option<TempDir>,
     pub(super) scratch: Option<TempDir>,
+}
+
+impl Running {
+    pub(super) fn new(plan: &Plan, job: usize, since: Duration) -> Self {
+        let mut seen = Seen::default();
+        if let Some(&Job { ranks: Some(ranks), .. }) = plan.job(job) {
+            seen.open_ranks.extend(0..ranks);
+        }
+        Self {
+            job,
+            since,
+            noticed: None,
+            warned: false,
+            sent_ahead: false,
+            seen,
+            directory: None,
+            scratch: None,
+        }
+    }
 }
 
 /// What the worker has reported along the way.

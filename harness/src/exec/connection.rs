@@ -1,6 +1,6 @@
 //! A supervisor's end of one worker: its process and its pipes.
 
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::process::{ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -71,7 +71,13 @@ impl Connection {
 
     /// A worker that cannot be written to is dead, which [`Self::status`] will show.
     pub(super) fn send(&mut self, request: &Request) {
-        let _ = request.send(&mut self.requests);
+        self.send_all(std::slice::from_ref(request));
+    }
+
+    pub(super) fn send_all(&mut self, requests: &[Request]) {
+        let mut frames = Vec::new();
+        let encoded = requests.iter().try_for_each(|request| request.encode(&mut frames));
+        let _ = encoded.and_then(|()| self.requests.write_all(&frames));
     }
 
     /// Takes two positions of the poller, from `first`.
@@ -80,8 +86,9 @@ impl Connection {
         poller.set(first + 1, self.output.as_ref());
     }
 
-    /// Reads from the pipes that the poller found ready.
-    pub(super) fn read(&mut self, poller: &mut Poller, first: usize, sink: impl FnMut(&[u8])) {
+    /// Reads the replies that the poller found, and notes a pipe that has ended. Says whether there
+    /// is output.
+    pub(super) fn read(&mut self, poller: &mut Poller, first: usize) -> bool {
         if poller.ready(first)
             && let Some(pipe) = &mut self.replies
             && !self.inbox.fill(pipe).unwrap_or(false)
@@ -89,23 +96,40 @@ impl Connection {
             self.replies = None;
             poller.set(first, None);
         }
-        if poller.ready(first + 1) && self.read_output(sink) == 0 {
+        if poller.ready(first + 1) && self.unread_output() == 0 {
             self.output = None;
             poller.set(first + 1, None);
         }
+        poller.ready(first + 1)
+    }
+
+    fn unread_output(&self) -> usize {
+        self.output.as_ref().map_or(0, sys::unread)
     }
 
     /// Takes the output that has been written up to now, and does not wait for more: a child that
     /// was left behind may hold the pipe open, or never stop writing.
-    pub(super) fn read_output(&mut self, mut sink: impl FnMut(&[u8])) -> usize {
-        let Some(pipe) = &mut self.output else { return 0 };
-        let count = sys::unread(pipe);
-        if count > 0 {
-            let mut bytes = vec![0; count];
+    pub(super) fn read_output(&mut self) -> Vec<u8> {
+        self.read_exactly(self.unread_output())
+    }
+
+    /// The same while a test runs. Output that came after a reply may be the next test's, so it
+    /// waits until that reply has been read.
+    pub(super) fn read_output_of_running_test(&mut self) -> Vec<u8> {
+        let count = self.unread_output();
+        self.read_exactly(if self.has_unread_replies() { 0 } else { count })
+    }
+
+    pub(super) fn has_unread_replies(&self) -> bool {
+        self.replies.as_ref().is_some_and(|pipe| sys::unread(pipe) > 0)
+    }
+
+    fn read_exactly(&mut self, count: usize) -> Vec<u8> {
+        let mut bytes = vec![0; count];
+        if let Some(pipe) = &mut self.output {
             pipe.read_exact(&mut bytes).expect("a pipe gives the bytes that it has");
-            sink(&bytes);
         }
-        count
+        bytes
     }
 
     pub(super) fn reply(&mut self) -> io::Result<Option<Reply>> {
@@ -139,11 +163,14 @@ impl Connection {
             let mut poller = Poller::new();
             self.watch(&mut poller, 0);
             poller.wait(Duration::from_millis(if self.has_hung_up() { 0 } else { 50 }))?;
-            self.read(&mut poller, 0, &mut sink);
+            self.read(&mut poller, 0);
             status = self.status()?;
             reply = self.reply()?;
         }
-        self.read_output(sink);
+        let output = self.read_output();
+        if !output.is_empty() {
+            sink(&output);
+        }
         Ok(reply.map(Heard::Reply).or(status.map(Heard::Ended)).unwrap_or(Heard::Nothing))
     }
 

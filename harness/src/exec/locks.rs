@@ -197,8 +197,11 @@ impl Locks {
         if lease.since.is_some_and(|since| now < since + TURN) || self.inherited.is_some() {
             return false;
         }
-        lease.since = Some(now);
-        lease.names.iter().any(|name| self.is_claimed(name))
+        let is_wanted = lease.names.iter().any(|name| self.is_claimed(name));
+        if !is_wanted {
+            lease.since = Some(now);
+        }
+        is_wanted
     }
 
     /// Gives `None` if another holds the lock.

@@ -1,15 +1,16 @@
 //! A worker in its slot: its job, what it says about it, and its time limits.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::attempt::{Ending, Running, Seen, verdict};
+use super::attempt::{Ending, Running, verdict};
 use super::connection::Connection;
 use super::locks::Lease;
 use super::{Capture, directory};
 use crate::environment::Changes;
 use crate::machine::Machine;
 use crate::outcome::{Attempt, Failure, Outcome, Ran};
-use crate::plan::Plan;
+use crate::plan::{Job, Plan};
 use crate::protocol::{Ask, Briefing, Call, Request, Told, Venue};
 use crate::settings::Settings;
 
@@ -17,6 +18,10 @@ use crate::settings::Settings;
 const GRACE: Duration = Duration::from_millis(500);
 /// How long a retired worker has for its exit handlers.
 const EXIT_LIMIT: Duration = Duration::from_secs(30);
+
+/// These two keep what is sent ahead within a pipe's capacity, so that sending never blocks.
+const MOST_AHEAD: usize = 64;
+pub(super) const LONGEST_NAME_AHEAD: usize = 200;
 
 pub(super) struct Seat {
     /// Declared before the lease: the process must be gone before its locks are.
@@ -27,6 +32,10 @@ pub(super) struct Seat {
     pub(super) ready: bool,
     pub(super) output: Capture,
     pub(super) running: Option<Running>,
+    /// The jobs that were sent ahead.
+    pub(super) ahead: VecDeque<usize>,
+    /// How many tests in a row the worker has offered to go on after.
+    pub(super) streak: usize,
     /// The last job, if it passed. A bad exit after a failure is no news.
     pub(super) passed: Option<usize>,
     /// Set once we have decided how the job ends, whatever the worker may still say.
@@ -49,6 +58,8 @@ impl Seat {
             ready: false,
             output: Capture::default(),
             running: None,
+            ahead: VecDeque::new(),
+            streak: 0,
             passed: None,
             doom: None,
             kill_at: None,
@@ -56,25 +67,35 @@ impl Seat {
     }
 
     pub(super) fn run(&mut self, plan: &Plan, job: usize, now: Duration) {
-        let instance = &plan.selection.instances[job];
-        let mut seen = Seen::default();
-        let venue = match plan.job(job).and_then(|job| job.ranks) {
-            Some(ranks) => {
-                seen.open_ranks.extend(0..ranks);
-                Venue::Ranks(ranks)
-            }
-            None if instance.spec.main_thread => Venue::MainThread,
-            None => Venue::OwnThread,
-        };
-        let name = String::from(&*instance.name);
-        self.connection.send(&Request::Run(Call {
-            test: instance.test,
-            name,
-            case: instance.case.clone(),
-            venue,
-        }));
-        self.running =
-            Some(Running { job, since: now, warned: false, seen, directory: None, scratch: None });
+        self.connection.send(&Request::Run(call(plan, job)));
+        self.running = Some(Running::new(plan, job, now));
+    }
+
+    /// How many jobs to send ahead now. The number grows with the streak, so that little is taken
+    /// back where quick tests are rare, and they go in batches.
+    pub(super) fn room_ahead(&self) -> usize {
+        let depth = (self.streak / 2).min(MOST_AHEAD);
+        let is_low = self.running.is_some() && self.doom.is_none() && self.ahead.len() <= depth / 2;
+        if is_low { depth - self.ahead.len() } else { 0 }
+    }
+
+    pub(super) fn send_ahead(&mut self, plan: &Plan, jobs: Vec<usize>) {
+        self.connection
+            .send_all(&Vec::from_iter(jobs.iter().map(|&job| Request::Next(call(plan, job)))));
+        self.ahead.extend(jobs);
+    }
+
+    /// The worker has gone on to the first job that was sent ahead, if there is one.
+    pub(super) fn go_on(&mut self, plan: &Plan, now: Duration) -> Option<usize> {
+        let job = self.ahead.pop_front()?;
+        self.running = Some(Running { sent_ahead: true, ..Running::new(plan, job, now) });
+        Some(job)
+    }
+
+    /// The jobs that were sent ahead, which the worker will not run.
+    pub(super) fn take_back(&mut self) -> VecDeque<usize> {
+        self.streak = 0;
+        std::mem::take(&mut self.ahead)
     }
 
     pub(super) fn retire(&mut self, now: Duration) {
@@ -155,5 +176,20 @@ impl Seat {
                 .and_then(|made| directory::clean_up(made, settings.keep, failed, preserve)),
         };
         Some((job, attempt))
+    }
+}
+
+fn call(plan: &Plan, job: usize) -> Call {
+    let instance = &plan.selection.instances[job];
+    let venue = match plan.job(job) {
+        Some(&Job { ranks: Some(ranks), .. }) => Venue::Ranks(ranks),
+        _ if instance.spec.main_thread => Venue::MainThread,
+        _ => Venue::OwnThread,
+    };
+    Call {
+        test: instance.test,
+        name: String::from(&*instance.name),
+        case: instance.case.clone(),
+        venue,
     }
 }

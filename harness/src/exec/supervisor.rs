@@ -9,14 +9,14 @@ use super::helper::with_output;
 use super::launcher::Launched;
 use super::ledger::{History, Ledger};
 use super::locks::{Locks, Taken};
-use super::seat::Seat;
+use super::seat::{LONGEST_NAME_AHEAD, Seat};
 use super::{Here, Launcher};
 use crate::environment::Changes;
 use crate::event::{Event, Observer, SLOW_SECONDS};
 use crate::machine::{Device, Machine};
 use crate::outcome::{Failure, Outcome, Ran};
 use crate::plan::{Course, Plan};
-use crate::protocol::Reply;
+use crate::protocol::{Done, GO_ON_WITHIN, Reply};
 use crate::registry::TESTS;
 use crate::schedule::Step;
 use crate::settings::Settings;
@@ -24,6 +24,7 @@ use crate::sys::{self, Orphans, Poller, Signal, Signals};
 
 /// How often limits are checked and other processes' locks are tried.
 const TICK: Duration = Duration::from_millis(20);
+const NAP: Duration = Duration::from_micros(500);
 /// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 /// After this many deaths at start-up in a row, a group's workers are taken to be broken.
@@ -113,6 +114,11 @@ impl<'a> Supervisor<'a> {
             if self.ledger.scheduler.is_done() {
                 break;
             }
+            self.ledger.tell(Event::Waiting);
+            // Workers that have plenty to do get on faster if their results gather for a moment.
+            if self.seats.iter().flatten().any(|seat| seat.ahead.len() >= 16) {
+                std::thread::sleep(NAP);
+            }
             self.poller.wait(TICK)?;
             let now = Instant::now();
             self.clock = (self.clock.0 + (now - self.clock.1).min(LONGEST_TURN), now);
@@ -155,9 +161,29 @@ impl<'a> Supervisor<'a> {
                 }
                 Step::Retire { slot } => self.seat(slot).retire(now),
             }
-            if self.ledger.abandoned {
-                self.interrupt("a closed standard output");
-            }
+        }
+        if self.ledger.abandoned {
+            self.interrupt("a closed standard output");
+        }
+        if self.settings.sends_ahead() {
+            (0..self.seats.len()).for_each(|slot| self.send_ahead(slot));
+        }
+    }
+
+    fn send_ahead(&mut self, slot: usize) {
+        let Some(seat) = self.seats[slot].as_mut().filter(|seat| seat.room_ahead() > 0) else {
+            return;
+        };
+        let fits =
+            |&job: &usize| self.plan.selection.instances[job].name.len() <= LONGEST_NAME_AHEAD;
+        let jobs = std::iter::from_fn(|| self.ledger.scheduler.next_ahead(seat.group, fits));
+        let jobs = jobs.take(seat.room_ahead()).collect();
+        seat.send_ahead(self.plan, jobs);
+    }
+
+    fn take_back(&mut self, slot: usize) {
+        for job in self.seat(slot).take_back().into_iter().rev() {
+            self.ledger.scheduler.requeue(job, false);
         }
     }
 
@@ -237,17 +263,14 @@ impl<'a> Supervisor<'a> {
         orphans: &mut Orphans,
     ) -> io::Result<()> {
         let Some(seat) = &mut self.seats[slot] else { return Ok(()) };
-        let (live, ledger) = (!self.settings.capture, &mut self.ledger);
-        let mut sink = |bytes: &[u8]| {
-            seat.output.push(bytes);
-            if live {
-                ledger.tell(Event::Output(bytes));
-            }
-        };
-        seat.connection.read(&mut self.poller, position(slot), &mut sink);
+        let has_output = seat.connection.read(&mut self.poller, position(slot));
         let check = may_have_ended || seat.connection.has_hung_up();
         let status = if check { seat.connection.status()? } else { None };
         self.hear_all(slot);
+        if has_output {
+            let output = self.seat(slot).connection.read_output_of_running_test();
+            self.keep(slot, &output);
+        }
         if let Some(status) = status {
             self.bury(slot, status, orphans);
         }
@@ -271,13 +294,15 @@ impl<'a> Supervisor<'a> {
         let seat = self.seats[slot].as_mut().expect("a reply comes from a worker");
         let Some(running) = seat.running.as_mut().filter(|_| seat.doom.is_none()) else { return };
         match reply {
-            Reply::Done(done) => {
-                self.conclude(slot, Ending::Reported(done.outcome), Some(done.duration));
-                let seat = self.seats[slot].as_mut().expect("a reply comes from a worker");
-                let reusable =
-                    done.reusable && !self.locks.should_yield(&mut seat.lease, self.clock.1);
-                self.ledger.scheduler.rest(slot, reusable);
+            Reply::Done(done) => self.hear_done(slot, done),
+            Reply::Declined if running.sent_ahead => {
+                seat.ahead.push_front(running.job);
+                seat.running = None;
+                self.take_back(slot);
+                self.ledger.scheduler.rest(slot, true);
             }
+            // It is about jobs that we had taken back already.
+            Reply::Declined => {}
             Reply::Ready { tests } if tests == TESTS.len() => {
                 // A test's clock does not count its process's start.
                 (seat.ready, running.since) = (true, self.clock.0);
@@ -294,18 +319,35 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    fn keep(&mut self, slot: usize, output: &[u8]) {
+        self.seat(slot).output.push(output);
+        if !self.settings.capture {
+            self.ledger.tell(Event::Output(output));
+        }
+    }
+
     fn read_rest_of_output(&mut self, slot: usize) {
-        let seat = self.seats[slot].as_mut().expect("output comes from a worker");
-        seat.connection.read_output(|bytes| {
-            seat.output.push(bytes);
-            if !self.settings.capture {
-                self.ledger.tell(Event::Output(bytes));
-            }
-        });
+        let output = self.seat(slot).connection.read_output();
+        self.keep(slot, &output);
+    }
+
+    fn hear_done(&mut self, slot: usize, Done { outcome, duration, reusable, goes_on }: Done) {
+        // What a worker that has gone on prints now is the next test's.
+        if !goes_on {
+            self.read_rest_of_output(slot);
+            self.take_back(slot);
+        }
+        self.conclude(slot, Ending::Reported(outcome), Some(duration));
+        let seat = self.seats[slot].as_mut().expect("a reply comes from a worker");
+        let yields = self.locks.should_yield(&mut seat.lease, self.clock.1);
+        seat.streak = if goes_on && !yields { seat.streak + 1 } else { 0 };
+        match seat.go_on(self.plan, self.clock.0) {
+            Some(job) => self.ledger.announce(job),
+            None => self.ledger.scheduler.rest(slot, reusable && !yields),
+        }
     }
 
     fn conclude(&mut self, slot: usize, ending: Ending, measured: Option<Duration>) {
-        self.read_rest_of_output(slot);
         let (plan, settings, now) = (self.plan, self.settings, self.clock.0);
         let ran = |since: Duration| Ran {
             start: since.as_secs_f64(),
@@ -325,6 +367,7 @@ impl<'a> Supervisor<'a> {
             orphans.sweep();
         }
         self.read_rest_of_output(slot);
+        self.take_back(slot);
         let how = sys::describe(status);
         let seat = self.seats[slot].as_mut().expect("the worker is still seated");
         match (seat.running.as_ref().map(|running| running.job), seat.doom.clone()) {
@@ -368,9 +411,15 @@ impl<'a> Supervisor<'a> {
             seat.kill_if_overdue(now);
             let Some(running) = &mut seat.running else { continue };
             let (job, elapsed) = (running.job, now - running.since);
+            // By the real clock, which the worker goes by too.
+            let is_stuck =
+                running.noticed.get_or_insert_with(Instant::now).elapsed() > GO_ON_WITHIN;
             if elapsed.as_secs() >= SLOW_SECONDS && !self.settings.debugger && !running.warned {
                 running.warned = true;
                 self.ledger.tell(Event::Slow(&self.plan.selection.instances[job]));
+            }
+            if is_stuck && !self.seat(slot).connection.has_unread_replies() {
+                self.take_back(slot);
             }
             if let Some(limit) =
                 self.plan.job(job).and_then(|job| job.timeout).filter(|&l| elapsed >= l)
@@ -390,6 +439,7 @@ impl<'a> Supervisor<'a> {
         }
         // A thread cannot be killed, so the run ends with it.
         self.ledger.scheduler.stop();
+        self.read_rest_of_output(slot);
         self.conclude(slot, ending, None);
         self.vacate(slot);
     }

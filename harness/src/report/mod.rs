@@ -162,7 +162,7 @@ impl Observer for Reports<'_> {
             Event::Problem(problem) => self.summary.problems.push(problem.to_owned()),
             Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
             Event::Output(bytes) => self.console.echo(bytes),
-            Event::Started(_) | Event::Slow(_) | Event::Tick => {}
+            Event::Started(_) | Event::Slow(_) | Event::Waiting | Event::Tick => {}
         }
         // Files first: what the terminal has shown must be in the journal, even after SIGKILL.
         let mut position = 0;
@@ -181,7 +181,11 @@ impl Observer for Reports<'_> {
         if let Some(progress) = &mut self.progress {
             progress.event(event, &self.summary, &mut self.console);
         }
-        self.console.flush();
+        // A write for each event would cost as much as a quick test. But what tests print live
+        // must fall between the right lines.
+        if matches!(event, Event::Waiting) || !self.settings.capture {
+            self.console.flush();
+        }
         if self.console.error.is_some() {
             ControlFlow::Break(())
         } else {

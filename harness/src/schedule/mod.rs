@@ -104,6 +104,22 @@ impl<'a> Scheduler<'a> {
         Step::Run { slot, job }
     }
 
+    /// One more job for a busy worker, to be answered like `Step::Run` but without `rest`. A worker
+    /// with a lease gets none, since another group may come to need that.
+    pub(crate) fn next_ahead(
+        &mut self,
+        group: usize,
+        fits: impl Fn(&usize) -> bool,
+    ) -> Option<usize> {
+        let job = self.queue.peek(group).filter(fits)?;
+        let is_due = !self.queue.wants_fresh_worker(job) && !self.queue.has_settled_before(job);
+        if is_due && !self.stopped && self.groups[group].devices.is_none() {
+            self.queue.pop(group)
+        } else {
+            None
+        }
+    }
+
     fn fill(&self, slot: usize) -> Option<Step> {
         let mut wanting = self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g));
         wanting.find_map(|group| Some(Step::Start { slot, group, pools: self.room_for(group)? }))

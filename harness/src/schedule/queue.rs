@@ -108,8 +108,12 @@ impl Queue {
         self.jobs[job].fresh
     }
 
+    pub(super) fn has_settled_before(&self, job: usize) -> bool {
+        matches!(self.settled.front(), Some(&first) if first < job)
+    }
+
     pub(super) fn pop_settled(&mut self, before: usize) -> Option<usize> {
-        if *self.settled.front()? < before { self.settled.pop_front() } else { None }
+        if self.has_settled_before(before) { self.settled.pop_front() } else { None }
     }
 
     /// A job, and its dependency that did not pass.

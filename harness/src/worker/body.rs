@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::trial::Trials;
 use super::{Link, context, mpi};
@@ -14,6 +14,9 @@ use crate::protocol::{Call, Done, Venue};
 use crate::registry::{Attr, Body, Params, TESTS, Test, fingerprint};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
+
+/// Beside a longer test, the wait for the supervisor does not matter.
+const QUICK: Duration = Duration::from_millis(2);
 
 type Runnable = Box<dyn FnOnce() -> Outcome + Send>;
 
@@ -37,7 +40,12 @@ impl Runner {
             let outcome = mpi::run(call, ranks);
             return (
                 context::end().0,
-                Done { outcome, duration: start.elapsed(), reusable: self.baseline.holds() },
+                Done {
+                    outcome,
+                    duration: start.elapsed(),
+                    reusable: self.baseline.holds(),
+                    goes_on: false,
+                },
             );
         }
         let result = match self.prepare(call.test, call.case) {
@@ -48,10 +56,12 @@ impl Runner {
         sys::flush_stdio();
         let (link, skip, subtest_unwound) = context::end();
 
-        // Unwinding poisons locks, and a failed GPU call its context.
-        let is_clean = matches!(result, Ok(Outcome::Passed)) && skip.is_none() && !subtest_unwound;
         let outcome = context::unless_skipped(result, skip, |result| judge(result, test));
-        (link, Done { outcome, duration, reusable: is_clean && self.baseline.holds() })
+        // A failure or a skip may have poisoned a lock, or a GPU context.
+        let reusable =
+            matches!(outcome, Outcome::Passed) && !subtest_unwound && self.baseline.holds();
+        let goes_on = reusable && duration < QUICK && sys::stdout_is_drained();
+        (link, Done { outcome, duration, reusable, goes_on })
     }
 
     fn prepare(&mut self, test: usize, case: Case) -> Result<Runnable, String> {

@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use super::Link;
 use crate::outcome::{Failure, Outcome, Subtest};
-use crate::protocol::{Ask, Briefing, Reply, Request, Told};
+use crate::protocol::{Ask, Briefing, Reply, Told};
 
 static TEST: Mutex<Option<Context>> = Mutex::new(None);
 static PANICS: AtomicUsize = AtomicUsize::new(0);
@@ -80,13 +80,7 @@ pub(super) fn send(reply: &Reply) {
 
 /// Gives `None` outside a test.
 pub(crate) fn ask(ask: Ask) -> Option<Result<Told, String>> {
-    let mut context = current();
-    let link = &mut context.as_mut()?.link;
-    link.send(&Reply::Ask(ask));
-    Some(match link.receive() {
-        Some(Request::Tell(told)) => told,
-        _ => Err("the supervisor has gone".to_owned()),
-    })
+    Some(current().as_mut()?.link.ask(ask))
 }
 
 pub(crate) fn path(which: Ask) -> Result<PathBuf, String> {

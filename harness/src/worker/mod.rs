@@ -9,10 +9,11 @@ mod trial;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
+use std::time::Instant;
 
 pub(crate) use self::link::Link;
 use crate::plan::Cases;
-use crate::protocol::{Reply, Request};
+use crate::protocol::{Done, GO_ON_WITHIN, Reply, Request};
 use crate::registry::{Body, Exports, Hook, Params, SETUPS, TEARDOWNS, TESTS};
 use crate::{environment, sys};
 
@@ -54,10 +55,25 @@ fn serve_requests(mut link: Link) -> bool {
     context::count_panics();
     let mut runner = body::Runner::new();
     let mut reply = Reply::Ready { tests: TESTS.len() };
+    let mut last_sent = Instant::now();
     loop {
+        let sending = Instant::now();
         link.send(&reply);
-        reply = match link.receive() {
-            Some(Request::Run(call)) => {
+        let offered = matches!(reply, Reply::Done(Done { goes_on: true, .. }));
+        let goes_on = offered && last_sent.elapsed() < GO_ON_WITHIN;
+        last_sent = sending;
+
+        let mut request = link.receive();
+        if !goes_on && matches!(request, Some(Request::Next(_))) {
+            if offered {
+                link.send(&Reply::Declined);
+            }
+            while let Some(Request::Next(_)) = request {
+                request = link.receive();
+            }
+        }
+        reply = match request {
+            Some(Request::Run(call) | Request::Next(call)) => {
                 let done;
                 (link, done) = runner.run(call, link);
                 Reply::Done(done)

@@ -31,3 +31,10 @@ pub(crate) fn terminal_width() -> Option<usize> {
     unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCGWINSZ, &mut size) };
     Some(usize::from(size.ws_col)).filter(|&width| width > 0)
 }
+
+/// The C library's search, which is optimised even where we are not.
+pub(crate) fn contains(text: &str, part: &str) -> bool {
+    // SAFETY: each pointer comes with its length.
+    !unsafe { libc::memmem(text.as_ptr().cast(), text.len(), part.as_ptr().cast(), part.len()) }
+        .is_null()
+}

@@ -46,6 +46,14 @@ pub(crate) fn unread(pipe: &PipeReader) -> usize {
     count as usize
 }
 
+/// Whether standard output is a pipe from which all has been read. Only Linux tells a writer.
+pub(crate) fn stdout_is_drained() -> bool {
+    let mut count: libc::c_int = 1;
+    // SAFETY: this `ioctl` writes one `int`, or fails and leaves it.
+    unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::FIONREAD, &mut count) };
+    cfg!(target_os = "linux") && count == 0
+}
+
 /// A set of pipes to wait on, each at a fixed position.
 pub(crate) struct Poller(Vec<libc::pollfd>);
 

@@ -80,3 +80,7 @@ pub(crate) fn ancestors() -> impl Iterator<Item = Vec<String>> {
 pub(crate) fn apple_chip() -> Option<String> {
     None
 }
+
+pub(crate) fn contains(text: &str, part: &str) -> bool {
+    text.contains(part)
+}

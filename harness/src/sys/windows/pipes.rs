@@ -69,6 +69,11 @@ pub(crate) fn unread(pipe: &PipeReader) -> usize {
     peek(pipe.as_raw_handle()).unwrap_or(0)
 }
 
+/// A pipe does not tell its writer whether all has been read.
+pub(crate) fn stdout_is_drained() -> bool {
+    false
+}
+
 /// A set of pipes to wait on, each at a fixed position. Anonymous pipes cannot be waited for, so
 /// this looks at each in turn: at first eagerly, since most tests are short.
 pub(crate) struct Poller(Vec<(Option<RawHandle>, bool)>);
