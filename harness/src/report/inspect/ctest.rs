@@ -78,7 +78,9 @@ impl Export<'_> {
             format!("string(CONCAT hwtest_{name} \"${{hwtest_here}}/\" {})\n", literal(path))
         };
         // CTest reads the file from its directory, and leaves CMAKE_CURRENT_LIST_DIR empty.
-        let mut script = "get_filename_component(hwtest_here . ABSOLUTE)\n".to_owned();
+        let mut script = "get_filename_component(hwtest_here CTestTestfile.cmake REALPATH)\n\
+             get_filename_component(hwtest_here \"${hwtest_here}\" DIRECTORY)\n"
+            .to_owned();
         script += &set("binary", &relative(&std::env::current_exe()?.canonicalize()?, directory));
         // Tests run in their package's directory, as under cargo, where that has come along.
         let package = self.settings.target.directory().and_then(|path| path.canonicalize().ok());
