@@ -16,17 +16,13 @@ pub(crate) fn tests(target: &Target) -> Option<Vec<String>> {
     let mut warnings = Vec::new();
     for file in sources(&listing) {
         let Ok(text) = fs::read_to_string(root.join(&file)) else { continue };
-        for Suspect { line, name, attribute } in suspects(&text) {
-            if !TESTS
-                .iter()
-                .any(|test| test.place.line as usize == line && Path::new(test.place.file) == file)
-            {
-                warnings.push(format!(
-                    "{}:{line}: the test `{name}` is lost, as `#[{attribute}]` alone needs libtest; add `#[test]` above that",
-                    file.display()
-                ));
-            }
-        }
+        let is_registered = |suspect: &Suspect| {
+            TESTS.iter().any(|test| {
+                test.place.line as usize == suspect.line && Path::new(test.place.file) == file
+            })
+        };
+        let lost = suspects(&text).into_iter().filter(|suspect| !is_registered(suspect));
+        warnings.extend(lost.map(|test| test.warning(&file)));
     }
     Some(warnings)
 }
@@ -41,14 +37,23 @@ fn sources(listing: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 #[derive(Debug, PartialEq)]
-struct Suspect<'a> {
+pub(crate) struct Suspect<'a> {
     line: usize,
     name: &'a str,
     attribute: String,
 }
 
+impl Suspect<'_> {
+    pub(crate) fn warning(&self, file: &Path) -> String {
+        let (Self { line, name, attribute }, file) = (self, file.display());
+        format!(
+            "{file}:{line}: the test `{name}` is lost, as `#[{attribute}]` alone needs libtest; add `#[test]` above that"
+        )
+    }
+}
+
 /// The functions that have another crate's test attribute and none that makes a test of ours.
-fn suspects(text: &str) -> Vec<Suspect<'_>> {
+pub(crate) fn suspects(text: &str) -> Vec<Suspect<'_>> {
     // Most files end here.
     let marks = ["::test]", "::test(", "test_case(", "test_matrix("];
     if !marks.iter().any(|mark| crate::sys::contains(text, mark)) {

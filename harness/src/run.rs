@@ -179,13 +179,14 @@ fn execute(
     let mut exports = state.map(fixture::exports).transpose()?.unwrap_or_default();
     let mut broken = None;
     match (resume.exports, &mut hooks) {
-        (Some(earlier), _) => exports = earlier,
-        (None, Some(hooks)) => {
-            broken = hooks.set_up(&signals, &mut exports).err();
-            hooks.leave_running()?;
+        (Some(earlier), Some(hooks)) => {
+            exports = earlier;
+            hooks.take_over(&resume.hooks)?;
         }
-        (None, None) => {}
+        (None, Some(hooks)) => broken = hooks.set_up(&signals, &mut exports).err(),
+        (_, None) => {}
     }
+    hooks.iter_mut().try_for_each(Hooks::leave_running)?;
     reports.fail(broken.clone());
 
     // The sources are read while the tests run. nextest and CTest would repeat that for each test.
@@ -205,7 +206,9 @@ fn execute(
         Ok(None) => {}
         Ok(Some(Relay { here, wanted, history })) => {
             reports.suspend();
-            let resume = Resume::new(history, exports.clone(), settings.seed, elapsed());
+            orphans.sweep();
+            let pipes = hooks.as_ref().map(Hooks::hand_over).transpose()?.unwrap_or_default();
+            let resume = Resume::new(history, exports.clone(), pipes, settings.seed, elapsed());
             let Err(error) = here.replace(wanted, resume);
             problems.push(format!("cannot start again with another environment: {error}"));
         }

@@ -128,6 +128,12 @@ fn teardown_runs_after_a_failed_set_up_and_after_ctrl_c() {
 }
 
 #[test]
+fn a_teardown_that_panics_fails_the_run_with_its_message() {
+    let run = Sandbox::default().command(SUITE, "reaches").env("TROUBLE", "teardown").run();
+    run.failed().says("2 passed").says("teardown `stop`").says("it panicked: cannot stop");
+}
+
+#[test]
 fn an_mpi_test_without_mpi_skips_or_runs_once() {
     let sandbox = Sandbox::default();
     let mut command =

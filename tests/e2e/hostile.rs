@@ -79,10 +79,26 @@ fn output_from_every_source_lands_on_its_test() {
 }
 
 #[test]
+fn a_quick_test_runs_once_and_is_never_stuck_behind_another() {
+    let sandbox = Sandbox::default();
+    let run = sandbox.run(HOSTILE, "among_quick --test-threads 2 --format json --show-output");
+    let results = run.failed().says(r#""passed": 1999"#).results();
+    for number in (1000u32..3000).filter(|&number| number != 2000) {
+        let said = number.is_multiple_of(173).then(|| format!("I am {number}"));
+        assert_eq!(
+            results[&format!("among_quick_ones::{number}")]["stdout"].as_str(),
+            said.as_deref()
+        );
+    }
+    let runs = (10..30).map(|file| sandbox.read(&format!("ran-{file}")).lines().count());
+    assert_eq!(runs.sum::<usize>(), 2000);
+}
+
+#[test]
 fn children_left_behind_are_killed_and_reach_no_other_test() {
     let sandbox = Sandbox::default();
     let results = sandbox
-        .run(HOSTILE, "leaves --test-threads 1 --format json --show-output")
+        .run(HOSTILE, "leaves:: --test-threads 1 --format json --show-output")
         .passed()
         .results();
     assert_eq!(results["leaves::children_then"].get("stdout"), None);
@@ -106,6 +122,31 @@ fn a_worker_that_dies_at_start_up_gives_one_error() {
         "error: with DIE_AT_START=1, the worker process exited with code 127 while it started",
     );
     assert_eq!(run.stdout.matches("libbroken.so").count(), 1);
+}
+
+#[test]
+fn a_workers_start_does_not_count_against_its_test() {
+    Sandbox::default().run(HOSTILE, "slow_to_load").passed();
+}
+
+#[test]
+fn without_workers_a_child_neither_holds_the_run_up_nor_outlives_it() {
+    let sandbox = Sandbox::default();
+    sandbox.run(HOSTILE, "leaves_a_fork --isolation none").passed().says("2 passed");
+    assert_eq!(sandbox.pids().into_iter().map(is_alive).collect::<Vec<_>>(), [false; 2]);
+}
+
+#[test]
+fn the_orphans_of_a_process_from_before_the_run_are_not_ours_to_kill() {
+    let sandbox = Sandbox::default();
+    let service =
+        "until [ -s worker.pid ]; do sleep 0.01; done; sh -c 'sleep 60 & echo $! >other'; touch go";
+    let script =
+        format!("({service}) >/dev/null 2>&1 & exec {HOSTILE} waits_for_a_file --timeout 60s");
+    sandbox.command("sh", "-c").arg(script).run().passed();
+    let other = sandbox.read("other").trim().parse().unwrap();
+    assert!(is_alive(other));
+    sys::kill(other as u32, sys::SIGKILL);
 }
 
 #[test]

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
-use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+
+use crate::lost;
 
 /// For the end of a crate's root, where it moves no line, and still holds for all of the crate.
 const LINES: [&str; 2] = ["#[macro_use]\nextern crate hwtest;", "hwtest::main!();"];
@@ -62,13 +64,15 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dy
         let table = table_of(&mut manifest, target)?;
         let has_lines = source.contains("hwtest::main!");
         let has_harness = table.get("harness").and_then(Item::as_bool) != Some(false);
+        let gate = source.lines().find_map(|line| line.strip_prefix("#![cfg("));
+        let features = gate.and_then(features_of).filter(|_| kind == "test");
         let obstacle = match () {
             () if has_lines => None,
             () if !has_harness => Some("it has a harness of its own"),
             () if source.contains("fn main(") => {
                 Some("its `main` needs `#[cfg(not(test))]`, and then hwtest's two lines")
             }
-            () if source.lines().any(|line| line.starts_with("#![cfg(")) => {
+            () if gate.is_some() && features.is_none() => {
                 Some("its `#![cfg]` would remove `main`; put the tests in a module")
             }
             () => None,
@@ -85,6 +89,10 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dy
                 if options.dry_run { "would move" } else { "moved" }
             )?;
             table.insert("harness", value(false));
+            // Where the crate is configured out it has no `main`, so cargo must not build it.
+            if let Some(features) = features {
+                table.entry("required-features").or_insert(value(Array::from_iter(features)));
+            }
         }
         if !has_lines {
             let gate = if kind == "test" { "" } else { "#[cfg(test)]\n" };
@@ -94,6 +102,11 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dy
                 target.src_path.clone(),
                 source.clone() + &like(&source, &format!("{gap}{lines}\n")),
             ));
+        }
+        for (file, text) in sources(target) {
+            for test in lost::suspects(&text) {
+                writeln!(out, "not moved: {}", test.warning(&file))?;
+            }
         }
         if target.doctest {
             writeln!(
@@ -109,6 +122,32 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dy
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     Ok(())
+}
+
+/// The features of a condition that is only `feature = "a"`, or `all` of several.
+fn features_of(condition: &str) -> Option<Vec<&str>> {
+    let list = condition.trim_end().trim_end_matches([')', ']']).trim_start_matches("all(");
+    list.split(',')
+        .map(|part| part.trim().strip_prefix("feature = \"")?.strip_suffix('"'))
+        .collect()
+}
+
+/// The target's root, and where that has a directory to itself, the files beside and below it.
+fn sources(target: &Target) -> Vec<(PathBuf, String)> {
+    let has_directory = target.src_path.ends_with("lib.rs") || target.src_path.ends_with("main.rs");
+    let start = target.src_path.parent().filter(|_| has_directory).unwrap_or(&target.src_path);
+    let (mut unvisited, mut files) = (vec![start.to_owned()], Vec::new());
+    while let Some(path) = unvisited.pop() {
+        if path.extension().is_some_and(|end| end == "rs") {
+            files.extend(fs::read_to_string(&path).map(|text| (path, text)));
+        } else if !path.is_symlink() {
+            unvisited.extend(
+                fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()),
+            );
+        }
+    }
+    files.sort();
+    files
 }
 
 /// `text` with the line ends of `model`.

@@ -1,5 +1,6 @@
 //! A supervisor's end of one worker: its process and its pipes.
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::process::{ExitStatus, Stdio};
 use std::sync::OnceLock;
@@ -16,7 +17,9 @@ pub(super) struct Connection {
     inbox: Inbox,
     /// Descriptors 1 and 2 share this pipe, which keeps their order.
     output: Option<PipeReader>,
-    /// `None` for a worker that is a thread of this process.
+    /// The same pipe, once a thread discards what comes through it.
+    ignored: Option<PipeReader>,
+    /// `None` for a thread of this process, and for a worker from before an `exec`.
     pub(super) process: Option<Tree>,
 }
 
@@ -66,7 +69,14 @@ impl Connection {
         replies: PipeReader,
         output: Option<PipeReader>,
     ) -> Self {
-        Self { requests, replies: Some(replies), inbox: Inbox::default(), output, process: None }
+        Self {
+            requests,
+            replies: Some(replies),
+            inbox: Inbox::default(),
+            output,
+            ignored: None,
+            process: None,
+        }
     }
 
     /// A worker that cannot be written to is dead, which [`Self::status`] will show.
@@ -146,13 +156,19 @@ impl Connection {
             Some(process) => process.try_wait()?,
             None => self.has_hung_up().then(ExitStatus::default),
         };
-        while status.is_some()
-            && let Some(pipe) = &mut self.replies
+        if status.is_some() {
+            self.read_waiting_replies()?;
+        }
+        Ok(status)
+    }
+
+    pub(super) fn read_waiting_replies(&mut self) -> io::Result<()> {
+        while let Some(pipe) = &mut self.replies
             && sys::unread(pipe) > 0
         {
             self.inbox.fill(pipe)?;
         }
-        Ok(status)
+        Ok(())
     }
 
     /// For a supervisor of one worker: waits a moment for what it does next.
@@ -177,7 +193,19 @@ impl Connection {
     /// Discards the worker's output from now on, so that it never blocks on a full pipe.
     pub(super) fn ignore_output(&mut self) -> io::Result<()> {
         let Some(mut pipe) = self.output.take() else { return Ok(()) };
+        self.ignored = Some(pipe.try_clone()?);
         std::thread::Builder::new().spawn(move || io::copy(&mut pipe, &mut io::sink())).map(drop)
+    }
+
+    /// What [`Self::adopt`] needs after an `exec`.
+    pub(super) fn handles(&self) -> Option<Vec<Handle<'_>>> {
+        let pipes = [sys::handle(&self.requests), sys::handle(self.replies.as_ref()?)];
+        Some(pipes.into_iter().chain(self.ignored.as_ref().map(sys::handle)).collect())
+    }
+
+    pub(super) fn adopt(mut files: impl Iterator<Item = File>) -> Option<Self> {
+        let (requests, replies) = (sys::into_pipe(files.next()?), sys::into_pipe(files.next()?));
+        Some(Self::over(requests, replies, files.next().map(sys::into_pipe)))
     }
 }
 

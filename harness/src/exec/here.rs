@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::connection::{Connection, lifeline};
+use super::connection::Connection;
 use super::launcher::Launched;
 use super::ledger::History;
 use crate::environment::Changes;
@@ -30,6 +30,8 @@ pub(crate) struct Resume {
     pub(crate) history: History,
     /// Present once the run's set-up is done.
     pub(crate) exports: Option<Changes>,
+    /// The pipes to the process of that set-up.
+    pub(crate) hooks: Vec<String>,
     pub(crate) seed: Option<u64>,
     pub(crate) seconds: f64,
 }
@@ -38,12 +40,14 @@ impl Resume {
     pub(crate) fn new(
         history: History,
         exports: Changes,
+        hooks: Vec<String>,
         seed: Option<u64>,
         elapsed: Duration,
     ) -> Self {
         Self {
             history,
             exports: Some(exports),
+            hooks,
             seed,
             seconds: elapsed.as_secs_f64(),
             ..Self::default()
@@ -122,10 +126,10 @@ impl Here {
         if wanted != self.started_with {
             return Ok(Launched::Elsewhere(wanted));
         }
+        for (name, value) in ours.iter().chain(users.iter()) {
+            sys::set_variable(name.as_ref(), value.map(OsStr::new));
+        }
         if !std::mem::replace(&mut self.used, true) {
-            for (name, value) in ours.iter().chain(users.iter()) {
-                sys::set_variable(name.as_ref(), value.map(OsStr::new));
-            }
             sys::forbid_exit(self.stdio.1.try_clone()?);
             if self.capture {
                 let (reader, writer) = io::pipe()?;
@@ -161,8 +165,6 @@ impl Here {
         let file = tempfile::Builder::new().prefix("hwtest-resume-").tempfile()?;
         fs::write(&file, serde_json::to_vec(&resume)?)?;
         command.env(RESUME, file.path()).stdout(self.stdio.0).stderr(self.stdio.1);
-        // The set-up's process lives on for as long as this end is open.
-        sys::keep_across_exec(sys::handle(&lifeline()?.1), true)?;
 
         // Debuggers follow an `exec` best from the main thread.
         let (failed, failure) = mpsc::channel();

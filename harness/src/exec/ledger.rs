@@ -139,6 +139,10 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    pub(super) fn has_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// Gives the jobs that were to run again the result that they have.
     pub(super) fn close_open(&mut self) {
         while let Some((job, (result, _))) = self.open.pop_first() {

@@ -25,6 +25,8 @@ use crate::sys::{self, Orphans, Poller, Signal, Signals};
 /// How often limits are checked and other processes' locks are tried.
 const TICK: Duration = Duration::from_millis(20);
 const NAP: Duration = Duration::from_micros(500);
+/// A worker has this long to start, or its first test's limit if that is longer.
+const START_LIMIT: Duration = Duration::from_secs(60);
 /// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 /// After this many deaths at start-up in a row, a group's workers are taken to be broken.
@@ -159,7 +161,13 @@ impl<'a> Supervisor<'a> {
                     self.ledger.announce(job);
                     self.seat(slot).run(plan, job, now);
                 }
-                Step::Retire { slot } => self.seat(slot).retire(now),
+                Step::Retire { slot } => {
+                    self.seat(slot).retire(now);
+                    // A thread has no exit to wait for, and a child that a test forked may hold its pipe.
+                    if self.seat(slot).connection.process.is_none() {
+                        self.vacate(slot);
+                    }
+                }
             }
         }
         if self.ledger.abandoned {
@@ -236,6 +244,8 @@ impl<'a> Supervisor<'a> {
                 let reason = "a debugger gets one environment; pick this one with `--exact` and the full name";
                 self.groups[group].hopeless = Some(Outcome::unable(reason));
             }
+            // Retries and repeats would not survive the `exec`.
+            Launched::Elsewhere(_) if self.ledger.has_open() => self.ledger.scheduler.defer(group),
             Launched::Elsewhere(wanted) => {
                 self.elsewhere = Some(wanted);
                 self.ledger.scheduler.stop();
@@ -267,6 +277,9 @@ impl<'a> Supervisor<'a> {
         let check = may_have_ended || seat.connection.has_hung_up();
         let status = if check { seat.connection.status()? } else { None };
         self.hear_all(slot);
+        if self.seats[slot].is_none() {
+            return Ok(());
+        }
         if has_output {
             let output = self.seat(slot).connection.read_output_of_running_test();
             self.keep(slot, &output);
@@ -278,13 +291,12 @@ impl<'a> Supervisor<'a> {
     }
 
     fn hear_all(&mut self, slot: usize) {
-        let now = self.clock.0;
         loop {
             match self.seat(slot).connection.reply() {
                 Ok(Some(reply)) => self.hear(slot, reply),
                 Ok(None) => return,
                 Err(error) => {
-                    return self.seat(slot).end(Ending::Died(format!("was ended ({error})")), now);
+                    return self.end(slot, Ending::Died(format!("was ended ({error})")));
                 }
             }
         }
@@ -409,6 +421,7 @@ impl<'a> Supervisor<'a> {
         for slot in 0..self.seats.len() {
             let Some(seat) = &mut self.seats[slot] else { continue };
             seat.kill_if_overdue(now);
+            let ready = seat.ready;
             let Some(running) = &mut seat.running else { continue };
             let (job, elapsed) = (running.job, now - running.since);
             // By the real clock, which the worker goes by too.
@@ -421,10 +434,14 @@ impl<'a> Supervisor<'a> {
             if is_stuck && !self.seat(slot).connection.has_unread_replies() {
                 self.take_back(slot);
             }
-            if let Some(limit) =
-                self.plan.job(job).and_then(|job| job.timeout).filter(|&l| elapsed >= l)
-            {
-                self.end(slot, Ending::TimedOut(limit));
+            match self.plan.job(job).and_then(|job| job.timeout).filter(|&limit| elapsed >= limit) {
+                Some(limit) if ready => self.end(slot, Ending::TimedOut(limit)),
+                Some(_) if elapsed >= START_LIMIT => {
+                    let outcome =
+                        Outcome::failed(Failure::Harness, "its worker hung while it started");
+                    self.end(slot, Ending::Reported(outcome));
+                }
+                _ => {}
             }
         }
         self.locks.drop_lapsed_claims();
@@ -447,6 +464,13 @@ impl<'a> Supervisor<'a> {
     fn interrupt(&mut self, by: &str) {
         self.ledger.scheduler.stop();
         for slot in 0..self.seats.len() {
+            // The results that have been written still count.
+            if self.seats[slot]
+                .as_mut()
+                .is_some_and(|seat| seat.connection.read_waiting_replies().is_ok())
+            {
+                self.hear_all(slot);
+            }
             if self.seats[slot].is_some() {
                 self.end(slot, Ending::Interrupted(by.to_owned()));
             }

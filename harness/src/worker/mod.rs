@@ -25,7 +25,7 @@ pub(crate) fn main(arguments: &[OsString]) -> io::Result<()> {
     // The locks stay open until the process ends, which is when its devices are free.
     std::mem::forget(handles.collect::<io::Result<Vec<_>>>()?);
 
-    sys::Orphans::adopt();
+    let mut orphans = sys::Orphans::adopt();
     std::thread::Builder::new().name("hwtest-lifeline".into()).stack_size(256 << 10).spawn(
         move || {
             sys::leave_signals_to_others();
@@ -35,12 +35,9 @@ pub(crate) fn main(arguments: &[OsString]) -> io::Result<()> {
         },
     )?;
     if !serve_requests(link) {
-        // Perhaps the supervisor has only replaced itself, and a server of the set-up must stay.
-        // If it is gone, the lifeline ends us.
-        loop {
-            std::thread::park();
-        }
+        sys::die_with_descendants();
     }
+    orphans.sweep();
     Ok(())
 }
 
@@ -94,7 +91,9 @@ fn serve_requests(mut link: Link) -> bool {
 
 /// Later hooks see what a hook exports, as the tests do.
 pub(crate) fn run_hook(hook: &Hook) -> Result<Exports, String> {
-    let exports = (hook.run)();
+    let exports = std::panic::catch_unwind(hook.run).unwrap_or_else(|payload| {
+        Err(format!("it panicked: {}", context::message(&*payload).unwrap_or("without a message")))
+    });
     sys::flush_stdio();
     for (name, value) in exports.iter().flatten().filter(|(n, v)| environment::is_valid(n, v)) {
         sys::set_variable(name.as_ref(), Some(OsStr::new(value)));

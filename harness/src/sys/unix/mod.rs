@@ -16,7 +16,8 @@ pub(crate) use host::{contains, is_executable, is_root, memory, open_to_all, ter
 pub(crate) use kernel::{ancestors, apple_chip, debugger_attached};
 pub(crate) use pipes::{
     Handle, Poller, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file,
-    keep_across_exec, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio, unread,
+    into_pipe, keep_across_exec, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio,
+    unread,
 };
 pub(crate) use signals::{Signals, describe, leave_signals_to_others, suspend, was_killed};
 pub(crate) use tree::{

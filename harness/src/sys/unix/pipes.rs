@@ -17,6 +17,10 @@ pub(crate) fn into_file(pipe: impl Into<OwnedFd>) -> File {
     File::from(pipe.into())
 }
 
+pub(crate) fn into_pipe<T: From<OwnedFd>>(file: File) -> T {
+    OwnedFd::from(file).into()
+}
+
 /// The argument by which a child finds an inherited handle.
 pub(crate) fn token(handle: Handle) -> String {
     handle.as_raw_fd().to_string()

@@ -128,8 +128,12 @@ pub(crate) struct Orphans {
 
 impl Orphans {
     pub(crate) fn adopt() -> Self {
-        kernel::become_subreaper();
-        Self { spared: kernel::children(own_pid()) }
+        let spared = kernel::children(own_pid());
+        // After `service & exec tests`, that service's orphans could not be told from ours.
+        if spared.is_empty() {
+            kernel::become_subreaper();
+        }
+        Self { spared }
     }
 
     /// Kills them all, and then theirs.

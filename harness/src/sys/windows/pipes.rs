@@ -34,6 +34,10 @@ pub(crate) fn into_file(pipe: impl Into<OwnedHandle>) -> File {
     File::from(pipe.into())
 }
 
+pub(crate) fn into_pipe<T: From<OwnedHandle>>(file: File) -> T {
+    OwnedHandle::from(file).into()
+}
+
 /// The argument by which a child finds an inherited handle.
 pub(crate) fn token(handle: Handle) -> String {
     handle.as_raw_handle().addr().to_string()
