@@ -134,9 +134,10 @@ pub mod __private {
     pub use std::process::{ExitCode, Termination};
     pub use std::time::Duration;
 
+    pub use hwtest_macros::synchronous;
     pub use linkme;
 
-    pub use crate::api::skip;
+    pub use crate::api::{at_once, skip};
     #[cfg(feature = "cli")]
     pub use crate::cargo::cargo_hwtest;
     pub use crate::registry::{

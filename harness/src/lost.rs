@@ -111,7 +111,10 @@ fn foreign(attributes: &[String]) -> Option<String> {
         ["test", "hw", "gpu", "env", "variants"].contains(&path.trim_start_matches("hwtest::"))
     };
     let is_foreign = |path: &&str| ["test", "test_case", "test_matrix"].contains(&&*last(path));
-    paths().find(is_foreign).filter(|_| !paths().any(is_ours)).map(str::to_owned)
+    let (position, path) = paths().enumerate().find(|(_, path)| is_foreign(path))?;
+    // Ours may follow a runtime's attribute, but must come before test_case's.
+    let reach = if last(path) == "test" { attributes.len() } else { position };
+    (!paths().take(reach).any(is_ours)).then(|| path.to_owned())
 }
 
 /// Words and punctuation, without comments and with each literal as one token.

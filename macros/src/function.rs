@@ -1,6 +1,6 @@
 //! A test function: its checks, its entries in the registry, and its twin for rust-analyzer.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::TokenStream;
 use quote::quote;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, ReturnType, Signature, Type};
@@ -8,28 +8,9 @@ use syn::{Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, ReturnType,
 use crate::arguments::{Arguments, Usage};
 use crate::attribute::{self, Kind, Written};
 use crate::cases::{self, Params};
-use crate::item::{Item, Shape};
+use crate::foreign::serial_locks;
+use crate::item::{Item, is_named};
 use crate::register::{optional, place, register, spelling};
-
-/// Moves the invoked attribute below another crate's test macro (`#[tokio::test]`, `#[rstest]`), so
-/// that it sees the plain functions which that macro makes. Says whether it did.
-pub(crate) fn postpone(invoked: &Written, item: &mut Item) -> bool {
-    let makes_tests = |attribute: &Attribute| {
-        let named = ["test", "rstest", "test_case", "test_matrix"];
-        named.iter().any(|name| is_named(attribute, name)) && Kind::of(attribute.path()).is_none()
-    };
-    if !matches!(item.shape, Shape::Function(_)) || !item.attributes.iter().any(makes_tests) {
-        return false;
-    }
-    let name = Ident::new(invoked.kind.name(), Span::call_site());
-    let arguments = &invoked.arguments;
-    item.attributes.push(if arguments.is_empty() {
-        syn::parse_quote!(#[::hwtest::#name])
-    } else {
-        syn::parse_quote!(#[::hwtest::#name(#arguments)])
-    });
-    true
-}
 
 pub(crate) fn expand(
     written: &[Written],
@@ -116,10 +97,6 @@ fn returns_unit(signature: &Signature) -> bool {
     }
 }
 
-fn is_named(attribute: &Attribute, name: &str) -> bool {
-    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
-}
-
 /// Removes `#[ignore]` and `#[should_panic]`, which are warned about on a plain function.
 fn take_libtest_attributes(
     attributes: &mut Vec<Attribute>,
@@ -159,39 +136,4 @@ fn text(attribute: &Attribute, key: &str, usage: Usage) -> syn::Result<TokenStre
             arguments.finish().map(|()| optional(text))
         }
     }
-}
-
-/// serial_test's lock lives in one process, so it would not hold between workers: take one of ours.
-fn serial_locks(item: &Item) -> Option<TokenStream> {
-    let mut keys = match item.attributes.iter().find(|attribute| is_named(attribute, "serial")) {
-        Some(Attribute { meta: Meta::List(list), .. }) => serial_keys(list.tokens.clone()),
-        Some(_) => Vec::new(),
-        None => expanded_serial_keys(&item.statements())?,
-    };
-    if keys.is_empty() {
-        keys.push(String::new());
-    }
-    let locks = keys.iter().map(|key| format!("serial {key}").trim_end().to_owned());
-    Some(quote!(Locks(&[#(#locks),*])))
-}
-
-/// The bare words of `#[serial(a, b, option = value)]`.
-fn serial_keys(arguments: TokenStream) -> Vec<String> {
-    let text = arguments.to_string();
-    let keys = text.split(',').map(str::trim).filter(|key| !key.is_empty() && !key.contains('='));
-    keys.map(str::to_owned).collect()
-}
-
-/// A `#[serial]` above ours has already made the body `serial_test::local_serial_core(vec![..], ..)`.
-fn expanded_serial_keys(body: &[TokenTree]) -> Option<Vec<String>> {
-    let is_core = |word: &Ident| word.to_string().starts_with("local_serial_core");
-    let call = body.windows(2).find_map(|pair| match pair {
-        [TokenTree::Ident(word), TokenTree::Group(call)] if is_core(word) => Some(call),
-        _ => None,
-    })?;
-    let keys = call.stream().into_iter().find_map(|tree| match tree {
-        TokenTree::Group(keys) => Usage("").list::<LitStr>(keys.stream()).ok(),
-        _ => None,
-    })?;
-    Some(keys.iter().map(LitStr::value).collect())
 }

@@ -1,7 +1,7 @@
 //! The item under an attribute, parsed no further than its head: macros run unoptimised, and
 //! bodies are most of the tokens.
 
-use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, TokenStreamExt};
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Ident, Signature, Token, Visibility};
@@ -38,6 +38,20 @@ impl Item {
         parser.parse2(trees.into_iter().collect())
     }
 
+    pub(crate) fn set_async(&mut self, wanted: bool) {
+        let is = |tree: &TokenTree, word| matches!(tree, TokenTree::Ident(ident) if ident == word);
+        let mut head: Vec<_> =
+            self.head.clone().into_iter().filter(|tree| !is(tree, "async")).collect();
+        if let Some(at) = head.iter().position(|tree| wanted && is(tree, "fn")) {
+            head.insert(at, Ident::new("async", Span::call_site()).into());
+        }
+        self.head = head.into_iter().collect();
+    }
+
+    pub(crate) fn wrap_body(&mut self, wrap: impl FnOnce(TokenTree) -> TokenStream) {
+        self.body = self.body.take().map(|body| Group::new(Delimiter::Brace, wrap(body)).into());
+    }
+
     /// The top-level tokens of a function's body.
     pub(crate) fn statements(&self) -> Vec<TokenTree> {
         match &self.body {
@@ -47,8 +61,12 @@ impl Item {
     }
 }
 
+pub(crate) fn is_named(attribute: &Attribute, name: &str) -> bool {
+    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
+}
+
 /// Tells an invisible group around an item from one around a `$body:block`.
-fn is_item(group: &proc_macro2::Group) -> bool {
+fn is_item(group: &Group) -> bool {
     group.delimiter() == Delimiter::None && group.stream().into_iter().nth(1).is_some()
 }
 

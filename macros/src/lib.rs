@@ -9,6 +9,7 @@ mod cases;
 mod declaration;
 mod defaults;
 mod environment;
+mod foreign;
 mod function;
 mod item;
 mod register;
@@ -65,6 +66,14 @@ pub fn run_teardown(arguments: TokenStream, item: TokenStream) -> TokenStream {
     keeping_item(item.into(), |item| declaration::teardown(arguments.into(), item))
 }
 
+#[proc_macro_attribute]
+pub fn synchronous(_: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| {
+        foreign::synchronous(item);
+        Ok(Tokens::new())
+    })
+}
+
 #[proc_macro]
 pub fn defaults(input: TokenStream) -> TokenStream {
     defaults::of_file(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
@@ -78,7 +87,7 @@ pub fn variant(input: TokenStream) -> TokenStream {
 /// Whichever of our attributes expands first takes the others off the item, so a stack registers
 /// it once.
 fn expand(invoked: Written, item: &mut Item) -> syn::Result<Tokens> {
-    if function::postpone(&invoked, item) {
+    if foreign::postpone(&invoked, item) {
         return Ok(Tokens::new());
     }
     let written = Written::gather(invoked, &mut item.attributes)?;

@@ -4,6 +4,7 @@ pub mod command;
 
 use std::path::PathBuf;
 use std::process::Termination;
+use std::task::{Context, Poll, Waker};
 
 use crate::machine::{Device, Fact, Machine};
 use crate::outcome::Outcome;
@@ -102,4 +103,12 @@ pub fn subtest<T: Termination>(name: impl AsRef<str>, body: impl FnOnce() -> T) 
 #[track_caller]
 pub fn skip(reason: std::fmt::Arguments) -> ! {
     context::skip(reason.to_string())
+}
+
+/// The result of a body that is `async` only in name, to get it past `#[test_case]`.
+pub fn at_once<T>(body: impl Future<Output = T>) -> T {
+    match std::pin::pin!(body).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => unreachable!("the body was written without `await`"),
+    }
 }

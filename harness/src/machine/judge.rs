@@ -112,7 +112,7 @@ mod tests {
         let mut machine = Machine::described(
             r#"{"version": 1,
                 "devices": [{"vendor": "nvidia", "id": "GPU-a", "arch": "sm_90", "memory": "80GiB"},
-                            {"vendor": "amd", "id": "0", "arch": "gfx1151"}],
+                            {"vendor": "AMD", "id": "0", "arch": "gfx1151"}],
                 "facts": {"rocm": "6.4.1", "cuda": null, "container": true, "mpi": false,
                           "os": "linux", "exe(gdb)": true, "env(HF_TOKEN)": "hunter2"}}"#,
         );
