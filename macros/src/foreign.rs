@@ -12,7 +12,7 @@ use crate::item::{Item, Shape, is_named};
 /// that it sees the plain functions which that macro makes. Says whether it did.
 pub(crate) fn postpone(invoked: &Written, item: &mut Item) -> bool {
     let makes_tests = |attribute: &Attribute| {
-        let named = ["test", "rstest", "test_case", "test_matrix"];
+        let named = ["test", "rstest", "test_case", "test_matrix", "synchronous"];
         named.iter().any(|name| is_named(attribute, name)) && Kind::of(attribute.path()).is_none()
     };
     if !matches!(item.shape, Shape::Function(_)) || !item.attributes.iter().any(makes_tests) {
