@@ -20,7 +20,6 @@
 //! #[gpu]
 //! #[env("XLA_X=1")]
 //! fn matmul() {}
-//! # fn _main_is_above() {}
 //! ```
 //!
 //! Then `cargo test -- --hw-classification GENERIC` runs the first, and `cargo test -- --help`
@@ -73,7 +72,6 @@ pub use self::registry::{Param, Variant};
 ///
 /// ```no_run
 /// hwtest::main!();
-/// # fn _main_is_above() {}
 /// ```
 #[macro_export]
 macro_rules! main {

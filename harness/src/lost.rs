@@ -21,7 +21,12 @@ pub(crate) fn tests(target: &Target) -> Option<Vec<String>> {
                 test.place.line as usize == suspect.line && Path::new(test.place.file) == file
             })
         };
-        let lost = suspects(&text).into_iter().filter(|suspect| !is_registered(suspect));
+        let is_compiled = || {
+            file == Path::new(target.file)
+                || TESTS.iter().any(|test| Path::new(test.place.file) == file)
+        };
+        let lost =
+            suspects(&text, is_compiled).into_iter().filter(|suspect| !is_registered(suspect));
         warnings.extend(lost.map(|test| test.warning(&file)));
     }
     Some(warnings)
@@ -53,7 +58,8 @@ impl Suspect<'_> {
 }
 
 /// The functions that have another crate's test attribute and none that makes a test of ours.
-pub(crate) fn suspects(text: &str) -> Vec<Suspect<'_>> {
+/// `is_compiled` says whether a `#![cfg]` on the whole file is known to hold.
+pub(crate) fn suspects(text: &str, is_compiled: impl Fn() -> bool) -> Vec<Suspect<'_>> {
     // Most files end here.
     let marks = ["::test]", "::test(", "test_case(", "test_matrix("];
     if !marks.iter().any(|mark| crate::sys::contains(text, mark)) {
@@ -71,7 +77,12 @@ pub(crate) fn suspects(text: &str) -> Vec<Suspect<'_>> {
                 a.trim_start_matches('!').starts_with("cfg(") && !a.ends_with("cfg(test)")
             });
         match token {
-            "#" => attributes.push(tokens.attribute()),
+            "#" => {
+                let attribute = tokens.attribute();
+                let is_settled =
+                    attribute.starts_with("!cfg(") && doubtful.len() == 1 && is_compiled();
+                attributes.extend((!is_settled).then_some(attribute));
+            }
             "macro_rules" => in_macro = true,
             "fn" => {
                 let name = tokens.next().unwrap_or_default();
@@ -217,9 +228,15 @@ mod tests {
         "###;
         let expected = [(2, "lost", "tokio::test"), (10, "r#match", "test_case")];
         assert_eq!(
-            suspects(source),
+            suspects(source, || false),
             expected.map(|(line, name, a)| Suspect { line, name, attribute: a.into() })
         );
+    }
+
+    #[test]
+    fn a_condition_on_the_whole_file_hides_nothing_in_a_file_that_is_compiled() {
+        let source = "#![cfg(feature = \"a\")]\nuse a;\n#[tokio::test] async fn lost() {}";
+        assert_eq!([true, false].map(|compiled| suspects(source, || compiled).len()), [1, 0]);
     }
 
     #[test]
@@ -229,7 +246,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(5);
         for _ in 0..5_000 {
             let text: String = (0..20).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-            assert!(suspects(&text).iter().all(|suspect| suspect.line <= 21));
+            assert!(suspects(&text, || true).iter().all(|suspect| suspect.line <= 21));
         }
     }
 }

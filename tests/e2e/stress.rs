@@ -25,13 +25,19 @@ fn workers_killed_at_random_cost_only_their_own_tests() {
         wait_until(|| sandbox.read("output").contains("started"));
 
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut killed = Vec::new();
+        let (mut killed, mut progress) = (Vec::new(), 0);
         while runner.try_wait().unwrap().is_none() {
             std::thread::sleep(std::time::Duration::from_micros(rng.u64(..8_000)));
+            // Paced by the run's progress, or a slow machine would never get past a worker's start.
+            let size = sandbox.path("output").metadata().unwrap().len();
+            if size < progress + 2_000 {
+                continue;
+            }
+            progress = size;
             let children =
                 std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", runner.id()))
                     .unwrap();
-            if let Some(worker) = rng.choice(children.split_whitespace().collect::<Vec<_>>()) {
+            for worker in rng.choose_multiple(children.split_whitespace(), 2) {
                 killed.push(worker.parse().unwrap());
                 sys::kill(worker.parse().unwrap(), sys::SIGKILL);
             }

@@ -104,7 +104,7 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dy
             ));
         }
         for (file, text) in sources(target) {
-            for test in lost::suspects(&text) {
+            for test in lost::suspects(&text, || true) {
                 writeln!(out, "not moved: {}", test.warning(&file))?;
             }
         }
