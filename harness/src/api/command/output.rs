@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::Command;
@@ -132,9 +133,10 @@ impl Output {
         &self,
         path: impl AsRef<Path>,
         pointer: &str,
-        expected: impl Into<Value>,
+        expected: impl Serialize,
     ) -> &Self {
-        let (path, expected) = (self.path(path.as_ref()), expected.into());
+        let path = self.path(path.as_ref());
+        let expected = serde_json::to_value(expected).expect("the expected value can be JSON");
         self.file_exists(&path);
         let document = File::open(&path)
             .and_then(|file| Ok(serde_json::from_reader::<_, Value>(BufReader::new(file))?));
