@@ -54,6 +54,7 @@ mod cli;
 mod condition;
 mod config;
 mod environment;
+mod json;
 mod lost;
 mod machine;
 mod settings;

@@ -131,7 +131,7 @@ pub(crate) trait Message: Serialize + DeserializeOwned {
         let (kind, number, text) = match self.short() {
             Some(short) => short,
             None => {
-                json = serde_json::to_string(self)?;
+                json = crate::json::text(self)?;
                 (JSON, 0, json.as_str())
             }
         };
@@ -238,7 +238,7 @@ impl Inbox {
         };
         let Some(text) = rest.get(..length as usize) else { return Ok(None) };
         let message = match kind {
-            JSON => serde_json::from_slice(text).ok(),
+            JSON => str::from_utf8(text).ok().and_then(|text| crate::json::parse(text).ok()),
             _ => M::from_short(kind, number, text),
         };
         self.taken += HEADER + text.len();

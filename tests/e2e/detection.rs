@@ -87,7 +87,7 @@ fn mig_instances_replace_their_gpu_and_wsl_may_lack_queries() {
 fn a_broken_driver_is_not_no_gpu() {
     for (mode, cause) in [
         ("mismatch", "mismatch"),
-        ("lost", "fell off the bus"),
+        ("lost", "nvmlDeviceGetHandleByIndex_v2: GPU is lost"),
         ("crash", "SIGABRT"),
         ("hang --timeout-scale 0.02", "did not finish"),
     ] {

@@ -80,7 +80,7 @@ fn require_fails_at_once() {
 fn a_bad_machine_file_is_refused_with_its_place() {
     let sandbox = Sandbox::default();
     sandbox.write("m.json", "\u{feff}{\"version\": 1,\r\n\"devices\": [{\"vendor\": \"amd\"}]}");
-    sandbox.run(SUITE, "--machine m.json").failed().says("m.json: missing field `id` at line 2");
+    sandbox.run(SUITE, "--machine m.json").failed().says("m.json: missing field `id` on line 2");
     sandbox.run(SUITE, "--machine /dev/zero").failed().says("over the limit of 16 MiB");
 }
 

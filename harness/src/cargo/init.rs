@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use serde::Deserialize;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
-use crate::lost;
+use crate::{json, lost};
 
 /// For the end of a crate's root, where it moves no line, and still holds for all of the crate.
 const LINES: [&str; 2] = ["#[macro_use]\nextern crate hwtest;", "hwtest::main!();"];
@@ -167,7 +167,8 @@ fn targets(manifest: &Path) -> Result<Vec<Target>, Box<dyn Error>> {
         return Err(format!("cargo cannot read {}", manifest.display()).into());
     }
     let manifest = manifest.canonicalize()?;
-    let mut packages = serde_json::from_slice::<Metadata>(&output.stdout)?.packages.into_iter();
+    let mut packages =
+        json::parse::<Metadata>(str::from_utf8(&output.stdout)?)?.packages.into_iter();
     let package =
         packages.find(|package| package.manifest_path.canonicalize().is_ok_and(|p| p == manifest));
     Ok(package

@@ -10,7 +10,7 @@ use crate::cli::Fixture;
 use crate::environment::Changes;
 use crate::registry::{Hook, SETUPS, TEARDOWNS};
 use crate::settings::Settings;
-use crate::{sys, text, worker};
+use crate::{json, sys, worker};
 
 /// The hooks run in this process, so that what they start outlives it.
 pub(crate) fn play(role: Fixture, state: &Path, settings: &Settings) -> Result<(), String> {
@@ -38,12 +38,11 @@ pub(crate) fn play(role: Fixture, state: &Path, settings: &Settings) -> Result<(
             .into_iter()
             .for_each(|(name, value)| exports.set(&name, value));
     }
-    let json = serde_json::to_vec(&exports).expect("the keys are strings");
-    text::write_atomically(state, &json)
+    json::write(state, &exports)
         .map_err(|error| format!("cannot write {}: {error}", state.display()))
 }
 
 pub(crate) fn exports(state: &Path) -> Result<Changes, String> {
-    let read = || Ok::<_, std::io::Error>(serde_json::from_slice(&fs::read(state)?)?);
-    read().map_err(|error| format!("the set-up entry has not left {}: {error}", state.display()))
+    json::read(state)
+        .map_err(|error| format!("the set-up entry has not left {}: {error}", state.display()))
 }

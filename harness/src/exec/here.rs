@@ -14,7 +14,7 @@ use super::connection::Connection;
 use super::launcher::Launched;
 use super::ledger::History;
 use crate::environment::Changes;
-use crate::{sys, worker};
+use crate::{json, sys, worker};
 
 /// Names the file that one process leaves for the next.
 const RESUME: &str = "HWTEST_RESUME";
@@ -61,7 +61,7 @@ impl Resume {
     /// Also puts the user's environment back, so that this process plans as the first one did.
     pub(crate) fn take() -> io::Result<Option<Self>> {
         let Some(path) = std::env::var_os(RESUME) else { return Ok(None) };
-        let resume: Self = serde_json::from_slice(&fs::read(&path)?)?;
+        let resume: Self = json::read(&path)?;
         fs::remove_file(path)?;
         sys::set_variable(RESUME.as_ref(), None);
         for (name, value) in &resume.replaced {
@@ -163,7 +163,7 @@ impl Here {
             .collect();
         resume.started_with = wanted;
         let file = tempfile::Builder::new().prefix("hwtest-resume-").tempfile()?;
-        fs::write(&file, serde_json::to_vec(&resume)?)?;
+        json::write(&file, &resume)?;
         command.env(RESUME, file.path()).stdout(self.stdio.0).stderr(self.stdio.1);
 
         // Debuggers follow an `exec` best from the main thread.

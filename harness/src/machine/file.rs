@@ -1,16 +1,16 @@
 //! The machine file: what `--machine` reads and `--show-config --format json` writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
 
 use super::catalog::{self, Scope};
 use super::{Answer, Device, Fact, Kind, Question, Vendor};
 use crate::condition::{self, Expr};
-use crate::text;
+use crate::{json, text};
 
 const VERSION: u32 = 1;
 
@@ -19,13 +19,9 @@ const VERSION: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub(crate) struct MachineFile {
     version: u32,
-    #[serde(
-        default,
-        deserialize_with = "distinct_devices",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(skip_serializing_if = "Option::is_none")]
     devices: Option<Vec<Entry>>,
-    #[serde(default, deserialize_with = "typed_facts")]
+    #[serde(default)]
     facts: BTreeMap<String, Value>,
 }
 
@@ -48,39 +44,46 @@ struct Entry {
     apu: bool,
 }
 
+/// A fact as it is written. What it means depends on the fact's kind.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false, a number, a string or null")]
+enum Value {
+    Null,
+    Bool(bool),
+    Whole(u64),
+    Number(f64),
+    Text(String),
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the machine file {}: {cause}", path.display())]
 pub(crate) struct Error {
     path: PathBuf,
-    cause: Cause,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Cause {
-    #[error(transparent)]
-    Read(#[from] std::io::Error),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    #[error("it has version {0}, and this hwtest reads version {VERSION}")]
-    Version(u32),
+    cause: io::Error,
 }
 
 impl MachineFile {
     pub(crate) fn read(path: &Path) -> Result<Self, Error> {
-        let file = text::read(path, 16).map_err(Cause::from).and_then(|text| Self::parse(&text));
+        let file = text::read(path, 16).and_then(|text| Self::parse(&text));
         file.map_err(|cause| Error { path: path.to_owned(), cause })
     }
 
-    pub(crate) fn parse(json: &str) -> Result<Self, Cause> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "an object with `version`, `devices` and `facts`")]
-        struct Head {
-            version: u32,
+    pub(crate) fn parse(text: &str) -> io::Result<Self> {
+        let file: Self = json::parse_version(text, VERSION)?;
+        file.check().map_err(io::Error::other).map(|()| file)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let mut seen = BTreeSet::new();
+        for Entry { vendor, id, .. } in self.devices.iter().flatten() {
+            if id.is_empty() || id.contains(|c: char| c == ',' || c.is_control()) {
+                return Err(format!("the id {id:?} cannot stand in a mask"));
+            }
+            if !seen.insert((vendor, id)) {
+                return Err(format!("two {vendor} devices have the id `{id}`"));
+            }
         }
-        match serde_json::from_str::<Head>(json)?.version {
-            VERSION => Ok(serde_json::from_str(json)?),
-            other => Err(Cause::Version(other)),
-        }
+        self.facts.iter().try_for_each(|(key, value)| fact(key, value).map(drop))
     }
 
     pub(crate) fn describing(
@@ -99,11 +102,10 @@ impl MachineFile {
         };
         let json = |fact| match fact {
             None => Value::Null,
-            Some(Fact::Bool(value)) => value.into(),
-            Some(Fact::Number(value)) if value.fract() == 0.0 => (value as i64).into(),
-            Some(Fact::Number(value)) => value.into(),
-            Some(Fact::Size(bytes)) => bytes.into(),
-            Some(other) => other.to_string().into(),
+            Some(Fact::Bool(value)) => Value::Bool(value),
+            Some(Fact::Number(value)) => Value::Number(value),
+            Some(Fact::Size(bytes)) => Value::Whole(bytes),
+            Some(other) => Value::Text(other.to_string()),
         };
         Self {
             version: VERSION,
@@ -157,22 +159,20 @@ fn fact(key: &str, value: &Value) -> Result<Option<(Question, Answer)>, String> 
 }
 
 fn typed(kind: Kind, value: &Value) -> Result<Option<Fact>, String> {
-    let fact = match (kind, value) {
-        (_, Value::Null) => return Ok(None),
-        (Kind::Bool, Value::Bool(value)) => Some(Fact::Bool(*value)),
-        (_, Value::Bool(false)) => return Ok(None),
+    let (fact, written) = match (kind, value) {
+        (Kind::Bool, Value::Bool(value)) => return Ok(Some(Fact::Bool(*value))),
+        (_, Value::Null | Value::Bool(false)) => return Ok(None),
         // JSON makes the same number of 6.1 and 6.10.
-        (Kind::Version, Value::Number(number)) if number.is_f64() => {
+        (Kind::Version, Value::Number(_)) => {
             return Err("is a version, so write it in quotes".to_owned());
         }
-        (_, Value::Number(number)) => kind.parse(&number.to_string()),
-        (_, Value::String(text)) => kind.parse(text),
-        _ => None,
+        (_, Value::Bool(true)) => (None, "true".to_owned()),
+        (_, Value::Whole(number)) => (kind.parse(&number.to_string()), number.to_string()),
+        (_, Value::Number(number)) => (kind.parse(&number.to_string()), number.to_string()),
+        (_, Value::Text(text)) => (kind.parse(text), format!("{text:?}")),
     };
-    fact.map(Some).ok_or_else(|| format!("must be {}, not {value}", kind.example()))
+    fact.map(Some).ok_or_else(|| format!("must be {}, not {written}", kind.example()))
 }
-
-// The checks below run while deserialising, so that their errors carry a line and a column.
 
 fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
     match typed(Kind::Size, &Value::deserialize(input)?) {
@@ -180,29 +180,6 @@ fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
         Ok(_) => Ok(None),
         Err(problem) => Err(D::Error::custom(format_args!("`memory` {problem}"))),
     }
-}
-
-fn typed_facts<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Value>, D::Error> {
-    let facts = BTreeMap::<String, Value>::deserialize(input)?;
-    facts
-        .iter()
-        .try_for_each(|(key, value)| fact(key, value).map(drop))
-        .map_err(D::Error::custom)?;
-    Ok(facts)
-}
-
-fn distinct_devices<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Entry>>, D::Error> {
-    let entries = Vec::<Entry>::deserialize(input)?;
-    let mut seen = std::collections::BTreeSet::new();
-    for Entry { vendor, id, .. } in &entries {
-        if id.is_empty() || id.contains(|c: char| c == ',' || c.is_control()) {
-            return Err(D::Error::custom(format_args!("the id {id:?} cannot stand in a mask")));
-        }
-        if !seen.insert((vendor, id)) {
-            return Err(D::Error::custom(format_args!("two {vendor} devices have the id `{id}`")));
-        }
-    }
-    Ok(Some(entries))
 }
 
 #[cfg(test)]
@@ -213,8 +190,9 @@ mod tests {
     fn a_bad_file_gives_its_place_and_cause() {
         let device = r#"{"vendor": "amd", "id": "0"}"#;
         for (rest, expected) in [
-            (r#""devices": [{"vendor": "nvida"}]"#.to_owned(), "unknown variant `nvida`"),
+            (r#""devices": [{"vendor": "nvida"}]"#.to_owned(), "`apple` on line 2 column 24"),
             (r#""device": []"#.to_owned(), "unknown field `device`"),
+            (r#""facts": {,}"#.to_owned(), "on line 2 column 11"),
             (format!(r#""devices": [{device}, {device}]"#), "two amd devices have the id `0`"),
             (r#""facts": {"rocm": 6.10}"#.to_owned(), "`rocm` is a version, so write it in quotes"),
             (r#""facts": {"mpi": "yes"}"#.to_owned(), r#"must be true or false, not "yes""#),
@@ -222,7 +200,7 @@ mod tests {
         ] {
             let error = MachineFile::parse(&format!("{{\"version\": 1,\n{rest}}}")).err().unwrap();
             let error = error.to_string();
-            assert!(error.contains(expected) && error.contains("line 2"), "{error}");
+            assert!(error.contains(expected), "{error}");
         }
     }
 

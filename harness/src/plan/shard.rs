@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use crate::json;
 use crate::text::{self, fixed_hash};
 
 /// The file of `--timings`: seconds, by binary and instance.
@@ -22,14 +22,9 @@ impl Timings {
     pub(crate) const VERSION: u32 = 1;
 
     pub(crate) fn read(path: &Path) -> Result<Self, Error> {
-        let read = || match serde_json::from_str::<Self>(&text::read(path, 512)?)? {
-            timings if timings.version == Self::VERSION => Ok(timings),
-            Self { version, .. } => Err(io::Error::other(format!(
-                "it has version {version}, and this hwtest reads version {}",
-                Self::VERSION
-            ))),
-        };
-        read().map_err(|cause| Error::Timings { path: path.to_owned(), cause })
+        let timings =
+            text::read(path, 512).and_then(|text| json::parse_version(&text, Self::VERSION));
+        timings.map_err(|cause| Error::Timings { path: path.to_owned(), cause })
     }
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Console, Reporter, Summary, cannot_write};
 use crate::cli::Shard;
 use crate::event::Event;
+use crate::json;
 use crate::outcome::TestResult;
 use crate::plan::{Exclusion, Instance, Plan};
 use crate::settings::Settings;
@@ -102,9 +103,8 @@ impl<'a> Writer<'a> {
 
     /// In one write, so that a line is torn only by a full disk or a dying machine.
     fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
-        let mut bytes = serde_json::to_vec(line)?;
-        bytes.push(b'\n');
-        self.file.write_all(&bytes).map_err(cannot_write(&self.path))
+        let line = json::text(line)? + "\n";
+        self.file.write_all(line.as_bytes()).map_err(cannot_write(&self.path))
     }
 }
 

@@ -20,7 +20,7 @@ impl Line {
     }
 
     pub(super) fn with(mut self, key: &str, value: impl Serialize) -> Self {
-        let value = serde_json::to_string(&value).unwrap_or_else(|_| "null".to_owned());
+        let value = crate::json::text(&value).unwrap_or_else(|_| "null".to_owned());
         self.0 += &format!(", \"{key}\": {value}");
         self
     }

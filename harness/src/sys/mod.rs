@@ -4,6 +4,8 @@
 #![allow(unsafe_code)]
 
 mod exit;
+#[cfg(feature = "nvidia")]
+pub(crate) mod nvml;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]

@@ -4,7 +4,6 @@
 //! files in a scratch directory.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -14,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context;
 use crate::environment::{Changes, variable};
+use crate::json;
 use crate::machine::mpi_launcher;
 use crate::outcome::{Failure, Outcome, Subtest};
 use crate::protocol::{Ask, Briefing, Call, RANK_FLAG, Reply, Venue};
@@ -39,18 +39,18 @@ impl Assignment {
     const FILE: &str = "assignment.json";
 
     pub(crate) fn read(exchange: &Path) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&fs::read(exchange.join(Self::FILE))?)?)
+        json::read(exchange.join(Self::FILE))
     }
 }
 
 impl Report {
     pub(crate) fn write(&self, exchange: &Path, rank: u32) -> io::Result<()> {
-        fs::write(exchange.join(format!("rank-{rank}.json")), serde_json::to_vec(self)?)
+        json::write(exchange.join(format!("rank-{rank}.json")), self)
     }
 
     /// A report that is half written does not parse, and is read again later.
     fn read(exchange: &Path, rank: u32) -> Option<Self> {
-        serde_json::from_slice(&fs::read(exchange.join(format!("rank-{rank}.json"))).ok()?).ok()
+        json::read(exchange.join(format!("rank-{rank}.json"))).ok()
     }
 }
 
@@ -87,7 +87,7 @@ fn launch(call: Call, ranks: u32) -> Result<Outcome, Box<dyn std::error::Error>>
         directory: context::path(Ask::Directory)?,
         briefing: context::briefing(),
     };
-    fs::write(exchange.join(Assignment::FILE), serde_json::to_vec(&assignment)?)?;
+    json::write(exchange.join(Assignment::FILE), &assignment)?;
 
     let mut command = Command::new(mpi_launcher()?.ok_or("there is no `mpiexec` on PATH")?);
     command

@@ -19,6 +19,7 @@
 mod device_code;
 mod invocation;
 mod output;
+mod pointer;
 mod prefix;
 mod search;
 mod spool;

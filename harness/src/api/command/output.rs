@@ -1,21 +1,20 @@
 //! What a command did, and the checks on it.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::Value;
 
-use super::Command;
 use super::invocation::Invocation;
 use super::search::Pattern;
 use super::spool::Spool;
+use super::{Command, pointer};
 use crate::exec::Capture;
-use crate::sys;
-use crate::text::{some_of, wildcard};
+use crate::text::{self, some_of, wildcard};
+use crate::{json, sys};
 
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
@@ -136,23 +135,14 @@ impl Output {
         expected: impl Serialize,
     ) -> &Self {
         let path = self.path(path.as_ref());
-        let expected = serde_json::to_value(expected).expect("the expected value can be JSON");
+        let expected = json::text(&expected).expect("the expected value can be JSON");
         self.file_exists(&path);
-        let document = File::open(&path)
-            .and_then(|file| Ok(serde_json::from_reader::<_, Value>(BufReader::new(file))?));
-        let is_same_number = |found: &Value| {
-            (found.is_f64() || expected.is_f64()) && found.as_f64() == expected.as_f64()
-        };
+        let found =
+            text::read(&path, 1024).and_then(|text| pointer::difference(&text, pointer, &expected));
         let path = path.display();
-        self.check(match document.as_ref().map(|document| document.pointer(pointer)) {
-            Ok(Some(found)) if *found == expected || is_same_number(found) => None,
-            Ok(Some(found)) => Some(format!(
-                "`{pointer}` in {path} should be {expected}, but is {:.500}",
-                found.to_string()
-            )),
-            Ok(None) => Some(format!(
-                "`{pointer}` in {path} should be {expected}, but there is no such value"
-            )),
+        self.check(match found {
+            Ok(found) => found
+                .map(|found| format!("`{pointer}` in {path} should be {expected}, but {found}")),
             Err(error) => Some(format!("cannot read {path} as JSON: {error}")),
         })
     }

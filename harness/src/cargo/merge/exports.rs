@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::Merged;
+use crate::json;
 use crate::outcome::{Failure, Outcome};
 use crate::plan::Timings;
 use crate::report::junit::{self, Suite};
@@ -34,8 +35,7 @@ pub(super) fn timings(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
         let longest = tests.entry(record.name.to_string()).or_default();
         *longest = longest.max(record.result.last.ran.as_ref().map_or(0.0, |ran| ran.seconds));
     }
-    serde_json::to_writer_pretty(&mut *out, &timings)?;
-    writeln!(out)
+    out.write_all(json::indented(&timings, 3)?.as_bytes())
 }
 
 pub(super) fn quarantine(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
@@ -51,14 +51,14 @@ pub(super) fn quarantine(merged: &Merged, out: &mut impl Write) -> io::Result<()
         }
     }
     // Without control characters, a JSON string is a TOML string.
-    let string = |text: &str| serde_json::Value::from(one_line(text));
+    let string = |text: &str| json::text(&one_line(text));
     for (name, reason) in crashed {
         let pattern = format!("^{}$", regex::escape(name));
         writeln!(
             out,
             "[[quarantine]]\nmatch = {}\nreason = {}\n",
-            string(&pattern),
-            string(&reason)
+            string(&pattern)?,
+            string(&reason)?
         )?;
     }
     Ok(())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cli::Format;
 use crate::environment::setting;
+use crate::json;
 use crate::machine::catalog::{self, Scope};
 use crate::machine::{Device, Fact, Machine, MachineFile, Vendor};
 use crate::plan::Instance;
@@ -30,7 +31,7 @@ pub(crate) fn show_config(machine: &mut Machine, settings: &Settings) -> (String
     if settings.format == Format::Json {
         // A broken driver must not turn into "no GPU" by way of a file.
         let file = MachineFile::describing(devices_known.then_some(devices), facts);
-        return (serde_json::to_string_pretty(&file).expect("the keys are strings") + "\n", errors);
+        return (json::indented(&file, 2).expect("the keys are strings"), errors);
     }
     let mut fact_rows = vec![row("gpus", devices_known.then_some(devices.len()), "unknown")];
     fact_rows.extend(facts.iter().map(|(name, fact)| row(name, fact.as_ref(), "none")));
