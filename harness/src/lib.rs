@@ -134,14 +134,13 @@ pub mod __private {
     pub use std::time::Duration;
 
     pub use hwtest_macros::synchronous;
-    pub use linkme;
 
     pub use crate::api::{at_once, skip};
     #[cfg(feature = "cli")]
     pub use crate::cargo::cargo_hwtest;
     pub use crate::registry::{
-        Attr, Body, Class, DEFAULTS, Defaults, Gpu, Hook, HookValue, Mpi, PROBES, Place, Probe,
-        ProbeValue, Quoted, SETUPS, TEARDOWNS, TESTS, Target, Test, variant,
+        Attr, Body, Class, Defaults, Gpu, Hook, HookValue, Mpi, Place, Probe, ProbeValue, Quoted,
+        Target, Test, variant,
     };
     pub use crate::run::main;
 

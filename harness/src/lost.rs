@@ -62,7 +62,7 @@ impl Suspect<'_> {
 pub(crate) fn suspects(text: &str, is_compiled: impl Fn() -> bool) -> Vec<Suspect<'_>> {
     // Most files end here.
     let marks = ["::test]", "::test(", "test_case(", "test_matrix("];
-    if !marks.iter().any(|mark| crate::sys::contains(text, mark)) {
+    if !marks.iter().any(|mark| crate::sys::find(text.as_bytes(), mark.as_bytes()).is_some()) {
         return Vec::new();
     }
     let mut found = Vec::new();

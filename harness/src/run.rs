@@ -105,9 +105,9 @@ fn plan_and_run(settings: &Settings, here: Option<Here>, resume: Option<Resume>)
         print(&text)?;
         return if errors.is_empty() { Ok(SUCCESS) } else { Err(errors.join("\nerror: ").into()) };
     }
-    let instances = plan::instances(|test| helper.borrow_mut().cases(test))?;
     let failed = flags.rerun_failed.then(LastFailures::read).transpose()?;
-    let selection = Selection::new(instances, settings, failed.as_ref())?;
+    let selection =
+        Selection::new(&mut |test| helper.borrow_mut().cases(test), settings, failed.as_ref())?;
     selection.warnings.iter().for_each(warn);
 
     if let Some(directory) = &flags.ctest_export {

@@ -25,20 +25,20 @@ pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStr
         kind: <#returned as ::hwtest::__private::ProbeValue>::KIND,
         run: || ::hwtest::__private::ProbeValue::into_fact(#function()),
     };
-    Ok(register(quote!(PROBES), quote!(Probe), fields))
+    Ok(register("probes", quote!(Probe), fields))
 }
 
 pub(crate) fn setup(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
     let signature = plain_function(arguments, item, "`#[run_setup] fn start()`")?;
-    Ok(hook(quote!(SETUPS), signature))
+    Ok(hook("setups", signature))
 }
 
 pub(crate) fn teardown(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
     let signature = plain_function(arguments, item, "`#[run_teardown] fn stop()`")?;
-    Ok(hook(quote!(TEARDOWNS), signature))
+    Ok(hook("teardowns", signature))
 }
 
-fn hook(slice: TokenStream, signature: &Signature) -> TokenStream {
+fn hook(section: &str, signature: &Signature) -> TokenStream {
     let (function, name) = (&signature.ident, signature.ident.to_string());
     let place = place(function.span());
     let fields = quote! {
@@ -46,7 +46,7 @@ fn hook(slice: TokenStream, signature: &Signature) -> TokenStream {
         place: #place,
         run: || ::hwtest::__private::HookValue::into_exports(#function()),
     };
-    register(slice, quote!(Hook), fields)
+    register(section, quote!(Hook), fields)
 }
 
 fn plain_function<'a>(

@@ -10,7 +10,7 @@ use crate::attribute::{self, Kind, Written};
 use crate::cases::{self, Params};
 use crate::foreign::serial_locks;
 use crate::item::{Item, is_named};
-use crate::register::{optional, place, register, spelling};
+use crate::register::{optional, position, spelling};
 
 pub(crate) fn expand(
     written: &[Written],
@@ -24,7 +24,7 @@ pub(crate) fn expand(
     attrs.extend(others.map(|variant| quote!(::hwtest::__private::Attr::#variant)));
 
     let ident = &signature.ident;
-    let (name, place) = (spelling(ident), place(ident.span()));
+    let (name, (file, line, column)) = (spelling(ident), position(ident.span()));
     let trials = written.iter().any(|written| written.kind == Kind::Trials);
     let params = Params::read(written, signature)?;
     let mut expansion = if trials { TokenStream::new() } else { twin(ident) };
@@ -40,14 +40,9 @@ pub(crate) fn expand(
         } else {
             quote!(Returns(|| ::hwtest::__private::Termination::report(#function())))
         };
-        let fields = quote! {
-            path: ::core::concat!(::core::module_path!(), "::", #name),
-            types: &[#(#names),*],
-            place: #place,
-            attrs: &[#(#attrs),*],
-            body: ::hwtest::__private::Body::#body,
-        };
-        expansion.extend(register(quote!(TESTS), quote!(Test), fields));
+        expansion.extend(quote! {
+            ::hwtest::__hwtest_register!(#name #file #line #column [#(#names),*] [#(#attrs),*] #body);
+        });
     }
     Ok(expansion)
 }
@@ -80,10 +75,7 @@ fn twin(ident: &Ident) -> TokenStream {
     quote! {
         #[::core::prelude::v1::test]
         fn #ident() {
-            #[cfg(not(rust_analyzer))]
-            ::core::compile_error!(
-                "hwtest replaces the built-in harness; add `harness = false` to this target in Cargo.toml"
-            );
+            ::hwtest::__hwtest_twin!();
         }
     }
 }

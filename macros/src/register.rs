@@ -8,19 +8,18 @@ use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::ext::IdentExt;
 
-pub(crate) fn register(slice: TokenStream, kind: TokenStream, fields: TokenStream) -> TokenStream {
-    quote! {
-        const _: () = {
-            #[::hwtest::__private::linkme::distributed_slice(::hwtest::__private::#slice)]
-            #[linkme(crate = ::hwtest::__private::linkme)]
-            static __HWTEST: ::hwtest::__private::#kind = ::hwtest::__private::#kind { #fields };
-        };
-    }
+pub(crate) fn register(section: &str, kind: TokenStream, fields: TokenStream) -> TokenStream {
+    quote!(::hwtest::__hwtest_register!(#section #kind { #fields });)
+}
+
+/// The file, line and column.
+pub(crate) fn position(span: Span) -> (String, u32, u32) {
+    let span = span.unwrap();
+    (span.file(), span.line() as u32, span.column() as u32)
 }
 
 pub(crate) fn place(span: Span) -> TokenStream {
-    let span = span.unwrap();
-    let (file, line, column) = (span.file(), span.line() as u32, span.column() as u32);
+    let (file, line, column) = position(span);
     quote!(::hwtest::__private::Place { file: #file, line: #line, column: #column })
 }
 

@@ -184,5 +184,7 @@ fn no_journals_are_a_failure_and_a_newer_one_is_refused() {
     sandbox.write("out/notes.txt", "");
     report(&sandbox, "text").exited(1).says("NO TESTS");
     sandbox.write("out/deep/new.jsonl", "{\"version\": 99}\n");
-    report(&sandbox, "text").exited(2).says("new.jsonl: in line 1 of this journal, it has version 99");
+    report(&sandbox, "text")
+        .exited(2)
+        .says("new.jsonl: in line 1 of this journal, it has version 99");
 }

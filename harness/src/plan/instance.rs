@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::spec::{Spec, Specs};
 use crate::outcome::{Failure, Outcome};
-use crate::registry::{Axis, Body, PROBES, Params, Pick, Place, TESTS, Variant, fingerprint};
+use crate::registry::{
+    Attr, Axis, Body, DEFAULTS, PROBES, Params, Place, TESTS, Variant, combination, fingerprint,
+};
 
 #[derive(Clone)]
 pub(crate) struct Instance {
@@ -28,7 +30,11 @@ pub(crate) struct Instance {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Case {
     Only,
-    Params { picks: Vec<Pick>, fingerprint: u64 },
+    /// The number of a combination, in lists of values that have this fingerprint.
+    Params {
+        number: usize,
+        fingerprint: u64,
+    },
     Trial(TrialName),
 }
 
@@ -77,9 +83,10 @@ impl Instance {
 
     /// Its attributes' tags, and the names of its types and values.
     pub(crate) fn own_tags(&self) -> Vec<&str> {
-        let mut tags = [&self.spec.tags, TESTS[self.test].types].concat();
-        if let Case::Params { picks, .. } = &self.case {
-            tags.extend(picks.iter().map(|pick| pick.name.as_str()));
+        let mut tags = self.spec.tags.clone();
+        tags.extend(self.name[self.base..].split("::").skip(1));
+        if self.variant.is_some() {
+            tags.pop();
         }
         tags
     }
@@ -94,33 +101,50 @@ impl Instance {
     }
 }
 
-/// Every instance of this binary, in no particular order. `cases` lists those of the test at a
-/// position in `TESTS`, or says why it could not.
-pub(crate) fn instances(
-    mut cases: impl FnMut(usize) -> Result<Cases, String>,
-) -> Result<Vec<Instance>, Error> {
+/// The instances of this binary, in no particular order, and how many more were only counted.
+///
+/// `cases` lists those of the test at a position in `TESTS`, or says why it could not. A test that
+/// is one instance, and whose name `is_unwanted`, is only counted; making all would be most of the
+/// work of running one.
+pub(super) fn instances(
+    cases: &mut dyn FnMut(usize) -> Result<Cases, String>,
+    is_unwanted: Option<&dyn Fn(&str) -> bool>,
+) -> Result<(Vec<Instance>, usize), Error> {
     check_probes()?;
+    let is_unwanted = is_unwanted.filter(|_| !has_dependencies());
     let mut specs = Specs::default();
-    let mut all = Vec::with_capacity(TESTS.len());
+    let (mut all, mut counted) = (Vec::new(), 0);
     let mut crate_prefix = "?";
     for (position, test) in TESTS.iter().enumerate() {
-        if !test.path.starts_with(crate_prefix) {
-            crate_prefix = test.path.split_inclusive("::").next().unwrap_or_default();
+        let name = match test.path.strip_prefix(crate_prefix) {
+            Some(name) => name,
+            None => {
+                crate_prefix = test.path.split_inclusive("::").next().unwrap_or_default();
+                &test.path[crate_prefix.len()..]
+            }
+        };
+        let spec = specs.of(test)?;
+        let is_static = matches!(test.body, Body::Unit(_) | Body::Returns(_));
+        if let (true, [], [], Some(is_unwanted)) =
+            (is_static, test.types, spec.variants, is_unwanted)
+            && is_unwanted(name)
+        {
+            counted += 1;
+            continue;
         }
-        let name = &test.path[crate_prefix.len()..];
         let mut instance = Instance {
             name: Cow::Borrowed(name),
             base: name.len(),
             test: position,
             case: Case::Only,
             variant: None,
-            spec: specs.of(test)?,
+            spec,
             settled: None,
         };
         for part in test.types {
             instance = instance.with_part(part);
         }
-        if let Body::Unit(_) | Body::Returns(_) = test.body {
+        if is_static {
             add_variants(instance, &mut all);
             continue;
         }
@@ -134,7 +158,16 @@ pub(crate) fn instances(
         };
         expanded.into_iter().for_each(|instance| add_variants(instance, &mut all));
     }
-    Ok(all)
+    Ok((all, counted))
+}
+
+/// A dependency can pull in any test.
+fn has_dependencies() -> bool {
+    let depends = |attrs: &[Attr]| {
+        !attrs.is_empty() && attrs.iter().any(|attr| matches!(attr, Attr::DependsOn { .. }))
+    };
+    TESTS.iter().any(|test| depends(test.attrs))
+        || DEFAULTS.iter().any(|defaults| depends(defaults.attrs))
 }
 
 fn check_probes() -> Result<(), Error> {
@@ -169,22 +202,17 @@ fn combinations(test: Instance, axes: &[Axis]) -> Vec<Instance> {
         return vec![test.settled_as(Outcome::failed(Failure::Harness, note))];
     }
     let fingerprint = fingerprint(axes);
-    let combination = |mut number: usize| {
-        let mut instance = test.clone();
-        let mut picks = Vec::new();
-        for axis in axes {
-            let position = number % axis.values.len();
-            number /= axis.values.len();
-            let value = &axis.values[position];
-            instance = instance.with_part(&value.name);
-            if let Some(reason) = &value.skip {
+    let instance = |number| {
+        let mut instance = Instance { case: Case::Params { number, fingerprint }, ..test.clone() };
+        for pick in combination(axes, number) {
+            instance = instance.with_part(&pick.value.name);
+            if let Some(reason) = &pick.value.skip {
                 instance = instance.settled_as(Outcome::unable(reason));
             }
-            picks.push(Pick { position, name: value.name.clone() });
         }
-        Instance { case: Case::Params { picks, fingerprint }, ..instance }
+        instance
     };
-    (0..count).map(combination).collect()
+    (0..count).map(instance).collect()
 }
 
 /// A trial takes the place of its function's name, so a suite keeps the names it had under

@@ -1,7 +1,7 @@
 //! From declarations to a plan: which instances there are, which are selected, and what each needs.
 //!
-//! Nothing here starts a process or runs a user's code: `instances` is handed a way to list cases,
-//! and `judge` a machine.
+//! Nothing here starts a process or runs a user's code: a selection is handed a way to list cases,
+//! and a plan a machine.
 
 mod depends;
 mod instance;
@@ -10,7 +10,7 @@ mod select;
 mod shard;
 mod spec;
 
-pub(crate) use self::instance::{Case, Cases, Instance, TrialName, instances};
+pub(crate) use self::instance::{Case, Cases, Instance, TrialName};
 #[cfg(test)]
 pub(crate) use self::judge::DeviceNeed;
 pub(crate) use self::judge::{Course, Job, Needs, Plan};

@@ -5,9 +5,10 @@ use std::convert::Infallible;
 use std::fmt;
 
 use super::depends::Edges;
+use super::instance::instances;
 use super::shard::{self, Member, Timings};
-use super::{Error, Instance};
-use crate::cli::Shard;
+use super::{Cases, Error, Instance};
+use crate::cli::{Flags, Shard};
 use crate::config::Config;
 use crate::outcome::Outcome;
 use crate::settings::Settings;
@@ -52,7 +53,9 @@ pub(crate) struct Selection {
     pub(crate) instances: Vec<Instance>,
     /// For each instance, the positions of those that must pass first.
     pub(crate) after: Vec<Vec<usize>>,
+    /// Those that only their name leaves out may be missing here, but are in `filtered_out`.
     pub(crate) left_out: Vec<(Instance, Exclusion)>,
+    pub(crate) filtered_out: usize,
     /// Stands for what all shards together run, and how it is split among them.
     pub(crate) digest: u64,
     pub(crate) warnings: Vec<String>,
@@ -66,6 +69,30 @@ pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a st
     own.iter().copied().chain(added).collect()
 }
 
+fn contains(name: &str, filter: &str) -> bool {
+    // rust-analyzer asks for `m::match` where the function is `m::r#match`.
+    name.contains(filter) || (name.contains('#') && name.replace("r#", "").contains(filter))
+}
+
+/// The instances, less those that the name filters leave out and nothing else looks at.
+fn candidates(
+    cases: &mut dyn FnMut(usize) -> Result<Cases, String>,
+    flags: &Flags,
+) -> Result<(Vec<Instance>, usize), Error> {
+    let needs_all = flags.filters.is_empty()
+        || flags.explain
+        || flags.report_dir.is_some()
+        || !flags.tag.is_empty()
+        || !flags.variant.is_empty();
+    let is_unwanted = |name: &str| match (flags.exact, &*flags.filters) {
+        (true, [only]) => only != name,
+        (exact, filters) => {
+            !filters.iter().any(|f| if exact { f == name } else { contains(name, f) })
+        }
+    };
+    instances(cases, if needs_all { None } else { Some(&is_unwanted) })
+}
+
 struct Filters<'a> {
     settings: &'a Settings,
     failed: Option<&'a BTreeSet<String>>,
@@ -75,12 +102,7 @@ impl Filters<'_> {
     fn names(&self, filters: &[String], instance: &Instance) -> bool {
         filters.iter().any(|filter| match self.settings.flags.exact {
             true => instance.is_named(filter),
-            // rust-analyzer asks for `m::match` where the function is `m::r#match`.
-            false => {
-                instance.name.contains(filter.as_str())
-                    || (instance.name.contains('#')
-                        && instance.name.replace("r#", "").contains(filter.as_str()))
-            }
+            false => contains(&instance.name, filter),
         })
     }
 
@@ -151,13 +173,14 @@ impl Filters<'_> {
 }
 
 impl Selection {
-    /// `failed` holds the names that `--rerun-failed` asks for.
+    /// `cases` lists those of the test at a position in `TESTS`. `failed` holds the names that `--rerun-failed` asks for.
     pub(crate) fn new(
-        mut all: Vec<Instance>,
+        cases: &mut dyn FnMut(usize) -> Result<Cases, String>,
         settings: &Settings,
         failed: Option<&BTreeSet<String>>,
     ) -> Result<Self, Error> {
         let filters = Filters { settings, failed };
+        let (mut all, counted) = candidates(cases, &settings.flags)?;
         let edges = Edges::resolve(&all)?;
         let mut out: Vec<_> =
             all.iter().map(|i| filters.yielding(i).or_else(|| filters.firm(i))).collect();
@@ -171,9 +194,10 @@ impl Selection {
         }
         let after = positions_of_dependencies(&mut all, &edges, &order, &out);
         let warnings = unknown_names(&all, settings);
+        let filtered_out = counted + all.len() - order.len();
         let instances = order.iter().map(|&position| all[position].clone()).collect();
         let left_out = all.into_iter().zip(out).filter_map(|(i, out)| Some((i, out?))).collect();
-        Ok(Self { instances, after, left_out, digest, warnings })
+        Ok(Self { instances, after, left_out, filtered_out, digest, warnings })
     }
 }
 

@@ -117,22 +117,32 @@ pub(crate) struct Value {
     pub(crate) skip: Option<String>,
 }
 
-/// One value of an axis, as the plan saw it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pick {
-    pub(crate) position: usize,
-    pub(crate) name: String,
+/// One value of an axis.
+pub(crate) struct Pick<'a> {
+    position: usize,
+    pub(crate) value: &'a Value,
+}
+
+/// The combination of values that has this number.
+pub(crate) fn combination(axes: &[Axis], mut number: usize) -> Vec<Pick<'_>> {
+    let mut picks = Vec::with_capacity(axes.len());
+    for Axis { values, .. } in axes {
+        let position = number % values.len();
+        number /= values.len();
+        picks.push(Pick { position, value: &values[position] });
+    }
+    picks
 }
 
 /// Passed to a test's closure, to list its parameters or to pick one combination.
-pub struct Params(Mode);
+pub struct Params<'a>(Mode<'a>);
 
-enum Mode {
+enum Mode<'a> {
     List(Vec<Axis>),
-    Pick(std::vec::IntoIter<Pick>),
+    Pick(std::vec::IntoIter<Pick<'a>>),
 }
 
-impl Params {
+impl<'a> Params<'a> {
     /// An endless iterator stops after this many, and is refused for making too many instances.
     pub(crate) const MOST_INSTANCES: usize = 1_000_000;
 
@@ -144,7 +154,7 @@ impl Params {
     }
 
     /// Runs the test, unless a value is not the one that was planned.
-    pub(crate) fn run(body: ParamsBody, picks: Vec<Pick>) -> Option<ExitCode> {
+    pub(crate) fn run(body: ParamsBody, picks: Vec<Pick<'a>>) -> Option<ExitCode> {
         body(&mut Self(Mode::Pick(picks.into_iter())))
     }
 
@@ -169,7 +179,7 @@ impl Params {
             Mode::Pick(picks) => {
                 let pick = picks.next()?;
                 let value = values.into_iter().nth(pick.position)?;
-                (plain(&name_of(&value)) == pick.name).then(|| value.into_argument().ok())?
+                (plain(&name_of(&value)) == pick.value.name).then(|| value.into_argument().ok())?
             }
         }
     }

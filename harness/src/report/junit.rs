@@ -4,15 +4,13 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use quick_xml::Writer;
-use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, Event as Xml};
-
 use super::journal::Record;
 use super::{Console, Reporter, Summary, cannot_write, human};
 use crate::event::Event;
 use crate::outcome::{Failure, Outcome};
 use crate::registry::TargetKind;
 use crate::settings::Settings;
+use crate::text::markup;
 
 pub(crate) struct Suite<'a> {
     pub(crate) name: &'a str,
@@ -23,28 +21,23 @@ pub(crate) struct Suite<'a> {
     pub(crate) like_libtest: Option<TargetKind>,
 }
 
-pub(crate) fn write(suites: &[Suite], out: impl Write) -> io::Result<()> {
-    let mut xml = Document(Writer::new(out));
-    xml.0.write_event(Xml::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    xml.element("testsuites", &[], |xml| {
+pub(crate) fn write(suites: &[Suite], out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(br#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    Document(out).element("testsuites", &[], |xml| {
         suites.iter().enumerate().try_for_each(|(id, suite)| suite.write(id, xml))
     })?;
-    xml.0.get_mut().write_all(b"\n")
+    writeln!(out)
 }
 
-struct Document<W>(Writer<W>);
+struct Document<'a>(&'a mut dyn Write);
 
-/// Also replaces what XML 1.0 cannot hold, and keeps line ends from being normalised away.
-fn escaped(text: &str) -> String {
-    let forbidden = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
-    let text = quick_xml::escape::escape(text.replace(forbidden, "\u{fffd}"));
-    text.replace('\n', "&#xA;").replace('\r', "&#xD;").replace('\t', "&#x9;")
-}
-
-impl<W: Write> Document<W> {
-    fn tag(name: &str, attributes: &[(&str, &str)]) -> BytesStart<'static> {
-        let pairs = attributes.iter().map(|(key, value)| format!(" {key}=\"{}\"", escaped(value)));
-        BytesStart::from_content(format!("{name}{}", pairs.collect::<String>()), name.len())
+impl Document<'_> {
+    fn open(&mut self, name: &str, attributes: &[(&str, &str)], end: &str) -> io::Result<()> {
+        write!(self.0, "<{name}")?;
+        for (key, value) in attributes {
+            write!(self.0, " {key}=\"{}\"", markup(value))?;
+        }
+        self.0.write_all(end.as_bytes())
     }
 
     fn element(
@@ -53,16 +46,16 @@ impl<W: Write> Document<W> {
         attributes: &[(&str, &str)],
         content: impl FnOnce(&mut Self) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.0.write_event(Xml::Start(Self::tag(name, attributes)))?;
+        self.open(name, attributes, ">")?;
         content(self)?;
-        self.0.write_event(Xml::End(BytesEnd::new(name)))
+        write!(self.0, "</{name}>")
     }
 
     fn leaf(&mut self, name: &str, attributes: &[(&str, &str)], text: &str) -> io::Result<()> {
         if text.is_empty() {
-            return self.0.write_event(Xml::Empty(Self::tag(name, attributes)));
+            return self.open(name, attributes, "/>");
         }
-        self.element(name, attributes, |xml| xml.0.get_mut().write_all(escaped(text).as_bytes()))
+        self.element(name, attributes, |xml| xml.0.write_all(markup(text).as_bytes()))
     }
 
     /// A failure goes by the name `failure`.
@@ -92,7 +85,7 @@ impl<W: Write> Document<W> {
 }
 
 impl Suite<'_> {
-    fn write(&self, id: usize, xml: &mut Document<impl Write>) -> io::Result<()> {
+    fn write(&self, id: usize, xml: &mut Document) -> io::Result<()> {
         let attempts = || self.records.iter().map(|record| &record.result.last);
         let outcomes = || {
             attempts()
@@ -120,7 +113,7 @@ impl Suite<'_> {
         })
     }
 
-    fn case(&self, record: &Record, xml: &mut Document<impl Write>) -> io::Result<()> {
+    fn case(&self, record: &Record, xml: &mut Document) -> io::Result<()> {
         let (class, name) = match self.like_libtest {
             None => (self.name, &*record.name),
             Some(TargetKind::Unit) => {

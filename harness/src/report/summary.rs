@@ -37,11 +37,7 @@ pub(crate) struct Summary {
 impl Summary {
     pub(super) fn new(plan: &Plan) -> Self {
         let unclassified_left_out = left_out_for_no_class(plan).count();
-        Self {
-            filtered_out: plan.selection.left_out.len(),
-            unclassified_left_out,
-            ..Self::default()
-        }
+        Self { filtered_out: plan.selection.filtered_out, unclassified_left_out, ..Self::default() }
     }
 
     pub(super) fn finished(&self) -> usize {

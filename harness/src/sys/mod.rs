@@ -6,6 +6,7 @@
 mod exit;
 #[cfg(feature = "nvidia")]
 pub(crate) mod nvml;
+mod section;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -19,6 +20,7 @@ pub(crate) use windows::*;
 use std::ffi::OsStr;
 
 pub(crate) use self::exit::{allow_exit, forbid_exit};
+pub(crate) use self::section::{Section, section};
 
 /// What the outside asks of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,12 @@
 //! The few questions that we ask of NVML, NVIDIA's management library, which is loaded at run time.
+//!
+//! The signatures are those of `nvml.h`. `nvml-wrapper` has them too, but would be a fifth of a
+//! user's cold build.
 
-use std::ffi::{CStr, c_char, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 
-use nvml_wrapper_sys::bindings::{self as c, NvmlLib, nvmlDevice_t, nvmlReturn_t};
+use libloading::Library;
 
 pub(crate) const LIBRARY: &str = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
 
@@ -24,62 +27,78 @@ pub(crate) enum Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
-/// Calls a function, which may be missing from the library, and checks its status.
+type Device = *mut c_void;
+
+const SUCCESS: c_uint = 0;
+const NOT_SUPPORTED: c_uint = 3;
+const NO_PERMISSION: c_uint = 4;
+const NOT_FOUND: c_uint = 6;
+const LIBRARY_NOT_FOUND: c_uint = 12;
+const FUNCTION_NOT_FOUND: c_uint = 13;
+
+/// Calls a function, which may be missing from the library, and checks its status. The arguments'
+/// types make its signature.
 macro_rules! call {
-    ($nvml:expr, $function:ident($($argument:expr),*)) => {
-        $nvml.check(stringify!($function), $nvml.0.$function.as_ref().ok().map(|f| f($($argument),*)))
-    };
+    (@type_of $argument:expr) => { _ };
+    ($nvml:expr, $name:ident($($argument:expr),*)) => {{
+        let name = stringify!($name);
+        let function = $nvml.0.get::<unsafe extern "C" fn($(call!(@type_of $argument)),*) -> c_uint>(
+            name.as_bytes(),
+        );
+        $nvml.check(name, function.map_or(FUNCTION_NOT_FOUND, |function| function($($argument),*)))
+    }};
 }
 
-pub(crate) struct Nvml(NvmlLib);
+pub(crate) struct Nvml(Library);
 
 /// A GPU or a MIG instance.
-pub(crate) struct Handle<'a>(&'a Nvml, nvmlDevice_t);
+pub(crate) struct Handle<'a>(&'a Nvml, Device);
 
 impl Nvml {
     pub(crate) fn open() -> Result<Self> {
         // SAFETY: the library's initialisers are the driver's, and expect to be run.
-        let library = unsafe { NvmlLib::new(LIBRARY) };
+        let library = unsafe { Library::new(LIBRARY) };
         let nvml = Self(library.map_err(|error| Error::Load(error.to_string()))?);
         // SAFETY: it takes nothing.
         unsafe { call!(nvml, nvmlInit_v2()) }.map(|()| nvml)
     }
 
-    fn check(&self, function: &'static str, status: Option<nvmlReturn_t>) -> Result<()> {
-        let describe = |status| {
-            let Ok(words) = &self.0.nvmlErrorString else { return format!("error {status}") };
-            // SAFETY: for any status, it gives a string that lives as long as the library.
-            format!("{function}: {}", unsafe { CStr::from_ptr(words(status)) }.to_string_lossy())
-        };
-        match status.ok_or(Error::Unsupported(function))? {
-            c::nvmlReturn_enum_NVML_SUCCESS => Ok(()),
-            c::nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED
-            | c::nvmlReturn_enum_NVML_ERROR_FUNCTION_NOT_FOUND => Err(Error::Unsupported(function)),
-            status @ (c::nvmlReturn_enum_NVML_ERROR_NOT_FOUND
-            | c::nvmlReturn_enum_NVML_ERROR_NO_PERMISSION
-            | c::nvmlReturn_enum_NVML_ERROR_LIBRARY_NOT_FOUND) => {
-                Err(Error::Absent(describe(status)))
+    fn check(&self, function: &'static str, status: c_uint) -> Result<()> {
+        let described = || format!("{function}: {}", self.words(status));
+        match status {
+            SUCCESS => Ok(()),
+            NOT_SUPPORTED | FUNCTION_NOT_FOUND => Err(Error::Unsupported(function)),
+            NOT_FOUND | NO_PERMISSION | LIBRARY_NOT_FOUND => Err(Error::Absent(described())),
+            _ => Err(Error::Failed(described())),
+        }
+    }
+
+    fn words(&self, status: c_uint) -> String {
+        // SAFETY: for any status, it gives a string that lives as long as the library.
+        unsafe {
+            match self.0.get::<unsafe extern "C" fn(c_uint) -> *const c_char>(b"nvmlErrorString") {
+                Ok(words) => CStr::from_ptr(words(status)).to_string_lossy().into_owned(),
+                Err(_) => format!("error {status}"),
             }
-            status => Err(Error::Failed(describe(status))),
         }
     }
 
     /// The major version times 1000, plus the minor times 10.
     pub(crate) fn cuda_version(&self) -> Result<u32> {
-        let mut version = 0;
+        let mut version: c_int = 0;
         // SAFETY: it writes one integer.
         unsafe { call!(self, nvmlSystemGetCudaDriverVersion_v2(&mut version)) }?;
         Ok(version.unsigned_abs())
     }
 
     pub(crate) fn gpu_count(&self) -> Result<u32> {
-        let mut count = 0;
+        let mut count: c_uint = 0;
         // SAFETY: it writes one integer.
         unsafe { call!(self, nvmlDeviceGetCount_v2(&mut count)) }.map(|()| count)
     }
 
-    pub(crate) fn gpu(&self, index: u32) -> Result<Handle<'_>> {
-        let mut gpu = null_mut();
+    pub(crate) fn gpu(&self, index: c_uint) -> Result<Handle<'_>> {
+        let mut gpu: Device = null_mut();
         // SAFETY: it checks the index, and writes one handle.
         unsafe { call!(self, nvmlDeviceGetHandleByIndex_v2(index, &mut gpu)) }?;
         Ok(Handle(self, gpu))
@@ -105,7 +124,7 @@ impl Handle<'_> {
     }
 
     pub(crate) fn compute_capability(&self) -> Result<(i32, i32)> {
-        let (mut major, mut minor) = (0, 0);
+        let (mut major, mut minor): (c_int, c_int) = (0, 0);
         // SAFETY: the handle is live, and it writes two integers.
         unsafe {
             call!(self.0, nvmlDeviceGetCudaComputeCapability(self.1, &mut major, &mut minor))
@@ -114,27 +133,27 @@ impl Handle<'_> {
     }
 
     pub(crate) fn memory(&self) -> Result<u64> {
-        let mut memory = c::nvmlMemory_t { total: 0, free: 0, used: 0 };
-        // SAFETY: the handle is live, and it writes one `nvmlMemory_t`.
+        let mut memory = [0u64; 3];
+        // SAFETY: the handle is live, and it writes the total, free and used bytes.
         unsafe { call!(self.0, nvmlDeviceGetMemoryInfo(self.1, &mut memory)) }?;
-        Ok(memory.total)
+        Ok(memory[0])
     }
 
     pub(crate) fn is_in_mig_mode(&self) -> Result<bool> {
-        let (mut current, mut pending) = (0, 0);
+        let (mut current, mut pending): (c_uint, c_uint) = (0, 0);
         // SAFETY: the handle is live, and it writes two integers.
         unsafe { call!(self.0, nvmlDeviceGetMigMode(self.1, &mut current, &mut pending)) }?;
         Ok(current != 0)
     }
 
     pub(crate) fn mig_slots(&self) -> Result<u32> {
-        let mut count = 0;
+        let mut count: c_uint = 0;
         // SAFETY: the handle is live, and it writes one integer.
         unsafe { call!(self.0, nvmlDeviceGetMaxMigDeviceCount(self.1, &mut count)) }.map(|()| count)
     }
 
-    pub(crate) fn mig_instance(&self, slot: u32) -> Result<Self> {
-        let mut part = null_mut();
+    pub(crate) fn mig_instance(&self, slot: c_uint) -> Result<Self> {
+        let mut part: Device = null_mut();
         // SAFETY: the handle is live; it checks the slot, and writes one handle.
         unsafe { call!(self.0, nvmlDeviceGetMigDeviceHandleByIndex(self.1, slot, &mut part)) }?;
         Ok(Self(self.0, part))

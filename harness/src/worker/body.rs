@@ -1,8 +1,9 @@
 //! Runs one test's body, and judges it by libtest's rules.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,9 @@ use super::{Link, context, mpi};
 use crate::outcome::{Failure, Outcome};
 use crate::plan::Case;
 use crate::protocol::{Call, Done, Venue};
-use crate::registry::{Attr, Body, Params, TESTS, Test, fingerprint};
+use crate::registry::{
+    Attr, Axis, Body, Params, ParamsBody, TESTS, Test, combination, fingerprint,
+};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
 
@@ -23,13 +26,13 @@ type Runnable = Box<dyn FnOnce() -> Outcome + Send>;
 pub(super) struct Runner {
     baseline: Baseline,
     trials: Trials,
-    /// The tests whose parameters have been found to be the planned ones.
-    checked: HashSet<usize>,
+    /// The parameters that have been found to be the planned ones, by test.
+    axes: HashMap<usize, Arc<Vec<Axis>>>,
 }
 
 impl Runner {
     pub(super) fn new() -> Self {
-        Self { baseline: Baseline::take(), trials: Trials::default(), checked: HashSet::new() }
+        Self { baseline: Baseline::take(), trials: Trials::default(), axes: HashMap::new() }
     }
 
     pub(super) fn run(&mut self, call: Call, link: Link) -> (Link, Done) {
@@ -73,17 +76,10 @@ impl Runner {
             (&Body::Returns(function), Case::Only) => {
                 Ok(Box::new(move || Outcome::of_code(__rust_begin_short_backtrace(function))))
             }
-            (&Body::Params(body), Case::Params { picks, fingerprint: planned }) => {
-                if !self.checked.contains(&test) {
-                    let axes = guarded(|| Params::list(body))?;
-                    if fingerprint(&axes) != planned {
-                        let names: Vec<_> =
-                            axes.iter().flat_map(|axis| &axis.values).map(|v| &*v.name).collect();
-                        return Err(format!("{DIFFERENT}; here they are: {}", some_of(&names)));
-                    }
-                    self.checked.insert(test);
-                }
+            (&Body::Params(body), Case::Params { number, fingerprint }) => {
+                let axes = self.axes(test, body, fingerprint)?;
                 Ok(Box::new(move || {
+                    let picks = combination(&axes, number);
                     match __rust_begin_short_backtrace(|| Params::run(body, picks)) {
                         Some(code) => Outcome::of_code(code),
                         None => Outcome::failed(Failure::Harness, DIFFERENT),
@@ -98,6 +94,25 @@ impl Runner {
             }
             _ => Err("the worker is another build of this binary".to_owned()),
         }
+    }
+
+    fn axes(
+        &mut self,
+        test: usize,
+        body: ParamsBody,
+        planned: u64,
+    ) -> Result<Arc<Vec<Axis>>, String> {
+        if let Some(axes) = self.axes.get(&test) {
+            return Ok(Arc::clone(axes));
+        }
+        let axes = Arc::new(guarded(|| Params::list(body))?);
+        if fingerprint(&axes) != planned {
+            let names: Vec<_> =
+                axes.iter().flat_map(|axis| &axis.values).map(|v| &*v.name).collect();
+            return Err(format!("{DIFFERENT}; here they are: {}", some_of(&names)));
+        }
+        self.axes.insert(test, Arc::clone(&axes));
+        Ok(axes)
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use memchr::memmem;
-
 use crate::machine::Device;
+use crate::sys;
 use crate::worker::context;
 
 #[track_caller]
@@ -42,8 +41,8 @@ fn runs_on_amd(binary: &[u8], arch: &str) -> bool {
     // A compressed bundle hides its targets, and SPIR-V is compiled for any.
     let is_opaque = [b"CCOB\x01\0".as_slice(), b"CCOB\x02\0", b"CCOB\x03\0", b"amdgcnspirv"]
         .iter()
-        .any(|mark| memmem::find(binary, mark).is_some());
-    is_opaque || memmem::find_iter(binary, TRIPLE).any(serves)
+        .any(|mark| sys::find(binary, mark).is_some());
+    is_opaque || places(binary, TRIPLE).any(serves)
 }
 
 /// A fat binary has a header of 16 bytes, then entries, each with its kind at byte 0, the sizes of
@@ -64,7 +63,12 @@ fn runs_on_nvidia(binary: &[u8], device: u64) -> bool {
             entries = entries.get(size as usize..)?;
         }
     };
-    memmem::find_iter(binary, &START).any(|start| serves(start).is_some())
+    places(binary, &START).any(|start| serves(start).is_some())
+}
+
+fn places(bytes: &[u8], part: &[u8]) -> impl Iterator<Item = usize> {
+    let after = move |&last: &usize| Some(last + 1 + sys::find(&bytes[last + 1..], part)?);
+    std::iter::successors(sys::find(bytes, part), after)
 }
 
 /// A little-endian number of `size` bytes.

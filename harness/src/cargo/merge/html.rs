@@ -1,6 +1,5 @@
 //! The merged run as one self-contained page. Its script only searches; all content is written here.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
@@ -10,10 +9,7 @@ use super::tables::{self, Section};
 use crate::outcome::{Outcome, Ran};
 use crate::report::details;
 use crate::report::journal::Record;
-
-fn escaped(text: &str) -> Cow<'_, str> {
-    quick_xml::escape::escape(text)
-}
+use crate::text::markup;
 
 /// A class of the style sheet, which is also the word to show.
 fn state(record: &Record) -> &'static str {
@@ -33,7 +29,7 @@ pub(super) fn page(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     writeln!(
         out,
         "{before}<p class=\"headline {verdict}\">{}</p>",
-        escaped(&tables::headline(merged))
+        markup(&tables::headline(merged))
     )?;
 
     let sections = tables::sections(merged);
@@ -55,7 +51,7 @@ fn table(Section { title, columns, rows }: &Section, out: &mut impl Write) -> io
     let heads: String = columns.iter().map(|name| format!("<th>{name}</th>")).collect();
     writeln!(out, "<h2>{title}</h2><table><thead><tr>{heads}</tr></thead><tbody>")?;
     for row in rows {
-        let cells: String = row.iter().map(|cell| format!("<td>{}</td>", escaped(cell))).collect();
+        let cells: String = row.iter().map(|cell| format!("<td>{}</td>", markup(cell))).collect();
         writeln!(out, "<tr class=\"found\">{cells}</tr>")?;
     }
     writeln!(out, "</tbody></table>")
@@ -70,14 +66,14 @@ fn failures(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     for (position, (id, (journal, record))) in failed.enumerate() {
         let attempts = record.result.retried.iter().chain([&record.result.last]);
         let texts = attempts.filter(|attempt| attempt.outcome.is_failure()).map(details);
-        let output: String = texts.map(|text| format!("<pre>{}</pre>", escaped(&text))).collect();
+        let output: String = texts.map(|text| format!("<pre>{}</pre>", markup(&text))).collect();
         let heading = if position == 0 { "<h2>Failures</h2>" } else { "" };
-        let (state, name, place) = (state(record), escaped(&record.name), journal.title());
+        let (state, name, place) = (state(record), markup(&record.name), journal.title());
         writeln!(
             out,
             "{heading}<details class=\"found\" id=\"r{id}\"><summary><span class=\"mark {state}\">{state}</span> \
              <code>{name}</code> <small>{}</small></summary>{output}</details>",
-            escaped(&place)
+            markup(&place)
         )?;
     }
     Ok(())
@@ -103,12 +99,12 @@ fn grid(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
         let columns =
             Vec::from_iter(tests.values().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>());
         let machine = |span: &[&(&str, &str)]| {
-            format!("<th colspan=\"{}\">{}</th>", span.len(), escaped(span[0].0))
+            format!("<th colspan=\"{}\">{}</th>", span.len(), markup(span[0].0))
         };
         let machines: String = columns.chunk_by(|a, b| a.0 == b.0).map(machine).collect();
         let variants: String =
-            columns.iter().map(|(_, variant)| format!("<th>{}</th>", escaped(variant))).collect();
-        let binary = escaped(binary);
+            columns.iter().map(|(_, variant)| format!("<th>{}</th>", markup(variant))).collect();
+        let binary = markup(binary);
         writeln!(
             out,
             "<table class=\"grid\"><thead><tr><th rowspan=\"2\">{binary}</th>{machines}</tr><tr>{variants}</tr></thead><tbody>"
@@ -124,7 +120,7 @@ fn grid(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
             writeln!(
                 out,
                 "<tr class=\"found\"><td><code>{}</code></td>{cells}</tr>",
-                escaped(test)
+                markup(test)
             )?;
         }
         writeln!(out, "</tbody></table>")?;
@@ -134,7 +130,7 @@ fn grid(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
 
 fn mark(&(id, record): &(usize, &Record)) -> String {
     let (state, why) =
-        (state(record), escaped(record.result.last.outcome.message().unwrap_or_default()));
+        (state(record), markup(record.result.last.outcome.message().unwrap_or_default()));
     let link = if matches!(state, "failed" | "flaky") {
         format!(" href=\"#r{id}\"")
     } else {
@@ -159,13 +155,13 @@ fn timeline(journal: &Journal, out: &mut impl Write) -> io::Result<()> {
     let end =
         lanes.values().flatten().map(|(ran, ..)| ran.start + ran.seconds).fold(1e-9, f64::max);
     if !lanes.is_empty() {
-        writeln!(out, "<h3>{} <small>{end:.2} s</small></h3>", escaped(&journal.title()))?;
+        writeln!(out, "<h3>{} <small>{end:.2} s</small></h3>", markup(&journal.title()))?;
     }
     for ((device, worker), bars) in lanes {
         let label = device.map_or(format!("worker {worker}"), str::to_owned);
-        write!(out, "<div class=\"lane\"><span>{}</span><div>", escaped(&label))?;
+        write!(out, "<div class=\"lane\"><span>{}</span><div>", markup(&label))?;
         for (Ran { start, seconds, .. }, state, name) in bars {
-            let (left, width, name) = (100.0 * start / end, 100.0 * seconds / end, escaped(name));
+            let (left, width, name) = (100.0 * start / end, 100.0 * seconds / end, markup(name));
             write!(
                 out,
                 "<i class=\"{state}\" style=\"left:{left:.2}%;width:{width:.2}%\" title=\"{name} ({seconds:.3} s)\"></i>"

@@ -33,8 +33,10 @@ pub(crate) fn terminal_width() -> Option<usize> {
 }
 
 /// The C library's search, which is optimised even where we are not.
-pub(crate) fn contains(text: &str, part: &str) -> bool {
+pub(crate) fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
     // SAFETY: each pointer comes with its length.
-    !unsafe { libc::memmem(text.as_ptr().cast(), text.len(), part.as_ptr().cast(), part.len()) }
-        .is_null()
+    let found = unsafe {
+        libc::memmem(bytes.as_ptr().cast(), bytes.len(), part.as_ptr().cast(), part.len())
+    };
+    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
 }

@@ -12,7 +12,7 @@ mod kernel;
 mod kernel;
 
 pub(crate) use baseline::Baseline;
-pub(crate) use host::{contains, is_executable, is_root, memory, open_to_all, terminal_width};
+pub(crate) use host::{find, is_executable, is_root, memory, open_to_all, terminal_width};
 pub(crate) use kernel::{ancestors, apple_chip, debugger_attached};
 pub(crate) use pipes::{
     Handle, Poller, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file,

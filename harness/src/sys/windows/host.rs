@@ -81,6 +81,6 @@ pub(crate) fn apple_chip() -> Option<String> {
     None
 }
 
-pub(crate) fn contains(text: &str, part: &str) -> bool {
-    text.contains(part)
+pub(crate) fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
+    bytes.windows(part.len()).position(|window| window == part)
 }

@@ -4,7 +4,7 @@ mod signals;
 mod tree;
 
 pub(crate) use host::{
-    Baseline, ancestors, apple_chip, contains, debugger_attached, is_executable, is_root, memory,
+    Baseline, ancestors, apple_chip, debugger_attached, find, is_executable, is_root, memory,
     open_to_all, terminal_width,
 };
 pub(crate) use pipes::{
