@@ -23,7 +23,7 @@ pub(crate) struct Hooks {
 /// The positions of `hooks`, in the order of the source.
 pub(super) fn in_order(hooks: &[Hook]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..hooks.len()).collect();
-    order.sort_by_key(|&position| hooks[position].place);
+    order.sort_unstable_by_key(|&position| hooks[position].place);
     order
 }
 

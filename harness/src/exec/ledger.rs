@@ -1,6 +1,6 @@
 //! From attempts to results: retries, repeats and `--fail-fast`. Each job gets exactly one result.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use crate::event::{Event, Observer};
 use crate::outcome::{Attempt, Failure, Outcome, TestResult};
@@ -19,7 +19,7 @@ pub(super) struct Ledger<'a> {
     announced: Vec<bool>,
     fates: Vec<Option<Fate>>,
     /// The jobs that will run again, with their result so far and their count of passes.
-    open: BTreeMap<usize, (TestResult, u32)>,
+    open: HashMap<usize, (TestResult, u32)>,
     pub(super) history: Option<History>,
     /// Set once the observer wants no more.
     pub(super) abandoned: bool,
@@ -50,7 +50,7 @@ impl<'a> Ledger<'a> {
         observer: &'a mut dyn Observer,
         history: Option<History>,
     ) -> Self {
-        let earlier: BTreeMap<&str, _> =
+        let earlier: HashMap<&str, _> =
             history.iter().flatten().map(|(n, r)| (&**n, &r.last.outcome)).collect();
         let fates: Vec<_> = match earlier.is_empty() {
             true => vec![None; plan.courses.len()],
@@ -72,7 +72,7 @@ impl<'a> Ledger<'a> {
         Self {
             scheduler: Scheduler::new(&plan.groups, tasks, settings.threads),
             announced: vec![false; plan.courses.len()],
-            open: BTreeMap::new(),
+            open: HashMap::new(),
             abandoned: false,
             plan,
             settings,
@@ -145,7 +145,7 @@ impl<'a> Ledger<'a> {
 
     /// Gives the jobs that were to run again the result that they have.
     pub(super) fn close_open(&mut self) {
-        while let Some((job, (result, _))) = self.open.pop_first() {
+        for (job, (result, _)) in std::mem::take(&mut self.open) {
             self.close(job, result);
         }
     }

@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_millis(500);
 const EXIT_LIMIT: Duration = Duration::from_secs(30);
 
 /// These two keep what is sent ahead within a pipe's capacity, so that sending never blocks.
-const MOST_AHEAD: usize = 64;
+const MOST_AHEAD: usize = 192;
 pub(super) const LONGEST_NAME_AHEAD: usize = 200;
 
 pub(super) struct Seat {
@@ -186,10 +186,5 @@ fn call(plan: &Plan, job: usize) -> Call {
         _ if instance.spec.main_thread => Venue::MainThread,
         _ => Venue::OwnThread,
     };
-    Call {
-        test: instance.test,
-        name: String::from(&*instance.name),
-        case: instance.case.clone(),
-        venue,
-    }
+    Call { test: instance.test, name: instance.name.clone(), case: instance.case.clone(), venue }
 }

@@ -1,6 +1,6 @@
 //! The machine file: what `--machine` reads and `--show-config --format json` writes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -74,7 +74,7 @@ impl MachineFile {
     }
 
     fn check(&self) -> Result<(), String> {
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         for Entry { vendor, id, .. } in self.devices.iter().flatten() {
             if id.is_empty() || id.contains(|c: char| c == ',' || c.is_control()) {
                 return Err(format!("the id {id:?} cannot stand in a mask"));
@@ -127,7 +127,7 @@ impl MachineFile {
     }
 
     pub(super) fn into_answers(self) -> impl Iterator<Item = (Question, Answer)> {
-        let mut by_vendor: BTreeMap<Vendor, Vec<Device>> = BTreeMap::new();
+        let mut by_vendor: HashMap<Vendor, Vec<Device>> = HashMap::new();
         if self.devices.is_some() {
             by_vendor.extend(Vendor::ALL.map(|vendor| (vendor, Vec::new())));
         }

@@ -93,7 +93,7 @@ fn finding(atom: &Atom, values: &[Fact], alone: bool) -> String {
         value => value.to_string(),
     };
     let mut shown: Vec<_> = values.iter().filter(|v| **v != Fact::Bool(false)).map(show).collect();
-    shown.sort();
+    shown.sort_unstable();
     shown.dedup();
     match (shown.join(" and "), atom.subject()) {
         (shown, _) if shown.is_empty() && alone => "none".to_owned(),

@@ -10,7 +10,7 @@ mod sysroot;
 mod vendor;
 mod version;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ use crate::environment::Changes;
 use crate::registry::PROBES;
 
 /// Something that only a probe can tell.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Question {
     Devices(Vendor),
     Fact { name: String, argument: Option<String> },
@@ -86,19 +86,19 @@ type Prober = Box<dyn FnMut(&Question) -> Result<Answer, String>>;
 
 pub(crate) struct Machine {
     prober: Prober,
-    answers: BTreeMap<Question, Result<Answer, ProbeError>>,
+    answers: HashMap<Question, Result<Answer, ProbeError>>,
     /// The suite's environment, in which the masks are looked up.
     environment: Changes,
     /// The ids or indices that an outer scheduler has given to this run.
     assigned: Option<Vec<String>>,
-    visible: BTreeMap<Vendor, Vec<Device>>,
+    visible: HashMap<Vendor, Vec<Device>>,
 }
 
 impl Machine {
     pub(crate) fn new(prober: Prober, file: MachineFile, environment: Changes) -> Self {
         let answers =
             file.into_answers().map(|(question, answer)| (question, Ok(answer))).collect();
-        Self { prober, answers, environment, assigned: None, visible: BTreeMap::new() }
+        Self { prober, answers, environment, assigned: None, visible: HashMap::new() }
     }
 
     pub(crate) fn assigned(self, assigned: Option<Vec<String>>) -> Self {

@@ -44,7 +44,7 @@ impl Sysroot {
         };
         let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
         let mut names = names.collect::<io::Result<Vec<_>>>().map_err(at(&path))?;
-        names.sort();
+        names.sort_unstable();
         Ok(names)
     }
 

@@ -75,6 +75,18 @@ impl Instance {
         self.spec.ignored || matches!(self.case, Case::Trial(TrialName { ignored: true, .. }))
     }
 
+    /// Whether nothing but its name could give it another course than `other`.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let same_variant = match (self.variant, other.variant) {
+            (Some(ours), Some(theirs)) => std::ptr::eq(ours, theirs),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        Rc::ptr_eq(&self.spec, &other.spec)
+            && same_variant
+            && self.settled.is_none()
+            && !matches!(self.case, Case::Trial(_))
+    }
+
     /// Whether `filter` is this instance's name, its test's, or one between the two.
     pub(crate) fn is_named(&self, filter: &str) -> bool {
         filter.len() >= self.base
@@ -112,7 +124,7 @@ pub(super) fn instances(
 ) -> Result<(Vec<Instance>, usize), Error> {
     check_probes()?;
     let is_unwanted = is_unwanted.filter(|_| !has_dependencies());
-    let mut specs = Specs::default();
+    let mut specs = Specs::new(&DEFAULTS);
     let (mut all, mut counted) = (Vec::new(), 0);
     let mut crate_prefix = "?";
     for (position, test) in TESTS.iter().enumerate() {
@@ -163,11 +175,9 @@ pub(super) fn instances(
 
 /// A dependency can pull in any test.
 fn has_dependencies() -> bool {
-    let depends = |attrs: &[Attr]| {
-        !attrs.is_empty() && attrs.iter().any(|attr| matches!(attr, Attr::DependsOn { .. }))
-    };
-    TESTS.iter().any(|test| depends(test.attrs))
-        || DEFAULTS.iter().any(|defaults| depends(defaults.attrs))
+    let depends = |attr: &Attr| matches!(attr, Attr::DependsOn { .. });
+    TESTS.iter().any(|test| matches!(test.attrs, attrs @ [_, ..] if attrs.iter().any(depends)))
+        || DEFAULTS.iter().any(|defaults| defaults.attrs.iter().any(depends))
 }
 
 fn check_probes() -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! What becomes of each selected instance on this machine: it is settled now, or it is a job.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::spec::GpuSpec;
@@ -25,12 +26,13 @@ pub(crate) enum Course {
     Run(Job),
 }
 
+#[derive(Clone)]
 pub(crate) struct Job {
     pub(crate) group: usize,
     pub(crate) timeout: Option<Duration>,
     pub(crate) retries: u32,
     pub(crate) ranks: Option<u32>,
-    xfails: Vec<Xfail>,
+    xfails: Rc<[Xfail]>,
 }
 
 struct Xfail {
@@ -93,12 +95,22 @@ impl Plan {
         machine: &mut Machine,
     ) -> Result<Self, Error> {
         let mut judge = Judge { settings, machine, groups: Vec::new(), known: BTreeMap::new() };
-        let course = |instance| match judge.job(instance) {
-            Ok(job) => Ok(Course::Run(job)),
-            Err(Stop::Settled(outcome)) => Ok(Course::Settled(outcome)),
-            Err(Stop::Invalid(error)) => Err(error),
-        };
-        let courses = selection.instances.iter().map(course).collect::<Result<_, _>>()?;
+        let mut courses: Vec<Course> = Vec::with_capacity(selection.instances.len());
+        let mut last: Option<(&Instance, Job)> = None;
+        for instance in &selection.instances {
+            if let Some((like, job)) = &last
+                && instance.is_like(like)
+                && settings.config.quarantine.is_empty()
+            {
+                courses.push(Course::Run(job.clone()));
+                continue;
+            }
+            courses.push(match judge.job(instance) {
+                Ok(job) => Course::Run(last.insert((instance, job)).1.clone()),
+                Err(Stop::Settled(outcome)) => Course::Settled(outcome),
+                Err(Stop::Invalid(error)) => return Err(error),
+            });
+        }
         Ok(Self { selection, courses, groups: judge.groups })
     }
 
@@ -151,7 +163,7 @@ impl Judge<'_> {
         };
         let (timeout, retries) =
             (self.settings.timeout(spec.timeout), self.settings.retries(spec.retries));
-        Ok(Job { group: self.group(needs), timeout, retries, ranks, xfails })
+        Ok(Job { group: self.group(needs), timeout, retries, ranks, xfails: xfails.into() })
     }
 
     fn group(&mut self, needs: Needs) -> usize {

@@ -1,6 +1,6 @@
 //! Which instances a run is about, and in what order.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::fmt;
 
@@ -95,7 +95,7 @@ fn candidates(
 
 struct Filters<'a> {
     settings: &'a Settings,
-    failed: Option<&'a BTreeSet<String>>,
+    failed: Option<&'a HashSet<String>>,
 }
 
 impl Filters<'_> {
@@ -177,7 +177,7 @@ impl Selection {
     pub(crate) fn new(
         cases: &mut dyn FnMut(usize) -> Result<Cases, String>,
         settings: &Settings,
-        failed: Option<&BTreeSet<String>>,
+        failed: Option<&HashSet<String>>,
     ) -> Result<Self, Error> {
         let filters = Filters { settings, failed };
         let (mut all, counted) = candidates(cases, &settings.flags)?;
@@ -205,9 +205,10 @@ impl Selection {
 fn sorted(all: &[Instance], out: &[Option<Exclusion>]) -> Result<Vec<usize>, Error> {
     let selected = (0..all.len()).filter(|&position| out[position].is_none());
     let mut named: Vec<(&str, usize)> = selected.map(|i| (&*all[i].name, i)).collect();
-    named.sort_by(|a, b| a.0.cmp(b.0));
+    named.sort_unstable_by(|a, b| a.0.cmp(b.0));
     if let Some([(name, a), (_, b)]) = named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        let (first, second) = (all[*a].place(), all[*b].place());
+        let (a, b) = (all[*a].place(), all[*b].place());
+        let (first, second) = (a.min(b), a.max(b));
         return Err(Error::SameName { name: (*name).to_owned(), first, second });
     }
     Ok(named.into_iter().map(|(_, position)| position).collect())
@@ -275,7 +276,7 @@ fn unknown_names(all: &[Instance], Settings { flags, config, .. }: &Settings) ->
         if wanted.is_empty() {
             return Vec::new();
         }
-        let known: BTreeSet<String> = all.iter().flat_map(of).collect();
+        let known: HashSet<String> = all.iter().flat_map(of).collect();
         let warn = |name| {
             let nearest = suggestion(name, known.iter().map(String::as_str));
             format!("no test in this binary has the {what} `{name}`{nearest}")

@@ -1,7 +1,7 @@
 //! Which shard an instance is in. That depends on names and timings alone, so all machines agree.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -47,21 +47,21 @@ pub(super) fn assign(
         return members.iter().map(|member| by_hash(member.leader) + 1).collect();
     };
     let mut known: Vec<f64> = seconds.values().copied().collect();
-    known.sort_by(f64::total_cmp);
+    known.sort_unstable_by(f64::total_cmp);
     let median = known[known.len() / 2];
 
-    let mut microseconds: BTreeMap<&str, u128> = BTreeMap::new();
+    let mut microseconds: HashMap<&str, u128> = HashMap::new();
     for member in members {
         let cost = (seconds.get(member.name).unwrap_or(&median) * 1e6) as u64;
         *microseconds.entry(member.leader).or_default() += u128::from(cost.max(1));
     }
     let mut longest_first: Vec<_> = microseconds.into_iter().collect();
-    longest_first.sort_by_key(|&(_, cost)| Reverse(cost));
+    longest_first.sort_unstable_by_key(|&(leader, cost)| (Reverse(cost), leader));
 
     // Each binary starts at another shard, or the first would get every binary's longest test.
     let start = by_hash(binary);
     let mut loads: BinaryHeap<_> = (0..total).map(|shard| Reverse((0, shard))).collect();
-    let mut shards = BTreeMap::new();
+    let mut shards = HashMap::new();
     for (leader, cost) in longest_first {
         let Reverse((load, shard)) = &mut *loads.peek_mut().expect("there is at least one shard");
         *load += cost;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Error;
 use crate::condition::Expr;
 use crate::machine::catalog;
-use crate::registry::{Attr, Change, Class, DEFAULTS, Mpi, Quoted, Test, Variant};
+use crate::registry::{Attr, Change, Class, Defaults, Mpi, Quoted, Test, Variant};
 
 #[derive(Clone, Default)]
 pub(crate) struct Spec {
@@ -90,17 +90,21 @@ impl Spec {
 }
 
 /// Makes specs. The tests of a module that have no attributes of their own share one.
-#[derive(Default)]
 pub(super) struct Specs {
+    defaults: &'static [Defaults],
     root: Rc<Spec>,
     by_module: HashMap<&'static str, Rc<Spec>>,
 }
 
 impl Specs {
+    pub(super) fn new(defaults: &'static [Defaults]) -> Self {
+        Self { defaults, root: Rc::default(), by_module: HashMap::new() }
+    }
+
     pub(super) fn of(&mut self, test: &'static Test) -> Result<Rc<Spec>, Error> {
-        let inherited = match DEFAULTS.is_empty() {
-            true => Rc::clone(&self.root),
-            false => self.around(test.path)?,
+        let inherited = match self.defaults {
+            [] => Rc::clone(&self.root),
+            _ => self.around(test.path)?,
         };
         if test.attrs.is_empty() {
             Ok(inherited)
@@ -117,9 +121,9 @@ impl Specs {
         }
         let mut spec = self.around(module)?;
         let mut own: Vec<_> =
-            DEFAULTS.iter().filter(|defaults| defaults.module == module).collect();
+            self.defaults.iter().filter(|defaults| defaults.module == module).collect();
         // The linker's order differs between builds.
-        own.sort_by_key(|defaults| defaults.place);
+        own.sort_unstable_by_key(|defaults| defaults.place);
         for defaults in own {
             spec = Rc::new(spec.refined(defaults.attrs)?);
         }

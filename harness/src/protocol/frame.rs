@@ -78,8 +78,12 @@ impl Message for Request {
             ONLY => Case::Only,
             _ => Case::Params { number: number as usize, fingerprint },
         };
-        let call =
-            Call { test: test as usize, name: text.to_owned(), case, venue: Venue::OwnThread };
+        let call = Call {
+            test: test as usize,
+            name: text.to_owned().into(),
+            case,
+            venue: Venue::OwnThread,
+        };
         match kind {
             RUN => Some(Self::Run(call)),
             NEXT => Some(Self::Next(call)),

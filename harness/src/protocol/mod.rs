@@ -3,6 +3,7 @@
 
 mod frame;
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ pub(crate) enum Request {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub(crate) test: usize,
-    pub(crate) name: String,
+    pub(crate) name: Cow<'static, str>,
     pub(crate) case: Case,
     pub(crate) venue: Venue,
 }

@@ -1,7 +1,7 @@
 //! The record behind `--rerun-failed`: a file beside the binary, with a name on each line. A test
 //! leaves it when it passes.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use super::{Console, Reporter};
 use crate::event::Event;
 use crate::outcome::Outcome;
 
-pub(crate) struct LastFailures(BTreeSet<String>);
+pub(crate) struct LastFailures(HashSet<String>);
 
 fn path() -> io::Result<PathBuf> {
     let mut path = std::env::current_exe()?;
@@ -19,9 +19,9 @@ fn path() -> io::Result<PathBuf> {
 }
 
 impl LastFailures {
-    pub(crate) fn read() -> io::Result<BTreeSet<String>> {
+    pub(crate) fn read() -> io::Result<HashSet<String>> {
         match fs::read_to_string(path()?) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeSet::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(HashSet::new()),
             text => Ok(text?.lines().map(str::to_owned).collect()),
         }
     }

@@ -116,14 +116,14 @@ fn write_section(title: &str, section: &mut Section, console: &mut Console) {
         console.flush();
     }
     console.write(&format!("\n{title}:\n"));
-    section.sort();
+    section.sort_unstable();
     section.iter().for_each(|(name, _)| console.write(&format!("    {name}\n")));
 }
 
 /// What libtest's closing line has no place for.
 pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     let mut skips: Vec<_> = summary.skips.iter().collect();
-    skips.sort_by_key(|&(_, &count)| Reverse(count));
+    skips.sort_by_cached_key(|&(_, &count)| Reverse(count));
     let mut lines: Vec<_> =
         skips.iter().map(|(reason, n)| format!("{n} skipped: {}", one_line(reason))).collect();
     let counts = [

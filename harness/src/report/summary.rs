@@ -80,7 +80,7 @@ impl Summary {
         self.problems.dedup();
         let mut deny = |what: Denied, word: &str, names: &dyn Fn() -> Vec<String>| {
             let mut names = if settings.denies(what) { names() } else { Vec::new() };
-            names.sort();
+            names.sort_unstable();
             if !names.is_empty() {
                 let (tests, names) = (count(names.len(), &format!("{word} test")), some_of(&names));
                 self.problems

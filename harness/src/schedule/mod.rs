@@ -8,8 +8,6 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 use self::queue::Queue;
 pub(crate) use self::queue::Task;
 use crate::machine::Device;
@@ -47,7 +45,7 @@ pub(crate) struct Scheduler<'a> {
     idle: Vec<usize>,
     workers: usize,
     /// Groups that wait for another process.
-    deferred: BTreeSet<usize>,
+    deferred: Vec<usize>,
     stopped: bool,
 }
 
@@ -61,7 +59,7 @@ impl<'a> Scheduler<'a> {
             empty: (0..slots).rev().collect(),
             idle: Vec::new(),
             workers: 0,
-            deferred: BTreeSet::new(),
+            deferred: Vec::new(),
             stopped: false,
         }
     }
@@ -194,7 +192,7 @@ impl<'a> Scheduler<'a> {
 
     /// Another process holds what the group needs.
     pub(crate) fn defer(&mut self, group: usize) {
-        self.deferred.insert(group);
+        self.deferred.push(group);
     }
 
     /// Lets the deferred groups try again.
@@ -228,8 +226,7 @@ impl<'a> Scheduler<'a> {
         self.slots[slot] = None;
         self.workers -= 1;
         self.idle.retain(|&other| other != slot);
-        self.empty.push(slot);
-        self.empty.sort_unstable_by(|a, b| b.cmp(a));
+        self.empty.insert(self.empty.partition_point(|&other| other > slot), slot);
     }
 
     /// Starts no more jobs.

@@ -52,7 +52,7 @@ impl Runner {
             );
         }
         let result = match self.prepare(call.test, call.case) {
-            Ok(body) => execute(body, call.venue, call.name),
+            Ok(body) => execute(body, call.venue, call.name.into_owned()),
             Err(problem) => Ok(Outcome::failed(Failure::Harness, problem)),
         };
         let duration = start.elapsed();

@@ -1,6 +1,5 @@
 //! A command with everything resolved: how it is run, and how it is shown.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Seek, Write};
@@ -133,17 +132,16 @@ impl Invocation {
     }
 
     fn env_file(&self) -> String {
-        let text = |word: OsString| word.to_string_lossy().into_owned();
-        let inherited =
-            std::env::vars_os().filter(|_| self.inherit).map(|(n, v)| (text(n), Some(text(v))));
-        let mut all: BTreeMap<String, Option<String>> = inherited.collect();
-        all.extend(self.changes().iter().map(|(name, value)| (name.into(), value.map(Into::into))));
-        let line = |(name, value): (String, Option<String>)| {
-            let is_assignable = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let value = value.filter(|_| is_assignable && !looks_secret(&name))?;
-            Some(format!("{name}={}\n", shell_word(&value)))
+        let mut all = Changes::default();
+        for (name, value) in std::env::vars_os().filter(|_| self.inherit) {
+            all.set(&name.to_string_lossy(), value.to_string_lossy());
+        }
+        all.extend(self.changes().iter());
+        let line = |(name, value): (&str, Option<&str>)| {
+            let value = value.filter(|_| is_assignable(name) && !looks_secret(name))?;
+            Some(format!("{name}={}\n", shell_word(value)))
         };
-        all.into_iter().filter_map(line).collect()
+        all.iter().filter_map(line).collect()
     }
 
     /// The command, ready to paste into a shell, and its environment by layer.
@@ -151,9 +149,8 @@ impl Invocation {
         let changes = self.changes();
         let unset = changes.iter().filter(|(_, value)| value.is_none() && self.inherit);
         let assignment = |(name, value): (&str, Option<&str>)| {
-            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             Some(match (value?, looks_secret(name)) {
-                (_, true) if is_plain => format!("{name}=\"${name}\""),
+                (_, true) if is_assignable(name) => format!("{name}=\"${name}\""),
                 (value, secret) => format!(
                     "{}={}",
                     shell_word(name),
@@ -181,6 +178,11 @@ impl Invocation {
         text.extend((self.stdin_bytes > 0).then(|| format!("stdin: {} bytes\n", self.stdin_bytes)));
         text
     }
+}
+
+/// Whether a shell can have a variable of this name.
+fn is_assignable(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// A file, not a pipe, so that input of any size cannot deadlock with output.

@@ -268,7 +268,7 @@ fn siblings(path: &Path) -> Vec<String> {
         path.parent().and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
     let mut names: Vec<String> =
         entries.map(|entry| entry.file_name().to_string_lossy().into()).collect();
-    names.sort();
+    names.sort_unstable();
     names
 }
 

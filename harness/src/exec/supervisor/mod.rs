@@ -22,7 +22,8 @@ use crate::sys::{Orphans, Poller, Signals};
 
 /// How often limits are checked and other processes' locks are tried.
 const TICK: Duration = Duration::from_millis(20);
-const NAP: Duration = Duration::from_micros(500);
+/// Well under what the quickest test takes.
+const NAP_FOR_EACH_JOB_AHEAD: Duration = Duration::from_micros(20);
 /// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 
@@ -109,10 +110,7 @@ impl<'a> Supervisor<'a> {
                 break;
             }
             self.ledger.tell(Event::Waiting);
-            // Workers that have plenty to do get on faster if their results gather for a moment.
-            if self.seats.iter().flatten().any(|seat| seat.ahead.len() >= 16) {
-                std::thread::sleep(NAP);
-            }
+            self.nap();
             self.poller.wait(TICK)?;
             let now = Instant::now();
             self.clock = (self.clock.0 + (now - self.clock.1).min(LONGEST_TURN), now);
@@ -135,6 +133,14 @@ impl<'a> Supervisor<'a> {
 
     fn seat(&mut self, slot: usize) -> &mut Seat {
         self.seats[slot].as_mut().expect("the scheduler knows which slots have workers")
+    }
+
+    /// Workers that have plenty to do get on faster if their results gather for a moment.
+    fn nap(&self) {
+        let supplies = self.seats.iter().flatten().map(|seat| seat.ahead.len() as u32);
+        if let Some(least) = supplies.filter(|&jobs| jobs >= 16).min() {
+            std::thread::sleep(NAP_FOR_EACH_JOB_AHEAD * least);
+        }
     }
 
     fn take_steps(&mut self) {

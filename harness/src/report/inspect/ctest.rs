@@ -3,7 +3,7 @@
 //! It is made from the selection alone, so nothing is probed, and its paths are relative to the
 //! file, so it can move together with the binaries.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -137,9 +137,12 @@ impl Export<'_> {
             .iter()
             .filter(|(_, tier)| tier.contains(&instance.name, &instance.own_tags()));
         let labels = plan::tags(instance, config).into_iter().chain(tiers.map(|(name, _)| &**name));
+        let mut labels: Vec<&str> = labels.chain([spec.class.name()]).collect();
+        labels.sort_unstable();
+        labels.dedup();
         let after = &self.selection.after[position];
         let properties = [
-            ("LABELS", Some(list(labels.chain([spec.class.name()]).collect::<BTreeSet<_>>()))),
+            ("LABELS", Some(list(labels))),
             ("SKIP_RETURN_CODE", Some(crate::run::CTEST_SKIP.to_string())),
             ("TIMEOUT", self.limit(position).map(|limit| limit.as_secs().to_string())),
             ("DEPENDS", Some(list(after.iter().map(|&other| self.name(other))))),
@@ -156,7 +159,7 @@ impl Export<'_> {
 
     /// An entry also runs its test's dependencies, and every retry.
     fn limit(&self, position: usize) -> Option<Duration> {
-        let (mut total, mut seen, mut unvisited) = (MARGIN, BTreeSet::new(), vec![position]);
+        let (mut total, mut seen, mut unvisited) = (MARGIN, HashSet::new(), vec![position]);
         while let Some(position) = unvisited.pop() {
             let spec = &self.selection.instances[position].spec;
             let attempts = self.settings.retries(spec.retries).saturating_add(1);

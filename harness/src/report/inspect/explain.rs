@@ -22,7 +22,7 @@ pub(crate) fn explain(plan: &Plan, settings: &Settings) -> String {
     let others =
         plan.selection.left_out.iter().map(|(instance, why)| (instance, left_out, why.to_string()));
     let mut rows: Vec<(&Instance, &str, String)> = selected.chain(others).collect();
-    rows.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+    rows.sort_unstable_by(|a, b| a.0.name.cmp(&b.0.name));
 
     if settings.format == Format::Json {
         let line = |(instance, verb, why): &(&Instance, &str, String)| {
