@@ -85,7 +85,7 @@ impl Connection {
     }
 
     pub(super) fn send_all(&mut self, requests: &[Request]) {
-        let mut frames = Vec::new();
+        let mut frames = Vec::with_capacity(64 * requests.len());
         let encoded = requests.iter().try_for_each(|request| request.encode(&mut frames));
         let _ = encoded.and_then(|()| self.requests.write_all(&frames));
     }

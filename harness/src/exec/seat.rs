@@ -74,7 +74,7 @@ impl Seat {
     /// How many jobs to send ahead now. The number grows with the streak, so that little is taken
     /// back where quick tests are rare, and they go in batches.
     pub(super) fn room_ahead(&self) -> usize {
-        let depth = (self.streak / 2).min(MOST_AHEAD);
+        let depth = self.streak.saturating_sub(1).min(MOST_AHEAD);
         let is_low = self.running.is_some() && self.doom.is_none() && self.ahead.len() <= depth / 2;
         if is_low { depth - self.ahead.len() } else { 0 }
     }

@@ -182,8 +182,7 @@ impl Selection {
         let filters = Filters { settings, failed };
         let (mut all, counted) = candidates(cases, &settings.flags)?;
         let edges = Edges::resolve(&all)?;
-        let mut out: Vec<_> =
-            all.iter().map(|i| filters.yielding(i).or_else(|| filters.firm(i))).collect();
+        let mut out: Vec<_> = all.iter().map(|i| filters.yielding(i).or_else(|| filters.firm(i))).collect();
         if !edges.is_empty() {
             filters.pull_in_dependencies(&all, &edges, &mut out);
         }

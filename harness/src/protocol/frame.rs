@@ -123,7 +123,7 @@ impl Inbox {
     /// Reads once. Gives `false` at the end of the pipe.
     pub(crate) fn fill(&mut self, pipe: &mut impl Read) -> io::Result<bool> {
         self.bytes.drain(..std::mem::take(&mut self.taken));
-        let mut chunk = [0; 4096];
+        let mut chunk = [0; 16 << 10];
         loop {
             match pipe.read(&mut chunk) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

@@ -52,8 +52,8 @@ impl Reporter for LastFailures {
         let Event::Finished(instance, result) = event else { return Ok(()) };
         let changed = match result.last.outcome {
             Outcome::Failed { .. } => self.0.insert(instance.name.to_string()),
-            Outcome::Passed | Outcome::Xfailed { .. } => self.0.remove(&*instance.name),
             Outcome::Skipped { .. } => false,
+_ => !self.0.is_empty() && self.0.remove(&*instance.name),
         };
         if changed {
             // Nobody asked for this file, so a binary in a read-only place does without it.
