@@ -85,6 +85,7 @@ macro_rules! main {
                 manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR"),
                 bin_name: ::core::option_env!("CARGO_BIN_NAME"),
                 tmp_dir: ::core::option_env!("CARGO_TARGET_TMPDIR"),
+                cfg: $crate::__private::cfg_options!(),
             })
         }
     };
@@ -133,7 +134,7 @@ pub mod __private {
     pub use std::process::{ExitCode, Termination};
     pub use std::time::Duration;
 
-    pub use hwtest_macros::synchronous;
+    pub use hwtest_macros::{cfg_options, synchronous};
 
     pub use crate::api::{at_once, skip};
     #[cfg(feature = "cli")]

@@ -9,18 +9,18 @@ use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use crate::cli::{self, Denied, Isolation};
-
+use crate::cli::{self, Isolation};
 use crate::exec::{self, Helper, Here, Hooks, Launcher, Relay, Resume, Supervisor, fixture};
+use crate::lost::{self, Findings};
 use crate::machine::{Machine, MachineFile};
-use crate::outcome::{Failure, Outcome, Skip};
-use crate::plan::{self, Course, Plan, Selection};
+use crate::outcome::{Failure, Outcome};
+use crate::plan::{Plan, Selection};
 use crate::protocol::{RANK_FLAG, WORKER_FLAG};
 use crate::registry::Target;
 use crate::report::{LastFailures, Reports, inspect};
 use crate::settings::{self, Settings};
 use crate::sys::{Orphans, Signals};
-use crate::{lost, worker};
+use crate::worker;
 
 const SUCCESS: u8 = 0;
 pub(crate) const FAILURE: u8 = 101;
@@ -123,7 +123,7 @@ fn plan_and_run(settings: &Settings, here: Option<Here>, resume: Option<Resume>)
     }
     let plan = Plan::new(selection, settings, &mut machine)?;
     if flags.list {
-        return print(&inspect::list(&planned_skips(&plan, settings), settings)?);
+        return print(&inspect::list_skips(&plan, settings)?);
     }
     if flags.explain {
         return print(&inspect::explain(&plan, settings));
@@ -142,24 +142,6 @@ fn plan_and_run(settings: &Settings, here: Option<Here>, resume: Option<Resume>)
     execute(&plan, settings, &mut machine, reports, here, resume.unwrap_or_default())
 }
 
-/// nextest has no skips, but takes the tests that it is told are ignored for skipped. A skip that is
-/// denied must reach it as a test, and fail.
-fn planned_skips<'a>(plan: &'a Plan, settings: &Settings) -> Vec<&'a plan::Instance> {
-    let is_skip = |course: &Course| match course {
-        Course::Settled(Outcome::Skipped { cause, .. }) => {
-            *cause != Skip::Unable || !settings.denies(Denied::Skipped)
-        }
-        _ => false,
-    };
-    plan.selection
-        .instances
-        .iter()
-        .zip(&plan.courses)
-        .filter(|(_, c)| is_skip(c))
-        .map(|(i, _)| i)
-        .collect()
-}
-
 fn execute(
     plan: &Plan,
     settings: &Settings,
@@ -172,57 +154,34 @@ fn execute(
     let elapsed = || start.elapsed() + Duration::from_secs_f64(resume.seconds);
     let mut orphans = Orphans::adopt();
     let signals = Signals::catch(settings.signals())?;
+    let hooks = Hooks::begin(plan, settings, &signals, resume.hooks)?;
+    reports.fail(hooks.failure.clone());
+    let search = lost::Search::start(settings);
 
-    // Under CTest the hooks are entries of their own.
-    let state = settings.flags.ctest_state.as_deref();
-    let mut hooks = (state.is_none() && !plan.groups.is_empty()).then(|| Hooks::new(settings));
-    let mut exports = state.map(fixture::exports).transpose()?.unwrap_or_default();
-    let mut broken = None;
-    match (resume.exports, &mut hooks) {
-        (Some(earlier), Some(hooks)) => {
-            exports = earlier;
-            hooks.take_over(&resume.hooks)?;
-        }
-        (None, Some(hooks)) => broken = hooks.set_up(&signals, &mut exports).err(),
-        (_, None) => {}
-    }
-    hooks.iter_mut().try_for_each(Hooks::leave_running)?;
-    reports.fail(broken.clone());
-
-    // The sources are read while the tests run. nextest and CTest would repeat that for each test.
-    let (target, denied) = (settings.target, settings.denies(Denied::Lost));
-    let wanted = denied || !(settings.nextest || settings.flags.ctest);
-    let search = wanted.then(|| std::thread::Builder::new().spawn(move || lost::tests(&target)));
-
-    let launcher = Launcher::new(settings, &exports, here);
+    let launcher = Launcher::new(settings, &hooks.exports, here);
     let mut supervisor =
         Supervisor::new(plan, settings, machine, launcher, &mut reports, resume.history);
-    if broken.is_some() {
+    if hooks.failure.is_some() {
         supervisor.fail_all(&Outcome::failed(Failure::Harness, "the run's set-up failed"));
     }
-    let ending = supervisor.run(&signals, &mut orphans);
-    let mut problems = Vec::new();
-    match ending {
+    match supervisor.run(&signals, &mut orphans) {
         Ok(None) => {}
         Ok(Some(Relay { here, wanted, history })) => {
             reports.suspend();
             orphans.sweep();
-            let pipes = hooks.as_ref().map(Hooks::hand_over).transpose()?.unwrap_or_default();
-            let resume = Resume::new(history, exports.clone(), pipes, settings.seed, elapsed());
+            let resume = Resume::new(history, hooks.hand_over()?, settings.seed, elapsed());
             let Err(error) = here.replace(wanted, resume);
-            problems.push(format!("cannot start again with another environment: {error}"));
+            reports.fail([format!("cannot start again with another environment: {error}")]);
         }
-        Err(error) => problems.push(format!("the supervisor failed: {error}")),
+        Err(error) => reports.fail([format!("the supervisor failed: {error}")]),
     }
-    problems.extend(hooks.into_iter().flat_map(|hooks| hooks.tear_down(&signals, &exports)));
+
+    reports.fail(hooks.tear_down(&signals));
     orphans.sweep();
-    match search.and_then(|thread| thread.ok()?.join().ok()?) {
-        None if denied => problems
-            .push("`--deny lost` needs the sources, and cargo's .d file beside the binary".into()),
-        Some(lost) if denied => problems.extend(lost),
-        lost => lost.iter().flatten().for_each(|test| reports.warn(test)),
+    match search.finish() {
+        Findings::Warnings(lost) => lost.iter().for_each(|test| reports.warn(test)),
+        Findings::Errors(lost) => reports.fail(lost),
     }
-    reports.fail(problems);
     let summary = reports.end(elapsed());
     Ok(match summary.passed() {
         true if settings.flags.ctest && summary.all_skipped() => CTEST_SKIP,

@@ -84,6 +84,17 @@ pub fn variant(input: TokenStream) -> TokenStream {
     environment::shared_variant(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
+/// The `--cfg` arguments of the compiler that runs this macro. No program can list them otherwise.
+#[proc_macro]
+pub fn cfg_options(_: TokenStream) -> TokenStream {
+    let words: Vec<String> =
+        std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
+    let values = words.windows(2).filter(|pair| pair[0] == "--cfg").map(|pair| &pair[1]);
+    // They are not there in an IDE, or if cargo has put them into a file.
+    let known = words.iter().any(|word| word == "--crate-name");
+    register::optional(known.then(|| quote::quote!(&[#(#values),*]))).into()
+}
+
 /// Whichever of our attributes expands first takes the others off the item, so a stack registers
 /// it once.
 fn expand(invoked: Written, item: &mut Item) -> syn::Result<Tokens> {

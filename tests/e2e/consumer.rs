@@ -224,6 +224,19 @@ fn a_lost_test_is_a_warning_or_on_request_a_failure() {
 }
 
 #[test]
+fn lost_tests_are_found_under_the_builds_features_and_without_macro_use() {
+    let source = "hwtest::main!();\n#[cfg(feature = \"fast\")] mod fast { #[test] fn plain() {} }";
+    let manifest = "[features]\nfast = []\n[[test]]\nname = 'ops'\nharness = false";
+    let package = Package::new("unshadowed", "2024", manifest, &[("tests/ops.rs", source)]);
+    package.shell("cargo test -- --deny lost").passed();
+    package
+        .shell("cargo test --features fast -- --deny lost")
+        .failed()
+        .says("tests/ops.rs:2: the test `plain` is lost")
+        .says("add `#[macro_use] extern crate hwtest;`");
+}
+
+#[test]
 fn a_misused_attribute_is_an_error_at_the_users_token() {
     trybuild::TestCases::new().compile_fail("ui/*.rs");
 }

@@ -104,7 +104,9 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dy
             ));
         }
         for (file, text) in sources(target) {
-            for test in lost::suspects(&text, || true) {
+            for test in
+                lost::suspects(&text, &lost::Build { includes: &|_| true, has_macro_use: true })
+            {
                 writeln!(out, "not moved: {}", test.warning(&file))?;
             }
         }

@@ -42,7 +42,7 @@ pub(crate) fn play(role: Fixture, state: &Path, settings: &Settings) -> Result<(
         .map_err(|error| format!("cannot write {}: {error}", state.display()))
 }
 
-pub(crate) fn exports(state: &Path) -> Result<Changes, String> {
+pub(super) fn exports(state: &Path) -> Result<Changes, String> {
     json::read(state)
         .map_err(|error| format!("the set-up entry has not left {}: {error}", state.display()))
 }

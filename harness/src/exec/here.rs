@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
+use super::hooks::Handover;
 use super::launcher::Launched;
 use super::ledger::History;
 use crate::environment::Changes;
@@ -28,10 +29,7 @@ pub(crate) struct Resume {
     started_with: Changes,
     replaced: Vec<(String, Option<OsString>)>,
     pub(crate) history: History,
-    /// Present once the run's set-up is done.
-    pub(crate) exports: Option<Changes>,
-    /// The pipes to the process of that set-up.
-    pub(crate) hooks: Vec<String>,
+    pub(crate) hooks: Option<Handover>,
     pub(crate) seed: Option<u64>,
     pub(crate) seconds: f64,
 }
@@ -39,15 +37,13 @@ pub(crate) struct Resume {
 impl Resume {
     pub(crate) fn new(
         history: History,
-        exports: Changes,
-        hooks: Vec<String>,
+        hooks: Handover,
         seed: Option<u64>,
         elapsed: Duration,
     ) -> Self {
         Self {
             history,
-            exports: Some(exports),
-            hooks,
+            hooks: Some(hooks),
             seed,
             seconds: elapsed.as_secs_f64(),
             ..Self::default()
@@ -141,7 +137,9 @@ impl Here {
         let (replies, their_replies) = io::pipe()?;
         let link = worker::Link::new(sys::into_file(their_requests), sys::into_file(their_replies));
         self.main_thread
-            .send(Box::new(|| worker::serve(link)))
+            .send(Box::new(|| {
+                worker::serve(link);
+            }))
             .map_err(|_| io::ErrorKind::BrokenPipe)?;
         let output = self.output.as_ref().map(PipeReader::try_clone).transpose()?;
         Ok(Launched::Worker(Connection::over(requests, replies, output)))

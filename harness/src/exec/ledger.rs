@@ -101,7 +101,7 @@ impl<'a> Ledger<'a> {
     /// The job's result with `last` as its last attempt, and its count of earlier passes.
     fn after_earlier(&mut self, job: usize, last: Attempt) -> (TestResult, u32) {
         let open = if self.has_open() { self.open.remove(&job) } else { None };
-let Some((mut earlier, passes)) = open else {
+        let Some((mut earlier, passes)) = open else {
             return (TestResult { last, retried: Vec::new() }, 0);
         };
         earlier.retried.extend(Some(earlier.last).filter(|last| last.outcome.is_failure()));

@@ -19,10 +19,6 @@ const GRACE: Duration = Duration::from_millis(500);
 /// How long a retired worker has for its exit handlers.
 const EXIT_LIMIT: Duration = Duration::from_secs(30);
 
-/// These two keep what is sent ahead within a pipe's capacity, so that sending never blocks.
-const MOST_AHEAD: usize = 192;
-pub(super) const LONGEST_NAME_AHEAD: usize = 200;
-
 pub(super) struct Seat {
     /// Declared before the lease: the process must be gone before its locks are.
     pub(super) connection: Connection,
@@ -71,14 +67,6 @@ impl Seat {
         self.running = Some(Running::new(plan, job, now));
     }
 
-    /// How many jobs to send ahead now. The number grows with the streak, so that little is taken
-    /// back where quick tests are rare, and they go in batches.
-    pub(super) fn room_ahead(&self) -> usize {
-        let depth = self.streak.saturating_sub(1).min(MOST_AHEAD);
-        let is_low = self.running.is_some() && self.doom.is_none() && self.ahead.len() <= depth / 2;
-        if is_low { depth - self.ahead.len() } else { 0 }
-    }
-
     pub(super) fn send_ahead(&mut self, plan: &Plan, jobs: Vec<usize>) {
         self.connection
             .send_all(&Vec::from_iter(jobs.iter().map(|&job| Request::Next(call(plan, job)))));
@@ -90,12 +78,6 @@ impl Seat {
         let job = self.ahead.pop_front()?;
         self.running = Some(Running { sent_ahead: true, ..Running::new(plan, job, now) });
         Some(job)
-    }
-
-    /// The jobs that were sent ahead, which the worker will not run.
-    pub(super) fn take_back(&mut self) -> VecDeque<usize> {
-        self.streak = 0;
-        std::mem::take(&mut self.ahead)
     }
 
     pub(super) fn retire(&mut self, now: Duration) {

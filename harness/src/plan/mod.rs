@@ -4,17 +4,19 @@
 //! and a plan a machine.
 
 mod depends;
+mod filter;
 mod instance;
 mod judge;
 mod select;
 mod shard;
 mod spec;
 
+pub(crate) use self::filter::{Exclusion, tags};
 pub(crate) use self::instance::{Case, Cases, Instance, TrialName};
 #[cfg(test)]
 pub(crate) use self::judge::DeviceNeed;
 pub(crate) use self::judge::{Course, Job, Needs, Plan};
-pub(crate) use self::select::{Exclusion, Selection, tags};
+pub(crate) use self::select::Selection;
 #[cfg(feature = "cli")]
 pub(crate) use self::shard::Timings;
 use crate::condition::Mistake;

@@ -15,6 +15,8 @@ pub struct Target {
     pub bin_name: Option<&'static str>,
     /// Set for a `[[test]]` or a `[[bench]]`.
     pub tmp_dir: Option<&'static str>,
+    /// The compiler's `--cfg` arguments, if they could be read.
+    pub cfg: Option<&'static [&'static str]>,
 }
 
 /// libtest's kinds of test, which have their own time thresholds and JUnit class names.

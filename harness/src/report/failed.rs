@@ -53,7 +53,7 @@ impl Reporter for LastFailures {
         let changed = match result.last.outcome {
             Outcome::Failed { .. } => self.0.insert(instance.name.to_string()),
             Outcome::Skipped { .. } => false,
-_ => !self.0.is_empty() && self.0.remove(&*instance.name),
+            _ => !self.0.is_empty() && self.0.remove(&*instance.name),
         };
         if changed {
             // Nobody asked for this file, so a binary in a read-only place does without it.

@@ -41,15 +41,8 @@ impl Runner {
         let start = Instant::now();
         if let Venue::Ranks(ranks) = call.venue {
             let outcome = mpi::run(call, ranks);
-            return (
-                context::end().0,
-                Done {
-                    outcome,
-                    duration: start.elapsed(),
-                    reusable: self.baseline.holds(),
-                    goes_on: false,
-                },
-            );
+            let (duration, reusable) = (start.elapsed(), self.baseline.holds());
+            return (context::end().0, Done { outcome, duration, reusable, goes_on: false });
         }
         let result = match self.prepare(call.test, call.case) {
             Ok(body) => execute(body, call.venue, call.name.into_owned()),

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
+use std::time::Instant;
 
-use crate::protocol::{Ask, Inbox, Message, Reply, Request, Told};
+use crate::protocol::{Ask, Done, GO_ON_WITHIN, Inbox, Message, Reply, Request, Told};
 
 pub(crate) struct Link {
     requests: File,
@@ -13,6 +14,8 @@ pub(crate) struct Link {
     frame: Vec<u8>,
     /// What came while a test waited for an answer.
     held: VecDeque<Request>,
+    /// When the last request was about to be answered.
+    answered: Instant,
 }
 
 impl Link {
@@ -23,6 +26,7 @@ impl Link {
             inbox: Inbox::default(),
             frame: Vec::new(),
             held: VecDeque::new(),
+            answered: Instant::now(),
         }
     }
 
@@ -38,8 +42,27 @@ impl Link {
         }
     }
 
-    /// Gives `None` once the supervisor has closed its end.
-    pub(super) fn receive(&mut self) -> Option<Request> {
+    /// Answers the last request, and gives the next, or `None` once the supervisor has closed its
+    /// end. What was sent ahead is passed over, unless [`GO_ON_WITHIN`] allows it.
+    pub(super) fn exchange(&mut self, reply: &Reply) -> Option<Request> {
+        let before = std::mem::replace(&mut self.answered, Instant::now());
+        self.send(reply);
+        let offered = matches!(reply, Reply::Done(Done { goes_on: true, .. }));
+        let goes_on = offered && before.elapsed() < GO_ON_WITHIN;
+
+        let mut request = self.receive();
+        if !goes_on && matches!(request, Some(Request::Next(_))) {
+            if offered {
+                self.send(&Reply::Declined);
+            }
+            while let Some(Request::Next(_)) = request {
+                request = self.receive();
+            }
+        }
+        request
+    }
+
+    fn receive(&mut self) -> Option<Request> {
         self.held.pop_front().or_else(|| self.read())
     }
 

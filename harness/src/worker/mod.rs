@@ -9,11 +9,10 @@ mod trial;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
-use std::time::Instant;
 
 pub(crate) use self::link::Link;
 use crate::plan::Cases;
-use crate::protocol::{Done, GO_ON_WITHIN, Reply, Request};
+use crate::protocol::{Reply, Request};
 use crate::registry::{Body, Exports, Hook, Params, SETUPS, TEARDOWNS, TESTS};
 use crate::{environment, sys};
 
@@ -34,42 +33,21 @@ pub(crate) fn main(arguments: &[OsString]) -> io::Result<()> {
             }
         },
     )?;
-    if !serve_requests(link) {
+    if !serve(link) {
         sys::die_with_descendants();
     }
     orphans.sweep();
     Ok(())
 }
 
-/// Serves a supervisor in this same process.
-pub(crate) fn serve(link: Link) {
-    serve_requests(link);
-}
-
-/// Says whether the end was asked for.
-fn serve_requests(mut link: Link) -> bool {
+/// Answers requests to their end, and says whether that was asked for.
+pub(crate) fn serve(mut link: Link) -> bool {
     sys::unbuffer_c_stdio();
     context::count_panics();
     let mut runner = body::Runner::new();
     let mut reply = Reply::Ready { tests: TESTS.len() };
-    let mut last_sent = Instant::now();
     loop {
-        let sending = Instant::now();
-        link.send(&reply);
-        let offered = matches!(reply, Reply::Done(Done { goes_on: true, .. }));
-        let goes_on = offered && last_sent.elapsed() < GO_ON_WITHIN;
-        last_sent = sending;
-
-        let mut request = link.receive();
-        if !goes_on && matches!(request, Some(Request::Next(_))) {
-            if offered {
-                link.send(&Reply::Declined);
-            }
-            while let Some(Request::Next(_)) = request {
-                request = link.receive();
-            }
-        }
-        reply = match request {
+        reply = match link.exchange(&reply) {
             Some(Request::Run(call) | Request::Next(call)) => {
                 let done;
                 (link, done) = runner.run(call, link);

@@ -71,7 +71,7 @@ impl Supervisor<'_> {
             Reply::Declined => {}
             Reply::Ready { tests } if tests == TESTS.len() => {
                 // A test's clock does not count its process's start.
-                (seat.ready, running.since) = (true, self.clock.0);
+                (seat.ready, running.since) = (true, self.clock.elapsed);
                 self.groups[seat.group].failed_starts = 0;
             }
             Reply::Ask(ask) => seat.answer(ask, self.plan, self.machine),
@@ -80,7 +80,7 @@ impl Supervisor<'_> {
             Reply::Rank(rank) => running.seen.open_ranks.retain(|&open| open != rank),
             _ => seat.end(
                 Ending::Died("was ended (it is another build of this binary)".into()),
-                self.clock.0,
+                self.clock.elapsed,
             ),
         }
     }
@@ -105,16 +105,16 @@ impl Supervisor<'_> {
         }
         self.conclude(slot, Ending::Reported(outcome), Some(duration));
         let seat = self.seats[slot].as_mut().expect("a reply comes from a worker");
-        let yields = self.locks.should_yield(&mut seat.lease, self.clock.1);
+        let yields = self.locks.should_yield(&mut seat.lease, self.clock.updated);
         seat.streak = if goes_on && !yields { seat.streak + 1 } else { 0 };
-        match seat.go_on(self.plan, self.clock.0) {
+        match seat.go_on(self.plan, self.clock.elapsed) {
             Some(job) => self.ledger.announce(job),
             None => self.ledger.scheduler.rest(slot, reusable && !yields),
         }
     }
 
     pub(super) fn conclude(&mut self, slot: usize, ending: Ending, measured: Option<Duration>) {
-        let (plan, settings, now) = (self.plan, self.settings, self.clock.0);
+        let (plan, settings, now) = (self.plan, self.settings, self.clock.elapsed);
         let ran = |since: Duration| Ran {
             start: since.as_secs_f64(),
             seconds: measured.unwrap_or(now - since).as_secs_f64(),

@@ -1,5 +1,6 @@
 //! The supervisor's loop: it does what the scheduler says, and tells it what the workers did.
 
+mod ahead;
 mod hearing;
 mod starting;
 mod stopping;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::ledger::{History, Ledger};
 use super::locks::Locks;
-use super::seat::{LONGEST_NAME_AHEAD, Seat};
+use super::seat::Seat;
 use super::{Here, Launcher};
 use crate::environment::Changes;
 use crate::event::{Event, Observer};
@@ -22,8 +23,6 @@ use crate::sys::{Orphans, Poller, Signals};
 
 /// How often limits are checked and other processes' locks are tried.
 const TICK: Duration = Duration::from_millis(20);
-/// Well under what the quickest test takes.
-const NAP_FOR_EACH_JOB_AHEAD: Duration = Duration::from_micros(20);
 /// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 
@@ -37,10 +36,22 @@ pub(crate) struct Supervisor<'a> {
     seats: Vec<Option<Seat>>,
     groups: Vec<Group>,
     poller: Poller,
-    /// The time that counts towards limits, and when it was last brought up to date.
-    clock: (Duration, Instant),
+    clock: Clock,
     /// The environment that the rest of the run needs this process to start with.
     elsewhere: Option<Changes>,
+}
+
+/// The time that counts towards limits.
+struct Clock {
+    elapsed: Duration,
+    updated: Instant,
+}
+
+impl Clock {
+    fn update(&mut self) {
+        let before = std::mem::replace(&mut self.updated, Instant::now());
+        self.elapsed += (self.updated - before).min(LONGEST_TURN);
+    }
 }
 
 #[derive(Clone, Default)]
@@ -83,7 +94,7 @@ impl<'a> Supervisor<'a> {
             seats: Vec::new(),
             groups: vec![Group::default(); plan.groups.len()],
             poller: Poller::new(),
-            clock: (Duration::ZERO, Instant::now()),
+            clock: Clock { elapsed: Duration::ZERO, updated: Instant::now() },
             elsewhere: None,
             plan,
             settings,
@@ -112,9 +123,8 @@ impl<'a> Supervisor<'a> {
             self.ledger.tell(Event::Waiting);
             self.nap();
             self.poller.wait(TICK)?;
-            let now = Instant::now();
-            self.clock = (self.clock.0 + (now - self.clock.1).min(LONGEST_TURN), now);
-            let (signalled, ticked) = (self.poller.ready(0), self.clock.0 >= next_tick);
+            self.clock.update();
+            let (signalled, ticked) = (self.poller.ready(0), self.clock.elapsed >= next_tick);
             if signalled {
                 self.obey(signals.take());
             }
@@ -122,8 +132,12 @@ impl<'a> Supervisor<'a> {
                 self.attend(slot, signalled || ticked, orphans)?;
             }
             if ticked {
-                next_tick = self.clock.0 + TICK;
-                self.tick();
+                next_tick = self.clock.elapsed + TICK;
+                self.take_back_stuck_jobs();
+                self.enforce_limits();
+                self.locks.drop_lapsed_claims();
+                self.ledger.scheduler.resume_deferred();
+                self.ledger.tell(Event::Tick);
             }
         }
         self.ledger.close_open();
@@ -135,16 +149,8 @@ impl<'a> Supervisor<'a> {
         self.seats[slot].as_mut().expect("the scheduler knows which slots have workers")
     }
 
-    /// Workers that have plenty to do get on faster if their results gather for a moment.
-    fn nap(&self) {
-        let supplies = self.seats.iter().flatten().map(|seat| seat.ahead.len() as u32);
-        if let Some(least) = supplies.filter(|&jobs| jobs >= 16).min() {
-            std::thread::sleep(NAP_FOR_EACH_JOB_AHEAD * least);
-        }
-    }
-
     fn take_steps(&mut self) {
-        let (plan, now) = (self.plan, self.clock.0);
+        let (plan, now) = (self.plan, self.clock.elapsed);
         while let Some(step) = self.ledger.scheduler.next() {
             match step {
                 Step::Settle { job } => {
@@ -171,26 +177,7 @@ impl<'a> Supervisor<'a> {
         if self.ledger.abandoned {
             self.interrupt("a closed standard output");
         }
-        if self.settings.sends_ahead() {
-            (0..self.seats.len()).for_each(|slot| self.send_ahead(slot));
-        }
-    }
-
-    fn send_ahead(&mut self, slot: usize) {
-        let Some(seat) = self.seats[slot].as_mut().filter(|seat| seat.room_ahead() > 0) else {
-            return;
-        };
-        let fits =
-            |&job: &usize| self.plan.selection.instances[job].name.len() <= LONGEST_NAME_AHEAD;
-        let jobs = std::iter::from_fn(|| self.ledger.scheduler.next_ahead(seat.group, fits));
-        let jobs = jobs.take(seat.room_ahead()).collect();
-        seat.send_ahead(self.plan, jobs);
-    }
-
-    fn take_back(&mut self, slot: usize) {
-        for job in self.seat(slot).take_back().into_iter().rev() {
-            self.ledger.scheduler.requeue(job, false);
-        }
+        self.send_ahead();
     }
 
     fn vacate(&mut self, slot: usize) {

@@ -6,30 +6,23 @@ use super::Supervisor;
 use crate::event::{Event, SLOW_SECONDS};
 use crate::exec::attempt::Ending;
 use crate::outcome::{Failure, Outcome};
-use crate::protocol::GO_ON_WITHIN;
 use crate::sys::{self, Signal};
 
 /// A worker has this long to start, or its first test's limit if that is longer.
 const START_LIMIT: Duration = Duration::from_secs(60);
 
 impl Supervisor<'_> {
-    pub(super) fn tick(&mut self) {
-        let now = self.clock.0;
+    pub(super) fn enforce_limits(&mut self) {
+        let now = self.clock.elapsed;
         for slot in 0..self.seats.len() {
             let Some(seat) = &mut self.seats[slot] else { continue };
             seat.kill_if_overdue(now);
             let ready = seat.ready;
             let Some(running) = &mut seat.running else { continue };
             let (job, elapsed) = (running.job, now - running.since);
-            // By the real clock, which the worker goes by too.
-            let is_stuck =
-                running.noticed.get_or_insert_with(Instant::now).elapsed() > GO_ON_WITHIN;
             if elapsed.as_secs() >= SLOW_SECONDS && !self.settings.debugger && !running.warned {
                 running.warned = true;
                 self.ledger.tell(Event::Slow(&self.plan.selection.instances[job]));
-            }
-            if is_stuck && !self.seat(slot).connection.has_unread_replies() {
-                self.take_back(slot);
             }
             match self.plan.job(job).and_then(|job| job.timeout).filter(|&limit| elapsed >= limit) {
                 Some(limit) if ready => self.end(slot, Ending::TimedOut(limit)),
@@ -41,13 +34,10 @@ impl Supervisor<'_> {
                 _ => {}
             }
         }
-        self.locks.drop_lapsed_claims();
-        self.ledger.scheduler.resume_deferred();
-        self.ledger.tell(Event::Tick);
     }
 
     pub(super) fn end(&mut self, slot: usize, ending: Ending) {
-        let now = self.clock.0;
+        let now = self.clock.elapsed;
         if self.seat(slot).connection.process.is_some() {
             return self.seat(slot).end(ending, now);
         }
@@ -88,7 +78,7 @@ impl Supervisor<'_> {
                 processes().for_each(sys::Tree::pause);
                 sys::suspend();
                 processes().for_each(sys::Tree::resume);
-                self.clock.1 = Instant::now();
+                self.clock.updated = Instant::now();
             }
         }
     }

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use crate::cli::Format;
-use crate::plan::Instance;
+use crate::cli::{Denied, Format};
+use crate::outcome::{Outcome, Skip};
+use crate::plan::{Course, Instance, Plan};
 use crate::report::json::Line;
 use crate::report::logfile::Logfile;
 use crate::settings::Settings;
@@ -27,6 +28,20 @@ pub(crate) fn list(instances: &[&Instance], settings: &Settings) -> io::Result<S
         text += &format!("{gap}{}, 0 benchmarks\n", count(instances.len(), "test"));
     }
     Ok(text)
+}
+
+/// nextest has no skips, but takes the tests that it is told are ignored for skipped. A skip that is
+/// denied must reach it as a test, and fail.
+pub(crate) fn list_skips(plan: &Plan, settings: &Settings) -> io::Result<String> {
+    let is_skip = |course: &Course| match course {
+        Course::Settled(Outcome::Skipped { cause, .. }) => {
+            *cause != Skip::Unable || !settings.denies(Denied::Skipped)
+        }
+        _ => false,
+    };
+    let planned = plan.selection.instances.iter().zip(&plan.courses);
+    let skips = planned.filter(|(_, course)| is_skip(course)).map(|(instance, _)| instance);
+    list(&Vec::from_iter(skips), settings)
 }
 
 fn as_json(instances: &[&Instance], Settings { flags, .. }: &Settings) -> String {

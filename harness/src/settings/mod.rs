@@ -1,12 +1,15 @@
 //! The settings in force: flags over variables over `hwtest.toml`, and what the runner around us
 //! (nextest, Bazel, Slurm, CTest, a debugger) says through its own variables.
 
+mod runners;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::cli::{BadShard, Denied, Flags, Format, Isolation, Keep, Scale, Shard, ShardFlag};
+pub(crate) use self::runners::ctest_devices;
+use crate::cli::{BadShard, Denied, Flags, Format, Isolation, Keep, Scale, Shard};
 use crate::config::{self, Config};
 use crate::environment::{Changes, setting, variable};
 use crate::registry::{Target, TargetKind};
@@ -15,14 +18,6 @@ use crate::text::suggestion;
 
 /// Lists the locks that a test holds. It is set in every test, and so marks a nested run.
 pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
-
-const BAZEL: [&str; 5] = [
-    "TEST_TOTAL_SHARDS",
-    "TEST_SHARD_INDEX",
-    "TEST_SHARD_STATUS_FILE",
-    "TESTBRIDGE_TEST_ONLY",
-    "XML_OUTPUT_FILE",
-];
 
 pub(crate) struct Settings {
     pub(crate) flags: Flags,
@@ -116,7 +111,7 @@ impl Settings {
                 || debugger),
             keep: flags.keep_output.or(config.keep_output).unwrap_or(Keep::Failed),
             scale: flags.timeout_scale.or(config.timeout_scale).unwrap_or(Scale(1.0)),
-            shard: shard(flags.shard)?,
+            shard: runners::shard(flags.shard)?,
             seed: seed.or((flags.shuffle || is_on("RUST_TEST_SHUFFLE")).then(|| fastrand::u64(..))),
             thresholds: timed.then(|| thresholds(target.kind())).transpose()?,
             junit_file: setting("XML_OUTPUT_FILE").map(PathBuf::from),
@@ -204,52 +199,9 @@ fn thresholds(kind: TargetKind) -> Result<Thresholds, Error> {
     Ok(Thresholds { warn: Duration::from_millis(warn), critical: Duration::from_millis(critical) })
 }
 
-fn shard(flag: Option<ShardFlag>) -> Result<Shard, Error> {
-    match (flag, bazel_shard()?) {
-        (None | Some(ShardFlag::Auto), Some(bazels)) => Ok(bazels),
-        (Some(ShardFlag::Given(_)), Some(_)) => Err(Error::ShardedTwice),
-        (Some(ShardFlag::Given(shard)), None) => Ok(shard),
-        (Some(ShardFlag::Auto), None) => slurm_shard(),
-        (None, None) => Ok(Shard::WHOLE),
-    }
-}
-
-fn bazel_shard() -> Result<Option<Shard>, Error> {
-    let Some(total) = number("TEST_TOTAL_SHARDS", "a number")? else { return Ok(None) };
-    let part = number::<u32>("TEST_SHARD_INDEX", "a number")?.map_or(0, |i| i.saturating_add(1));
-    // Bazel takes this file as our promise that we run only our part.
-    if let Some(path) = setting("TEST_SHARD_STATUS_FILE") {
-        std::fs::write(path, "").map_err(Error::ShardStatus)?;
-    }
-    Shard::new(part, part, total).map(Some).map_err(|error| Error::Shard("Bazel", error))
-}
-
-fn slurm_shard() -> Result<Shard, Error> {
-    let get = |name| number::<u32>(name, "a number")?.ok_or(Error::NoArray(name));
-    let (id, count) = (get("SLURM_ARRAY_TASK_ID")?, get("SLURM_ARRAY_TASK_COUNT")?);
-    let least = get("SLURM_ARRAY_TASK_MIN")?;
-    let step = number::<u32>("SLURM_ARRAY_TASK_STEP", "a number")?.unwrap_or(1).max(1);
-    let position = |id: u32| id.checked_sub(least).map_or(0, |id| (id / step).saturating_add(1));
-    if number("SLURM_ARRAY_TASK_MAX", "a number")?.is_some_and(|most| position(most) != count) {
-        return Err(Error::SparseArray);
-    }
-    Shard::new(position(id), position(id), count).map_err(|error| Error::Shard("Slurm", error))
-}
-
-/// The devices that CTest has assigned to this test, from entries such as `id:0,slots:1`.
-pub(crate) fn ctest_devices() -> Result<Option<Vec<String>>, Error> {
-    let groups = number::<u16>("CTEST_RESOURCE_GROUP_COUNT", "a number")?.unwrap_or(0);
-    let lists =
-        (0..groups).filter_map(|group| setting(&format!("CTEST_RESOURCE_GROUP_{group}_GPUS")));
-    let lists: Vec<String> = lists.collect();
-    let ids =
-        lists.iter().flat_map(|list| list.split([';', ','])).filter_map(|f| f.strip_prefix("id:"));
-    Ok(Some(ids.map(str::to_owned).collect::<Vec<_>>()).filter(|ids| !ids.is_empty()))
-}
-
 fn for_children(flags: &Flags, variables: &[String]) -> Changes {
     let ours = variables.iter().map(String::as_str).filter(|&name| name != "HWTEST_TIMEOUT_SCALE");
-    let removed = ours.chain(BAZEL).chain(["CTEST_RESOURCE_GROUP_COUNT"]);
+    let removed = ours.chain(runners::VARIABLES);
     let mut changes: Changes =
         removed.filter(|name| variable(name).is_some()).map(|name| (name, None)).collect();
     // A nested run is on the same machine, also where that is only a file.
