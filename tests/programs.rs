@@ -11,7 +11,8 @@ defaults! {
 
 use std::process::Command;
 
-use support::{Runnable, Sandbox};
+use hwtest::Param;
+use support::{Run, Runnable, Sandbox};
 
 const ATTRIBUTES: &str = env!("CARGO_BIN_EXE_attributes");
 const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
@@ -20,10 +21,10 @@ mod mpi {
     use super::*;
 
     /// Debian installs both launchers under these names.
-    fn launchers() -> [hwtest::Param<String>; 2] {
+    fn launchers() -> [Param<String>; 2] {
         ["openmpi", "mpich"].map(|name| match hwtest::fact(&format!("exe(mpiexec.{name})")) {
-            Some(hwtest::Fact::Bool(true)) => hwtest::Param::new(name, format!("mpiexec.{name}")),
-            _ => hwtest::Param::skip(name, format!("needs mpiexec.{name}, found none")),
+            Some(hwtest::Fact::Bool(true)) => Param::new(name, format!("mpiexec.{name}")),
+            _ => Param::skip(name, format!("needs mpiexec.{name}, found none")),
         })
     }
 
@@ -245,5 +246,60 @@ mod nextest {
             .passed()
             .says("13 passed");
         assert_eq!(sandbox.read("order"), "first x\nsecond x\n");
+    }
+}
+
+/// Limits that only root can set up for another process.
+#[requires("can_confine")]
+mod confined {
+    use super::*;
+
+    #[probe]
+    fn can_confine() -> bool {
+        let script = "mount -t tmpfs none /mnt && setpriv --reuid 61234 prlimit --nproc=1 true";
+        Command::new("unshare")
+            .args(["--mount", "sh", "-c", script])
+            .output()
+            .is_ok_and(|o| o.status.success())
+    }
+
+    /// Runs a script in a mount namespace of its own, beside a copy of the suite.
+    fn confined(script: &str) -> Run {
+        let sandbox = Sandbox::default();
+        sandbox.install(env!("CARGO_BIN_EXE_scale"), "suite");
+        let script = format!("chmod 1777 . && mkdir tmp && {script}");
+        sandbox.command("unshare", "--mount sh -c").arg(script).env("MANY", "300").run()
+    }
+
+    #[test]
+    #[params(options = [Param::new("read_only", "ro"), Param::new("full", "size=4k,nr_inodes=1")])]
+    fn such_a_temporary_directory_fails_only_the_tests_that_need_it(options: &str) {
+        let run =
+            confined(&format!("mount -t tmpfs -o {options} none tmp && TMPDIR=tmp ./suite many"));
+        run.failed().says("297 passed; 3 failed").says("the test's directory could not be made");
+        run.says(if options == "ro" { "Read-only file system" } else { "No space left on device" });
+    }
+
+    #[test]
+    fn a_report_that_fills_its_disk_fails_the_run_and_loses_no_result() {
+        confined("mount -t tmpfs -o size=16k none tmp && ./suite many --report-dir tmp")
+            .failed()
+            .says("300 passed")
+            .says("cannot write")
+            .says("No space left on device");
+    }
+
+    /// Threads count towards this limit, which is for all of a user's processes: hence one user each.
+    #[test]
+    #[params(limit = [1, 2, 3, 5, 6, 7, 8, 12, 20])]
+    fn few_processes_give_the_right_result_or_a_clear_error(limit: u32) {
+        let user = 61_000 + limit;
+        let run = confined(&format!(
+            "exec setpriv --reuid {user} prlimit --nproc={limit} ./suite many --test-threads 16"
+        ));
+        match limit {
+            ..4 => run.failed().says("Resource temporarily unavailable"),
+            _ => run.passed().says("300 passed").says("going on with"),
+        };
     }
 }

@@ -4,6 +4,7 @@
 
 mod attributes;
 mod cases;
+mod chaos;
 mod commands;
 mod consumer;
 mod detection;

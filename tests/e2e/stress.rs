@@ -2,67 +2,9 @@
 
 use std::io::Read;
 
-use support::{Run, Runnable, Sandbox, is_alive, sys, wait_until};
+use support::{Run, Runnable, Sandbox, wait_until};
 
 const SUITE: &str = env!("CARGO_BIN_EXE_scale");
-
-/// `HWTEST_CHAOS_SEEDS=100` is the longer mode.
-#[test]
-fn workers_killed_at_random_cost_only_their_own_tests() {
-    for seed in 0..std::env::var("HWTEST_CHAOS_SEEDS").map_or(1, |count| count.parse().unwrap()) {
-        let sandbox = Sandbox::default();
-        let mut command = sandbox.command(
-            SUITE,
-            "many --format json --show-output --test-threads 4 --keep-output never",
-        );
-        let output = std::fs::File::create(sandbox.path("output")).unwrap();
-        let mut runner = command
-            .env("MANY", "10000")
-            .stdout(output)
-            .stderr(std::process::Stdio::null())
-            .spawn()
-            .unwrap();
-        wait_until(|| sandbox.read("output").contains("started"));
-
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut killed, mut progress) = (Vec::new(), 0);
-        while runner.try_wait().unwrap().is_none() {
-            std::thread::sleep(std::time::Duration::from_micros(rng.u64(..8_000)));
-            // Paced by the run's progress, or a slow machine would never get past a worker's start.
-            let size = sandbox.path("output").metadata().unwrap().len();
-            if size < progress + 2_000 {
-                continue;
-            }
-            progress = size;
-            let children =
-                std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", runner.id()))
-                    .unwrap();
-            for worker in rng.choose_multiple(children.split_whitespace(), 2) {
-                killed.push(worker.parse().unwrap());
-                sys::kill(worker.parse().unwrap(), sys::SIGKILL);
-            }
-        }
-
-        let results =
-            Run { code: None, stdout: sandbox.read("output"), stderr: String::new() }.results();
-        assert_eq!(results.len(), 10_000, "seed {seed}");
-        for (name, result) in &results {
-            let (own, output) =
-                (name.replace("many::", "I am "), result["stdout"].as_str().unwrap_or_default());
-            match result["event"].as_str() {
-                Some("ok") => assert_eq!(output, own),
-                _ => assert!(
-                    output.trim_start_matches(&own).trim_start().starts_with("note: ")
-                        && output.contains("SIGKILL"),
-                    "{result}"
-                ),
-            }
-        }
-        assert!(results.values().filter(|result| result["event"] != "ok").count() <= killed.len());
-        assert!(!killed.is_empty() && !killed.into_iter().any(|pid: u32| is_alive(pid as i32)));
-        assert_eq!(sandbox.list(""), ["hwtest-locks", "output", "root"]);
-    }
-}
 
 fn limited(limit: &str, words: &str) -> Run {
     let sandbox = Sandbox::default();

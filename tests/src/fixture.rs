@@ -14,10 +14,14 @@ pub fn var(name: &str) -> String {
     std::env::var(name).unwrap_or("unset".into())
 }
 
-/// Appends a line to a file, and gives its number of lines.
-pub fn log(name: &str, line: impl std::fmt::Display) -> usize {
+pub fn append(name: &str, line: impl std::fmt::Display) {
     let mut file = File::options().append(true).create(true).open(path(name)).unwrap();
     file.write_all(format!("{line}\n").as_bytes()).unwrap();
+}
+
+/// Appends a line to a file, and gives its number of lines.
+pub fn log(name: &str, line: impl std::fmt::Display) -> usize {
+    append(name, line);
     fs::read_to_string(path(name)).unwrap().lines().count()
 }
 

@@ -37,6 +37,14 @@ pub fn write(fd: i32, bytes: &[u8]) {
     unsafe { libc::write(fd, bytes.as_ptr().cast(), bytes.len()) };
 }
 
+/// How many bytes are in a pipe.
+pub fn unread(fd: i32) -> i32 {
+    let mut count = 0;
+    // SAFETY: this `ioctl` writes one `int`.
+    unsafe { libc::ioctl(fd, libc::FIONREAD, &mut count) };
+    count
+}
+
 pub fn printf(text: &CStr) {
     // SAFETY: the format takes one string.
     unsafe { libc::printf(c"%s".as_ptr(), text.as_ptr()) };

@@ -104,6 +104,7 @@ impl Helper {
         loop {
             match connection.listen(|bytes| output.push(bytes))? {
                 Heard::Reply(Reply::Ready { .. }) | Heard::Nothing => {}
+                Heard::Reply(Reply::Starved(why)) => return Err(std::io::Error::other(why).into()),
                 Heard::Reply(reply) => return Ok(reply),
                 Heard::Ended(status) => return Err(Error::Ended(sys::describe(status))),
             }

@@ -68,6 +68,8 @@ pub(crate) enum Reply {
     Done(Done),
     /// The worker said that it would go on, and then found that it was too late.
     Declined,
+    /// The system has no room for a thread, so the request has not been started.
+    Starved(String),
     Cases(Cases),
     Probed(Result<Answer, String>),
     Hooked(Result<Exports, String>),

@@ -21,7 +21,7 @@ pub(crate) enum Step {
     /// Skip the job, since `by` did not pass, then call `finished`.
     Block { job: usize, by: usize },
     /// Start a worker with devices from one of `pools`, which have the least used first. Then call
-    /// `started`, `defer`, `abandon` or `give_up_empty_slots`.
+    /// `started`, `defer`, `abandon` or `narrow`.
     Start { slot: usize, group: usize, pools: Vec<Vec<Device>> },
     /// Give the job to the slot's worker. Later call `finished` or `requeue`, and `rest`.
     Run { slot: usize, job: usize },
@@ -44,6 +44,7 @@ pub(crate) struct Scheduler<'a> {
     empty: Vec<usize>,
     idle: Vec<usize>,
     workers: usize,
+    most_workers: usize,
     /// Groups that wait for another process.
     deferred: Vec<usize>,
     stopped: bool,
@@ -59,6 +60,7 @@ impl<'a> Scheduler<'a> {
             empty: (0..slots).rev().collect(),
             idle: Vec::new(),
             workers: 0,
+            most_workers: slots,
             deferred: Vec::new(),
             stopped: false,
         }
@@ -74,7 +76,9 @@ impl<'a> Scheduler<'a> {
         if let Some(&slot) = self.idle.last() {
             return Some(self.employ(slot));
         }
-        if let Some(start) = self.empty.last().and_then(|&slot| self.fill(slot)) {
+        if self.workers < self.most_workers
+            && let Some(start) = self.empty.last().and_then(|&slot| self.fill(slot))
+        {
             return Some(start);
         }
         // Not while a test runs: with one thread, its line of output is still open.
@@ -185,9 +189,11 @@ impl<'a> Scheduler<'a> {
         self.idle.push(slot);
     }
 
-    /// The system has no room for another worker.
-    pub(crate) fn give_up_empty_slots(&mut self) {
-        self.empty.clear();
+    /// The system has no room for more workers than this. Says whether that is news.
+    pub(crate) fn narrow(&mut self, most: usize) -> bool {
+        let before = self.most_workers;
+        self.most_workers = before.min(most);
+        most < before
     }
 
     /// Another process holds what the group needs.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hint::black_box;
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::thread;
@@ -11,7 +12,7 @@ use super::trial::Trials;
 use super::{Link, context, mpi};
 use crate::outcome::{Failure, Outcome};
 use crate::plan::Case;
-use crate::protocol::{Call, Done, Venue};
+use crate::protocol::{Call, Done, Reply, Venue};
 use crate::registry::{
     Attr, Axis, Body, Params, ParamsBody, TESTS, Test, combination, fingerprint,
 };
@@ -35,17 +36,23 @@ impl Runner {
         Self { baseline: Baseline::take(), trials: Trials::default(), axes: HashMap::new() }
     }
 
-    pub(super) fn run(&mut self, call: Call, link: Link) -> (Link, Done) {
+    pub(super) fn run(&mut self, call: Call, link: Link) -> (Link, Reply) {
         let test = &TESTS[call.test];
         context::begin(link);
         let start = Instant::now();
         if let Venue::Ranks(ranks) = call.venue {
             let outcome = mpi::run(call, ranks);
             let (duration, reusable) = (start.elapsed(), self.baseline.holds());
-            return (context::end().0, Done { outcome, duration, reusable, goes_on: false });
+            return (
+                context::end().0,
+                Reply::Done(Done { outcome, duration, reusable, goes_on: false }),
+            );
         }
         let result = match self.prepare(call.test, call.case) {
-            Ok(body) => execute(body, call.venue, call.name.into_owned()),
+            Ok(body) => match execute(body, call.venue, call.name.into_owned()) {
+                Ok(result) => result,
+                Err(error) => return (context::end().0, Reply::Starved(error.to_string())),
+            },
             Err(problem) => Ok(Outcome::failed(Failure::Harness, problem)),
         };
         let duration = start.elapsed();
@@ -57,7 +64,7 @@ impl Runner {
         let reusable =
             matches!(outcome, Outcome::Passed) && !subtest_unwound && self.baseline.holds();
         let goes_on = reusable && duration < QUICK && sys::stdout_is_drained();
-        (link, Done { outcome, duration, reusable, goes_on })
+        (link, Reply::Done(Done { outcome, duration, reusable, goes_on }))
     }
 
     fn prepare(&mut self, test: usize, case: Case) -> Result<Runnable, String> {
@@ -118,7 +125,7 @@ fn guarded<T>(list: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 /// The join also waits for the thread's destructors, so one that aborts fails its own test.
-fn execute(body: Runnable, venue: Venue, name: String) -> thread::Result<Outcome> {
+fn execute(body: Runnable, venue: Venue, name: String) -> io::Result<thread::Result<Outcome>> {
     if venue == Venue::MainThread {
         let process = std::process::id();
         let result = panic::catch_unwind(AssertUnwindSafe(body));
@@ -126,14 +133,9 @@ fn execute(body: Runnable, venue: Venue, name: String) -> thread::Result<Outcome
         if std::process::id() != process {
             std::process::exit(0);
         }
-        return result;
+        return Ok(result);
     }
-    match thread::Builder::new().name(name).spawn(body) {
-        Ok(thread) => thread.join(),
-        Err(error) => {
-            Ok(Outcome::failed(Failure::Harness, format!("no thread could be started: {error}")))
-        }
-    }
+    Ok(thread::Builder::new().name(name).spawn(body)?.join())
 }
 
 /// The standard library cuts a backtrace at a frame of this name.

@@ -20,19 +20,22 @@ use crate::{environment, sys};
 pub(crate) fn main(arguments: &[OsString]) -> io::Result<()> {
     let mut handles = arguments.iter().map(|token| sys::adopt(&token.to_string_lossy()));
     let mut next = || handles.next().unwrap_or(Err(io::ErrorKind::InvalidInput.into()));
-    let (link, mut lifeline) = (Link::new(next()?, next()?), next()?);
+    let (mut link, mut lifeline) = (Link::new(next()?, next()?), next()?);
     // The locks stay open until the process ends, which is when its devices are free.
     std::mem::forget(handles.collect::<io::Result<Vec<_>>>()?);
 
     let mut orphans = sys::Orphans::adopt();
-    std::thread::Builder::new().name("hwtest-lifeline".into()).stack_size(256 << 10).spawn(
-        move || {
-            sys::leave_signals_to_others();
-            if lifeline.read_to_end(&mut Vec::new()).is_ok() {
-                sys::die_with_descendants();
-            }
-        },
-    )?;
+    let watch = move || {
+        sys::leave_signals_to_others();
+        if lifeline.read_to_end(&mut Vec::new()).is_ok() {
+            sys::die_with_descendants();
+        }
+    };
+    let watcher = std::thread::Builder::new().name("hwtest-lifeline".into()).stack_size(256 << 10);
+    if let Err(error) = watcher.spawn(watch) {
+        link.send(&Reply::Starved(error.to_string()));
+        return Err(error);
+    }
     if !serve(link) {
         sys::die_with_descendants();
     }
@@ -49,9 +52,8 @@ pub(crate) fn serve(mut link: Link) -> bool {
     loop {
         reply = match link.exchange(&reply) {
             Some(Request::Run(call) | Request::Next(call)) => {
-                let done;
-                (link, done) = runner.run(call, link);
-                Reply::Done(done)
+                (link, reply) = runner.run(call, link);
+                continue;
             }
             Some(Request::Cases(test)) => Reply::Cases(match TESTS[test].body {
                 Body::Params(body) => Cases::Params(Params::list(body)),

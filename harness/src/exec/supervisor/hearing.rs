@@ -8,7 +8,7 @@ use super::{Supervisor, position};
 use crate::event::Event;
 use crate::exec::attempt::Ending;
 use crate::exec::helper::with_output;
-use crate::outcome::Ran;
+use crate::outcome::{Failure, Outcome, Ran};
 use crate::protocol::{Done, Reply};
 use crate::registry::TESTS;
 use crate::sys::{self, Orphans};
@@ -61,14 +61,10 @@ impl Supervisor<'_> {
         let Some(running) = seat.running.as_mut().filter(|_| seat.doom.is_none()) else { return };
         match reply {
             Reply::Done(done) => self.hear_done(slot, done),
-            Reply::Declined if running.sent_ahead => {
-                seat.ahead.push_front(running.job);
-                seat.running = None;
-                self.take_back(slot);
-                self.ledger.scheduler.rest(slot, true);
-            }
+            Reply::Declined if running.sent_ahead => self.put_back(slot, true),
             // It is about jobs that we had taken back already.
             Reply::Declined => {}
+            Reply::Starved(why) => self.hear_starved(slot, &why),
             Reply::Ready { tests } if tests == TESTS.len() => {
                 // A test's clock does not count its process's start.
                 (seat.ready, running.since) = (true, self.clock.elapsed);
@@ -83,6 +79,29 @@ impl Supervisor<'_> {
                 self.clock.elapsed,
             ),
         }
+    }
+
+    /// The worker has not begun its job, nor will it begin those that were sent ahead.
+    fn put_back(&mut self, slot: usize, reusable: bool) {
+        let seat = self.seat(slot);
+        if let Some(running) = seat.running.take() {
+            seat.ahead.push_front(running.job);
+        }
+        self.take_back(slot);
+        self.ledger.scheduler.rest(slot, reusable);
+    }
+
+    fn hear_starved(&mut self, slot: usize, why: &str) {
+        let others = self.ledger.scheduler.workers() - 1;
+        if self.narrow(others.max(1), why) || others > 0 {
+            return self.put_back(slot, false);
+        }
+        let outcome =
+            Outcome::failed(Failure::Harness, format!("no thread could be started: {why}"));
+        self.hear_done(
+            slot,
+            Done { outcome, duration: Duration::ZERO, reusable: false, goes_on: false },
+        );
     }
 
     fn keep(&mut self, slot: usize, output: &[u8]) {

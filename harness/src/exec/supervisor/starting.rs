@@ -10,6 +10,7 @@ use crate::exec::seat::Seat;
 use crate::machine::Device;
 use crate::outcome::{Failure, Outcome};
 use crate::sys;
+use crate::text::count;
 
 impl Supervisor<'_> {
     pub(super) fn start(&mut self, slot: usize, group: usize, pools: &[Vec<Device>]) {
@@ -23,13 +24,20 @@ impl Supervisor<'_> {
             Ok(()) => {}
             // Most likely we are out of descriptors or processes, which fewer workers will cure.
             Err(error) if self.ledger.scheduler.workers() > 0 && sys::is_shortage(&error) => {
-                self.ledger.scheduler.give_up_empty_slots();
-                let workers = self.ledger.scheduler.workers();
-                self.ledger
-                    .tell(Event::Notice(&format!("going on with {workers} workers: {error}")));
+                self.narrow(self.ledger.scheduler.workers(), &error.to_string());
             }
             Err(error) => self.give_up(group, &format!("no worker could be started: {error}")),
         }
+    }
+
+    /// Allows only so many workers from now on, and says whether that is fewer than before.
+    pub(super) fn narrow(&mut self, most: usize, why: &str) -> bool {
+        let fewer = self.ledger.scheduler.narrow(most);
+        if fewer {
+            self.ledger
+                .tell(Event::Notice(&format!("going on with {}: {why}", count(most, "worker"))));
+        }
+        fewer
     }
 
     fn launch(&mut self, slot: usize, group: usize, pools: &[Vec<Device>]) -> io::Result<()> {
