@@ -54,6 +54,9 @@ mod cli;
 mod condition;
 mod config;
 mod environment;
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+#[doc(hidden)]
+pub mod fuzz;
 mod json;
 mod lost;
 mod machine;

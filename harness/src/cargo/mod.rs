@@ -1,7 +1,7 @@
 //! The `cargo hwtest` command.
 
 mod init;
-mod merge;
+pub(crate) mod merge;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;

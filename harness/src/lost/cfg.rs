@@ -6,7 +6,7 @@ use std::iter::Peekable;
 use super::tokens::Tokens;
 
 /// `options` are the compiler's `--cfg` arguments. Gives `None` where it cannot be told.
-pub(super) fn holds(predicate: &str, options: Option<&[&str]>) -> Option<bool> {
+pub(crate) fn holds(predicate: &str, options: Option<&[&str]>) -> Option<bool> {
     next(&mut Tokens::new(predicate).peekable(), options)
 }
 

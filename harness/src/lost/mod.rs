@@ -2,7 +2,7 @@
 //! `#[test]`, which is what `#[tokio::test]` and `#[test_case]` emit. Nothing of it is left in the
 //! binary, so this reads the sources that cargo lists beside it.
 
-mod cfg;
+pub(crate) mod cfg;
 mod scan;
 mod tokens;
 

@@ -21,7 +21,7 @@ pub(crate) use self::fact::Kind;
 pub(crate) use self::file::MachineFile;
 pub(crate) use self::host::{find_program_on, mpi_launcher};
 pub(crate) use self::judge::Focus;
-use self::sysroot::Sysroot;
+pub(crate) use self::sysroot::Sysroot;
 pub use self::vendor::Vendor;
 pub use self::version::{ParseVersionError, Version};
 use crate::condition::Atom;
@@ -149,7 +149,7 @@ impl Machine {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Machine {
     /// The machine of a machine file, on which every other probe fails.
     pub(crate) fn described(json: &str) -> Self {

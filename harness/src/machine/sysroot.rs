@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::environment::setting;
 
-pub(super) struct Sysroot(PathBuf);
+pub(crate) struct Sysroot(pub(crate) PathBuf);
 
 /// An error that names its file.
 pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> String {

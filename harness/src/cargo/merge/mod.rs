@@ -17,7 +17,7 @@ use self::read::Journal;
 use crate::report::journal::Record;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Format {
+pub(crate) enum Format {
     /// Totals and tables, for a terminal
     Text,
     /// The same, for a CI job's summary
@@ -51,7 +51,7 @@ impl Merged {
 }
 
 /// Says whether the merged run passed.
-pub(super) fn report(
+pub(crate) fn report(
     places: &[PathBuf],
     format: Format,
     out: &mut impl Write,
