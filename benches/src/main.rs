@@ -2,6 +2,7 @@
 //!
 //! The suites are generated, and built in the dev profile, as users build theirs.
 
+mod building;
 mod measure;
 mod merging;
 mod project;
@@ -13,13 +14,15 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 9] = [
+const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("trivial", speed::trivial),
     ("select", speed::select),
     ("nextest", speed::nextest),
+    ("test-r", speed::test_r),
     ("start-up", speed::start_up),
     ("growth", speed::growth),
-    ("rebuild", speed::rebuild),
+    ("rebuild", building::rebuild),
+    ("cold", building::cold),
     ("leases", speed::leases),
     ("merge", merging::merge),
     ("balance", merging::balance),

@@ -25,19 +25,26 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The peak memory of the command's largest process in MB, by GNU time.
-pub(crate) fn megabytes(command: &Command) -> f64 {
+/// The numbers that GNU time reports for a command, which must succeed.
+fn usage(command: &Command, format: &str) -> Vec<f64> {
     let mut timed = Command::new("time");
-    timed
-        .args(["-f", "%M"])
-        .arg(command.get_program())
-        .args(command.get_args())
-        .stdout(Stdio::null());
+    timed.args(["-f", format]).arg(command.get_program()).args(command.get_args());
     timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let report = timed.output().expect("GNU time is installed").stderr;
-    let kib =
-        String::from_utf8_lossy(&report).lines().last().and_then(|line| line.parse::<f64>().ok());
-    kib.expect("GNU time prints a number") * 1024.0 / 1e6
+    timed.current_dir(command.get_current_dir().unwrap_or(".".as_ref())).stdout(Stdio::null());
+    let output = timed.output().expect("GNU time is installed");
+    let report = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?} failed: {report}");
+    let numbers = report.lines().last().unwrap_or_default().split(' ');
+    numbers.map(|number| number.parse().expect("GNU time prints numbers")).collect()
+}
+
+/// The peak memory of the command's largest process.
+pub(crate) fn megabytes(command: &Command) -> f64 {
+    usage(command, "%M")[0] * 1024.0 / 1e6
+}
+
+pub(crate) fn cpu_seconds(command: &Command) -> f64 {
+    usage(command, "%U %S").iter().sum()
 }
 
 /// Runs the two in turn, so that noise hits both alike, and prints the median of `a / b`.

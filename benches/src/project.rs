@@ -52,7 +52,7 @@ impl Project {
         ];
         let harness = workspace().join("harness");
         let mut manifest = format!(
-            "[package]\nname = 'suites'\nedition = '2024'\n[workspace]\n[dev-dependencies]\nhwtest.path = {harness:?}\n"
+            "[package]\nname = 'suites'\nedition = '2024'\n[workspace]\n[dependencies]\nhwtest.path = {harness:?}\n"
         );
         for (name, source) in &both {
             project.write(&format!("tests/libtest_{name}.rs"), source);
@@ -67,6 +67,17 @@ impl Project {
             "Cargo.lock",
             &fs::read_to_string(workspace().join("Cargo.lock")).expect("it is there"),
         );
+        project
+    }
+
+    /// A package of its own, so that the two sets of dependencies share no features.
+    pub(crate) fn on_test_r() -> Self {
+        let project = Self { root: workspace().join("target/benches-test-r") };
+        let manifest = "[package]\nname = 'peer'\nedition = '2024'\n[workspace]\n\
+            [dependencies]\ntest-r = '3'\n[[test]]\nname = 't1000'\nharness = false\n";
+        project.write("Cargo.toml", manifest);
+        let prelude = "use test_r::test; test_r::enable!();\n";
+        project.write("tests/t1000.rs", &(prelude.to_owned() + &tests(1_000, "")));
         project
     }
 

@@ -1,7 +1,6 @@
-//! Running tests, against libtest and nextest.
+//! Running tests, against libtest, nextest and test-r.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -16,7 +15,7 @@ fn timed(mut command: Command) -> impl FnMut() -> f64 {
 fn against_libtest(project: &Project, what: &str, target: &str, words: &str) {
     let [ours, libtest] =
         ["t10000", "libtest_t10000"].map(|name| timed(project.suite(name, words)));
-    compare(what, target, 15, ours, libtest);
+    compare(what, target, if words.is_empty() { 51 } else { 201 }, ours, libtest);
 }
 
 pub(crate) fn trivial(project: &Project) {
@@ -68,6 +67,12 @@ pub(crate) fn nextest(project: &Project) {
     );
 }
 
+pub(crate) fn test_r(project: &Project) {
+    let theirs = Project::on_test_r().suite("t1000", "--test-threads 2");
+    let ours = project.suite("t1000", "");
+    compare("1,000 trivial tests, test-r / hwtest", "at least 8", 15, timed(theirs), timed(ours));
+}
+
 pub(crate) fn start_up(project: &Project) {
     let what = "200 tests with 200 ms of start-up per process, nextest / hwtest";
     compare(
@@ -98,31 +103,6 @@ pub(crate) fn growth(project: &Project) {
     let pid = |line| Some(serde_json::from_str::<Value>(line).ok()?["stdout"].as_str()?.to_owned());
     let workers: BTreeSet<String> = events.lines().filter_map(pid).collect();
     row("Workers started for 10,000 tests in 4 variants", &workers.len().to_string(), "8", "");
-}
-
-pub(crate) fn rebuild(project: &Project) {
-    let [ours, libtest] = ["t1000", "libtest_t1000"].map(|name| {
-        let file = format!("tests/{name}.rs");
-        let source = fs::read_to_string(project.root.join(&file)).expect("the suite is generated");
-        project.suite(name, "");
-        move || {
-            project.write(
-                &file,
-                &source.replace(
-                    "black_box(500), 500",
-                    &format!("black_box({0}), {0}", fastrand::u16(..)),
-                ),
-            );
-            seconds(&mut project.cargo(&format!("test --no-run --test {name}")))
-        }
-    });
-    compare(
-        "Rebuild after editing one of 1,000 tests, hwtest / libtest",
-        "at most 1.5",
-        5,
-        ours,
-        libtest,
-    );
 }
 
 pub(crate) fn leases(project: &Project) {

@@ -112,7 +112,8 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
     };
-    let widths: Vec<usize> = (0..).map_while(width).collect();
+    // One long cell should not push all other rows apart.
+    let widths: Vec<usize> = (0..).map_while(width).map(|width| width.min(120)).collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}"));
         format!("{}\n", cells.collect::<String>().trim_end())
@@ -128,6 +129,12 @@ mod tests {
     fn only_close_words_are_suggested() {
         assert_eq!(suggestion("rcom", ["gpu", "rocm"]), "; did you mean `rocm`?");
         assert_eq!(suggestion("zzz", ["gpu", "rocm"]), "");
+    }
+
+    #[test]
+    fn a_cell_of_any_length_is_kept_and_widens_its_column_only_so_far() {
+        let rows = ["x".repeat(70_000), "y".into()].map(|cell| vec![cell, "|".into()]);
+        assert_eq!(Vec::from_iter(table(&rows).lines().map(str::len)), [70_005, 125]);
     }
 
     #[test]

@@ -105,39 +105,68 @@ struct SkipIf {
 
 impl Command {
     /// Adds an argument.
+    ///
+    /// ```
+    /// hwtest::command("echo").arg("a b").run().stdout_is("a b\n");
+    /// ```
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
         self.args([arg])
     }
 
     /// Adds arguments.
+    ///
+    /// ```
+    /// hwtest::command("echo").args(["a", "b"]).run().stdout_is("a b\n");
+    /// ```
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
     }
 
     /// What the program reads on its standard input, which is otherwise empty.
+    ///
+    /// ```
+    /// hwtest::command("sort").stdin("b\na\n").run().stdout_is("a\nb\n");
+    /// ```
     pub fn stdin(self, input: impl Into<Vec<u8>>) -> Self {
         Self { stdin: input.into(), ..self }
     }
 
     /// The working directory. Relative paths in the checks start there too.
+    ///
+    /// ```
+    /// hwtest::command("pwd").current_dir("/").run().stdout_is("/\n");
+    /// ```
     pub fn current_dir(self, directory: impl Into<PathBuf>) -> Self {
         Self { directory: Some(directory.into()), ..self }
     }
 
     /// Kills the program, and all that it started, after this time, and fails the test.
     /// `--timeout-scale` applies.
+    ///
+    /// ```should_panic
+    /// let limit = std::time::Duration::from_millis(10);
+    /// hwtest::command("sleep").arg("60").timeout(limit).run();
+    /// ```
     pub fn timeout(self, limit: Duration) -> Self {
         Self { timeout: Some(limit), ..self }
     }
 
     /// Sets a variable in the call's layer.
+    ///
+    /// ```
+    /// hwtest::command("printenv").arg("A").env("A", "1").run().stdout_is("1\n");
+    /// ```
     pub fn env(mut self, name: impl AsRef<str>, value: impl AsRef<OsStr>) -> Self {
         self.env.set(name.as_ref(), value.as_ref().to_string_lossy());
         self
     }
 
     /// Sets variables in the call's layer.
+    ///
+    /// ```
+    /// hwtest::command("env").envs([("A", "1"), ("B", "2")]).run().matches("^B=2$");
+    /// ```
     pub fn envs(
         self,
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<OsStr>)>,
@@ -146,54 +175,95 @@ impl Command {
     }
 
     /// Unsets a variable, whichever layer has it.
+    ///
+    /// ```
+    /// hwtest::command("env").env_remove("HOME").run().lacks("^HOME=");
+    /// ```
     pub fn env_remove(mut self, name: impl AsRef<str>) -> Self {
         self.env.remove(name.as_ref());
         self
     }
 
     /// Leaves out the inherited layer. The other three stay, and with them the lease's mask.
+    ///
+    /// ```
+    /// hwtest::command("env").env_clear().env("A", "1").run().stdout_is("A=1\n");
+    /// ```
     pub fn env_clear(self) -> Self {
         Self { inherit_env: false, ..self }
     }
 
     /// Writes the program's environment to this file, as `KEY=VALUE` lines that a shell can source.
     /// Variables whose names look secret are left out.
+    ///
+    /// ```no_run
+    /// hwtest::command("solver").env_file(hwtest::dir().join("solver.env")).run();
+    /// ```
     pub fn env_file(self, path: impl Into<PathBuf>) -> Self {
         Self { env_file: Some(path.into()), ..self }
     }
 
     /// Runs the program under a tool, or after a tool has rewritten it.
+    ///
+    /// ```
+    /// let wrapper = hwtest::command::Wrapper::prefix(["env", "A=1"]);
+    /// hwtest::command("env").wrapper(wrapper).run().matches("^A=1$");
+    /// ```
     pub fn wrapper(self, wrapper: Wrapper) -> Self {
         Self { wrapper, ..self }
     }
 
     /// Starts the program, with its wrapper, through a launcher. `None` starts it directly.
+    ///
+    /// ```no_run
+    /// hwtest::command("solver").launcher(hwtest::command::Launcher::mpiexec(2)).run();
+    /// ```
     pub fn launcher(self, launcher: impl Into<Option<Launcher>>) -> Self {
         Self { launcher: launcher.into(), ..self }
     }
 
     /// Expects this exit code instead of 0.
+    ///
+    /// ```
+    /// hwtest::command("sh").args(["-c", "exit 3"]).expect_code(3).run();
+    /// ```
     pub fn expect_code(self, code: i32) -> Self {
         Self { expected: Expected::Code(code), ..self }
     }
 
     /// Expects any end but exit code 0, a crash included.
+    ///
+    /// ```
+    /// hwtest::command("false").expect_failure().run();
+    /// ```
     pub fn expect_failure(self) -> Self {
         Self { expected: Expected::Failure, allow_aborts: true, ..self }
     }
 
     /// Accepts any end, for the test to judge by [`Output::status`].
+    ///
+    /// ```
+    /// assert!(!hwtest::command("false").any_status().run().status().success());
+    /// ```
     pub fn any_status(self) -> Self {
         Self { expected: Expected::Anything, allow_aborts: true, ..self }
     }
 
     /// Accepts output such as `Segmentation fault` or `terminate called`, which by default fails the
     /// test whatever the exit code.
+    ///
+    /// ```
+    /// hwtest::command("echo").arg("core dumped").allow_abort_messages().run();
+    /// ```
     pub fn allow_abort_messages(self) -> Self {
         Self { allow_aborts: true, ..self }
     }
 
     /// Skips the test, instead of failing it, if the program, wrapper or launcher is missing.
+    ///
+    /// ```no_run
+    /// hwtest::command("otf2-print").arg("trace.otf2").skip_if_missing().run();
+    /// ```
     pub fn skip_if_missing(mut self) -> Self {
         self.skip_if.missing = true;
         self
@@ -201,18 +271,31 @@ impl Command {
 
     /// Skips the test, instead of failing it, on an exit code that is not the expected one. A signal
     /// or a time-out still fails it.
+    ///
+    /// ```no_run
+    /// hwtest::command("perf").args(["stat", "true"]).skip_on_failure().run();
+    /// ```
     pub fn skip_on_failure(mut self) -> Self {
         self.skip_if.failed = true;
         self
     }
 
     /// Skips the test if the program's file holds no code that the leased NVIDIA or AMD GPU can run.
+    ///
+    /// ```no_run
+    /// hwtest::command("./transpose").skip_without_device_code().run();
+    /// ```
     pub fn skip_without_device_code(mut self) -> Self {
         self.skip_if.no_device_code = true;
         self
     }
 
     /// Runs the program to its end. What it leaves running is killed.
+    ///
+    /// ```
+    /// let greet = hwtest::command("echo").arg("hello");
+    /// assert_eq!(greet.run().stdout(), greet.run().stdout());
+    /// ```
     ///
     /// # Panics
     ///

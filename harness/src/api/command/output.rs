@@ -51,33 +51,57 @@ impl Output {
     }
 
     /// How the program ended.
+    ///
+    /// ```
+    /// assert_eq!(hwtest::command("true").run().status().code(), Some(0));
+    /// ```
     pub fn status(&self) -> ExitStatus {
         self.status
     }
 
     /// All of the standard output, in memory.
+    ///
+    /// ```
+    /// assert_eq!(hwtest::command("echo").arg("7").run().stdout().trim(), "7");
+    /// ```
     pub fn stdout(&self) -> String {
         String::from_utf8_lossy(&self.bytes(0, u64::MAX)).into_owned()
     }
 
     /// All of the standard error, in memory.
+    ///
+    /// ```
+    /// assert!(hwtest::command("true").run().stderr().is_empty());
+    /// ```
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&self.bytes(1, u64::MAX)).into_owned()
     }
 
     /// Checks that the standard output is exactly this.
+    ///
+    /// ```
+    /// hwtest::command("echo").arg("7").run().stdout_is("7\n");
+    /// ```
     #[track_caller]
     pub fn stdout_is(&self, expected: impl AsRef<[u8]>) -> &Self {
         self.stream_is(0, expected.as_ref())
     }
 
     /// Checks that the standard error is exactly this.
+    ///
+    /// ```
+    /// hwtest::command("true").run().stderr_is("");
+    /// ```
     #[track_caller]
     pub fn stderr_is(&self, expected: impl AsRef<[u8]>) -> &Self {
         self.stream_is(1, expected.as_ref())
     }
 
     /// Checks that a regular expression matches somewhere in either stream.
+    ///
+    /// ```
+    /// hwtest::command("echo").arg("12 samples").run().matches(r"\d+ samples");
+    /// ```
     #[track_caller]
     pub fn matches(&self, pattern: &str) -> &Self {
         self.check(
@@ -86,18 +110,30 @@ impl Output {
     }
 
     /// Checks that a regular expression matches somewhere in the standard output.
+    ///
+    /// ```
+    /// hwtest::command("seq").arg("3").run().stdout_matches("^2$");
+    /// ```
     #[track_caller]
     pub fn stdout_matches(&self, pattern: &str) -> &Self {
         self.stream_matches(0, pattern)
     }
 
     /// Checks that a regular expression matches somewhere in the standard error.
+    ///
+    /// ```
+    /// hwtest::command("sh").args(["-c", "echo slow >&2"]).run().stderr_matches("^slow$");
+    /// ```
     #[track_caller]
     pub fn stderr_matches(&self, pattern: &str) -> &Self {
         self.stream_matches(1, pattern)
     }
 
     /// Checks that a regular expression matches in neither stream.
+    ///
+    /// ```
+    /// hwtest::command("echo").arg("fine").run().lacks("(?i)warning");
+    /// ```
     #[track_caller]
     pub fn lacks(&self, pattern: &str) -> &Self {
         self.check(
@@ -107,6 +143,10 @@ impl Output {
     }
 
     /// Checks that a file exists.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").run().file_exists("trace.json");
+    /// ```
     #[track_caller]
     pub fn file_exists(&self, path: impl AsRef<Path>) -> &Self {
         let path = self.path(path.as_ref());
@@ -114,6 +154,10 @@ impl Output {
     }
 
     /// Checks that a regular expression matches somewhere in a file.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").run().file_matches("trace.txt", r"^main +\d+");
+    /// ```
     #[track_caller]
     pub fn file_matches(&self, path: impl AsRef<Path>, pattern: &str) -> &Self {
         let (compiled, path) = (Pattern::new(pattern), self.path(path.as_ref()));
@@ -127,6 +171,10 @@ impl Output {
     }
 
     /// Checks the value at a JSON pointer, such as `/events/0/name`, in a file. `1` equals `1.0`.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").run().json_is("trace.json", "/events/0/name", "main");
+    /// ```
     #[track_caller]
     pub fn json_is(
         &self,
@@ -148,6 +196,10 @@ impl Output {
     }
 
     /// Checks that `validator` runs as it expects, with a file as its last argument.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").run().validate("trace.otf2", &hwtest::command("otf2-print"));
+    /// ```
     #[track_caller]
     pub fn validate(&self, path: impl AsRef<Path>, validator: &Command) -> &Self {
         let path = self.path(path.as_ref());
@@ -156,6 +208,10 @@ impl Output {
 
     /// Like [`validate`](Self::validate), for any one of the files whose names match, such as one
     /// for each rank in `trace-*.json`.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").run().validate_any("*.json", &hwtest::command("check-trace"));
+    /// ```
     #[track_caller]
     pub fn validate_any(&self, files: impl AsRef<Path>, validator: &Command) -> &Self {
         let files = self.path(files.as_ref());

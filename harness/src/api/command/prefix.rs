@@ -28,22 +28,39 @@ pub struct Wrapper {
 
 impl Wrapper {
     /// Runs the target bare.
+    ///
+    /// ```
+    /// hwtest::command("true").wrapper(hwtest::command::Wrapper::none()).run();
+    /// ```
     pub fn none() -> Self {
         Self { prefix: Vec::new(), rewrite: None }
     }
 
     /// Runs these words, followed by the target and its arguments.
+    ///
+    /// ```
+    /// let traced = hwtest::command::Wrapper::prefix(["strace", "-f"]);
+    /// ```
     pub fn prefix(prefix: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         Self { prefix: words(prefix), rewrite: None }
     }
 
     /// First runs `step` with the target as its last argument, and then `result` in the target's
     /// place. The step has the target's working directory, unless it has one of its own.
+    ///
+    /// ```
+    /// let step = hwtest::command("strip").args(["-o", "stripped"]);
+    /// let stripped = hwtest::command::Wrapper::rewrite(step, "stripped");
+    /// ```
     pub fn rewrite(step: Command, result: impl Into<PathBuf>) -> Self {
         Self { prefix: Vec::new(), rewrite: Some((Box::new(step), result.into())) }
     }
 
     /// Runs the target, rewritten or not, under these words as well.
+    ///
+    /// ```
+    /// let both = hwtest::command::Wrapper::prefix(["tracer"]).under(["nice"]);
+    /// ```
     pub fn under(self, prefix: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         Self { prefix: [words(prefix), self.prefix].concat(), ..self }
     }
@@ -68,6 +85,10 @@ impl Launcher {
     }
 
     /// The launcher that [`#[mpi]`](macro@crate::mpi) uses: `HWTEST_MPIEXEC`, or else `mpiexec`.
+    ///
+    /// ```
+    /// let two_ranks = hwtest::command::Launcher::mpiexec(2);
+    /// ```
     pub fn mpiexec(ranks: usize) -> Self {
         let found = crate::machine::mpi_launcher().ok().flatten().map(OsString::from);
         let named =
@@ -76,21 +97,37 @@ impl Launcher {
     }
 
     /// OpenSHMEM's launcher.
+    ///
+    /// ```
+    /// let two_pes = hwtest::command::Launcher::oshrun(2);
+    /// ```
     pub fn oshrun(ranks: usize) -> Self {
         Self::counted("oshrun".as_ref(), ranks)
     }
 
     /// Slurm's launcher.
+    ///
+    /// ```
+    /// let two_tasks = hwtest::command::Launcher::srun(2);
+    /// ```
     pub fn srun(ranks: usize) -> Self {
         Self::counted("srun".as_ref(), ranks)
     }
 
     /// Any program, with its arguments.
+    ///
+    /// ```
+    /// let flux = hwtest::command::Launcher::prefix(["flux", "run", "-n", "2"]);
+    /// ```
     pub fn prefix(prefix: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         Self { words: words(prefix) }
     }
 
     /// Adds arguments for the launcher itself.
+    ///
+    /// ```
+    /// let bound = hwtest::command::Launcher::mpiexec(2).args(["--bind-to", "core"]);
+    /// ```
     #[must_use]
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.words.extend(words(args));
