@@ -289,6 +289,12 @@ mod confined {
             .says("No space left on device");
     }
 
+    #[test]
+    fn threads_that_earlier_tests_have_left_fail_no_later_one() {
+        let script = "TROUBLE=leak exec setpriv --reuid 61100 prlimit --nproc=20 ./suite many --test-threads 1";
+        confined(script).passed().says("300 passed").lacks("going on with");
+    }
+
     /// Threads count towards this limit, which is for all of a user's processes: hence one user each.
     #[test]
     #[params(limit = [1, 2, 3, 5, 6, 7, 8, 12, 20])]

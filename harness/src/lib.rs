@@ -48,6 +48,7 @@ mod run;
 // Beside them.
 mod api;
 mod attributes;
+mod capture;
 #[cfg(feature = "cli")]
 mod cargo;
 mod cli;

@@ -13,18 +13,15 @@ use crate::cli::{self, Isolation};
 use crate::exec::{self, Helper, Here, Hooks, Launcher, Relay, Resume, Supervisor, fixture};
 use crate::lost::{self, Findings};
 use crate::machine::{Machine, MachineFile};
+use crate::outcome::code::{CTEST_SKIP, FAILURE, SUCCESS};
 use crate::outcome::{Failure, Outcome};
 use crate::plan::{Plan, Selection};
 use crate::protocol::{RANK_FLAG, WORKER_FLAG};
 use crate::registry::Target;
 use crate::report::{LastFailures, Reports, inspect};
 use crate::settings::{self, Settings};
-use crate::sys::{Orphans, Signals};
+use crate::sys::{self, Orphans, Signals};
 use crate::worker;
-
-const SUCCESS: u8 = 0;
-pub(crate) const FAILURE: u8 = 101;
-pub(crate) const CTEST_SKIP: u8 = 77;
 
 type Code = Result<u8, Box<dyn Error>>;
 
@@ -59,6 +56,11 @@ fn print(text: &str) -> Code {
 }
 
 fn supervise(arguments: Vec<OsString>, target: Target) -> Code {
+    if !sys::is_only_copy() {
+        return Err(
+            "this binary has two versions of hwtest; `cargo tree -i hwtest` shows why".into()
+        );
+    }
     let resume = Resume::take()?;
     let (flags, variables) = match cli::parse(arguments) {
         Err(cli::Error::Usage(usage)) => {
@@ -169,8 +171,9 @@ fn execute(
         Ok(Some(Relay { here, wanted, history })) => {
             reports.suspend();
             orphans.sweep();
-            let resume = Resume::new(history, hooks.hand_over()?, settings.seed, elapsed());
-            let Err(error) = here.replace(wanted, resume);
+            let resume = |hooks| Resume::new(history, hooks, settings.seed, elapsed());
+            let Err(error) =
+                hooks.hand_over().and_then(|hooks| here.replace(wanted, resume(hooks)));
             reports.fail([format!("cannot start again with another environment: {error}")]);
         }
         Err(error) => reports.fail([format!("the supervisor failed: {error}")]),

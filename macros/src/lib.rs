@@ -89,7 +89,10 @@ pub fn variant(input: TokenStream) -> TokenStream {
 pub fn cfg_options(_: TokenStream) -> TokenStream {
     let words: Vec<String> =
         std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
-    let values = words.windows(2).filter(|pair| pair[0] == "--cfg").map(|pair| &pair[1]);
+    let values = words.windows(2).filter_map(|pair| match &*pair[0] {
+        "--cfg" => Some(&*pair[1]),
+        _ => pair[1].strip_prefix("--cfg="),
+    });
     // They are not there in an IDE, or if cargo has put them into a file.
     let known = words.iter().any(|word| word == "--crate-name");
     register::optional(known.then(|| quote::quote!(&[#(#values),*]))).into()

@@ -46,6 +46,15 @@ fn a_tag_filter_is_not_overridden_for_a_dependency() {
 }
 
 #[test]
+fn locks_hold_between_runs_without_workers() {
+    let sandbox = Sandbox::default();
+    let start = |_| sandbox.command(SUITE, "locks::named --isolation none").start();
+    for run in (0..3).map(start).collect::<Vec<_>>() {
+        Run::of(run).passed().says("4 passed");
+    }
+}
+
+#[test]
 fn locks_hold_within_a_run_and_between_runs() {
     let sandbox = Sandbox::default();
     let runs: Vec<_> =

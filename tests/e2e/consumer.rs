@@ -237,6 +237,17 @@ fn lost_tests_are_found_under_the_builds_features_and_without_macro_use() {
 }
 
 #[test]
+fn our_dependencies_do_not_disturb_a_tests_type_inference() {
+    let source = format!(
+        "{PRELUDE}#[test] fn t() {{ assert_eq!(vec![0u8; 0], []); assert_eq!(3usize, [1usize, 2].iter().sum()); \
+         assert_eq!(1.5f64, \"1.5\".parse().unwrap()); assert_eq!(true, true.into()); }}"
+    );
+    let manifest = "[[test]]\nname = 'ops'\nharness = false";
+    let package = Package::new("inferring", "2024", manifest, &[("tests/ops.rs", &source)]);
+    package.shell("cargo test").passed().says("1 passed");
+}
+
+#[test]
 fn a_misused_attribute_is_an_error_at_the_users_token() {
     trybuild::TestCases::new().compile_fail("ui/*.rs");
 }

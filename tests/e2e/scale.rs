@@ -55,6 +55,20 @@ fn a_retry_has_a_fresh_process_and_a_later_pass_is_flaky() {
 }
 
 #[test]
+fn without_workers_a_retry_is_not_lost_to_a_change_of_environment() {
+    let sandbox = Sandbox::default();
+    sandbox.machine("m.json", &["sm_90"]);
+    let words = "flaky matmul --isolation none --retries 2 --machine m.json";
+    sandbox
+        .command(SUITE, words)
+        .env("TROUBLE", "1")
+        .run()
+        .passed()
+        .says("3 passed")
+        .says("flaky: attempt 3");
+}
+
+#[test]
 fn repeat_runs_each_test_until_it_fails() {
     let sandbox = Sandbox::default();
     sandbox.run(SUITE, "flaky --repeat 2").passed().says("1 passed");

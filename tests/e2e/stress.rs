@@ -1,6 +1,8 @@
 //! Runs in bad conditions: each gives the right result or a clear error.
 
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 
 use support::{Run, Runnable, Sandbox, wait_until};
 
@@ -37,6 +39,14 @@ fn an_unusable_temporary_directory_fails_only_the_tests_that_need_it() {
         .envs([("MANY", "5"), ("TMPDIR", "/dev/null/tmp")])
         .run();
     run.failed().says("4 passed; 1 failed").says("the test's directory could not be made");
+}
+
+#[test]
+fn a_temporary_directory_whose_name_is_not_utf8_is_an_error_and_no_hang() {
+    let sandbox = Sandbox::default();
+    let directory = sandbox.path("").join(OsStr::from_bytes(b"\xff"));
+    std::fs::create_dir(&directory).unwrap();
+    sandbox.command(SUITE, "many").env("TMPDIR", directory).run().failed().says("is not UTF-8");
 }
 
 #[test]

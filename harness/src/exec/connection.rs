@@ -12,6 +12,8 @@ use crate::sys::{self, Grouping, Handle, Poller, Tree};
 
 pub(super) struct Connection {
     requests: PipeWriter,
+    /// How many bytes of requests can be waiting.
+    pub(super) capacity: usize,
     /// This and `output` become `None` at their ends.
     replies: Option<PipeReader>,
     inbox: Inbox,
@@ -70,6 +72,7 @@ impl Connection {
         output: Option<PipeReader>,
     ) -> Self {
         Self {
+            capacity: sys::capacity(&requests),
             requests,
             replies: Some(replies),
             inbox: Inbox::default(),

@@ -13,6 +13,9 @@ use crate::text::{file_stem, wildcard};
 
 pub(super) fn create(test: &str) -> io::Result<TempDir> {
     let parent = setting("TEST_TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from);
+    if parent.to_str().is_none() {
+        return Err(io::Error::other(format!("the name of {} is not UTF-8", parent.display())));
+    }
     tempfile::Builder::new().prefix(&format!("hwtest-{}-", file_stem(test))).tempdir_in(parent)
 }
 

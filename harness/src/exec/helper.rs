@@ -1,10 +1,10 @@
-//! A worker that does the errands of planning: probes, lists of cases, set-up and teardown. Any of
-//! them may crash or hang it.
+//! A worker for the user's code that is not a test: probes, lists of cases, set-up and teardown.
+//! Any of them may crash or hang it.
 
 use std::time::{Duration, Instant};
 
-use super::Capture;
 use super::connection::{Connection, Heard, Spawn};
+use crate::capture::Capture;
 use crate::cli::Scale;
 use crate::environment::Changes;
 use crate::machine::{Answer, Question};

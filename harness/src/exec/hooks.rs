@@ -71,7 +71,11 @@ impl Hooks {
             (None, None) => {}
         }
         // Nobody reads the helper's output while the tests run.
-        hooks.helper.connection.iter_mut().try_for_each(Connection::ignore_output)?;
+        if let Some(Err(error)) = hooks.helper.connection.as_mut().map(Connection::ignore_output) {
+            hooks
+                .failure
+                .get_or_insert(format!("the run's set-up cannot be kept running: {error}"));
+        }
         Ok(hooks)
     }
 

@@ -145,7 +145,7 @@ impl Locks {
                     tried => obstacle = obstacle.or(Some((resource.label, tried))),
                 }
                 if got.len() == count {
-                    got.sort_by_cached_key(|(device, ..)| device.index);
+                    got.sort_by_key(|(device, ..)| device.index);
                     for (device, resource, file) in got {
                         lease.devices.push(device.clone());
                         lease.add(&resource, file);

@@ -1,7 +1,6 @@
-//! Running a plan: the supervisor's side. It runs no user code; `crate::worker` is the other side.
+//! Running a plan: the supervisor's side. It leaves the user's code to `crate::worker`.
 
 mod attempt;
-mod capture;
 mod connection;
 mod directory;
 pub(crate) mod fixture;
@@ -15,7 +14,6 @@ mod rank;
 mod seat;
 mod supervisor;
 
-pub(crate) use self::capture::Capture;
 pub(crate) use self::helper::Helper;
 pub(crate) use self::here::{Here, Resume};
 pub(crate) use self::hooks::Hooks;

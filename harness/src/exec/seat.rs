@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::attempt::{Ending, Running, verdict};
 use super::connection::Connection;
+use super::directory;
 use super::locks::Lease;
-use super::{Capture, directory};
+use crate::capture::Capture;
 use crate::environment::Changes;
 use crate::machine::Machine;
 use crate::outcome::{Attempt, Failure, Outcome, Ran};

@@ -15,7 +15,6 @@ pub(crate) use self::scan::{Build, suspects};
 use crate::cli::Denied;
 use crate::registry::{TESTS, Target};
 use crate::settings::Settings;
-use crate::sys;
 
 /// Reads the sources while the tests run.
 pub(crate) struct Search {
@@ -57,7 +56,7 @@ fn lost_tests(target: &Target) -> Option<Vec<String>> {
     let sources: Vec<_> = sources(&listing).filter_map(read).collect();
     let build = Build {
         includes: &|predicate| cfg::holds(predicate, target.cfg) == Some(true),
-        has_macro_use: sources.iter().any(|(text, _)| has_macro_use(text)),
+        has_macro_use: sources.iter().any(|(text, _)| scan::has_macro_use(text)),
     };
     let mut registered = None;
     let mut lost = Vec::new();
@@ -69,13 +68,6 @@ fn lost_tests(target: &Target) -> Option<Vec<String>> {
         }
     }
     Some(lost)
-}
-
-fn has_macro_use(text: &str) -> bool {
-    let before = sys::find(text.as_bytes(), b"extern crate hwtest").map(|end| &text[..end]);
-    before
-        .and_then(|before| before.rsplit(';').next())
-        .is_some_and(|item| item.contains("macro_use"))
 }
 
 fn places() -> HashSet<(&'static Path, usize)> {

@@ -84,6 +84,18 @@ pub(crate) fn suspects<'a>(text: &'a str, build: &Build) -> Vec<Suspect<'a>> {
     found
 }
 
+/// Whether the file brings our macros in. It is read from the line of each `macro_use` only, as a
+/// whole file would take too long.
+pub(super) fn has_macro_use(text: &str) -> bool {
+    const WORD: &str = "macro_use";
+    sys::find_all(text.as_bytes(), WORD.as_bytes()).any(|at| {
+        let line = text[..at].rfind('\n').map_or(0, |end| end + 1);
+        let is_code = Tokens::new(&text[line..at + WORD.len()]).last() == Some(WORD);
+        let mut item = Tokens::new(&text[at..]).take_while(|&token| token != ";" && token != "{");
+        is_code && item.any(|token| token == "hwtest")
+    })
+}
+
 /// Line numbers for ascending offsets.
 struct Lines<'a> {
     text: &'a str,
@@ -106,7 +118,6 @@ fn foreign(attributes: &[String], build: &Build) -> Option<String> {
             .iter()
             .map(|text| text.split('(').next().unwrap_or_default().trim_start_matches("::"))
     };
-    let last = |path: &str| path.rsplit("::").next().unwrap_or_default().to_owned();
     let is_ours = |path: &str| match path {
         "test" => build.has_macro_use,
         _ => {
@@ -115,11 +126,12 @@ fn foreign(attributes: &[String], build: &Build) -> Option<String> {
     };
     let is_foreign = |path: &str| match SHADOWED.contains(&path) {
         true => !build.has_macro_use,
-        false => ["test", "test_case", "test_matrix"].contains(&&*last(path)),
+        false => matches!(path.rsplit("::").next(), Some("test" | "test_case" | "test_matrix")),
     };
     let (position, path) = paths().enumerate().find(|(_, path)| is_foreign(path))?;
-    // Ours may follow a runtime's attribute, but must come before test_case's.
-    let reach = if last(path) == "test" { attributes.len() } else { position };
+    // Ours may follow a runtime's attribute, but must come before the built-in one and test_case's.
+    let is_runtime = path.ends_with("::test") && !path.contains("::prelude::");
+    let reach = if is_runtime { attributes.len() } else { position };
     (!is_ours(path) && !paths().take(reach).any(is_ours)).then(|| path.to_owned())
 }
 
@@ -157,10 +169,18 @@ mod tests {
     }
 
     #[test]
+    fn macro_use_counts_only_in_code_and_on_our_crate() {
+        let others =
+            "// #[macro_use] extern crate hwtest;\n#[macro_use] extern crate hwtest_util;\n";
+        assert!(!has_macro_use(others));
+        assert!(has_macro_use(&format!("{others}#[macro_use]\n#[cfg(test)] extern crate hwtest;")));
+    }
+
+    #[test]
     fn without_macro_use_a_plain_test_is_lost_too() {
-        let source = "#[test] fn a() {} #[rstest] fn b() {} #[hwtest::test] fn c() {} #[test] #[gpu] fn d() {}";
+        let source = "#[test] fn a() {} #[rstest] fn b() {} #[gpu] #[test] fn c() {} #[test] #[gpu] fn d() {}";
         let lost = suspects(source, &Build { has_macro_use: false, ..BUILD });
-        assert_eq!(Vec::from_iter(lost.iter().map(|test| test.name)), ["a", "b"]);
+        assert_eq!(Vec::from_iter(lost.iter().map(|test| test.name)), ["a", "b", "d"]);
         assert_eq!(suspects(source, &BUILD), []);
     }
 }

@@ -64,6 +64,7 @@ pub(super) fn candidates(
     cases: &mut dyn FnMut(usize) -> Result<Cases, String>,
     flags: &Flags,
 ) -> Result<(Vec<Instance>, usize), Error> {
+    // The last four list what is left out, or warn of a name that no instance at all has.
     let needs_all = flags.filters.is_empty()
         || flags.explain
         || flags.report_dir.is_some()

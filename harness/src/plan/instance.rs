@@ -75,18 +75,6 @@ impl Instance {
         self.spec.ignored || matches!(self.case, Case::Trial(TrialName { ignored: true, .. }))
     }
 
-    /// Whether nothing but its name could give it another course than `other`.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        let same_variant = match (self.variant, other.variant) {
-            (Some(ours), Some(theirs)) => std::ptr::eq(ours, theirs),
-            (ours, theirs) => ours.is_none() && theirs.is_none(),
-        };
-        Rc::ptr_eq(&self.spec, &other.spec)
-            && same_variant
-            && self.settled.is_none()
-            && !matches!(self.case, Case::Trial(_))
-    }
-
     /// Whether `filter` is this instance's name, its test's, or one between the two.
     pub(crate) fn is_named(&self, filter: &str) -> bool {
         filter.len() >= self.base

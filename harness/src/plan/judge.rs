@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::spec::GpuSpec;
-use super::{Error, Instance, Selection};
+use super::{Case, Error, Instance, Selection};
 use crate::cli::Isolation;
 use crate::condition::Expr;
 use crate::environment::Changes;
@@ -99,8 +99,7 @@ impl Plan {
         let mut last: Option<(&Instance, Job)> = None;
         for instance in &selection.instances {
             if let Some((like, job)) = &last
-                && instance.is_like(like)
-                && settings.config.quarantine.is_empty()
+                && judge.is_alike(instance, like)
             {
                 courses.push(Course::Run(job.clone()));
                 continue;
@@ -164,6 +163,18 @@ impl Judge<'_> {
         let (timeout, retries) =
             (self.settings.timeout(spec.timeout), self.settings.retries(spec.retries));
         Ok(Job { group: self.group(needs), timeout, retries, ranks, xfails: xfails.into() })
+    }
+
+    /// Whether `instance` is sure to be the same job as `judged`, which saves judging it.
+    fn is_alike(&self, instance: &Instance, judged: &Instance) -> bool {
+        let same_variant = match (instance.variant, judged.variant) {
+            (Some(ours), Some(theirs)) => std::ptr::eq(ours, theirs),
+            (ours, theirs) => ours.is_none() && theirs.is_none(),
+        };
+        let has_own_course = instance.settled.is_some()
+            || matches!(instance.case, Case::Trial(_))
+            || !self.settings.config.quarantine.is_empty();
+        Rc::ptr_eq(&instance.spec, &judged.spec) && same_variant && !has_own_course
     }
 
     fn group(&mut self, needs: Needs) -> usize {

@@ -5,6 +5,7 @@
 #![allow(missing_docs, reason = "the few items that users see have theirs")]
 
 mod class;
+mod expand;
 mod params;
 mod target;
 mod values;
@@ -29,41 +30,6 @@ pub(crate) static DEFAULTS: Section<Defaults> = section!("defaults", Defaults);
 pub(crate) static PROBES: Section<Probe> = section!("probes", Probe);
 pub(crate) static SETUPS: Section<Hook> = section!("setups", Hook);
 pub(crate) static TEARDOWNS: Section<Hook> = section!("teardowns", Hook);
-
-/// Puts a value into one of the sections. rustc expands this far quicker than our own macros,
-/// which run unoptimised, could emit it.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __hwtest_register {
-    ($section:literal $kind:ident $fields:tt) => {
-        const _: () = {
-            #[used]
-            #[unsafe(link_section = $crate::__hwtest_section!($section))]
-            static __HWTEST: $crate::__private::$kind = $crate::__private::$kind $fields;
-        };
-    };
-    ($name:literal $file:literal $line:literal $column:literal $types:tt $attrs:tt $kind:ident $body:tt) => {
-        $crate::__hwtest_register!("tests" Test {
-            path: ::core::concat!(::core::module_path!(), "::", $name),
-            types: &$types,
-            place: $crate::__private::Place { file: $file, line: $line, column: $column },
-            attrs: &$attrs,
-            body: $crate::__private::Body::$kind $body,
-        });
-    };
-}
-
-/// The body of a test's twin, which only libtest would compile.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __hwtest_twin {
-    () => {
-        #[cfg(not(rust_analyzer))]
-        ::core::compile_error!(
-            "hwtest replaces the built-in harness; add `harness = false` to this target in Cargo.toml"
-        );
-    };
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {

@@ -123,7 +123,7 @@ fn write_section(title: &str, section: &mut Section, console: &mut Console) {
 /// What libtest's closing line has no place for.
 pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     let mut skips: Vec<_> = summary.skips.iter().collect();
-    skips.sort_by_cached_key(|&(_, &count)| Reverse(count));
+    skips.sort_by_key(|&(_, &count)| Reverse(count));
     let mut lines: Vec<_> =
         skips.iter().map(|(reason, n)| format!("{n} skipped: {}", one_line(reason))).collect();
     let counts = [

@@ -23,7 +23,7 @@ pub(crate) enum Step {
     /// Start a worker with devices from one of `pools`, which have the least used first. Then call
     /// `started`, `defer`, `abandon` or `narrow`.
     Start { slot: usize, group: usize, pools: Vec<Vec<Device>> },
-    /// Give the job to the slot's worker. Later call `finished` or `requeue`, and `rest`.
+    /// Give the job to the slot's worker. Later call `finished`, `requeue` or `put_back`, and `rest`.
     Run { slot: usize, job: usize },
     /// End the slot's worker. Later call `gone`.
     Retire { slot: usize },
@@ -122,6 +122,11 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// The most that one worker should take of its group's ready jobs, so that all end together.
+    pub(crate) fn share(&self, group: usize) -> usize {
+        self.queue.ready_jobs(group).div_ceil(2 * self.workers)
+    }
+
     fn fill(&self, slot: usize) -> Option<Step> {
         let mut wanting = self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g));
         wanting.find_map(|group| Some(Step::Start { slot, group, pools: self.room_for(group)? }))
@@ -217,7 +222,13 @@ impl<'a> Scheduler<'a> {
 
     /// The job runs again before others of its group; with `fresh`, as a worker's first.
     pub(crate) fn requeue(&mut self, job: usize, fresh: bool) {
-        self.queue.requeue(job, fresh);
+        self.queue.want_fresh_worker(job, fresh);
+        self.put_back(job);
+    }
+
+    /// The job was given out, but has not begun.
+    pub(crate) fn put_back(&mut self, job: usize) {
+        self.queue.put_back(job);
     }
 
     /// The slot's worker has no job any more.

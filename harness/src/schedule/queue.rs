@@ -92,6 +92,10 @@ impl Queue {
         self.wanting.iter().map(|&(_, group)| group)
     }
 
+    pub(super) fn ready_jobs(&self, group: usize) -> usize {
+        self.ready[group].len()
+    }
+
     pub(super) fn peek(&self, group: usize) -> Option<usize> {
         self.ready[group].front().copied()
     }
@@ -121,8 +125,11 @@ impl Queue {
         self.blocked.pop_front()
     }
 
-    pub(super) fn requeue(&mut self, job: usize, fresh: bool) {
+    pub(super) fn want_fresh_worker(&mut self, job: usize, fresh: bool) {
         self.jobs[job].fresh = fresh;
+    }
+
+    pub(super) fn put_back(&mut self, job: usize) {
         self.line_of(job).push_front(job);
     }
 

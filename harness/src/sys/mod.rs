@@ -20,7 +20,7 @@ pub(crate) use windows::*;
 use std::ffi::OsStr;
 
 pub(crate) use self::exit::{allow_exit, forbid_exit};
-pub(crate) use self::section::{Section, section};
+pub(crate) use self::section::{Section, is_only_copy, section};
 
 /// What the outside asks of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,12 @@ pub(crate) enum Grouping {
     Own,
     /// For when an outer runner signals our group and must reach the child too.
     Ours,
+}
+
+/// Every position of `part` in `bytes`.
+pub(crate) fn find_all(bytes: &[u8], part: &[u8]) -> impl Iterator<Item = usize> {
+    let after = move |&last: &usize| Some(last + 1 + find(&bytes[last + 1..], part)?);
+    std::iter::successors(find(bytes, part), after)
 }
 
 /// Changes this process's environment. Call it only while no test runs in this process.

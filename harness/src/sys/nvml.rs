@@ -8,14 +8,11 @@ use std::ptr::null_mut;
 
 use libloading::Library;
 
-pub(crate) const LIBRARY: &str = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
+const LIBRARY: &str = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    /// The loader's own words.
-    #[error("{0}")]
-    Load(String),
-    /// WSL and older drivers lack single queries.
+    /// WSL and older drivers lack single queries, and a container may have NVML without CUDA.
     #[error("this driver lacks {0}")]
     Unsupported(&'static str),
     /// What was asked about is not there, or not ours to see.
@@ -55,20 +52,25 @@ pub(crate) struct Nvml(Library);
 pub(crate) struct Handle<'a>(&'a Nvml, Device);
 
 impl Nvml {
-    pub(crate) fn open() -> Result<Self> {
+    /// Gives `None` where the library is not installed.
+    pub(crate) fn open() -> Option<Result<Self>> {
         // SAFETY: the library's initialisers are the driver's, and expect to be run.
-        let library = unsafe { Library::new(LIBRARY) };
-        let nvml = Self(library.map_err(|error| Error::Load(error.to_string()))?);
+        let nvml = match unsafe { Library::new(LIBRARY) }.map_err(|error| error.to_string()) {
+            Ok(library) => Self(library),
+            Err(error) => return (!is_absent(&error)).then_some(Err(Error::Failed(error))),
+        };
         // SAFETY: it takes nothing.
-        unsafe { call!(nvml, nvmlInit_v2()) }.map(|()| nvml)
+        Some(unsafe { call!(nvml, nvmlInit_v2()) }.map(|()| nvml))
     }
 
     fn check(&self, function: &'static str, status: c_uint) -> Result<()> {
         let described = || format!("{function}: {}", self.words(status));
         match status {
             SUCCESS => Ok(()),
-            NOT_SUPPORTED | FUNCTION_NOT_FOUND => Err(Error::Unsupported(function)),
-            NOT_FOUND | NO_PERMISSION | LIBRARY_NOT_FOUND => Err(Error::Absent(described())),
+            NOT_SUPPORTED | FUNCTION_NOT_FOUND | LIBRARY_NOT_FOUND => {
+                Err(Error::Unsupported(function))
+            }
+            NOT_FOUND | NO_PERMISSION => Err(Error::Absent(described())),
             _ => Err(Error::Failed(described())),
         }
     }
@@ -164,4 +166,12 @@ fn string(fill: impl FnOnce(*mut c_char, c_uint) -> Result<()>) -> Result<String
     let mut buffer = [0u8; 256];
     fill(buffer.as_mut_ptr().cast(), buffer.len() as c_uint)?;
     Ok(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy().into_owned())
+}
+
+/// The loader has only text for its errors. That of a damaged library starts with its full path,
+/// and that of a missing dependency with the dependency's name.
+fn is_absent(error: &str) -> bool {
+    !cfg!(target_os = "linux")
+        || error.trim_start_matches("Error loading shared library ").starts_with(LIBRARY)
+        || error.starts_with("Dynamic loading not supported")
 }

@@ -37,8 +37,17 @@ impl<T> Deref for Section<T> {
 
 pub(crate) use self::format::section;
 
-// Each format has the name of an element's section, and the ends of the whole. The digit in the
-// names changes with the elements' layout, so that no hwtest reads those of another.
+#[used]
+#[unsafe(link_section = crate::__hwtest_section!("copies"))]
+static mut THIS_COPY: usize = 0;
+
+/// Two versions of hwtest in one binary would share their sections, but not their layouts.
+pub(crate) fn is_only_copy() -> bool {
+    static COPIES: Section<usize> = section!("copies", usize);
+    COPIES.len() <= 1
+}
+
+// Each format has the name of an element's section, and the ends of the whole.
 
 #[cfg(not(any(windows, target_vendor = "apple")))]
 mod format {
@@ -46,7 +55,7 @@ mod format {
     #[macro_export]
     macro_rules! __hwtest_section {
         ($name:literal) => {
-            ::core::concat!("hwtest1_", $name)
+            ::core::concat!("hwtest_", $name)
         };
     }
 
@@ -60,9 +69,9 @@ mod format {
                 #[unsafe(link_section = $crate::__hwtest_section!($name))]
                 static mut EMPTY: [$element; 0] = [];
                 unsafe extern "Rust" {
-                    #[link_name = concat!("__start_hwtest1_", $name)]
+                    #[link_name = concat!("__start_hwtest_", $name)]
                     static START: [$element; 0];
-                    #[link_name = concat!("__stop_hwtest1_", $name)]
+                    #[link_name = concat!("__stop_hwtest_", $name)]
                     static STOP: [$element; 0];
                 }
                 let (start, stop) = ((&raw const START).cast(), (&raw const STOP).cast());
@@ -81,7 +90,7 @@ mod format {
     #[macro_export]
     macro_rules! __hwtest_section {
         ($name:literal) => {
-            ::core::concat!("__DATA,__hw1_", $name, ",regular,no_dead_strip")
+            ::core::concat!("__DATA,__hw_", $name, ",regular,no_dead_strip")
         };
     }
 
@@ -90,9 +99,9 @@ mod format {
             #[allow(unsafe_code)]
             let section = {
                 unsafe extern "Rust" {
-                    #[link_name = concat!("\x01section$start$__DATA$__hw1_", $name)]
+                    #[link_name = concat!("\x01section$start$__DATA$__hw_", $name)]
                     static START: [$element; 0];
-                    #[link_name = concat!("\x01section$end$__DATA$__hw1_", $name)]
+                    #[link_name = concat!("\x01section$end$__DATA$__hw_", $name)]
                     static STOP: [$element; 0];
                 }
                 let (start, stop) = ((&raw const START).cast(), (&raw const STOP).cast());
@@ -111,7 +120,7 @@ mod format {
     #[macro_export]
     macro_rules! __hwtest_section {
         ($name:literal) => {
-            ::core::concat!(".hwtest1_", $name, "$b")
+            ::core::concat!(".hwtest_", $name, "$b")
         };
     }
 
@@ -121,9 +130,9 @@ mod format {
             let section = {
                 // The linker sorts by what follows the `$`, and may drop a marker without a size.
                 type Marker = std::mem::MaybeUninit<$element>;
-                #[unsafe(link_section = concat!(".hwtest1_", $name, "$a"))]
+                #[unsafe(link_section = concat!(".hwtest_", $name, "$a"))]
                 static BEFORE: Marker = Marker::zeroed();
-                #[unsafe(link_section = concat!(".hwtest1_", $name, "$c"))]
+                #[unsafe(link_section = concat!(".hwtest_", $name, "$c"))]
                 static AFTER: Marker = Marker::zeroed();
                 // SAFETY: only our macros name the section between, and always for this type.
                 unsafe { $crate::sys::Section::between(BEFORE.as_ptr().add(1), AFTER.as_ptr()) }

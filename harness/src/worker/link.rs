@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::time::Instant;
 
+use crate::outcome::code::FAILURE;
 use crate::protocol::{Ask, Done, GO_ON_WITHIN, Inbox, Message, Reply, Request, Told};
 
 pub(crate) struct Link {
@@ -33,10 +34,7 @@ impl Link {
     pub(super) fn send(&mut self, reply: &Reply) {
         self.frame.clear();
         match reply.encode(&mut self.frame).and_then(|()| self.replies.write_all(&self.frame)) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                eprintln!("hwtest: the test has closed the worker's own pipe: {error}");
-                std::process::exit(crate::run::FAILURE.into());
-            }
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => give_up(&error),
             // With the supervisor gone, the next `receive` ends the work.
             _ => {}
         }
@@ -84,11 +82,13 @@ impl Link {
             match self.inbox.fill(&mut self.requests) {
                 Ok(true) => {}
                 Ok(false) => return None,
-                Err(error) => {
-                    eprintln!("hwtest: a test has closed the worker's own pipe: {error}");
-                    std::process::exit(crate::run::FAILURE.into());
-                }
+                Err(error) => give_up(&error),
             }
         }
     }
+}
+
+fn give_up(error: &io::Error) -> ! {
+    eprintln!("hwtest: a test has closed the worker's own pipe: {error}");
+    std::process::exit(FAILURE.into())
 }

@@ -1,5 +1,5 @@
-//! A worker: the only place where the user's code runs. It takes one request at a time from its
-//! supervisor, `crate::exec`.
+//! Running the user's code. A worker takes one request at a time from its supervisor,
+//! `crate::exec`.
 
 mod body;
 pub(crate) mod context;

@@ -42,7 +42,7 @@ fn runs_on_amd(binary: &[u8], arch: &str) -> bool {
     let is_opaque = [b"CCOB\x01\0".as_slice(), b"CCOB\x02\0", b"CCOB\x03\0", b"amdgcnspirv"]
         .iter()
         .any(|mark| sys::find(binary, mark).is_some());
-    is_opaque || places(binary, TRIPLE).any(serves)
+    is_opaque || sys::find_all(binary, TRIPLE).any(serves)
 }
 
 /// A fat binary has a header of 16 bytes, then entries, each with its kind at byte 0, the sizes of
@@ -63,12 +63,7 @@ fn runs_on_nvidia(binary: &[u8], device: u64) -> bool {
             entries = entries.get(size as usize..)?;
         }
     };
-    places(binary, &START).any(|start| serves(start).is_some())
-}
-
-fn places(bytes: &[u8], part: &[u8]) -> impl Iterator<Item = usize> {
-    let after = move |&last: &usize| Some(last + 1 + sys::find(&bytes[last + 1..], part)?);
-    std::iter::successors(sys::find(bytes, part), after)
+    sys::find_all(binary, &START).any(|start| serves(start).is_some())
 }
 
 /// A little-endian number of `size` bytes.

@@ -12,7 +12,7 @@ use super::invocation::Invocation;
 use super::search::Pattern;
 use super::spool::Spool;
 use super::{Command, pointer};
-use crate::exec::Capture;
+use crate::capture::Capture;
 use crate::text::{self, some_of, wildcard};
 use crate::{json, sys};
 
@@ -183,7 +183,11 @@ impl Output {
         expected: impl Serialize,
     ) -> &Self {
         let path = self.path(path.as_ref());
-        let expected = json::text(&expected).expect("the expected value can be JSON");
+        let Ok(expected) = json::text(&expected) else {
+            panic!(
+                "the expected value must be one that JSON has; write a 128-bit number as 64 bits"
+            )
+        };
         self.file_exists(&path);
         let found =
             text::read(&path, 1024).and_then(|text| pointer::difference(&text, pointer, &expected));

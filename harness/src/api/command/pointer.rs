@@ -31,7 +31,7 @@ fn follow<'a>(root: &'a Value<'a>, pointer: &str) -> Option<&'a Value<'a>> {
 }
 
 fn member<'a>(value: &'a Value<'a>, name: &str) -> Option<&'a Value<'a>> {
-    Some(&value.as_object()?.get(name)?.value)
+    Some(&value.as_object()?.properties.iter().rfind(|pair| pair.name.as_str() == name)?.value)
 }
 
 fn is_same(found: &Value, expected: &Value) -> bool {

@@ -100,8 +100,9 @@ fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
             Ok(()) => {}
             // A torn last line: its writer died there.
             Err(_)
-                if !line.ends_with(b"\n")
-                    || (!text.ends_with('}') && input.fill_buf()?.is_empty()) =>
+                if text.starts_with('{')
+                    && json::tree(text).is_err()
+                    && input.fill_buf()?.is_empty() =>
             {
                 journal.iter_mut().for_each(|journal| journal.seconds = None);
             }
@@ -162,8 +163,11 @@ mod tests {
     #[test]
     fn a_journal_cut_at_any_byte_reads_as_incomplete() {
         for end in 0..VERSION_1.len() - 1 {
-            let journal = parse(&VERSION_1.as_bytes()[..end]).unwrap();
-            assert!(journal.is_none_or(|journal| !journal.is_complete()), "cut at {end}");
+            for added in ["", "\n"] {
+                let journal =
+                    parse(&*[&VERSION_1.as_bytes()[..end], added.as_bytes()].concat()).unwrap();
+                assert!(journal.is_none_or(|journal| !journal.is_complete()), "cut at {end}");
+            }
         }
     }
 

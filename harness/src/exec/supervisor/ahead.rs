@@ -7,9 +7,12 @@ use crate::exec::seat::Seat;
 use crate::plan::{Case, Plan};
 use crate::protocol::GO_ON_WITHIN;
 
-/// These two keep what is sent ahead within a pipe's capacity, so that sending never blocks.
 const MOST_JOBS: usize = 192;
 const LONGEST_NAME: usize = 200;
+/// With its frame's header.
+const LONGEST_REQUEST: usize = LONGEST_NAME + 32;
+/// For the pages of a pipe that are only partly used.
+const SLACK: usize = 16 << 10;
 
 /// Well under what the quickest test takes.
 const NAP_FOR_EACH_JOB: Duration = Duration::from_micros(20);
@@ -25,7 +28,9 @@ fn fits(plan: &Plan, job: usize) -> bool {
 /// How many jobs to send now. The number grows with the streak, so that little is taken back where
 /// quick tests are rare, and they go in batches.
 fn room(seat: &Seat) -> usize {
-    let depth = seat.streak.saturating_sub(1).min(MOST_JOBS);
+    // Sending must never block: the worker may be in a test that hangs.
+    let fitting = seat.connection.capacity.saturating_sub(SLACK) / LONGEST_REQUEST;
+    let depth = seat.streak.saturating_sub(1).min(MOST_JOBS).min(fitting);
     let is_low = seat.running.is_some() && seat.doom.is_none() && seat.ahead.len() <= depth / 2;
     if is_low { depth - seat.ahead.len() } else { 0 }
 }
@@ -36,8 +41,9 @@ impl Supervisor<'_> {
             return;
         }
         for seat in self.seats.iter_mut().flatten() {
+            let count = room(seat).min(self.ledger.scheduler.share(seat.group));
             let next = || self.ledger.scheduler.next_ahead(seat.group, |&job| fits(self.plan, job));
-            let jobs: Vec<usize> = std::iter::from_fn(next).take(room(seat)).collect();
+            let jobs: Vec<usize> = std::iter::from_fn(next).take(count).collect();
             if !jobs.is_empty() {
                 seat.send_ahead(self.plan, jobs);
             }
@@ -71,7 +77,7 @@ impl Supervisor<'_> {
         let seat = self.seat(slot);
         seat.streak = 0;
         for job in std::mem::take(&mut seat.ahead).into_iter().rev() {
-            self.ledger.scheduler.requeue(job, false);
+            self.ledger.scheduler.put_back(job);
         }
     }
 }

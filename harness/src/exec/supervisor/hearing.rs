@@ -93,7 +93,9 @@ impl Supervisor<'_> {
 
     fn hear_starved(&mut self, slot: usize, why: &str) {
         let others = self.ledger.scheduler.workers() - 1;
-        if self.narrow(others.max(1), why) || others > 0 {
+        // Its earlier tests may have left the threads, and then a fresh worker is enough.
+        let is_used = self.seat(slot).passed.is_some();
+        if is_used || self.narrow(others.max(1), why) || others > 0 {
             return self.put_back(slot, false);
         }
         let outcome =
@@ -162,7 +164,7 @@ impl Supervisor<'_> {
                 let (group, why) =
                     (seat.group, format!("the worker process {how} while it started"));
                 let why = with_output(why, &seat.output.take());
-                self.ledger.scheduler.requeue(job, true);
+                self.ledger.scheduler.put_back(job);
                 self.groups[group].failed_starts += 1;
                 let most =
                     if sys::was_killed(status) { MOST_KILLED_STARTS } else { MOST_FAILED_STARTS };

@@ -9,6 +9,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::outcome::code::CTEST_SKIP;
 use crate::plan::{self, Selection};
 use crate::registry::{SETUPS, TEARDOWNS};
 use crate::report::cannot_write;
@@ -143,7 +144,7 @@ impl Export<'_> {
         let after = &self.selection.after[position];
         let properties = [
             ("LABELS", Some(list(labels))),
-            ("SKIP_RETURN_CODE", Some(crate::run::CTEST_SKIP.to_string())),
+            ("SKIP_RETURN_CODE", Some(CTEST_SKIP.to_string())),
             ("TIMEOUT", self.limit(position).map(|limit| limit.as_secs().to_string())),
             ("DEPENDS", Some(list(after.iter().map(|&other| self.name(other))))),
             ("RUN_SERIAL", spec.alone.then(|| "TRUE".to_owned())),

@@ -17,6 +17,11 @@ pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
     pids
 }
 
+/// It cannot be asked for here.
+pub(crate) fn capacity(_: &std::io::PipeWriter) -> usize {
+    0
+}
+
 pub(super) fn program() -> std::io::Result<PathBuf> {
     std::env::current_exe()
 }

@@ -1,6 +1,8 @@
 //! What Linux alone offers, mostly through `/proc`.
 
 use std::fs;
+use std::io::PipeWriter;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
 use libc::pid_t;
@@ -18,6 +20,12 @@ pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
     lists
         .flat_map(|list| list.split_whitespace().flat_map(str::parse).collect::<Vec<_>>())
         .collect()
+}
+
+/// In bytes. Pipes are smaller for a user who has very many.
+pub(crate) fn capacity(pipe: &PipeWriter) -> usize {
+    // SAFETY: the descriptor is borrowed, so it is open.
+    unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_GETPIPE_SZ) }.try_into().unwrap_or(0)
 }
 
 /// The running program, even if a build has since replaced its file.

@@ -13,7 +13,7 @@ mod kernel;
 
 pub(crate) use baseline::Baseline;
 pub(crate) use host::{find, is_executable, is_root, memory, open_to_all, terminal_width};
-pub(crate) use kernel::{ancestors, apple_chip, debugger_attached};
+pub(crate) use kernel::{ancestors, apple_chip, capacity, debugger_attached};
 pub(crate) use pipes::{
     Handle, Poller, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file,
     into_pipe, keep_across_exec, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio,

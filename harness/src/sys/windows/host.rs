@@ -77,6 +77,11 @@ pub(crate) fn ancestors() -> impl Iterator<Item = Vec<String>> {
     std::iter::empty()
 }
 
+/// It cannot be asked for here.
+pub(crate) fn capacity(_: &std::io::PipeWriter) -> usize {
+    0
+}
+
 pub(crate) fn apple_chip() -> Option<String> {
     None
 }

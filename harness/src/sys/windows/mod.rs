@@ -4,8 +4,8 @@ mod signals;
 mod tree;
 
 pub(crate) use host::{
-    Baseline, ancestors, apple_chip, debugger_attached, find, is_executable, is_root, memory,
-    open_to_all, terminal_width,
+    Baseline, ancestors, apple_chip, capacity, debugger_attached, find, is_executable, is_root,
+    memory, open_to_all, terminal_width,
 };
 pub(crate) use pipes::{
     Handle, Poller, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file,
