@@ -158,7 +158,7 @@ fn execute(
     let signals = Signals::catch(settings.signals())?;
     let hooks = Hooks::begin(plan, settings, &signals, resume.hooks)?;
     reports.fail(hooks.failure.clone());
-    let search = lost::Search::start(settings);
+    let search = lost::Search::start(plan, settings);
 
     let launcher = Launcher::new(settings, &hooks.exports, here);
     let mut supervisor =

@@ -143,6 +143,10 @@ fn under_cargo_the_rerun_command_is_cargos_with_its_features() {
 fn a_suite_that_is_wrong_as_a_whole_is_refused_before_any_test_runs() {
     let cases = [
         (
+            "#[used] #[unsafe(link_section = \"hwtest_copies\")] static OTHER: &u8 = &0;",
+            "two versions of hwtest",
+        ),
+        (
             "#[test] #[requires(\"gpu and rcom >= 7\")] fn t() {}",
             "tests/ops.rs:2:20: unknown fact `rcom`; did you mean `rocm`?\n    gpu and rcom >= 7\n            ^",
         ),

@@ -50,72 +50,29 @@ struct Target {
     doctest: bool,
 }
 
-pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
-    let read = |path: &Path| {
-        fs::read_to_string(path).map_err(|e| format!("cannot read {}: {e}", path.display()))
-    };
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<()> {
     let original = read(&options.manifest_path)?;
     let mut manifest: DocumentMut = original.parse()?;
     let mut edits = Vec::new();
     for target in targets(&options.manifest_path)?.iter().filter(|target| target.test) {
-        let source = read(&target.src_path)?;
-        let (kind, name) = (&target.kind[0], &target.name);
-        let before = manifest.clone();
-        let table = table_of(&mut manifest, target)?;
-        let has_lines = source.contains("hwtest::main!");
-        let has_harness = table.get("harness").and_then(Item::as_bool) != Some(false);
-        let gate = source.lines().find_map(|line| line.strip_prefix("#![cfg("));
-        let features = gate.and_then(features_of).filter(|_| kind == "test");
-        let obstacle = match () {
-            () if has_lines => None,
-            () if !has_harness => Some("it has a harness of its own"),
-            () if source.contains("fn main(") => {
-                Some("its `main` needs `#[cfg(not(test))]`, and then hwtest's two lines")
+        let (kind, name, source) = (&target.kind[0], &target.name, read(&target.src_path)?);
+        let mut changed = manifest.clone();
+        match move_target(target, &source, table_of(&mut changed, target)?) {
+            Move::Blocked(obstacle) => {
+                writeln!(out, "not moved: {kind} {name}: {obstacle}")?;
+                continue;
             }
-            () if gate.is_some() && features.is_none() => {
-                Some("its `#![cfg]` would remove `main`; put the tests in a module")
-            }
-            () => None,
-        };
-        if let Some(obstacle) = obstacle {
-            writeln!(out, "not moved: {kind} {name}: {obstacle}")?;
-            manifest = before;
-            continue;
-        }
-        if has_harness || !has_lines {
-            writeln!(
-                out,
-                "{}: {kind} {name}",
-                if options.dry_run { "would move" } else { "moved" }
-            )?;
-            table.insert("harness", value(false));
-            // Where the crate is configured out it has no `main`, so cargo must not build it.
-            if let Some(features) = features {
-                table.entry("required-features").or_insert(value(Array::from_iter(features)));
+            Move::Needless => {}
+            Move::Made { source } => {
+                let verb = if options.dry_run { "would move" } else { "moved" };
+                writeln!(out, "{verb}: {kind} {name}")?;
+                edits.push((target.src_path.clone(), source));
+                manifest = changed;
             }
         }
-        if !has_lines {
-            let gate = if kind == "test" { "" } else { "#[cfg(test)]\n" };
-            let lines: String = LINES.iter().map(|line| format!("\n{gate}{line}")).collect();
-            let gap = if source.is_empty() || source.ends_with('\n') { "" } else { "\n" };
-            edits.push((
-                target.src_path.clone(),
-                source.clone() + &like(&source, &format!("{gap}{lines}\n")),
-            ));
-        }
-        for (file, text) in sources(target) {
-            for test in
-                lost::suspects(&text, &lost::Build { includes: &|_| true, has_macro_use: true })
-            {
-                writeln!(out, "not moved: {}", test.warning(&file))?;
-            }
-        }
-        if target.doctest {
-            writeln!(
-                out,
-                "not moved: the doctests of {name}; they refuse hwtest's flags, so use its variables"
-            )?;
-        }
+        left_behind(target).iter().try_for_each(|what| writeln!(out, "not moved: {what}"))?;
     }
     add_dependency(&mut manifest, options)?;
     edits.push((options.manifest_path.clone(), like(&original, &manifest.to_string())));
@@ -124,6 +81,64 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<(), Box<dy
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     Ok(())
+}
+
+fn read(path: &Path) -> Result<String> {
+    Ok(fs::read_to_string(path)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?)
+}
+
+enum Move {
+    Made { source: String },
+    Needless,
+    Blocked(&'static str),
+}
+
+/// `source` is the target's root file, and `table` its part of the manifest.
+fn move_target(target: &Target, source: &str, table: &mut Table) -> Move {
+    let is_test = target.kind[0] == "test";
+    let has_lines = source.contains("hwtest::main!");
+    let has_harness = table.get("harness").and_then(Item::as_bool) != Some(false);
+    let gate = source.lines().find_map(|line| line.strip_prefix("#![cfg("));
+    let features = gate.and_then(features_of).filter(|_| is_test);
+    match (has_lines, has_harness) {
+        (true, false) => return Move::Needless,
+        (false, false) => return Move::Blocked("it has a harness of its own"),
+        (false, true) if source.contains("fn main(") => {
+            return Move::Blocked(
+                "its `main` needs `#[cfg(not(test))]`, and then hwtest's two lines",
+            );
+        }
+        (false, true) if gate.is_some() && features.is_none() => {
+            return Move::Blocked("its `#![cfg]` would remove `main`; put the tests in a module");
+        }
+        (_, true) => {}
+    }
+    table.insert("harness", value(false));
+    // Where the crate is configured out it has no `main`, so cargo must not build it.
+    if let Some(features) = features {
+        table.entry("required-features").or_insert(value(Array::from_iter(features)));
+    }
+    let gate = if is_test { "" } else { "#[cfg(test)]\n" };
+    let lines: String = LINES.iter().map(|line| format!("\n{gate}{line}")).collect();
+    let gap = if source.is_empty() || source.ends_with('\n') { "" } else { "\n" };
+    let added = if has_lines { String::new() } else { format!("{gap}{lines}\n") };
+    Move::Made { source: source.to_owned() + &like(source, &added) }
+}
+
+/// The tests of a target that has moved which hwtest will not run.
+fn left_behind(target: &Target) -> Vec<String> {
+    let build = lost::Build { includes: &|_| true, has_macro_use: true };
+    let mut left = Vec::new();
+    for (file, text) in sources(target) {
+        left.extend(lost::suspects(&text, &build).iter().map(|test| test.warning(&file)));
+    }
+    let doctests = format!(
+        "the doctests of {}; they refuse hwtest's flags, so use its variables",
+        target.name
+    );
+    left.extend(target.doctest.then_some(doctests));
+    left
 }
 
 /// The features of a condition that is only `feature = "a"`, or `all` of several.
@@ -161,7 +176,7 @@ fn like(model: &str, text: &str) -> String {
     }
 }
 
-fn targets(manifest: &Path) -> Result<Vec<Target>, Box<dyn Error>> {
+fn targets(manifest: &Path) -> Result<Vec<Target>> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
     let output = cargo.stderr(Stdio::inherit()).output()?;
@@ -179,13 +194,13 @@ fn targets(manifest: &Path) -> Result<Vec<Target>, Box<dyn Error>> {
 }
 
 /// The target's table in the manifest, made if cargo found the target by itself.
-fn table_of<'a>(manifest: &'a mut DocumentMut, target: &Target) -> Result<&'a mut Table, String> {
+fn table_of<'a>(manifest: &'a mut DocumentMut, target: &Target) -> Result<&'a mut Table> {
     let kind = target.kind[0].as_str();
+    let name = &target.name;
     let inline = || {
-        format!(
-            "the {kind} {} is declared inline in the manifest; give it a table of its own",
-            target.name
-        )
+        Box::from(format!(
+            "the {kind} {name} is declared inline in the manifest; give it a table of its own"
+        ))
     };
     if !["test", "bin", "example", "bench"].contains(&kind) {
         return manifest
@@ -203,7 +218,7 @@ fn table_of<'a>(manifest: &'a mut DocumentMut, target: &Target) -> Result<&'a mu
     tables.iter_mut().find(|table| is_it(table)).ok_or_else(inline)
 }
 
-fn add_dependency(manifest: &mut DocumentMut, options: &Options) -> Result<(), Box<dyn Error>> {
+fn add_dependency(manifest: &mut DocumentMut, options: &Options) -> Result<()> {
     let source = match (&options.path, &options.git) {
         (Some(path), _) => value(InlineTable::from_iter([(
             "path",

@@ -13,6 +13,7 @@ use std::thread::{self, JoinHandle};
 
 pub(crate) use self::scan::{Build, suspects};
 use crate::cli::Denied;
+use crate::plan::Plan;
 use crate::registry::{TESTS, Target};
 use crate::settings::Settings;
 
@@ -28,10 +29,10 @@ pub(crate) enum Findings {
 }
 
 impl Search {
-    pub(crate) fn start(settings: &Settings) -> Self {
+    pub(crate) fn start(plan: &Plan, settings: &Settings) -> Self {
         let (target, denied) = (settings.target, settings.denies(Denied::Lost));
-        // nextest and CTest would repeat it for each test.
-        let wanted = denied || !(settings.nextest || settings.flags.ctest);
+        // Whoever names a test that is there has lost none; and nextest and CTest name each in turn.
+        let wanted = denied || !settings.flags.exact || plan.courses.is_empty();
         let start = || thread::Builder::new().spawn(move || lost_tests(&target)).ok();
         Self { thread: wanted.then(start).flatten(), denied }
     }

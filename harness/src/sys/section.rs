@@ -37,13 +37,14 @@ impl<T> Deref for Section<T> {
 
 pub(crate) use self::format::section;
 
+/// It holds an address, as all elements do, so that its section gets the same flags as theirs.
 #[used]
 #[unsafe(link_section = crate::__hwtest_section!("copies"))]
-static mut THIS_COPY: usize = 0;
+static THIS_COPY: &u8 = &0;
 
 /// Two versions of hwtest in one binary would share their sections, but not their layouts.
 pub(crate) fn is_only_copy() -> bool {
-    static COPIES: Section<usize> = section!("copies", usize);
+    static COPIES: Section<&u8> = section!("copies", &'static u8);
     COPIES.len() <= 1
 }
 

@@ -52,8 +52,9 @@ pub(crate) fn serve(mut link: Link) -> bool {
     loop {
         reply = match link.exchange(&reply) {
             Some(Request::Run(call) | Request::Next(call)) => {
-                (link, reply) = runner.run(call, link);
-                continue;
+                let result;
+                (link, result) = runner.run(call, link);
+                result
             }
             Some(Request::Cases(test)) => Reply::Cases(match TESTS[test].body {
                 Body::Params(body) => Cases::Params(Params::list(body)),

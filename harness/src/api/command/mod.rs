@@ -305,7 +305,7 @@ impl Command {
         let output = self.finished();
         if let Some(problem) = self.problem(&output) {
             if self.skip_if.failed
-                && !output.timed_out()
+                && output.limit_hit.is_none()
                 && output.status().code().is_some()
                 && !self.accepts(&output)
             {

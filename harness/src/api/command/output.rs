@@ -243,10 +243,6 @@ impl Output {
         self.invocation.directory.join(relative)
     }
 
-    pub(super) fn timed_out(&self) -> bool {
-        self.limit_hit.is_some()
-    }
-
     fn bytes(&self, stream: usize, most: u64) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.streams[stream].read(|stream| stream.take(most).read_to_end(&mut bytes));
