@@ -175,7 +175,7 @@ fn a_suite_that_is_wrong_as_a_whole_is_refused_before_any_test_runs() {
 #[test]
 fn init_moves_what_it_can_keeps_formatting_and_is_safe_to_repeat() {
     let files = [
-        ("src/lib.rs", "#[cfg(test)]\r\nmod tests { #[test] fn unit() {} }\r\n"),
+        ("src/lib.rs", "// fn main() {}\r\n#[cfg(test)]\r\nmod tests { #[test] fn unit() {} }\r\n"),
         ("src/main.rs", "fn main() {}\n"),
         ("tests/my-ops.rs", "mod inner { #[test] fn nested() {} }"),
     ];

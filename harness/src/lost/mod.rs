@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 pub(crate) use self::scan::{Build, suspects};
+#[cfg(feature = "cli")]
+pub(crate) use self::tokens::Tokens;
 use crate::cli::Denied;
 use crate::plan::Plan;
 use crate::registry::{TESTS, Target};

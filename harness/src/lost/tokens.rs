@@ -1,19 +1,19 @@
 //! As much of a lexer for Rust as it takes to tell code from comments and strings.
 
 /// Words and punctuation, without comments and with each literal as one token.
-pub(super) struct Tokens<'a> {
+pub(crate) struct Tokens<'a> {
     text: &'a str,
     /// The end of the last token.
-    pub(super) at: usize,
+    pub(crate) at: usize,
 }
 
 impl<'a> Tokens<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(crate) fn new(text: &'a str) -> Self {
         Self { text, at: 0 }
     }
 
     /// After a `#`: the attribute's text, without its brackets and spaces.
-    pub(super) fn attribute(&mut self) -> String {
+    pub(crate) fn attribute(&mut self) -> String {
         let (mut text, mut depth) = (String::new(), 0);
         for token in self.by_ref() {
             depth += i32::from(token == "[") - i32::from(token == "]");

@@ -1,5 +1,7 @@
 //! `cargo hwtest init`: moves a package's test targets to hwtest, and keeps its files' formatting.
 
+mod root;
+
 use std::error::Error;
 use std::fs;
 use std::io::Write;
@@ -9,6 +11,7 @@ use std::process::{Command, Stdio};
 use serde::Deserialize;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
+use self::root::Root;
 use crate::{json, lost};
 
 /// For the end of a crate's root, where it moves no line, and still holds for all of the crate.
@@ -97,32 +100,31 @@ enum Move {
 /// `source` is the target's root file, and `table` its part of the manifest.
 fn move_target(target: &Target, source: &str, table: &mut Table) -> Move {
     let is_test = target.kind[0] == "test";
-    let has_lines = source.contains("hwtest::main!");
+    let root = Root::of(source);
     let has_harness = table.get("harness").and_then(Item::as_bool) != Some(false);
-    let gate = source.lines().find_map(|line| line.strip_prefix("#![cfg("));
-    let features = gate.and_then(features_of).filter(|_| is_test);
-    match (has_lines, has_harness) {
+    let features = root.required_features().filter(|features| is_test || features.is_empty());
+    match (root.has_our_main, has_harness) {
         (true, false) => return Move::Needless,
         (false, false) => return Move::Blocked("it has a harness of its own"),
-        (false, true) if source.contains("fn main(") => {
+        (false, true) if root.has_own_main => {
             return Move::Blocked(
-                "its `main` needs `#[cfg(not(test))]`, and then hwtest's two lines",
+                "its `main` needs `#[cfg(not(test))]`; add that, and run this again",
             );
         }
-        (false, true) if gate.is_some() && features.is_none() => {
+        (false, true) if features.is_none() => {
             return Move::Blocked("its `#![cfg]` would remove `main`; put the tests in a module");
         }
         (_, true) => {}
     }
     table.insert("harness", value(false));
     // Where the crate is configured out it has no `main`, so cargo must not build it.
-    if let Some(features) = features {
+    if let Some(features) = features.filter(|features| !features.is_empty()) {
         table.entry("required-features").or_insert(value(Array::from_iter(features)));
     }
     let gate = if is_test { "" } else { "#[cfg(test)]\n" };
     let lines: String = LINES.iter().map(|line| format!("\n{gate}{line}")).collect();
     let gap = if source.is_empty() || source.ends_with('\n') { "" } else { "\n" };
-    let added = if has_lines { String::new() } else { format!("{gap}{lines}\n") };
+    let added = if root.has_our_main { String::new() } else { format!("{gap}{lines}\n") };
     Move::Made { source: source.to_owned() + &like(source, &added) }
 }
 
@@ -139,14 +141,6 @@ fn left_behind(target: &Target) -> Vec<String> {
     );
     left.extend(target.doctest.then_some(doctests));
     left
-}
-
-/// The features of a condition that is only `feature = "a"`, or `all` of several.
-fn features_of(condition: &str) -> Option<Vec<&str>> {
-    let list = condition.trim_end().trim_end_matches([')', ']']).trim_start_matches("all(");
-    list.split(',')
-        .map(|part| part.trim().strip_prefix("feature = \"")?.strip_suffix('"'))
-        .collect()
 }
 
 /// The target's root, and where that has a directory to itself, the files beside and below it.
