@@ -54,14 +54,14 @@ pub(crate) fn nextest(project: &Project) {
     compare(
         "1,000 trivial tests, nextest / hwtest",
         "at least 60",
-        3,
+        5,
         under_nextest(project, "t1000"),
         ours(""),
     );
     compare(
         "1,000 tests with `--isolation process`, hwtest / nextest",
         "at most 0.5",
-        3,
+        5,
         ours("--isolation process"),
         under_nextest(project, "t1000"),
     );
@@ -91,7 +91,7 @@ pub(crate) fn growth(project: &Project) {
         command
     });
     let (most, least) = (megabytes(&large), megabytes(&small));
-    compare("Time, 100,000 instances / 10,000", "at most 11", 3, timed(large), timed(small));
+    compare("Time, 100,000 instances / 10,000", "at most 11", 9, timed(large), timed(small));
     row(
         "Memory, 100,000 instances / 10,000",
         &format!("{:.2}", most / least),

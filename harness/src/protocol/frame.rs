@@ -1,7 +1,7 @@
 //! Messages as bytes. A frame is a mark, a kind, a length, three numbers and a text.
 //!
-//! The text is the message as JSON, except in the two messages that every test costs: this library
-//! runs unoptimised, where JSON would double that cost.
+//! The text is the message as JSON, except in the messages that every test or worker costs: this
+//! library runs unoptimised, where JSON would double that cost.
 
 use std::io::{self, Read};
 use std::time::Duration;
@@ -20,6 +20,8 @@ const HEADER: usize = 32;
 const JSON: u8 = b'j';
 const RUN: u8 = b'r';
 const NEXT: u8 = b'n';
+const EXIT: u8 = b'x';
+const READY: u8 = b'y';
 const PASSED: u8 = b'p';
 
 /// In place of a combination's number, for a test without parameters.
@@ -61,6 +63,7 @@ impl Message for Request {
         let (kind, call) = match self {
             Self::Run(call @ Call { venue: Venue::OwnThread, .. }) => (RUN, call),
             Self::Next(call @ Call { venue: Venue::OwnThread, .. }) => (NEXT, call),
+            Self::Exit => return Some(Frame { kind: EXIT, numbers: [0; 3], text: "" }),
             _ => return None,
         };
         let numbers = match call.case {
@@ -87,6 +90,7 @@ impl Message for Request {
         match kind {
             RUN => Some(Self::Run(call)),
             NEXT => Some(Self::Next(call)),
+            EXIT => Some(Self::Exit),
             _ => None,
         }
     }
@@ -94,21 +98,27 @@ impl Message for Request {
 
 impl Message for Reply {
     fn short(&self) -> Option<Frame<'_>> {
-        let Self::Done(Done { outcome: Outcome::Passed, duration, reusable, goes_on }) = self
-        else {
-            return None;
+        let (kind, numbers) = match *self {
+            Self::Ready { tests } => (READY, [tests as u64, 0, 0]),
+            Self::Done(Done { outcome: Outcome::Passed, duration, reusable, goes_on }) => {
+                (PASSED, [duration.as_nanos() as u64, reusable as u64, goes_on as u64])
+            }
+            _ => return None,
         };
-        let numbers = [duration.as_nanos() as u64, *reusable as u64, *goes_on as u64];
-        Some(Frame { kind: PASSED, numbers, text: "" })
+        Some(Frame { kind, numbers, text: "" })
     }
 
-    fn from_short(frame: Frame) -> Option<Self> {
-        let Frame { kind: PASSED, numbers: [nanoseconds, reusable, goes_on], .. } = frame else {
-            return None;
-        };
-        let (duration, reusable, goes_on) =
-            (Duration::from_nanos(nanoseconds), reusable == 1, goes_on == 1);
-        Some(Self::Done(Done { outcome: Outcome::Passed, duration, reusable, goes_on }))
+    fn from_short(Frame { kind, numbers, .. }: Frame) -> Option<Self> {
+        match (kind, numbers) {
+            (READY, [tests, ..]) => Some(Self::Ready { tests: tests as usize }),
+            (PASSED, [nanoseconds, reusable, goes_on]) => Some(Self::Done(Done {
+                outcome: Outcome::Passed,
+                duration: Duration::from_nanos(nanoseconds),
+                reusable: reusable == 1,
+                goes_on: goes_on == 1,
+            })),
+            _ => None,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::kernel;
+use super::tree::has_children;
 
 /// The working directory, the standard descriptors and the environment, as they were at the start.
 pub(crate) struct Baseline {
@@ -57,11 +58,4 @@ fn files() -> [FileId; 4] {
         }
     };
     [id(libc::AT_FDCWD), id(0), id(1), id(2)]
-}
-
-fn has_children() -> bool {
-    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-    // SAFETY: `waitid` writes one `siginfo_t`. It fails only where there is no child.
-    unsafe { libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), flags) == 0 }
 }

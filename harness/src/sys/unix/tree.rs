@@ -55,10 +55,15 @@ impl Tree {
         self.child.id() as pid_t
     }
 
+    /// The child's group, if it leads one.
+    fn target(&self) -> pid_t {
+        if self.grouping == Grouping::Own { -self.pid() } else { self.pid() }
+    }
+
     /// The child's status, once it has ended. What is left of its process group ends with it.
     pub(crate) fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
         if self.status.is_none() && has_ended(self.pid())? {
-            self.signal(libc::SIGKILL);
+            send(self.target(), libc::SIGKILL);
             self.status = Some(self.child.wait()?);
             owned().retain(|&pid| pid != self.pid());
             if self.grouping == Grouping::Own {
@@ -80,7 +85,7 @@ impl Tree {
         let status = self.status.unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
         drop(self);
         // Those that have outlived the child are our own children now.
-        let ours = kernel::children(own_pid());
+        let ours = own_children();
         let left: Vec<pid_t> = descendants.into_iter().filter(|pid| ours.contains(pid)).collect();
         left.iter()
             .flat_map(|&pid| [vec![pid], self::descendants(pid)].concat())
@@ -106,7 +111,7 @@ impl Tree {
             return Vec::new();
         }
         let descendants = descendants(self.pid());
-        send(if self.grouping == Grouping::Own { -self.pid() } else { self.pid() }, signal);
+        send(self.target(), signal);
         descendants.iter().for_each(|&pid| send(pid, signal));
         descendants
     }
@@ -128,7 +133,7 @@ pub(crate) struct Orphans {
 
 impl Orphans {
     pub(crate) fn adopt() -> Self {
-        let spared = kernel::children(own_pid());
+        let spared = own_children();
         // After `service & exec tests`, that service's orphans could not be told from ours.
         if spared.is_empty() {
             kernel::become_subreaper();
@@ -139,7 +144,7 @@ impl Orphans {
     /// Kills them all, and then theirs.
     pub(crate) fn sweep(&mut self) {
         loop {
-            let mut strays = kernel::children(own_pid());
+            let mut strays = own_children();
             strays.retain(|pid| !self.spared.contains(pid) && !owned().contains(pid));
             if strays.is_empty() {
                 return;
@@ -174,6 +179,18 @@ pub(crate) fn replace_process(command: &mut Command) -> io::Error {
 
 fn own_pid() -> pid_t {
     std::process::id() as pid_t
+}
+
+pub(super) fn has_children() -> bool {
+    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: `waitid` writes one `siginfo_t`. It fails only where there is no child.
+    unsafe { libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), flags) == 0 }
+}
+
+/// Listing them takes far longer than learning that there are none.
+fn own_children() -> Vec<pid_t> {
+    if has_children() { kernel::children(own_pid()) } else { Vec::new() }
 }
 
 fn descendants(root: pid_t) -> Vec<pid_t> {
