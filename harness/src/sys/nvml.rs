@@ -1,6 +1,6 @@
 //! The few questions that we ask of NVML, NVIDIA's management library, which is loaded at run time.
 //!
-//! The signatures are those of `nvml.h`. `nvml-wrapper` has them too, but would be a fifth of a
+//! The signatures are those of `nvml.h`. `nvml-wrapper` has them too, but would add a quarter to a
 //! user's cold build.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
