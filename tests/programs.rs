@@ -267,7 +267,10 @@ mod confined {
     fn confined(script: &str) -> Run {
         let sandbox = Sandbox::default();
         sandbox.install(env!("CARGO_BIN_EXE_scale"), "suite");
-        let script = format!("chmod 1777 . && mkdir tmp && {script}");
+        // Other users may have no way to where the sandbox is.
+        let start =
+            "chmod 1777 . && mkdir tmp && mount --bind . /mnt && cd /mnt && export TMPDIR=/mnt";
+        let script = format!("{start} && {script}");
         sandbox.command("unshare", "--mount sh -c").arg(script).env("MANY", "300").run()
     }
 

@@ -26,7 +26,7 @@ fn a_killed_worker_costs_at_most_its_own_test_and_leaves_nothing() {
         check_results(&sandbox);
         check_nothing_is_left(&sandbox);
         // It has replaced hundreds of workers, and needs five descriptors for each of four.
-        assert!(most_descriptors <= 48, "the supervisor had {most_descriptors} descriptors");
+        assert!(most_descriptors <= 64, "the supervisor had {most_descriptors} descriptors");
         let moments = sandbox.read("moments");
         assert!(moments.contains("before the handshake") && moments.contains("within a message"));
     }

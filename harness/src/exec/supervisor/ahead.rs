@@ -7,6 +7,7 @@ use crate::exec::seat::Seat;
 use crate::plan::{Case, Plan};
 use crate::protocol::GO_ON_WITHIN;
 
+/// Some 20 ms of the quickest tests.
 const MOST_JOBS: usize = 192;
 const LONGEST_NAME: usize = 200;
 /// With its frame's header.
