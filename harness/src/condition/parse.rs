@@ -180,6 +180,28 @@ mod tests {
         assert!(long.contains("4096 bytes") && long.len() < 300, "{long}");
     }
 
+    #[test]
+    fn whatever_parses_prints_as_something_that_parses_the_same() {
+        let pieces =
+            ["a", "b-1.2", "é", "and", "or", "not", "(", ")", "'", "'x y'", "''", ">=", "="];
+        let mut rng = Rng::with_seed(1);
+        let mut parsed = 0;
+        for _ in 0..30_000 {
+            let piece = |_| {
+                format!("{}{}", pieces[rng.usize(..pieces.len())], [" ", ""][rng.usize(..8) / 7])
+            };
+            let text: String = (0..1 + parsed % 9).map(piece).collect();
+            match parse(&text) {
+                Ok(expr) => {
+                    assert_eq!(parse(&expr.to_string()).as_ref(), Ok(&expr), "{text}");
+                    parsed += 1;
+                }
+                Err(mistake) => assert!(mistake.to_string().ends_with('^')),
+            }
+        }
+        assert!(parsed > 20, "only {parsed} parsed");
+    }
+
     fn random(rng: &mut Rng, depth: u32) -> Expr {
         let word = |rng: &mut Rng| {
             let text = rng.choice(["gpu", "7.0", "a b", "", "or", "/dev/kfd", "(x)"]).unwrap();

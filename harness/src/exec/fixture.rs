@@ -10,7 +10,7 @@ use crate::cli::Fixture;
 use crate::environment::Changes;
 use crate::registry::{Hook, SETUPS, TEARDOWNS};
 use crate::settings::Settings;
-use crate::{json, sys, worker};
+use crate::{json, sys, text, worker};
 
 /// The hooks run in this process, so that what they start outlives it.
 pub(crate) fn play(role: Fixture, state: &Path, settings: &Settings) -> Result<(), String> {
@@ -38,7 +38,8 @@ pub(crate) fn play(role: Fixture, state: &Path, settings: &Settings) -> Result<(
             .into_iter()
             .for_each(|(name, value)| exports.set(&name, value));
     }
-    json::write(state, &exports)
+    json::text(&exports)
+        .and_then(|json| text::write_atomically(state, json.as_bytes()))
         .map_err(|error| format!("cannot write {}: {error}", state.display()))
 }
 

@@ -183,4 +183,15 @@ mod tests {
         assert_eq!(Vec::from_iter(lost.iter().map(|test| test.name)), ["a", "b", "d"]);
         assert_eq!(suspects(source, &BUILD), []);
     }
+
+    #[test]
+    fn any_text_is_scanned_without_a_panic() {
+        let pieces =
+            ["#", "[", "]", "a::test]", "fn ", "r", "\"", "'", "\\", "/", "*", "é", "{", "}", "\n"];
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..5_000 {
+            let text: String = (0..20).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            assert!(suspects(&text, &BUILD).iter().all(|suspect| suspect.line <= 21));
+        }
+    }
 }

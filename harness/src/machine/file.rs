@@ -191,6 +191,7 @@ mod tests {
         let device = r#"{"vendor": "amd", "id": "0"}"#;
         for (rest, expected) in [
             (r#""devices": [{"vendor": "nvida"}]"#.to_owned(), "`apple` on line 2 column 24"),
+            (r#""devices": [{"vendor": "nvida"}]"#.to_owned(), "unknown variant `nvida`"),
             (r#""device": []"#.to_owned(), "unknown field `device`"),
             (r#""facts": {,}"#.to_owned(), "on line 2 column 11"),
             (format!(r#""devices": [{device}, {device}]"#), "two amd devices have the id `0`"),
