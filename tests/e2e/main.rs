@@ -13,4 +13,5 @@ mod hardware;
 mod hostile;
 mod reports;
 mod scale;
+mod stored;
 mod stress;
