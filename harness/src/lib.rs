@@ -139,13 +139,14 @@ pub mod __private {
     pub use std::time::Duration;
 
     pub use hwtest_macros::{cfg_options, synchronous};
+    pub use inventory::submit;
 
     pub use crate::api::{at_once, skip};
     #[cfg(feature = "cli")]
     pub use crate::cargo::cargo_hwtest;
     pub use crate::registry::{
         Attr, Body, Class, Defaults, Gpu, Hook, HookValue, Mpi, Place, Probe, ProbeValue, Quoted,
-        Target, Test, variant,
+        Stage, Target, Test, variant,
     };
     pub use crate::run::main;
 

@@ -20,7 +20,7 @@ use crate::protocol::{RANK_FLAG, WORKER_FLAG};
 use crate::registry::Target;
 use crate::report::{LastFailures, Reports, inspect};
 use crate::settings::{self, Settings};
-use crate::sys::{self, Orphans, Signals};
+use crate::sys::{Orphans, Signals};
 use crate::worker;
 
 type Code = Result<u8, Box<dyn Error>>;
@@ -56,11 +56,6 @@ fn print(text: &str) -> Code {
 }
 
 fn supervise(arguments: Vec<OsString>, target: Target) -> Code {
-    if !sys::is_only_copy() {
-        return Err(
-            "this binary has two versions of hwtest; `cargo tree -i hwtest` shows why".into()
-        );
-    }
     let resume = Resume::take()?;
     let (flags, variables) = match cli::parse(arguments) {
         Err(cli::Error::Usage(usage)) => {

@@ -25,28 +25,29 @@ pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStr
         kind: <#returned as ::hwtest::__private::ProbeValue>::KIND,
         run: || ::hwtest::__private::ProbeValue::into_fact(#function()),
     };
-    Ok(register("probes", quote!(Probe), fields))
+    Ok(register(quote!(Probe), fields))
 }
 
 pub(crate) fn setup(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
     let signature = plain_function(arguments, item, "`#[run_setup] fn start()`")?;
-    Ok(hook("setups", signature))
+    Ok(hook(quote!(Setup), signature))
 }
 
 pub(crate) fn teardown(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
     let signature = plain_function(arguments, item, "`#[run_teardown] fn stop()`")?;
-    Ok(hook("teardowns", signature))
+    Ok(hook(quote!(Teardown), signature))
 }
 
-fn hook(section: &str, signature: &Signature) -> TokenStream {
+fn hook(stage: TokenStream, signature: &Signature) -> TokenStream {
     let (function, name) = (&signature.ident, signature.ident.to_string());
     let place = place(function.span());
     let fields = quote! {
+        stage: ::hwtest::__private::Stage::#stage,
         name: #name,
         place: #place,
         run: || ::hwtest::__private::HookValue::into_exports(#function()),
     };
-    register(section, quote!(Hook), fields)
+    register(quote!(Hook), fields)
 }
 
 fn plain_function<'a>(

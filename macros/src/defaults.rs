@@ -35,5 +35,5 @@ fn emit(written: &[Written], module: TokenStream) -> syn::Result<TokenStream> {
     let attrs = attribute::emit(written)?;
     let place = place(Span::call_site());
     let fields = quote!(module: #module, place: #place, attrs: &[#(#attrs),*]);
-    Ok(register("defaults", quote!(Defaults), fields))
+    Ok(register(quote!(Defaults), fields))
 }

@@ -8,8 +8,8 @@ use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::ext::IdentExt;
 
-pub(crate) fn register(section: &str, kind: TokenStream, fields: TokenStream) -> TokenStream {
-    quote!(::hwtest::__hwtest_register!(#section #kind { #fields });)
+pub(crate) fn register(kind: TokenStream, fields: TokenStream) -> TokenStream {
+    quote!(::hwtest::__private::submit! { ::hwtest::__private::#kind { #fields } })
 }
 
 /// The file, line and column.

@@ -143,10 +143,6 @@ fn under_cargo_the_rerun_command_is_cargos_with_its_features() {
 fn a_suite_that_is_wrong_as_a_whole_is_refused_before_any_test_runs() {
     let cases = [
         (
-            "#[used] #[unsafe(link_section = \"hwtest_copies\")] static OTHER: &u8 = &0;",
-            "two versions of hwtest",
-        ),
-        (
             "#[test] #[requires(\"gpu and rcom >= 7\")] fn t() {}",
             "tests/ops.rs:2:20: unknown fact `rcom`; did you mean `rocm`?\n    gpu and rcom >= 7\n            ^",
         ),
@@ -170,6 +166,20 @@ fn a_suite_that_is_wrong_as_a_whole_is_refused_before_any_test_runs() {
         );
         package.shell("cargo test").failed().says(error).lacks("running ");
     }
+}
+
+#[test]
+fn two_versions_of_hwtest_in_one_binary_do_not_link() {
+    let manifest =
+        "other = { package = 'hwtest', path = 'other' }\n[[test]]\nname = 'ops'\nharness = false";
+    let other = format!(
+        "[package]\nname = 'hwtest'\nversion = '9.0.0'\nedition = '2024'\n[lib]\npath = '{}'",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../harness/src/sys/single.rs")
+    );
+    let source = format!("{PRELUDE}extern crate other;");
+    let files = [("tests/ops.rs", &*source), ("other/Cargo.toml", &other)];
+    let package = Package::new("doubled", "2024", manifest, &files);
+    package.shell("cargo test").failed().says("this_binary_has_two_versions_of_hwtest");
 }
 
 #[test]

@@ -27,14 +27,13 @@ pub(crate) fn play(role: Fixture, state: &Path, settings: &Settings) -> Result<(
     if role == Fixture::Cleanup {
         // There is none if the set-up failed.
         let _ = fs::remove_file(state);
-        let results =
-            in_order(&TEARDOWNS).into_iter().rev().map(|i| run("teardown", &TEARDOWNS[i]));
+        let results = in_order(&TEARDOWNS).into_iter().rev().map(|i| run("teardown", TEARDOWNS[i]));
         let failures: Vec<String> = results.filter_map(Result::err).collect();
         return if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) };
     }
     let mut exports = Changes::default();
     for position in in_order(&SETUPS) {
-        run("set-up", &SETUPS[position])?
+        run("set-up", SETUPS[position])?
             .into_iter()
             .for_each(|(name, value)| exports.set(&name, value));
     }

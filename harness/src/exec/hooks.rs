@@ -37,7 +37,7 @@ pub(crate) struct Handover {
 }
 
 /// The positions of `hooks`, in the order of the source.
-pub(super) fn in_order(hooks: &[Hook]) -> Vec<usize> {
+pub(super) fn in_order(hooks: &[&Hook]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..hooks.len()).collect();
     order.sort_unstable_by_key(|&position| hooks[position].place);
     order
@@ -109,7 +109,7 @@ impl Hooks {
     fn set_up(&mut self, signals: &Signals) -> Result<(), String> {
         for position in in_order(&SETUPS) {
             self.call(&Request::Setup(position), signals)
-                .map_err(|cause| failure("set-up", &SETUPS[position], &cause))?;
+                .map_err(|cause| failure("set-up", SETUPS[position], &cause))?;
         }
         Ok(())
     }
@@ -122,7 +122,7 @@ impl Hooks {
         self.helper.env.extend(self.exports.iter());
         let run = |position: usize| {
             let result = self.call(&Request::Teardown(position), signals);
-            result.err().map(|cause| failure("teardown", &TEARDOWNS[position], &cause))
+            result.err().map(|cause| failure("teardown", TEARDOWNS[position], &cause))
         };
         in_order(&TEARDOWNS).into_iter().rev().filter_map(run).collect()
     }

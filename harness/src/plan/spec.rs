@@ -91,13 +91,13 @@ impl Spec {
 
 /// Makes specs. The tests of a module that have no attributes of their own share one.
 pub(super) struct Specs {
-    defaults: &'static [Defaults],
+    defaults: &'static [&'static Defaults],
     root: Rc<Spec>,
     by_module: HashMap<&'static str, Rc<Spec>>,
 }
 
 impl Specs {
-    pub(super) fn new(defaults: &'static [Defaults]) -> Self {
+    pub(super) fn new(defaults: &'static [&'static Defaults]) -> Self {
         Self { defaults, root: Rc::default(), by_module: HashMap::new() }
     }
 

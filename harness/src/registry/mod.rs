@@ -1,4 +1,4 @@
-//! What the macros declared: static data that the linker gathers into slices.
+//! What the macros declared: static data that `inventory` gathers.
 //!
 //! The items are `pub` only for the macros' sake, and reach them through `__private`.
 
@@ -12,6 +12,7 @@ mod values;
 
 use std::fmt;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use libtest_mimic::Trial;
@@ -23,13 +24,26 @@ pub use self::target::Target;
 pub(crate) use self::target::TargetKind;
 pub use self::values::{HookValue, ProbeValue};
 use crate::machine::{Fact, Kind};
-use crate::sys::{Section, section};
 
-pub(crate) static TESTS: Section<Test> = section!("tests", Test);
-pub(crate) static DEFAULTS: Section<Defaults> = section!("defaults", Defaults);
-pub(crate) static PROBES: Section<Probe> = section!("probes", Probe);
-pub(crate) static SETUPS: Section<Hook> = section!("setups", Hook);
-pub(crate) static TEARDOWNS: Section<Hook> = section!("teardowns", Hook);
+inventory::collect!(Test);
+inventory::collect!(Defaults);
+inventory::collect!(Probe);
+inventory::collect!(Hook);
+
+// Every process of one binary finds these in the same order.
+pub(crate) static TESTS: LazyLock<Vec<&Test>> = LazyLock::new(collect);
+pub(crate) static DEFAULTS: LazyLock<Vec<&Defaults>> = LazyLock::new(collect);
+pub(crate) static PROBES: LazyLock<Vec<&Probe>> = LazyLock::new(collect);
+pub(crate) static SETUPS: LazyLock<Vec<&Hook>> = LazyLock::new(|| hooks(Stage::Setup));
+pub(crate) static TEARDOWNS: LazyLock<Vec<&Hook>> = LazyLock::new(|| hooks(Stage::Teardown));
+
+fn collect<T: inventory::Collect>() -> Vec<&'static T> {
+    inventory::iter::<T>.into_iter().collect()
+}
+
+fn hooks(stage: Stage) -> Vec<&'static Hook> {
+    inventory::iter::<Hook>.into_iter().filter(|hook| hook.stage == stage).collect()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -139,7 +153,14 @@ pub struct Probe {
 /// The variables that a set-up function gives to the tests.
 pub(crate) type Exports = Vec<(String, String)>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Setup,
+    Teardown,
+}
+
 pub struct Hook {
+    pub stage: Stage,
     pub name: &'static str,
     pub place: Place,
     pub run: fn() -> Result<Exports, String>,

@@ -6,7 +6,7 @@
 mod exit;
 #[cfg(feature = "nvidia")]
 pub(crate) mod nvml;
-mod section;
+mod single;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -20,7 +20,6 @@ pub(crate) use windows::*;
 use std::ffi::OsStr;
 
 pub(crate) use self::exit::{allow_exit, forbid_exit};
-pub(crate) use self::section::{Section, is_only_copy, section};
 
 /// What the outside asks of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

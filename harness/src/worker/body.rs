@@ -37,7 +37,7 @@ impl Runner {
     }
 
     pub(super) fn run(&mut self, call: Call, link: Link) -> (Link, Reply) {
-        let test = &TESTS[call.test];
+        let test = TESTS[call.test];
         context::begin(link);
         let start = Instant::now();
         if let Venue::Ranks(ranks) = call.venue {

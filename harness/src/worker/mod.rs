@@ -62,8 +62,8 @@ pub(crate) fn serve(mut link: Link) -> bool {
                 Body::Unit(_) | Body::Returns(_) => unreachable!("a plain test has no cases"),
             }),
             Some(Request::Probe(question)) => Reply::Probed(question.answer()),
-            Some(Request::Setup(position)) => Reply::Hooked(run_hook(&SETUPS[position])),
-            Some(Request::Teardown(position)) => Reply::Hooked(run_hook(&TEARDOWNS[position])),
+            Some(Request::Setup(position)) => Reply::Hooked(run_hook(SETUPS[position])),
+            Some(Request::Teardown(position)) => Reply::Hooked(run_hook(TEARDOWNS[position])),
             Some(Request::Exit) => return true,
             Some(Request::Tell(_)) | None => return false,
         };
