@@ -6,14 +6,15 @@
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::fs;
+use std::io::Read;
 
 use clap::ValueEnum;
 
 use crate::cargo::merge::{self, Format};
-use crate::config::Config;
 use crate::environment::Changes;
-use crate::machine::{Device, Machine, Sysroot, Vendor, catalog};
-use crate::plan::Timings;
+use crate::machine::{Catalog, Machine, Sysroot};
+use crate::model::{Device, Timings, Vendor};
+use crate::options::Config;
 use crate::protocol::{Inbox, Message, Reply, Request};
 use crate::{condition, json, lost};
 
@@ -25,7 +26,7 @@ pub fn conditions(input: &[u8]) {
         Ok(_) => {}
         Err(mistake) => assert!(mistake.to_string().ends_with('^')),
     }
-    let Ok(expr) = catalog::condition(&text) else { return };
+    let Ok(expr) = Catalog::default().condition(&text) else { return };
     let mut machine = Machine::described(
         r#"{"version": 1, "facts": {"rocm": "6.4.1", "ram": "8GiB", "cpus": 2, "os": "linux"},
             "devices": [{"vendor": "nvidia", "id": "GPU-a", "arch": "sm_90", "memory": "80GiB"}]}"#,
@@ -109,10 +110,10 @@ pub fn messages(input: &[u8]) {
     fn read<M: Message + Debug>(bytes: &[u8], piece: usize) -> (Vec<String>, Vec<u8>) {
         let (mut inbox, mut messages, mut frames) = (Inbox::default(), Vec::new(), Vec::new());
         for mut piece in bytes.chunks(piece) {
-            inbox.fill(&mut piece).unwrap();
+            inbox.fill(|buffer| piece.read(buffer)).unwrap();
             while let Some(message) = inbox.take::<M>().transpose() {
                 let Ok(message) = message else { return (messages, frames) };
-                message.encode(&mut frames).unwrap();
+                message.encode(&mut frames);
                 messages.push(format!("{message:?}"));
             }
         }

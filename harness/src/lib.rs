@@ -27,50 +27,63 @@
 
 #![warn(missing_docs)]
 
-// The way through, each stage knowing only those before it.
+// Each module may import only those above it; a test holds them to that. The blank lines keep rustfmt
+// from sorting them.
+mod sys;
+
+mod text;
+
+mod json;
+
+mod environment;
+
+mod condition;
+
+mod capture;
+
+mod model;
+
 mod registry;
+
+mod options;
+
+mod machine;
 
 mod plan;
 
 mod schedule;
 
-mod exec;
 mod protocol;
+
 mod worker;
 
-mod event;
-mod outcome;
+mod supervise;
 
 mod report;
 
-mod run;
-
-// Beside them.
 mod api;
+
 mod attributes;
-mod capture;
+
+mod lost;
+
+mod interop;
+
 #[cfg(feature = "cli")]
 mod cargo;
-mod cli;
-mod condition;
-mod config;
-mod environment;
+
+mod run;
+
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzz;
-mod json;
-mod lost;
-mod machine;
-mod settings;
-mod sys;
-mod text;
 
 pub use libtest_mimic;
 
 pub use self::api::command::{self, command};
 pub use self::api::{devices, dir, fact, rank, subtest};
 pub use self::attributes::*;
-pub use self::machine::{Device, Fact, ParseVersionError, Vendor, Version};
+pub use self::model::{Device, Fact, ParseVersionError, Vendor, Version};
 pub use self::registry::{Param, Variant};
 
 /// Defines the `main` function of a test target that has `harness = false`.
@@ -98,7 +111,8 @@ macro_rules! main {
 /// Ends the running test, or [`subtest`], as skipped. It takes a reason as `format!` does.
 ///
 /// The skip is recorded before it unwinds, so a `catch_unwind`, a `join` or `should_panic` cannot
-/// turn it into a pass or a failure.
+/// turn it into a pass. It never hides a failure: a test that also panics by itself, returns an
+/// error, crashes or times out has failed.
 ///
 /// ```
 /// #[hwtest::test]
@@ -144,9 +158,10 @@ pub mod __private {
     pub use crate::api::{at_once, skip};
     #[cfg(feature = "cli")]
     pub use crate::cargo::cargo_hwtest;
+    pub use crate::model::{Class, Mpi, Stage};
     pub use crate::registry::{
-        Attr, Body, Class, Defaults, Gpu, Hook, HookValue, Mpi, Place, Probe, ProbeValue, Quoted,
-        Stage, Target, Test, variant,
+        Attr, Body, Defaults, Gpu, Hook, HookValue, Place, Probe, ProbeValue, Quoted, Target, Test,
+        variant,
     };
     pub use crate::run::main;
 

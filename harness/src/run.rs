@@ -1,26 +1,25 @@
 //! The way through: from the command line to a plan, and from the plan to an exit code.
 
-use std::cell::RefCell;
 use std::error::Error;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
-use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
-use crate::cli::{self, Isolation};
-use crate::exec::{self, Helper, Here, Hooks, Launcher, Relay, Resume, Supervisor, fixture};
+use crate::environment::{Changes, variable};
+use crate::interop::{self, ctest, nextest, rust_analyzer};
 use crate::lost::{self, Findings};
-use crate::machine::{Machine, MachineFile};
-use crate::outcome::code::{CTEST_SKIP, FAILURE, SUCCESS};
-use crate::outcome::{Failure, Outcome};
+use crate::machine::{Catalog, Machine, MachineFile};
+use crate::model::code::{FAILURE, SUCCESS};
+use crate::model::{Failure, Manifest, Outcome};
+use crate::options::{self, Action, Denied, Isolation, Options, RunOptions, UsageError};
 use crate::plan::{Plan, Selection};
-use crate::protocol::{RANK_FLAG, WORKER_FLAG};
-use crate::registry::Target;
-use crate::report::{LastFailures, Reports, inspect};
-use crate::settings::{self, Settings};
-use crate::sys::{Orphans, Signals};
+use crate::protocol::{RANK_FLAG, WORKER_VARIABLE};
+use crate::registry::{self, Target};
+use crate::report::{Context, LastFailures, Reports, inspect};
+use crate::supervise::{self, Helper, Hooks, InProcess, Launch, Launcher, Restart, Supervisor};
+use crate::sys::{Catch, Orphans, Signals};
 use crate::worker;
 
 type Code = Result<u8, Box<dyn Error>>;
@@ -28,11 +27,12 @@ type Code = Result<u8, Box<dyn Error>>;
 /// The body of the `main` that [`main!`](crate::main) defines.
 pub fn main(target: Target) -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let served = |result: io::Result<()>| result.map(|()| SUCCESS).map_err(Into::into);
-    ExitCode::from(reported(match arguments.as_slice() {
-        [flag, handles @ ..] if flag == WORKER_FLAG => served(worker::main(handles)),
-        [flag, exchange] if flag == RANK_FLAG => served(exec::supervise_rank(Path::new(exchange))),
-        _ => supervise(arguments, target),
+    ExitCode::from(reported(match (variable(WORKER_VARIABLE), arguments.as_slice()) {
+        (Some(handles), _) => worker::main(&handles).map(|()| SUCCESS).map_err(Into::into),
+        (None, [flag, exchange]) if flag == RANK_FLAG => {
+            supervise::supervise_rank(exchange.into(), &registry::probes()).map(|()| SUCCESS)
+        }
+        (None, _) => command(arguments, registry::manifest(&target)),
     }))
 }
 
@@ -55,135 +55,185 @@ fn print(text: &str) -> Code {
     Ok(SUCCESS)
 }
 
-fn supervise(arguments: Vec<OsString>, target: Target) -> Code {
-    let resume = Resume::take()?;
-    let (flags, variables) = match cli::parse(arguments) {
-        Err(cli::Error::Usage(usage)) => {
+fn command(arguments: Vec<OsString>, manifest: Manifest) -> Code {
+    let restart = Restart::take()?;
+    let (flags, variables) = match options::parse(arguments) {
+        Err(UsageError::Flag(usage)) => {
             usage.print()?;
             return Ok(if usage.use_stderr() { FAILURE } else { SUCCESS });
         }
         parsed => parsed?,
     };
-    let mut settings = Settings::new(flags, &variables, target)?;
-    settings.seed = resume.as_ref().map_or(settings.seed, |resume| resume.seed);
-    if let Some((role, state)) =
-        settings.flags.ctest_fixture.zip(settings.flags.ctest_state.as_ref())
-    {
-        return fixture::play(role, state, &settings).map(|()| SUCCESS).map_err(Into::into);
+    let outer = interop::outer(flags.shard)?;
+    let mut options = Options::new(flags, &variables, outer, &manifest.binary)?;
+    options.select.seed = restart.as_ref().map_or(options.select.seed, |restart| restart.seed);
+    match &options.action {
+        Action::CtestFixture(role, state) => {
+            ctest::fixture::run(*role, state, &manifest, &options.run.suite_env)?;
+            Ok(SUCCESS)
+        }
+        _ => plan(manifest, &options, restart),
     }
-    if settings.isolation != Isolation::None {
-        return plan_and_run(&settings, None, resume);
-    }
-    let (started_with, capture) =
-        (resume.as_ref().map(Resume::started_with), Launcher::captures(&settings));
-    Here::host(started_with.unwrap_or_default(), capture, move |here| {
-        reported(plan_and_run(&settings, Some(here), resume))
-    })?;
-    Ok(FAILURE)
 }
 
-fn plan_and_run(settings: &Settings, here: Option<Here>, resume: Option<Resume>) -> Code {
-    let flags = &settings.flags;
+/// Goes as far towards a run as the action needs.
+fn plan(mut manifest: Manifest, options: &Options, restart: Option<Restart>) -> Code {
     let warn = |warning: &String| {
-        if resume.is_none() {
+        if restart.is_none() {
             say(&format!("warning: {warning}"));
         }
     };
-    let helper = Rc::new(RefCell::new(Helper::new(settings)));
-    let file = flags.machine.as_deref().map(MachineFile::read).transpose()?.unwrap_or_default();
-    file.warnings().for_each(|warning| warn(&warning));
-    let prober = Rc::clone(&helper);
-    let prober = Box::new(move |question: &_| prober.borrow_mut().probe(question));
-    let mut machine = Machine::new(prober, file, settings.config.environment())
-        .assigned(settings::ctest_devices()?);
+    let orphans = Orphans::adopt();
+    let catalog = Catalog::new(&manifest.probes)?;
+    let required = options.machine.require.iter().map(|text| catalog.condition(text));
+    let required: Vec<_> =
+        required.collect::<Result<_, _>>().map_err(|e| format!("in --require: {e}"))?;
+    let file = options.machine.file.as_deref().map(|path| MachineFile::read(path, &catalog));
+    let file = file.transpose()?.unwrap_or_default();
+    file.warnings(&catalog).for_each(|warning| warn(&warning));
 
-    if flags.show_config {
-        let (text, errors) = inspect::show_config(&mut machine, settings);
+    let mut helper = Helper::new(Launch::own(&options.run).captured(), options.run.limits.scale);
+    if options.action != Action::ShowConfig {
+        helper.list_cases(&mut manifest);
+    }
+    let mut machine = Machine::new(catalog, file, options.run.suite_env.clone())
+        .assigned(options.machine.assigned.clone())
+        .probing(move |question| helper.probe(question));
+    if options.action == Action::ShowConfig {
+        let (text, errors) = inspect::show_config(&mut machine, options);
         print(&text)?;
         return if errors.is_empty() { Ok(SUCCESS) } else { Err(errors.join("\nerror: ").into()) };
     }
-    let failed = flags.rerun_failed.then(LastFailures::read).transpose()?;
-    let selection =
-        Selection::new(&mut |test| helper.borrow_mut().cases(test), settings, failed.as_ref())?;
-    selection.warnings.iter().for_each(warn);
 
-    if let Some(directory) = &flags.ctest_export {
-        return print(&inspect::export_to_ctest(directory, &selection, settings)?);
+    let failed = options.select.only_failed.then(LastFailures::read).transpose()?;
+    let selection = Selection::new(&manifest, machine.catalog(), &options.select, failed.as_ref())?;
+    selection.warnings.iter().for_each(warn);
+    if let Action::CtestExport(directory) = &options.action {
+        let (jobs, ctest) = (&options.jobs, &options.ctest);
+        return print(
+            &ctest::Export { manifest: &manifest, selection: &selection, jobs, ctest }
+                .write_to(directory)?,
+        );
     }
-    if flags.list && !(settings.nextest && flags.ignored) {
-        return print(&inspect::list(&Vec::from_iter(&selection.instances), settings)?);
+    if options.action == Action::List {
+        let instances = Vec::from_iter(selection.instances.iter().map(|instance| &**instance));
+        return print(&inspect::list(&instances, &options.report)?);
     }
-    for condition in &flags.require {
+
+    for condition in &required {
         if let Some(reason) = machine.unmet(condition)? {
             return Err(format!("this machine does not meet --require: the run {reason}").into());
         }
     }
-    let plan = Plan::new(selection, settings, &mut machine)?;
-    if flags.list {
-        return print(&inspect::list_skips(&plan, settings)?);
+    let plan = Plan::new(selection, &options.jobs, &mut machine)?;
+    match options.action {
+        Action::ListSkips => {
+            print(&inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?)
+        }
+        Action::Explain => print(&inspect::explain(&plan, &options.report)),
+        _ => Run::new(manifest, plan, options, machine, orphans).start(restart),
     }
-    if flags.explain {
-        return print(&inspect::explain(&plan, settings));
-    }
-    let all = plan.selection.instances.iter().chain(plan.selection.left_out.iter().map(|(i, _)| i));
-    let name =
-        flags.report_dir.as_ref().map(|_| inspect::machine_name(&mut machine, settings, all));
-    // A user's probe may have made a GPU context.
-    helper.borrow_mut().dismiss();
-    let reports = Reports::begin(
-        &plan,
-        settings,
-        &name.unwrap_or_default(),
-        resume.as_ref().map(|r| &*r.history),
-    )?;
-    execute(&plan, settings, &mut machine, reports, here, resume.unwrap_or_default())
 }
 
-fn execute(
-    plan: &Plan,
-    settings: &Settings,
-    machine: &mut Machine,
-    mut reports: Reports,
-    here: Option<Here>,
-    resume: Resume,
-) -> Code {
-    let start = Instant::now();
-    let elapsed = || start.elapsed() + Duration::from_secs_f64(resume.seconds);
-    let mut orphans = Orphans::adopt();
-    let signals = Signals::catch(settings.signals())?;
-    let hooks = Hooks::begin(plan, settings, &signals, resume.hooks)?;
-    reports.fail(hooks.failure.clone());
-    let search = lost::Search::start(plan, settings);
+struct Run<'a> {
+    manifest: Arc<Manifest>,
+    plan: Plan,
+    options: &'a Options,
+    machine: Machine,
+    machine_name: String,
+    orphans: Orphans,
+}
 
-    let launcher = Launcher::new(settings, &hooks.exports, here);
-    let mut supervisor =
-        Supervisor::new(plan, settings, machine, launcher, &mut reports, resume.history);
-    if hooks.failure.is_some() {
-        supervisor.fail_all(&Outcome::failed(Failure::Harness, "the run's set-up failed"));
+impl<'a> Run<'a> {
+    fn new(
+        manifest: Manifest,
+        plan: Plan,
+        options: &'a Options,
+        mut machine: Machine,
+        mut orphans: Orphans,
+    ) -> Self {
+        let name = |_| inspect::machine_name(&mut machine, &options.machine, &manifest);
+        let machine_name = options.report.report_dir.as_ref().map(name).unwrap_or_default();
+        // A user's probe may have made a GPU context.
+        machine.stop_probing();
+        orphans.sweep();
+        Self { manifest: Arc::new(manifest), plan, options, machine, machine_name, orphans }
     }
-    match supervisor.run(&signals, &mut orphans) {
-        Ok(None) => {}
-        Ok(Some(Relay { here, wanted, history })) => {
-            reports.suspend();
-            orphans.sweep();
-            let resume = |hooks| Resume::new(history, hooks, settings.seed, elapsed());
-            let Err(error) =
-                hooks.hand_over().and_then(|hooks| here.replace(wanted, resume(hooks)));
-            reports.fail([format!("cannot start again with another environment: {error}")]);
+
+    fn start(mut self, restart: Option<Restart>) -> Code {
+        if self.options.run.isolation != Isolation::None {
+            return self.execute(None);
         }
-        Err(error) => reports.fail([format!("the supervisor failed: {error}")]),
+        let has_restarted = restart.is_some();
+        let restart =
+            restart.unwrap_or_else(|| Restart::for_first_test(&self.plan, &self.options.run));
+        if restart.is_needed() && !has_restarted {
+            let Err(error) = restart.exec();
+            return Err(format!("cannot start again with the test's environment: {error}").into());
+        }
+        restart.pin_devices(&mut self.plan);
+        InProcess::host(restart, |host| reported(self.execute(Some(host))))?;
+        Ok(FAILURE)
     }
 
-    reports.fail(hooks.tear_down(&signals));
-    orphans.sweep();
-    match search.finish() {
-        Findings::Warnings(lost) => lost.iter().for_each(|test| reports.warn(test)),
-        Findings::Errors(lost) => reports.fail(lost),
+    fn execute(self, host: Option<InProcess>) -> Code {
+        let Self { manifest, plan, options, machine, machine_name, mut orphans } = self;
+        let start = Instant::now();
+        let entry = ctest::Entry::new(&options.select);
+        let context = Context { binary: &manifest.binary, plan: &plan, options: &options.report };
+        let mut reports = Reports::begin(context, &machine_name, rust_analyzer::reporter(context))?;
+        if options.ctest.is_entry {
+            reports.also(&entry);
+            reports.fail(plan.jobs.is_empty().then_some(ctest::NO_MATCH));
+        }
+
+        let signals = Signals::catch(signals_to_catch(&options.run))?;
+        let launch =
+            host.iter().fold(Launch::own(&options.run), |launch, host| host.shield(launch));
+        let mut hooks = Hooks::new(&manifest, launch.clone(), &options.run.limits);
+        let exports = match &options.ctest.state {
+            Some(state) => Ok(ctest::fixture::exports(state)?),
+            None if plan.groups.is_empty() => Ok(Changes::default()),
+            None => hooks.set_up(&signals),
+        };
+        reports.fail(exports.as_ref().err());
+        // Whoever names a test that is there has lost none; and nextest and CTest name each in turn.
+        let may_have_lost = !options.select.exact || plan.jobs.is_empty();
+        let search = lost::Search::start(
+            &manifest,
+            may_have_lost,
+            options.report.deny.contains(&Denied::Lost),
+        );
+
+        let is_set_up = exports.is_ok();
+        let launcher = Launcher::new(&options.run, launch, exports.unwrap_or_default(), host);
+        let mut supervisor =
+            Supervisor::new(&manifest, &plan, &options.run, machine, launcher, &mut reports);
+        if !is_set_up {
+            supervisor.fail_all(&Outcome::failed(Failure::Harness, "the run's set-up failed"));
+        }
+        if let Err(error) = supervisor.run(&signals, &mut hooks, &mut orphans) {
+            reports.fail([format!("the supervisor failed: {error}")]);
+        }
+
+        reports.fail(hooks.tear_down(&signals));
+        orphans.sweep();
+        match search.finish() {
+            Findings::Warnings(lost) => lost.iter().for_each(|test| reports.warn(test)),
+            Findings::Errors(lost) => reports.fail(lost),
+        }
+        Ok(match reports.end(start.elapsed()).passed() {
+            true if options.ctest.is_entry && !entry.has_passed() => ctest::SKIP_CODE,
+            true => SUCCESS,
+            false => FAILURE,
+        })
     }
-    let summary = reports.end(elapsed());
-    Ok(match summary.passed() {
-        true if settings.flags.ctest && summary.all_skipped() => CTEST_SKIP,
-        true => SUCCESS,
-        false => FAILURE,
-    })
+}
+
+fn signals_to_catch(options: &RunOptions) -> Catch {
+    match options.isolation {
+        _ if options.debugger => Catch::Nothing,
+        Isolation::None => Catch::Stops,
+        Isolation::Worker | Isolation::Process => Catch::All,
+    }
 }

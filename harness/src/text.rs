@@ -44,9 +44,14 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 
 /// The first few of many names.
 pub(crate) fn some_of<T: AsRef<str>>(names: &[T]) -> String {
+    some_of_all(names.iter().map(AsRef::as_ref), names.len())
+}
+
+/// The same, for so many that only those which are shown should be looked at.
+pub(crate) fn some_of_all<'a>(names: impl Iterator<Item = &'a str>, total: usize) -> String {
     const SHOWN: usize = 5;
-    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
-    match names.len().saturating_sub(SHOWN) {
+    let shown = names.take(SHOWN).collect::<Vec<_>>().join(", ");
+    match total.saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }

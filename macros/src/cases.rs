@@ -138,7 +138,9 @@ impl Params {
         quote! {
             |#params| {
                 #(let #chosen = #choices;)*
-                let #value = #function(#(#chosen?),*);
+                #(let #chosen = #chosen?;)*
+                #params.begin()?;
+                let #value = #function(#(#chosen),*);
                 ::core::option::Option::Some(::hwtest::__private::Termination::report(#value))
             }
         }

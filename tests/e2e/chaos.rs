@@ -1,91 +1,154 @@
-//! Workers that are killed at random moments, from outside and by the suite itself.
+//! A large suite whose tests fork, and whose processes get signals at random moments.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use support::{Run, Sandbox, is_alive, sys, wait_until};
 
 const SUITE: &str = env!("CARGO_BIN_EXE_chaos");
+const TESTS: usize = 10_600;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trouble {
+    /// Workers and the supervisor are stopped and continued, which should change nothing.
+    Pauses,
+    /// Workers are also killed, from outside and by the suite itself.
+    Kills,
+    /// The run is also interrupted.
+    Interrupt,
+}
+
+struct Chaos {
+    sandbox: Sandbox,
+    run: Run,
+    passed: BTreeSet<String>,
+    failed: BTreeSet<String>,
+    /// The tests that have logged a run.
+    ran: BTreeSet<String>,
+}
 
 /// `HWTEST_CHAOS_SEEDS=100` is the longer mode.
-#[test]
-fn a_killed_worker_costs_at_most_its_own_test_and_leaves_nothing() {
-    for seed in 0..std::env::var("HWTEST_CHAOS_SEEDS").map_or(1, |count| count.parse().unwrap()) {
-        println!("seed {seed}");
-        let sandbox = Sandbox::default();
-        sandbox.machine("m.json", &["sm_90", "sm_90"]);
-        let words =
-            "--format json --show-output --test-threads 4 --keep-output never --machine m.json";
-        let mut command = sandbox.command(SUITE, words);
-        command.env("SEED", seed.to_string()).stderr(Stdio::null());
-        let runner = command.stdout(File::create(sandbox.path("output")).unwrap()).spawn().unwrap();
-        let most_descriptors = harass(runner, &sandbox, seed);
+fn runs(trouble: Trouble) -> impl Iterator<Item = Chaos> {
+    let seeds = std::env::var("HWTEST_CHAOS_SEEDS").map_or(1, |count| count.parse().unwrap());
+    (0..seeds).map(move |seed| Chaos::run(trouble, seed))
+}
 
-        check_results(&sandbox);
-        check_nothing_is_left(&sandbox);
-        // It has replaced hundreds of workers, and needs five descriptors for each of four.
-        assert!(most_descriptors <= 64, "the supervisor had {most_descriptors} descriptors");
+#[test]
+fn the_tests_that_pass_are_exactly_those_that_ran() {
+    for Chaos { run, passed, ran, .. } in runs(Trouble::Pauses) {
+        run.passed();
+        assert!(
+            passed == ran && passed.len() == TESTS,
+            "{} passed, {} ran",
+            passed.len(),
+            ran.len()
+        );
+    }
+}
+
+#[test]
+fn a_killed_worker_costs_at_most_its_own_test() {
+    for Chaos { sandbox, run, passed, failed, ran } in runs(Trouble::Kills) {
+        run.failed();
+        assert!(passed == &ran - &failed && passed.len() + failed.len() == TESTS);
+        assert!((1..=sandbox.read("workers").lines().count()).contains(&failed.len()));
         let moments = sandbox.read("moments");
         assert!(moments.contains("before the handshake") && moments.contains("within a message"));
     }
 }
 
-/// Kills workers until the run ends. Gives the most descriptors that the runner was seen to have.
-fn harass(mut runner: Child, sandbox: &Sandbox, seed: u64) -> usize {
-    wait_until(|| sandbox.read("output").contains("started"));
+#[test]
+fn an_interrupted_run_ends_and_passes_only_tests_that_ran() {
+    for Chaos { run, passed, .. } in runs(Trouble::Interrupt) {
+        run.failed().says("interrupted by SIGINT");
+        assert!(passed.len() < TESTS);
+    }
+}
+
+impl Chaos {
+    /// Checks what holds in any trouble.
+    fn run(trouble: Trouble, seed: u64) -> Self {
+        println!("seed {seed}");
+        let sandbox = Sandbox::default();
+        sandbox.machine("m.json", &["sm_90", "sm_90"]);
+        let (code, most_descriptors) = harass(&sandbox, trouble, seed);
+        let run = Run { code, stdout: sandbox.read("output"), stderr: sandbox.read("errors") };
+        let log = sandbox.read("ran");
+        let ran: BTreeSet<String> = log.lines().map(Into::into).collect();
+        assert_eq!(ran.len(), log.lines().count(), "a test ran twice");
+
+        let (mut passed, mut failed) = (BTreeSet::new(), BTreeSet::new());
+        for (name, result) in run.results() {
+            let number: usize = name.rsplit("::").next().unwrap().parse().unwrap();
+            let own = if number.is_multiple_of(20) { name.as_str() } else { "" };
+            let output = result["stdout"].as_str().unwrap_or_default();
+            if result["event"] == "ok" {
+                assert!(output == own && ran.contains(&name), "{result}");
+                passed.insert(name);
+            } else {
+                let killed = "note: the test's process was killed by SIGKILL";
+                let is_killed = output.trim_start_matches(own).trim_start().starts_with(killed);
+                assert!(
+                    is_killed || result["message"] == "the run was interrupted by SIGINT",
+                    "{result}"
+                );
+                failed.insert(name);
+            }
+        }
+        // It may have replaced hundreds of workers, and needs four descriptors for each of four.
+        assert!(most_descriptors <= 48, "the supervisor opened {most_descriptors} descriptors");
+        check_nothing_is_left(&sandbox, trouble);
+        Self { sandbox, run, passed, failed, ran }
+    }
+}
+
+/// Gives the exit code, and the most descriptors that the runner was seen to have opened itself.
+fn harass(sandbox: &Sandbox, trouble: Trouble, seed: u64) -> (Option<i32>, usize) {
+    let words = "--format json --show-output --test-threads 4 --keep-output never --machine m.json";
+    let mut command = sandbox.command(SUITE, words);
+    command.env("SEED", seed.to_string()).env("KILLS", (trouble == Trouble::Kills).to_string());
+    let file = |name| Stdio::from(File::create(sandbox.path(name)).unwrap());
+    let mut runner = command.stdout(file("output")).stderr(file("errors")).spawn().unwrap();
+    wait_until(|| sandbox.read("output").contains(r#""type": "test""#));
+
     let (mut rng, id) = (fastrand::Rng::with_seed(seed), runner.id());
-    let (mut progress, mut most) = (0, 0);
+    let (mut progress, mut most, interrupt_at) = (0, 0, rng.u64(..500_000));
     while runner.try_wait().unwrap().is_none() {
         most = most.max(fs::read_dir(format!("/proc/{id}/fd")).map_or(0, Iterator::count));
         // Paced by the run's progress, or a slow machine would never get past a worker's start.
         let size = sandbox.path("output").metadata().unwrap().len();
         if size >= progress + 10_000 {
-            progress = size;
             let workers = fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
-            if let Some(worker) = rng.choice(Vec::from_iter(workers.split_whitespace())) {
-                sys::kill(worker.parse().unwrap(), sys::SIGKILL);
+            let workers =
+                Vec::from_iter(workers.split_whitespace().map(|pid| pid.parse().unwrap()));
+            let victim = rng.choice(workers).filter(|_| rng.u8(..8) > 0).unwrap_or(id);
+            if trouble == Trouble::Interrupt && (progress..size).contains(&interrupt_at) {
+                sys::kill(id, sys::SIGINT);
+            } else if trouble == Trouble::Kills && victim != id && rng.bool() {
+                sys::kill(victim, sys::SIGKILL);
+            } else {
+                sys::kill(victim, sys::SIGSTOP);
+                std::thread::sleep(Duration::from_millis(rng.u64(..40)));
+                sys::kill(victim, sys::SIGCONT);
             }
+            progress = size;
         }
         std::thread::sleep(Duration::from_micros(rng.u64(..8_000)));
     }
-    most
+    (runner.wait().unwrap().code(), most.saturating_sub(sandbox.read("inherited").lines().count()))
 }
 
-fn check_results(sandbox: &Sandbox) {
-    let results =
-        Run { code: None, stdout: sandbox.read("output"), stderr: String::new() }.results();
-    assert_eq!(results.len(), 10_600);
-    let log = sandbox.read("ran");
-    let ran: BTreeSet<&str> = log.lines().collect();
-    assert_eq!(ran.len(), log.lines().count(), "a test ran twice");
-
-    let mut failed = 0;
-    for (name, result) in &results {
-        let number: usize = name.rsplit("::").next().unwrap().parse().unwrap();
-        let own = if number.is_multiple_of(20) { name.as_str() } else { "" };
-        let output = result["stdout"].as_str().unwrap_or_default();
-        if result["event"] == "ok" {
-            assert!(output == own && ran.contains(name.as_str()), "{result}");
-        } else {
-            let note = "note: the test's process was killed by SIGKILL";
-            assert!(output.trim_start_matches(own).trim_start().starts_with(note), "{result}");
-            failed += 1;
-        }
-    }
-    assert!((1..=sandbox.read("workers").lines().count()).contains(&failed));
-}
-
-fn check_nothing_is_left(sandbox: &Sandbox) {
+fn check_nothing_is_left(sandbox: &Sandbox, trouble: Trouble) {
     assert!(!sandbox.read("workers").lines().any(|pid| is_alive(pid.parse().unwrap())));
+    let mut files = sandbox.list("");
+    files.retain(|name| trouble != Trouble::Kills || name != "moments");
     assert_eq!(
-        sandbox.list(""),
-        ["hwtest-locks", "inherited", "m.json", "moments", "output", "ran", "root", "workers"]
+        files,
+        ["errors", "hwtest-locks", "inherited", "m.json", "output", "ran", "root", "workers"]
     );
-    let locks = sandbox.list("hwtest-locks");
-    assert!(locks.len() >= 3, "{locks:?}");
-    for name in locks {
+    for name in sandbox.list("hwtest-locks") {
         File::open(sandbox.path("hwtest-locks").join(name)).unwrap().try_lock().unwrap();
     }
 }

@@ -11,6 +11,7 @@ mod detection;
 mod drop_in;
 mod hardware;
 mod hostile;
+mod layout;
 mod reports;
 mod scale;
 mod stored;

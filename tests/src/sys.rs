@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 
-pub use libc::{SIGCONT, SIGINT, SIGKILL, SIGTERM, SIGTSTP};
+pub use libc::{SIGCONT, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
 
 /// Only for processes that the test itself has started.
 pub fn kill(pid: u32, signal: i32) {
@@ -54,6 +54,29 @@ pub fn printf(text: &CStr) {
 pub fn fork() -> bool {
     // SAFETY: the callers' children only sleep or return.
     unsafe { libc::fork() == 0 }
+}
+
+/// Runs `body` in a forked child, and gives its status.
+pub fn in_a_fork(body: impl FnOnce()) -> std::process::ExitStatus {
+    let mut status = 0;
+    // SAFETY: the child runs only `body`, and the parent's call writes one `int`.
+    unsafe {
+        match libc::fork() {
+            0 => {
+                body();
+                libc::_exit(0)
+            }
+            child => while libc::waitpid(child, &mut status, 0) < 0 {},
+        }
+    }
+    std::os::unix::process::ExitStatusExt::from_raw(status)
+}
+
+/// Gives the signal a handler that does nothing, as a runtime's might seem to.
+pub fn handle(signal: i32) {
+    extern "C" fn nothing(_: i32) {}
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(signal, nothing as extern "C" fn(i32) as usize) };
 }
 
 pub fn set_variable(name: &str) {

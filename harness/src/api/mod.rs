@@ -6,10 +6,8 @@ use std::path::PathBuf;
 use std::process::Termination;
 use std::task::{Context, Poll, Waker};
 
-use crate::machine::{Device, Fact, Machine};
-use crate::outcome::Outcome;
-use crate::protocol::{Ask, Told};
-use crate::worker::context;
+use crate::model::{Device, Fact};
+use crate::worker::{self, context};
 
 /// The running test's own directory.
 ///
@@ -29,7 +27,7 @@ use crate::worker::context;
 /// Outside a test, or if the directory cannot be made.
 #[track_caller]
 pub fn dir() -> PathBuf {
-    match context::path(Ask::Directory) {
+    match context::directory() {
         Ok(path) => path,
         Err(error) => panic!("the test's directory could not be made: {error}"),
     }
@@ -45,7 +43,7 @@ pub fn dir() -> PathBuf {
 /// }
 /// ```
 pub fn devices() -> Vec<Device> {
-    context::briefing().devices
+    context::briefing().devices.clone()
 }
 
 /// A fact by its name in conditions, such as `rocm`, `exe(gdb)` or that of a
@@ -62,10 +60,8 @@ pub fn devices() -> Vec<Device> {
 /// If there is no fact of that name, or its probe fails.
 #[track_caller]
 pub fn fact(name: &str) -> Option<Fact> {
-    let told = context::ask(Ask::Fact(name.to_owned()));
-    match told.unwrap_or_else(|| Machine::local_fact(name, &[]).map(Told::Fact)) {
-        Ok(Told::Fact(fact)) => fact,
-        Ok(other) => unreachable!("a fact was answered with {other:?}"),
+    match worker::fact(name) {
+        Ok(fact) => fact,
         Err(error) => panic!("{error}"),
     }
 }
@@ -96,7 +92,7 @@ pub fn rank() -> usize {
 /// }
 /// ```
 pub fn subtest<T: Termination>(name: impl AsRef<str>, body: impl FnOnce() -> T) -> bool {
-    context::subtest(name.as_ref(), || Outcome::of_code(body().report())) == Outcome::Passed
+    context::subtest(name.as_ref(), || body().report().into())
 }
 
 /// The body of [`skip!`](crate::skip).

@@ -9,15 +9,13 @@ mod tokens;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 pub(crate) use self::scan::{Build, suspects};
 #[cfg(feature = "cli")]
 pub(crate) use self::tokens::Tokens;
-use crate::cli::Denied;
-use crate::plan::Plan;
-use crate::registry::{TESTS, Target};
-use crate::settings::Settings;
+use crate::model::{Binary, Manifest};
 
 /// Reads the sources while the tests run.
 pub(crate) struct Search {
@@ -31,12 +29,11 @@ pub(crate) enum Findings {
 }
 
 impl Search {
-    pub(crate) fn start(plan: &Plan, settings: &Settings) -> Self {
-        let (target, denied) = (settings.target, settings.denies(Denied::Lost));
-        // Whoever names a test that is there has lost none; and nextest and CTest name each in turn.
-        let wanted = denied || !settings.flags.exact || plan.courses.is_empty();
-        let start = || thread::Builder::new().spawn(move || lost_tests(&target)).ok();
-        Self { thread: wanted.then(start).flatten(), denied }
+    /// With `denied`, a lost test fails the run.
+    pub(crate) fn start(manifest: &Arc<Manifest>, wanted: bool, denied: bool) -> Self {
+        let manifest = Arc::clone(manifest);
+        let start = || thread::Builder::new().spawn(move || lost_tests(&manifest)).ok();
+        Self { thread: (wanted || denied).then(start).flatten(), denied }
     }
 
     pub(crate) fn finish(self) -> Findings {
@@ -50,22 +47,26 @@ impl Search {
 }
 
 /// A line for each, or `None` if the sources cannot be found.
-fn lost_tests(target: &Target) -> Option<Vec<String>> {
+fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
+    let Binary { directory, root: root_file, cfg, .. } = &manifest.binary;
+    let cfg: Option<Vec<&str>> = cfg.as_ref().map(|cfg| cfg.iter().map(String::as_str).collect());
     let listing = fs::read_to_string(std::env::current_exe().ok()?.with_extension("d")).ok()?;
     // The paths are relative to the workspace, which is at or above the package.
-    let package = target.directory()?;
-    let root = package.ancestors().find(|root| root.join(target.file).exists())?;
+    let root = directory.as_ref()?.ancestors().find(|root| root.join(root_file).exists())?;
     let read = |file: PathBuf| Some((fs::read_to_string(root.join(&file)).ok()?, file));
     let sources: Vec<_> = sources(&listing).filter_map(read).collect();
     let build = Build {
-        includes: &|predicate| cfg::holds(predicate, target.cfg) == Some(true),
+        includes: &|predicate| cfg::holds(predicate, cfg.as_deref()) == Some(true),
         has_macro_use: sources.iter().any(|(text, _)| scan::has_macro_use(text)),
     };
     let mut registered = None;
     let mut lost = Vec::new();
     for (text, file) in &sources {
         for suspect in suspects(text, &build) {
-            if !registered.get_or_insert_with(places).contains(&(&**file, suspect.line)) {
+            if !registered
+                .get_or_insert_with(|| places(manifest))
+                .contains(&(&**file, suspect.line))
+            {
                 lost.push(suspect.warning(file));
             }
         }
@@ -73,8 +74,12 @@ fn lost_tests(target: &Target) -> Option<Vec<String>> {
     Some(lost)
 }
 
-fn places() -> HashSet<(&'static Path, usize)> {
-    TESTS.iter().map(|test| (Path::new(test.place.file), test.place.line as usize)).collect()
+fn places(manifest: &Manifest) -> HashSet<(&Path, usize)> {
+    manifest
+        .tests
+        .iter()
+        .map(|test| (Path::new(&*test.place.file), test.place.line as usize))
+        .collect()
 }
 
 /// A Makefile from rustc, in which each source has a rule of its own.

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::catalog::{self, Scope};
-use super::{Answer, Device, Fact, Kind, Question, Vendor};
+use super::{Answer, Catalog, Question, Scope};
 use crate::condition::{self, Expr};
+use crate::model::{Device, Fact, Kind, Vendor};
 use crate::{json, text};
 
 const VERSION: u32 = 1;
@@ -63,17 +63,17 @@ pub(crate) struct Error {
 }
 
 impl MachineFile {
-    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
-        let file = text::read(path, 16).and_then(|text| Self::parse(&text));
+    pub(crate) fn read(path: &Path, catalog: &Catalog) -> Result<Self, Error> {
+        let file = text::read(path, 16).and_then(|text| Self::parse(&text, catalog));
         file.map_err(|cause| Error { path: path.to_owned(), cause })
     }
 
-    pub(crate) fn parse(text: &str) -> io::Result<Self> {
+    pub(crate) fn parse(text: &str, catalog: &Catalog) -> io::Result<Self> {
         let file: Self = json::parse_version(text, VERSION)?;
-        file.check().map_err(io::Error::other).map(|()| file)
+        file.check(catalog).map_err(io::Error::other).map(|()| file)
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, catalog: &Catalog) -> Result<(), String> {
         let mut seen = HashSet::new();
         for Entry { vendor, id, .. } in self.devices.iter().flatten() {
             if id.is_empty() || id.contains(|c: char| c == ',' || c.is_control()) {
@@ -83,7 +83,7 @@ impl MachineFile {
                 return Err(format!("two {vendor} devices have the id `{id}`"));
             }
         }
-        self.facts.iter().try_for_each(|(key, value)| fact(key, value).map(drop))
+        self.facts.iter().try_for_each(|(key, value)| fact(key, value, catalog).map(drop))
     }
 
     pub(crate) fn describing(
@@ -116,17 +116,22 @@ impl MachineFile {
 
     /// One file serves many binaries, each with its own probes, so an unknown fact is no error. But
     /// one that is close to a known name is likely a slip.
-    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        let unknown =
-            self.facts.iter().filter(|(name, value)| matches!(fact(name, value), Ok(None)));
+    pub(crate) fn warnings(&self, catalog: &Catalog) -> impl Iterator<Item = String> {
+        let unknown = self
+            .facts
+            .iter()
+            .filter(|(name, value)| matches!(fact(name, value, catalog), Ok(None)));
         unknown.filter_map(|(name, _)| {
-            let nearest = text::suggestion(name, catalog::entries().map(|entry| entry.name));
+            let nearest = text::suggestion(name, catalog.entries().map(|entry| entry.name));
             (!nearest.is_empty())
                 .then(|| format!("the machine file's fact `{name}` is unknown{nearest}"))
         })
     }
 
-    pub(super) fn into_answers(self) -> impl Iterator<Item = (Question, Answer)> {
+    pub(super) fn into_answers(
+        self,
+        catalog: &Catalog,
+    ) -> impl Iterator<Item = (Question, Answer)> {
         let mut by_vendor: HashMap<Vendor, Vec<Device>> = HashMap::new();
         if self.devices.is_some() {
             by_vendor.extend(Vendor::ALL.map(|vendor| (vendor, Vec::new())));
@@ -140,20 +145,22 @@ impl MachineFile {
         }
         let devices =
             by_vendor.into_iter().map(|(v, d)| (Question::Devices(v), Answer::Devices(d)));
-        devices.chain(self.facts.into_iter().filter_map(|(name, value)| fact(&name, &value).ok()?))
+        devices.chain(
+            self.facts.into_iter().filter_map(|(name, value)| fact(&name, &value, catalog).ok()?),
+        )
     }
 }
 
 /// One entry of `facts`, or `None` if this binary does not know it.
-fn fact(key: &str, value: &Value) -> Result<Option<(Question, Answer)>, String> {
+fn fact(key: &str, value: &Value, catalog: &Catalog) -> Result<Option<(Question, Answer)>, String> {
     let Ok(Expr::Atom(atom)) = condition::parse(key) else {
         return Err(format!("`{key}` is not the name of a fact"));
     };
-    let Some(entry) = catalog::entry(&atom.name.text) else { return Ok(None) };
+    let Some(entry) = catalog.entry(&atom.name.text) else { return Ok(None) };
     if matches!(entry.scope, Scope::Count | Scope::Device) {
         return Err(format!("`{key}` follows from `devices`, so it cannot stand in `facts`"));
     }
-    let atom = catalog::subject(key).map_err(|_| format!("`{key}` is not the name of a fact"))?;
+    let atom = catalog.subject(key).map_err(|_| format!("`{key}` is not the name of a fact"))?;
     let fact = typed(entry.kind, value).map_err(|problem| format!("the fact `{key}` {problem}"))?;
     Ok(Some((Question::about(&atom), Answer::Fact(fact))))
 }
@@ -199,7 +206,10 @@ mod tests {
             (r#""facts": {"mpi": "yes"}"#.to_owned(), r#"must be true or false, not "yes""#),
             (r#""facts": {"gpus": 8}"#.to_owned(), "`gpus` follows from `devices`"),
         ] {
-            let error = MachineFile::parse(&format!("{{\"version\": 1,\n{rest}}}")).err().unwrap();
+            let error =
+                MachineFile::parse(&format!("{{\"version\": 1,\n{rest}}}"), &Catalog::default())
+                    .err()
+                    .unwrap();
             let error = error.to_string();
             assert!(error.contains(expected), "{error}");
         }
@@ -207,7 +217,8 @@ mod tests {
 
     #[test]
     fn a_newer_file_is_refused_by_its_version() {
-        let error = MachineFile::parse(r#"{"version": 2, "novel": 1}"#).err().unwrap();
+        let error =
+            MachineFile::parse(r#"{"version": 2, "novel": 1}"#, &Catalog::default()).err().unwrap();
         assert_eq!(error.to_string(), "it has version 2, and this hwtest reads version 1");
     }
 }

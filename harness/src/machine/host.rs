@@ -6,8 +6,9 @@ use std::process::Command;
 
 use super::sysroot::{Sysroot, at};
 use super::vendor::{amd, nvidia};
-use super::{Fact, Version};
+
 use crate::environment::{setting, variable};
+use crate::model::{Fact, Version};
 use crate::sys;
 
 pub(super) fn probe(name: &str, argument: &str, root: &Sysroot) -> Result<Option<Fact>, String> {

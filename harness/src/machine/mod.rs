@@ -1,32 +1,26 @@
 //! What this machine has. Each fact is probed when it is first asked for, and once.
 
-pub(crate) mod catalog;
+mod catalog;
 mod device;
-mod fact;
+mod evaluate;
 mod file;
 mod host;
-mod judge;
 mod sysroot;
 mod vendor;
-mod version;
 
 use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::device::Device;
-pub use self::fact::Fact;
-pub(crate) use self::fact::Kind;
+pub(crate) use self::catalog::{Catalog, Scope};
+pub(crate) use self::evaluate::{FactError, Focus};
 pub(crate) use self::file::MachineFile;
 pub(crate) use self::host::{find_program_on, mpi_launcher};
-pub(crate) use self::judge::Focus;
 pub(crate) use self::sysroot::Sysroot;
-pub use self::vendor::Vendor;
-pub use self::version::{ParseVersionError, Version};
 use crate::condition::Atom;
-use crate::environment::Changes;
-use crate::registry::PROBES;
+use crate::environment::{Changes, setting};
+use crate::model::{Device, Fact, Vendor};
 
 /// Something that only a probe can tell.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,20 +41,14 @@ impl Question {
         Self::Fact { name: atom.name.text.clone(), argument }
     }
 
-    /// Probes in this process. Drivers and users' probes may hang or crash it.
-    pub(crate) fn answer(&self) -> Result<Answer, String> {
+    /// Runs a built-in probe in this process, which a driver may hang or crash.
+    pub(crate) fn detect(&self) -> Result<Answer, String> {
         let root = Sysroot::from_environment()?;
-        let (name, argument) = match self {
-            Self::Devices(vendor) => return vendor.detect(&root).map(Answer::Devices),
-            Self::Fact { name, argument } => (name, argument.as_deref().unwrap_or_default()),
-        };
-        let fact = match PROBES.iter().find(|probe| probe.name == name) {
-            Some(probe) => (probe.run)()?,
-            None => host::probe(name, argument, &root)?,
-        };
-        match fact {
-            Some(Fact::Number(number)) if !number.is_finite() => Err(format!("it gave {number}")),
-            fact => Ok(Answer::Fact(fact)),
+        match self {
+            Self::Devices(vendor) => vendor.detect(&root).map(Answer::Devices),
+            Self::Fact { name, argument } => {
+                host::probe(name, argument.as_deref().unwrap_or_default(), &root).map(Answer::Fact)
+            }
         }
     }
 }
@@ -76,16 +64,20 @@ impl fmt::Display for Question {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the probe `{question}` failed: {cause}")]
-pub(crate) struct ProbeError {
-    question: Question,
-    cause: String,
+pub(crate) enum ProbeError {
+    /// The cause is text, since it comes from another process.
+    #[error("the probe `{question}` failed: {cause}")]
+    Failed { question: Question, cause: String },
+    /// From a machine without a prober. Give the answer to [`Machine::learn`], and ask again.
+    #[error("`{0}` has not been probed")]
+    Pending(Question),
 }
 
-type Prober = Box<dyn FnMut(&Question) -> Result<Answer, String>>;
+type Prober = Box<dyn FnMut(&Question) -> Result<Answer, String> + Send>;
 
 pub(crate) struct Machine {
-    prober: Prober,
+    catalog: Catalog,
+    prober: Option<Prober>,
     answers: HashMap<Question, Result<Answer, ProbeError>>,
     /// The suite's environment, in which the masks are looked up.
     environment: Changes,
@@ -95,22 +87,59 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn new(prober: Prober, file: MachineFile, environment: Changes) -> Self {
+    pub(crate) fn new(catalog: Catalog, file: MachineFile, environment: Changes) -> Self {
         let answers =
-            file.into_answers().map(|(question, answer)| (question, Ok(answer))).collect();
-        Self { prober, answers, environment, assigned: None, visible: HashMap::new() }
+            file.into_answers(&catalog).map(|(question, answer)| (question, Ok(answer))).collect();
+        Self {
+            catalog,
+            prober: None,
+            answers,
+            environment,
+            assigned: None,
+            visible: HashMap::new(),
+        }
+    }
+
+    /// For a process that cannot ask the run's supervisor, and gets only its machine file.
+    pub(crate) fn inherited(catalog: Catalog) -> Result<Self, file::Error> {
+        let file = setting("HWTEST_MACHINE").map(|path| MachineFile::read(path.as_ref(), &catalog));
+        Ok(Self::new(catalog, file.transpose()?.unwrap_or_default(), Changes::default()))
     }
 
     pub(crate) fn assigned(self, assigned: Option<Vec<String>>) -> Self {
         Self { assigned, ..self }
     }
 
+    pub(crate) fn probing(
+        self,
+        prober: impl FnMut(&Question) -> Result<Answer, String> + Send + 'static,
+    ) -> Self {
+        Self { prober: Some(Box::new(prober)), ..self }
+    }
+
+    /// Drops the prober, for a caller that cannot wait for one.
+    pub(crate) fn stop_probing(&mut self) {
+        self.prober = None;
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub(crate) fn learn(&mut self, question: Question, answer: Result<Answer, String>) {
+        let answer =
+            answer.map_err(|cause| ProbeError::Failed { question: question.clone(), cause });
+        self.answers.insert(question, answer);
+    }
+
     fn ask(&mut self, question: Question) -> Result<Answer, ProbeError> {
-        let answer = self.answers.entry(question).or_insert_with_key(|question| {
-            (self.prober)(question)
-                .map_err(|cause| ProbeError { question: question.clone(), cause })
-        });
-        answer.clone()
+        if !self.answers.contains_key(&question)
+            && let Some(prober) = &mut self.prober
+        {
+            let answer = prober(&question);
+            self.learn(question.clone(), answer);
+        }
+        self.answers.get(&question).cloned().unwrap_or(Err(ProbeError::Pending(question)))
     }
 
     /// The devices that the caller's masks leave, of one vendor or of all.
@@ -153,9 +182,9 @@ impl Machine {
 impl Machine {
     /// The machine of a machine file, on which every other probe fails.
     pub(crate) fn described(json: &str) -> Self {
-        let file = MachineFile::parse(json).unwrap();
+        let file = MachineFile::parse(json, &Catalog::default()).unwrap();
         let masks = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
         let environment = masks.into_iter().map(|mask| (mask, None)).collect();
-        Self::new(Box::new(|_| Err("not in the file".into())), file, environment)
+        Self::new(Catalog::default(), file, environment).probing(|_| Err("not in the file".into()))
     }
 }

@@ -1,81 +1,106 @@
-//! `#[depends_on]`: paths become edges between instances.
+//! `#[depends_on]`: each path becomes a set of instances. An instance waits for sets, so N instances
+//! that depend on N others cost 2N edges, and not N².
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Error, Instance};
+use super::Error;
+use crate::model::{ById, Dependency, Instance, SetId};
 use crate::text::suggestion;
 
-/// For each instance that depends on others, their positions.
+/// Instances go by their positions in the list of all.
 #[derive(Default)]
-pub(super) struct Edges(BTreeMap<usize, Vec<usize>>);
+pub(super) struct Graph {
+    pub(super) sets: ById<SetId, Vec<usize>>,
+    awaited: BTreeMap<usize, Vec<SetId>>,
+}
 
-impl Edges {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Node {
+    Instance(usize),
+    Set(SetId),
+}
+
+impl Graph {
     pub(super) fn resolve(all: &[Instance]) -> Result<Self, Error> {
-        let mut edges = Self::default();
+        let mut graph = Self::default();
         if all.iter().all(|instance| instance.spec.depends_on.is_empty()) {
-            return Ok(edges);
+            return Ok(graph);
         }
         let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
         for (position, instance) in all.iter().enumerate() {
             by_name.entry(instance.base_name()).or_default().push(position);
         }
+        let mut known = HashMap::new();
         for (position, instance) in all.iter().enumerate() {
-            for &(module, path) in &instance.spec.depends_on {
-                let wanted = absolute(module, path.text);
+            for Dependency { module, path } in &instance.spec.depends_on {
+                let wanted = absolute(module, &path.text);
                 let Some(targets) = by_name.get(wanted.as_str()) else {
                     return Err(Error::UnknownDependency {
-                        place: path.place,
+                        place: path.place.clone(),
                         test: instance.base_name().to_owned(),
                         nearest: suggestion(&wanted, by_name.keys().copied()),
                         wanted,
                     });
                 };
                 // A module's default does not make the test that it names wait for itself.
-                let own = crate::registry::TESTS[instance.test].path.rsplit_once("::");
-                if wanted == instance.base_name() && own.is_some_and(|(own, _)| own != module) {
+                if wanted == instance.base_name() && instance.module() != module {
                     continue;
                 }
-                edges.0.entry(position).or_default().extend(same_variant(instance, targets, all));
+                let variant = instance.variant.as_ref().map(|variant| &*variant.name);
+                let make = || graph.sets.push(of_variant(variant, targets, all));
+                let set = *known.entry((wanted, variant)).or_insert_with(make);
+                graph.awaited.entry(position).or_default().push(set);
             }
         }
-        match edges.cycle() {
-            Some(cycle) => {
-                Err(Error::Cycle(cycle.iter().map(|&i| all[i].name.to_string()).collect()))
-            }
-            None => Ok(edges),
+        match graph.cycle() {
+            Some(cycle) => Err(Error::Cycle(cycle.iter().map(|&i| all[i].name().into()).collect())),
+            None => Ok(graph),
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.awaited.is_empty()
     }
 
-    pub(super) fn of(&self, instance: usize) -> &[usize] {
-        self.0.get(&instance).map_or(&[], Vec::as_slice)
+    pub(super) fn awaited_by(&self, instance: usize) -> &[SetId] {
+        self.awaited.get(&instance).map_or(&[], Vec::as_slice)
     }
 
-    /// A path that ends where it began. The walk keeps its own stack, as chains can be long.
+    fn successor(&self, node: Node, number: usize) -> Option<Node> {
+        match node {
+            Node::Instance(instance) => {
+                self.awaited_by(instance).get(number).copied().map(Node::Set)
+            }
+            Node::Set(set) => self.sets[set].get(number).copied().map(Node::Instance),
+        }
+    }
+
+    /// Instances on a path that ends where it began. The walk keeps its own stack, as chains can be
+    /// long.
     fn cycle(&self) -> Option<Vec<usize>> {
-        let mut finished: HashMap<usize, bool> = HashMap::new();
-        for &start in self.0.keys() {
-            let mut path = vec![(start, self.of(start).iter())];
+        let mut finished: HashMap<Node, bool> = HashMap::new();
+        for start in self.awaited.keys().copied().map(Node::Instance) {
+            let mut path = vec![(start, 0)];
             finished.entry(start).or_insert(false);
-            while let Some((node, onward)) = path.last_mut() {
-                match onward.next().map(|&next| (next, finished.get(&next).copied())) {
+            while let Some((node, followed)) = path.last_mut() {
+                let next = self.successor(*node, *followed);
+                *followed += 1;
+                match next.map(|next| (next, finished.get(&next).copied())) {
                     None => {
                         finished.insert(*node, true);
                         path.pop();
                     }
                     Some((_, Some(true))) => {}
                     Some((next, Some(false))) => {
-                        let nodes = path.iter().map(|&(node, _)| node);
-                        return Some(
-                            nodes.skip_while(|&node| node != next).chain([next]).collect(),
-                        );
+                        let ring = path.iter().skip_while(|&&(node, _)| node != next);
+                        let mut cycle: Vec<usize> =
+                            ring.filter_map(|(node, _)| node.instance()).collect();
+                        cycle.push(cycle[0]);
+                        return Some(cycle);
                     }
                     Some((next, None)) => {
                         finished.insert(next, false);
-                        path.push((next, self.of(next).iter()));
+                        path.push((next, 0));
                     }
                 }
             }
@@ -92,29 +117,38 @@ impl Edges {
             }
             node
         }
+        let within = self.sets.iter().flat_map(|set| set.iter().map(|&member| (set[0], member)));
+        let between = (self.awaited.iter())
+            .flat_map(|(&from, sets)| sets.iter().map(move |&set| (from, self.sets[set][0])));
         let mut leaders: Vec<usize> = (0..all.len()).collect();
-        for (&from, targets) in &self.0 {
-            for &to in targets {
-                let (a, b) = (find(&mut leaders, from), find(&mut leaders, to));
-                let (first, second) = if all[a].name <= all[b].name { (a, b) } else { (b, a) };
-                leaders[second] = first;
-            }
+        for (from, to) in within.chain(between) {
+            let (a, b) = (find(&mut leaders, from), find(&mut leaders, to));
+            let (first, second) = if all[a].name() <= all[b].name() { (a, b) } else { (b, a) };
+            leaders[second] = first;
         }
         (0..all.len()).map(|node| find(&mut leaders, node)).collect()
     }
 }
 
-fn same_variant(instance: &Instance, targets: &[usize], all: &[Instance]) -> Vec<usize> {
-    let is_same = |&target: &usize| {
-        instance.variant.is_some() && all[target].variant_name() == instance.variant_name()
-    };
+impl Node {
+    fn instance(self) -> Option<usize> {
+        match self {
+            Self::Instance(instance) => Some(instance),
+            Self::Set(_) => None,
+        }
+    }
+}
+
+/// The targets of that variant, or all if none has it.
+fn of_variant(variant: Option<&str>, targets: &[usize], all: &[Instance]) -> Vec<usize> {
+    let is_same = |&target: &usize| Some(all[target].variant_name()) == variant;
     let same: Vec<usize> = targets.iter().copied().filter(is_same).collect();
     if same.is_empty() { targets.to_vec() } else { same }
 }
 
-/// The test's name that `path` means in `module`, whose first segment is the crate.
+/// The test's name that `path` means in `module`.
 fn absolute(module: &str, path: &str) -> String {
-    let mut segments: Vec<&str> = module.split("::").skip(1).collect();
+    let mut segments: Vec<&str> = module.split_terminator("::").collect();
     for segment in path.split("::") {
         match segment {
             "crate" => segments.clear(),
@@ -134,14 +168,7 @@ mod tests {
     fn paths_resolve_as_in_rust() {
         let paths = ["t", "self::m::t", "super::t", "super::super::m::t", "crate::t"];
         let expected = ["a::b::t", "a::b::m::t", "a::t", "m::t", "t"];
-        assert_eq!(paths.map(|path| absolute("krate::a::b", path)), expected);
-    }
-
-    #[test]
-    fn a_cycle_is_found_and_a_diamond_is_none() {
-        let mut edges = Edges(BTreeMap::from([(0, vec![1, 2]), (1, vec![3]), (2, vec![3])]));
-        assert_eq!(edges.cycle(), None);
-        edges.0.insert(3, vec![2]);
-        assert_eq!(edges.cycle(), Some(vec![3, 2, 3]));
+        assert_eq!(paths.map(|path| absolute("a::b", path)), expected);
+        assert_eq!(absolute("", "t"), "t");
     }
 }

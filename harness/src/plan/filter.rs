@@ -4,12 +4,10 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::fmt;
 
-use super::depends::Edges;
-use super::instance::instances;
-use super::{Cases, Error, Instance};
-use crate::cli::Flags;
-use crate::config::Config;
-use crate::settings::Settings;
+use super::depends::Graph;
+use super::expand::instances;
+use crate::model::{Instance, Manifest};
+use crate::options::{Config, SelectOptions};
 use crate::text::suggestion;
 
 /// What left an instance out.
@@ -49,7 +47,7 @@ impl fmt::Display for Exclusion {
 /// An instance's own tags, and those that its tiers add.
 pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a str> {
     let own = instance.own_tags();
-    let tiers = config.tiers.values().filter(|tier| tier.contains(&instance.name, &own));
+    let tiers = config.tiers.values().filter(|tier| tier.contains(instance.name(), &own));
     let added = tiers.flat_map(|tier| &tier.add_tags).map(String::as_str);
     own.iter().copied().chain(added).collect()
 }
@@ -60,64 +58,60 @@ fn contains(name: &str, filter: &str) -> bool {
 }
 
 /// The instances, less those that the name filters leave out and nothing else looks at.
-pub(super) fn candidates(
-    cases: &mut dyn FnMut(usize) -> Result<Cases, String>,
-    flags: &Flags,
-) -> Result<(Vec<Instance>, usize), Error> {
-    // The last four list what is left out, or warn of a name that no instance at all has.
-    let needs_all = flags.filters.is_empty()
-        || flags.explain
-        || flags.report_dir.is_some()
-        || !flags.tag.is_empty()
-        || !flags.variant.is_empty();
-    let is_unwanted = |name: &str| match (flags.exact, &*flags.filters) {
+pub(super) fn candidates(manifest: &Manifest, options: &SelectOptions) -> (Vec<Instance>, usize) {
+    // A tag or a variant that no instance at all has gets a warning.
+    let needs_all = options.filters.is_empty()
+        || options.lists_left_out
+        || !options.tags.is_empty()
+        || !options.variants.is_empty();
+    let is_unwanted = |name: &str| match (options.exact, &*options.filters) {
         (true, [only]) => only != name,
         (exact, filters) => {
             !filters.iter().any(|f| if exact { f == name } else { contains(name, f) })
         }
     };
-    instances(cases, if needs_all { None } else { Some(&is_unwanted) })
+    instances(manifest, if needs_all { None } else { Some(&is_unwanted) })
 }
 
 pub(super) struct Filters<'a> {
-    pub(super) settings: &'a Settings,
+    pub(super) options: &'a SelectOptions,
     pub(super) failed: Option<&'a HashSet<String>>,
 }
 
 impl Filters<'_> {
     /// For each instance, what leaves it out.
-    pub(super) fn apply(&self, all: &[Instance], edges: &Edges) -> Vec<Option<Exclusion>> {
+    pub(super) fn apply(&self, all: &[Instance], graph: &Graph) -> Vec<Option<Exclusion>> {
         let mut out: Vec<_> =
-            all.iter().map(|i| self.yielding(i).or_else(|| self.firm(i))).collect();
-        if !edges.is_empty() {
-            self.pull_in_dependencies(all, edges, &mut out);
+            all.iter().map(|i| self.by_request(i).or_else(|| self.by_property(i))).collect();
+        if !graph.is_empty() {
+            self.pull_in_dependencies(all, graph, &mut out);
         }
         out
     }
 
     fn names(&self, filters: &[String], instance: &Instance) -> bool {
-        filters.iter().any(|filter| match self.settings.flags.exact {
+        filters.iter().any(|filter| match self.options.exact {
             true => instance.is_named(filter),
-            false => contains(&instance.name, filter),
+            false => contains(instance.name(), filter),
         })
     }
 
-    /// The filters that a dependency is pulled in through.
-    fn yielding(&self, instance: &Instance) -> Option<Exclusion> {
-        let Settings { flags, config, nextest, .. } = self.settings;
-        let name = &*instance.name;
+    /// These filters also select a selected test's dependencies.
+    fn by_request(&self, instance: &Instance) -> Option<Exclusion> {
+        let options @ SelectOptions { config, .. } = self.options;
+        let name = instance.name();
         let is_ignored =
             || instance.is_ignored() || config.quarantine.iter().any(|q| q.matches(name));
-        if !flags.filters.is_empty() && !self.names(&flags.filters, instance) {
+        if !options.filters.is_empty() && !self.names(&options.filters, instance) {
             Some(Exclusion::Name)
-        } else if !flags.patterns.is_empty() && !flags.patterns.iter().all(|p| p.is_match(name)) {
+        } else if !options.patterns.is_empty() && !options.patterns.iter().all(|p| p.is_match(name))
+        {
             Some(Exclusion::Pattern)
-        } else if !flags.variant.is_empty()
-            && !flags.variant.iter().any(|v| v == instance.variant_name())
+        } else if !options.variants.is_empty()
+            && !options.variants.iter().any(|v| v == instance.variant_name())
         {
             Some(Exclusion::Variant)
-        } else if flags.ignored && !nextest && !is_ignored() {
-            // To nextest, planned skips are ignored tests too, and those are not known yet.
+        } else if options.only_ignored && !is_ignored() {
             Some(Exclusion::NotIgnored)
         } else if self.failed.is_some_and(|failed| !failed.contains(name)) {
             Some(Exclusion::NotFailed)
@@ -126,27 +120,27 @@ impl Filters<'_> {
         }
     }
 
-    /// The filters that nothing overrides. The class is last, so that the summary can count the
+    /// These filters leave out a dependency too. The class is last, so that the summary can count the
     /// tests which lack nothing but a class.
-    fn firm(&self, instance: &Instance) -> Option<Exclusion> {
-        let Settings { flags, config, .. } = self.settings;
+    fn by_property(&self, instance: &Instance) -> Option<Exclusion> {
+        let options @ SelectOptions { config, .. } = self.options;
         let has_tags = || {
             let tags = tags(instance, config);
             let mut has = |atom: &crate::condition::Atom| {
                 Ok::<_, Infallible>(tags.contains(&&*atom.name.text))
             };
-            flags.tag.iter().all(|expr| expr.holds(&mut has) == Ok(true))
+            options.tags.iter().all(|expr| expr.holds(&mut has) == Ok(true))
         };
         let in_tier =
-            |tier: &String| config.tiers[tier].contains(&instance.name, &instance.own_tags());
-        let classes = &flags.hw_classification;
-        if !flags.skip.is_empty() && self.names(&flags.skip, instance) {
+            |tier: &String| config.tiers[tier].contains(instance.name(), &instance.own_tags());
+        let classes = &options.classes;
+        if !options.skip.is_empty() && self.names(&options.skip, instance) {
             Some(Exclusion::Skip)
-        } else if flags.exclude_should_panic && instance.spec.should_panic {
+        } else if options.exclude_should_panic && instance.spec.should_panic.is_some() {
             Some(Exclusion::ShouldPanic)
-        } else if !flags.tag.is_empty() && !has_tags() {
+        } else if !options.tags.is_empty() && !has_tags() {
             Some(Exclusion::Tag)
-        } else if !flags.tier.is_empty() && !flags.tier.iter().any(in_tier) {
+        } else if !options.tiers.is_empty() && !options.tiers.iter().any(in_tier) {
             Some(Exclusion::Tier)
         } else if !classes.is_empty() && !classes.contains(&instance.spec.class) {
             Some(Exclusion::Class)
@@ -155,12 +149,14 @@ impl Filters<'_> {
         }
     }
 
-    fn pull_in_dependencies(&self, all: &[Instance], edges: &Edges, out: &mut [Option<Exclusion>]) {
+    fn pull_in_dependencies(&self, all: &[Instance], graph: &Graph, out: &mut [Option<Exclusion>]) {
         let mut unvisited: Vec<usize> = (0..all.len()).filter(|&i| out[i].is_none()).collect();
+        let mut visited = HashSet::new();
         while let Some(dependent) = unvisited.pop() {
-            for &dependency in edges.of(dependent) {
+            let sets = graph.awaited_by(dependent).iter().filter(|&&set| visited.insert(set));
+            for &dependency in sets.flat_map(|&set| &graph.sets[set]) {
                 if out[dependency].is_some() {
-                    out[dependency] = self.firm(&all[dependency]);
+                    out[dependency] = self.by_property(&all[dependency]);
                     unvisited.extend(out[dependency].is_none().then_some(dependency));
                 }
             }
@@ -171,7 +167,7 @@ impl Filters<'_> {
 /// Cargo gives the same flags to every binary, so a name that this one lacks is no error.
 pub(super) fn unknown_names(
     all: &[Instance],
-    Settings { flags, config, .. }: &Settings,
+    options @ SelectOptions { config, .. }: &SelectOptions,
 ) -> Vec<String> {
     let unknown = |what: &str, wanted: Vec<&str>, of: &dyn Fn(&Instance) -> Vec<String>| {
         if wanted.is_empty() {
@@ -184,8 +180,9 @@ pub(super) fn unknown_names(
         };
         wanted.into_iter().filter(|&name| !known.contains(name)).map(warn).collect()
     };
-    let wanted_tags = flags.tag.iter().flat_map(|expr| expr.atoms()).map(|atom| &*atom.name.text);
-    let variants = flags.variant.iter().map(String::as_str).collect();
+    let wanted_tags =
+        options.tags.iter().flat_map(|expr| expr.atoms()).map(|atom| &*atom.name.text);
+    let variants = options.variants.iter().map(String::as_str).collect();
     [
         unknown("variant", variants, &|instance| vec![instance.variant_name().to_owned()]),
         unknown("tag", wanted_tags.collect(), &|i| {

@@ -1,41 +1,34 @@
-//! From declarations to a plan: which instances there are, which are selected, and what each needs.
+//! From a manifest to a plan: which instances there are, which are selected, and what each needs.
 //!
-//! Nothing here starts a process or runs a user's code: a selection is handed a way to list cases,
-//! and a plan a machine.
+//! Nothing here reads a file, starts a process or runs a user's code. A plan follows from the
+//! manifest, the options and the machine's answers alone.
 
 mod depends;
+mod expand;
 mod filter;
-mod instance;
-mod judge;
+mod jobs;
 mod select;
 mod shard;
-mod spec;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::filter::{Exclusion, tags};
-pub(crate) use self::instance::{Case, Cases, Instance, TrialName};
-#[cfg(test)]
-pub(crate) use self::judge::DeviceNeed;
-pub(crate) use self::judge::{Course, Job, Needs, Plan};
+pub(crate) use self::jobs::{Job, Plan, Planned};
 pub(crate) use self::select::Selection;
-#[cfg(feature = "cli")]
-pub(crate) use self::shard::Timings;
 use crate::condition::Mistake;
-use crate::registry::Place;
+use crate::model::Place;
+use crate::options::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("{place}: {mistake}")]
     Condition { place: Place, mistake: Mistake },
     #[error(transparent)]
-    Config(#[from] crate::config::Error),
+    Config(#[from] ConfigError),
     #[error("two tests are named `{name}`, from {first} and from {second}; rename one")]
     SameName { name: String, first: Place, second: Place },
-    #[error("two probes are named `{name}`, at {first} and at {second}; rename one")]
-    SameProbe { name: &'static str, first: Place, second: Place },
     #[error("{place}: `{test}` depends on `{wanted}`, which is not a test{nearest}")]
     UnknownDependency { place: Place, test: String, wanted: String, nearest: String },
     #[error("these tests depend on each other in a cycle: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
-    #[error("cannot use the timings {}: {cause}", path.display())]
-    Timings { path: std::path::PathBuf, cause: std::io::Error },
 }

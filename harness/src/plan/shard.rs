@@ -1,32 +1,10 @@
 //! Which shard an instance is in. That depends on names and timings alone, so all machines agree.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
-use std::path::Path;
+use std::collections::{BinaryHeap, HashMap};
 
-use serde::{Deserialize, Serialize};
-
-use super::Error;
-use crate::json;
-use crate::text::{self, fixed_hash};
-
-/// The file of `--timings`: seconds, by binary and instance.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Timings {
-    pub(crate) version: u32,
-    #[serde(default)]
-    pub(crate) binaries: BTreeMap<String, BTreeMap<String, f64>>,
-}
-
-impl Timings {
-    pub(crate) const VERSION: u32 = 1;
-
-    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
-        let timings =
-            text::read(path, 512).and_then(|text| json::parse_version(&text, Self::VERSION));
-        timings.map_err(|cause| Error::Timings { path: path.to_owned(), cause })
-    }
-}
+use crate::model::Timings;
+use crate::text::fixed_hash;
 
 /// An instance, and the name that stands for all those which must share its shard.
 pub(super) struct Member<'a> {
@@ -72,6 +50,8 @@ pub(super) fn assign(
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     fn members(names: &[String]) -> Vec<Member<'_>> {

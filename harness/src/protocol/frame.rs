@@ -1,126 +1,167 @@
-//! Messages as bytes. A frame is a mark, a kind, a length, three numbers and a text.
+//! Messages as bytes. A frame is a mark, a kind, two lengths, some numbers and a text.
 //!
 //! The text is the message as JSON, except in the messages that every test or worker costs: this
 //! library runs unoptimised, where JSON would double that cost.
 
-use std::io::{self, Read};
+use std::io;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Call, Done, Reply, Request, Venue};
+use super::{Call, Done, End, Reply, Report, Request, RunOn, Ticket};
 use crate::json;
-use crate::outcome::Outcome;
-use crate::plan::Case;
+use crate::model::{Case, Combination, JobId, TestIndex};
 
 const MARK: [u8; 2] = [0xf7, b'h'];
-const HEADER: usize = 32;
 
 const JSON: u8 = b'j';
 const RUN: u8 = b'r';
 const NEXT: u8 = b'n';
 const EXIT: u8 = b'x';
 const READY: u8 = b'y';
-const PASSED: u8 = b'p';
+const PREPARING: u8 = b'p';
+const BEGAN: u8 = b'b';
+const RETURNED: u8 = b'd';
 
-/// In place of a combination's number, for a test without parameters.
-const ONLY: u64 = u64::MAX;
-
-pub(crate) struct Frame<'a> {
-    kind: u8,
-    numbers: [u64; 3],
-    text: &'a str,
-}
+type Word = [u8; 8];
 
 pub(crate) trait Message: Serialize + DeserializeOwned {
-    /// The message without JSON, if it has such a form.
-    fn short(&self) -> Option<Frame<'_>>;
+    /// Writes the message without JSON, if it has such a form.
+    fn encode_short(&self, frames: &mut Vec<u8>) -> Option<()>;
 
-    fn from_short(frame: Frame) -> Option<Self>;
+    fn from_short(kind: u8, numbers: &[Word], text: &str) -> Option<Self>;
 
-    fn encode(&self, frames: &mut Vec<u8>) -> io::Result<()> {
-        let long;
-        let Frame { kind, numbers: [x, y, z], text } = match self.short() {
-            Some(frame) => frame,
-            None => {
-                long = json::text(self)?;
-                Frame { kind: JSON, numbers: [0; 3], text: &long }
-            }
-        };
-        let [a, b, c, d, e, ..] = (text.len() as u64).to_le_bytes();
-        let start = [MARK[0], MARK[1], kind, a, b, c, d, e];
-        frames.extend_from_slice(
-            [start, x.to_le_bytes(), y.to_le_bytes(), z.to_le_bytes()].as_flattened(),
-        );
-        frames.extend_from_slice(text.as_bytes());
-        Ok(())
+    fn encode(&self, frames: &mut Vec<u8>) {
+        if self.encode_short(frames).is_none() {
+            let text = json::text(self).expect("a message holds only text, numbers and lists");
+            write(frames, JSON, &[], &text);
+        }
     }
+}
+
+fn write(frames: &mut Vec<u8>, kind: u8, numbers: &[Word], text: &str) -> Option<()> {
+    let count = u8::try_from(numbers.len()).ok()?;
+    let [a, b, c, d] = u32::try_from(text.len()).ok()?.to_le_bytes();
+    frames.extend_from_slice(&[MARK[0], MARK[1], kind, count, a, b, c, d]);
+    frames.extend_from_slice(numbers.as_flattened());
+    if !text.is_empty() {
+        frames.extend_from_slice(text.as_bytes());
+    }
+    Some(())
+}
+
+fn word(number: usize) -> Word {
+    (number as u64).to_le_bytes()
+}
+
+fn number(word: Word) -> usize {
+    u64::from_le_bytes(word) as usize
+}
+
+fn ticket(job: Word, attempt: Word) -> Ticket {
+    Ticket { job: JobId(number(job)), attempt: u64::from_le_bytes(attempt) }
 }
 
 impl Message for Request {
-    fn short(&self) -> Option<Frame<'_>> {
+    fn encode_short(&self, frames: &mut Vec<u8>) -> Option<()> {
         let (kind, call) = match self {
-            Self::Run(call @ Call { venue: Venue::OwnThread, .. }) => (RUN, call),
-            Self::Next(call @ Call { venue: Venue::OwnThread, .. }) => (NEXT, call),
-            Self::Exit => return Some(Frame { kind: EXIT, numbers: [0; 3], text: "" }),
+            Self::Run(call @ Call { run_on: RunOn::OwnThread, .. }) => (RUN, call),
+            Self::Next(call @ Call { run_on: RunOn::OwnThread, .. }) => (NEXT, call),
+            Self::Exit => return write(frames, EXIT, &[], ""),
             _ => return None,
         };
-        let numbers = match call.case {
-            Case::Only => [call.test as u64, ONLY, 0],
-            Case::Params { number, fingerprint } => [call.test as u64, number as u64, fingerprint],
-            Case::Trial(_) => return None,
-        };
-        Some(Frame { kind, numbers, text: &call.name })
+        let Ticket { job, attempt } = call.ticket;
+        let start = [word(job.0), attempt.to_le_bytes(), word(call.test.0)];
+        match &call.case {
+            Case::Only => write(frames, kind, &start, &call.name),
+            Case::Params(Combination { positions, picked, lists }) => {
+                let checks =
+                    [word(call.check_lists as usize), picked.to_le_bytes(), lists.to_le_bytes()];
+                let mut numbers = [start, checks].concat();
+                numbers.extend(positions.iter().copied().map(word));
+                write(frames, kind, &numbers, &call.name)
+            }
+            Case::Trial(_) => None,
+        }
     }
 
-    fn from_short(
-        Frame { kind, numbers: [test, number, fingerprint], text }: Frame,
-    ) -> Option<Self> {
-        let case = match number {
-            ONLY => Case::Only,
-            _ => Case::Params { number: number as usize, fingerprint },
+    fn from_short(kind: u8, numbers: &[Word], text: &str) -> Option<Self> {
+        let [job, attempt, test, ref rest @ ..] = *numbers else {
+            return (kind == EXIT).then_some(Self::Exit);
+        };
+        let (case, check_lists) = match *rest {
+            [] => (Case::Only, false),
+            [check_lists, picked, lists, ref positions @ ..] => {
+                let combination = Combination {
+                    positions: positions.iter().copied().map(number).collect(),
+                    picked: u64::from_le_bytes(picked),
+                    lists: u64::from_le_bytes(lists),
+                };
+                (Case::Params(combination), number(check_lists) == 1)
+            }
+            _ => return None,
         };
         let call = Call {
-            test: test as usize,
+            ticket: ticket(job, attempt),
+            test: TestIndex(number(test)),
             name: text.to_owned().into(),
             case,
-            venue: Venue::OwnThread,
+            check_lists,
+            run_on: RunOn::OwnThread,
         };
         match kind {
             RUN => Some(Self::Run(call)),
             NEXT => Some(Self::Next(call)),
-            EXIT => Some(Self::Exit),
             _ => None,
         }
     }
 }
 
 impl Message for Reply {
-    fn short(&self) -> Option<Frame<'_>> {
-        let (kind, numbers) = match *self {
-            Self::Ready { tests } => (READY, [tests as u64, 0, 0]),
-            Self::Done(Done { outcome: Outcome::Passed, duration, reusable, goes_on }) => {
-                (PASSED, [duration.as_nanos() as u64, reusable as u64, goes_on as u64])
-            }
+    fn encode_short(&self, frames: &mut Vec<u8>) -> Option<()> {
+        let (ticket, report) = match self {
+            Self::Test(ticket, report) => (ticket, report),
+            Self::Ready { tests } => return write(frames, READY, &[word(*tests)], ""),
             _ => return None,
         };
-        Some(Frame { kind, numbers, text: "" })
-    }
-
-    fn from_short(Frame { kind, numbers, .. }: Frame) -> Option<Self> {
-        match (kind, numbers) {
-            (READY, [tests, ..]) => Some(Self::Ready { tests: tests as usize }),
-            (PASSED, [nanoseconds, reusable, goes_on]) => Some(Self::Done(Done {
-                outcome: Outcome::Passed,
-                duration: Duration::from_nanos(nanoseconds),
-                reusable: reusable == 1,
-                goes_on: goes_on == 1,
-            })),
+        let (job, attempt) = (word(ticket.job.0), ticket.attempt.to_le_bytes());
+        match report {
+            Report::Preparing => write(frames, PREPARING, &[job, attempt], ""),
+            Report::Began => write(frames, BEGAN, &[job, attempt], ""),
+            Report::Done(done) if done.body.is_plain() => {
+                let nanoseconds = (done.duration.as_nanos() as u64).to_le_bytes();
+                let flags =
+                    [done.has_files as u8, done.clean as u8, done.goes_on as u8, 0, 0, 0, 0, 0];
+                write(frames, RETURNED, &[job, attempt, nanoseconds, flags], "")
+            }
             _ => None,
         }
     }
+
+    fn from_short(kind: u8, numbers: &[Word], _: &str) -> Option<Self> {
+        Some(match (kind, numbers) {
+            (READY, &[tests]) => Self::Ready { tests: number(tests) },
+            (PREPARING, &[job, attempt]) => Self::Test(ticket(job, attempt), Report::Preparing),
+            (BEGAN, &[job, attempt]) => Self::Test(ticket(job, attempt), Report::Began),
+            (RETURNED, &[job, attempt, nanoseconds, [has_files, clean, goes_on, ..]]) => {
+                let done = Done {
+                    body: End::Returned.into(),
+                    duration: Duration::from_nanos(u64::from_le_bytes(nanoseconds)),
+                    has_files: has_files == 1,
+                    clean: clean == 1,
+                    goes_on: goes_on == 1,
+                };
+                Self::Test(ticket(job, attempt), Report::Done(done))
+            }
+            _ => return None,
+        })
+    }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("something else wrote to the harness's pipe")]
+pub(crate) struct Garbled;
 
 /// Bytes that have been read and are not yet messages.
 #[derive(Default)]
@@ -131,11 +172,14 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     /// Reads once. Gives `false` at the end of the pipe.
-    pub(crate) fn fill(&mut self, pipe: &mut impl Read) -> io::Result<bool> {
+    pub(crate) fn fill(
+        &mut self,
+        mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+    ) -> io::Result<bool> {
         self.bytes.drain(..std::mem::take(&mut self.taken));
         let mut chunk = [0; 16 << 10];
         loop {
-            match pipe.read(&mut chunk) {
+            match read(&mut chunk) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 count => {
                     let count = count?;
@@ -147,67 +191,98 @@ impl Inbox {
     }
 
     /// The next message, if all of it has come.
-    pub(crate) fn take<M: Message>(&mut self) -> io::Result<Option<M>> {
-        let garbled = || io::Error::other("something else wrote to the harness's pipe");
-        let bytes = &self.bytes[self.taken..];
-        if matches!(*bytes, [first, second, ..] if first != MARK[0] || second != MARK[1]) {
-            return Err(garbled());
-        }
-        let (&[[_, _, kind, a, b, c, d, e], x, y, z, ..], _) = bytes.as_chunks() else {
-            return Ok(None);
+    pub(crate) fn take<M: Message>(&mut self) -> Result<Option<M>, Garbled> {
+        let (kind, numbers_end, text_length, rest) = match self.bytes[self.taken..] {
+            [first, second, ..] if first != MARK[0] || second != MARK[1] => return Err(Garbled),
+            [_, _, kind, count, a, b, c, d, ref rest @ ..] => (
+                kind,
+                count as usize * size_of::<Word>(),
+                u32::from_le_bytes([a, b, c, d]) as usize,
+                rest,
+            ),
+            _ => return Ok(None),
         };
-        let length = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]) as usize;
-        let Some(text) = bytes[HEADER..].get(..length) else { return Ok(None) };
-        self.taken += HEADER + length;
-        let numbers = [u64::from_le_bytes(x), u64::from_le_bytes(y), u64::from_le_bytes(z)];
-        let message = match str::from_utf8(text) {
+        if rest.len() < numbers_end.saturating_add(text_length) {
+            return Ok(None);
+        }
+        self.taken += size_of::<Word>() + numbers_end + text_length;
+        let (numbers, rest) = rest.split_at(numbers_end);
+        let message = match str::from_utf8(&rest[..text_length]) {
             Ok(text) if kind == JSON => json::parse(text).ok(),
-            Ok(text) => M::from_short(Frame { kind, numbers, text }),
+            Ok(text) => M::from_short(kind, numbers.as_chunks().0, text),
             Err(_) => None,
         };
-        if message.is_some() { Ok(message) } else { Err(garbled()) }
+        if message.is_some() { Ok(message) } else { Err(Garbled) }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fmt::Debug;
+    use std::io::Read;
+
     use super::*;
+    use crate::model::TrialName;
 
-    fn replies() -> (Vec<Done>, Vec<u8>) {
-        let done = |outcome, reusable| Done {
-            outcome,
-            duration: Duration::from_micros(7),
-            reusable,
-            goes_on: reusable,
-        };
-        let all = vec![
-            done(Outcome::Passed, true),
-            done(Outcome::unable("é\n"), false),
-            done(Outcome::Passed, false),
-        ];
+    const TICKET: Ticket = Ticket { job: JobId(7), attempt: u64::MAX };
+
+    fn check_round_trip<M: Message + Debug>(sent: &[M]) {
         let mut bytes = Vec::new();
-        all.iter().for_each(|done| Reply::Done(done.clone()).encode(&mut bytes).unwrap());
-        (all, bytes)
-    }
-
-    #[test]
-    fn messages_arrive_whole_however_the_bytes_are_split() {
-        let (sent, bytes) = replies();
+        sent.iter().for_each(|message| message.encode(&mut bytes));
         for size in 1..bytes.len() {
-            let (mut inbox, mut received) = (Inbox::default(), Vec::new());
+            let (mut inbox, mut received) = (Inbox::default(), Vec::<M>::new());
             for mut chunk in bytes.chunks(size) {
-                assert!(inbox.fill(&mut chunk).unwrap());
-                while let Some(Reply::Done(done)) = inbox.take().unwrap() {
-                    received.push(done);
-                }
+                assert!(inbox.fill(|buffer| chunk.read(buffer)).unwrap());
+                received.extend(std::iter::from_fn(|| inbox.take().unwrap()));
             }
-            assert_eq!(received, sent);
+            assert_eq!(format!("{received:?}"), format!("{sent:?}"));
         }
     }
 
     #[test]
+    fn replies_arrive_whole_however_the_bytes_are_split() {
+        let done = |end: End, clean: bool| {
+            let duration = Duration::from_micros(7);
+            Report::Done(Done {
+                body: end.into(),
+                duration,
+                has_files: !clean,
+                clean,
+                goes_on: false,
+            })
+        };
+        let reports = [
+            Report::Preparing,
+            Report::Began,
+            done(End::Returned, true),
+            done(End::Refused("é\n".into()), false),
+            done(End::Returned, false),
+        ];
+        check_round_trip(&reports.map(|report| Reply::Test(TICKET, report)));
+    }
+
+    #[test]
+    fn requests_arrive_whole_however_the_bytes_are_split() {
+        let call = |case, check_lists| {
+            let (test, name) = (TestIndex(3), "a::é".into());
+            Call { ticket: TICKET, test, name, case, check_lists, run_on: RunOn::OwnThread }
+        };
+        let params =
+            |count| Case::Params(Combination { positions: vec![9; count], picked: 1, lists: 2 });
+        check_round_trip(&[
+            Request::Run(call(Case::Only, false)),
+            Request::Next(call(params(2), true)),
+            Request::Next(call(params(300), false)),
+            Request::Run(call(Case::Trial(TrialName { name: "t".into(), ignored: true }), false)),
+            Request::Recall,
+            Request::Exit,
+        ]);
+    }
+
+    #[test]
     fn stray_bytes_are_an_error_and_never_a_result() {
-        let bytes = [b"hello".as_slice(), &replies().1].concat();
+        let mut bytes = b"hello".to_vec();
+        Reply::Test(TICKET, Report::Began).encode(&mut bytes);
         assert!(Inbox { bytes, taken: 0 }.take::<Reply>().is_err());
     }
 }

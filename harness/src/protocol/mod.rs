@@ -1,55 +1,74 @@
 //! The messages between a supervisor and a worker. They have pipes of their own, so nothing that a
 //! test prints can be taken for one.
+//!
+//! A worker only says what happened. What that means is the supervisor's verdict.
 
+mod account;
 mod frame;
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::frame::{Inbox, Message};
+pub(crate) use self::account::{Account, Body, End, Exit, Payload, Phase, Skip};
+pub(crate) use self::frame::{Garbled, Inbox, Message};
 use crate::environment::Changes;
-use crate::machine::{Answer, Device, Fact, Question};
-use crate::outcome::{Outcome, Subtest};
-use crate::plan::{Case, Cases};
-use crate::registry::Exports;
+use crate::machine::{Answer, Question};
+use crate::model::{Case, Cases, Device, Fact, JobId, Stage, TestIndex, Text};
+use crate::options::Scale;
+use crate::text::file_stem;
 
-/// The first argument of a worker, and of an MPI rank's supervisor.
-pub(crate) const WORKER_FLAG: &str = "--hwtest-worker";
+/// Makes a process a worker, and names the handles that it has inherited. A variable and not an
+/// argument, so that a test sees no argument which libtest would not take.
+pub(crate) const WORKER_VARIABLE: &str = "HWTEST_WORKER";
+/// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
 pub(crate) const RANK_FLAG: &str = "--hwtest-rank";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
+    /// Comes before the first test.
+    Brief(Briefing),
     Run(Call),
-    /// Sent ahead: to be run only if the worker goes on after the test before it. Otherwise it is
-    /// dropped, with all that follow it up to the next `Run`. See [`GO_ON_WITHIN`].
+    /// Sent ahead, since waking the supervisor for each quick test would cost more than the test.
+    /// After [`Report::Declined`], or a [`Done`] that does not go on, a worker drops these until
+    /// the next `Run`.
     Next(Call),
-    /// List the cases of the test at this position.
-    Cases(usize),
+    /// Decline what was sent ahead and has not been taken up.
+    Recall,
+    /// Answers [`Report::Ask`].
+    Tell(Ticket, Result<Option<Fact>, String>),
+    Cases(TestIndex),
     Probe(Question),
-    Setup(usize),
-    Teardown(usize),
-    /// Answers a [`Reply::Ask`].
-    Tell(Result<Told, String>),
+    /// Run the hook at this position of the manifest.
+    Hook(Stage, usize),
     Exit,
+}
+
+/// Names one attempt at a job, in the call and in every reply about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ticket {
+    pub(crate) job: JobId,
+    /// Random, so that it also makes the name of the attempt's directory unique.
+    pub(crate) attempt: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
-    pub(crate) test: usize,
-    pub(crate) name: Cow<'static, str>,
+    pub(crate) ticket: Ticket,
+    pub(crate) test: TestIndex,
+    pub(crate) name: Text,
     pub(crate) case: Case,
-    pub(crate) venue: Venue,
+    /// Whether to compare whole lists of parameters with the plan, and not just this case's values.
+    pub(crate) check_lists: bool,
+    pub(crate) run_on: RunOn,
 }
 
-/// Where a test's body runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Venue {
+pub(crate) enum RunOn {
     OwnThread,
     MainThread,
-    /// On this many MPI ranks, and on their main threads, as MPI expects.
+    /// This many MPI ranks, and their main threads, as MPI expects.
     Ranks(u32),
 }
 
@@ -59,53 +78,42 @@ pub(crate) enum Reply {
     Ready {
         tests: usize,
     },
-    Ask(Ask),
-    /// Sent before `skip!` unwinds, so that not even a crash can lose it.
-    Skipping(String),
-    Subtest(Subtest),
-    /// This rank has passed.
-    Rank(u32),
-    Done(Done),
-    /// The worker said that it would go on, and then found that it was too late.
-    Declined,
-    /// The system has no room for a thread, so the request has not been started.
+    /// Instead of `Ready`: the system has no room for the worker's threads.
     Starved(String),
+    Test(Ticket, Report),
     Cases(Cases),
     Probed(Result<Answer, String>),
-    Hooked(Result<Exports, String>),
+    Hooked(Result<Changes, String>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    /// This call, and those that were sent after it, will not be run.
+    Declined,
+    /// The same, because the system has no room for its thread.
+    Starved(String),
+    /// It makes the test's parameters, or starts its ranks.
+    Preparing,
+    /// The body is about to run.
+    Began,
+    /// For the fact of this name.
+    Ask(String),
+    Subtest(String, Body),
+    /// All that is known of this rank so far.
+    Rank(u32, Box<Account>),
+    Done(Done),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Done {
-    pub(crate) outcome: Outcome,
+    pub(crate) body: Body,
     pub(crate) duration: Duration,
-    /// Whether the process is fit for another test.
-    pub(crate) reusable: bool,
-    /// The test was a quick, clean pass whose output has all been read, so a `Next` will be run.
+    /// Whether the test may have made its [`Directories`].
+    pub(crate) has_files: bool,
+    /// Whether the process is as the test found it.
+    pub(crate) clean: bool,
+    /// The test returned well, and its output has all been read, so a `Next` will be run.
     pub(crate) goes_on: bool,
-}
-
-/// Quick tests are sent ahead, since waking the supervisor for each would cost more than the test.
-/// They must not be stuck behind a slow one, so the supervisor takes them back when it has waited
-/// this long for a result. The worker in turn goes on only if two of its results in a row were
-/// written within this time; so both cannot happen, and no test runs twice.
-pub(crate) const GO_ON_WITHIN: Duration = Duration::from_millis(10);
-
-/// What a running test can ask of its supervisor.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Ask {
-    Directory,
-    /// A directory for the harness's own use, which is never kept.
-    Scratch,
-    Briefing,
-    Fact(String),
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Told {
-    Path(PathBuf),
-    Briefing(Briefing),
-    Fact(Option<Fact>),
 }
 
 /// What a test's process was set up with.
@@ -117,6 +125,29 @@ pub(crate) struct Briefing {
     /// From the test's attributes and its lease.
     pub(crate) test: Changes,
     pub(crate) rank: u32,
-    /// The factor of `--timeout-scale`, unless there are to be no limits.
-    pub(crate) scale: Option<f64>,
+    /// Absent if there are to be no limits.
+    pub(crate) scale: Option<Scale>,
+    /// Absent if its name is not UTF-8, which reports could not hold.
+    pub(crate) temp_dir: Option<String>,
+}
+
+/// The test makes these when it first needs them, and the supervisor removes them. Both know the
+/// names from the ticket, so neither a crash nor a forked child can leak one.
+#[derive(Clone, Debug)]
+pub(crate) struct Directories {
+    pub(crate) test: PathBuf,
+    /// For the harness's own use, and never kept.
+    pub(crate) scratch: PathBuf,
+}
+
+impl Briefing {
+    pub(crate) fn directories(&self, name: &str, ticket: Ticket) -> Option<Directories> {
+        let parent = PathBuf::from(self.temp_dir.as_ref()?);
+        let attempt = ticket.attempt;
+        Some(Directories {
+            test: parent.join(format!("hwtest-{}-{attempt:012x}", file_stem(name))),
+            // Short, since MPI launchers put sockets there.
+            scratch: parent.join(format!("hwtest-{attempt:012x}")),
+        })
+    }
 }

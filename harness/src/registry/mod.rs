@@ -1,29 +1,30 @@
-//! What the macros declared: static data that `inventory` gathers.
+//! What the macros declared: static data that `inventory` gathers, and the manifest made of it.
+//! Only this module and `worker` touch the statics.
 //!
 //! The items are `pub` only for the macros' sake, and reach them through `__private`.
 
 #![allow(missing_docs, reason = "the few items that users see have theirs")]
 
-mod class;
+mod defaults;
 mod expand;
+mod manifest;
 mod params;
 mod target;
 mod values;
 
-use std::fmt;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use libtest_mimic::Trial;
 
-pub use self::class::Class;
-pub(crate) use self::params::{Axis, Params, ParamsBody, combination, fingerprint};
+pub(crate) use self::manifest::{manifest, probes};
 pub use self::params::{NameByDebug, NameByDisplay, Named, Param};
+pub(crate) use self::params::{Params, ParamsBody};
 pub use self::target::Target;
-pub(crate) use self::target::TargetKind;
+
 pub use self::values::{HookValue, ProbeValue};
-use crate::machine::{Fact, Kind};
+use crate::model::{ById, Class, Exports, Fact, Kind, Mpi, Stage, TestIndex};
 
 inventory::collect!(Test);
 inventory::collect!(Defaults);
@@ -31,18 +32,19 @@ inventory::collect!(Probe);
 inventory::collect!(Hook);
 
 // Every process of one binary finds these in the same order.
-pub(crate) static TESTS: LazyLock<Vec<&Test>> = LazyLock::new(collect);
-pub(crate) static DEFAULTS: LazyLock<Vec<&Defaults>> = LazyLock::new(collect);
+pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| collect().into());
 pub(crate) static PROBES: LazyLock<Vec<&Probe>> = LazyLock::new(collect);
-pub(crate) static SETUPS: LazyLock<Vec<&Hook>> = LazyLock::new(|| hooks(Stage::Setup));
-pub(crate) static TEARDOWNS: LazyLock<Vec<&Hook>> = LazyLock::new(|| hooks(Stage::Teardown));
 
 fn collect<T: inventory::Collect>() -> Vec<&'static T> {
     inventory::iter::<T>.into_iter().collect()
 }
 
-fn hooks(stage: Stage) -> Vec<&'static Hook> {
-    inventory::iter::<Hook>.into_iter().filter(|hook| hook.stage == stage).collect()
+/// In the order of the source.
+pub(crate) fn hooks(stage: Stage) -> Vec<&'static Hook> {
+    let mut hooks = collect::<Hook>();
+    hooks.retain(|hook| hook.stage == stage);
+    hooks.sort_by_key(|hook| hook.place);
+    hooks
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +52,6 @@ pub struct Place {
     pub file: &'static str,
     pub line: u32,
     pub column: u32,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.file, self.line, self.column)
-    }
 }
 
 /// Text from an attribute that is understood only at run time, and where it stands.
@@ -115,12 +111,6 @@ pub struct Gpu {
     pub shared: bool,
 }
 
-#[derive(Clone, Copy)]
-pub struct Mpi {
-    pub ranks: u32,
-    pub optional: bool,
-}
-
 /// A variable's name, and its value unless it is to be unset.
 pub(crate) type Change = (&'static str, Option<&'static str>);
 
@@ -148,15 +138,6 @@ pub struct Probe {
     pub place: Place,
     pub kind: Kind,
     pub run: fn() -> Result<Option<Fact>, String>,
-}
-
-/// The variables that a set-up function gives to the tests.
-pub(crate) type Exports = Vec<(String, String)>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Setup,
-    Teardown,
 }
 
 pub struct Hook {

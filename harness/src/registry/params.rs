@@ -3,9 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::process::ExitCode;
 
-use serde::{Deserialize, Serialize};
-
-use crate::text::fixed_hash;
+use crate::model::{Axis, Combination, Value, fingerprint};
 
 /// A value for [`#[params]`](macro@crate::params) that has a name of its own, or that is a skip.
 ///
@@ -104,48 +102,22 @@ impl<T: Debug> NameByDebug for &Named<'_, T> {
     }
 }
 
-/// One parameter and its values.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Axis {
-    pub(crate) name: String,
-    pub(crate) values: Vec<Value>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Value {
-    pub(crate) name: String,
-    pub(crate) skip: Option<String>,
-}
-
-/// One value of an axis.
-pub(crate) struct Pick<'a> {
-    position: usize,
-    pub(crate) value: &'a Value,
-}
-
-/// The combination of values that has this number.
-pub(crate) fn combination(axes: &[Axis], mut number: usize) -> Vec<Pick<'_>> {
-    let mut picks = Vec::with_capacity(axes.len());
-    for Axis { values, .. } in axes {
-        let position = number % values.len();
-        number /= values.len();
-        picks.push(Pick { position, value: &values[position] });
-    }
-    picks
-}
-
 /// Passed to a test's closure, to list its parameters or to pick one combination.
 pub struct Params<'a>(Mode<'a>);
 
 enum Mode<'a> {
     List(Vec<Axis>),
-    Pick(std::vec::IntoIter<Pick<'a>>),
+    Pick(Picking<'a>),
+}
+
+struct Picking<'a> {
+    planned: &'a Combination,
+    /// Of the values that have been picked so far.
+    names: Vec<String>,
+    on_begin: &'a dyn Fn(),
 }
 
 impl<'a> Params<'a> {
-    /// An endless iterator stops after this many, and is refused for making too many instances.
-    pub(crate) const MOST_INSTANCES: usize = 1_000_000;
-
     pub(crate) fn list(body: ParamsBody) -> Vec<Axis> {
         let mut params = Self(Mode::List(Vec::new()));
         body(&mut params);
@@ -153,9 +125,13 @@ impl<'a> Params<'a> {
         axes
     }
 
-    /// Runs the test, unless a value is not the one that was planned.
-    pub(crate) fn run(body: ParamsBody, picks: Vec<Pick<'a>>) -> Option<ExitCode> {
-        body(&mut Self(Mode::Pick(picks.into_iter())))
+    /// Makes the values, calls `on_begin` and runs the test, unless they are not the planned ones.
+    pub(crate) fn run(
+        body: ParamsBody,
+        planned: &'a Combination,
+        on_begin: &'a dyn Fn(),
+    ) -> Option<ExitCode> {
+        body(&mut Self(Mode::Pick(Picking { planned, names: Vec::new(), on_begin })))
     }
 
     pub fn choose<T, I>(
@@ -169,33 +145,26 @@ impl<'a> Params<'a> {
     {
         match &mut self.0 {
             Mode::List(axes) => {
-                let values = values.into_iter().take(Self::MOST_INSTANCES + 1).map(|value| Value {
-                    name: plain(&name_of(&value)),
+                let values = values.into_iter().take(Axis::MOST_INSTANCES + 1).map(|value| Value {
+                    name: name_of(&value),
                     skip: value.into_argument().err(),
                 });
                 axes.push(Axis { name: name.to_owned(), values: values.collect() });
                 None
             }
-            Mode::Pick(picks) => {
-                let pick = picks.next()?;
-                let value = values.into_iter().nth(pick.position)?;
-                (plain(&name_of(&value)) == pick.value.name).then(|| value.into_argument().ok())?
+            Mode::Pick(Picking { planned, names, .. }) => {
+                let value = values.into_iter().nth(*planned.positions.get(names.len())?)?;
+                names.push(name_of(&value));
+                value.into_argument().ok()
             }
         }
+    }
+
+    /// Stands between the choices and the test's body, which runs only if this gives `Some`.
+    pub fn begin(&self) -> Option<()> {
+        let Mode::Pick(Picking { planned, names, on_begin }) = &self.0 else { return None };
+        (fingerprint(names.iter().map(String::as_str)) == planned.picked).then(on_begin)
     }
 }
 
 pub(crate) type ParamsBody = fn(&mut Params) -> Option<ExitCode>;
-
-/// Stands for a whole list in the check that a worker has the list that was planned.
-pub(crate) fn fingerprint(axes: &[Axis]) -> u64 {
-    let names = axes.iter().flat_map(|axis| &axis.values).map(|value| fixed_hash(&value.name));
-    names.fold(0, |hash: u64, name| hash.wrapping_mul(31).wrapping_add(name))
-}
-
-fn plain(name: &str) -> String {
-    if name.is_empty() {
-        return "_".to_owned();
-    }
-    name.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-'), "_")
-}

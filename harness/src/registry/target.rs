@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::environment::variable;
+use crate::model::{Binary, TargetKind};
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -19,21 +20,25 @@ pub struct Target {
     pub cfg: Option<&'static [&'static str]>,
 }
 
-/// libtest's kinds of test, which have their own time thresholds and JUnit class names.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TargetKind {
-    Unit,
-    Integration,
-    Other,
-}
-
 impl Target {
+    pub(super) fn describe(&self) -> Binary {
+        Binary {
+            id: self.id().into(),
+            kind: self.kind(),
+            package: self.package.map(Into::into),
+            selector: self.selector().into_iter().map(Into::into).collect(),
+            directory: self.directory(),
+            root: self.file.into(),
+            cfg: self.cfg.map(|options| options.iter().map(|&option| option.into()).collect()),
+        }
+    }
+
     fn directories(&self) -> impl Iterator<Item = &str> {
         Path::new(self.file).ancestors().skip(1).filter_map(|path| path.file_name()?.to_str())
     }
 
     /// Like libtest, this goes by the directory of the root file.
-    pub(crate) fn kind(&self) -> TargetKind {
+    fn kind(&self) -> TargetKind {
         match self.directories().next() {
             Some("src") => TargetKind::Unit,
             Some("tests") => TargetKind::Integration,
@@ -49,8 +54,7 @@ impl Target {
         self.bin_name.or(from_path).unwrap_or(self.crate_name)
     }
 
-    /// The arguments with which `cargo test` selects this target.
-    pub(crate) fn selector(&self) -> Vec<&str> {
+    fn selector(&self) -> Vec<&str> {
         let is_in = |directory| self.directories().take(2).any(|name| name == directory);
         match (self.bin_name, self.tmp_dir) {
             (None, None) => vec!["--lib"],
@@ -61,8 +65,7 @@ impl Target {
         }
     }
 
-    /// Tells this binary from the others of a workspace: `package`, or `package::target`.
-    pub(crate) fn id(&self) -> String {
+    fn id(&self) -> String {
         match (self.package, self.selector().as_slice()) {
             (Some(package), ["--lib"]) => package.to_owned(),
             (Some(package), _) => format!("{package}::{}", self.name()),
@@ -70,14 +73,11 @@ impl Target {
         }
     }
 
-    /// Whether cargo or nextest has set up this process's variables for our package.
-    pub(crate) fn has_cargo_variables(&self) -> bool {
-        self.package.is_some() && variable("CARGO_PKG_NAME").as_deref() == self.package
-    }
-
     /// Where the package is now; nextest can move it after the build.
-    pub(crate) fn directory(&self) -> Option<PathBuf> {
-        let moved = variable("CARGO_MANIFEST_DIR").filter(|_| self.has_cargo_variables());
+    fn directory(&self) -> Option<PathBuf> {
+        let is_ours =
+            self.package.is_some() && variable("CARGO_PKG_NAME").as_deref() == self.package;
+        let moved = variable("CARGO_MANIFEST_DIR").filter(|_| is_ours);
         moved.as_deref().or(self.manifest_dir).map(PathBuf::from)
     }
 }

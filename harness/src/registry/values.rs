@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 
-use super::Exports;
-use crate::machine::{Fact, Kind, Version};
+use crate::model::{Exports, Fact, Kind, Version};
 
 #[diagnostic::on_unimplemented(
     message = "a probe cannot return `{Self}`",

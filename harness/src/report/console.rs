@@ -1,11 +1,10 @@
 //! Standard output and error, with colours and a status line that stays below all else.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
-use crate::cli::{Color, Format};
 use crate::environment::setting;
-use crate::settings::Settings;
+use crate::options::{Color, Format, ReportOptions};
 use crate::sys;
 
 #[derive(Clone, Copy)]
@@ -17,7 +16,7 @@ pub(super) enum Ink {
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
-pub(super) struct Console {
+pub(crate) struct Console {
     /// Copies, since with `--isolation none` descriptors 1 and 2 become the capture's pipe.
     stdout: File,
     stderr: File,
@@ -26,28 +25,29 @@ pub(super) struct Console {
     live: bool,
     status: String,
     status_shown: bool,
-    pub(super) muted: bool,
+
     /// The first failure to write to standard output.
     pub(super) error: Option<io::Error>,
 }
 
 impl Console {
-    pub(super) fn new(settings: &Settings) -> io::Result<Self> {
+    pub(super) fn new(options: &ReportOptions) -> io::Result<Self> {
         let stdout = sys::copy_of_stdout()?;
-        let capable =
-            stdout.is_terminal() && settings.capture && setting("TERM").as_deref() != Some("dumb");
+        let capable = stdout.is_terminal()
+            && !options.live_output
+            && setting("TERM").as_deref() != Some("dumb");
         Ok(Self {
             stdout,
             stderr: sys::copy_of_stderr()?,
             pending: String::new(),
-            colored: match settings.flags.color.unwrap_or(Color::Auto) {
+            colored: match options.color {
                 Color::Auto => capable && setting("NO_COLOR").is_none(),
                 choice => choice == Color::Always,
             },
-            live: capable && settings.format == Format::Pretty,
+            live: capable && options.format == Format::Pretty,
             status: String::new(),
             status_shown: false,
-            muted: false,
+
             error: None,
         })
     }
@@ -57,7 +57,7 @@ impl Console {
         self.live
     }
 
-    pub(super) fn write(&mut self, text: &str) {
+    pub(crate) fn write(&mut self, text: &str) {
         self.erase_status();
         self.pending.push_str(text);
     }
@@ -78,7 +78,7 @@ impl Console {
         self.erase_status();
         self.send();
         // There is nowhere to report that standard error is closed.
-        let _ = self.stderr.write_all(bytes);
+        let _ = sys::write_unless_stopped(&self.stderr, bytes);
     }
 
     pub(super) fn set_status(&mut self, status: String) {
@@ -104,8 +104,8 @@ impl Console {
     }
 
     fn send(&mut self) {
-        if !self.pending.is_empty() && !self.muted && self.error.is_none() {
-            self.error = self.stdout.write_all(self.pending.as_bytes()).err();
+        if !self.pending.is_empty() && self.error.is_none() {
+            self.error = sys::write_unless_stopped(&self.stdout, self.pending.as_bytes()).err();
         }
         self.pending.clear();
     }

@@ -7,8 +7,7 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::PathBuf;
 
 use super::{Console, Reporter};
-use crate::event::Event;
-use crate::outcome::Outcome;
+use crate::model::{Event, Outcome};
 
 pub(crate) struct LastFailures(HashSet<String>);
 
@@ -48,16 +47,16 @@ fn update(name: &str, failed: bool) -> io::Result<()> {
 }
 
 impl Reporter for LastFailures {
-    fn event(&mut self, event: Event, _: &mut Console) -> io::Result<()> {
+    fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         let Event::Finished(instance, result) = event else { return Ok(()) };
         let changed = match result.last.outcome {
-            Outcome::Failed { .. } => self.0.insert(instance.name.to_string()),
+            Outcome::Failed { .. } => self.0.insert(instance.name().to_owned()),
             Outcome::Skipped { .. } => false,
-            _ => !self.0.is_empty() && self.0.remove(&*instance.name),
+            _ => !self.0.is_empty() && self.0.remove(instance.name()),
         };
         if changed {
             // Nobody asked for this file, so a binary in a read-only place does without it.
-            let _ = update(&instance.name, result.last.outcome.is_failure());
+            let _ = update(instance.name(), result.last.outcome.is_failure());
         }
         Ok(())
     }

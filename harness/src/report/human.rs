@@ -4,22 +4,21 @@
 use std::cmp::Reverse;
 
 use super::console::{Console, Ink};
-use super::{Summary, rerun};
-use crate::event::SLOW_SECONDS;
-use crate::outcome::{Attempt, Failure, Outcome, TestResult};
-use crate::plan::Instance;
-use crate::settings::Settings;
+use super::{Context, Summary, rerun};
+use crate::model::{Attempt, Failure, Instance, Outcome, SLOW_SECONDS, TestResult};
+use crate::options::ReportOptions;
 use crate::text::{count, one_line, some_of};
 
-pub(super) fn heading(tests: usize, settings: &Settings, console: &mut Console) {
-    let seed = settings.seed.map(|seed| format!(" (shuffle seed: {seed})")).unwrap_or_default();
-    console.write(&format!("\nrunning {}{seed}\n", count(tests, "test")));
+pub(super) fn heading(Context { plan, .. }: Context, console: &mut Console) {
+    let seed =
+        plan.selection.seed.map(|seed| format!(" (shuffle seed: {seed})")).unwrap_or_default();
+    console.write(&format!("\nrunning {}{seed}\n", count(plan.jobs.len(), "test")));
 }
 
 pub(super) fn slow(instance: &Instance, console: &mut Console) {
     console.write(&format!(
         "test {} has been running for over {SLOW_SECONDS} seconds\n",
-        instance.name
+        instance.name()
     ));
 }
 
@@ -49,7 +48,7 @@ pub(super) struct Sections {
 }
 
 impl Sections {
-    pub(super) fn add(&mut self, instance: &Instance, result: &TestResult, settings: &Settings) {
+    pub(super) fn add(&mut self, instance: &Instance, result: &TestResult, run: Context) {
         let TestResult { last, retried } = result;
         let earlier = || -> String {
             let numbered = |(number, attempt)| format!("[attempt {number}]\n{}", details(attempt));
@@ -61,24 +60,28 @@ impl Sections {
                 text.extend(
                     (!retried.is_empty()).then(|| format!("[attempt {}]\n", retried.len() + 1)),
                 );
-                text +=
-                    &format!("{}rerun: {}\n", details(last), rerun::command(instance, settings));
+                text += &format!("{}rerun: {}\n", details(last), rerun::command(instance, run));
                 (
                     if *cause == Failure::Slow { &mut self.too_slow } else { &mut self.failures },
                     text,
                 )
             }
             _ if result.is_flaky() => (&mut self.flaky, earlier()),
-            Outcome::Passed | Outcome::Xfailed { .. } if settings.flags.show_output => {
+            Outcome::Passed | Outcome::Xfailed { .. } if run.options.show_output => {
                 (&mut self.successes, last.output.clone())
             }
             _ => return,
         };
-        section.push((instance.name.to_string(), text));
+        section.push((instance.name().to_owned(), text));
     }
 
-    pub(super) fn end(&mut self, summary: &Summary, settings: &Settings, console: &mut Console) {
-        if settings.flags.show_output {
+    pub(super) fn end(
+        &mut self,
+        summary: &Summary,
+        options: &ReportOptions,
+        console: &mut Console,
+    ) {
+        if options.show_output {
             write_section("successes", &mut self.successes, console);
         }
         let others = [

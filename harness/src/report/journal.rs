@@ -9,13 +9,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Console, Reporter, Summary, cannot_write};
-use crate::cli::Shard;
-use crate::event::Event;
+use super::{Console, Context, Reporter, Summary, cannot_write};
 use crate::json;
-use crate::outcome::TestResult;
-use crate::plan::{Exclusion, Instance, Plan};
-use crate::settings::Settings;
+use crate::model::{Event, Instance, Shard, TestResult};
+use crate::options::ReportOptions;
+use crate::plan::Exclusion;
 use crate::text::{file_stem, fixed_hash};
 
 pub(crate) const VERSION: u32 = 1;
@@ -60,14 +58,14 @@ pub(crate) struct Record {
 
 impl Record {
     /// The output of a test that did not fail is kept only with `--show-output`.
-    pub(super) fn new(instance: &Instance, result: &TestResult, settings: &Settings) -> Self {
+    pub(super) fn new(instance: &Instance, result: &TestResult, options: &ReportOptions) -> Self {
         let mut result = result.clone();
-        if !result.last.outcome.is_failure() && !settings.flags.show_output {
+        if !result.last.outcome.is_failure() && !options.show_output {
             result.last.output = String::new();
         }
-        let variant = instance.variant.map(|variant| variant.name.into());
+        let variant = instance.variant.as_ref().map(|variant| variant.name.clone());
         Self {
-            name: instance.name.clone(),
+            name: instance.id.name.clone(),
             module: instance.module().to_owned(),
             class: instance.spec.class.name().into(),
             variant,
@@ -79,21 +77,16 @@ impl Record {
 pub(super) struct Writer<'a> {
     file: File,
     path: PathBuf,
-    settings: &'a Settings,
+    options: &'a ReportOptions,
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn create(
-        directory: &Path,
-        plan: &Plan,
-        settings: &'a Settings,
-        machine: &str,
-    ) -> io::Result<Self> {
-        let header = header(plan, settings, machine);
+    pub(super) fn create(directory: &Path, run: Context<'a>, machine: &str) -> io::Result<Self> {
+        let header = header(run, machine);
         fs::create_dir_all(directory).map_err(cannot_write(directory))?;
         let (file, path) =
             claim(&std::path::absolute(directory)?, &header).map_err(cannot_write(directory))?;
-        let mut writer = Self { file, path, settings };
+        let mut writer = Self { file, path, options: run.options };
         writer.append(&header).map(|()| writer)
     }
 
@@ -108,21 +101,21 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn header(plan: &Plan, settings: &Settings, machine: &str) -> Header {
+fn header(Context { plan, binary, .. }: Context, machine: &str) -> Header {
     use Exclusion::{Class, Tag, Tier, Variant};
     let left_out = plan.selection.left_out.iter();
     let left_out = left_out.filter(|(_, why)| {
-        settings.shard.first == 1 && matches!(why, Class | Tag | Tier | Variant)
+        plan.selection.shard.first == 1 && matches!(why, Class | Tag | Tier | Variant)
     });
     Header {
         version: VERSION,
-        binary: settings.target.id(),
+        binary: binary.id.to_string(),
         machine: machine.to_owned(),
-        shard: settings.shard,
+        shard: plan.selection.shard,
         digest: format!("{:016x}", plan.selection.digest),
         started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
-        tests: plan.selection.instances.iter().map(|instance| instance.name.to_string()).collect(),
-        left_out: left_out.map(|(instance, _)| instance.name.to_string()).collect(),
+        tests: plan.selection.instances.iter().map(|instance| instance.name().to_owned()).collect(),
+        left_out: left_out.map(|(instance, _)| instance.name().to_owned()).collect(),
     }
 }
 
@@ -156,11 +149,12 @@ fn claim(directory: &Path, header: &Header) -> io::Result<(File, PathBuf)> {
 }
 
 impl Reporter for Writer<'_> {
-    fn event(&mut self, event: Event, _: &mut Console) -> io::Result<()> {
+    fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         match event {
-            Event::Started(instance) => self.append(&Entry::Started(instance.name.clone())),
-            Event::Finished(instance, result) => self
-                .append(&Entry::Finished(Box::new(Record::new(instance, result, self.settings)))),
+            Event::Started(instance) => self.append(&Entry::Started(instance.id.name.clone())),
+            Event::Finished(instance, result) => {
+                self.append(&Entry::Finished(Box::new(Record::new(instance, result, self.options))))
+            }
             _ => Ok(()),
         }
     }

@@ -4,22 +4,18 @@ use std::io;
 
 use serde::Serialize;
 
-use super::{Console, Reporter, Summary, human, rerun};
-use crate::event::Event;
-use crate::outcome::{Failure, Outcome, TestResult};
-use crate::plan::Instance;
-use crate::registry::Class;
-use crate::settings::Settings;
+use super::{Console, Context, Reporter, Summary, human, rerun};
+use crate::model::{Class, Event, Failure, Instance, Outcome, TestResult};
 
 /// One object, in libtest's order and spacing, which scripts match as text.
-pub(super) struct Line(String);
+pub(crate) struct Line(String);
 
 impl Line {
-    pub(super) fn new(kind: &str) -> Self {
+    pub(crate) fn new(kind: &str) -> Self {
         Self(format!("{{ \"type\": \"{kind}\""))
     }
 
-    pub(super) fn with(mut self, key: &str, value: impl Serialize) -> Self {
+    pub(crate) fn with(mut self, key: &str, value: impl Serialize) -> Self {
         let value = crate::json::text(&value).unwrap_or_else(|_| "null".to_owned());
         self.0 += &format!(", \"{key}\": {value}");
         self
@@ -29,13 +25,13 @@ impl Line {
         value.into_iter().fold(self, |line, value| line.with(key, value))
     }
 
-    pub(super) fn finish(self) -> String {
+    pub(crate) fn finish(self) -> String {
         self.0 + " }\n"
     }
 }
 
-pub(super) struct Json<'a> {
-    settings: &'a Settings,
+pub(crate) struct Json<'a> {
+    run: Context<'a>,
     count: usize,
 }
 
@@ -56,8 +52,8 @@ struct SubtestField<'a> {
 }
 
 impl<'a> Json<'a> {
-    pub(super) fn new(settings: &'a Settings, count: usize) -> Self {
-        Self { settings, count }
+    pub(crate) fn new(run: Context<'a>, count: usize) -> Self {
+        Self { run, count }
     }
 
     fn result(&self, instance: &Instance, result: &TestResult) -> Line {
@@ -69,9 +65,7 @@ impl<'a> Json<'a> {
             Some(Failure::Crash | Failure::Timeout | Failure::Interrupted | Failure::Harness) => {
                 human::details(last)
             }
-            None if word(&last.outcome) == "ok" && !self.settings.flags.show_output => {
-                String::new()
-            }
+            None if word(&last.outcome) == "ok" && !self.run.options.show_output => String::new(),
             _ => last.output.clone(),
         };
         let xfailed = matches!(last.outcome, Outcome::Xfailed { .. });
@@ -84,9 +78,9 @@ impl<'a> Json<'a> {
             .collect();
         let ran = last.ran.as_ref();
         Line::new("test")
-            .with("name", &instance.name)
+            .with("name", instance.name())
             .with("event", word(&last.outcome))
-            .maybe("exec_time", self.settings.thresholds.and(ran).map(|ran| ran.seconds))
+            .maybe("exec_time", self.run.options.thresholds.and(ran).map(|ran| ran.seconds))
             .maybe("stdout", Some(stdout).filter(|text| !text.is_empty()))
             .maybe("reason", (cause == Some(Failure::Slow)).then_some("time limit exceeded"))
             .maybe("message", last.outcome.message())
@@ -97,28 +91,28 @@ impl<'a> Json<'a> {
                 "class",
                 Some(instance.spec.class).filter(|&c| c != Class::Unclassified).map(Class::name),
             )
-            .maybe("variant", instance.variant.map(|variant| variant.name))
+            .maybe("variant", instance.variant.as_ref().map(|variant| &variant.name))
             .maybe("devices", ran.map(|ran| &ran.devices).filter(|devices| !devices.is_empty()))
             .maybe("subtests", Some(subtests).filter(|subtests| !subtests.is_empty()))
             .maybe("environment", Some(&last.environment).filter(|set| !set.is_empty()))
             .maybe("directory", last.directory.as_ref())
-            .maybe("rerun", cause.map(|_| rerun::command(instance, self.settings)))
+            .maybe("rerun", cause.map(|_| rerun::command(instance, self.run)))
     }
 }
 
 impl Reporter for Json<'_> {
     fn begin(&mut self, console: &mut Console) {
         let line = Line::new("suite").with("event", "started").with("test_count", self.count);
-        console.write(&line.maybe("shuffle_seed", self.settings.seed).finish());
+        console.write(&line.maybe("shuffle_seed", self.run.plan.selection.seed).finish());
     }
 
-    fn event(&mut self, event: Event, console: &mut Console) -> io::Result<()> {
+    fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {
         let line = match event {
             Event::Started(test) => {
-                Line::new("test").with("event", "started").with("name", &test.name)
+                Line::new("test").with("event", "started").with("name", test.name())
             }
             Event::Slow(test) => {
-                Line::new("test").with("event", "timeout").with("name", &test.name)
+                Line::new("test").with("event", "timeout").with("name", test.name())
             }
             Event::Finished(instance, result) => self.result(instance, result),
             _ => return Ok(()),

@@ -5,11 +5,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::journal::Record;
-use super::{Console, Reporter, Summary, cannot_write, human};
-use crate::event::Event;
-use crate::outcome::{Failure, Outcome};
-use crate::registry::TargetKind;
-use crate::settings::Settings;
+use super::{Console, Context, Reporter, Summary, cannot_write, human};
+use crate::model::{Event, Failure, Outcome, TargetKind};
 use crate::text::markup;
 
 pub(crate) struct Suite<'a> {
@@ -160,36 +157,36 @@ impl Suite<'_> {
 }
 
 pub(super) struct Junit<'a> {
-    settings: &'a Settings,
+    run: Context<'a>,
     file: Option<PathBuf>,
     records: Vec<Record>,
 }
 
 impl<'a> Junit<'a> {
-    pub(super) fn to_stdout(settings: &'a Settings) -> Self {
-        Self { settings, file: None, records: Vec::new() }
+    pub(super) fn to_stdout(run: Context<'a>) -> Self {
+        Self { run, file: None, records: Vec::new() }
     }
 
-    pub(super) fn to_file(settings: &'a Settings, path: PathBuf) -> Self {
-        Self { settings, file: Some(path), records: Vec::new() }
+    pub(super) fn to_file(run: Context<'a>, path: PathBuf) -> Self {
+        Self { run, file: Some(path), records: Vec::new() }
     }
 }
 
 impl Reporter for Junit<'_> {
-    fn event(&mut self, event: Event, _: &mut Console) -> io::Result<()> {
+    fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         if let Event::Finished(instance, result) = event {
-            self.records.push(Record::new(instance, result, self.settings));
+            self.records.push(Record::new(instance, result, self.run.options));
         }
         Ok(())
     }
 
     fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
-        let (target, to_file) = (self.settings.target, self.file.is_some());
+        let (binary, to_file) = (self.run.binary, self.file.is_some());
         let suite = Suite {
-            name: if to_file { &target.id() } else { "test" },
+            name: if to_file { &binary.id } else { "test" },
             records: self.records.iter().collect(),
             errors: summary.problems.clone(),
-            like_libtest: (!to_file).then(|| target.kind()),
+            like_libtest: (!to_file).then_some(binary.kind),
         };
         let mut bytes = Vec::new();
         write(&[suite], &mut bytes)?;

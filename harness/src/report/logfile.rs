@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::{Console, Reporter, cannot_write};
-use crate::event::Event;
-use crate::outcome::{Failure, Outcome};
-use crate::settings::Settings;
+use crate::model::{Event, Failure, Outcome};
+use crate::options::ReportOptions;
 
 pub(super) struct Logfile<'a> {
     file: File,
@@ -16,9 +15,9 @@ pub(super) struct Logfile<'a> {
 }
 
 impl<'a> Logfile<'a> {
-    pub(super) fn create(path: &'a Path, settings: &Settings) -> io::Result<Self> {
+    pub(super) fn create(path: &'a Path, options: &ReportOptions) -> io::Result<Self> {
         let file = File::create(path).map_err(cannot_write(path))?;
-        Ok(Self { file, path, timed: settings.thresholds.is_some() })
+        Ok(Self { file, path, timed: options.thresholds.is_some() })
     }
 
     pub(super) fn line(&mut self, line: &str) -> io::Result<()> {
@@ -27,7 +26,7 @@ impl<'a> Logfile<'a> {
 }
 
 impl Reporter for Logfile<'_> {
-    fn event(&mut self, event: Event, _: &mut Console) -> io::Result<()> {
+    fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         let Event::Finished(instance, result) = event else { return Ok(()) };
         let word = match result.last.outcome {
             Outcome::Passed | Outcome::Xfailed { .. } => "ok",
@@ -39,6 +38,6 @@ impl Reporter for Logfile<'_> {
             result.last.outcome.message().map(|text| format!(": {text}")).unwrap_or_default();
         let ran = result.last.ran.as_ref().filter(|_| self.timed);
         let time = ran.map(|ran| format!(" <{:.3}s>", ran.seconds)).unwrap_or_default();
-        self.line(&format!("{word}{message} {}{time}", instance.name))
+        self.line(&format!("{word}{message} {}{time}", instance.name()))
     }
 }

@@ -1,12 +1,11 @@
 //! What people and programs see of a run: one file for each format.
 
 mod console;
-mod explorer;
 mod failed;
 mod human;
 pub(crate) mod inspect;
 pub(crate) mod journal;
-mod json;
+pub(crate) mod json;
 pub(crate) mod junit;
 mod logfile;
 mod pretty;
@@ -17,23 +16,29 @@ mod terse;
 
 use std::io;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::time::Duration;
 
-use self::console::Console;
+pub(crate) use self::console::Console;
 pub(crate) use self::failed::LastFailures;
-#[cfg(feature = "cli")]
 pub(crate) use self::human::details;
 pub(crate) use self::summary::Summary;
-use crate::cli::Format;
-use crate::event::{Event, Observer};
-use crate::outcome::TestResult;
+use crate::model::{Binary, Event, Observer};
+use crate::options::{Format, ReportOptions};
 use crate::plan::Plan;
-use crate::settings::Settings;
 
-trait Reporter {
+/// The run that is reported on.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) binary: &'a Binary,
+    pub(crate) plan: &'a Plan,
+    pub(crate) options: &'a ReportOptions,
+}
+
+pub(crate) trait Reporter {
     fn begin(&mut self, _: &mut Console) {}
 
-    fn event(&mut self, event: Event, console: &mut Console) -> io::Result<()>;
+    fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()>;
 
     fn end(&mut self, _: &Summary, _: &mut Console) -> io::Result<()> {
         Ok(())
@@ -43,8 +48,7 @@ trait Reporter {
 /// Passes each event to every reporter. A file that cannot be written fails the run, and leaves the
 /// others working.
 pub(crate) struct Reports<'a> {
-    plan: &'a Plan,
-    settings: &'a Settings,
+    run: Context<'a>,
     console: Console,
     terminal: Box<dyn Reporter + 'a>,
     files: Vec<Box<dyn Reporter + 'a>>,
@@ -53,60 +57,47 @@ pub(crate) struct Reports<'a> {
 }
 
 impl<'a> Reports<'a> {
-    /// `earlier` holds the results that the process before this one has already shown.
+    /// `terminal` takes the place of the format that the options name.
     pub(crate) fn begin(
-        plan: &'a Plan,
-        settings: &'a Settings,
+        run: Context<'a>,
         machine: &str,
-        earlier: Option<&[(String, TestResult)]>,
+        terminal: Option<Box<dyn Reporter + 'a>>,
     ) -> io::Result<Self> {
-        let console = Console::new(settings)?;
-        let count = plan.courses.len();
+        let console = Console::new(run.options)?;
+        let count = run.plan.jobs.len();
         let mut reports = Self {
-            terminal: match settings.format {
-                Format::Pretty => Box::new(pretty::Pretty::new(settings, count, console.is_live())),
-                Format::Terse => Box::new(terse::Terse::new(settings, count)),
-                Format::Json if explorer::is_asking() => {
-                    Box::new(explorer::Explorer::new(plan, settings))
-                }
-                Format::Json => Box::new(json::Json::new(settings, count)),
-                Format::Junit => Box::new(junit::Junit::to_stdout(settings)),
-            },
+            terminal: terminal.unwrap_or_else(|| match run.options.format {
+                Format::Pretty => Box::new(pretty::Pretty::new(run, console.is_live())),
+                Format::Terse => Box::new(terse::Terse::new(run)),
+                Format::Json => Box::new(json::Json::new(run, count)),
+                Format::Junit => Box::new(junit::Junit::to_stdout(run)),
+            }),
             files: vec![Box::new(LastFailures::recorder())],
             progress: console.is_live().then(|| progress::Progress::new(count)),
-            summary: Summary::new(plan),
-            plan,
-            settings,
+            summary: Summary::new(run.plan),
+            run,
             console,
         };
         reports.open_files(machine);
-        reports.console.muted = earlier.is_some();
         reports.terminal.begin(&mut reports.console);
-        for (name, result) in earlier.into_iter().flatten() {
-            if let Some(instance) = plan.selection.instances.iter().find(|i| i.name == **name) {
-                let _ = reports.observe(Event::Started(instance));
-                let _ = reports.observe(Event::Finished(instance, result));
-            }
-        }
         reports.console.flush();
-        reports.console.muted = false;
         Ok(reports)
     }
 
     fn open_files(&mut self, machine: &str) {
-        let (plan, settings) = (self.plan, self.settings);
-        if let Some(path) = &settings.flags.logfile {
-            self.add(logfile::Logfile::create(path, settings));
+        let run @ Context { options, .. } = self.run;
+        if let Some(path) = &options.logfile {
+            self.add(logfile::Logfile::create(path, options));
         }
-        if let Some(directory) = &settings.flags.report_dir {
-            let journal = journal::Writer::create(directory, plan, settings, machine);
+        if let Some(directory) = &options.report_dir {
+            let journal = journal::Writer::create(directory, run, machine);
             if let Ok(journal) = &journal {
-                self.add(Ok(junit::Junit::to_file(settings, journal.path().with_extension("xml"))));
+                self.add(Ok(junit::Junit::to_file(run, journal.path().with_extension("xml"))));
             }
             self.add(journal);
         }
-        if let Some(path) = &settings.junit_file {
-            self.add(Ok(junit::Junit::to_file(settings, path.clone())));
+        if let Some(path) = &options.junit_file {
+            self.add(Ok(junit::Junit::to_file(run, path.clone())));
         }
     }
 
@@ -117,23 +108,22 @@ impl<'a> Reports<'a> {
         }
     }
 
+    /// One more who sees every event.
+    pub(crate) fn also(&mut self, reporter: impl Reporter + 'a) {
+        self.add(Ok(reporter));
+    }
+
     pub(crate) fn warn(&mut self, warning: &str) {
         self.console.aside(&format!("warning: {warning}"));
     }
 
     /// Fails the run, if there are any problems.
-    pub(crate) fn fail(&mut self, problems: impl IntoIterator<Item = String>) {
-        self.summary.problems.extend(problems);
-    }
-
-    /// Before this process replaces itself.
-    pub(crate) fn suspend(&mut self) {
-        self.console.set_status(String::new());
-        self.console.flush();
+    pub(crate) fn fail(&mut self, problems: impl IntoIterator<Item: ToString>) {
+        self.summary.problems.extend(problems.into_iter().map(|problem| problem.to_string()));
     }
 
     pub(crate) fn end(mut self, elapsed: Duration) -> Summary {
-        self.summary.close(self.plan, self.settings, elapsed);
+        self.summary.close(self.run.plan, self.run.options, elapsed);
         self.console.set_status(String::new());
         for file in &mut self.files {
             if let Err(error) = file.end(&self.summary, &mut self.console) {
@@ -141,7 +131,7 @@ impl<'a> Reports<'a> {
             }
         }
         let ended = self.terminal.end(&self.summary, &mut self.console);
-        if matches!(self.settings.format, Format::Json | Format::Junit) {
+        if matches!(self.run.options.format, Format::Json | Format::Junit) {
             human::remarks(&self.summary).iter().for_each(|line| self.console.aside(line));
         }
         self.console.flush();
@@ -154,12 +144,10 @@ impl<'a> Reports<'a> {
 }
 
 impl Observer for Reports<'_> {
-    fn observe(&mut self, event: Event) -> ControlFlow<()> {
+    fn observe(&mut self, event: &Event) -> ControlFlow<()> {
         match event {
-            Event::Finished(instance, result) => {
-                self.summary.count(instance, result, self.settings)
-            }
-            Event::Problem(problem) => self.summary.problems.push(problem.to_owned()),
+            Event::Finished(instance, result) => self.summary.count(instance, result),
+            Event::Problem(problem) => self.summary.problems.push(problem.clone()),
             Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
             Event::Output(bytes) => self.console.echo(bytes),
             Event::Started(_) | Event::Slow(_) | Event::Waiting | Event::Tick => {}
@@ -183,7 +171,7 @@ impl Observer for Reports<'_> {
         }
         // A write for each event would cost as much as a quick test. But what tests print live
         // must fall between the right lines.
-        if matches!(event, Event::Waiting) || !self.settings.capture {
+        if matches!(event, Event::Waiting) || self.run.options.live_output {
             self.console.flush();
         }
         if self.console.error.is_some() {
@@ -195,6 +183,6 @@ impl Observer for Reports<'_> {
 }
 
 /// Puts the path into an error about a report's file.
-fn cannot_write(path: &std::path::Path) -> impl Fn(io::Error) -> io::Error {
+pub(crate) fn cannot_write(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
 }

@@ -4,37 +4,27 @@ use std::io;
 
 use super::console::{Console, Ink};
 use super::human::{self, Sections};
-use super::{Reporter, Summary};
-use crate::event::Event;
-use crate::outcome::{Failure, Outcome, TestResult};
-use crate::plan::Instance;
-use crate::settings::Settings;
+use super::{Context, Reporter, Summary};
+use crate::model::{Event, Failure, Instance, Outcome, TestResult};
 use crate::text::one_line;
 
 pub(super) struct Pretty<'a> {
-    settings: &'a Settings,
-    count: usize,
+    run: Context<'a>,
     /// With one thread a test's name is written before it runs, unless the status line shows it.
     name_first: bool,
     sections: Sections,
 }
 
 impl<'a> Pretty<'a> {
-    pub(super) fn new(settings: &'a Settings, count: usize, live: bool) -> Self {
-        Self {
-            settings,
-            count,
-            name_first: settings.threads == 1 && !live,
-            sections: Sections::default(),
-        }
+    pub(super) fn new(run: Context<'a>, live: bool) -> Self {
+        Self { run, name_first: run.options.one_at_a_time && !live, sections: Sections::default() }
     }
 
     fn name(&self, instance: &Instance, console: &mut Console) {
-        let flags = &self.settings.flags;
         console.write("test ");
-        console.write(&instance.name);
-        if instance.spec.should_panic
-            && (!instance.spec.ignored || flags.ignored || flags.include_ignored)
+        console.write(instance.name());
+        if instance.spec.should_panic.is_some()
+            && (!instance.spec.ignored || self.run.options.runs_ignored)
         {
             console.write(" - should panic");
         }
@@ -46,7 +36,7 @@ impl<'a> Pretty<'a> {
         if result.is_flaky() {
             console.paint(Ink::Yellow, &format!(" (flaky: attempt {})", result.retried.len() + 1));
         }
-        if let Some(limits) = self.settings.thresholds
+        if let Some(limits) = self.run.options.thresholds
             && let Some(duration) = result.last.duration()
         {
             let time = format!(" <{:.3}s>", duration.as_secs_f64());
@@ -84,10 +74,10 @@ fn mark(outcome: &Outcome, console: &mut Console) {
 
 impl Reporter for Pretty<'_> {
     fn begin(&mut self, console: &mut Console) {
-        human::heading(self.count, self.settings, console);
+        human::heading(self.run, console);
     }
 
-    fn event(&mut self, event: Event, console: &mut Console) -> io::Result<()> {
+    fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {
         match event {
             Event::Started(instance) if self.name_first => self.name(instance, console),
             Event::Slow(instance) if !self.name_first => human::slow(instance, console),
@@ -96,7 +86,7 @@ impl Reporter for Pretty<'_> {
                     self.name(instance, console);
                 }
                 self.result(result, console);
-                self.sections.add(instance, result, self.settings);
+                self.sections.add(instance, result, self.run);
             }
             _ => {}
         }
@@ -104,7 +94,7 @@ impl Reporter for Pretty<'_> {
     }
 
     fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
-        self.sections.end(summary, self.settings, console);
+        self.sections.end(summary, self.run.options, console);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Console, Summary};
-use crate::event::Event;
+use crate::model::Event;
 use crate::sys;
 
 pub(super) struct Progress {
@@ -17,10 +17,10 @@ impl Progress {
         Self { total, start: Instant::now(), running: Vec::new() }
     }
 
-    pub(super) fn event(&mut self, event: Event, summary: &Summary, console: &mut Console) {
+    pub(super) fn event(&mut self, event: &Event, summary: &Summary, console: &mut Console) {
         match event {
-            Event::Started(instance) => self.running.push(instance.name.to_string()),
-            Event::Finished(instance, _) => self.running.retain(|name| *name != instance.name),
+            Event::Started(instance) => self.running.push(instance.name().to_owned()),
+            Event::Finished(instance, _) => self.running.retain(|name| *name != instance.name()),
             Event::Tick => console.set_status(self.line(summary)),
             _ => {}
         }

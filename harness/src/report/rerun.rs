@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::Context;
 use crate::environment::variable;
-use crate::plan::Instance;
-use crate::settings::{HELD_LOCKS, Settings};
+use crate::model::Instance;
+use crate::options::HELD_LOCKS;
 use crate::sys;
 use crate::text::shell_word;
 
@@ -21,38 +22,28 @@ const BUILD_FLAGS: [(&str, bool); 9] = [
     ("--manifest-path", true),
 ];
 
-pub(super) fn command(instance: &Instance, settings: &Settings) -> String {
-    let Settings { flags, target, .. } = settings;
+pub(super) fn command(instance: &Instance, Context { binary, options, .. }: Context) -> String {
     let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
     // Through cargo where we can, so that the command also builds the fix.
-    let mut words = match target.package {
+    let mut words = match binary.package.as_deref() {
         Some(package)
-            if target.has_cargo_variables()
+            if variable("CARGO_PKG_NAME").as_deref() == Some(package)
                 && variable(HELD_LOCKS).is_none()
                 && is_built_for_test(&program) =>
         {
-            let start = ["cargo", "test", "-p", package].into_iter().chain(target.selector());
-            start.map(str::to_owned).chain(build_flags()).chain(["--".to_owned()]).collect()
+            let start = ["cargo", "test", "-p", package].map(str::to_owned).into_iter();
+            start
+                .chain(binary.selector.clone())
+                .chain(build_flags())
+                .chain(["--".to_owned()])
+                .collect()
         }
         _ => vec![program],
     };
-    if flags.ignored || flags.include_ignored {
-        words.push("--include-ignored".into());
-    }
-    let path = |path: &Path| std::path::absolute(path).unwrap_or(path.into()).display().to_string();
-    let values = [
-        ("--config", flags.config.as_deref().map(path)),
-        ("--machine", flags.machine.as_deref().map(path)),
-        ("--timeout", flags.timeout.map(|limit| humantime::format_duration(limit.0).to_string())),
-        ("--timeout-scale", flags.timeout_scale.map(|scale| scale.0.to_string())),
-        ("--repeat", flags.repeat.map(|count| count.to_string())),
-    ];
-    words.extend(
-        values.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten(),
-    );
+    words.extend_from_slice(&options.rerun_flags);
     words.push("--exact".into());
-    words.extend(instance.name.starts_with('-').then(|| "--".into()));
-    words.push(instance.name.to_string());
+    words.extend(instance.name().starts_with('-').then(|| "--".into()));
+    words.push(instance.name().to_owned());
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }
 

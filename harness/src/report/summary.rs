@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cli::Denied;
-use crate::outcome::{Outcome, Skip, TestResult};
-use crate::plan::{Exclusion, Instance, Plan};
-use crate::registry::Class;
-use crate::settings::Settings;
+use crate::model::{Class, Instance, Outcome, Skip, TestResult};
+use crate::options::{Denied, ReportOptions};
+use crate::plan::{Exclusion, Plan};
 use crate::text::{count, some_of};
 
 #[derive(Default)]
@@ -30,8 +28,6 @@ pub(crate) struct Summary {
     pub(super) problems: Vec<String>,
     pub(super) elapsed: Duration,
     unable: Vec<String>,
-    /// Whether a test has passed that was asked for, and not just pulled in as a dependency.
-    asked_for_passed: bool,
 }
 
 impl Summary {
@@ -44,16 +40,12 @@ impl Summary {
         self.passed + self.failed + self.ignored
     }
 
-    pub(super) fn count(&mut self, instance: &Instance, result: &TestResult, settings: &Settings) {
+    pub(super) fn count(&mut self, instance: &Instance, result: &TestResult) {
         match &result.last.outcome {
             Outcome::Failed { .. } => return self.failed += 1,
             outcome @ (Outcome::Passed | Outcome::Xfailed { .. }) => {
                 self.passed += 1;
                 self.xfailed += usize::from(matches!(outcome, Outcome::Xfailed { .. }));
-                let flags = &settings.flags;
-                self.asked_for_passed |= !flags.exact
-                    || flags.filters.is_empty()
-                    || flags.filters.iter().any(|filter| instance.is_named(filter));
             }
             Outcome::Skipped { cause, reason } => {
                 self.ignored += 1;
@@ -63,23 +55,23 @@ impl Summary {
                         .entry(reason.as_deref().unwrap_or("no reason given").into())
                         .or_default() += 1;
                 }
-                self.unable.extend((*cause == Skip::Unable).then(|| instance.name.to_string()));
+                self.unable.extend((*cause == Skip::Unable).then(|| instance.name().to_owned()));
             }
         }
         if result.is_flaky() {
-            self.flaky.push(instance.name.to_string());
+            self.flaky.push(instance.name().to_owned());
         }
         if let Some(path) = &result.last.directory {
-            self.kept.push((instance.name.to_string(), path.clone()));
+            self.kept.push((instance.name().to_owned(), path.clone()));
         }
     }
 
-    pub(super) fn close(&mut self, plan: &Plan, settings: &Settings, elapsed: Duration) {
+    pub(super) fn close(&mut self, plan: &Plan, options: &ReportOptions, elapsed: Duration) {
         self.elapsed = elapsed;
-        self.not_run = plan.courses.len() - self.finished();
+        self.not_run = plan.jobs.len() - self.finished();
         self.problems.dedup();
         let mut deny = |what: Denied, word: &str, names: &dyn Fn() -> Vec<String>| {
-            let mut names = if settings.denies(what) { names() } else { Vec::new() };
+            let mut names = if options.deny.contains(&what) { names() } else { Vec::new() };
             names.sort_unstable();
             if !names.is_empty() {
                 let (tests, names) = (count(names.len(), &format!("{word} test")), some_of(&names));
@@ -90,22 +82,18 @@ impl Summary {
         deny(Denied::Skipped, "skipped", &|| self.unable.clone());
         deny(Denied::Flaky, "flaky", &|| self.flaky.clone());
         deny(Denied::Unclassified, "unclassified", &|| {
-            let selected =
-                plan.selection.instances.iter().filter(|i| i.spec.class == Class::Unclassified);
-            selected.chain(left_out_for_no_class(plan)).map(|i| i.name.to_string()).collect()
+            let selected = plan
+                .selection
+                .instances
+                .iter()
+                .map(|instance| &**instance)
+                .filter(|i| i.spec.class == Class::Unclassified);
+            selected.chain(left_out_for_no_class(plan)).map(|i| i.name().to_owned()).collect()
         });
-        if settings.flags.ctest && plan.courses.is_empty() {
-            self.problems
-                .push("no test matches; the CTest export is older than this binary".into());
-        }
     }
 
     pub(crate) fn passed(&self) -> bool {
         self.failed == 0 && self.not_run == 0 && self.problems.is_empty()
-    }
-
-    pub(crate) fn all_skipped(&self) -> bool {
-        !self.asked_for_passed
     }
 }
 

@@ -4,16 +4,14 @@ use std::io;
 
 use super::console::{Console, Ink};
 use super::human::{self, Sections};
-use super::{Reporter, Summary};
-use crate::event::Event;
-use crate::outcome::{Outcome, Skip};
-use crate::settings::Settings;
+use super::{Context, Reporter, Summary};
+use crate::model::{Event, Outcome, Skip};
 
 /// libtest's.
 const MARKS_IN_A_ROW: usize = 87;
 
 pub(super) struct Terse<'a> {
-    settings: &'a Settings,
+    run: Context<'a>,
     count: usize,
     finished: usize,
     column: usize,
@@ -23,10 +21,10 @@ pub(super) struct Terse<'a> {
 }
 
 impl<'a> Terse<'a> {
-    pub(super) fn new(settings: &'a Settings, count: usize) -> Self {
+    pub(super) fn new(run: Context<'a>) -> Self {
         Self {
-            settings,
-            count,
+            run,
+            count: run.plan.jobs.len(),
             finished: 0,
             column: 0,
             postscript: None,
@@ -52,10 +50,10 @@ impl<'a> Terse<'a> {
 
 impl Reporter for Terse<'_> {
     fn begin(&mut self, console: &mut Console) {
-        human::heading(self.count, self.settings, console);
+        human::heading(self.run, console);
     }
 
-    fn event(&mut self, event: Event, console: &mut Console) -> io::Result<()> {
+    fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {
         if let Event::Slow(instance) = event {
             human::slow(instance, console);
         }
@@ -67,23 +65,23 @@ impl Reporter for Terse<'_> {
                 self.mark(Ink::Yellow, "i", console);
                 if let (1, Skip::Ignored, Some(reason)) = (self.count, cause, reason) {
                     self.postscript =
-                        Some(format!("test: {}, ignore_message: {reason}\n\n", instance.name));
+                        Some(format!("test: {}, ignore_message: {reason}\n\n", instance.name()));
                 }
             }
             Outcome::Failed { .. } => {
                 self.end_row(console);
                 self.finished += 1;
-                console.write(&format!("{} --- ", instance.name));
+                console.write(&format!("{} --- ", instance.name()));
                 console.paint(Ink::Red, "FAILED");
                 console.write("\n");
             }
         }
-        self.sections.add(instance, result, self.settings);
+        self.sections.add(instance, result, self.run);
         Ok(())
     }
 
     fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
-        self.sections.end(summary, self.settings, console);
+        self.sections.end(summary, self.run.options, console);
         console.write(self.postscript.as_deref().unwrap_or_default());
         Ok(())
     }

@@ -10,54 +10,58 @@ mod tests;
 
 use self::queue::Queue;
 pub(crate) use self::queue::Task;
-use crate::machine::Device;
-use crate::plan::Needs;
+use crate::model::{ById, Device, GroupId, JobId, Needs, SetId, SlotId};
 
 /// What to do next. Each names the call that must answer it.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
     /// Report the outcome that the plan holds, then call `finished`.
-    Settle { job: usize },
+    Settle { job: JobId },
     /// Skip the job, since `by` did not pass, then call `finished`.
-    Block { job: usize, by: usize },
+    Block { job: JobId, by: JobId },
     /// Start a worker with devices from one of `pools`, which have the least used first. Then call
     /// `started`, `defer`, `abandon` or `narrow`.
-    Start { slot: usize, group: usize, pools: Vec<Vec<Device>> },
+    Start { slot: SlotId, group: GroupId, pools: Vec<Vec<Device>> },
     /// Give the job to the slot's worker. Later call `finished`, `requeue` or `put_back`, and `rest`.
-    Run { slot: usize, job: usize },
+    Run { slot: SlotId, job: JobId },
     /// End the slot's worker. Later call `gone`.
-    Retire { slot: usize },
+    Retire { slot: SlotId },
 }
 
 struct Worker {
-    group: usize,
+    group: GroupId,
     lease: Vec<Device>,
     used: bool,
     reusable: bool,
 }
 
 pub(crate) struct Scheduler<'a> {
-    groups: &'a [Needs],
+    groups: &'a ById<GroupId, Needs>,
     queue: Queue,
-    slots: Vec<Option<Worker>>,
+    slots: ById<SlotId, Option<Worker>>,
     /// The empty slots, the first last.
-    empty: Vec<usize>,
-    idle: Vec<usize>,
+    empty: Vec<SlotId>,
+    idle: Vec<SlotId>,
     workers: usize,
     most_workers: usize,
     /// Groups that wait for another process.
-    deferred: Vec<usize>,
+    deferred: Vec<GroupId>,
     stopped: bool,
 }
 
 impl<'a> Scheduler<'a> {
-    pub(crate) fn new(groups: &'a [Needs], tasks: Vec<Task>, slots: usize) -> Self {
+    pub(crate) fn new(
+        groups: &'a ById<GroupId, Needs>,
+        tasks: ById<JobId, Task>,
+        sets: &ById<SetId, Vec<JobId>>,
+        slots: usize,
+    ) -> Self {
         let slots = slots.min(tasks.len());
         Self {
             groups,
-            queue: Queue::new(groups, tasks),
+            queue: Queue::new(groups, tasks, sets),
             slots: (0..slots).map(|_| None).collect(),
-            empty: (0..slots).rev().collect(),
+            empty: (0..slots).rev().map(SlotId).collect(),
             idle: Vec::new(),
             workers: 0,
             most_workers: slots,
@@ -83,13 +87,13 @@ impl<'a> Scheduler<'a> {
         }
         // Not while a test runs: with one thread, its line of output is still open.
         let quiet = self.workers == 0;
-        quiet.then(|| self.queue.pop_settled(usize::MAX))?.map(|job| Step::Settle { job })
+        quiet.then(|| self.queue.pop_settled(JobId(usize::MAX)))?.map(|job| Step::Settle { job })
     }
 
-    fn employ(&mut self, slot: usize) -> Step {
+    fn employ(&mut self, slot: SlotId) -> Step {
         let worker = self.slots[slot].as_ref().expect("an idle slot has a worker");
         let (group, used) = (worker.group, worker.used);
-        let may_go_on = worker.reusable && !worker.lease.iter().any(|d| self.is_reserved(d, group));
+        let may_go_on = worker.reusable && !self.must_yield(worker);
         let job = match self.queue.peek(group) {
             Some(job) if may_go_on && !(used && self.queue.wants_fresh_worker(job)) => job,
             _ => {
@@ -106,28 +110,37 @@ impl<'a> Scheduler<'a> {
         Step::Run { slot, job }
     }
 
-    /// One more job for a busy worker, to be answered like `Step::Run` but without `rest`. A worker
-    /// with a lease gets none, since another group may come to need that.
-    pub(crate) fn next_ahead(
+    /// Whether the worker holds a device that a group with a better claim waits for.
+    fn must_yield(&self, worker: &Worker) -> bool {
+        worker.lease.iter().any(|device| self.is_reserved(device, worker.group))
+    }
+
+    /// Up to `most` more jobs for a busy worker, each to be answered like `Step::Run` but without
+    /// `rest`. It gets no more than its share of the ready jobs, so that all workers end together.
+    pub(crate) fn take_ahead(
         &mut self,
-        group: usize,
-        fits: impl Fn(&usize) -> bool,
-    ) -> Option<usize> {
-        let job = self.queue.peek(group).filter(fits)?;
-        let is_due = !self.queue.wants_fresh_worker(job) && !self.queue.has_settled_before(job);
-        if is_due && !self.stopped && self.groups[group].devices.is_none() {
-            self.queue.pop(group)
-        } else {
-            None
+        slot: SlotId,
+        most: usize,
+        fits: impl Fn(JobId) -> bool,
+    ) -> Vec<JobId> {
+        let worker = self.slots[slot].as_ref().expect("a busy slot has a worker");
+        let (group, mut jobs) = (worker.group, Vec::new());
+        if self.stopped || self.groups[group].isolated || self.must_yield(worker) {
+            return jobs;
         }
+        let most = most.min(self.queue.ready_jobs(group).div_ceil(2 * self.workers));
+        while jobs.len() < most
+            && let Some(job) = self.queue.peek(group)
+            && fits(job)
+            && !self.queue.wants_fresh_worker(job)
+            && !self.queue.has_settled_before(job)
+        {
+            jobs.extend(self.queue.pop(group));
+        }
+        jobs
     }
 
-    /// The most that one worker should take of its group's ready jobs, so that all end together.
-    pub(crate) fn share(&self, group: usize) -> usize {
-        self.queue.ready_jobs(group).div_ceil(2 * self.workers)
-    }
-
-    fn fill(&self, slot: usize) -> Option<Step> {
+    fn fill(&self, slot: SlotId) -> Option<Step> {
         let mut wanting = self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g));
         wanting.find_map(|group| Some(Step::Start { slot, group, pools: self.room_for(group)? }))
     }
@@ -137,7 +150,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// If a new worker of `group` can live beside the others: the devices that it may lease.
-    fn room_for(&self, group: usize) -> Option<Vec<Vec<Device>>> {
+    fn room_for(&self, group: GroupId) -> Option<Vec<Vec<Device>>> {
         let needs = &self.groups[group];
         let clashes = |other: &Needs| {
             needs.alone || other.alone || needs.locks.iter().any(|lock| other.locks.contains(lock))
@@ -167,8 +180,9 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Whether a group that needs more devices than `group`, and has no worker, waits for this one.
-    fn is_reserved(&self, device: &Device, group: usize) -> bool {
-        let count = |group: usize| self.groups[group].devices.as_ref().map_or(0, |need| need.count);
+    fn is_reserved(&self, device: &Device, group: GroupId) -> bool {
+        let count =
+            |group: GroupId| self.groups[group].devices.as_ref().map_or(0, |need| need.count);
         let mut larger =
             self.queue.groups_by_priority().take_while(|&other| count(other) > count(group));
         larger.any(|other| {
@@ -179,7 +193,7 @@ impl<'a> Scheduler<'a> {
         })
     }
 
-    pub(crate) fn has_worker(&self, group: usize) -> bool {
+    pub(crate) fn has_worker(&self, group: GroupId) -> bool {
         self.living().any(|(worker, _)| worker.group == group)
     }
 
@@ -187,7 +201,7 @@ impl<'a> Scheduler<'a> {
         self.workers
     }
 
-    pub(crate) fn started(&mut self, slot: usize, group: usize, lease: Vec<Device>) {
+    pub(crate) fn started(&mut self, slot: SlotId, group: GroupId, lease: Vec<Device>) {
         self.empty.retain(|&other| other != slot);
         self.slots[slot] = Some(Worker { group, lease, used: false, reusable: true });
         self.workers += 1;
@@ -202,7 +216,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Another process holds what the group needs.
-    pub(crate) fn defer(&mut self, group: usize) {
+    pub(crate) fn defer(&mut self, group: GroupId) {
         self.deferred.push(group);
     }
 
@@ -212,34 +226,34 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Takes the group's ready jobs, for which no worker can be had. Call `finished` for each.
-    pub(crate) fn abandon(&mut self, group: usize) -> Vec<usize> {
+    pub(crate) fn abandon(&mut self, group: GroupId) -> Vec<JobId> {
         std::iter::from_fn(|| self.queue.pop(group)).collect()
     }
 
-    pub(crate) fn finished(&mut self, job: usize, passed: bool) {
+    pub(crate) fn finished(&mut self, job: JobId, passed: bool) {
         self.queue.finished(job, passed);
     }
 
     /// The job runs again before others of its group; with `fresh`, as a worker's first.
-    pub(crate) fn requeue(&mut self, job: usize, fresh: bool) {
+    pub(crate) fn requeue(&mut self, job: JobId, fresh: bool) {
         self.queue.want_fresh_worker(job, fresh);
         self.put_back(job);
     }
 
     /// The job was given out, but has not begun.
-    pub(crate) fn put_back(&mut self, job: usize) {
+    pub(crate) fn put_back(&mut self, job: JobId) {
         self.queue.put_back(job);
     }
 
     /// The slot's worker has no job any more.
-    pub(crate) fn rest(&mut self, slot: usize, reusable: bool) {
+    pub(crate) fn rest(&mut self, slot: SlotId, reusable: bool) {
         let worker = self.slots[slot].as_mut().expect("a busy slot has a worker");
         worker.used = true;
         worker.reusable = reusable && !self.groups[worker.group].isolated;
         self.idle.push(slot);
     }
 
-    pub(crate) fn gone(&mut self, slot: usize) {
+    pub(crate) fn gone(&mut self, slot: SlotId) {
         self.slots[slot] = None;
         self.workers -= 1;
         self.idle.retain(|&other| other != slot);

@@ -1,10 +1,15 @@
-//! The scheduler against simulated workers, which finish, fail and crash in a seeded random order.
+//! The scheduler against simulated workers, which finish, fail, decline and die in a seeded random
+//! order.
+
+use std::collections::VecDeque;
 
 use fastrand::Rng;
 
 use super::*;
-use crate::machine::Vendor;
-use crate::plan::DeviceNeed;
+use crate::model::{DeviceNeed, Vendor};
+
+type Groups = ById<GroupId, Needs>;
+type Sets = ById<SetId, Vec<JobId>>;
 
 fn gpus(pool: std::ops::Range<usize>, count: usize, shared: bool) -> Needs {
     let pool = pool.map(|index| Device::numbered(Vendor::Nvidia, index)).collect();
@@ -12,43 +17,65 @@ fn gpus(pool: std::ops::Range<usize>, count: usize, shared: bool) -> Needs {
 }
 
 fn run(group: usize) -> Task {
-    Task::Run { group, after: Vec::new() }
+    Task::Run { group: GroupId(group), after: Vec::new() }
 }
 
 struct Live {
-    group: usize,
+    group: GroupId,
     lease: Vec<Device>,
-    job: Option<usize>,
-    jobs_run: usize,
+    /// The current job, and those that were sent ahead.
+    jobs: VecDeque<JobId>,
+    jobs_given: usize,
     retired: bool,
+}
+
+/// What a worker does next.
+#[derive(Clone, Copy, PartialEq)]
+enum Move {
+    Pass,
+    Fail,
+    /// It fails, and the job gets another attempt on a fresh worker.
+    Retry,
+    /// It declines what was sent ahead.
+    Decline,
+    /// It dies before its current job begins.
+    Die,
 }
 
 struct Simulation<'a> {
     scheduler: Scheduler<'a>,
-    groups: &'a [Needs],
-    tasks: Vec<Task>,
-    workers: Vec<Option<Live>>,
-    results: Vec<Option<bool>>,
+    groups: &'a Groups,
+    tasks: ById<JobId, Task>,
+    sets: Sets,
+    workers: ById<SlotId, Option<Live>>,
+    results: ById<JobId, Option<bool>>,
+    needs_fresh: ById<JobId, bool>,
     order: Vec<usize>,
     starts: usize,
+    most_workers: usize,
+    sent_ahead: usize,
 }
 
 impl<'a> Simulation<'a> {
-    fn new(groups: &'a [Needs], tasks: Vec<Task>, slots: usize) -> Self {
+    fn new(groups: &'a Groups, tasks: Vec<Task>, sets: Sets, slots: usize) -> Self {
         Self {
-            scheduler: Scheduler::new(groups, tasks.clone(), slots),
+            scheduler: Scheduler::new(groups, tasks.clone().into(), &sets, slots),
             groups,
             workers: (0..slots).map(|_| None).collect(),
-            results: vec![None; tasks.len()],
-            tasks,
+            results: vec![None; tasks.len()].into(),
+            needs_fresh: vec![false; tasks.len()].into(),
+            tasks: tasks.into(),
+            sets,
             order: Vec::new(),
             starts: 0,
+            most_workers: slots,
+            sent_ahead: 0,
         }
     }
 
-    fn finish(&mut self, job: usize, passed: bool) {
-        assert_eq!(self.results[job].replace(passed), None, "job {job} got two results");
-        self.order.push(job);
+    fn finish(&mut self, job: JobId, passed: bool) {
+        assert_eq!(self.results[job].replace(passed), None, "{job:?} got two results");
+        self.order.push(job.0);
         self.scheduler.finished(job, passed);
     }
 
@@ -63,21 +90,39 @@ impl<'a> Simulation<'a> {
                 Step::Start { group, .. } if held_elsewhere() => self.scheduler.defer(group),
                 Step::Start { slot, group, pools } => self.start(slot, group, pools),
                 Step::Run { slot, job } => {
-                    let Task::Run { group, after } = &self.tasks[job] else { panic!("{job} ran") };
-                    assert!(after.iter().all(|&dependency| self.results[dependency] == Some(true)));
-                    let worker = self.workers[slot].as_mut().unwrap();
-                    assert!(worker.group == *group && !worker.retired);
-                    assert!(worker.jobs_run == 0 || !self.groups[*group].isolated);
-                    assert_eq!(worker.job.replace(job), None);
+                    assert!(self.workers[slot].as_ref().unwrap().jobs.is_empty());
+                    self.give(slot, job);
                 }
                 Step::Retire { slot } => self.workers[slot].as_mut().unwrap().retired = true,
             }
         }
-        let is_idle = |worker: &Live| worker.job.is_none() && !worker.retired;
+        let is_idle = |worker: &Live| worker.jobs.is_empty() && !worker.retired;
         assert!(!self.workers.iter().flatten().any(is_idle));
     }
 
-    fn start(&mut self, slot: usize, group: usize, pools: Vec<Vec<Device>>) {
+    fn give(&mut self, slot: SlotId, job: JobId) {
+        let Task::Run { group, after } = &self.tasks[job] else { panic!("{job:?} ran") };
+        let mut dependencies = after.iter().flat_map(|&set| &self.sets[set]);
+        assert!(dependencies.all(|&dependency| self.results[dependency] == Some(true)));
+        assert!(self.results[job].is_none() && !self.scheduler.is_stopped());
+        assert!(!self.workers.iter().flatten().any(|worker| worker.jobs.contains(&job)));
+        let worker = self.workers[slot].as_mut().unwrap();
+        assert!(worker.group == *group && !worker.retired);
+        assert!(worker.jobs_given == 0 || !(self.groups[*group].isolated || self.needs_fresh[job]));
+        worker.jobs.push_back(job);
+        worker.jobs_given += 1;
+    }
+
+    fn send_ahead(&mut self, slot: SlotId, most: usize) {
+        if self.workers[slot].as_ref().is_some_and(|worker| !worker.jobs.is_empty()) {
+            for job in self.scheduler.take_ahead(slot, most, |_| true) {
+                self.give(slot, job);
+                self.sent_ahead += 1;
+            }
+        }
+    }
+
+    fn start(&mut self, slot: SlotId, group: GroupId, pools: Vec<Vec<Device>>) {
         let needs = &self.groups[group];
         let lease =
             needs.devices.as_ref().map_or(Vec::new(), |need| pools[0][..need.count].to_vec());
@@ -89,32 +134,64 @@ impl<'a> Simulation<'a> {
             let overlap = lease.iter().any(|device| worker.lease.contains(device));
             assert!(!overlap || (shares(needs) && shares(other)));
         }
-        let worker = Live { group, lease: lease.clone(), job: None, jobs_run: 0, retired: false };
+        assert!(
+            self.workers.iter().flatten().count() < self.most_workers
+                && !self.scheduler.is_stopped()
+        );
+        let worker = Live {
+            group,
+            lease: lease.clone(),
+            jobs: VecDeque::new(),
+            jobs_given: 0,
+            retired: false,
+        };
         assert!(self.workers[slot].replace(worker).is_none());
         self.scheduler.started(slot, group, lease);
         self.starts += 1;
     }
 
-    /// Lets the slot's worker end its job or, if it is retired, exit.
-    fn advance(&mut self, slot: usize, passed: bool) {
+    fn narrow(&mut self) {
+        self.most_workers = self.most_workers.min(self.scheduler.workers().max(1));
+        self.scheduler.narrow(self.most_workers);
+    }
+
+    /// A retired worker exits, whatever the move.
+    fn advance(&mut self, slot: SlotId, next: Move) {
         let Some(worker) = &mut self.workers[slot] else { return };
-        worker.jobs_run += 1;
-        if let Some(job) = worker.job.take() {
-            self.finish(job, passed);
-            self.scheduler.rest(slot, passed);
-        } else {
+        let kept = match next {
+            Move::Pass => worker.jobs.len(),
+            Move::Fail | Move::Retry | Move::Decline => worker.jobs.len().min(1),
+            Move::Die => 0,
+        };
+        worker.jobs.drain(kept..).rev().for_each(|job| self.scheduler.put_back(job));
+        if worker.jobs.is_empty() {
             self.workers[slot] = None;
-            self.scheduler.gone(slot);
+            return self.scheduler.gone(slot);
+        }
+        if next == Move::Decline {
+            return;
+        }
+        let (job, has_more) = (worker.jobs.pop_front().unwrap(), !worker.jobs.is_empty());
+        if next == Move::Retry {
+            self.needs_fresh[job] = true;
+            self.scheduler.requeue(job, true);
+        } else {
+            self.finish(job, next == Move::Pass);
+        }
+        if !has_more {
+            self.scheduler.rest(slot, next == Move::Pass);
         }
     }
 
-    fn run_in_turn(&mut self) {
-        for slot in (0..self.workers.len()).cycle() {
+    fn run_in_turn(&mut self, ahead: usize) {
+        for slot in (0..self.workers.len()).cycle().map(SlotId) {
             self.take_steps(|| false);
             if self.scheduler.is_done() {
                 return;
             }
-            self.advance(slot, true);
+            let sent = self.workers[slot].as_ref().map_or(0, |worker| worker.jobs.len());
+            self.send_ahead(slot, ahead.saturating_sub(sent));
+            self.advance(slot, Move::Pass);
         }
     }
 }
@@ -124,72 +201,105 @@ fn random_needs(rng: &mut Rng, devices: usize) -> Needs {
     let count = rng.usize(1..=(devices - first).min(3));
     let needs =
         if rng.bool() { gpus(first..devices, count, rng.u8(..4) == 0) } else { Needs::default() };
-    let locks = ["a", "b"].into_iter().filter(|_| rng.u8(..4) == 0).collect();
+    let locks = ["a", "b"].into_iter().filter(|_| rng.u8(..4) == 0).map(Into::into).collect();
     Needs { locks, alone: rng.u8(..8) == 0, isolated: rng.u8(..8) == 0, ..needs }
+}
+
+/// Dependencies follow a random ranking, so they point both ways and make no cycle.
+fn random_tasks(rng: &mut Rng, groups: usize) -> (Vec<Task>, Sets) {
+    let ranks: ById<JobId, u32> = (0..rng.usize(..80)).map(|_| rng.u32(..)).collect();
+    let set = |_| Vec::from_iter(ranks.ids().filter(|_| rng.u8(..40) == 0));
+    let sets: Sets = (0..8).map(set).filter(|members| !members.is_empty()).collect();
+    let task = |job: JobId| {
+        let is_earlier = |&set: &SetId| sets[set].iter().all(|&other| ranks[other] < ranks[job]);
+        let after = sets.ids().filter(is_earlier).filter(|_| rng.u8(..5) == 0).collect();
+        if rng.u8(..10) == 0 {
+            Task::Settled
+        } else {
+            Task::Run { group: GroupId(rng.usize(..groups)), after }
+        }
+    };
+    (ranks.ids().map(task).collect(), sets)
 }
 
 #[test]
 fn random_suites_end_with_one_result_each_and_no_overlap() {
+    let mut sent_ahead = 0;
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
-        let (devices, slots, jobs) = (rng.usize(1..=8), rng.usize(1..=10), rng.usize(..50));
-        let groups: Vec<_> = (0..rng.usize(1..8)).map(|_| random_needs(rng, devices)).collect();
-        // Dependencies follow a random ranking, so they point both ways and make no cycle.
-        let ranks: Vec<u32> = (0..jobs).map(|_| rng.u32(..)).collect();
-        let task = |job: usize| {
-            let after =
-                (0..jobs).filter(|&other| ranks[other] < ranks[job] && rng.u8(..30) == 0).collect();
-            if rng.u8(..10) == 0 {
-                Task::Settled
-            } else {
-                Task::Run { group: rng.usize(..groups.len()), after }
-            }
-        };
-        let mut simulation = Simulation::new(&groups, (0..jobs).map(task).collect(), slots);
+        let (devices, slots, may_stop) = (rng.usize(1..=8), rng.usize(1..=10), seed % 4 == 0);
+        let groups: Groups = (0..rng.usize(1..8)).map(|_| random_needs(rng, devices)).collect();
+        let (tasks, sets) = random_tasks(rng, groups.len());
+        let mut simulation = Simulation::new(&groups, tasks, sets, slots);
         for _ in 0..100_000 {
             simulation.take_steps(|| rng.u8(..10) == 0);
             if simulation.scheduler.is_done() {
                 break;
             }
-            simulation.advance(rng.usize(..slots), rng.u8(..8) != 0);
+            let slot = SlotId(rng.usize(..slots));
+            match rng.u8(..100) {
+                0 if may_stop => simulation.scheduler.stop(),
+                1 => simulation.narrow(),
+                2..30 => simulation.send_ahead(slot, rng.usize(..8)),
+                30..36 => simulation.advance(slot, Move::Fail),
+                36..42 => simulation.advance(slot, Move::Retry),
+                42..48 => simulation.advance(slot, Move::Decline),
+                48..52 => simulation.advance(slot, Move::Die),
+                _ => simulation.advance(slot, Move::Pass),
+            }
             simulation.scheduler.resume_deferred();
         }
-        assert!(simulation.results.iter().all(Option::is_some), "seed {seed} did not end");
+        let Simulation { scheduler, workers, results, .. } = &simulation;
+        assert!(
+            scheduler.is_done() && workers.iter().all(Option::is_none),
+            "seed {seed} did not end"
+        );
+        assert!(
+            scheduler.is_stopped() || results.iter().all(Option::is_some),
+            "seed {seed} lost a job"
+        );
+        sent_ahead += simulation.sent_ahead;
     }
+    assert!(sent_ahead > 1000, "only {sent_ahead} jobs were sent ahead");
 }
 
 #[test]
 fn eight_gpus_run_eight_tests_while_cpu_tests_fill_the_other_slots() {
-    let groups = [Needs::default(), gpus(0..8, 1, false)];
-    let mut simulation = Simulation::new(&groups, (0..100).map(|job| run(job / 50)).collect(), 11);
+    let groups = vec![Needs::default(), gpus(0..8, 1, false)].into();
+    let tasks = (0..100).map(|job| run(job / 50)).collect();
+    let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 11);
     simulation.take_steps(|| false);
-    let on_gpus = simulation.workers.iter().flatten().filter(|worker| worker.group == 1).count();
+    let on_gpus = simulation.workers.iter().flatten().filter(|worker| worker.group.0 == 1).count();
     assert_eq!((on_gpus, simulation.scheduler.workers()), (8, 11));
 }
 
 #[test]
-fn a_test_of_two_gpus_that_becomes_ready_late_does_not_wait_for_all_the_others() {
-    let groups = [gpus(0..2, 1, false), gpus(0..2, 2, false)];
-    let mut tasks = vec![run(0); 100];
-    tasks.push(Task::Run { group: 1, after: vec![5] });
-    let mut simulation = Simulation::new(&groups, tasks, 4);
-    simulation.run_in_turn();
-    assert!(simulation.order[..10].contains(&100), "{:?}", simulation.order);
+fn a_test_of_two_gpus_that_becomes_ready_late_waits_only_for_what_was_sent_ahead() {
+    for (ahead, within) in [(0, 10), (4, 18)] {
+        let groups = vec![gpus(0..2, 1, false), gpus(0..2, 2, false)].into();
+        let mut tasks = vec![run(0); 100];
+        tasks.push(Task::Run { group: GroupId(1), after: vec![SetId(0)] });
+        let mut simulation = Simulation::new(&groups, tasks, vec![vec![JobId(5)]].into(), 4);
+        simulation.run_in_turn(ahead);
+        assert!(simulation.order[..within].contains(&100), "{:?}", simulation.order);
+        assert_eq!(simulation.sent_ahead > 0, ahead > 0);
+    }
 }
 
 #[test]
 fn workers_grow_with_groups_and_slots_not_with_jobs() {
-    let groups = vec![Needs::default(); 4];
-    let mut simulation = Simulation::new(&groups, (0..4_000).map(|job| run(job % 4)).collect(), 2);
-    simulation.run_in_turn();
+    let groups = vec![Needs::default(); 4].into();
+    let tasks = (0..4_000).map(|job| run(job % 4)).collect();
+    let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 2);
+    simulation.run_in_turn(0);
     assert_eq!(simulation.starts, 8);
 }
 
 #[test]
 fn one_slot_keeps_the_order_of_names_with_ignored_tests_in_their_places() {
-    let groups = [Needs::default()];
-    let tasks = vec![Task::Settled, run(0), Task::Settled, run(0), Task::Settled];
-    let mut simulation = Simulation::new(&groups, tasks, 1);
-    simulation.run_in_turn();
-    assert_eq!(simulation.order, [0, 1, 2, 3, 4]);
+    let groups = vec![Needs::default()].into();
+    let tasks = (0..30).map(|job| if job % 7 == 0 { Task::Settled } else { run(0) }).collect();
+    let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 1);
+    simulation.run_in_turn(4);
+    assert_eq!(simulation.order, Vec::from_iter(0..30));
 }

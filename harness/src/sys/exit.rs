@@ -1,4 +1,4 @@
-//! Keeps a test that runs in the supervisor's own process from ending the run with `exit(0)`.
+//! Ends of this process. A test that runs in the supervisor's own must not end the run with `exit(0)`.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -21,6 +21,11 @@ extern "C" fn on_exit() {
             stderr.write_all(b"\nerror: a test called `exit`, which ends a run without workers\n");
         _exit(101);
     }
+}
+
+/// Runs no exit handler, and flushes no buffer.
+pub(crate) fn exit_at_once(code: u8) -> ! {
+    _exit(code.into())
 }
 
 pub(crate) fn forbid_exit(stderr: File) {

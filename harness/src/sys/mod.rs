@@ -17,9 +17,7 @@ mod windows;
 #[cfg(windows)]
 pub(crate) use windows::*;
 
-use std::ffi::OsStr;
-
-pub(crate) use self::exit::{allow_exit, forbid_exit};
+pub(crate) use self::exit::{allow_exit, exit_at_once, forbid_exit};
 
 /// What the outside asks of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,20 +46,15 @@ pub(crate) enum Grouping {
     Ours,
 }
 
+/// Keeps files open for as long as the process lives, which is past its exit handlers.
+pub(crate) fn keep_until_exit(files: Vec<std::fs::File>) {
+    // In a static, where a leak checker finds them.
+    static KEPT: std::sync::OnceLock<Vec<std::fs::File>> = std::sync::OnceLock::new();
+    KEPT.get_or_init(|| files);
+}
+
 /// Every position of `part` in `bytes`.
 pub(crate) fn find_all(bytes: &[u8], part: &[u8]) -> impl Iterator<Item = usize> {
     let after = move |&last: &usize| Some(last + 1 + find(&bytes[last + 1..], part)?);
     std::iter::successors(find(bytes, part), after)
-}
-
-/// Changes this process's environment. Call it only while no test runs in this process.
-pub(crate) fn set_variable(name: &OsStr, value: Option<&OsStr>) {
-    // SAFETY: the harness's own threads read the environment through `std`, which locks it, and
-    // no test's code is running.
-    unsafe {
-        match value {
-            Some(value) => std::env::set_var(name, value),
-            None => std::env::remove_var(name),
-        }
-    }
 }

@@ -1,176 +1,223 @@
 //! The running test, as any of its threads sees it. A worker runs one test at a time, so this is
 //! one global.
 
-use std::any::Any;
 use std::cell::Cell;
+use std::io::{self, ErrorKind};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::Link;
-use crate::outcome::{Failure, Outcome, Subtest};
-use crate::protocol::{Ask, Briefing, Reply, Told};
+use super::panics::{self, Counts, Skipped};
+use crate::model::{Fact, Text};
+use crate::options::Scale;
+use crate::protocol::{Body, Briefing, Directories, Done, End, Reply, Report, Skip, Ticket};
+use crate::sys;
 
 static TEST: Mutex<Option<Context>> = Mutex::new(None);
-static PANICS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
+    /// The test whose body this thread runs.
+    static OWN: Cell<Option<Ticket>> = const { Cell::new(None) };
     /// The subtest that this thread is in.
     static SUBTEST: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-struct Context {
-    link: Link,
+pub(super) struct Context {
+    link: Arc<Link>,
+    briefing: Arc<Briefing>,
+    ticket: Ticket,
+    name: Text,
+    began: Option<Instant>,
     test: Scope,
     /// The subtests that have begun; `None` for those that have ended.
     subtests: Vec<Option<(String, Scope)>>,
-    unwound: bool,
+    subtest_unwound: bool,
+    has_files: bool,
 }
 
 /// The test, or one subtest.
 struct Scope {
-    panics_before: usize,
+    panics: Counts,
     skip: Option<Skip>,
 }
 
-pub(super) struct Skip {
-    reason: String,
-    /// Whether something had panicked in the scope before.
-    after_panic: bool,
-}
+impl Scope {
+    fn new() -> Self {
+        Self { panics: Counts::now(), skip: None }
+    }
 
-/// The payload with which `skip!` unwinds.
-struct Skipped;
+    fn close(self, result: thread::Result<End>) -> Body {
+        let end = match result {
+            Ok(end) => end,
+            Err(payload) if self.skip.is_some() && self.panics.is_skip(&*payload) => End::Skipped,
+            Err(payload) => End::Panicked(panics::describe(&*payload)),
+        };
+        Body { end, skip: self.skip }
+    }
+}
 
 fn current() -> MutexGuard<'static, Option<Context>> {
     TEST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn count_panics() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        let earlier = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            PANICS.fetch_add(1, Ordering::SeqCst);
-            earlier(info);
-        }));
+pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, ticket: Ticket, name: Text) {
+    panics::watch();
+    *current() = Some(Context {
+        link,
+        briefing,
+        ticket,
+        name,
+        began: None,
+        test: Scope::new(),
+        subtests: Vec::new(),
+        subtest_unwound: false,
+        has_files: false,
     });
 }
 
-impl Scope {
-    fn new() -> Self {
-        Self { panics_before: PANICS.load(Ordering::SeqCst), skip: None }
+/// Called by the test's own thread, right before its body.
+pub(super) fn begin() {
+    if let Some(context) = current().as_mut() {
+        OWN.set(Some(context.ticket));
+        context.link.send(&Reply::Test(context.ticket, Report::Began));
+        context.began = Some(Instant::now());
     }
 }
 
-pub(super) fn begin(link: Link) {
-    *current() = Some(Context { link, test: Scope::new(), subtests: Vec::new(), unwound: false });
-}
-
-/// Gives back the link, the test's skip, and whether a subtest has unwound.
-pub(super) fn end() -> (Link, Option<Skip>, bool) {
-    let context = current().take().expect("a test has begun");
-    (context.link, context.test.skip, context.unwound)
-}
-
-pub(super) fn send(reply: &Reply) {
-    current().iter_mut().for_each(|context| context.link.send(reply));
-}
-
-/// Gives `None` outside a test.
-pub(crate) fn ask(ask: Ask) -> Option<Result<Told, String>> {
-    Some(current().as_mut()?.link.ask(ask))
-}
-
-pub(crate) fn path(which: Ask) -> Result<PathBuf, String> {
-    match ask(which).ok_or("no test is running under hwtest")?? {
-        Told::Path(path) => Ok(path),
-        other => unreachable!("a directory was answered with {other:?}"),
+pub(super) fn report(report: Report) {
+    if let Some(context) = current().as_ref() {
+        context.link.send(&Reply::Test(context.ticket, report));
     }
 }
 
-pub(crate) fn briefing() -> Briefing {
-    match ask(Ask::Briefing) {
-        Some(Ok(Told::Briefing(briefing))) => briefing,
-        _ => Briefing { scale: Some(1.0), ..Briefing::default() },
+/// Whether the process is clean is not known here, unless a subtest has unwound.
+pub(super) fn close(result: thread::Result<End>) -> Done {
+    current().take().expect("a test is open").close(result)
+}
+
+impl Context {
+    fn close(self, result: thread::Result<End>) -> Done {
+        Done {
+            body: self.test.close(result),
+            duration: self.began.map_or(Duration::ZERO, |began| began.elapsed()),
+            has_files: sys::take_forked() || self.has_files,
+            clean: !self.subtest_unwound,
+            goes_on: false,
+        }
     }
+}
+
+/// Under `panic=abort` nothing unwinds, so the test ends here, and its process with it.
+pub(super) fn end_before_abort(end: End) {
+    let Some(context) = TEST.try_lock().ok().and_then(|mut test| test.take()) else { return };
+    let (link, ticket) = (Arc::clone(&context.link), context.ticket);
+    if !link.is_forked() {
+        sys::flush_stdio();
+        link.finish(ticket, Report::Done(Done { clean: false, ..context.close(Ok(end)) }));
+        std::process::exit(0);
+    }
+}
+
+pub(crate) fn briefing() -> Arc<Briefing> {
+    let outside = || Arc::new(Briefing { scale: Some(Scale(1.0)), ..Briefing::default() });
+    current().as_ref().map_or_else(outside, |context| Arc::clone(&context.briefing))
+}
+
+pub(crate) fn directory() -> io::Result<PathBuf> {
+    make(|directories| directories.test)
+}
+
+pub(super) fn scratch() -> io::Result<PathBuf> {
+    make(|directories| directories.scratch)
+}
+
+fn make(which: fn(Directories) -> PathBuf) -> io::Result<PathBuf> {
+    let mut test = current();
+    let context =
+        test.as_mut().ok_or_else(|| io::Error::other("no test is running under hwtest"))?;
+    let path = context.briefing.directories(&context.name, context.ticket).map(which);
+    let path =
+        path.ok_or_else(|| io::Error::other("the temporary directory's name is not UTF-8"))?;
+    context.has_files = true;
+    match sys::create_private_directory(&path) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+            Err(io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+        }
+        _ => Ok(path),
+    }
+}
+
+/// Asks the supervisor. Gives `None` outside a test, and in a forked child.
+pub(super) fn ask(fact: &str) -> Option<Result<Option<Fact>, String>> {
+    /// An answer names only its test, so its threads take turns.
+    static TURN: Mutex<()> = Mutex::new(());
+    let (link, ticket) = current().as_ref().map(|test| (Arc::clone(&test.link), test.ticket))?;
+    (!link.is_forked()).then(|| {
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        link.ask(ticket, fact)
+    })
 }
 
 /// Records the skip for the innermost subtest, or else the test, and unwinds.
 #[track_caller]
 pub(crate) fn skip(reason: String) -> ! {
-    let mut guard = current();
-    let Some(context) = guard.as_mut() else {
-        drop(guard);
+    let Some(is_whole_test) = record_skip(Some(reason.clone())) else {
         panic!("`skip!` works only while hwtest runs a test, not here: {reason}");
     };
-    // A thread that a subtest has spawned is in that subtest.
-    let position = SUBTEST.get().or_else(|| context.subtests.iter().rposition(Option::is_some));
-    let subtest = position.and_then(|position| context.subtests.get_mut(position)?.as_mut());
-    let whole_test = subtest.is_none();
-    let scope = subtest.map_or(&mut context.test, |(_, scope)| scope);
-    if scope.skip.is_none() {
-        let after_panic = PANICS.load(Ordering::SeqCst) > scope.panics_before;
-        scope.skip = Some(Skip { reason: reason.clone(), after_panic });
-        if whole_test && !after_panic {
-            context.link.send(&Reply::Skipping(reason));
-        }
+    if cfg!(panic = "abort") && is_whole_test {
+        end_before_abort(End::Skipped);
     }
-    drop(guard);
     panic::resume_unwind(Box::new(Skipped))
 }
 
-/// Runs `body`, and reports how it went.
-pub(crate) fn subtest(name: &str, body: impl FnOnce() -> Outcome) -> Outcome {
-    let position = current().as_mut().map(|context| {
+/// Says whether the skip is that of the whole test, or gives `None` outside a test.
+pub(super) fn record_skip(reason: Option<String>) -> Option<bool> {
+    let mut test = current();
+    let context = test.as_mut()?;
+    // A thread that a subtest has spawned is in that subtest.
+    let position = SUBTEST.get().or_else(|| context.subtests.iter().rposition(Option::is_some));
+    let subtest = position.and_then(|position| context.subtests.get_mut(position)?.as_mut());
+    let is_whole_test = subtest.is_none();
+    let scope = subtest.map_or(&mut context.test, |(_, scope)| scope);
+    scope.skip.get_or_insert(Skip { reason, by_own_thread: OWN.get() == Some(context.ticket) });
+    Some(is_whole_test)
+}
+
+/// Whether the test has skipped, and nothing in it has panicked.
+pub(super) fn has_skipped() -> bool {
+    current()
+        .as_ref()
+        .is_some_and(|Context { test, .. }| test.skip.is_some() && test.panics.no_others_since())
+}
+
+/// Runs `body`, reports how it went, and says whether it passed.
+pub(crate) fn subtest(name: &str, body: impl FnOnce() -> End) -> bool {
+    let opened = current().as_mut().filter(|context| !context.link.is_forked()).map(|context| {
         let parent = SUBTEST.get().and_then(|parent| context.subtests.get(parent)?.as_ref());
         let name = parent.map_or(name.to_owned(), |(parent, _)| format!("{parent}/{name}"));
         context.subtests.push(Some((name, Scope::new())));
-        context.subtests.len() - 1
+        (context.ticket, context.subtests.len() - 1)
     });
-    // Under another harness a panic must reach it, or the failure would be lost.
-    let Some(position) = position else {
-        let outcome = body();
-        assert!(!outcome.is_failure(), "the subtest `{name}` failed");
-        return outcome;
+    // Under another harness, or in a forked child, only a panic can tell of the failure.
+    let Some((ticket, position)) = opened else {
+        assert!(body() == End::Returned, "the subtest `{name}` failed");
+        return true;
     };
     let outer = SUBTEST.replace(Some(position));
     let result = panic::catch_unwind(AssertUnwindSafe(body));
     SUBTEST.set(outer);
 
-    let mut guard = current();
-    let ended = guard
-        .as_mut()
-        .and_then(|context| Some((context.subtests.get_mut(position)?.take()?, context)));
-    let Some(((name, scope), context)) = ended else {
-        return Outcome::unable("its test has ended");
+    let mut test = current();
+    let Some(context) = test.as_mut().filter(|context| context.ticket == ticket) else {
+        return false;
     };
-    context.unwound |= result.is_err() || scope.skip.is_some();
-    let outcome = unless_skipped(result, scope.skip, |result| {
-        result.unwrap_or_else(|payload| Outcome::Failed {
-            cause: Failure::Assert,
-            note: message(&*payload).map(Into::into),
-        })
-    });
-    context.link.send(&Reply::Subtest(Subtest { name, outcome: outcome.clone() }));
-    outcome
-}
-
-pub(super) fn message(payload: &(dyn Any + Send)) -> Option<&str> {
-    payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied())
-}
-
-/// The outcome that `judge` gives, unless a skip outranks it. It does, except where a panic came
-/// first and the body then went on to fail by itself.
-pub(super) fn unless_skipped(
-    result: std::thread::Result<Outcome>,
-    skip: Option<Skip>,
-    judge: impl FnOnce(std::thread::Result<Outcome>) -> Outcome,
-) -> Outcome {
-    let Some(Skip { reason, after_panic }) = skip else { return judge(result) };
-    if !after_panic || result.as_ref().is_err_and(|payload| payload.is::<Skipped>()) {
-        return Outcome::unable(reason);
-    }
-    Some(judge(result)).filter(Outcome::is_failure).unwrap_or(Outcome::unable(reason))
+    let (name, scope) = context.subtests[position].take().expect("a subtest ends once");
+    context.subtest_unwound |= result.is_err() || scope.skip.is_some();
+    let body = scope.close(result);
+    let passed = body.is_plain();
+    context.link.send(&Reply::Test(ticket, Report::Subtest(name, body)));
+    passed
 }

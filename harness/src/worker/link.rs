@@ -1,89 +1,179 @@
-//! A worker's end of its two pipes.
+//! A worker's end of its two pipes. A thread of its own reads the requests, so that a recall, or
+//! the supervisor's death, is noticed whatever the test does.
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
-use std::time::Instant;
+use std::io::{self, ErrorKind, Read, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::outcome::code::FAILURE;
-use crate::protocol::{Ask, Done, GO_ON_WITHIN, Inbox, Message, Reply, Request, Told};
+use crate::model::Fact;
+use crate::model::code::FAILURE;
+use crate::protocol::{Done, Inbox, Message, Reply, Report, Request, Ticket};
+use crate::sys;
 
 pub(crate) struct Link {
-    requests: File,
+    /// The worker's own process. The child of a test's `fork` has these pipes too, but no say.
+    pub(super) process: u32,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+struct State {
     replies: File,
-    inbox: Inbox,
-    frame: Vec<u8>,
-    /// What came while a test waited for an answer.
-    held: VecDeque<Request>,
-    /// When the last request was about to be answered.
-    answered: Instant,
+    /// Replies that have not been written yet.
+    frames: Vec<u8>,
+    requests: VecDeque<Request>,
+    /// Set while what was sent ahead is to be dropped.
+    declining: bool,
+    answer: Option<(Ticket, Result<Option<Fact>, String>)>,
+    /// Set once no more requests can come.
+    closed: bool,
 }
 
 impl Link {
-    pub(crate) fn new(requests: File, replies: File) -> Self {
-        Self {
-            requests,
+    /// `on_close` runs if the supervisor closes its end, or dies.
+    pub(crate) fn open(requests: File, replies: File, on_close: fn()) -> io::Result<Arc<Self>> {
+        let state = State {
             replies,
-            inbox: Inbox::default(),
-            frame: Vec::new(),
-            held: VecDeque::new(),
-            answered: Instant::now(),
+            frames: Vec::new(),
+            requests: VecDeque::new(),
+            declining: false,
+            answer: None,
+            closed: false,
+        };
+        let link = Arc::new(Self {
+            process: std::process::id(),
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        });
+        let shared = Arc::clone(&link);
+        let read = move || {
+            sys::leave_signals_to_others();
+            if let Err(error) = shared.read(requests) {
+                give_up(&error);
+            }
+            on_close();
+            shared.state().closed = true;
+            shared.changed.notify_all();
+        };
+        let reader =
+            std::thread::Builder::new().name("hwtest-requests".into()).stack_size(512 << 10);
+        match reader.spawn(read) {
+            Ok(_) => Ok(link),
+            Err(error) => {
+                link.send(&Reply::Starved(error.to_string()));
+                Err(error)
+            }
         }
     }
 
-    pub(super) fn send(&mut self, reply: &Reply) {
-        self.frame.clear();
-        match reply.encode(&mut self.frame).and_then(|()| self.replies.write_all(&self.frame)) {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn read(&self, mut requests: File) -> io::Result<()> {
+        let (mut inbox, mut batch) = (Inbox::default(), Vec::new());
+        while inbox.fill(|buffer| requests.read(buffer))? {
+            while let Some(request) = inbox.take().map_err(io::Error::other)? {
+                batch.push(request);
+            }
+            let mut state = self.state();
+            batch.drain(..).for_each(|request| state.accept(request));
+            drop(state);
+            self.changed.notify_all();
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_forked(&self) -> bool {
+        std::process::id() != self.process
+    }
+
+    /// Gives `None` once the supervisor has closed its end.
+    pub(super) fn receive(&self) -> Option<Request> {
+        let mut state = self.state();
+        if state.requests.is_empty() {
+            state.flush();
+            state = self.wait(state, |state| !state.requests.is_empty());
+        }
+        state.requests.pop_front()
+    }
+
+    fn wait<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        has_come: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'a, State> {
+        let waited = self.changed.wait_while(state, |state| !has_come(state) && !state.closed);
+        waited.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn send(&self, reply: &Reply) {
+        // In a forked child the lock may be held for good, by a thread that is not there.
+        if !self.is_forked() {
+            let mut state = self.state();
+            reply.encode(&mut state.frames);
+            state.flush();
+        }
+    }
+
+    /// Sends the last report on a call.
+    pub(super) fn finish(&self, ticket: Ticket, report: Report) {
+        let mut state = self.state();
+        let goes_on = matches!(report, Report::Done(Done { goes_on: true, .. }));
+        Reply::Test(ticket, report).encode(&mut state.frames);
+        if !goes_on {
+            state.decline();
+        }
+        // Otherwise it shares a write with the start of the next test.
+        if !matches!(state.requests.front(), Some(Request::Next(_))) {
+            state.flush();
+        }
+    }
+
+    pub(super) fn ask(&self, ticket: Ticket, fact: &str) -> Result<Option<Fact>, String> {
+        self.send(&Reply::Test(ticket, Report::Ask(fact.to_owned())));
+        let is_ours = |state: &State| matches!(state.answer, Some((about, _)) if about == ticket);
+        let answer = self.wait(self.state(), is_ours).answer.take();
+        answer.map_or(Err("the supervisor has gone".into()), |(_, answer)| answer)
+    }
+}
+
+impl State {
+    fn accept(&mut self, request: Request) {
+        match request {
+            Request::Next(_) if self.declining => {}
+            Request::Recall => {
+                if let Some(first) = self.decline() {
+                    Reply::Test(first, Report::Declined).encode(&mut self.frames);
+                    self.flush();
+                }
+            }
+            Request::Tell(ticket, answer) => self.answer = Some((ticket, answer)),
+            request => {
+                self.declining &= !matches!(request, Request::Run(_));
+                self.requests.push_back(request);
+            }
+        }
+    }
+
+    /// Drops what was sent ahead, and gives the first of it.
+    fn decline(&mut self) -> Option<Ticket> {
+        let ahead = |request: &Request| match request {
+            Request::Next(call) => Some(call.ticket),
+            _ => None,
+        };
+        let first = self.requests.iter().find_map(ahead);
+        self.requests.retain(|request| ahead(request).is_none());
+        self.declining = true;
+        first
+    }
+
+    fn flush(&mut self) {
+        match self.replies.write_all(&self.frames) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => give_up(&error),
-            // With the supervisor gone, the next `receive` ends the work.
-            _ => {}
-        }
-    }
-
-    /// Answers the last request, and gives the next, or `None` once the supervisor has closed its
-    /// end. What was sent ahead is passed over, unless [`GO_ON_WITHIN`] allows it.
-    pub(super) fn exchange(&mut self, reply: &Reply) -> Option<Request> {
-        let before = std::mem::replace(&mut self.answered, Instant::now());
-        self.send(reply);
-        let offered = matches!(reply, Reply::Done(Done { goes_on: true, .. }));
-        let goes_on = offered && before.elapsed() < GO_ON_WITHIN;
-
-        let mut request = self.receive();
-        if !goes_on && matches!(request, Some(Request::Next(_))) {
-            if offered {
-                self.send(&Reply::Declined);
-            }
-            while let Some(Request::Next(_)) = request {
-                request = self.receive();
-            }
-        }
-        request
-    }
-
-    fn receive(&mut self) -> Option<Request> {
-        self.held.pop_front().or_else(|| self.read())
-    }
-
-    pub(super) fn ask(&mut self, ask: Ask) -> Result<Told, String> {
-        self.send(&Reply::Ask(ask));
-        loop {
-            match self.read().ok_or("the supervisor has gone")? {
-                Request::Tell(told) => return told,
-                other => self.held.push_back(other),
-            }
-        }
-    }
-
-    fn read(&mut self) -> Option<Request> {
-        loop {
-            if let Some(request) = self.inbox.take().ok()? {
-                return Some(request);
-            }
-            match self.inbox.fill(&mut self.requests) {
-                Ok(true) => {}
-                Ok(false) => return None,
-                Err(error) => give_up(&error),
-            }
+            // With the supervisor gone, the reader ends the work.
+            _ => self.frames.clear(),
         }
     }
 }

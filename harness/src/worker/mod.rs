@@ -1,83 +1,106 @@
-//! Running the user's code. A worker takes one request at a time from its supervisor,
-//! `crate::exec`.
+//! Running the user's code. A worker takes one request at a time from its supervisor.
 
 mod body;
 pub(crate) mod context;
 mod link;
 pub(crate) mod mpi;
+mod panics;
 mod trial;
 
-use std::ffi::{OsStr, OsString};
-use std::io::{self, Read};
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
 
+use self::body::Runner;
 pub(crate) use self::link::Link;
-use crate::plan::Cases;
-use crate::protocol::{Reply, Request};
-use crate::registry::{Body, Exports, Hook, Params, SETUPS, TEARDOWNS, TESTS};
-use crate::{environment, sys};
+use crate::environment::{self, Changes};
+use crate::machine::{Answer, Catalog, Machine, Question};
+use crate::model::{Cases, Fact, Stage, TestIndex};
+use crate::protocol::{Reply, Request, WORKER_VARIABLE};
+use crate::registry::{self, Body, PROBES, Params, TESTS};
+use crate::sys;
 
-/// The main function of a worker process. Its arguments are the handles that it has inherited.
-pub(crate) fn main(arguments: &[OsString]) -> io::Result<()> {
-    let mut handles = arguments.iter().map(|token| sys::adopt(&token.to_string_lossy()));
+/// The main function of a worker process. `handles` names those that it has inherited.
+pub(crate) fn main(handles: &str) -> io::Result<()> {
+    // A test may start this program again, as a run of its own.
+    sys::change_environment([(WORKER_VARIABLE, None::<&str>)]);
+    let mut handles = handles.split(',').map(sys::adopt);
     let mut next = || handles.next().unwrap_or(Err(io::ErrorKind::InvalidInput.into()));
-    let (mut link, mut lifeline) = (Link::new(next()?, next()?), next()?);
-    // The locks stay open until the process ends, which is when its devices are free.
-    std::mem::forget(handles.collect::<io::Result<Vec<_>>>()?);
+    let (requests, replies) = (next()?, next()?);
+    sys::keep_until_exit(handles.collect::<io::Result<_>>()?);
 
-    let mut orphans = sys::Orphans::adopt();
-    let watch = move || {
-        sys::leave_signals_to_others();
-        if lifeline.read_to_end(&mut Vec::new()).is_ok() {
-            sys::die_with_descendants();
-        }
-    };
-    let watcher = std::thread::Builder::new().name("hwtest-lifeline".into()).stack_size(256 << 10);
-    if let Err(error) = watcher.spawn(watch) {
-        link.send(&Reply::Starved(error.to_string()));
-        return Err(error);
-    }
-    if !serve(link) {
-        sys::die_with_descendants();
-    }
-    orphans.sweep();
+    let _orphans = sys::Orphans::adopt();
+    serve(Link::open(requests, replies, || sys::die_with_descendants())?);
     Ok(())
 }
 
-/// Answers requests to their end, and says whether that was asked for.
-pub(crate) fn serve(mut link: Link) -> bool {
+/// Answers requests to their end.
+pub(crate) fn serve(link: Arc<Link>) {
     sys::unbuffer_c_stdio();
-    context::count_panics();
-    let mut runner = body::Runner::new();
-    let mut reply = Reply::Ready { tests: TESTS.len() };
-    loop {
-        reply = match link.exchange(&reply) {
-            Some(Request::Run(call) | Request::Next(call)) => {
-                let result;
-                (link, result) = runner.run(call, link);
-                result
+    link.send(&Reply::Ready { tests: TESTS.len() });
+    let mut runner = None;
+    while let Some(request) = link.receive() {
+        match request {
+            Request::Brief(briefing) => runner = Some(Runner::new(Arc::clone(&link), briefing)),
+            Request::Run(call) | Request::Next(call) => {
+                runner.as_mut().expect("the briefing comes first").run(call);
             }
-            Some(Request::Cases(test)) => Reply::Cases(match TESTS[test].body {
-                Body::Params(body) => Cases::Params(Params::list(body)),
-                Body::Trials(make) => Cases::Trials(make().iter().map(trial::name).collect()),
-                Body::Unit(_) | Body::Returns(_) => unreachable!("a plain test has no cases"),
-            }),
-            Some(Request::Probe(question)) => Reply::Probed(question.answer()),
-            Some(Request::Setup(position)) => Reply::Hooked(run_hook(SETUPS[position])),
-            Some(Request::Teardown(position)) => Reply::Hooked(run_hook(TEARDOWNS[position])),
-            Some(Request::Exit) => return true,
-            Some(Request::Tell(_)) | None => return false,
-        };
+            Request::Cases(test) => link.send(&Reply::Cases(cases(test))),
+            Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),
+            Request::Hook(stage, position) => link.send(&Reply::Hooked(run_hook(stage, position))),
+            Request::Exit => return,
+            Request::Recall | Request::Tell(..) => unreachable!("the link takes these itself"),
+        }
     }
 }
 
-/// Later hooks see what a hook exports, as the tests do.
-pub(crate) fn run_hook(hook: &Hook) -> Result<Exports, String> {
-    let exports = std::panic::catch_unwind(hook.run).unwrap_or_else(|payload| {
-        Err(format!("it panicked: {}", context::message(&*payload).unwrap_or("without a message")))
-    });
-    sys::flush_stdio();
-    for (name, value) in exports.iter().flatten().filter(|(n, v)| environment::is_valid(n, v)) {
-        sys::set_variable(name.as_ref(), Some(OsStr::new(value)));
+fn cases(test: TestIndex) -> Cases {
+    match TESTS[test].body {
+        Body::Params(body) => Cases::Params(Params::list(body)),
+        Body::Trials(make) => Cases::Trials(make().iter().map(trial::name).collect()),
+        Body::Unit(_) | Body::Returns(_) => Cases::One,
     }
-    exports
+}
+
+/// A user's probe hides a built-in one of its name.
+fn probe(question: &Question) -> Result<Answer, String> {
+    let is_asked =
+        |name: &str| matches!(question, Question::Fact { name: asked, .. } if asked == name);
+    let Some(probe) = PROBES.iter().find(|probe| is_asked(probe.name)) else {
+        return question.detect();
+    };
+    match (probe.run)()? {
+        Some(Fact::Number(number)) if !number.is_finite() => Err(format!("it gave {number}")),
+        fact => Ok(Answer::Fact(fact)),
+    }
+}
+
+/// A fact for a test. Where no supervisor can be asked, this process probes it.
+pub(crate) fn fact(name: &str) -> Result<Option<Fact>, Box<dyn Error>> {
+    match context::ask(name) {
+        Some(answer) => Ok(answer?),
+        None => {
+            let mut machine =
+                Machine::inherited(Catalog::new(&registry::probes())?)?.probing(probe);
+            Ok(machine.fact(name, &context::briefing().devices)?)
+        }
+    }
+}
+
+/// Gives the variables that the hook exports. Later hooks see them, as the tests do.
+pub(crate) fn run_hook(stage: Stage, position: usize) -> Result<Changes, String> {
+    let result = std::panic::catch_unwind(registry::hooks(stage)[position].run);
+    sys::flush_stdio();
+    let pairs = result.unwrap_or_else(|payload| {
+        Err(format!("it panicked: {}", panics::message(&*payload).unwrap_or("without a message")))
+    })?;
+    let mut exports = Changes::default();
+    for (name, value) in pairs {
+        if !environment::is_valid(&name, &value) {
+            return Err(format!("it exports {name:?}, which the environment cannot hold"));
+        }
+        exports.set(&name, value);
+    }
+    sys::change_environment(exports.iter());
+    Ok(exports)
 }

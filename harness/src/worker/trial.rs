@@ -2,12 +2,13 @@
 //! runner, which reports into a file.
 
 use std::collections::HashMap;
-use std::fs;
+use std::{fs, io};
 
 use libtest_mimic::{Arguments, ColorSetting, Trial};
 
-use crate::outcome::{Failure, Outcome, Skip};
-use crate::plan::TrialName;
+use super::context;
+use crate::model::{TestIndex, TrialName};
+use crate::protocol::End;
 
 /// Named as libtest-mimic lists it.
 pub(super) fn name(trial: &Trial) -> TrialName {
@@ -20,12 +21,12 @@ pub(super) fn name(trial: &Trial) -> TrialName {
 
 /// The trials that this worker has made and not yet run, by test and name.
 #[derive(Default)]
-pub(super) struct Trials(HashMap<(usize, String), Trial>);
+pub(super) struct Trials(HashMap<(TestIndex, String), Trial>);
 
 impl Trials {
     pub(super) fn take(
         &mut self,
-        test: usize,
+        test: TestIndex,
         make: fn() -> Vec<Trial>,
         wanted: &TrialName,
     ) -> Option<Trial> {
@@ -37,14 +38,13 @@ impl Trials {
     }
 }
 
-pub(super) fn run(trial: Trial) -> Outcome {
-    logged(trial).unwrap_or_else(|error| {
-        Outcome::failed(Failure::Harness, format!("the trial's log could not be kept: {error}"))
-    })
+pub(super) fn run(trial: Trial) -> End {
+    logged(trial)
+        .unwrap_or_else(|error| End::Refused(format!("the trial's log could not be kept: {error}")))
 }
 
-fn logged(trial: Trial) -> Result<Outcome, Box<dyn std::error::Error>> {
-    let log = super::context::path(crate::protocol::Ask::Scratch)?.join("trial.log");
+fn logged(trial: Trial) -> io::Result<End> {
+    let log = context::scratch()?.join("trial.log");
     let heading = format!("---- {} ----\n", trial.name());
     let arguments = Arguments {
         include_ignored: true,
@@ -53,6 +53,7 @@ fn logged(trial: Trial) -> Result<Outcome, Box<dyn std::error::Error>> {
         logfile: Some(log.to_string_lossy().into_owned()),
         ..Arguments::default()
     };
+    context::begin();
     let conclusion = libtest_mimic::run(&arguments, vec![trial]);
     let log = fs::read_to_string(log)?;
     let between = |start: &str, end: &str| {
@@ -60,13 +61,17 @@ fn logged(trial: Trial) -> Result<Outcome, Box<dyn std::error::Error>> {
         Some(text.to_owned()).filter(|text| !text.is_empty())
     };
     Ok(if conclusion.has_failed() {
-        Outcome::Failed { cause: Failure::Assert, note: between(&heading, "\nfailures:\n") }
-    } else if conclusion.num_ignored > 0 {
-        Outcome::Skipped {
-            cause: Skip::Unable,
-            reason: between("... ignored (", ")\n\ntest result: "),
+        // That crate has caught the panic, and has these words for one without a message.
+        let note = between(&heading, "\nfailures:\n");
+        if note.as_deref() == Some("test panicked") && context::has_skipped() {
+            End::Skipped
+        } else {
+            End::Erred(note)
         }
+    } else if conclusion.num_ignored > 0 {
+        context::record_skip(between("... ignored (", ")\n\ntest result: "));
+        End::Skipped
     } else {
-        Outcome::Passed
+        End::Returned
     })
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::machine::Device;
+use crate::model::Device;
 use crate::sys;
 use crate::worker::context;
 

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::spool::Spool;
 use super::{Command, Output, device_code};
-use crate::cli::Scale;
+
 use crate::environment::{Changes, looks_secret};
 use crate::machine::find_program_on;
-use crate::sys::{Grouping, Poller, Tree};
+use crate::sys::{self, Grouping, Tree};
 use crate::text::shell_word;
 use crate::worker::{context, mpi};
 
@@ -71,8 +71,12 @@ impl Invocation {
             words,
             directory,
             inherit: command.inherit_env,
-            layers: [("suite", briefing.suite), ("test", briefing.test), ("call", call)],
-            limit: command.timeout.zip(briefing.scale).map(|(limit, scale)| Scale(scale).of(limit)),
+            layers: [
+                ("suite", briefing.suite.clone()),
+                ("test", briefing.test.clone()),
+                ("call", call),
+            ],
+            limit: command.timeout.zip(briefing.scale).map(|(limit, scale)| scale.of(limit)),
             stdin_bytes: command.stdin.len(),
         })
     }
@@ -103,7 +107,7 @@ impl Invocation {
         drop(child);
 
         let mut spools = [Spool::new(stdout), Spool::new(stderr)];
-        let mut poller = Poller::new();
+
         let start = Instant::now();
         let (status, limit_hit) = loop {
             if let Some(status) = tree.try_wait()? {
@@ -112,14 +116,11 @@ impl Invocation {
             if self.limit.is_some_and(|limit| start.elapsed() >= limit) {
                 break (tree.shut_down(GRACE), self.limit);
             }
-            spools
-                .iter()
-                .enumerate()
-                .for_each(|(position, spool)| poller.set(position, spool.pipe()));
-            let is_open = spools.iter().any(|spool| spool.pipe().is_some());
-            poller.wait(Duration::from_millis(if is_open { 10 } else { 0 }))?;
-            for (position, spool) in spools.iter_mut().enumerate() {
-                if poller.ready(position) && spool.fill()? == 0 {
+            let pipes = spools.each_ref().map(Spool::pipe);
+            let is_open = pipes.iter().any(Option::is_some);
+            let ready = sys::wait(&pipes, Duration::from_millis(if is_open { 10 } else { 1 }))?;
+            for (ready, spool) in ready.into_iter().zip(&mut spools) {
+                if ready && spool.fill()? == 0 {
                     spool.close();
                 }
             }

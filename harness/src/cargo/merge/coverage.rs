@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::read::Journal;
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::text::some_of;
 
 pub(super) fn problems(journals: &[Journal], headless: &[PathBuf]) -> Vec<String> {
@@ -136,7 +136,7 @@ pub(super) fn never_ran(journals: &[Journal]) -> BTreeMap<(&str, &str), BTreeSet
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cli::Shard;
+    use crate::model::Shard;
     use crate::report::journal::Header;
 
     /// Each journal is its machine, its digest, and its first and last of four shards.

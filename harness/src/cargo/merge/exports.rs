@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use super::Merged;
 use crate::json;
-use crate::outcome::{Failure, Outcome};
-use crate::plan::Timings;
+use crate::model::Timings;
+use crate::model::{Failure, Outcome};
 use crate::report::junit::{self, Suite};
 use crate::text::one_line;
 

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::Merged;
 use super::read::Journal;
 use super::tables::{self, Section};
-use crate::outcome::{Outcome, Ran};
+use crate::model::{Outcome, Ran};
 use crate::report::details;
 use crate::report::journal::Record;
 use crate::text::markup;

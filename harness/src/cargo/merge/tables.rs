@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::read::Journal;
 use super::{Merged, coverage};
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::report::journal::Record;
 use crate::text::count;
 

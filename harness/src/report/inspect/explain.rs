@@ -1,20 +1,20 @@
 //! `--explain`: for each test, whether it runs, skips or is left out, and why.
 
-use crate::cli::Format;
-use crate::outcome::Outcome;
-use crate::plan::{Course, Instance, Job, Plan};
+use crate::model::{Instance, JobId, Outcome};
+use crate::options::{Format, ReportOptions};
+use crate::plan::{Job, Plan, Planned};
 use crate::report::json::Line;
-use crate::settings::Settings;
-use crate::text::{count, one_line, some_of};
+use crate::text::{count, one_line, some_of_all};
 
 const VERBS: [&str; 4] = ["runs", "skips", "fails", "left out"];
 
-pub(crate) fn explain(plan: &Plan, settings: &Settings) -> String {
+pub(crate) fn explain(plan: &Plan, options: &ReportOptions) -> String {
     let [runs, skips, fails, left_out] = VERBS;
-    let selected = plan.selection.instances.iter().zip(&plan.courses).enumerate();
-    let selected = selected.map(|(position, (instance, course))| match course {
-        Course::Run(job) => (instance, runs, circumstances(position, instance, job, plan)),
-        Course::Settled(outcome) => {
+    let selected =
+        plan.jobs.entries().map(|(id, planned)| (id, &*plan.selection.instances[id], planned));
+    let selected = selected.map(|(id, instance, planned)| match planned {
+        Planned::Run(job) => (instance, runs, circumstances(id, instance, job, plan)),
+        Planned::Settled(outcome) => {
             let verb = if matches!(outcome, Outcome::Failed { .. }) { fails } else { skips };
             (instance, verb, outcome.message().unwrap_or("ignored").to_owned())
         }
@@ -22,13 +22,13 @@ pub(crate) fn explain(plan: &Plan, settings: &Settings) -> String {
     let others =
         plan.selection.left_out.iter().map(|(instance, why)| (instance, left_out, why.to_string()));
     let mut rows: Vec<(&Instance, &str, String)> = selected.chain(others).collect();
-    rows.sort_unstable_by(|a, b| a.0.name.cmp(&b.0.name));
+    rows.sort_unstable_by(|a, b| a.0.name().cmp(b.0.name()));
 
-    if settings.format == Format::Json {
+    if options.format == Format::Json {
         let line = |(instance, verb, why): &(&Instance, &str, String)| {
             Line::new("test")
                 .with("event", "explained")
-                .with("name", &instance.name)
+                .with("name", instance.name())
                 .with("class", instance.spec.class.name())
                 .with("plan", verb)
                 .with("reason", why)
@@ -39,7 +39,7 @@ pub(crate) fn explain(plan: &Plan, settings: &Settings) -> String {
     let line = |(instance, verb, why): &(&Instance, &str, String)| {
         format!(
             "{verb:8}  {} [{}]{}{}\n",
-            instance.name,
+            instance.name(),
             instance.spec.class,
             if why.is_empty() { "" } else { ": " },
             one_line(why)
@@ -50,7 +50,7 @@ pub(crate) fn explain(plan: &Plan, settings: &Settings) -> String {
     format!("{lines}\n{run} would run; {skip} would skip; {fail} would fail; {out} left out\n\n")
 }
 
-fn circumstances(position: usize, instance: &Instance, job: &Job, plan: &Plan) -> String {
+fn circumstances(id: JobId, instance: &Instance, job: &Job, plan: &Plan) -> String {
     let needs = &plan.groups[job.group];
     let mut parts = Vec::new();
     if let Some(need) = &needs.devices {
@@ -64,10 +64,11 @@ fn circumstances(position: usize, instance: &Instance, job: &Job, plan: &Plan) -
     parts.extend(needs.locks.iter().map(|lock| format!("holds the lock `{lock}`")));
     parts.extend(instance.spec.isolated.then(|| "in a process of its own".to_owned()));
     parts.extend(job.timeout.map(|limit| format!("within {}", humantime::format_duration(limit))));
-    let after: Vec<_> =
-        plan.selection.after[position].iter().map(|&i| &plan.selection.instances[i].name).collect();
-    parts.extend((!after.is_empty()).then(|| format!("after {}", some_of(&after))));
+    let selection = &plan.selection;
+    let total = selection.after[id].iter().map(|&set| selection.sets[set].len()).sum();
+    let after = selection.dependencies(id).map(|other| selection.instances[other].name());
+    parts.extend((total > 0).then(|| format!("after {}", some_of_all(after, total))));
     let devices: Vec<_> = needs.devices.iter().flat_map(|need| need.pools.concat()).collect();
-    parts.extend(job.expected_failure(&devices).map(|_| "expected to fail".to_owned()));
+    parts.extend(job.xfail(&devices).map(|_| "expected to fail".to_owned()));
     parts.join(", ")
 }

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::cli::Format;
-use crate::environment::setting;
 use crate::json;
-use crate::machine::catalog::{self, Scope};
-use crate::machine::{Device, Fact, Machine, MachineFile, Vendor};
-use crate::plan::Instance;
-use crate::settings::Settings;
+use crate::machine::{Machine, MachineFile, Scope};
+use crate::model::{Device, Fact, Manifest, Vendor};
+use crate::options::{Format, MachineOptions, Options};
 use crate::text::{one_line, table};
 
 /// Gives the text, and the probes that failed. A machine file leaves those out.
-pub(crate) fn show_config(machine: &mut Machine, settings: &Settings) -> (String, Vec<String>) {
+pub(crate) fn show_config(machine: &mut Machine, options: &Options) -> (String, Vec<String>) {
     let mut errors = Vec::new();
     let mut devices = Vec::new();
     for vendor in Vendor::ALL {
@@ -22,13 +19,14 @@ pub(crate) fn show_config(machine: &mut Machine, settings: &Settings) -> (String
     }
     let devices_known = errors.is_empty();
     let mut facts = Vec::new();
-    for entry in catalog::entries().filter(|entry| entry.scope == Scope::Machine) {
+    let catalog = machine.catalog().clone();
+    for entry in catalog.entries().filter(|entry| entry.scope == Scope::Machine) {
         match machine.fact(entry.name, &[]) {
             Ok(fact) => facts.push((entry.name.to_owned(), fact)),
-            Err(error) => errors.push(error),
+            Err(error) => errors.push(error.to_string()),
         }
     }
-    if settings.format == Format::Json {
+    if options.report.format == Format::Json {
         // A broken driver must not turn into "no GPU" by way of a file.
         let file = MachineFile::describing(devices_known.then_some(devices), facts);
         return (json::indented(&file, 2).expect("the keys are strings"), errors);
@@ -40,7 +38,7 @@ pub(crate) fn show_config(machine: &mut Machine, settings: &Settings) -> (String
         (true, true) => "  none\n".to_owned(),
         (true, false) => "  unknown\n".to_owned(),
     };
-    let (facts, settings) = (table(&fact_rows), table(&settings_rows(settings)));
+    let (facts, settings) = (table(&fact_rows), table(&settings_rows(options)));
     (format!("Devices\n{device_table}\nFacts\n{facts}\nSettings\n{settings}\n"), errors)
 }
 
@@ -58,21 +56,21 @@ fn device_row(device: &Device) -> Vec<String> {
     known.chain(cells.map(|cell| cell.unwrap_or("?".into()))).chain(last).collect()
 }
 
-fn settings_rows(settings: &Settings) -> Vec<Vec<String>> {
+fn settings_rows(Options { machine, select, jobs, run, report, .. }: &Options) -> Vec<Vec<String>> {
     let word = |value: &dyn std::fmt::Debug| Some(format!("{value:?}").to_lowercase());
     let list = |items: Vec<String>| Some(items.join(" ")).filter(|text| !text.is_empty());
-    let Settings { flags, config, .. } = settings;
+    let config = &select.config;
     vec![
         row("config", config.path().map(|path| path.display()), "none"),
-        row("machine", flags.machine.as_ref().map(|path| path.display()), "detected"),
-        row("isolation", word(&settings.isolation), ""),
-        row("test-threads", Some(settings.threads), ""),
-        row("timeout", settings.timeout(None).map(humantime::format_duration), "none"),
-        row("timeout-scale", Some(settings.scale.0), ""),
-        row("retries", Some(settings.retries(None)), ""),
-        row("keep-output", word(&settings.keep), ""),
-        row("shard", Some(settings.shard), ""),
-        row("deny", list(flags.deny.iter().filter_map(|what| word(what)).collect()), "nothing"),
+        row("machine", machine.file.as_ref().map(|path| path.display()), "detected"),
+        row("isolation", word(&run.isolation), ""),
+        row("test-threads", Some(run.threads), ""),
+        row("timeout", run.limits.of(None).map(humantime::format_duration), "none"),
+        row("timeout-scale", Some(run.limits.scale.0), ""),
+        row("retries", Some(jobs.retries), ""),
+        row("keep-output", word(&run.keep), ""),
+        row("shard", Some(select.shard), ""),
+        row("deny", list(report.deny.iter().filter_map(|what| word(what)).collect()), "nothing"),
         row("tiers", list(config.tiers.keys().cloned().collect()), "none"),
         row("env", list(config.environment().shown()), "none"),
     ]
@@ -80,19 +78,16 @@ fn settings_rows(settings: &Settings) -> Vec<Vec<String>> {
 
 /// The kind of machine, for the journal: `linux-x86_64 8x gfx90a`. Devices are probed for it only
 /// in a binary that has GPU tests, selected or not, so that all its shards name them alike.
-pub(crate) fn machine_name<'a>(
+pub(crate) fn machine_name(
     machine: &mut Machine,
-    settings: &Settings,
-    mut instances: impl Iterator<Item = &'a Instance>,
+    options: &MachineOptions,
+    manifest: &Manifest,
 ) -> String {
-    let file = settings.flags.machine.as_ref().and_then(|path| path.file_stem());
-    if let Some(name) =
-        setting("HWTEST_MACHINE_NAME").or(file.map(|stem| stem.to_string_lossy().into()))
-    {
-        return name;
+    if let Some(name) = &options.name {
+        return name.clone();
     }
     let mut kinds: BTreeMap<String, usize> = BTreeMap::new();
-    if instances.any(|instance| instance.spec.gpu.is_some()) {
+    if manifest.tests.iter().any(|test| manifest.specs[test.spec].gpu.is_some()) {
         // A failed probe is reported by the tests that need it.
         for device in machine.devices(None).unwrap_or_default() {
             *kinds.entry(device.arch.unwrap_or(device.vendor.to_string())).or_default() += 1;

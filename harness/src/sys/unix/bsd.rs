@@ -2,11 +2,25 @@
 
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicPtr;
 
 use libc::pid_t;
 
 /// Without subreapers, a descendant that leaves both its parent and its process group gets away.
 pub(super) fn become_subreaper() {}
+
+/// No other process's orphans come to us, so ours need no mark.
+pub(super) enum Mark {}
+
+impl Mark {
+    pub(super) fn set() -> Option<Self> {
+        None
+    }
+
+    pub(super) fn is_on(&self, _: pid_t) -> bool {
+        match *self {}
+    }
+}
 
 pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
     let mut pids: Vec<pid_t> = vec![0; 4096];
@@ -17,18 +31,13 @@ pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
     pids
 }
 
-/// It cannot be asked for here.
-pub(crate) fn capacity(_: &std::io::PipeWriter) -> usize {
-    0
-}
-
-pub(super) fn program() -> std::io::Result<PathBuf> {
+pub(crate) fn own_program() -> std::io::Result<PathBuf> {
     std::env::current_exe()
 }
 
-pub(super) fn environ() -> *const *const libc::c_char {
-    // SAFETY: `_NSGetEnviron` returns the address of the C library's own pointer.
-    unsafe { (*libc::_NSGetEnviron()).cast_const().cast() }
+pub(super) fn environ() -> &'static AtomicPtr<*mut libc::c_char> {
+    // SAFETY: this is the address of the C library's own pointer, which a program may replace.
+    unsafe { AtomicPtr::from_ptr(libc::_NSGetEnviron()) }
 }
 
 pub(super) fn c_stdout() -> *mut libc::FILE {

@@ -1,7 +1,7 @@
 //! Small questions about this machine, its files and its terminal.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 pub(crate) fn is_executable(path: &Path) -> bool {
@@ -9,8 +9,7 @@ pub(crate) fn is_executable(path: &Path) -> bool {
 }
 
 pub(crate) fn is_root() -> bool {
-    // SAFETY: `geteuid` takes nothing and cannot fail.
-    unsafe { libc::geteuid() == 0 }
+    rustix::process::geteuid().is_root()
 }
 
 /// Physical memory in bytes.
@@ -20,15 +19,17 @@ pub(crate) fn memory() -> Option<u64> {
     Some(ask(libc::_SC_PHYS_PAGES)? * ask(libc::_SC_PAGESIZE)?)
 }
 
+pub(crate) fn create_private_directory(path: &Path) -> std::io::Result<()> {
+    fs::DirBuilder::new().mode(0o700).create(path)
+}
+
 /// Lets other users' runs use a lock file or directory that we made, whatever our umask.
 pub(crate) fn open_to_all(path: &Path) -> std::io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o1777 } else { 0o644 }))
 }
 
 pub(crate) fn terminal_width() -> Option<usize> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: this `ioctl` writes one `winsize`.
-    unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCGWINSZ, &mut size) };
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
     Some(usize::from(size.ws_col)).filter(|&width| width > 0)
 }
 

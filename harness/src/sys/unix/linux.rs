@@ -1,16 +1,33 @@
 //! What Linux alone offers, mostly through `/proc`.
 
 use std::fs;
-use std::io::PipeWriter;
-use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicPtr;
 
-use libc::pid_t;
+use libc::{c_char, pid_t};
+use rustix::process::{self, Resource, Rlimit};
 
 /// Makes descendants that lose their parent our children, so that none gets away.
 pub(super) fn become_subreaper() {
-    // SAFETY: this `prctl` takes only integers.
-    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+}
+
+/// A mark that all our later descendants inherit, whatever they do to their environment, group or
+/// session. It is a value of the limit on file locks, which Linux keeps but has not used since 2.4.
+pub(super) struct Mark(u64);
+
+impl Mark {
+    pub(super) fn set() -> Option<Self> {
+        let mark = (1 << 30) + u64::from(std::process::id());
+        let limit = Rlimit { current: Some(mark), ..process::getrlimit(Resource::Locks) };
+        process::setrlimit(Resource::Locks, limit).ok().map(|()| Self(mark))
+    }
+
+    pub(super) fn is_on(&self, pid: pid_t) -> bool {
+        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
+        let line = limits.lines().find_map(|line| line.strip_prefix("Max file locks"));
+        line.and_then(|line| line.split_whitespace().next()?.parse().ok()) == Some(self.0)
+    }
 }
 
 pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
@@ -22,24 +39,18 @@ pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
         .collect()
 }
 
-/// In bytes. Pipes are smaller for a user who has very many.
-pub(crate) fn capacity(pipe: &PipeWriter) -> usize {
-    // SAFETY: the descriptor is borrowed, so it is open.
-    unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_GETPIPE_SZ) }.try_into().unwrap_or(0)
-}
-
 /// The running program, even if a build has since replaced its file.
-pub(super) fn program() -> std::io::Result<PathBuf> {
+pub(crate) fn own_program() -> std::io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     Ok(if path.exists() { path } else { "/proc/self/exe".into() })
 }
 
-pub(super) fn environ() -> *const *const libc::c_char {
+pub(super) fn environ() -> &'static AtomicPtr<*mut c_char> {
     unsafe extern "C" {
-        static mut environ: *const *const libc::c_char;
+        static mut environ: *mut *mut c_char;
     }
-    // SAFETY: a plain read of a pointer that the C library always defines.
-    unsafe { environ }
+    // SAFETY: the C library always defines this pointer, and lets a program replace it.
+    unsafe { AtomicPtr::from_ptr(&raw mut environ) }
 }
 
 pub(super) fn c_stdout() -> *mut libc::FILE {

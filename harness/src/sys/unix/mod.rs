@@ -1,4 +1,6 @@
 mod baseline;
+mod environ;
+mod fork;
 mod host;
 mod pipes;
 mod signals;
@@ -12,18 +14,18 @@ mod kernel;
 mod kernel;
 
 pub(crate) use baseline::Baseline;
-pub(crate) use host::{find, is_executable, is_root, memory, open_to_all, terminal_width};
-pub(crate) use kernel::{ancestors, apple_chip, capacity, debugger_attached};
+pub(crate) use environ::change_environment;
+pub(crate) use fork::take_forked;
+pub(crate) use host::{
+    create_private_directory, find, is_executable, is_root, memory, open_to_all, terminal_width,
+};
+pub(crate) use kernel::{ancestors, apple_chip, debugger_attached, own_program};
 pub(crate) use pipes::{
-    Handle, Poller, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file,
-    into_pipe, keep_across_exec, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio,
-    unread,
+    Handle, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file, never_wait,
+    read_now, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio, unread, wait,
+    write_unless_stopped,
 };
-pub(crate) use signals::{Signals, describe, leave_signals_to_others, suspend, was_killed};
-pub(crate) use tree::{
-    Orphans, Tree, die_with_descendants, is_shortage, own_program, replace_process,
+pub(crate) use signals::{
+    Signals, describe, is_stopped, leave_signals_to_others, suspend, was_killed,
 };
-
-fn checked(status: libc::c_int) -> std::io::Result<libc::c_int> {
-    if status < 0 { Err(std::io::Error::last_os_error()) } else { Ok(status) }
-}
+pub(crate) use tree::{Orphans, Tree, die_with_descendants, is_shortage, replace_process};

@@ -1,11 +1,14 @@
 //! Descriptors: waiting on them, handing them to a child, and the standard three.
 
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
-use super::{checked, kernel};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, FdFlags};
+
+use super::{kernel, signals};
 
 pub(crate) type Handle<'a> = BorrowedFd<'a>;
 
@@ -17,11 +20,7 @@ pub(crate) fn into_file(pipe: impl Into<OwnedFd>) -> File {
     File::from(pipe.into())
 }
 
-pub(crate) fn into_pipe<T: From<OwnedFd>>(file: File) -> T {
-    OwnedFd::from(file).into()
-}
-
-/// The argument by which a child finds an inherited handle.
+/// The word by which a child finds an inherited handle.
 pub(crate) fn token(handle: Handle) -> String {
     handle.as_raw_fd().to_string()
 }
@@ -29,70 +28,75 @@ pub(crate) fn token(handle: Handle) -> String {
 /// Takes over an inherited handle, and keeps it from our own children.
 pub(crate) fn adopt(token: &str) -> io::Result<File> {
     let fd = token.parse().ok().filter(|&fd| fd > 2).ok_or(io::ErrorKind::InvalidInput)?;
-    // SAFETY: `fcntl` proves the descriptor open. The supervisor passed it for this one call.
+    // SAFETY: the first call proves the descriptor open. The supervisor passed it for this one call.
     unsafe {
-        checked(libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC))?;
+        keep_across_exec(BorrowedFd::borrow_raw(fd), false)?;
         Ok(File::from_raw_fd(fd))
     }
 }
 
-pub(crate) fn keep_across_exec(handle: Handle, keep: bool) -> io::Result<()> {
-    let flags = if keep { 0 } else { libc::FD_CLOEXEC };
-    // SAFETY: the descriptor is borrowed, so it is open.
-    checked(unsafe { libc::fcntl(handle.as_raw_fd(), libc::F_SETFD, flags) }).map(drop)
+pub(super) fn keep_across_exec(handle: Handle, keep: bool) -> io::Result<()> {
+    Ok(rustix::io::fcntl_setfd(handle, if keep { FdFlags::empty() } else { FdFlags::CLOEXEC })?)
+}
+
+/// Makes this end of a pipe give `WouldBlock` where it would wait.
+pub(crate) fn never_wait(end: &impl AsFd) -> io::Result<()> {
+    Ok(rustix::io::ioctl_fionbio(end, true)?)
+}
+
+/// Reads from a pipe that was given to [`never_wait`].
+pub(crate) fn read_now(mut pipe: &PipeReader, buffer: &mut [u8]) -> io::Result<usize> {
+    pipe.read(buffer)
 }
 
 /// How many bytes a read would give at once.
 pub(crate) fn unread(pipe: &PipeReader) -> usize {
-    let mut count: libc::c_int = 0;
-    // SAFETY: this `ioctl` writes one `int`.
-    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) };
-    count as usize
+    rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize
 }
 
 /// Whether standard output is a pipe from which all has been read. Only Linux tells a writer.
 pub(crate) fn stdout_is_drained() -> bool {
-    let mut count: libc::c_int = 1;
-    // SAFETY: this `ioctl` writes one `int`, or fails and leaves it.
-    unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::FIONREAD, &mut count) };
-    cfg!(target_os = "linux") && count == 0
+    cfg!(target_os = "linux") && rustix::io::ioctl_fionread(rustix::stdio::stdout()) == Ok(0)
 }
 
-/// A set of pipes to wait on, each at a fixed position.
-pub(crate) struct Poller(Vec<libc::pollfd>);
+/// Waits until a pipe has data or has ended, a signal comes, or the time is up. Says for each pipe
+/// whether it has.
+pub(crate) fn wait(pipes: &[Option<&PipeReader>], limit: Duration) -> io::Result<Vec<bool>> {
+    let mut watched: Vec<PollFd> =
+        pipes.iter().flatten().map(|pipe| PollFd::new(*pipe, PollFlags::IN)).collect();
+    poll_for(&mut watched, limit)?;
+    let mut ready = watched.iter().map(|pipe| !pipe.revents().is_empty());
+    Ok(pipes.iter().map(|pipe| pipe.is_some() && ready.next() == Some(true)).collect())
+}
 
-impl Poller {
-    pub(crate) fn new() -> Self {
-        Self(Vec::new())
+fn poll_for(watched: &mut [PollFd], limit: Duration) -> io::Result<usize> {
+    match poll(watched, Timespec::try_from(limit).ok().as_ref()) {
+        Err(Errno::INTR) => Ok(0),
+        other => Ok(other?),
     }
+}
 
-    /// The pipe must stay open until its position is set again.
-    pub(crate) fn set(&mut self, position: usize, pipe: Option<&PipeReader>) {
-        let entry = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-        if position >= self.0.len() {
-            self.0.resize(position + 1, entry(-1));
-        }
-        self.0[position] = entry(pipe.map_or(-1, AsRawFd::as_raw_fd));
-    }
-
-    /// Waits until a pipe has data or has ended, a signal comes, or the time is up.
-    pub(crate) fn wait(&mut self, limit: Duration) -> io::Result<()> {
-        let milliseconds = limit.as_millis().min(60_000) as libc::c_int + 1;
-        loop {
-            // SAFETY: the pointer and the length are those of one vector.
-            let status =
-                unsafe { libc::poll(self.0.as_mut_ptr(), self.0.len() as _, milliseconds) };
-            match checked(status) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                other => return other.map(drop),
+/// Like `write_all`, except that it gives up on a reader who takes nothing once the run has been
+/// told to stop, and that it copes with a file which another process has made non-blocking.
+pub(crate) fn write_unless_stopped(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let was_stopped = signals::is_stopped();
+        if poll_for(&mut [PollFd::new(file, PollFlags::OUT)], Duration::from_secs(1))? == 0 {
+            if was_stopped {
+                return Err(io::Error::other("nothing reads it"));
             }
+            continue;
+        }
+        // A pipe that is ready has room for this much.
+        match file.write(&bytes[..bytes.len().min(libc::PIPE_BUF)]) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(error) => match error.kind() {
+                io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => {}
+                _ => return Err(error),
+            },
         }
     }
-
-    /// Whether, after the last wait, one read would return at once.
-    pub(crate) fn ready(&self, position: usize) -> bool {
-        self.0[position].revents != 0
-    }
+    Ok(())
 }
 
 pub(crate) fn copy_of_stdout() -> io::Result<File> {
@@ -104,11 +108,7 @@ pub(crate) fn copy_of_stderr() -> io::Result<File> {
 }
 
 pub(crate) fn redirect_stdio(pipe: &PipeWriter) -> io::Result<()> {
-    for fd in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-        // SAFETY: the standard descriptors stay open; only what they lead to changes.
-        checked(unsafe { libc::dup2(pipe.as_raw_fd(), fd) })?;
-    }
-    Ok(())
+    Ok(rustix::stdio::dup2_stdout(pipe).and_then(|()| rustix::stdio::dup2_stderr(pipe))?)
 }
 
 /// So that C's output keeps its order among Rust's, and survives a crash.

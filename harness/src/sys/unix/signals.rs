@@ -2,27 +2,20 @@
 
 use std::io::{self, PipeReader, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::IntoRawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use libc::c_int;
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, c_int};
+use signal_hook::low_level::{emulate_default_handler, raise, register, signal_name};
 
-use super::{checked, unread};
+use super::{never_wait, unread};
 use crate::sys::{Catch, Signal};
 
-const STOPS: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+const STOPS: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
 
-/// The pipe that the handler writes each signal's number to.
-static PIPE: AtomicI32 = AtomicI32::new(-1);
-
-extern "C" fn note(signal: c_int) {
-    let byte = signal as u8;
-    // SAFETY: `write` may be called in a handler. It leaves `errno` alone unless the pipe is full,
-    // which takes thousands of unread signals.
-    unsafe { libc::write(PIPE.load(Ordering::Relaxed), (&raw const byte).cast(), 1) };
-}
+static STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// Signals as bytes in a pipe, so that one wait covers them and the workers.
 pub(crate) struct Signals(PipeReader);
@@ -30,24 +23,27 @@ pub(crate) struct Signals(PipeReader);
 impl Signals {
     pub(crate) fn catch(which: Catch) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
-        let writer = writer.into_raw_fd();
-        // SAFETY: we own the descriptor, and never close it.
-        checked(unsafe { libc::fcntl(writer, libc::F_SETFL, libc::O_NONBLOCK) })?;
-        PIPE.store(writer, Ordering::Relaxed);
-
+        never_wait(&reader).and_then(|()| never_wait(&writer))?;
+        let (writer, process) = (Arc::new(writer), std::process::id());
         let signals = match which {
             Catch::Nothing => Vec::new(),
             Catch::Stops => STOPS.to_vec(),
-            Catch::All => [&STOPS[..], &[libc::SIGCHLD, libc::SIGTSTP]].concat(),
+            Catch::All => [&STOPS[..], &[SIGCHLD, SIGTSTP]].concat(),
         };
-        for signal in signals {
-            // SAFETY: the handler makes one call, which is safe in a handler.
-            unsafe {
-                let earlier = libc::signal(signal, note as extern "C" fn(c_int) as usize);
-                if earlier == libc::SIG_IGN && signal == libc::SIGHUP {
-                    libc::signal(signal, libc::SIG_IGN); // We run under `nohup`.
+        // `nohup` has made us ignore that one.
+        for signal in signals.into_iter().filter(|&signal| signal != SIGHUP || !is_ignored(SIGHUP))
+        {
+            let writer = Arc::clone(&writer);
+            let note = move || {
+                // The child of a test's `fork` has our handlers, and our pipe.
+                if std::process::id() != process {
+                    return drop(emulate_default_handler(signal));
                 }
-            }
+                STOPPED.fetch_or(STOPS.contains(&signal), Ordering::Relaxed);
+                let _ = rustix::io::write(&*writer, &[signal as u8]);
+            };
+            // SAFETY: it neither allocates nor locks, and its calls are safe in a handler.
+            unsafe { register(signal, note) }?;
         }
         Ok(Self(reader))
     }
@@ -61,15 +57,28 @@ impl Signals {
         let mut numbers = vec![0; unread(&self.0)];
         (&self.0).read_exact(&mut numbers).ok()?;
         let came = |signal: c_int| numbers.contains(&(signal as u8));
-        let stop = STOPS.into_iter().find(|&s| came(s));
-        stop.and_then(name).map(Signal::Stop).or(came(libc::SIGTSTP).then_some(Signal::Suspend))
+        let stop = STOPS.into_iter().find(|&signal| came(signal)).and_then(signal_name);
+        stop.map(Signal::Stop).or(came(SIGTSTP).then_some(Signal::Suspend))
+    }
+}
+
+/// Whether the run has ever been told to stop.
+pub(crate) fn is_stopped() -> bool {
+    STOPPED.load(Ordering::Relaxed)
+}
+
+pub(super) fn is_ignored(signal: c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::uninit();
+    // SAFETY: without a new action it only fills in the old, when it returns 0.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr()) == 0
+            && (*action.as_ptr()).sa_sigaction == libc::SIG_IGN
     }
 }
 
 /// Stops this process; returns when it is continued.
 pub(crate) fn suspend() {
-    // SAFETY: `raise` takes only an integer.
-    unsafe { libc::raise(libc::SIGSTOP) };
+    let _ = raise(SIGSTOP);
 }
 
 /// Keeps signals that a test sends to its process away from the calling thread.
@@ -83,27 +92,17 @@ pub(crate) fn leave_signals_to_others() {
 }
 
 pub(crate) fn was_killed(status: ExitStatus) -> bool {
-    status.signal() == Some(libc::SIGKILL)
+    status.signal() == Some(SIGKILL)
 }
 
 /// How a process ended, as the rest of a sentence: "was killed by SIGSEGV (signal 11)".
 pub(crate) fn describe(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {
         (Some(code), _) => format!("exited with code {code}"),
-        (_, Some(signal)) => match name(signal) {
+        (_, Some(signal)) => match signal_name(signal) {
             Some(name) => format!("was killed by {name} (signal {signal})"),
             None => format!("was killed by signal {signal}"),
         },
         _ => format!("ended with {status}"),
-    }
-}
-
-fn name(signal: c_int) -> Option<&'static str> {
-    macro_rules! names {
-        ($($name:ident)*) => { match signal { $(libc::$name => Some(stringify!($name)),)* _ => None } };
-    }
-    names! {
-        SIGABRT SIGALRM SIGBUS SIGFPE SIGHUP SIGILL SIGINT SIGIO SIGKILL SIGPIPE SIGPROF SIGQUIT
-        SIGSEGV SIGSYS SIGTERM SIGTRAP SIGUSR1 SIGUSR2 SIGVTALRM SIGXCPU SIGXFSZ
     }
 }

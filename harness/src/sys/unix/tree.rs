@@ -4,15 +4,17 @@
 //! process id can have been reused.
 
 use std::io;
-use std::mem::MaybeUninit;
+
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use libc::{c_int, pid_t};
+use libc::pid_t;
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
-use super::{Handle, checked, keep_across_exec, kernel};
+use super::pipes::keep_across_exec;
+use super::{Handle, kernel};
 use crate::sys::Grouping;
 
 /// The children that a live [`Tree`] will reap.
@@ -62,8 +64,8 @@ impl Tree {
 
     /// The child's status, once it has ended. What is left of its process group ends with it.
     pub(crate) fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        if self.status.is_none() && has_ended(self.pid())? {
-            send(self.target(), libc::SIGKILL);
+        if self.status.is_none() && has_ended(&self.child)? {
+            send(self.target(), Signal::KILL);
             self.status = Some(self.child.wait()?);
             owned().retain(|&pid| pid != self.pid());
             if self.grouping == Grouping::Own {
@@ -75,38 +77,38 @@ impl Tree {
 
     /// Asks the processes to end, which lets a launcher clean up.
     pub(crate) fn terminate(&self) {
-        self.signal(libc::SIGTERM);
+        self.signal(Signal::TERM);
     }
 
     /// Terminates, waits up to `grace`, and kills what is left.
     pub(crate) fn shut_down(mut self, grace: Duration) -> ExitStatus {
-        let descendants = self.signal(libc::SIGTERM);
+        let descendants = self.signal(Signal::TERM);
         within(grace, || !matches!(self.try_wait(), Ok(None)));
-        let status = self.status.unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
+        let status = self.status.unwrap_or(ExitStatus::from_raw(Signal::KILL.as_raw()));
         drop(self);
         // Those that have outlived the child are our own children now.
         let ours = own_children();
         let left: Vec<pid_t> = descendants.into_iter().filter(|pid| ours.contains(pid)).collect();
         left.iter()
             .flat_map(|&pid| [vec![pid], self::descendants(pid)].concat())
-            .for_each(|pid| send(pid, libc::SIGKILL));
+            .for_each(|pid| send(pid, Signal::KILL));
         reap(left);
         status
     }
 
     pub(crate) fn kill(&self) {
-        self.signal(libc::SIGKILL);
+        self.signal(Signal::KILL);
     }
 
     pub(crate) fn pause(&self) {
-        self.signal(libc::SIGSTOP);
+        self.signal(Signal::STOP);
     }
 
     pub(crate) fn resume(&self) {
-        self.signal(libc::SIGCONT);
+        self.signal(Signal::CONT);
     }
 
-    fn signal(&self, signal: c_int) -> Vec<pid_t> {
+    fn signal(&self, signal: Signal) -> Vec<pid_t> {
         if self.status.is_some() {
             return Vec::new();
         }
@@ -119,26 +121,30 @@ impl Tree {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        let descendants = self.signal(libc::SIGKILL);
+        let descendants = self.signal(Signal::KILL);
         within(PATIENCE, || !matches!(self.try_wait(), Ok(None)));
         reap(descendants);
     }
 }
 
-/// The processes that our children leave behind, which become our own children.
+/// The processes that our children leave behind, which become our own children. Dropping this
+/// kills them.
 pub(crate) struct Orphans {
     /// Children from before the run, and those that would not die.
     spared: Vec<pid_t>,
+    /// After `service & exec tests`, that service's orphans come to us too. Then only those with
+    /// this mark are ours.
+    mark: Option<kernel::Mark>,
 }
 
 impl Orphans {
     pub(crate) fn adopt() -> Self {
         let spared = own_children();
-        // After `service & exec tests`, that service's orphans could not be told from ours.
-        if spared.is_empty() {
+        let mark = if spared.is_empty() { None } else { kernel::Mark::set() };
+        if spared.is_empty() || mark.is_some() {
             kernel::become_subreaper();
         }
-        Self { spared }
+        Self { spared, mark }
     }
 
     /// Kills them all, and then theirs.
@@ -146,12 +152,19 @@ impl Orphans {
         loop {
             let mut strays = own_children();
             strays.retain(|pid| !self.spared.contains(pid) && !owned().contains(pid));
+            strays.retain(|&pid| self.mark.as_ref().is_none_or(|mark| mark.is_on(pid)));
             if strays.is_empty() {
                 return;
             }
-            strays.iter().for_each(|&pid| send(pid, libc::SIGKILL));
+            strays.iter().for_each(|&pid| send(pid, Signal::KILL));
             self.spared.extend(reap(strays));
         }
+    }
+}
+
+impl Drop for Orphans {
+    fn drop(&mut self) {
+        self.sweep();
     }
 }
 
@@ -159,17 +172,11 @@ impl Orphans {
 pub(crate) fn die_with_descendants() -> ! {
     // A second pass catches what was being forked during the first.
     for _ in 0..2 {
-        descendants(own_pid()).into_iter().for_each(|pid| send(pid, libc::SIGKILL));
+        descendants(own_pid()).into_iter().for_each(|pid| send(pid, Signal::KILL));
     }
     // This reaches a group only if we lead one.
-    send(-own_pid(), libc::SIGKILL);
-    // SAFETY: `_exit` takes only an integer.
-    unsafe { libc::_exit(101) }
-}
-
-/// A command that starts this program again.
-pub(crate) fn own_program() -> io::Result<Command> {
-    kernel::program().map(Command::new)
+    send(-own_pid(), Signal::KILL);
+    crate::sys::exit_at_once(101)
 }
 
 /// Becomes `command`. Returns only on failure.
@@ -181,11 +188,12 @@ fn own_pid() -> pid_t {
     std::process::id() as pid_t
 }
 
+/// Asks without waiting or reaping.
+const LOOK: WaitIdOptions =
+    WaitIdOptions::EXITED.union(WaitIdOptions::NOHANG).union(WaitIdOptions::NOWAIT);
+
 pub(super) fn has_children() -> bool {
-    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-    // SAFETY: `waitid` writes one `siginfo_t`. It fails only where there is no child.
-    unsafe { libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), flags) == 0 }
+    process::waitid(WaitId::All, LOOK).is_ok()
 }
 
 /// Listing them takes far longer than learning that there are none.
@@ -203,30 +211,34 @@ fn descendants(root: pid_t) -> Vec<pid_t> {
     found
 }
 
-fn send(pid: pid_t, signal: c_int) {
-    // SAFETY: `kill` takes only integers. It fails if the process has just ended, which is as good.
-    unsafe { libc::kill(pid, signal) };
+/// To a group, if `target` is negative. It fails if the process has just ended, which is as good.
+fn send(target: pid_t, signal: Signal) {
+    let Some(pid) = Pid::from_raw(target.abs()) else { return };
+    let _ = if target < 0 {
+        process::kill_process_group(pid, signal)
+    } else {
+        process::kill_process(pid, signal)
+    };
 }
 
 /// Looks without reaping, so that the id stays ours.
-fn has_ended(pid: pid_t) -> io::Result<bool> {
-    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-    // SAFETY: `waitid` writes one `siginfo_t`, or leaves the zeros.
-    unsafe {
-        checked(libc::waitid(libc::P_PID, pid as libc::id_t, info.as_mut_ptr(), flags))?;
-        Ok(info.assume_init().si_signo != 0)
-    }
+fn has_ended(child: &Child) -> io::Result<bool> {
+    let status = process::waitid(WaitId::Pid(Pid::from_child(child)), LOOK)?;
+    // macOS also reports a child that is only stopped.
+    Ok(status.is_some_and(|status| !status.stopped()))
 }
 
 /// Reaps those of these killed processes, or groups if negative, that are our children. Returns
 /// those that are still there.
 fn reap(mut pids: Vec<pid_t>) -> Vec<pid_t> {
-    let is_left = |&pid: &pid_t| loop {
-        // SAFETY: `waitpid` accepts a null status.
-        match unsafe { libc::waitpid(pid, std::ptr::null_mut(), libc::WNOHANG) } {
-            1.. => {}
-            status => return status == 0,
+    let is_left = |&target: &pid_t| loop {
+        let Some(pid) = Pid::from_raw(target.abs()) else { return false };
+        let reaped = match target {
+            ..0 => process::waitpgid(pid, WaitOptions::NOHANG),
+            _ => process::waitpid(Some(pid), WaitOptions::NOHANG),
+        };
+        if !matches!(reaped, Ok(Some(_))) {
+            return reaped.is_ok();
         }
     };
     within(PATIENCE, || {

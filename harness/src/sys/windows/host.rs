@@ -1,6 +1,6 @@
 //! Small questions about this machine and this process.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
@@ -77,9 +77,33 @@ pub(crate) fn ancestors() -> impl Iterator<Item = Vec<String>> {
     std::iter::empty()
 }
 
-/// It cannot be asked for here.
-pub(crate) fn capacity(_: &std::io::PipeWriter) -> usize {
-    0
+pub(crate) fn own_program() -> io::Result<PathBuf> {
+    std::env::current_exe()
+}
+
+/// Windows has no `fork`.
+pub(crate) fn take_forked() -> bool {
+    false
+}
+
+/// Each user has a temporary directory of their own.
+pub(crate) fn create_private_directory(path: &Path) -> io::Result<()> {
+    std::fs::create_dir(path)
+}
+
+/// Sets these variables, and removes those without a value.
+pub(crate) fn change_environment(
+    changes: impl IntoIterator<Item = (impl AsRef<OsStr>, Option<impl AsRef<OsStr>>)>,
+) {
+    for (name, value) in changes {
+        // SAFETY: Windows locks the environment for all who use it.
+        unsafe {
+            match value {
+                Some(value) => std::env::set_var(name, value),
+                None => std::env::remove_var(name),
+            }
+        }
+    }
 }
 
 pub(crate) fn apple_chip() -> Option<String> {

@@ -4,18 +4,19 @@ mod signals;
 mod tree;
 
 pub(crate) use host::{
-    Baseline, ancestors, apple_chip, capacity, debugger_attached, find, is_executable, is_root,
-    memory, open_to_all, terminal_width,
+    Baseline, ancestors, apple_chip, change_environment, create_private_directory,
+    debugger_attached, find, is_executable, is_root, memory, open_to_all, own_program, take_forked,
+    terminal_width,
 };
 pub(crate) use pipes::{
-    Handle, Poller, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file,
-    into_pipe, keep_across_exec, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio,
-    unread,
+    Handle, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file, never_wait,
+    read_now, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio, unread, wait,
+    write_unless_stopped,
 };
-pub(crate) use signals::{Signals, describe, leave_signals_to_others, suspend, was_killed};
-pub(crate) use tree::{
-    Orphans, Tree, die_with_descendants, is_shortage, own_program, replace_process,
+pub(crate) use signals::{
+    Signals, describe, is_stopped, leave_signals_to_others, suspend, was_killed,
 };
+pub(crate) use tree::{Orphans, Tree, die_with_descendants, is_shortage, replace_process};
 
 fn checked(succeeded: i32) -> std::io::Result<()> {
     if succeeded == 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }

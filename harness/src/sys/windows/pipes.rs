@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::windows::io::{
     AsHandle, AsRawHandle, BorrowedHandle, FromRawHandle, IntoRawHandle, OwnedHandle, RawHandle,
 };
@@ -34,11 +34,7 @@ pub(crate) fn into_file(pipe: impl Into<OwnedHandle>) -> File {
     File::from(pipe.into())
 }
 
-pub(crate) fn into_pipe<T: From<OwnedHandle>>(file: File) -> T {
-    OwnedHandle::from(file).into()
-}
-
-/// The argument by which a child finds an inherited handle.
+/// The word by which a child finds an inherited handle.
 pub(crate) fn token(handle: Handle) -> String {
     handle.as_raw_handle().addr().to_string()
 }
@@ -53,7 +49,7 @@ pub(crate) fn adopt(token: &str) -> io::Result<File> {
     }
 }
 
-pub(crate) fn keep_across_exec(handle: Handle, keep: bool) -> io::Result<()> {
+pub(super) fn keep_across_exec(handle: Handle, keep: bool) -> io::Result<()> {
     // SAFETY: the handle is borrowed, so it is open.
     checked(unsafe {
         SetHandleInformation(handle.as_raw_handle(), HANDLE_FLAG_INHERIT, keep.into())
@@ -78,40 +74,39 @@ pub(crate) fn stdout_is_drained() -> bool {
     false
 }
 
-/// A set of pipes to wait on, each at a fixed position. Anonymous pipes cannot be waited for, so
-/// this looks at each in turn: at first eagerly, since most tests are short.
-pub(crate) struct Poller(Vec<(Option<RawHandle>, bool)>);
+/// An anonymous pipe has no such mode. Reads look first, and a worker reads all that it is sent.
+pub(crate) fn never_wait(_: &impl AsHandle) -> io::Result<()> {
+    Ok(())
+}
 
-impl Poller {
-    pub(crate) fn new() -> Self {
-        Self(Vec::new())
+pub(crate) fn read_now(mut pipe: &PipeReader, buffer: &mut [u8]) -> io::Result<usize> {
+    match peek(pipe.as_raw_handle()) {
+        None => Ok(0),
+        Some(0) => Err(io::ErrorKind::WouldBlock.into()),
+        Some(_) => pipe.read(buffer),
     }
+}
 
-    /// The pipe must stay open until its position is set again.
-    pub(crate) fn set(&mut self, position: usize, pipe: Option<&PipeReader>) {
-        self.0.resize(self.0.len().max(position + 1), (None, false));
-        self.0[position] = (pipe.map(AsRawHandle::as_raw_handle), false);
-    }
-
-    /// Waits until a pipe has data or has ended, or the time is up.
-    pub(crate) fn wait(&mut self, limit: Duration) -> io::Result<()> {
-        let start = Instant::now();
-        loop {
-            for (pipe, ready) in &mut self.0 {
-                *ready = pipe.is_some_and(|pipe| peek(pipe) != Some(0));
-            }
-            match start.elapsed() {
-                waited if waited > limit || self.0.iter().any(|&(_, ready)| ready) => return Ok(()),
-                waited if waited < Duration::from_millis(1) => std::thread::yield_now(),
-                _ => std::thread::sleep(Duration::from_millis(1)),
-            }
+/// Waits until a pipe has data or has ended, or the time is up. Says for each pipe whether it has.
+///
+/// Anonymous pipes cannot be waited for, so this looks at each in turn: at first eagerly, since
+/// most tests are short.
+pub(crate) fn wait(pipes: &[Option<&PipeReader>], limit: Duration) -> io::Result<Vec<bool>> {
+    let start = Instant::now();
+    loop {
+        let is_ready = |pipe: &PipeReader| peek(pipe.as_raw_handle()) != Some(0);
+        let ready: Vec<bool> = pipes.iter().map(|pipe| pipe.is_some_and(is_ready)).collect();
+        match start.elapsed() {
+            waited if waited > limit || ready.contains(&true) => return Ok(ready),
+            waited if waited < Duration::from_millis(1) => std::thread::yield_now(),
+            waited => std::thread::sleep((waited / 8).max(Duration::from_millis(1))),
         }
     }
+}
 
-    /// Whether, after the last wait, one read would return at once.
-    pub(crate) fn ready(&self, position: usize) -> bool {
-        self.0[position].1
-    }
+/// A write that waits cannot be given up here.
+pub(crate) fn write_unless_stopped(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+    file.write_all(bytes)
 }
 
 pub(crate) fn copy_of_stdout() -> io::Result<File> {

@@ -3,6 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::process::ExitStatus;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 
@@ -10,9 +11,11 @@ use super::{checked, unread};
 use crate::sys::{Catch, Signal};
 
 static PIPE: OnceLock<PipeWriter> = OnceLock::new();
+static STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// Runs on a thread of its own, and says whether the event is handled.
 extern "system" fn note(_event: u32) -> i32 {
+    STOPPED.store(true, Ordering::Relaxed);
     PIPE.get().is_some_and(|mut pipe| pipe.write_all(&[0]).is_ok()).into()
 }
 
@@ -39,6 +42,11 @@ impl Signals {
         (&self.0).read_exact(&mut events).ok()?;
         (!events.is_empty()).then_some(Signal::Stop("Ctrl-C"))
     }
+}
+
+/// Whether the run has ever been told to stop.
+pub(crate) fn is_stopped() -> bool {
+    STOPPED.load(Ordering::Relaxed)
 }
 
 /// Windows has no job control.

@@ -18,7 +18,8 @@ use windows_sys::Win32::System::JobObjects::{
 };
 use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, GetCurrentProcess};
 
-use super::{Handle, checked, keep_across_exec};
+use super::pipes::keep_across_exec;
+use super::{Handle, checked};
 use crate::sys::Grouping;
 
 const KILLED: u32 = 101;
@@ -143,11 +144,6 @@ pub(super) fn has_descendants() -> bool {
 pub(crate) fn die_with_descendants() -> ! {
     OWN_JOB.get().into_iter().flatten().for_each(Job::kill);
     std::process::abort()
-}
-
-/// A command that starts this program again.
-pub(crate) fn own_program() -> io::Result<Command> {
-    std::env::current_exe().map(Command::new)
 }
 
 /// There is no `exec`, so this runs `command` and ends as it does. Returns only on failure.

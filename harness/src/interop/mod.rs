@@ -1,0 +1,45 @@
+//! The runners and tools around a run: what each tells us, and what it expects back.
+
+mod bazel;
+pub(crate) mod ctest;
+pub(crate) mod nextest;
+pub(crate) mod rust_analyzer;
+mod slurm;
+
+use crate::model::{BadShard, Shard};
+use crate::options::{BadVariable, Outer, ShardFlag};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Variable(#[from] BadVariable),
+    #[error("`--shard auto` needs a Slurm job array, and {0} is not set")]
+    NoArray(&'static str),
+    #[error("`--shard auto` needs an array without gaps, such as `--array=1-100`")]
+    SparseArray,
+    #[error("the variables of {0} give no valid shard: {1}")]
+    Shard(&'static str, BadShard),
+    #[error("`--shard` cannot be combined with Bazel's own sharding; drop one")]
+    ShardedTwice,
+    #[error("cannot write TEST_SHARD_STATUS_FILE: {0}")]
+    ShardStatus(std::io::Error),
+}
+
+/// Reads the runners' variables. `shard` is the value of `--shard`.
+pub(crate) fn outer(shard: Option<ShardFlag>) -> Result<Outer, Error> {
+    Ok(Outer {
+        process_per_test: nextest::is_running(),
+        filters: bazel::filters(),
+        shard: match (shard, bazel::accept_shard()?) {
+            (None | Some(ShardFlag::Auto), Some(bazels)) => bazels,
+            (Some(ShardFlag::Given(_)), Some(_)) => return Err(Error::ShardedTwice),
+            (Some(ShardFlag::Given(shard)), None) => shard,
+            (Some(ShardFlag::Auto), None) => slurm::shard()?,
+            (None, None) => Shard::WHOLE,
+        },
+        devices: ctest::devices()?,
+        junit_file: bazel::junit_file(),
+        temp_dir: bazel::temp_dir(),
+        variables: [bazel::VARIABLES, ctest::VARIABLES].concat(),
+    })
+}

@@ -1,0 +1,34 @@
+//! What a run tells the reports.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Instance, TestResult};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "an event is passed on at once, by reference")]
+pub(crate) enum Event {
+    Started(Arc<Instance>),
+    /// It has run for [`SLOW_SECONDS`].
+    Slow(Arc<Instance>),
+    /// Captured output, as it comes, where the user has asked to see it live.
+    Output(Vec<u8>),
+    Finished(Arc<Instance>, TestResult),
+    /// Something that the user should know now, such as a wait for a device.
+    Notice(String),
+    /// Something that fails the run, and is no one test's result.
+    Problem(String),
+    /// No more is coming right now.
+    Waiting,
+    /// Time has passed.
+    Tick,
+}
+
+pub(crate) const SLOW_SECONDS: u64 = 60;
+
+pub(crate) trait Observer {
+    /// Breaks if there is no point in going on, as when standard output is closed.
+    fn observe(&mut self, event: &Event) -> ControlFlow<()>;
+}

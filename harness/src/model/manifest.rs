@@ -1,0 +1,148 @@
+//! What a test binary says of itself. It is all that planning and supervising know of the binary.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ById, Kind, Spec, SpecId, TestIndex, Text};
+use crate::text::fixed_hash;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub(crate) binary: Binary,
+    pub(crate) tests: ById<TestIndex, Test>,
+    /// The tests of a module that have no attributes of their own share one.
+    pub(crate) specs: ById<SpecId, Arc<Spec>>,
+    pub(crate) probes: Vec<Probe>,
+    /// These and `teardowns` are in the order of the source.
+    pub(crate) setups: Vec<Hook>,
+    pub(crate) teardowns: Vec<Hook>,
+}
+
+/// The cargo target that a binary was built from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Binary {
+    /// Tells it from the others of a workspace: `package`, or `package::target`.
+    pub(crate) id: Arc<str>,
+    pub(crate) kind: TargetKind,
+    pub(crate) package: Option<String>,
+    /// The arguments with which `cargo test` selects it.
+    pub(crate) selector: Vec<String>,
+    /// Where its package is now.
+    pub(crate) directory: Option<PathBuf>,
+    /// Its crate's root file, relative to the workspace.
+    pub(crate) root: PathBuf,
+    /// The compiler's `--cfg` arguments, if they could be read.
+    pub(crate) cfg: Option<Vec<String>>,
+}
+
+/// libtest's kinds of test, which have their own time thresholds and JUnit class names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum TargetKind {
+    Unit,
+    Integration,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub(crate) file: Text,
+    pub(crate) line: u32,
+    pub(crate) column: u32,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// A test function, with its generics filled in.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Test {
+    /// As libtest would name it.
+    pub(crate) name: Text,
+    pub(crate) types: Vec<Text>,
+    pub(crate) place: Place,
+    pub(crate) spec: SpecId,
+    pub(crate) cases: Cases,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Cases {
+    One,
+    /// Only the user's code can list them, and no helper process has been asked yet.
+    Unlisted,
+    Params(Vec<Axis>),
+    Trials(Vec<TrialName>),
+    /// Listing them failed, for this reason.
+    Failed(String),
+}
+
+/// One parameter and its values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Axis {
+    pub(crate) name: String,
+    pub(crate) values: Vec<Value>,
+}
+
+impl Axis {
+    /// An endless iterator stops after this many, and is refused for making too many instances.
+    pub(crate) const MOST_INSTANCES: usize = 1_000_000;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Value {
+    /// As the value displays itself.
+    pub(crate) name: String,
+    pub(crate) skip: Option<String>,
+}
+
+/// Stands for the names of values, in the check that a worker has the values that were planned.
+pub(crate) fn fingerprint<'a>(names: impl IntoIterator<Item = &'a str>) -> u64 {
+    names
+        .into_iter()
+        .fold(0, |hash: u64, name| hash.wrapping_mul(31).wrapping_add(fixed_hash(name)))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TrialName {
+    pub(crate) name: String,
+    pub(crate) ignored: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    pub(crate) name: Text,
+    pub(crate) place: Place,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "it is public only for the macros")]
+pub enum Stage {
+    Setup,
+    Teardown,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Setup => "set-up",
+            Self::Teardown => "teardown",
+        })
+    }
+}
+
+/// A set-up or teardown function.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Hook {
+    pub(crate) name: Text,
+    pub(crate) place: Place,
+}
+
+/// The variables that a set-up function gives to the tests.
+pub(crate) type Exports = Vec<(String, String)>;

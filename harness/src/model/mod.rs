@@ -1,0 +1,37 @@
+//! The words that all stages share. Each owns its data and can be serialised, so none is tied to
+//! the process or the binary that it came from.
+
+mod class;
+mod device;
+mod event;
+mod fact;
+mod index;
+mod instance;
+mod manifest;
+mod needs;
+mod outcome;
+mod shard;
+mod spec;
+mod version;
+
+pub use self::class::Class;
+pub use self::device::{Device, Vendor};
+pub(crate) use self::event::{Event, Observer, SLOW_SECONDS};
+pub use self::fact::Fact;
+pub(crate) use self::fact::Kind;
+pub(crate) use self::index::{ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};
+pub(crate) use self::instance::{Case, Combination, Instance, TestId};
+pub use self::manifest::Stage;
+pub(crate) use self::manifest::{
+    Axis, Binary, Cases, Exports, Hook, Manifest, Place, Probe, TargetKind, Test, TrialName, Value,
+    fingerprint,
+};
+pub(crate) use self::needs::{DeviceNeed, Needs};
+pub(crate) use self::outcome::{Attempt, Failure, Outcome, Ran, Skip, Subtest, TestResult, code};
+pub(crate) use self::shard::{BadShard, Shard, Timings};
+pub use self::spec::Mpi;
+pub(crate) use self::spec::{Dependency, Env, Gpu, Quoted, ShouldPanic, Spec, Variant, Xfail};
+pub use self::version::{ParseVersionError, Version};
+
+/// Text that a binary has compiled in, and so need not copy to describe itself.
+pub(crate) type Text = std::borrow::Cow<'static, str>;

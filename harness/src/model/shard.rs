@@ -1,0 +1,75 @@
+//! The parts of a run that is split, and the timings that balance them. Both are in stored files.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The parts `first..=last` of a run that is split `total` ways, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "ShardFields")]
+pub(crate) struct Shard {
+    pub(crate) first: u32,
+    pub(crate) last: u32,
+    pub(crate) total: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected K/N or J-K/N with 1 <= J <= K <= N <= {}, or `auto`", Shard::MOST)]
+pub(crate) struct BadShard;
+
+impl Shard {
+    pub(crate) const WHOLE: Self = Self { first: 1, last: 1, total: 1 };
+    const MOST: u32 = 100_000;
+
+    pub(crate) fn new(first: u32, last: u32, total: u32) -> Result<Self, BadShard> {
+        let valid = [1, first, last, total, Self::MOST].is_sorted();
+        if valid { Ok(Self { first, last, total }) } else { Err(BadShard) }
+    }
+
+    pub(crate) fn contains(self, part: u32) -> bool {
+        (self.first..=self.last).contains(&part)
+    }
+}
+
+impl Default for Shard {
+    fn default() -> Self {
+        Self::WHOLE
+    }
+}
+
+#[derive(Deserialize)]
+struct ShardFields {
+    first: u32,
+    last: u32,
+    total: u32,
+}
+
+impl TryFrom<ShardFields> for Shard {
+    type Error = BadShard;
+
+    fn try_from(ShardFields { first, last, total }: ShardFields) -> Result<Self, BadShard> {
+        Self::new(first, last, total)
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self { first, last, total } if first == last => write!(f, "{first}/{total}"),
+            Self { first, last, total } => write!(f, "{first}-{last}/{total}"),
+        }
+    }
+}
+
+/// The file of `--timings`: seconds, by binary and instance.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Timings {
+    pub(crate) version: u32,
+    #[serde(default)]
+    pub(crate) binaries: BTreeMap<String, BTreeMap<String, f64>>,
+}
+
+impl Timings {
+    pub(crate) const VERSION: u32 = 1;
+}

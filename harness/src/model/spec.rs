@@ -1,0 +1,94 @@
+//! A test's attributes, merged with the defaults of the modules around it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Class, Place, Text};
+use crate::environment::Changes;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Spec {
+    pub(crate) class: Class,
+    pub(crate) gpu: Option<Gpu>,
+    /// These and `xfails` have the nearest last.
+    pub(crate) env: Vec<Env>,
+    pub(crate) xfails: Vec<Xfail>,
+    pub(crate) variants: Vec<Arc<Variant>>,
+    pub(crate) requires: Vec<Quoted>,
+    pub(crate) tags: Vec<Text>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) retries: Option<u32>,
+    pub(crate) alone: bool,
+    pub(crate) locks: Vec<Text>,
+    pub(crate) isolated: bool,
+    pub(crate) main_thread: bool,
+    pub(crate) depends_on: Vec<Dependency>,
+    pub(crate) mpi: Option<Mpi>,
+    pub(crate) preserve: Vec<Text>,
+    pub(crate) ignored: bool,
+    pub(crate) ignore_reason: Option<Text>,
+    pub(crate) should_panic: Option<ShouldPanic>,
+}
+
+impl Spec {
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &Quoted> {
+        (self.gpu.iter().flat_map(|gpu| &gpu.when))
+            .chain(self.env.iter().flat_map(|env| &env.when))
+            .chain(self.xfails.iter().flat_map(|xfail| &xfail.when))
+            .chain(&self.requires)
+    }
+}
+
+/// Text from an attribute that is understood only by the plan, and where it stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Quoted {
+    pub(crate) text: Text,
+    pub(crate) place: Place,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Gpu {
+    pub(crate) count: usize,
+    pub(crate) when: Option<Quoted>,
+    pub(crate) shared: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Env {
+    pub(crate) changes: Changes,
+    pub(crate) when: Option<Quoted>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Xfail {
+    pub(crate) when: Option<Quoted>,
+    pub(crate) reason: Option<Text>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Variant {
+    pub(crate) name: Text,
+    pub(crate) changes: Changes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Dependency {
+    /// The module that `path` is relative to, which is empty at the crate's root.
+    pub(crate) module: Text,
+    pub(crate) path: Quoted,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "it is public only for the macros")]
+pub struct Mpi {
+    pub ranks: u32,
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ShouldPanic {
+    /// A part of the message.
+    pub(crate) expected: Option<Text>,
+}

@@ -1,0 +1,99 @@
+//! The values of flags that have a syntax of their own. `hwtest.toml` shares some.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::condition::{self, Expr, Mistake};
+use crate::model::{BadShard, Shard};
+
+/// A time limit.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Limit(pub(crate) Duration);
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a time above zero with its unit, such as 500ms, 30s or 5m")]
+pub(crate) struct BadLimit;
+
+impl FromStr for Limit {
+    type Err = BadLimit;
+
+    fn from_str(text: &str) -> Result<Self, BadLimit> {
+        humantime::parse_duration(text).ok().filter(|t| !t.is_zero()).map(Self).ok_or(BadLimit)
+    }
+}
+
+impl TryFrom<String> for Limit {
+    type Error = BadLimit;
+
+    fn try_from(text: String) -> Result<Self, BadLimit> {
+        text.parse()
+    }
+}
+
+/// A factor for time limits.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Scale(pub(crate) f64);
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a number above zero, such as 2 or 1.5")]
+pub(crate) struct BadScale;
+
+impl Scale {
+    pub(crate) fn of(self, limit: Duration) -> Duration {
+        Duration::try_from_secs_f64(limit.as_secs_f64() * self.0).unwrap_or(Duration::MAX)
+    }
+}
+
+impl FromStr for Scale {
+    type Err = BadScale;
+
+    fn from_str(text: &str) -> Result<Self, BadScale> {
+        text.parse::<f64>().map_err(|_| BadScale)?.try_into()
+    }
+}
+
+impl TryFrom<f64> for Scale {
+    type Error = BadScale;
+
+    fn try_from(factor: f64) -> Result<Self, BadScale> {
+        if factor > 0.0 && factor.is_finite() { Ok(Self(factor)) } else { Err(BadScale) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ShardFlag {
+    Given(Shard),
+    Auto,
+}
+
+impl FromStr for ShardFlag {
+    type Err = BadShard;
+
+    fn from_str(text: &str) -> Result<Self, BadShard> {
+        if text == "auto" {
+            return Ok(Self::Auto);
+        }
+        let (range, total) = text.split_once('/').ok_or(BadShard)?;
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let number = |text: &str| text.trim().parse().map_err(|_| BadShard);
+        Shard::new(number(first)?, number(last)?, number(total)?).map(Self::Given)
+    }
+}
+
+/// A condition whose names are tags.
+pub(super) fn tags(text: &str) -> Result<Expr, Mistake> {
+    let expr = condition::parse(text)?;
+    let extra = expr.atoms().into_iter().find_map(|atom| {
+        atom.argument.as_ref().or(atom.comparison.as_ref().map(|(_, value)| value)).map(|w| w.at)
+    });
+    match extra {
+        Some(at) => {
+            Err(Mistake::new(text, at, "a tag is only a name; join tags with `and`, `or`, `not`"))
+        }
+        None => Ok(expr),
+    }
+}

@@ -1,0 +1,127 @@
+//! Makes the instances of a manifest's tests: one for each combination of values, and each variant.
+
+use std::sync::Arc;
+
+use crate::model::{
+    Axis, Case, Cases, Combination, Failure, Instance, Manifest, Outcome, TestId, TrialName,
+    fingerprint,
+};
+use crate::text::one_line;
+
+/// The instances, in no particular order, and how many more were only counted.
+///
+/// A test that is one instance, and whose name `is_unwanted`, is only counted; making all would be
+/// most of the work of running one.
+pub(super) fn instances(
+    manifest: &Manifest,
+    is_unwanted: Option<&dyn Fn(&str) -> bool>,
+) -> (Vec<Instance>, usize) {
+    // A dependency can pull in any test.
+    let is_unwanted =
+        is_unwanted.filter(|_| manifest.specs.iter().all(|s| s.depends_on.is_empty()));
+    let (mut all, mut counted) = (Vec::new(), 0);
+    for (index, test) in manifest.tests.iter().enumerate() {
+        let spec = &manifest.specs[test.spec];
+        if let (Cases::One, Some(is_unwanted)) = (&test.cases, is_unwanted)
+            && test.types.is_empty()
+            && spec.variants.is_empty()
+            && is_unwanted(&test.name)
+        {
+            counted += 1;
+            continue;
+        }
+        let mut instance = Instance {
+            id: TestId { binary: Arc::clone(&manifest.binary.id), name: test.name.clone() },
+            base_length: test.name.len(),
+            test: index.into(),
+            place: test.place.clone(),
+            case: Case::Only,
+            variant: None,
+            spec: Arc::clone(spec),
+            settled: None,
+        };
+        for part in &test.types {
+            add_part(&mut instance, part);
+        }
+        let mut add = |instance| add_variants(instance, &mut all);
+        match &test.cases {
+            Cases::One => add(instance),
+            Cases::Params(axes) => combinations(instance, axes, add),
+            Cases::Trials(trials) => trials.iter().for_each(|name| add(trial(&instance, name))),
+            Cases::Unlisted => add(broken(instance, "its cases have not been listed".into())),
+            Cases::Failed(cause) => {
+                add(broken(instance, format!("its cases could not be listed: {cause}")))
+            }
+        }
+    }
+    (all, counted)
+}
+
+fn add_part(instance: &mut Instance, part: &str) {
+    instance.id.name = [instance.name(), "::", part].concat().into();
+}
+
+fn broken(test: Instance, note: String) -> Instance {
+    Instance { settled: Some(Box::new(Outcome::failed(Failure::Harness, note))), ..test }
+}
+
+fn add_variants(instance: Instance, all: &mut Vec<Instance>) {
+    if instance.spec.variants.is_empty() {
+        return all.push(instance);
+    }
+    for variant in &instance.spec.variants {
+        let mut varied = Instance { variant: Some(Arc::clone(variant)), ..instance.clone() };
+        add_part(&mut varied, &variant.name);
+        all.push(varied);
+    }
+}
+
+fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
+    if let Some(empty) = axes.iter().find(|axis| axis.values.is_empty()) {
+        let skip = Outcome::unable(format!("no values for `{}`", empty.name));
+        return add(Instance { settled: Some(Box::new(skip)), ..test });
+    }
+    let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.values.len()));
+    if count > Axis::MOST_INSTANCES {
+        let note = format!("its parameters make over {} instances", Axis::MOST_INSTANCES);
+        return add(broken(test, note));
+    }
+    let lists = fingerprint(axes.iter().flat_map(|axis| &axis.values).map(|value| &*value.name));
+    let parts: Vec<Vec<String>> = axes.iter().map(name_parts).collect();
+    for mut number in 0..count {
+        let mut instance = test.clone();
+        let (mut positions, mut names) = (Vec::with_capacity(axes.len()), Vec::new());
+        for (Axis { values, .. }, parts) in axes.iter().zip(&parts) {
+            let position = number % values.len();
+            number /= values.len();
+            add_part(&mut instance, &parts[position]);
+            if let Some(reason) = &values[position].skip {
+                instance.settled = Some(Box::new(Outcome::unable(reason)));
+            }
+            positions.push(position);
+            names.push(&*values[position].name);
+        }
+        instance.case = Case::Params(Combination { positions, picked: fingerprint(names), lists });
+        add(instance);
+    }
+}
+
+/// What stands for each value in an instance's name.
+fn name_parts(axis: &Axis) -> Vec<String> {
+    let plain = |name: &str| match name {
+        "" => "_".to_owned(),
+        _ => name.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-'), "_"),
+    };
+    axis.values.iter().map(|value| plain(&value.name)).collect()
+}
+
+/// A trial takes the place of its function's name, so a suite keeps the names it had under
+/// libtest-mimic.
+fn trial(test: &Instance, trial: &TrialName) -> Instance {
+    let module = test.base_name().rfind("::").map_or("", |end| &test.name()[..end + 2]);
+    let base = format!("{module}{}", one_line(&trial.name));
+    let mut instance =
+        Instance { base_length: base.len(), case: Case::Trial(trial.clone()), ..test.clone() };
+    instance.id.name = (base + &test.name()[test.base_length..]).into();
+    instance
+}

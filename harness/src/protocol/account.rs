@@ -1,0 +1,120 @@
+//! What happened in a process that was given a test, with no judgement in it.
+
+use std::process::{ExitCode, ExitStatus};
+
+use serde::{Deserialize, Serialize};
+
+use super::Report;
+use crate::sys;
+
+/// All that one process has said of a test, and how that process ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Account {
+    pub(crate) phase: Phase,
+    pub(crate) subtests: Vec<(String, Body)>,
+    pub(crate) body: Option<Body>,
+    pub(crate) exit: Option<Exit>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Phase {
+    #[default]
+    Sent,
+    Preparing,
+    Running,
+    /// The body has begun, and waits for a probe.
+    Probing,
+}
+
+/// How the body of a test or subtest went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Body {
+    pub(crate) end: End,
+    /// The first `skip!`, from any thread.
+    pub(crate) skip: Option<Skip>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum End {
+    Returned,
+    /// It returned an error, which only a trial puts in words here.
+    Erred(Option<String>),
+    Panicked(Payload),
+    /// A `skip!` unwound all of it: its own, or one that joining a thread passed on.
+    Skipped,
+    /// It could not be run.
+    Refused(String),
+    /// Ranks ran it. Their launcher ended like this, unless we ended it.
+    Launched(Option<Exit>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Payload {
+    Text(String),
+    /// Holds the `TypeId`, as it is shown.
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Skip {
+    pub(crate) reason: Option<String>,
+    /// Whether the test's own thread called it. Any other may be left over from an earlier test.
+    pub(crate) by_own_thread: bool,
+}
+
+/// How a process ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Exit {
+    pub(crate) success: bool,
+    /// The rest of a sentence: "exited with code 1".
+    pub(crate) how: String,
+}
+
+impl Phase {
+    /// A parameter may ask for a fact too, and then the body has still not begun.
+    pub(crate) fn while_probing(self) -> Self {
+        if self == Self::Running { Self::Probing } else { self }
+    }
+}
+
+impl Account {
+    pub(crate) fn has_begun(&self) -> bool {
+        self.phase >= Phase::Running
+    }
+
+    /// Takes in a report, if it is about the course of the test in this process.
+    pub(crate) fn note(&mut self, report: Report) {
+        match report {
+            Report::Preparing => self.phase = Phase::Preparing,
+            Report::Began => self.phase = Phase::Running,
+            Report::Subtest(name, body) => self.subtests.push((name, body)),
+            Report::Done(done) => self.body = Some(done.body),
+            Report::Declined | Report::Starved(_) | Report::Ask(_) | Report::Rank(..) => {}
+        }
+    }
+}
+
+impl Body {
+    /// It returned success, and nothing asked for a skip.
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self, Self { end: End::Returned, skip: None })
+    }
+}
+
+impl From<End> for Body {
+    fn from(end: End) -> Self {
+        Self { end, skip: None }
+    }
+}
+
+impl From<ExitCode> for End {
+    fn from(code: ExitCode) -> Self {
+        if code == ExitCode::SUCCESS { Self::Returned } else { Self::Erred(None) }
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        Self { success: status.success(), how: sys::describe(status) }
+    }
+}

@@ -1,0 +1,55 @@
+//! This binary's description of itself. Making it runs none of the user's code.
+
+use super::defaults::Specs;
+use super::{Body, PROBES, Place, TESTS, Target, hooks};
+use crate::model::{self, Cases, Hook, Manifest, Probe, Stage, Test, Text};
+
+pub(crate) fn manifest(target: &Target) -> Manifest {
+    let mut specs = Specs::new();
+    let mut tests = Vec::with_capacity(TESTS.len());
+    // Nearly all paths start with the same crate, and a comparison is quicker than a search.
+    let mut crate_prefix = "?";
+    for test in TESTS.iter() {
+        if !test.path.starts_with(crate_prefix) {
+            crate_prefix = test.path.split_inclusive("::").next().unwrap_or_default();
+        }
+        tests.push(Test {
+            name: Text::Borrowed(&test.path[crate_prefix.len()..]),
+            types: match test.types {
+                [] => Vec::new(),
+                types => types.iter().copied().map(Text::Borrowed).collect(),
+            },
+            place: test.place.owned(),
+            spec: specs.of(test),
+            cases: match test.body {
+                Body::Unit(_) | Body::Returns(_) => Cases::One,
+                Body::Params(_) | Body::Trials(_) => Cases::Unlisted,
+            },
+        });
+    }
+    let describe = |stage| {
+        let hooks = hooks(stage).into_iter();
+        hooks.map(|hook| Hook { name: hook.name.into(), place: hook.place.owned() }).collect()
+    };
+    Manifest {
+        binary: target.describe(),
+        tests: tests.into(),
+        specs: specs.all,
+        probes: probes(),
+        setups: describe(Stage::Setup),
+        teardowns: describe(Stage::Teardown),
+    }
+}
+
+pub(crate) fn probes() -> Vec<Probe> {
+    PROBES
+        .iter()
+        .map(|p| Probe { name: p.name.into(), place: p.place.owned(), kind: p.kind })
+        .collect()
+}
+
+impl Place {
+    pub(super) fn owned(self) -> model::Place {
+        model::Place { file: Text::Borrowed(self.file), line: self.line, column: self.column }
+    }
+}

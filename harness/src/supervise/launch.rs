@@ -1,0 +1,95 @@
+//! The one way to start a worker, be it for tests, for a helper or for an MPI rank.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use super::connection::Connection;
+use crate::environment::Changes;
+use crate::options::{Output, RunOptions};
+use crate::protocol::WORKER_VARIABLE;
+use crate::sys::{self, Grouping, Handle, Tree};
+
+#[derive(Clone)]
+pub(crate) struct Launch {
+    /// The words before the program.
+    pub(super) wrapper: Vec<OsString>,
+    /// Absent for this program, which is found anew each time, as a build may replace its file.
+    pub(super) program: Option<PathBuf>,
+    /// What `env` is laid over. This and `directory` are absent where ours will do.
+    pub(super) base_env: Option<Arc<[(OsString, OsString)]>>,
+    pub(super) env: Changes,
+    pub(super) directory: Option<PathBuf>,
+    pub(super) capture: bool,
+    pub(super) grouping: Grouping,
+}
+
+impl Launch {
+    /// This program as it was started, with its output captured.
+    pub(super) fn bare(grouping: Grouping) -> Self {
+        Self {
+            wrapper: Vec::new(),
+            program: None,
+            base_env: None,
+            env: Changes::default(),
+            directory: None,
+            capture: true,
+            grouping,
+        }
+    }
+
+    /// This program, in the suite's environment.
+    pub(crate) fn own(options: &RunOptions) -> Self {
+        let launch =
+            Self { capture: options.output != Output::Inherited, ..Self::bare(options.grouping) };
+        launch.with_env(&options.harness_env).with_env(&options.suite_env)
+    }
+
+    /// For work whose output is shown only if it fails.
+    pub(crate) fn captured(self) -> Self {
+        Self { capture: true, ..self }
+    }
+
+    pub(super) fn with_env(mut self, changes: &Changes) -> Self {
+        self.env.extend(changes.iter());
+        self
+    }
+
+    /// The worker inherits `held`, so that those locks last as long as it does.
+    pub(super) fn start(&self, held: &[Handle]) -> io::Result<Connection> {
+        let (their_requests, requests) = io::pipe()?;
+        let (replies, their_replies) = io::pipe()?;
+        let inherit = [&[sys::handle(&their_requests), sys::handle(&their_replies)], held].concat();
+
+        let mut command = self.command()?;
+        command.env(
+            WORKER_VARIABLE,
+            Vec::from_iter(inherit.iter().copied().map(sys::token)).join(","),
+        );
+        let mut output = None;
+        if self.capture {
+            let (reader, writer) = io::pipe()?;
+            command.stdout(writer.try_clone()?).stderr(writer);
+            output = Some(reader);
+        }
+        let process = Tree::spawn(&mut command, &inherit, self.grouping)?;
+        Connection::new(requests, replies, output, Some(process))
+    }
+
+    fn command(&self) -> io::Result<Command> {
+        let program = self.program.clone().map_or_else(sys::own_program, Ok)?.into_os_string();
+        let mut words = self.wrapper.iter().chain([&program]);
+        let mut command = Command::new(words.next().unwrap_or(&program));
+        command.args(words).stdin(Stdio::null());
+        if let Some(variables) = &self.base_env {
+            command.env_clear().envs(variables.iter().cloned());
+        }
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
+        self.env.apply_to(&mut command);
+        Ok(command)
+    }
+}

@@ -1,0 +1,71 @@
+//! Gives a group its worker, with the environment in place before its first instruction.
+
+use std::io;
+
+use super::connection::Connection;
+use super::locks::Lease;
+use super::{InProcess, Launch};
+use crate::environment::Changes;
+use crate::model::{Device, Needs};
+use crate::options::{HELD_LOCKS, RunOptions};
+use crate::protocol::{Briefing, Request};
+
+pub(crate) struct Launcher<'a> {
+    options: &'a RunOptions,
+    /// With the suite's variables, but not the set-up's.
+    pub(super) launch: Launch,
+    /// The variables of the run's set-up.
+    exports: Changes,
+    /// Set if tests run in this process where they can.
+    pub(super) in_process: Option<InProcess>,
+}
+
+/// The variables of a test's attributes and of its lease.
+pub(super) fn test_env(needs: &Needs, lease: &[Device]) -> Changes {
+    let mut env = needs.env.clone();
+    if let Some(device) = lease.first() {
+        env.extend(device.vendor.mask(lease).iter());
+    }
+    env
+}
+
+impl<'a> Launcher<'a> {
+    pub(crate) fn new(
+        options: &'a RunOptions,
+        launch: Launch,
+        exports: Changes,
+        in_process: Option<InProcess>,
+    ) -> Self {
+        Self { options, launch, exports, in_process }
+    }
+
+    pub(super) fn briefing(&self, needs: &Needs, lease: &Lease) -> Briefing {
+        let RunOptions { suite_env, limits, temp_dir, .. } = self.options;
+        Briefing {
+            devices: lease.devices.clone(),
+            suite: suite_env.iter().chain(self.exports.iter()).collect(),
+            test: test_env(needs, &lease.devices),
+            rank: 0,
+            scale: limits.enforced.then_some(limits.scale),
+            temp_dir: temp_dir.to_str().map(Into::into),
+        }
+    }
+
+    /// Gives `None` if the tests would need another process, where a debugger would not see them.
+    pub(super) fn start(
+        &mut self,
+        briefing: &Briefing,
+        lease: &Lease,
+    ) -> io::Result<Option<Connection>> {
+        let mut launch = self.launch.clone().with_env(&self.exports).with_env(&briefing.test);
+        launch.env.set(HELD_LOCKS, lease.held());
+        let suits = |host: &&mut InProcess| host.suits(&self.options.suite_env, &briefing.test);
+        let mut connection = match self.in_process.as_mut().filter(suits) {
+            Some(host) => host.start(&launch)?,
+            None if self.options.debugger => return Ok(None),
+            None => launch.start(&lease.handles())?,
+        };
+        connection.queue(&Request::Brief(briefing.clone()));
+        Ok(Some(connection))
+    }
+}

@@ -1,0 +1,106 @@
+//! What the MPI launcher starts for each rank: a supervisor of one worker. It labels the worker's
+//! output, and publishes an account that tells a crash from a pass whatever the launcher makes of it.
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::connection::News;
+use super::{Helper, Launch};
+use crate::environment::setting;
+use crate::machine::{Catalog, Machine};
+use crate::model::Probe;
+use crate::options::Scale;
+use crate::protocol::{Account, Briefing, End, Reply, Report, Request};
+use crate::sys::Grouping;
+use crate::worker::mpi::{Assignment, Exchange};
+
+const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
+
+pub(crate) fn supervise_rank(exchange: PathBuf, probes: &[Probe]) -> Result<(), Box<dyn Error>> {
+    let rank = RANK_VARIABLES.iter().find_map(|name| setting(name)?.parse().ok());
+    let (rank, exchange) =
+        (rank.ok_or("the launcher gave this process no rank")?, Exchange(exchange));
+    let Assignment { call, briefing } = exchange.assignment()?;
+    let (launch, ticket, lease) =
+        (Launch::bare(Grouping::Ours), call.ticket, briefing.devices.clone());
+    let mut helper = Helper::new(launch.clone(), briefing.scale.unwrap_or(Scale(1.0)));
+    let mut machine =
+        Machine::inherited(Catalog::new(probes)?)?.probing(move |question| helper.probe(question));
+
+    let mut worker = launch.start(&[])?;
+    worker.queue(&Request::Brief(Briefing { rank, ..briefing }));
+    worker.send(&Request::Run(call));
+    let mut output = Labelled { label: format!("[rank {rank}] "), line: Vec::new() };
+    let mut account = Account::default();
+    while account.exit.is_none() {
+        let mut silent = true;
+        let news = worker.poll(|bytes| {
+            silent = false;
+            output.push(bytes);
+        });
+        // A rank that hangs may be killed with us, so its last words go out now.
+        if silent || matches!(news, Ok(Some(_))) {
+            output.end_line();
+        }
+        let had_ended = account.body.is_some();
+        match news? {
+            None => {
+                worker.pause(None)?;
+                continue;
+            }
+            Some(News::Ended(status)) => account.exit = Some(status.into()),
+            Some(News::Reply(Reply::Test(about, Report::Ask(name)))) if about == ticket => {
+                exchange.publish(
+                    rank,
+                    &Account { phase: account.phase.while_probing(), ..account.clone() },
+                )?;
+                let fact = machine.fact(&name, &lease).map_err(|error| error.to_string());
+                worker.send(&Request::Tell(ticket, fact));
+            }
+            Some(News::Reply(Reply::Test(about, report))) if about == ticket => {
+                let is_subtest = matches!(report, Report::Subtest(..));
+                account.note(report);
+                // They go out with the end, or many would cost the square of their number.
+                if is_subtest {
+                    continue;
+                }
+            }
+            Some(News::Reply(Reply::Starved(why))) => account.body = Some(End::Refused(why).into()),
+            Some(News::Reply(_)) => continue,
+        }
+        exchange.publish(rank, &account)?;
+        if account.body.is_some() && !had_ended {
+            worker.send(&Request::Exit);
+        }
+    }
+    Ok(())
+}
+
+struct Labelled {
+    label: String,
+    line: Vec<u8>,
+}
+
+impl Labelled {
+    /// Longer lines are broken, since launchers mix the ranks' output in pieces of a few KiB.
+    const LONGEST_LINE: usize = 4000;
+
+    fn push(&mut self, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || self.line.len() >= Self::LONGEST_LINE {
+                self.end_line();
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        if !self.line.is_empty() {
+            let text = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
+            // If the launcher has gone, the account still says how the rank did.
+            let _ = io::stdout().write_all(&[self.label.as_bytes(), text, b"\n"].concat());
+            self.line.clear();
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The supervisor's loop: it does what the scheduler says, and tells it what the workers did.
+
+mod ahead;
+mod ending;
+mod replies;
+mod starting;
+mod stopping;
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::facts::Facts;
+use super::locks::Locks;
+use super::results::Results;
+use super::worker::Worker;
+use super::{Helper, Hooks, Launcher};
+use crate::machine::Machine;
+use crate::model::{
+    ById, Case, Event, GroupId, JobId, Manifest, Observer, Outcome, SlotId, TestIndex,
+};
+use crate::options::RunOptions;
+use crate::plan::{Plan, Planned};
+use crate::schedule::Step;
+use crate::sys::{self, Orphans, Signals};
+
+/// How often limits are checked while there are workers.
+const TICK: Duration = Duration::from_millis(20);
+/// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
+const LONGEST_TURN: Duration = Duration::from_millis(250);
+
+pub(crate) struct Supervisor<'a> {
+    manifest: &'a Manifest,
+    plan: &'a Plan,
+    options: &'a RunOptions,
+    launcher: Launcher<'a>,
+    results: Results<'a>,
+    facts: Facts,
+    workers: ById<SlotId, Option<Worker>>,
+    locks: Locks,
+    groups: ById<GroupId, Group>,
+    /// The tests whose lists of parameters a worker of that group has found to be the planned ones.
+    checked: HashSet<(TestIndex, GroupId)>,
+    clock: Clock,
+}
+
+/// The time that counts towards limits.
+struct Clock {
+    elapsed: Duration,
+    updated: Instant,
+}
+
+impl Clock {
+    /// Gives the time since the last call.
+    fn update(&mut self) -> Duration {
+        let before = std::mem::replace(&mut self.updated, Instant::now());
+        let time = (self.updated - before).min(LONGEST_TURN);
+        self.elapsed += time;
+        time
+    }
+}
+
+#[derive(Clone, Default)]
+struct Group {
+    /// How many workers in a row have died without taking up a test.
+    failed_starts: u32,
+    /// The outcome of all its jobs, once no worker can be had for them.
+    given_up: Option<Outcome>,
+    said_waiting: bool,
+}
+
+impl<'a> Supervisor<'a> {
+    pub(crate) fn new(
+        manifest: &'a Manifest,
+        plan: &'a Plan,
+        options: &'a RunOptions,
+        machine: Machine,
+        launcher: Launcher<'a>,
+        observer: &'a mut dyn Observer,
+    ) -> Self {
+        let prober = Helper::new(launcher.launch.clone().captured(), options.limits.scale);
+        Self {
+            results: Results::new(plan, options, observer),
+            facts: Facts::new(machine, prober),
+            workers: (0..options.threads.min(plan.jobs.len())).map(|_| None).collect(),
+            locks: Locks::new(),
+            groups: vec![Group::default(); plan.groups.len()].into(),
+            checked: HashSet::new(),
+            clock: Clock { elapsed: Duration::ZERO, updated: Instant::now() },
+            manifest,
+            plan,
+            options,
+            launcher,
+        }
+    }
+
+    /// Gives every job this outcome, and starts no worker.
+    pub(crate) fn fail_all(&mut self, outcome: &Outcome) {
+        self.groups.iter_mut().for_each(|group| group.given_up = Some(outcome.clone()));
+    }
+
+    pub(crate) fn run(
+        mut self,
+        signals: &Signals,
+        hooks: &mut Hooks,
+        orphans: &mut Orphans,
+    ) -> io::Result<()> {
+        let mut next_tick = TICK;
+        loop {
+            self.take_steps();
+            if self.results.scheduler.is_done() {
+                self.results.close_open();
+                return Ok(());
+            }
+            self.results.emit(Event::Waiting);
+            let woken = self.wait(signals, hooks)?;
+            self.count_time();
+            let ticked = self.clock.elapsed >= next_tick;
+            if woken.signals {
+                self.obey(signals.take());
+            }
+            for slot in self.workers.ids() {
+                self.attend(slot, woken.workers[slot], woken.signals || ticked, orphans)?;
+            }
+            self.answer_queries();
+            if (woken.hooks || ticked)
+                && let Err(error) = hooks.check()
+            {
+                self.results.emit(Event::Problem(error.to_string()));
+            }
+            if ticked {
+                next_tick = self.clock.elapsed + TICK;
+                self.recall_stuck_jobs();
+                self.enforce_limits(orphans);
+                self.locks.drop_lapsed_claims();
+                self.results.scheduler.resume_deferred();
+                self.results.emit(Event::Tick);
+            }
+        }
+    }
+
+    fn wait(&self, signals: &Signals, hooks: &Hooks) -> io::Result<Woken> {
+        self.nap();
+        let mut pipes = vec![[Some(signals.pipe()), None], hooks.pipes(), self.facts.pipes()];
+        for worker in self.workers.iter() {
+            pipes.push(worker.as_ref().map_or([None; 2], |worker| worker.connection.pipes()));
+        }
+        let ready = sys::wait(pipes.as_flattened(), TICK)?;
+        let [[signals, _], hooks, _, workers @ ..] = ready.as_chunks().0 else {
+            unreachable!("each pipe has an answer")
+        };
+        Ok(Woken {
+            signals: *signals,
+            hooks: hooks.contains(&true),
+            workers: workers.to_vec().into(),
+        })
+    }
+
+    fn count_time(&mut self) {
+        let time = self.clock.update();
+        for worker in self.workers.iter_mut() {
+            if let Some(attempt) = worker.as_mut().and_then(|worker| worker.attempts.front_mut()) {
+                attempt.advance(time);
+            }
+        }
+    }
+
+    fn worker(&mut self, slot: SlotId) -> &mut Worker {
+        self.workers[slot].as_mut().expect("the scheduler knows which slots have workers")
+    }
+
+    fn take_steps(&mut self) {
+        while let Some(step) = self.results.scheduler.next() {
+            match step {
+                Step::Settle { job } => {
+                    let Planned::Settled(outcome) = &self.plan.jobs[job] else {
+                        unreachable!("{job:?} is to be run")
+                    };
+                    self.results.settle(job, outcome.clone());
+                }
+                Step::Block { job, by } => self.results.block(job, by),
+                Step::Start { slot, group, pools } => self.start(slot, group, &pools),
+                Step::Run { slot, job } => {
+                    self.results.announce(job);
+                    self.assign(slot, job);
+                }
+                Step::Retire { slot } => self.retire(slot),
+            }
+        }
+        if self.results.abandoned {
+            self.interrupt("a closed standard output");
+        }
+        self.send_ahead();
+        self.workers.iter_mut().flatten().for_each(|worker| worker.connection.flush());
+    }
+
+    fn assign(&mut self, slot: SlotId, job: JobId) {
+        let (plan, group) = (self.plan, self.worker(slot).group);
+        let instance = &plan.selection.instances[job];
+        let check_lists = matches!(instance.case, Case::Params(_))
+            && !self.checked.contains(&(instance.test, group));
+        self.worker(slot).assign(plan, job, check_lists);
+    }
+}
+
+/// What has something to read.
+struct Woken {
+    signals: bool,
+    hooks: bool,
+    /// The replies, and the output.
+    workers: ById<SlotId, [bool; 2]>,
+}

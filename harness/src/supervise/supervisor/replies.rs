@@ -1,0 +1,186 @@
+//! What the workers say and print.
+
+use std::io;
+
+use super::Supervisor;
+use super::ahead::QUICK;
+use crate::model::{Event, Outcome, SlotId};
+use crate::options::Output;
+use crate::protocol::{End, Phase, Reply, Report, Request, Ticket};
+use crate::supervise::facts::Query;
+use crate::supervise::verdict::Stop;
+use crate::sys::Orphans;
+
+impl Supervisor<'_> {
+    /// Reads what the slot's worker has written, and with `may_have_ended` looks whether it lives.
+    pub(super) fn attend(
+        &mut self,
+        slot: SlotId,
+        [has_replies, has_output]: [bool; 2],
+        may_have_ended: bool,
+        orphans: &mut Orphans,
+    ) -> io::Result<()> {
+        let Some(worker) = &mut self.workers[slot] else { return Ok(()) };
+        if has_replies {
+            worker.connection.receive();
+        }
+        let check = may_have_ended || worker.connection.has_hung_up();
+        let status = if check { worker.connection.status()? } else { None };
+        self.take_replies(slot);
+        let Some(worker) = &mut self.workers[slot] else { return Ok(()) };
+        if has_output {
+            let output = worker.connection.read_output_of_running_test();
+            self.keep_output(slot, output);
+        }
+        if status.is_some() {
+            self.on_exit(slot, status, orphans);
+        }
+        Ok(())
+    }
+
+    pub(super) fn take_replies(&mut self, slot: SlotId) {
+        while let Some(worker) = &mut self.workers[slot] {
+            match worker.connection.reply() {
+                Ok(None) => return,
+                Ok(Some(_)) if worker.stop.is_some() => {}
+                Ok(Some(Reply::Test(ticket, report))) => self.on_report(slot, ticket, report),
+                Ok(Some(Reply::Ready { tests })) if tests == self.manifest.tests.len() => {}
+                Ok(Some(Reply::Starved(why))) => self.on_starved(slot, &why),
+                Ok(Some(_)) => {
+                    self.stop(slot, Stop::Garbled("it is another build of this binary".into()))
+                }
+                Err(error) => self.stop(slot, Stop::Garbled(error.to_string())),
+            }
+        }
+    }
+
+    fn on_report(&mut self, slot: SlotId, ticket: Ticket, report: Report) {
+        let worker = self.workers[slot].as_mut().expect("a report comes from a worker");
+        let current =
+            worker.attempts.front_mut().filter(|it| it.ticket == ticket && !it.has_ended());
+        match (report, current) {
+            (Report::Declined, _) => self.on_declined(slot, ticket),
+            // A thread may ask just as its test ends.
+            (Report::Ask(name), current) => {
+                current
+                    .into_iter()
+                    .for_each(|it| it.account.phase = it.account.phase.while_probing());
+                self.facts.ask(Query {
+                    slot,
+                    ticket,
+                    name,
+                    lease: worker.briefing.devices.clone(),
+                });
+            }
+            (_, None) => self
+                .stop(slot, Stop::Garbled("it reported on a test that it was not running".into())),
+            (Report::Starved(why), Some(_)) => self.on_starved(slot, &why),
+            (Report::Done(done), Some(attempt)) => {
+                let (goes_on, reusable) = (done.goes_on, done.clean);
+                worker.streak =
+                    if goes_on && done.duration < QUICK { worker.streak + 1 } else { 0 };
+                attempt.note(Report::Done(done), self.clock.elapsed);
+                self.on_done(slot, goes_on, reusable);
+            }
+            (report, Some(attempt)) => {
+                if attempt.checks_lists && matches!(report, Report::Began) {
+                    self.checked
+                        .insert((self.plan.selection.instances[ticket.job].test, worker.group));
+                }
+                attempt.note(report, self.clock.elapsed);
+                worker.last = Some(ticket.job);
+                self.groups[worker.group].failed_starts = 0;
+                self.results.announce(ticket.job);
+            }
+        }
+    }
+
+    /// The call may have been taken back already, with a result that did not go on.
+    fn on_declined(&mut self, slot: SlotId, ticket: Ticket) {
+        let attempts = &self.worker(slot).attempts;
+        let Some(first) = attempts.iter().position(|attempt| attempt.ticket == ticket) else {
+            return;
+        };
+        self.take_back(slot, first);
+        if first == 0 {
+            self.results.scheduler.rest(slot, true);
+        }
+    }
+
+    fn on_starved(&mut self, slot: SlotId, why: &str) {
+        let others = self.results.scheduler.workers() - 1;
+        let Some(attempt) = self.worker(slot).attempts.front() else { return };
+        // Its earlier tests may have left the threads, and then a fresh worker is enough.
+        if attempt.follows_another || self.narrow(others.max(1), why) || others > 0 {
+            self.take_back(slot, 0);
+            return self.results.scheduler.rest(slot, false);
+        }
+        let refusal = End::Refused(format!("no thread could be started: {why}"));
+        self.worker(slot).attempts[0].account.body = Some(refusal.into());
+        self.on_done(slot, false, false);
+    }
+
+    fn on_done(&mut self, slot: SlotId, goes_on: bool, clean: bool) {
+        // What a worker that has gone on prints now is the next test's.
+        if !goes_on {
+            self.read_rest_of_output(slot);
+            self.take_back(slot, 1);
+        }
+        let worker = self.workers[slot].as_mut().expect("a report comes from a worker");
+        // The exit of a process that had only this test is part of its result.
+        if self.plan.groups[worker.group].isolated && worker.connection.process.is_some() {
+            return self.results.scheduler.rest(slot, false);
+        }
+        let yields = self.locks.should_yield(&mut worker.lease, self.clock.updated);
+        if yields {
+            worker.streak = 0;
+        }
+        // A failure or a skip may have poisoned a lock, or a GPU context.
+        let passed = self.conclude(slot);
+        if self.worker(slot).attempts.is_empty() {
+            self.results.scheduler.rest(slot, clean && passed && !yields);
+        }
+    }
+
+    /// Ends the worker's current attempt, and says whether that was a pass.
+    pub(super) fn conclude(&mut self, slot: SlotId) -> bool {
+        let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
+        let Some(attempt) = worker.attempts.pop_front() else { return false };
+        let Some(record) =
+            worker.conclude(&attempt, (slot, self.clock.elapsed), self.plan, self.options)
+        else {
+            self.results.scheduler.requeue(attempt.ticket.job, true);
+            return false;
+        };
+        let passed = matches!(record.outcome, Outcome::Passed);
+        self.results.record(attempt.ticket.job, record);
+        passed
+    }
+
+    pub(super) fn answer_queries(&mut self) {
+        for (Query { slot, ticket, .. }, answer) in self.facts.answers() {
+            let worker = self.worker(slot);
+            worker.connection.send(&Request::Tell(ticket, answer));
+            if let Some(attempt) = worker.attempts.front_mut()
+                && attempt.ticket == ticket
+                && attempt.account.phase == Phase::Probing
+            {
+                attempt.account.phase = Phase::Running;
+            }
+        }
+    }
+
+    pub(super) fn read_rest_of_output(&mut self, slot: SlotId) {
+        let output = self.worker(slot).connection.read_output();
+        self.keep_output(slot, output);
+    }
+
+    fn keep_output(&mut self, slot: SlotId, output: Vec<u8>) {
+        if !output.is_empty() {
+            self.worker(slot).output.push(&output);
+            if self.options.output == Output::Relayed {
+                self.results.emit(Event::Output(output));
+            }
+        }
+    }
+}

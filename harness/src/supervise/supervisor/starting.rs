@@ -1,0 +1,78 @@
+//! Getting a worker for a group: its locks, its process, and what to do when there is none to be had.
+
+use std::io;
+
+use super::Supervisor;
+use crate::model::{Device, Event, Failure, GroupId, Outcome, SlotId};
+use crate::supervise::helper::with_output;
+use crate::supervise::locks::Taken;
+use crate::supervise::worker::Worker;
+use crate::sys;
+use crate::text::count;
+
+impl Supervisor<'_> {
+    pub(super) fn start(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) {
+        if let Some(outcome) = self.groups[group].given_up.clone() {
+            for job in self.results.scheduler.abandon(group) {
+                self.results.settle(job, outcome.clone());
+            }
+            return;
+        }
+        match self.launch(slot, group, pools) {
+            Ok(()) => {}
+            // Most likely we are out of descriptors or processes, which fewer workers will cure.
+            Err(error) if self.results.scheduler.workers() > 0 && sys::is_shortage(&error) => {
+                self.narrow(self.results.scheduler.workers(), &error.to_string());
+            }
+            Err(error) => self.give_up(group, format!("no worker could be started: {error}"), ""),
+        }
+    }
+
+    /// Allows only so many workers from now on, and says whether that is fewer than before.
+    pub(super) fn narrow(&mut self, most: usize, why: &str) -> bool {
+        let fewer = self.results.scheduler.narrow(most);
+        if fewer {
+            self.results
+                .emit(Event::Notice(format!("going on with {}: {why}", count(most, "worker"))));
+        }
+        fewer
+    }
+
+    fn launch(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) -> io::Result<()> {
+        let needs = &self.plan.groups[group];
+        let stalled = !self.results.scheduler.has_worker(group);
+        let lease = match self.locks.take(group, needs, pools, stalled)? {
+            Taken::Lease(lease) => lease,
+            Taken::Busy(what) => {
+                self.results.scheduler.defer(group);
+                if stalled && !std::mem::replace(&mut self.groups[group].said_waiting, true) {
+                    self.results
+                        .emit(Event::Notice(format!("waiting for {what} (in another process)")));
+                }
+                return Ok(());
+            }
+        };
+        let briefing = self.launcher.briefing(needs, &lease);
+        match self.launcher.start(&briefing, &lease)? {
+            Some(connection) => {
+                self.results.scheduler.started(slot, group, lease.devices.clone());
+                self.workers[slot] = Some(Worker::new(connection, lease, group, briefing));
+            }
+            None => {
+                let reason = "a debugger gets one environment; pick this one with `--exact` and the full name";
+                self.groups[group].given_up = Some(Outcome::unable(reason));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails the group's jobs. Each says why, and one error also shows the output.
+    pub(super) fn give_up(&mut self, group: GroupId, why: String, output: &str) {
+        if self.groups[group].given_up.is_none() {
+            let env = self.plan.groups[group].env.shown().join(" ");
+            let place = if env.is_empty() { env } else { format!("with {env}, ") };
+            self.results.emit(Event::Problem(place + &with_output(&why, output)));
+            self.groups[group].given_up = Some(Outcome::failed(Failure::Harness, why));
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! The verdict on an attempt. It is a pure function of what the worker said, how its process ended,
+//! the clock and the test's expectations, and nothing else makes the outcome of a test that ran.
+
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use crate::model::{Failure, Outcome, Place, ShouldPanic, Skip, Subtest};
+use crate::protocol::{Account, Body, End, Exit, Payload, Phase};
+use crate::text::some_of;
+
+pub(super) struct Evidence<'a> {
+    /// It has the exit only if the process ended during this test, or ran no other.
+    pub(super) worker: &'a Account,
+    /// Empty except for an MPI test.
+    pub(super) ranks: &'a [Account],
+    pub(super) stop: Option<&'a Stop>,
+    pub(super) duration: Duration,
+    /// Whether threads of earlier tests may live in its process, and a new process can be had.
+    pub(super) may_have_strays: bool,
+}
+
+/// Why we ended a worker.
+#[derive(Clone, Debug)]
+pub(super) enum Stop {
+    TimedOut(Duration),
+    /// The body had not begun after this time.
+    NeverBegan(Duration),
+    /// By this signal or event.
+    Interrupted(&'static str),
+    /// It broke the protocol, in this way.
+    Garbled(String),
+}
+
+pub(super) struct Expected<'a> {
+    pub(super) should_panic: Option<&'a ShouldPanic>,
+    pub(super) place: &'a Place,
+    /// Set where `#[xfail]` applies, with its reason.
+    pub(super) xfail: Option<Option<&'a str>>,
+    pub(super) too_slow: Option<Duration>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    Final {
+        outcome: Outcome,
+        subtests: Vec<Subtest>,
+    },
+    /// The body passed, but a thread skipped that may not be its own. A new worker will tell.
+    Doubtful,
+}
+
+pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
+    let &Evidence { worker, ranks, stop, duration, may_have_strays } = evidence;
+    let outcome = match (stop, &worker.body) {
+        (Some(stop), _) => of_stop(stop, evidence),
+        (None, Some(Body { end: End::Launched(launcher), .. })) => {
+            of_ranks(ranks, launcher.as_ref(), expected)
+        }
+        (None, None) if !ranks.is_empty() => {
+            ended_early(worker.exit.as_ref(), evidence.has_begun())
+        }
+        (None, _) => of_process(worker, expected),
+    };
+    if may_have_strays
+        && matches!(outcome, Outcome::Skipped { .. })
+        && let Some(Body { end, skip: Some(skip) }) = &worker.body
+        && *end != End::Skipped
+        && !skip.by_own_thread
+    {
+        return Verdict::Doubtful;
+    }
+    let subtests = subtests(evidence);
+    let outcome = with_xfail(with_subtests(outcome, &subtests), expected.xfail);
+    let outcome = match (outcome, failing_exit(evidence)) {
+        (failure @ Outcome::Failed { .. }, _) => failure,
+        // No expectation excuses this: a leak checker, say, reports only at the exit.
+        (_, Some(note)) => Outcome::failed(Failure::Crash, note),
+        (Outcome::Passed, None) if expected.too_slow.is_some_and(|limit| duration >= limit) => {
+            Outcome::Failed { cause: Failure::Slow, note: None }
+        }
+        (outcome, None) => outcome,
+    };
+    Verdict::Final { outcome, subtests }
+}
+
+impl Evidence<'_> {
+    fn has_begun(&self) -> bool {
+        match self.ranks {
+            [] => self.worker.has_begun(),
+            ranks => ranks.iter().all(Account::has_begun),
+        }
+    }
+}
+
+/// Only a body that ran can fail by itself, which is the kind of failure that `#[xfail]` excuses.
+fn own_if(has_begun: bool, cause: Failure) -> Failure {
+    if has_begun { cause } else { Failure::Harness }
+}
+
+fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
+    let waiting = match ranks_where(evidence.ranks, |rank| rank.body.is_none()) {
+        Some(ranks) => format!(", waiting for {ranks}"),
+        None => String::new(),
+    };
+    match stop {
+        Stop::Interrupted(by) => {
+            Outcome::failed(Failure::Interrupted, format!("the run was interrupted by {by}"))
+        }
+        Stop::TimedOut(limit) => Outcome::failed(
+            own_if(evidence.has_begun(), Failure::Timeout),
+            format!("the test timed out after {}{waiting}", format_duration(*limit)),
+        ),
+        Stop::NeverBegan(limit) => {
+            let what = match (evidence.worker.phase, evidence.ranks) {
+                (Phase::Sent, _) => "its worker had not started",
+                (_, []) => "its cases had not been made",
+                (_, _) => "no rank had begun",
+            };
+            Outcome::failed(Failure::Harness, format!("{what} after {}", format_duration(*limit)))
+        }
+        Stop::Garbled(why) => {
+            let exit = Exit { success: false, how: format!("was ended ({why})") };
+            ended_early(Some(&exit), evidence.has_begun())
+        }
+    }
+}
+
+fn ended_early(exit: Option<&Exit>, has_begun: bool) -> Outcome {
+    let how = exit.map_or("stopped answering", |exit| &exit.how);
+    let when = if has_begun { "ended" } else { "began" };
+    Outcome::failed(
+        own_if(has_begun, Failure::Crash),
+        format!("the test's process {how} before the test {when}"),
+    )
+}
+
+fn of_process(account: &Account, expected: &Expected) -> Outcome {
+    match &account.body {
+        None => ended_early(account.exit.as_ref(), account.has_begun()),
+        Some(body @ Body { end: End::Refused(_) | End::Skipped, .. }) => of_body(body, |_| None),
+        Some(_) if !account.has_begun() => {
+            Outcome::failed(Failure::Harness, "making the test's parameters failed")
+        }
+        Some(body) => of_body(body, |end| by_should_panic(end, expected)),
+    }
+}
+
+/// A skip stands only if nothing failed beside it. `special` may overrule what an end means.
+fn of_body(Body { end, skip }: &Body, special: impl FnOnce(&End) -> Option<Outcome>) -> Outcome {
+    let outcome = special(end).unwrap_or_else(|| match end {
+        End::Returned => Outcome::Passed,
+        End::Erred(note) => Outcome::Failed { cause: Failure::Assert, note: note.clone() },
+        End::Panicked(_) => Outcome::Failed { cause: Failure::Assert, note: None },
+        End::Skipped => Outcome::Skipped { cause: Skip::Unable, reason: None },
+        End::Refused(why) => Outcome::failed(Failure::Harness, why),
+        End::Launched(_) => Outcome::failed(Failure::Harness, "a rank started ranks of its own"),
+    });
+    match skip {
+        Some(skip) if !outcome.is_failure() || *end == End::Returned => {
+            Outcome::Skipped { cause: Skip::Unable, reason: skip.reason.clone() }
+        }
+        _ => outcome,
+    }
+}
+
+/// The notes are libtest's, word for word, since tools match them.
+fn by_should_panic(end: &End, expected: &Expected) -> Option<Outcome> {
+    let note = match (end, expected.should_panic?.expected.as_deref()) {
+        (End::Returned, _) => format!("test did not panic as expected at {}", expected.place),
+        (End::Panicked(Payload::Text(message)), Some(part)) if !message.contains(part) => format!(
+            "panic did not contain expected string\n      panic message: {message:?}\n expected substring: {part:?}"
+        ),
+        (End::Panicked(Payload::Other(type_id)), Some(part)) => format!(
+            "expected panic with string value,\n found non-string value: `{type_id}`\n     expected substring: {part:?}"
+        ),
+        (End::Panicked(_), _) => return Some(Outcome::Passed),
+        _ => return None,
+    };
+    Some(Outcome::failed(Failure::Assert, note))
+}
+
+/// A pass needs every rank's own word and exit, and the launcher's.
+fn of_ranks(ranks: &[Account], launcher: Option<&Exit>, expected: &Expected) -> Outcome {
+    let (mut causes, mut notes, mut skip) = (Vec::new(), Vec::new(), None);
+    for (number, rank) in
+        ranks.iter().enumerate().filter(|(_, r)| r.body.is_some() || r.exit.is_some())
+    {
+        match of_process(rank, expected) {
+            Outcome::Failed { cause, note } => {
+                causes.push(cause);
+                notes.push(match (&rank.body, &rank.exit, note) {
+                    (None, Some(exit), _) => format!("rank {number} {}", exit.how),
+                    (_, _, Some(note)) => format!("rank {number} failed: {note}"),
+                    (_, _, None) => format!("rank {number} failed"),
+                });
+            }
+            skipped @ Outcome::Skipped { .. } => skip = skip.or(Some(skipped)),
+            Outcome::Passed | Outcome::Xfailed { .. } => {}
+        }
+    }
+    if let Some(&first) = causes.first() {
+        return Outcome::failed(
+            own_if(!causes.contains(&Failure::Harness), first),
+            notes.join("; "),
+        );
+    }
+    let how = launcher.map_or("was ended", |exit| &exit.how);
+    match (skip, ranks_where(ranks, |rank| rank.body.is_none() || rank.exit.is_none())) {
+        (Some(skip), _) => skip,
+        (None, Some(silent)) => Outcome::failed(
+            own_if(ranks.iter().all(Account::has_begun), Failure::Crash),
+            format!("no result came from {silent}, and the launcher {how}"),
+        ),
+        (None, None) if launcher.is_some_and(|exit| exit.success) => Outcome::Passed,
+        (None, None) => {
+            Outcome::failed(Failure::Harness, format!("every rank passed, but the launcher {how}"))
+        }
+    }
+}
+
+/// "rank 0, rank 3", unless there is none.
+fn ranks_where(ranks: &[Account], wanted: impl Fn(&Account) -> bool) -> Option<String> {
+    let numbers = (0..ranks.len()).filter(|&number| wanted(&ranks[number]));
+    let names: Vec<_> = numbers.map(|number| format!("rank {number}")).collect();
+    (!names.is_empty()).then(|| some_of(&names))
+}
+
+fn subtests(&Evidence { worker, ranks, .. }: &Evidence) -> Vec<Subtest> {
+    let with_message = |end: &End| match end {
+        End::Panicked(Payload::Text(message)) => Some(Outcome::failed(Failure::Assert, message)),
+        _ => None,
+    };
+    let mut all = Vec::new();
+    for (name, body) in &worker.subtests {
+        all.push(Subtest { name: name.clone(), outcome: of_body(body, with_message) });
+    }
+    for (number, rank) in ranks.iter().enumerate() {
+        for (name, body) in &rank.subtests {
+            all.push(Subtest {
+                name: format!("rank {number}/{name}"),
+                outcome: of_body(body, with_message),
+            });
+        }
+    }
+    all
+}
+
+fn with_subtests(outcome: Outcome, subtests: &[Subtest]) -> Outcome {
+    if subtests.is_empty() || outcome.is_failure() {
+        return outcome;
+    }
+    let failed: Vec<&str> =
+        subtests.iter().filter(|s| s.outcome.is_failure()).map(|s| &*s.name).collect();
+    if failed.is_empty() {
+        return outcome;
+    }
+    let note =
+        format!("{} of {} subtests failed: {}", failed.len(), subtests.len(), some_of(&failed));
+    Outcome::failed(Failure::Assert, note)
+}
+
+fn with_xfail(outcome: Outcome, xfail: Option<Option<&str>>) -> Outcome {
+    let Some(reason) = xfail else { return outcome };
+    match outcome {
+        Outcome::Failed { cause: Failure::Assert | Failure::Crash | Failure::Timeout, .. } => {
+            Outcome::Xfailed { reason: reason.map(str::to_owned) }
+        }
+        Outcome::Passed => {
+            let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            Outcome::failed(
+                Failure::Assert,
+                format!("the test passed, but `#[xfail]` expects a failure{reason}"),
+            )
+        }
+        outcome => outcome,
+    }
+}
+
+/// A process that failed after its body had ended.
+fn failing_exit(&Evidence { worker, ranks, .. }: &Evidence) -> Option<String> {
+    let note = |who: &dyn std::fmt::Display, account: &Account| match account {
+        Account { body: Some(_), exit: Some(Exit { success: false, how }), .. } => {
+            Some(format!("{who} {how} after the test had ended"))
+        }
+        _ => None,
+    };
+    let of_rank = |(number, rank)| note(&format_args!("rank {number}"), rank);
+    note(&"the test's process", worker).or_else(|| ranks.iter().enumerate().find_map(of_rank))
+}

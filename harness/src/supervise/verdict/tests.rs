@@ -1,0 +1,234 @@
+use super::*;
+use crate::protocol;
+
+/// What happened, and what was expected.
+#[derive(Default)]
+struct Case {
+    worker: Account,
+    ranks: Vec<Account>,
+    stop: Option<Stop>,
+    may_have_strays: bool,
+    should_panic: Option<ShouldPanic>,
+    xfail: bool,
+    too_slow: bool,
+}
+
+fn began() -> Account {
+    Account { phase: Phase::Running, ..Account::default() }
+}
+
+fn ended(end: End) -> Account {
+    Account { body: Some(end.into()), ..began() }
+}
+
+fn panicked(message: &str) -> Account {
+    ended(End::Panicked(Payload::Text(message.into())))
+}
+
+fn exit(code: i32) -> Option<Exit> {
+    Some(Exit { success: code == 0, how: format!("exited with {code}") })
+}
+
+impl Account {
+    fn exiting(self, code: i32) -> Self {
+        Self { exit: exit(code), ..self }
+    }
+
+    fn skipping(mut self, by_own_thread: bool) -> Self {
+        let skip = protocol::Skip { reason: Some("why".into()), by_own_thread };
+        self.body.as_mut().unwrap().skip = Some(skip);
+        self
+    }
+
+    fn with_subtest(mut self, subtest: Account) -> Self {
+        self.subtests.push(("part".into(), subtest.body.unwrap()));
+        self
+    }
+
+    fn preparing(self) -> Self {
+        Self { phase: Phase::Preparing, ..self }
+    }
+}
+
+fn one(worker: Account) -> Case {
+    Case { worker, ..Case::default() }
+}
+
+fn mpi<const N: usize>(launcher: Option<Exit>, ranks: [Account; N]) -> Case {
+    Case { ranks: ranks.into(), ..one(ended(End::Launched(launcher)).preparing()) }
+}
+
+impl Case {
+    fn stopped(self, stop: Stop) -> Self {
+        Self { stop: Some(stop), ..self }
+    }
+
+    fn xfail(self) -> Self {
+        Self { xfail: true, ..self }
+    }
+
+    fn should_panic(self, expected: Option<&'static str>) -> Self {
+        Self { should_panic: Some(ShouldPanic { expected: expected.map(Into::into) }), ..self }
+    }
+
+    fn on_a_used_worker(self) -> Self {
+        Self { may_have_strays: true, ..self }
+    }
+
+    /// The kind of outcome, and its message.
+    fn verdict(&self) -> String {
+        let evidence = Evidence {
+            worker: &self.worker,
+            ranks: &self.ranks,
+            stop: self.stop.as_ref(),
+            duration: SECOND,
+            may_have_strays: self.may_have_strays,
+        };
+        let expected = Expected {
+            should_panic: self.should_panic.as_ref(),
+            place: &Place::default(),
+            xfail: self.xfail.then_some(None),
+            too_slow: self.too_slow.then_some(SECOND),
+        };
+        let Verdict::Final { outcome, .. } = verdict(&evidence, &expected) else {
+            return "again".into();
+        };
+        let kind = match &outcome {
+            Outcome::Passed => "pass".into(),
+            Outcome::Xfailed { .. } => "xfail".into(),
+            Outcome::Skipped { .. } => "skip".into(),
+            Outcome::Failed { cause, .. } => format!("{cause:?}").to_lowercase(),
+        };
+        outcome.message().map_or(kind.clone(), |message| format!("{kind}: {message}"))
+    }
+}
+
+const SECOND: Duration = Duration::from_secs(1);
+const TIMED_OUT: Stop = Stop::TimedOut(SECOND);
+
+fn check<const N: usize>(table: [(Case, &str); N]) {
+    for (row, (case, expected)) in table.iter().enumerate() {
+        let verdict = case.verdict();
+        assert!(verdict.starts_with(expected), "row {row}: expected {expected:?}, got {verdict:?}");
+    }
+}
+
+#[test]
+fn a_pass_needs_a_body_that_began_and_returned() {
+    check([
+        (one(ended(End::Returned)), "pass"),
+        (one(ended(End::Returned).exiting(0)), "pass"),
+        (one(ended(End::Returned).preparing()), "harness"),
+        (one(ended(End::Erred(None))), "assert"),
+        (one(panicked("no")), "assert"),
+        (one(began().exiting(0)), "crash: the test's process exited with 0 before the test ended"),
+        (one(ended(End::Returned)).stopped(TIMED_OUT), "timeout: the test timed out after 1s"),
+        (one(ended(End::Returned)).stopped(Stop::Interrupted("SIGINT")), "interrupted"),
+        (
+            one(began()).stopped(Stop::Garbled("noise".into())),
+            "crash: the test's process was ended (noise)",
+        ),
+        (
+            one(ended(End::Returned).with_subtest(panicked("no"))),
+            "assert: 1 of 1 subtests failed: part",
+        ),
+        (one(ended(End::Returned).with_subtest(ended(End::Skipped).skipping(true))), "pass"),
+        (Case { too_slow: true, ..one(ended(End::Returned)) }, "slow"),
+    ]);
+}
+
+#[test]
+fn should_panic_goes_by_libtests_rules() {
+    check([
+        (one(panicked("no room")).should_panic(None), "pass"),
+        (one(panicked("no room")).should_panic(Some("room")), "pass"),
+        (one(panicked("no room")).should_panic(Some("time")), "assert: panic did not contain"),
+        (
+            one(ended(End::Panicked(Payload::Other("u8".into())))).should_panic(Some("8")),
+            "assert: expected panic with string",
+        ),
+        (one(ended(End::Returned)).should_panic(None), "assert: test did not panic"),
+        (one(began().exiting(1)).should_panic(None), "crash"),
+        (one(panicked("in a parameter").preparing()).should_panic(None), "harness"),
+        (one(ended(End::Skipped).skipping(true)).should_panic(None), "skip: why"),
+    ]);
+}
+
+#[test]
+fn a_skip_never_hides_a_failure() {
+    check([
+        (one(ended(End::Skipped).skipping(true)), "skip: why"),
+        (one(ended(End::Returned).skipping(false)), "skip: why"),
+        (one(panicked("no").skipping(false)), "assert"),
+        (one(ended(End::Erred(None)).skipping(true)), "assert"),
+        (one(ended(End::Skipped).skipping(true)).stopped(TIMED_OUT), "timeout"),
+        (
+            one(ended(End::Skipped).skipping(true).exiting(23)),
+            "crash: the test's process exited with 23 after",
+        ),
+        (one(ended(End::Skipped).skipping(true).with_subtest(panicked("no"))), "assert"),
+        (one(ended(End::Returned).skipping(false)).on_a_used_worker(), "again"),
+        (one(ended(End::Returned).skipping(true)).on_a_used_worker(), "skip"),
+        (one(ended(End::Skipped).skipping(false)).on_a_used_worker(), "skip"),
+        (one(panicked("no").skipping(false)).on_a_used_worker(), "assert"),
+    ]);
+}
+
+#[test]
+fn xfail_excuses_only_a_body_that_ran() {
+    let unstarted = || [Account::default(), Account::default()];
+    check([
+        (one(panicked("no")).xfail(), "xfail"),
+        (one(began().exiting(1)).xfail(), "xfail"),
+        (one(began()).stopped(TIMED_OUT).xfail(), "xfail"),
+        (one(ended(End::Returned)).xfail(), "assert: the test passed, but"),
+        (one(ended(End::Skipped).skipping(true)).xfail(), "skip"),
+        (one(panicked("no").exiting(23)).xfail(), "crash"),
+        (one(panicked("no").preparing()).xfail(), "harness"),
+        (
+            one(began().preparing().exiting(1)).xfail(),
+            "harness: the test's process exited with 1 before the test began",
+        ),
+        (one(began().preparing()).stopped(Stop::NeverBegan(SECOND)).xfail(), "harness"),
+        (
+            one(ended(End::Refused("no launcher".into())).preparing()).xfail(),
+            "harness: no launcher",
+        ),
+        (one(began()).stopped(Stop::Interrupted("SIGINT")).xfail(), "interrupted"),
+        (mpi(exit(1), unstarted()).xfail(), "harness: no result came from rank 0, rank 1"),
+        (mpi(None, [began(), Account::default()]).stopped(TIMED_OUT).xfail(), "harness"),
+        (mpi(None, [began(), Account::default().exiting(127)]).xfail(), "harness: rank 1 exited"),
+        (mpi(None, [began(), panicked("no")]).xfail(), "xfail"),
+    ]);
+}
+
+#[test]
+fn an_mpi_pass_needs_every_rank_and_the_launcher() {
+    let passed = || ended(End::Returned).exiting(0);
+    let skipped = || ended(End::Skipped).skipping(true);
+    check([
+        (mpi(exit(0), [passed(), passed()]), "pass"),
+        (
+            mpi(exit(1), [passed(), passed()]),
+            "harness: every rank passed, but the launcher exited with 1",
+        ),
+        (mpi(exit(0), [passed(), began()]), "crash: no result came from rank 1"),
+        (mpi(exit(0), [passed(), ended(End::Returned)]), "crash: no result came from rank 1"),
+        (
+            mpi(exit(0), [passed(), ended(End::Returned).exiting(23)]),
+            "crash: rank 1 exited with 23 after",
+        ),
+        (mpi(None, [began(), began().exiting(0)]), "crash: rank 1 exited with 0"),
+        (mpi(None, [panicked("no"), skipped()]), "assert: rank 0 failed"),
+        (mpi(None, [began(), skipped()]), "skip: why"),
+        (mpi(exit(0), [passed(), skipped().exiting(23)]), "crash"),
+        (
+            mpi(None, [passed(), began()]).stopped(TIMED_OUT),
+            "timeout: the test timed out after 1s, waiting for rank 1",
+        ),
+        (
+            mpi(exit(0), [passed(), passed().with_subtest(panicked("no"))]),
+            "assert: 1 of 1 subtests failed: rank 1/part",
+        ),
+    ]);
+}

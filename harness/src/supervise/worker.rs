@@ -1,0 +1,174 @@
+//! A worker in its slot: its attempts, its output, and the way to its end.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::attempt::Attempt;
+use super::connection::Connection;
+use super::directory;
+use super::locks::Lease;
+use super::verdict::{Evidence, Expected, Stop, Verdict, verdict};
+use crate::capture::Capture;
+use crate::environment::Changes;
+use crate::model::{self, GroupId, JobId, Ran, SlotId};
+use crate::options::{Keep, RunOptions};
+use crate::plan::{Job, Plan};
+use crate::protocol::{Briefing, Call, Request, RunOn, Ticket};
+
+/// How long a test has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_millis(500);
+/// How long a retired worker has for its exit handlers.
+const EXIT_LIMIT: Duration = Duration::from_secs(30);
+/// How long a killed worker is waited for. One that is stuck in a driver may never go.
+const KILL_LIMIT: Duration = Duration::from_secs(5);
+
+pub(super) struct Worker {
+    /// Declared before the lease: the process must be gone before its locks are.
+    pub(super) connection: Connection,
+    pub(super) lease: Lease,
+    pub(super) group: GroupId,
+    pub(super) briefing: Briefing,
+    pub(super) output: Capture,
+    /// The first is the current one, and the others were sent ahead.
+    pub(super) attempts: VecDeque<Attempt>,
+    /// The last job that it has taken up.
+    pub(super) last: Option<JobId>,
+    /// How many tests in a row were quick, and left it ready to go on.
+    pub(super) streak: usize,
+    /// Set from a recall until its next job, while it would drop what was sent ahead.
+    pub(super) recalled: bool,
+    /// Set once we have decided to end it, whatever it may still say.
+    pub(super) stop: Option<Stop>,
+    kill_at: Option<Duration>,
+}
+
+impl Worker {
+    pub(super) fn new(
+        connection: Connection,
+        lease: Lease,
+        group: GroupId,
+        briefing: Briefing,
+    ) -> Self {
+        Self {
+            connection,
+            lease,
+            group,
+            briefing,
+            output: Capture::default(),
+            attempts: VecDeque::new(),
+            last: None,
+            streak: 0,
+            recalled: false,
+            stop: None,
+            kill_at: None,
+        }
+    }
+
+    /// Queues the call for a job: to be run now if the worker has no other, and else sent ahead.
+    pub(super) fn assign(&mut self, plan: &Plan, job: JobId, check_lists: bool) {
+        let instance = &plan.selection.instances[job];
+        let ticket = Ticket { job, attempt: fastrand::u64(..) >> 16 };
+        let (run_on, ranks) = match plan.job(job) {
+            Some(&Job { ranks: Some(ranks), .. }) => (RunOn::Ranks(ranks), ranks),
+            _ if instance.spec.main_thread => (RunOn::MainThread, 0),
+            _ => (RunOn::OwnThread, 0),
+        };
+        let (name, case) = (instance.id.name.clone(), instance.case.clone());
+        let call = Call { ticket, test: instance.test, name, case, check_lists, run_on };
+        let is_ahead = !self.attempts.is_empty();
+        self.recalled &= is_ahead;
+        self.connection.queue(&if is_ahead { Request::Next(call) } else { Request::Run(call) });
+        self.attempts.push_back(Attempt::new(
+            ticket,
+            ranks,
+            check_lists,
+            is_ahead || self.last.is_some(),
+        ));
+    }
+
+    /// Asks the worker to decline what was sent ahead.
+    pub(super) fn recall(&mut self) {
+        if self.attempts.len() > 1 && !self.recalled {
+            (self.recalled, self.streak) = (true, 0);
+            self.connection.send(&Request::Recall);
+        }
+    }
+
+    pub(super) fn retire(&mut self, now: Duration) {
+        self.connection.send(&Request::Exit);
+        self.kill_at.get_or_insert(now + EXIT_LIMIT);
+    }
+
+    /// Ends the worker and all that it started, politely at first.
+    pub(super) fn terminate(&mut self, stop: Stop, now: Duration) {
+        if self.stop.is_none() {
+            self.recall();
+            self.stop = Some(stop);
+            self.kill_at = Some(now + GRACE);
+            self.connection.process.iter().for_each(|process| process.terminate());
+        }
+    }
+
+    /// Kills the worker if its time to end has come, and says whether to give up waiting for it.
+    pub(super) fn kill_if_overdue(&self, now: Duration) -> bool {
+        let Some(overdue) = self.kill_at.and_then(|time| now.checked_sub(time)) else {
+            return false;
+        };
+        self.connection.process.iter().for_each(|process| process.kill());
+        overdue > KILL_LIMIT
+    }
+
+    /// The record of an attempt that has ended, or `None` if it must be made again on a new worker.
+    pub(super) fn conclude(
+        &mut self,
+        attempt: &Attempt,
+        (slot, now): (SlotId, Duration),
+        plan: &Plan,
+        options: &RunOptions,
+    ) -> Option<model::Attempt> {
+        let (job, devices) = (attempt.ticket.job, &self.briefing.devices);
+        let (instance, duration) = (&plan.selection.instances[job], attempt.duration());
+        let evidence = Evidence {
+            worker: &attempt.account,
+            ranks: &attempt.ranks,
+            stop: self.stop.as_ref(),
+            duration,
+            may_have_strays: attempt.follows_another && self.connection.process.is_some(),
+        };
+        let expected = Expected {
+            should_panic: instance.spec.should_panic.as_ref(),
+            place: &instance.place,
+            xfail: plan
+                .job(job)
+                .and_then(|job| job.xfail(devices))
+                .map(|xfail| xfail.reason.as_deref()),
+            too_slow: options.too_slow,
+        };
+        let verdict = verdict(&evidence, &expected);
+        let output = self.output.take();
+        let failed = matches!(&verdict, Verdict::Final { outcome, .. } if outcome.is_failure());
+        let keep = options.keep == Keep::Always || (options.keep == Keep::Failed && failed);
+        let directories =
+            attempt.has_files.then(|| self.briefing.directories(instance.name(), attempt.ticket));
+        let directory = directories
+            .flatten()
+            .and_then(|made| directory::clean_up(made, keep, &instance.spec.preserve));
+        let Verdict::Final { outcome, subtests } = verdict else { return None };
+
+        let mut ran = Ran {
+            start: attempt.began.unwrap_or(now).as_secs_f64(),
+            seconds: duration.as_secs_f64(),
+            worker: slot.0,
+            devices: Vec::new(),
+        };
+        for device in devices {
+            ran.devices.push(device.to_string());
+        }
+        let environment = if failed { self.environment().shown() } else { Vec::new() };
+        Some(model::Attempt { outcome, ran: Some(ran), output, subtests, environment, directory })
+    }
+
+    fn environment(&self) -> Changes {
+        self.briefing.suite.iter().chain(self.briefing.test.iter()).collect()
+    }
+}
