@@ -45,6 +45,7 @@ mod mpi {
             ("crashes", "failed", "rank 1 was killed by SIGSEGV"),
             ("hangs", "failed", "timed out after 5s, waiting for rank 1\n"),
             ("skips", "ignored", "no peer access"),
+            ("leaks", "failed", "7 bytes leaked\nnote: rank 1 exited with code 23 after"),
         ]);
         assert_eq!(
             sandbox.pids().into_iter().map(support::is_alive).collect::<Vec<_>>(),
@@ -296,6 +297,22 @@ mod confined {
     fn threads_that_earlier_tests_have_left_fail_no_later_one() {
         let script = "TROUBLE=leak exec setpriv --reuid 61100 prlimit --nproc=20 ./suite many --test-threads 1";
         confined(script).passed().says("300 passed").lacks("going on with");
+    }
+
+    /// The default place is a file system of the test's own here.
+    #[test]
+    fn users_with_other_temporary_directories_wait_for_each_other() {
+        let suite = env!("CARGO_BIN_EXE_locks");
+        let script = format!(
+        "mount -t tmpfs none /dev/shm && cp {suite} locks && unset HWTEST_LOCK_DIR && umask 077 && {{
+           TMPDIR=/one setpriv --reuid 61201 ./locks holds &
+           until [ -e busy ]; do sleep 0.01; done
+           TMPDIR=/two setpriv --reuid 61202 ./locks holds >second 2>&1 &
+           until grep -q -e waiting -e result second; do sleep 0.01; done
+           touch go; wait; cat second
+         }}"
+    );
+        confined(&script).passed().says("waiting for lock port").lacks("FAILED");
     }
 
     /// Threads count towards this limit, which is for all of a user's processes: hence one user each.

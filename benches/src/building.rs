@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::measure::{compare, cpu_seconds, output, seconds};
+use crate::measure::{compare, output, seconds, usage};
 use crate::project::Project;
 
 pub(crate) fn rebuild(project: &Project) {
@@ -29,7 +29,8 @@ pub(crate) fn cold(project: &Project) {
             let mut build = project.cargo(&format!("build --package {package}"));
             // As for any crate from a registry.
             let seconds =
-                cpu_seconds(build.env("CARGO_TARGET_DIR", &target).env("CARGO_INCREMENTAL", "0"));
+                usage(build.env("CARGO_TARGET_DIR", &target).env("CARGO_INCREMENTAL", "0"))
+                    .cpu_seconds;
             fs::remove_dir_all(target).expect("the build made it");
             seconds
         }

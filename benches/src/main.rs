@@ -3,6 +3,7 @@
 //! The suites are generated, and built in the dev profile, as users build theirs.
 
 mod building;
+mod growth;
 mod measure;
 mod merging;
 mod project;
@@ -14,13 +15,14 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 11] = [
+const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("trivial", speed::trivial),
+    ("journal", speed::journal),
     ("select", speed::select),
     ("nextest", speed::nextest),
     ("test-r", speed::test_r),
     ("start-up", speed::start_up),
-    ("growth", speed::growth),
+    ("growth", growth::growth),
     ("rebuild", building::rebuild),
     ("cold", building::cold),
     ("leases", speed::leases),

@@ -25,26 +25,26 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The numbers that GNU time reports for a command, which must succeed.
-fn usage(command: &Command, format: &str) -> Vec<f64> {
+pub(crate) struct Usage {
+    /// Of the command and all that it started.
+    pub(crate) cpu_seconds: f64,
+    /// The peak of its largest process.
+    pub(crate) megabytes: f64,
+}
+
+/// What GNU time reports for a command, which must succeed.
+pub(crate) fn usage(command: &Command) -> Usage {
     let mut timed = Command::new("time");
-    timed.args(["-f", format]).arg(command.get_program()).args(command.get_args());
+    timed.args(["-f", "%U %S %M"]).arg(command.get_program()).args(command.get_args());
     timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     timed.current_dir(command.get_current_dir().unwrap_or(".".as_ref())).stdout(Stdio::null());
     let output = timed.output().expect("GNU time is installed");
     let report = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?} failed: {report}");
     let numbers = report.lines().last().unwrap_or_default().split(' ');
-    numbers.map(|number| number.parse().expect("GNU time prints numbers")).collect()
-}
-
-/// The peak memory of the command's largest process.
-pub(crate) fn megabytes(command: &Command) -> f64 {
-    usage(command, "%M")[0] * 1024.0 / 1e6
-}
-
-pub(crate) fn cpu_seconds(command: &Command) -> f64 {
-    usage(command, "%U %S").iter().sum()
+    let numbers: Vec<f64> =
+        numbers.map(|number| number.parse().expect("GNU time prints numbers")).collect();
+    Usage { cpu_seconds: numbers[0] + numbers[1], megabytes: numbers[2] * 1024.0 / 1e6 }
 }
 
 /// Runs the two in turn, so that noise hits both alike, and prints the median of `a / b`.

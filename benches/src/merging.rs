@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::measure::{median, megabytes, output, row, seconds};
+use crate::measure::{median, output, row, seconds, usage};
 use crate::project::{Project, executable, workspace};
 
 /// A real journal of 1,000 results, renamed into 100 shards of each of `copies` binaries.
@@ -46,7 +46,7 @@ pub(crate) fn merge(project: &Project) {
     let [(time, memory), (ten_time, ten_memory)] = [1, 10].map(|copies| {
         let mut command = Command::new(&tool);
         command.arg("report").arg(journals(project, copies));
-        (median((0..3).map(|_| seconds(&mut command)).collect()), megabytes(&command))
+        (median((0..3).map(|_| seconds(&mut command)).collect()), usage(&command).megabytes)
     });
     row(
         "Merging 100,000 results in 100 shards",

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::growth;
 use crate::measure::output;
 
 pub(crate) struct Project {
@@ -13,6 +14,11 @@ pub(crate) struct Project {
 }
 
 const PRELUDE: &str = "#[macro_use] extern crate hwtest; hwtest::main!();\n";
+
+const COUNT: &str = "fn count() -> u32 { std::env::var(\"COUNT\").unwrap().parse().unwrap() }\n";
+
+/// The commit of the last release.
+const RELEASED: &str = "b2900b4";
 
 const START_UP: &str = "static CONTEXT: std::sync::LazyLock<()> = \
     std::sync::LazyLock::new(|| std::thread::sleep(std::time::Duration::from_millis(200)));\n";
@@ -36,20 +42,12 @@ impl Project {
             ("t1000", tests(1_000, "")),
             ("start_up", START_UP.to_owned() + &tests(200, "*CONTEXT;")),
         ];
-        let ours = [
-            (
-                "many",
-                r#"#[test] #[params(n = 0..std::env::var("COUNT").unwrap().parse().unwrap())] fn t(n: u32) { std::hint::black_box(n); }"#,
-            ),
-            (
-                "variants",
-                r#"#[variants(default, a("A=1"), b("B=1"), c("C=1"))] #[params(_n = 0..10_000)] fn t(_n: u32) { print!("{}", std::process::id()); }"#,
-            ),
-            (
-                "leases",
-                "#[gpu] #[params(_n = 0..400)] fn t(_n: u32) { std::thread::sleep(std::time::Duration::from_millis(20)); }",
-            ),
-        ];
+        let leases = "#[gpu] #[params(_n = 0..400)] fn t(_n: u32) { std::thread::sleep(std::time::Duration::from_millis(20)); }";
+        let growing = growth::SUITES.map(|(name, source)| (name, format!("{COUNT}{source}")));
+        let ours = growing
+            .iter()
+            .map(|(name, source)| (*name, source.as_str()))
+            .chain([("leases", leases)]);
         let harness = workspace().join("harness");
         let mut manifest = format!(
             "[package]\nname = 'suites'\nedition = '2024'\n[workspace]\n[dependencies]\nhwtest.path = {harness:?}\n"
@@ -67,6 +65,25 @@ impl Project {
             "Cargo.lock",
             &fs::read_to_string(workspace().join("Cargo.lock")).expect("it is there"),
         );
+        project
+    }
+
+    /// The trivial tests on hwtest as it was released, which git provides.
+    pub(crate) fn on_last_release() -> Self {
+        let project = Self { root: workspace().join("target/benches-released") };
+        let manifest = "[package]\nname = 'released'\nedition = '2024'\n[workspace]\nexclude = ['hwtest']\n\
+                        [dependencies]\nhwtest.path = 'hwtest/harness'\n\
+                        [[test]]\nname = 't10000'\nharness = false\n";
+        project.write("Cargo.toml", manifest);
+        project.write("tests/t10000.rs", &(PRELUDE.to_owned() + &tests(10_000, "")));
+        let archive = project.root.join("hwtest.tar");
+        output(
+            Command::new("git")
+                .args(["archive", "--prefix=hwtest/", RELEASED, "-o"])
+                .arg(&archive)
+                .current_dir(workspace()),
+        );
+        output(Command::new("tar").arg("-xf").arg(archive).current_dir(&project.root));
         project
     }
 

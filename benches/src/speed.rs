@@ -1,11 +1,10 @@
 //! Running tests, against libtest, nextest and test-r.
 
-use std::collections::BTreeSet;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::measure::{compare, median, megabytes, output, row, seconds};
+use crate::measure::{compare, median, output, row, seconds};
 use crate::project::Project;
 
 fn timed(mut command: Command) -> impl FnMut() -> f64 {
@@ -19,7 +18,17 @@ fn against_libtest(project: &Project, what: &str, target: &str, words: &str) {
 }
 
 pub(crate) fn trivial(project: &Project) {
-    against_libtest(project, "10,000 trivial tests, hwtest / libtest", "at most 0.9", "");
+    against_libtest(project, "10,000 trivial tests, hwtest / libtest", "under 0.7", "");
+    let [ours, released] =
+        [project, &Project::on_last_release()].map(|it| timed(it.suite("t10000", "")));
+    compare("The same, hwtest / its last release", "at most 1", 51, ours, released);
+}
+
+pub(crate) fn journal(project: &Project) {
+    let mut reporting = project.suite("t10000", "--report-dir");
+    reporting.arg(project.root.join("reports"));
+    let what = "10,000 trivial tests, with `--report-dir` / without";
+    compare(what, "at most 1.4", 31, timed(reporting), timed(project.suite("t10000", "")));
 }
 
 pub(crate) fn select(project: &Project) {
@@ -82,27 +91,6 @@ pub(crate) fn start_up(project: &Project) {
         under_nextest(project, "start_up"),
         timed(project.suite("start_up", "")),
     );
-}
-
-pub(crate) fn growth(project: &Project) {
-    let [large, small] = ["100000", "10000"].map(|count| {
-        let mut command = project.suite("many", "");
-        command.env("COUNT", count);
-        command
-    });
-    let (most, least) = (megabytes(&large), megabytes(&small));
-    compare("Time, 100,000 instances / 10,000", "at most 11", 9, timed(large), timed(small));
-    row(
-        "Memory, 100,000 instances / 10,000",
-        &format!("{:.2}", most / least),
-        "at most 11",
-        &format!("{most:.0} MB, {least:.0} MB"),
-    );
-
-    let events = output(&mut project.suite("variants", "--format json --show-output"));
-    let pid = |line| Some(serde_json::from_str::<Value>(line).ok()?["stdout"].as_str()?.to_owned());
-    let workers: BTreeSet<String> = events.lines().filter_map(pid).collect();
-    row("Workers started for 10,000 tests in 4 variants", &workers.len().to_string(), "8", "");
 }
 
 pub(crate) fn leases(project: &Project) {

@@ -148,7 +148,5 @@ fn check_nothing_is_left(sandbox: &Sandbox, trouble: Trouble) {
         files,
         ["errors", "hwtest-locks", "inherited", "m.json", "output", "ran", "root", "workers"]
     );
-    for name in sandbox.list("hwtest-locks") {
-        File::open(sandbox.path("hwtest-locks").join(name)).unwrap().try_lock().unwrap();
-    }
+    assert_eq!(sandbox.list("hwtest-locks"), ["turn"]);
 }

@@ -141,5 +141,5 @@ fn a_lock_that_cannot_be_taken_is_an_error_only_where_one_is_needed() {
     let sandbox = with(&["sm_90"]);
     let mut command = sandbox.command(SUITE, "plain shows_masks --machine m.json");
     let run = command.env("HWTEST_LOCK_DIR", "/dev/null/locks").run();
-    run.failed().says("1 passed; 1 failed").says("cannot lock /dev/null/locks/device");
+    run.failed().says("1 passed; 1 failed").says("cannot take a lock in /dev/null/locks");
 }

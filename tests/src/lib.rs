@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// A directory that is a run's working directory, its temporary directory, and so its lock directory.
+/// A directory that is a run's working directory, and its temporary directory, with the locks in it.
 pub struct Sandbox(TempDir);
 
 impl Default for Sandbox {
@@ -66,6 +66,7 @@ impl Sandbox {
             .env_clear();
         command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"));
         command.env("TMPDIR", self.0.path()).env("HWTEST_SYSROOT", self.path("root"));
+        command.env("HWTEST_LOCK_DIR", self.path("hwtest-locks"));
         command
     }
 

@@ -17,14 +17,33 @@ pub fn segfault() {
     unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) };
 }
 
-pub fn exit_at_once() {
+pub fn exit_with(code: i32) {
     // SAFETY: it takes only an integer.
-    unsafe { libc::_exit(0) }
+    unsafe { libc::_exit(code) }
 }
 
 pub fn ignore_sigterm() {
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+}
+
+/// Changes some state of the process.
+pub fn disturb(what: &str) {
+    // SAFETY: these take only integers, and one `rlimit`.
+    unsafe {
+        match what {
+            "alarm" => _ = libc::alarm(600),
+            "descriptor" => _ = libc::fcntl(1, libc::F_SETFL, libc::O_NONBLOCK),
+            "limit" => {
+                _ = libc::setrlimit(
+                    libc::RLIMIT_NOFILE,
+                    &libc::rlimit { rlim_cur: 50, rlim_max: 50 },
+                )
+            }
+            "umask" => _ = libc::umask(0o777),
+            _ => panic!("there is no way to disturb {what}"),
+        }
+    }
 }
 
 pub fn close(fd: i32) {

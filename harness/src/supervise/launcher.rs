@@ -3,7 +3,7 @@
 use std::io;
 
 use super::connection::Connection;
-use super::locks::Lease;
+use super::locks::{Lease, Locks};
 use super::{InProcess, Launch};
 use crate::environment::Changes;
 use crate::model::{Device, Needs};
@@ -56,14 +56,15 @@ impl<'a> Launcher<'a> {
         &mut self,
         briefing: &Briefing,
         lease: &Lease,
+        locks: &Locks,
     ) -> io::Result<Option<Connection>> {
         let mut launch = self.launch.clone().with_env(&self.exports).with_env(&briefing.test);
-        launch.env.set(HELD_LOCKS, lease.held());
+        launch.env.set(HELD_LOCKS, locks.held(lease));
         let suits = |host: &&mut InProcess| host.suits(&self.options.suite_env, &briefing.test);
         let mut connection = match self.in_process.as_mut().filter(suits) {
             Some(host) => host.start(&launch)?,
             None if self.options.debugger => return Ok(None),
-            None => launch.start(&lease.handles())?,
+            None => launch.start(locks.handle(lease).as_slice())?,
         };
         connection.queue(&Request::Brief(briefing.clone()));
         Ok(Some(connection))

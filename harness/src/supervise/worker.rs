@@ -23,7 +23,6 @@ const EXIT_LIMIT: Duration = Duration::from_secs(30);
 const KILL_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Worker {
-    /// Declared before the lease: the process must be gone before its locks are.
     pub(super) connection: Connection,
     pub(super) lease: Lease,
     pub(super) group: GroupId,

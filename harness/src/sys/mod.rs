@@ -3,6 +3,9 @@
 
 #![allow(unsafe_code)]
 
+#[cfg_attr(target_os = "linux", path = "unix/beacon.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "no_beacon.rs")]
+mod beacon;
 mod exit;
 #[cfg(feature = "nvidia")]
 pub(crate) mod nvml;
@@ -17,6 +20,7 @@ mod windows;
 #[cfg(windows)]
 pub(crate) use windows::*;
 
+pub(crate) use self::beacon::Beacon;
 pub(crate) use self::exit::{allow_exit, exit_at_once, forbid_exit};
 
 /// What the outside asks of a run.

@@ -7,6 +7,7 @@ use crate::model::{Event, SlotId};
 use crate::protocol::{Exit, Phase};
 use crate::supervise::helper::with_output;
 use crate::supervise::verdict::Stop;
+use crate::supervise::worker::Worker;
 use crate::sys::{self, Orphans};
 
 /// After this many deaths at start-up in a row, a group's workers are taken to be broken.
@@ -37,6 +38,9 @@ impl Supervisor<'_> {
         }
         self.read_rest_of_output(slot);
         self.take_back(slot, 1);
+        if let Some(stuck) = self.workers[slot].as_ref().filter(|_| status.is_none()) {
+            self.locks.abandon(&stuck.lease);
+        }
         let exit =
             status.map_or(Exit { success: false, how: "could not be killed".into() }, Exit::from);
         let worker = self.worker(slot);
@@ -90,7 +94,9 @@ impl Supervisor<'_> {
     }
 
     pub(super) fn vacate(&mut self, slot: SlotId) {
-        self.workers[slot] = None;
+        let Worker { connection, lease, .. } = self.workers[slot].take().expect("it has a worker");
+        drop(connection);
+        self.locks.release(&lease);
         self.facts.forget(slot);
         self.results.scheduler.gone(slot);
         self.results.scheduler.resume_deferred();

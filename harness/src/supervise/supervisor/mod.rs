@@ -26,6 +26,8 @@ use crate::sys::{self, Orphans, Signals};
 
 /// How often limits are checked while there are workers.
 const TICK: Duration = Duration::from_millis(20);
+/// How often waiting groups try again, besides when they are woken.
+const ROUND: Duration = Duration::from_millis(500);
 /// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 
@@ -36,6 +38,7 @@ pub(crate) struct Supervisor<'a> {
     launcher: Launcher<'a>,
     results: Results<'a>,
     facts: Facts,
+    /// Declared before the locks: a process must be gone before its lease is.
     workers: ById<SlotId, Option<Worker>>,
     locks: Locks,
     groups: ById<GroupId, Group>,
@@ -105,7 +108,7 @@ impl<'a> Supervisor<'a> {
         hooks: &mut Hooks,
         orphans: &mut Orphans,
     ) -> io::Result<()> {
-        let mut next_tick = TICK;
+        let (mut next_tick, mut next_round) = (TICK, Instant::now() + ROUND);
         loop {
             self.take_steps();
             if self.results.scheduler.is_done() {
@@ -132,25 +135,33 @@ impl<'a> Supervisor<'a> {
                 next_tick = self.clock.elapsed + TICK;
                 self.recall_stuck_jobs();
                 self.enforce_limits(orphans);
-                self.locks.drop_lapsed_claims();
-                self.results.scheduler.resume_deferred();
                 self.results.emit(Event::Tick);
+            }
+            if woken.locks || self.clock.updated >= next_round {
+                next_round = self.clock.updated + ROUND;
+                self.locks.next_round();
+                self.results.scheduler.resume_deferred();
             }
         }
     }
 
     fn wait(&self, signals: &Signals, hooks: &Hooks) -> io::Result<Woken> {
         self.nap();
-        let mut pipes = vec![[Some(signals.pipe()), None], hooks.pipes(), self.facts.pipes()];
+        let mut pipes =
+            vec![[Some(signals.pipe()), self.locks.pipe()], hooks.pipes(), self.facts.pipes()];
         for worker in self.workers.iter() {
             pipes.push(worker.as_ref().map_or([None; 2], |worker| worker.connection.pipes()));
         }
-        let ready = sys::wait(pipes.as_flattened(), TICK)?;
-        let [[signals, _], hooks, _, workers @ ..] = ready.as_chunks().0 else {
+        let ready = sys::wait(
+            pipes.as_flattened(),
+            if self.results.scheduler.workers() > 0 { TICK } else { ROUND },
+        )?;
+        let [[signals, locks], hooks, _, workers @ ..] = ready.as_chunks().0 else {
             unreachable!("each pipe has an answer")
         };
         Ok(Woken {
             signals: *signals,
+            locks: *locks,
             hooks: hooks.contains(&true),
             workers: workers.to_vec().into(),
         })
@@ -206,6 +217,7 @@ impl<'a> Supervisor<'a> {
 /// What has something to read.
 struct Woken {
     signals: bool,
+    locks: bool,
     hooks: bool,
     /// The replies, and the output.
     workers: ById<SlotId, [bool; 2]>,

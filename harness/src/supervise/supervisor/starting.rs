@@ -1,14 +1,31 @@
 //! Getting a worker for a group: its locks, its process, and what to do when there is none to be had.
 
-use std::io;
-
 use super::Supervisor;
 use crate::model::{Device, Event, Failure, GroupId, Outcome, SlotId};
 use crate::supervise::helper::with_output;
-use crate::supervise::locks::Taken;
+use crate::supervise::locks::{self, Taken};
 use crate::supervise::worker::Worker;
 use crate::sys;
 use crate::text::count;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Locks(#[from] locks::Error),
+    #[error(transparent)]
+    Process(#[from] std::io::Error),
+}
+
+impl Error {
+    fn is_shortage(&self) -> bool {
+        match self {
+            Self::Process(cause) | Self::Locks(locks::Error::Directory { cause, .. }) => {
+                sys::is_shortage(cause)
+            }
+            Self::Locks(locks::Error::Deadlock { .. }) => false,
+        }
+    }
+}
 
 impl Supervisor<'_> {
     pub(super) fn start(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) {
@@ -21,7 +38,7 @@ impl Supervisor<'_> {
         match self.launch(slot, group, pools) {
             Ok(()) => {}
             // Most likely we are out of descriptors or processes, which fewer workers will cure.
-            Err(error) if self.results.scheduler.workers() > 0 && sys::is_shortage(&error) => {
+            Err(error) if self.results.scheduler.workers() > 0 && error.is_shortage() => {
                 self.narrow(self.results.scheduler.workers(), &error.to_string());
             }
             Err(error) => self.give_up(group, format!("no worker could be started: {error}"), ""),
@@ -38,7 +55,7 @@ impl Supervisor<'_> {
         fewer
     }
 
-    fn launch(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) -> io::Result<()> {
+    fn launch(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) -> Result<(), Error> {
         let needs = &self.plan.groups[group];
         let stalled = !self.results.scheduler.has_worker(group);
         let lease = match self.locks.take(group, needs, pools, stalled)? {
@@ -53,7 +70,11 @@ impl Supervisor<'_> {
             }
         };
         let briefing = self.launcher.briefing(needs, &lease);
-        match self.launcher.start(&briefing, &lease)? {
+        let started = self.launcher.start(&briefing, &lease, &self.locks);
+        if !matches!(started, Ok(Some(_))) {
+            self.locks.release(&lease);
+        }
+        match started? {
             Some(connection) => {
                 self.results.scheduler.started(slot, group, lease.devices.clone());
                 self.workers[slot] = Some(Worker::new(connection, lease, group, briefing));

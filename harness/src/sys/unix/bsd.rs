@@ -87,6 +87,11 @@ pub(crate) fn ancestors() -> impl Iterator<Item = Vec<String>> {
     })
 }
 
+/// Other processes' variables are not read here.
+pub(crate) fn ancestors_variable(_: &str) -> Option<String> {
+    None
+}
+
 /// The chip's name, such as `Apple M2`, on Apple silicon.
 pub(crate) fn apple_chip() -> Option<String> {
     let mut name = [0u8; 128];

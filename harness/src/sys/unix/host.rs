@@ -1,6 +1,6 @@
 //! Small questions about this machine, its files and its terminal.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -21,11 +21,6 @@ pub(crate) fn memory() -> Option<u64> {
 
 pub(crate) fn create_private_directory(path: &Path) -> std::io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(path)
-}
-
-/// Lets other users' runs use a lock file or directory that we made, whatever our umask.
-pub(crate) fn open_to_all(path: &Path) -> std::io::Result<()> {
-    fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o1777 } else { 0o644 }))
 }
 
 pub(crate) fn terminal_width() -> Option<usize> {

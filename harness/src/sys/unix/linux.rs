@@ -74,13 +74,24 @@ pub(crate) fn debugger_attached() -> bool {
     name.is_some_and(|name| ["gdb", "lldb", "dbg", "debug"].iter().any(|part| name.contains(part)))
 }
 
-/// The command lines of our parent, its parent and so on.
-pub(crate) fn ancestors() -> impl Iterator<Item = Vec<String>> {
+/// The NUL-separated words of a file in `/proc`, for our parent, its parent and so on.
+fn of_ancestors(file: &str) -> impl Iterator<Item = Vec<String>> {
     let parent = |pid: &u32| status_number(&pid.to_string(), "PPid:");
-    std::iter::successors(parent(&std::process::id()), parent).map_while(|pid| {
-        let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-        Some(String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect())
+    std::iter::successors(parent(&std::process::id()), parent).map(move |pid| {
+        let words = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        String::from_utf8_lossy(&words).split_terminator('\0').map(str::to_owned).collect()
     })
+}
+
+/// Their command lines.
+pub(crate) fn ancestors() -> impl Iterator<Item = Vec<String>> {
+    of_ancestors("cmdline")
+}
+
+/// The value that the nearest of them with this variable started with.
+pub(crate) fn ancestors_variable(name: &str) -> Option<String> {
+    let value = |entry: String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned());
+    of_ancestors("environ").flatten().find_map(value)
 }
 
 pub(crate) fn apple_chip() -> Option<String> {

@@ -3,6 +3,7 @@ mod environ;
 mod fork;
 mod host;
 mod pipes;
+mod shared;
 mod signals;
 mod tree;
 
@@ -17,14 +18,17 @@ pub(crate) use baseline::Baseline;
 pub(crate) use environ::change_environment;
 pub(crate) use fork::take_forked;
 pub(crate) use host::{
-    create_private_directory, find, is_executable, is_root, memory, open_to_all, terminal_width,
+    create_private_directory, find, is_executable, is_root, memory, terminal_width,
 };
-pub(crate) use kernel::{ancestors, apple_chip, debugger_attached, own_program};
+pub(crate) use kernel::{
+    ancestors, ancestors_variable, apple_chip, debugger_attached, own_program,
+};
 pub(crate) use pipes::{
     Handle, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file, never_wait,
     read_now, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio, unread, wait,
     write_unless_stopped,
 };
+pub(crate) use shared::{create_shared, has_name, open_shared, open_to_all, shared_directory};
 pub(crate) use signals::{
     Signals, describe, is_stopped, leave_signals_to_others, suspend, was_killed,
 };

@@ -55,11 +55,6 @@ pub(crate) fn memory() -> Option<u64> {
     checked(unsafe { GlobalMemoryStatusEx(&mut status) }).ok().map(|()| status.ullTotalPhys)
 }
 
-/// Each user has a temporary directory of their own, so there is nobody to open it to.
-pub(crate) fn open_to_all(_: &Path) -> io::Result<()> {
-    Ok(())
-}
-
 pub(crate) fn terminal_width() -> Option<usize> {
     let mut info = CONSOLE_SCREEN_BUFFER_INFO::default();
     // SAFETY: the call writes one structure.
@@ -104,6 +99,11 @@ pub(crate) fn change_environment(
             }
         }
     }
+}
+
+/// Other processes' variables are not read here.
+pub(crate) fn ancestors_variable(_: &str) -> Option<String> {
+    None
 }
 
 pub(crate) fn apple_chip() -> Option<String> {

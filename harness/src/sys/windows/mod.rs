@@ -1,18 +1,20 @@
 mod host;
 mod pipes;
+mod shared;
 mod signals;
 mod tree;
 
 pub(crate) use host::{
-    Baseline, ancestors, apple_chip, change_environment, create_private_directory,
-    debugger_attached, find, is_executable, is_root, memory, open_to_all, own_program, take_forked,
-    terminal_width,
+    Baseline, ancestors, ancestors_variable, apple_chip, change_environment,
+    create_private_directory, debugger_attached, find, is_executable, is_root, memory, own_program,
+    take_forked, terminal_width,
 };
 pub(crate) use pipes::{
     Handle, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file, never_wait,
     read_now, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio, unread, wait,
     write_unless_stopped,
 };
+pub(crate) use shared::{create_shared, has_name, open_shared, open_to_all, shared_directory};
 pub(crate) use signals::{
     Signals, describe, is_stopped, leave_signals_to_others, suspend, was_killed,
 };

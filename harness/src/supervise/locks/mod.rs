@@ -1,0 +1,294 @@
+//! Leases and locks between the processes of one machine. `rules` decides, `directory` keeps the
+//! claims in files, and this is one run's part in both.
+
+mod directory;
+mod rules;
+mod wake;
+
+use std::collections::BTreeMap;
+use std::io::{self, PipeReader};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use self::directory::{Directory, Published};
+use self::rules::{Claim, Decision, Id, Obstacle, decide};
+use self::wake::Waker;
+use crate::environment::{setting, variable};
+use crate::model::{Device, GroupId, Needs};
+use crate::options::HELD_LOCKS;
+use crate::sys;
+
+/// How long a worker keeps what another process waits for. Shorter turns would mostly be spent on
+/// making GPU contexts.
+const TURN: Duration = Duration::from_secs(3);
+/// How often a worker whose turn is over looks for waiters.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+
+/// What one worker holds.
+pub(super) struct Lease {
+    id: Id,
+    pub(super) devices: Vec<Device>,
+    /// When to look for waiters.
+    due: Instant,
+    is_wanted: bool,
+}
+
+pub(super) enum Taken {
+    Lease(Lease),
+    Busy(Obstacle),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("cannot take a lock in {}: {cause} (HWTEST_LOCK_DIR names another directory)", path.display())]
+    Directory { path: PathBuf, cause: io::Error },
+    #[error(
+        "deadlock: this run is inside a test and waits for {ours}, but the test that has that \
+         is itself running a suite, which waits for {theirs}"
+    )]
+    Deadlock { ours: Obstacle, theirs: Obstacle },
+}
+
+pub(super) struct Locks {
+    directory: Directory,
+    /// The leases of the tests that this run is nested in, once they have been looked for.
+    parents: Option<Vec<Id>>,
+    ours: BTreeMap<Id, Published>,
+    /// Each waiting group's claim, and whether it has tried since the last round.
+    waiting: BTreeMap<GroupId, (Id, bool)>,
+    waker: Option<Waker>,
+    has_tidied: bool,
+}
+
+impl Locks {
+    pub(super) fn new() -> Self {
+        let path = setting("HWTEST_LOCK_DIR")
+            .map_or_else(|| sys::shared_directory().join("hwtest-locks"), PathBuf::from);
+        Self {
+            // A test in this process may change the working directory.
+            directory: Directory::new(std::path::absolute(&path).unwrap_or(path)),
+            parents: variable(HELD_LOCKS).as_deref().map(ids),
+            ours: BTreeMap::new(),
+            waiting: BTreeMap::new(),
+            waker: None,
+            has_tidied: false,
+        }
+    }
+
+    /// With `queue`, a group that has to wait keeps its place for as long as it goes on trying.
+    pub(super) fn take(
+        &mut self,
+        group: GroupId,
+        needs: &Needs,
+        pools: &[Vec<Device>],
+        queue: bool,
+    ) -> Result<Taken, Error> {
+        let place = self.waiting.remove(&group).and_then(|(id, _)| self.ours.remove(&id));
+        let mut claim = self.claim(needs, pools);
+        if let Some(Published { claim: earlier, .. }) = &place {
+            (claim.id, claim.waiting_since) = (earlier.id.clone(), earlier.waiting_since);
+        }
+        let decision = match self.decide(&claim, place, queue) {
+            Ok(decision) => decision,
+            // A suite without locks should not need a directory for them.
+            Err(cause) if claim.is_plain() && !sys::is_shortage(&cause) => {
+                Some(Decision::Grant(Vec::new()))
+            }
+            Err(cause) => {
+                return Err(Error::Directory { path: self.directory.path.clone(), cause });
+            }
+        };
+        if let Some(Decision::Grant(names)) = decision {
+            let mut devices: Vec<Device> = pools.concat();
+            devices.retain(|device| names.contains(&device.to_string()));
+            devices.sort_by_key(|device| device.index);
+            return Ok(Taken::Lease(Lease {
+                id: claim.id,
+                devices,
+                due: Instant::now() + TURN,
+                is_wanted: false,
+            }));
+        }
+        if self.ours.contains_key(&claim.id) {
+            self.waiting.insert(group, (claim.id, true));
+        }
+        if self.parents.is_none() && self.find_parents() {
+            self.leave_queue(|_| true);
+            return self.take(group, needs, pools, queue);
+        }
+        match decision {
+            Some(Decision::Deadlock { ours, theirs }) => Err(Error::Deadlock { ours, theirs }),
+            Some(Decision::Wait { what, on }) => {
+                on.into_iter().filter(|_| queue).for_each(|id| self.watch(id));
+                Ok(Taken::Busy(what))
+            }
+            Some(Decision::Grant(_)) | None => Ok(Taken::Busy(Obstacle::Directory)),
+        }
+    }
+
+    fn claim(&self, needs: &Needs, pools: &[Vec<Device>]) -> Claim {
+        let (count, shared) =
+            needs.devices.as_ref().map_or((0, false), |need| (need.count, need.shared));
+        Claim {
+            id: Id(format!("{}-{:x}", std::process::id(), fastrand::u64(..))),
+            waiting_since: Some(
+                SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+            ),
+            parents: self.parents.clone().unwrap_or_default(),
+            alone: needs.alone,
+            locks: needs.locks.iter().map(ToString::to_string).collect(),
+            pools: pools.iter().map(|pool| pool.iter().map(Device::to_string).collect()).collect(),
+            count,
+            shared,
+        }
+    }
+
+    /// Decides, and publishes the lease or the wait. `place` is the wait so far.
+    fn decide(
+        &mut self,
+        claim: &Claim,
+        mut place: Option<Published>,
+        queue: bool,
+    ) -> io::Result<Option<Decision>> {
+        // The scheduler has seen to it that our own leases leave room, so only waiters need them.
+        let ids: Vec<Id> = self.ours.keys().chain([&claim.id]).cloned().collect();
+        let own: Vec<Claim> =
+            self.ours.values().map(|it| &it.claim).filter(|it| !it.is_plain()).cloned().collect();
+        let tidy = !std::mem::replace(&mut self.has_tidied, true);
+        let has_place = place.is_some();
+        let decided =
+            self.directory.in_turn(self.ours.values_mut().chain(&mut place), |directory| {
+                let with_plain = claim.alone || !claim.parents.is_empty();
+                let others = directory.others(|id| ids.contains(id), with_plain, tidy)?;
+                let decision = decide(claim, [others, own].concat());
+                let published = match &decision {
+                    Decision::Grant(devices) => {
+                        Some(directory.publish(claim.holding(devices.clone()))?)
+                    }
+                    Decision::Wait { .. } if queue && !has_place => {
+                        Some(directory.publish(claim.clone())?)
+                    }
+                    _ => None,
+                };
+                Ok((decision, published))
+            });
+        let goes_on_waiting = matches!(decided, Ok(None | Some((Decision::Wait { .. }, _))));
+        match place {
+            Some(place) if goes_on_waiting && queue && place.refresh().is_ok() => {
+                drop(self.ours.insert(claim.id.clone(), place))
+            }
+            Some(place) => self.directory.withdraw(place),
+            None => {}
+        }
+        let (decision, published) = decided?.unzip();
+        self.ours.extend(published.flatten().map(|published| (claim.id.clone(), published)));
+        Ok(decision)
+    }
+
+    /// A test may have started this run with a cleared environment. Says whether one has.
+    fn find_parents(&mut self) -> bool {
+        !self
+            .parents
+            .insert(sys::ancestors_variable(HELD_LOCKS).as_deref().map(ids).unwrap_or_default())
+            .is_empty()
+    }
+
+    fn watch(&mut self, id: Id) {
+        if self.waker.is_none() {
+            self.waker = Waker::new().ok();
+        }
+        if let Some(waker) = self.waker.as_mut().filter(|_| !self.ours.contains_key(&id)) {
+            waker.watch(id, |id| self.directory.open(id));
+        }
+    }
+
+    /// It is readable when waiting groups should try again.
+    pub(super) fn pipe(&self) -> Option<&PipeReader> {
+        self.waker.as_ref().map(|waker| &waker.pipe)
+    }
+
+    /// Call it each time before the waiting groups try again. One that has not tried since the last
+    /// call has no slot or no job any more, and gives up its place.
+    pub(super) fn next_round(&mut self) {
+        self.waker.iter_mut().for_each(Waker::clear);
+        self.leave_queue(|has_tried| !has_tried);
+        self.waiting.values_mut().for_each(|(_, has_tried)| *has_tried = false);
+        if self.directory.has_lost(self.ours.values()) {
+            // The next `take` reports an error that lasts.
+            let _ = self.directory.in_turn(self.ours.values_mut(), |_| Ok(()));
+        }
+    }
+
+    fn leave_queue(&mut self, leaves: impl Fn(bool) -> bool) {
+        self.waiting.retain(|_, (id, has_tried)| {
+            let place = leaves(*has_tried).then(|| self.ours.remove(id)).flatten();
+            place.map(|place| self.directory.withdraw(place)).is_none()
+        });
+    }
+
+    /// The devices that a group would get now, or else its first choice.
+    pub(super) fn likely_devices(mut self, needs: &Needs, pools: &[Vec<Device>]) -> Vec<Device> {
+        let Some(need) = &needs.devices else { return Vec::new() };
+        match self.take(GroupId(0), needs, pools, false) {
+            Ok(Taken::Lease(lease)) => lease.devices,
+            _ => pools[0][..need.count].to_vec(),
+        }
+    }
+
+    /// The value of [`HELD_LOCKS`] for the lease's tests.
+    pub(super) fn held(&self, lease: &Lease) -> String {
+        Vec::from_iter(self.parents.iter().flatten().chain([&lease.id]).map(|id| &*id.0)).join(",")
+    }
+
+    /// For the worker to inherit, so that the lease lasts as long as it does.
+    pub(super) fn handle(&self, lease: &Lease) -> Option<sys::Handle<'_>> {
+        self.ours.get(&lease.id).map(|published| sys::handle(&published.file))
+    }
+
+    /// Whether the lease's turn is over and another process waits for it.
+    pub(super) fn should_yield(&mut self, lease: &mut Lease, now: Instant) -> bool {
+        if now >= lease.due && !lease.is_wanted {
+            lease.due = now + LOOK_AGAIN;
+            let ids: Vec<Id> = self.ours.keys().cloned().collect();
+            let look =
+                |directory: &Directory| directory.others(|id| ids.contains(id), false, false);
+            let others = self
+                .directory
+                .in_turn(self.ours.values_mut(), look)
+                .ok()
+                .flatten()
+                .unwrap_or_default();
+            let mut waiters = others.iter().filter(|other| other.waiting_since.is_some());
+            lease.is_wanted = self
+                .ours
+                .get(&lease.id)
+                .is_some_and(|ours| waiters.any(|w| ours.claim.is_in_way_of(w)));
+        }
+        lease.is_wanted
+    }
+
+    /// For a worker that is gone.
+    pub(super) fn release(&mut self, lease: &Lease) {
+        self.ours
+            .remove(&lease.id)
+            .into_iter()
+            .for_each(|published| self.directory.withdraw(published));
+    }
+
+    /// For a worker that will not go. The lease ends when that process does.
+    pub(super) fn abandon(&mut self, lease: &Lease) {
+        self.ours.remove(&lease.id);
+    }
+}
+
+impl Drop for Locks {
+    fn drop(&mut self) {
+        std::mem::take(&mut self.ours)
+            .into_values()
+            .for_each(|published| self.directory.withdraw(published));
+    }
+}
+
+fn ids(list: &str) -> Vec<Id> {
+    list.split_terminator(',').map(|id| Id(id.into())).collect()
+}

@@ -1,0 +1,99 @@
+//! Locks between runs: no overlap, no deadlock, and no wait without end.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Stdio};
+
+use support::{Run, Runnable, Sandbox, sys, wait_until};
+
+const SUITE: &str = env!("CARGO_BIN_EXE_locks");
+
+fn nested(filter: &str, cleared: &str) -> Run {
+    let sandbox = Sandbox::default();
+    sandbox.machine("m.json", &["sm_90"]);
+    let words = format!("{filter} --machine m.json --test-threads 2 --timeout 60s");
+    sandbox.command(SUITE, &words).env("CLEARED", cleared).run()
+}
+
+#[test]
+fn nested_runs_neither_overlap_nor_wait_for_their_own_tests() {
+    for (filter, cleared) in
+        [("outer::plain", "0"), ("outer::shared", "0"), ("outer::same", "0"), ("outer::same", "1")]
+    {
+        nested(filter, cleared).passed().says("2 passed");
+    }
+}
+
+#[test]
+fn nested_runs_that_wait_for_each_other_end_with_an_error() {
+    let run = nested("outer::cross", "0");
+    run.failed()
+        .says("1 passed; 1 failed")
+        .says("deadlock")
+        .says("waits for lock a")
+        .says("waits for lock b");
+}
+
+#[test]
+fn a_run_that_keeps_the_machine_lets_a_waiter_in() {
+    let sandbox = Sandbox::default();
+    let holder = sandbox.command(SUITE, "keeps_the_machine").start();
+    wait_until(|| sandbox.path("holding").exists());
+    sandbox.run(SUITE, "gets_in").passed().says("waiting for an exclusive test to end");
+    Run::of(holder).passed().says("6000 passed");
+}
+
+fn start_holder(command: &mut Command, sandbox: &Sandbox) -> Child {
+    let holder = command.start();
+    wait_until(|| sandbox.path("busy").exists());
+    holder
+}
+
+fn start_waiter(command: &mut Command, sandbox: &Sandbox) -> Child {
+    let errors = File::create(sandbox.path("errors")).unwrap();
+    let mut waiter = command.stdout(Stdio::piped()).stderr(errors).spawn().unwrap();
+    wait_until(|| {
+        sandbox.read("errors").contains("waiting for") || waiter.try_wait().unwrap().is_some()
+    });
+    waiter
+}
+
+fn let_both_end(runs: [Child; 2], sandbox: &Sandbox) {
+    sandbox.write("go", "");
+    for run in runs {
+        Run::of(run).passed().says("1 passed");
+    }
+}
+
+#[test]
+fn a_lock_holds_although_its_directory_is_removed() {
+    let sandbox = Sandbox::default();
+    let holder = start_holder(&mut sandbox.command(SUITE, "holds"), &sandbox);
+    // So that it cannot publish its lease again before the other run looks.
+    sys::kill(holder.id(), sys::SIGSTOP);
+    fs::remove_dir_all(sandbox.path("hwtest-locks")).unwrap();
+    let waiter = start_waiter(&mut sandbox.command(SUITE, "holds"), &sandbox);
+    sys::kill(holder.id(), sys::SIGCONT);
+    wait_until(|| sandbox.list("hwtest-locks").iter().any(|name| name.ends_with(".wait")));
+    let_both_end([holder, waiter], &sandbox);
+}
+
+#[test]
+fn any_user_can_use_the_locks_whatever_the_umask() {
+    let sandbox = Sandbox::default();
+    let holder = start_holder(
+        sandbox.command("sh", "-c").args(["umask 077; exec $0 holds", SUITE]),
+        &sandbox,
+    );
+    let waiter = start_waiter(&mut sandbox.command(SUITE, "holds"), &sandbox);
+    let mode = |name: &str| {
+        sandbox.path("hwtest-locks").join(name).metadata().unwrap().permissions().mode() & 0o7777
+    };
+    assert_eq!(mode(""), 0o1777);
+    assert_eq!(
+        Vec::from_iter(sandbox.list("hwtest-locks").iter().map(|name| mode(name))),
+        [0o666; 3]
+    );
+    let_both_end([holder, waiter], &sandbox);
+    assert_eq!(sandbox.list("hwtest-locks"), ["turn"]);
+}
