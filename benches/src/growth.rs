@@ -9,15 +9,11 @@ use crate::measure::{Usage, median, output, row, usage};
 use crate::project::Project;
 
 /// Each suite takes its size from `COUNT`.
-pub(crate) const SUITES: [(&str, &str); 6] = [
+pub(crate) const SUITES: [(&str, &str); 5] = [
     ("many", "#[test] #[params(n = 0..count())] fn t(n: u32) { std::hint::black_box(n); }"),
     (
         "vec",
         r#"#[test] #[params(_f = Vec::from_iter((0..count()).map(|n| format!("case{n}"))))] fn t(_f: String) {}"#,
-    ),
-    (
-        "lazy",
-        r#"#[test] #[params(_f = (0..count()).map(|n| format!("case{n}")))] fn t(_f: String) {}"#,
     ),
     (
         "depends",
@@ -63,7 +59,7 @@ pub(crate) fn growth(project: &Project) {
     let as_it_is = |_: &mut Command, _| ();
     tenfold("A range of parameters", project.suite("many", ""), 10_000, as_it_is);
     tenfold("A `Vec` of parameters", project.suite("vec", ""), 2_000, as_it_is);
-    tenfold("An iterator of parameters", project.suite("lazy", ""), 2_000, as_it_is);
+
     tenfold("Parameters that depend on parameters", project.suite("depends", ""), 2_000, as_it_is);
     tenfold("Passes after recorded failures", project.suite("mended", ""), 2_000, record_failures);
     tenfold(

@@ -82,7 +82,7 @@ pub fn kfd(input: &[u8]) {
         Ok(devices) => {
             assert_eq!(BTreeSet::from_iter(devices.iter().map(|d| &d.id)).len(), devices.len())
         }
-        Err(error) => assert!(error.contains("properties"), "{error}"),
+        Err(error) => assert!(error.to_string().contains("properties"), "{error}"),
     }
 }
 

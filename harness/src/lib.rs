@@ -165,7 +165,7 @@ pub mod __private {
     };
     pub use crate::run::main;
 
-    pub mod naming {
-        pub use crate::registry::{NameByDebug, NameByDisplay, Named};
+    pub mod values {
+        pub use crate::registry::{KeepNothing, KeepVec, List, NameByDebug, NameByDisplay, Named};
     }
 }

@@ -124,16 +124,32 @@ impl Params {
     /// when an instance is to run.
     pub(crate) fn closure(&self, function: &TokenStream) -> TokenStream {
         let local = |name: &str| Ident::new(name, Span::mixed_site());
-        let (params, value) = (local("params"), local("value"));
+        let (params, list, value) = (local("params"), local("list"), local("value"));
         let chosen: Vec<_> = (0..self.0.len())
             .map(|index| format_ident!("chosen{index}", span = Span::mixed_site()))
             .collect();
         let choices = self.0.iter().map(|Axis { name, values }| {
             let name = name.unraw().to_string();
-            quote!(#params.choose(#name, #values, |#value| {
-                use ::hwtest::__private::naming::*;
-                (&Named(#value)).value_name()
-            }))
+            // The `match` keeps the temporaries of the user's expression alive.
+            quote! {
+                match #params.spare() {
+                    ::core::option::Option::Some(#value) => #value,
+                    ::core::option::Option::None => match (#values) {
+                        #list => #params.choose(
+                            #name,
+                            {
+                                use ::hwtest::__private::values::*;
+                                (&List(&#list)).keeper()
+                            },
+                            #list,
+                            |#value| {
+                                use ::hwtest::__private::values::*;
+                                (&Named(#value)).value_name()
+                            },
+                        ),
+                    },
+                }
+            }
         });
         quote! {
             |#params| {

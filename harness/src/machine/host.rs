@@ -4,14 +4,19 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::sysroot::{Sysroot, at};
+use super::error::{DetectError, at, within};
+use super::sysroot::Sysroot;
 use super::vendor::{amd, nvidia};
 
 use crate::environment::{setting, variable};
 use crate::model::{Fact, Version};
 use crate::sys;
 
-pub(super) fn probe(name: &str, argument: &str, root: &Sysroot) -> Result<Option<Fact>, String> {
+pub(super) fn probe(
+    name: &str,
+    argument: &str,
+    root: &Sysroot,
+) -> Result<Option<Fact>, DetectError> {
     let truth = |value| Some(Fact::Bool(value));
     Ok(match name {
         "os" => Some(Fact::Text(std::env::consts::OS.into())),
@@ -62,16 +67,14 @@ pub(crate) fn find_program_on(name: &Path, search_path: &OsStr) -> Option<PathBu
 }
 
 /// The program in `HWTEST_MPIEXEC`, or else the one on `PATH`.
-pub(crate) fn mpi_launcher() -> Result<Option<PathBuf>, String> {
+pub(crate) fn mpi_launcher() -> Result<Option<PathBuf>, DetectError> {
     match setting("HWTEST_MPIEXEC") {
-        Some(named) => find_program(&named)
-            .map(Some)
-            .ok_or_else(|| format!("HWTEST_MPIEXEC: there is no program `{named}`")),
+        Some(named) => find_program(&named).map(Some).ok_or(DetectError::NoLauncher(named)),
         None => Ok(find_program("mpiexec").or_else(|| find_program("mpirun"))),
     }
 }
 
-fn mpi_implementation() -> Result<Option<&'static str>, String> {
+fn mpi_implementation() -> Result<Option<&'static str>, DetectError> {
     let Some(launcher) = mpi_launcher()? else { return Ok(None) };
     let banner = output_of(&launcher, &["--version"])?;
     let marks = [
@@ -86,47 +89,46 @@ fn mpi_implementation() -> Result<Option<&'static str>, String> {
     ))
 }
 
-fn program_version(name: &str) -> Result<Option<Version>, String> {
+fn program_version(name: &str) -> Result<Option<Version>, DetectError> {
     let Some(program) = find_program(name) else { return Ok(None) };
     let version = Version::find(&output_of(&program, &["--version"])?);
-    version.map(Some).ok_or_else(|| format!("`{name} --version` printed no version"))
+    version.map(Some).ok_or_else(|| DetectError::NoVersion(name.into()))
 }
 
 /// What a program prints on both streams. It must succeed.
-pub(super) fn output_of(program: &Path, arguments: &[&str]) -> Result<String, String> {
+pub(super) fn output_of(program: &Path, arguments: &[&str]) -> Result<String, DetectError> {
     let output = Command::new(program).args(arguments).output().map_err(at(program))?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if output.status.success() {
         return Ok(text);
     }
-    let last_line = text.trim().lines().next_back().unwrap_or_default();
-    Err(format!("{} {}: {last_line}", program.display(), sys::describe(output.status)))
+    let last_line = text.trim().lines().next_back().unwrap_or_default().to_owned();
+    Err(DetectError::Program { program: program.into(), status: output.status, last_line })
 }
 
 /// The value of the first `name: value` line with one of these names.
-fn field(root: &Sysroot, file: &str, names: &[&str]) -> Result<Option<String>, String> {
+fn field(root: &Sysroot, file: &str, names: &[&str]) -> Result<Option<String>, DetectError> {
     let text = root.read(file)?.unwrap_or_default();
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     Ok(fields.find(|(name, _)| names.contains(&name.trim())).map(|(_, value)| value.trim().into()))
 }
 
-fn ram(root: &Sysroot) -> Result<Option<u64>, String> {
+fn ram(root: &Sysroot) -> Result<Option<u64>, DetectError> {
     let total = field(root, "proc/meminfo", &["MemTotal"])?;
     let kib = total.and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok());
     Ok(kib.map(|kib| kib << 10).or_else(sys::memory))
 }
 
-fn cpu_has(root: &Sysroot, feature: &str) -> Result<bool, String> {
+fn cpu_has(root: &Sysroot, feature: &str) -> Result<bool, DetectError> {
     // The kernel writes `sse4_2` where compilers write `sse4.2`.
     let feature = feature.to_lowercase().replace('.', "_");
     let flags = field(root, "proc/cpuinfo", &["flags", "Features"])?.unwrap_or_default();
     Ok(flags.split_whitespace().any(|flag| flag == feature))
 }
 
-fn kernel_setting(root: &Sysroot, name: &str) -> Result<Option<i32>, String> {
+fn kernel_setting(root: &Sysroot, name: &str) -> Result<Option<i32>, DetectError> {
     let file = format!("proc/sys/kernel/{name}");
-    let number = |text: String| text.parse().map_err(|_| format!("/{file} holds {text:?}"));
-    root.read(&file)?.map(number).transpose()
+    root.read(&file)?.map(|text| text.parse().map_err(within(&root.path(&file)))).transpose()
 }
 
 fn in_container(root: &Sysroot) -> bool {

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod device;
+mod error;
 mod evaluate;
 mod file;
 mod host;
@@ -14,6 +15,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::catalog::{Catalog, Scope};
+pub(crate) use self::error::DetectError;
 pub(crate) use self::evaluate::{FactError, Focus};
 pub(crate) use self::file::MachineFile;
 pub(crate) use self::host::{find_program_on, mpi_launcher};
@@ -42,7 +44,7 @@ impl Question {
     }
 
     /// Runs a built-in probe in this process, which a driver may hang or crash.
-    pub(crate) fn detect(&self) -> Result<Answer, String> {
+    pub(crate) fn detect(&self) -> Result<Answer, DetectError> {
         let root = Sysroot::from_environment()?;
         match self {
             Self::Devices(vendor) => vendor.detect(&root).map(Answer::Devices),

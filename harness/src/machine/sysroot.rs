@@ -4,21 +4,17 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use super::error::{DetectError, at};
 use crate::environment::setting;
 
 pub(crate) struct Sysroot(pub(crate) PathBuf);
 
-/// An error that names its file.
-pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> String {
-    move |error| format!("{}: {error}", path.display())
-}
-
 impl Sysroot {
-    pub(super) fn from_environment() -> Result<Self, String> {
+    pub(super) fn from_environment() -> Result<Self, DetectError> {
         match setting("HWTEST_SYSROOT").map(PathBuf::from) {
             None => Ok(Self("/".into())),
             Some(root) if root.is_dir() => Ok(Self(root)),
-            Some(root) => Err(format!("HWTEST_SYSROOT: {} is not a directory", root.display())),
+            Some(root) => Err(DetectError::NoSysroot(root)),
         }
     }
 
@@ -27,7 +23,7 @@ impl Sysroot {
     }
 
     /// A file's trimmed text, or `None` if there is no such file.
-    pub(super) fn read(&self, relative: impl AsRef<Path>) -> Result<Option<String>, String> {
+    pub(super) fn read(&self, relative: impl AsRef<Path>) -> Result<Option<String>, DetectError> {
         let path = self.path(relative);
         match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -36,7 +32,7 @@ impl Sysroot {
     }
 
     /// The sorted names in a directory, or none if there is no such directory.
-    pub(super) fn list(&self, relative: impl AsRef<Path>) -> Result<Vec<String>, String> {
+    pub(super) fn list(&self, relative: impl AsRef<Path>) -> Result<Vec<String>, DetectError> {
         let path = self.path(relative);
         let entries = match fs::read_dir(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -49,7 +45,7 @@ impl Sysroot {
     }
 
     /// The numbers N of the entries `<prefix>N` in a directory, in numeric order.
-    pub(super) fn numbered(&self, relative: &str, prefix: &str) -> Result<Vec<u64>, String> {
+    pub(super) fn numbered(&self, relative: &str, prefix: &str) -> Result<Vec<u64>, DetectError> {
         let names = self.list(relative)?;
         let mut numbers: Vec<u64> =
             names.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();

@@ -9,6 +9,7 @@ mod defaults;
 mod expand;
 mod manifest;
 mod params;
+mod spares;
 mod target;
 mod values;
 
@@ -21,6 +22,8 @@ use libtest_mimic::Trial;
 pub(crate) use self::manifest::{manifest, probes};
 pub use self::params::{NameByDebug, NameByDisplay, Named, Param};
 pub(crate) use self::params::{Params, ParamsBody};
+pub(crate) use self::spares::Spares;
+pub use self::spares::{KeepNothing, KeepVec, List};
 pub use self::target::Target;
 
 pub use self::values::{HookValue, ProbeValue};

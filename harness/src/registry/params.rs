@@ -1,8 +1,10 @@
 //! The values of `#[params]`: how they are named, listed and picked.
 
+use std::any::Any;
 use std::fmt::{self, Debug, Display};
 use std::process::ExitCode;
 
+use super::spares::{Keeper, Spares};
 use crate::model::{Axis, Combination, Value, fingerprint};
 
 /// A value for [`#[params]`](macro@crate::params) that has a name of its own, or that is a skip.
@@ -114,6 +116,7 @@ struct Picking<'a> {
     planned: &'a Combination,
     /// Of the values that have been picked so far.
     names: Vec<String>,
+    spares: &'a mut Spares,
     on_begin: &'a dyn Fn(),
 }
 
@@ -129,14 +132,28 @@ impl<'a> Params<'a> {
     pub(crate) fn run(
         body: ParamsBody,
         planned: &'a Combination,
+        spares: &'a mut Spares,
         on_begin: &'a dyn Fn(),
     ) -> Option<ExitCode> {
-        body(&mut Self(Mode::Pick(Picking { planned, names: Vec::new(), on_begin })))
+        body(&mut Self(Mode::Pick(Picking { planned, names: Vec::new(), spares, on_begin })))
+    }
+
+    /// The next parameter's value, if an earlier instance has left it over. Then `choose` is not
+    /// called, and its list is not made.
+    pub fn spare<T: Any>(&mut self) -> Option<Option<T>> {
+        let Mode::Pick(Picking { planned, names, spares, .. }) = &mut self.0 else { return None };
+        let (name, value) = spares.take(names.len(), *planned.positions.get(names.len())?)?;
+        names.push(name);
+        Some(match value.downcast::<T>() {
+            Ok(value) => Some(*value),
+            Err(value) => value.downcast::<Param<T>>().ok().and_then(|param| param.value.ok()),
+        })
     }
 
     pub fn choose<T, I>(
         &mut self,
         name: &str,
+        keeper: Keeper<I::Item>,
         values: I,
         name_of: impl Fn(&I::Item) -> String,
     ) -> Option<T>
@@ -152,8 +169,22 @@ impl<'a> Params<'a> {
                 axes.push(Axis { name: name.to_owned(), values: values.collect() });
                 None
             }
-            Mode::Pick(Picking { planned, names, .. }) => {
-                let value = values.into_iter().nth(*planned.positions.get(names.len())?)?;
+            Mode::Pick(Picking { planned, names, spares, .. }) => {
+                let (axis, wanted) = (names.len(), *planned.positions.get(names.len())?);
+                let value = match keeper {
+                    None => values.into_iter().nth(wanted)?,
+                    Some(boxed) => {
+                        let mut picked = None;
+                        for (position, value) in values.into_iter().enumerate() {
+                            if position == wanted {
+                                picked = Some(value);
+                            } else {
+                                spares.keep(axis, position, (name_of(&value), boxed(value)));
+                            }
+                        }
+                        picked?
+                    }
+                };
                 names.push(name_of(&value));
                 value.into_argument().ok()
             }
@@ -162,7 +193,7 @@ impl<'a> Params<'a> {
 
     /// Stands between the choices and the test's body, which runs only if this gives `Some`.
     pub fn begin(&self) -> Option<()> {
-        let Mode::Pick(Picking { planned, names, on_begin }) = &self.0 else { return None };
+        let Mode::Pick(Picking { planned, names, on_begin, .. }) = &self.0 else { return None };
         (fingerprint(names.iter().map(String::as_str)) == planned.picked).then(on_begin)
     }
 }

@@ -3,13 +3,17 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
-use super::{Console, Reporter};
+use super::{Console, Reporter, Summary};
 use crate::model::{Event, Outcome};
 
-pub(crate) struct LastFailures(HashSet<String>);
+pub(crate) struct LastFailures {
+    recorded: HashSet<String>,
+    /// They leave the file together, at the end, as each would cost a copy of it.
+    mended: HashSet<String>,
+}
 
 fn path() -> io::Result<PathBuf> {
     let mut path = std::env::current_exe()?;
@@ -26,37 +30,47 @@ impl LastFailures {
     }
 
     pub(super) fn recorder() -> Self {
-        Self(Self::read().unwrap_or_default())
+        Self { recorded: Self::read().unwrap_or_default(), mended: HashSet::new() }
     }
 }
 
 /// Under a lock, since nextest and CTest run many processes of one binary.
-fn update(name: &str, failed: bool) -> io::Result<()> {
-    let mut file = File::options().read(true).append(true).create(true).open(path()?)?;
-    file.lock()?;
-    if failed {
-        return file.write_all(format!("{name}\n").as_bytes());
-    }
-    let mut text = String::new();
-    file.rewind()?;
-    file.read_to_string(&mut text)?;
-    let others: String =
-        text.split_inclusive('\n').filter(|line| line.trim_end_matches('\n') != name).collect();
+fn open() -> io::Result<File> {
+    let file = File::options().read(true).append(true).create(true).open(path()?)?;
+    file.lock().map(|()| file)
+}
+
+fn remove(names: &HashSet<String>) -> io::Result<()> {
+    let mut file = open()?;
+    let text = io::read_to_string(&file)?;
+    let others: String = text
+        .split_inclusive('\n')
+        .filter(|line| !names.contains(line.trim_end_matches('\n')))
+        .collect();
     file.set_len(0)?;
     file.write_all(others.as_bytes())
 }
 
+// Nobody asked for this file, so a binary in a read-only place does without it.
 impl Reporter for LastFailures {
     fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         let Event::Finished(instance, result) = event else { return Ok(()) };
-        let changed = match result.last.outcome {
-            Outcome::Failed { .. } => self.0.insert(instance.name().to_owned()),
-            Outcome::Skipped { .. } => false,
-            _ => !self.0.is_empty() && self.0.remove(instance.name()),
-        };
-        if changed {
-            // Nobody asked for this file, so a binary in a read-only place does without it.
-            let _ = update(instance.name(), result.last.outcome.is_failure());
+        match result.last.outcome {
+            Outcome::Failed { .. } if !self.recorded.contains(instance.name()) => {
+                let line = format!("{}\n", instance.name());
+                let _ = open().and_then(|mut file| file.write_all(line.as_bytes()));
+            }
+            Outcome::Passed | Outcome::Xfailed { .. } if !self.recorded.is_empty() => {
+                self.mended.extend(self.recorded.take(instance.name()));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, _: &Summary, _: &mut Console) -> io::Result<()> {
+        if !self.mended.is_empty() {
+            let _ = remove(&self.mended);
         }
         Ok(())
     }

@@ -77,6 +77,8 @@ impl Record {
 pub(super) struct Writer<'a> {
     file: File,
     path: PathBuf,
+    /// Whole lines that have not been written yet.
+    pending: String,
     options: &'a ReportOptions,
 }
 
@@ -86,18 +88,19 @@ impl<'a> Writer<'a> {
         fs::create_dir_all(directory).map_err(cannot_write(directory))?;
         let (file, path) =
             claim(&std::path::absolute(directory)?, &header).map_err(cannot_write(directory))?;
-        let mut writer = Self { file, path, options: run.options };
-        writer.append(&header).map(|()| writer)
+        let mut writer = Self { file, path, pending: String::new(), options: run.options };
+        writer.append(&header)?;
+        writer.flush().map(|()| writer)
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    /// In one write, so that a line is torn only by a full disk or a dying machine.
     fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
-        let line = json::text(line)? + "\n";
-        self.file.write_all(line.as_bytes()).map_err(cannot_write(&self.path))
+        self.pending.push_str(&json::text(line)?);
+        self.pending.push('\n');
+        Ok(())
     }
 }
 
@@ -149,6 +152,12 @@ fn claim(directory: &Path, header: &Header) -> io::Result<(File, PathBuf)> {
 }
 
 impl Reporter for Writer<'_> {
+    /// In one write, so that a line is torn only by a full disk or a dying machine.
+    fn flush(&mut self) -> io::Result<()> {
+        let lines = std::mem::take(&mut self.pending);
+        self.file.write_all(lines.as_bytes()).map_err(cannot_write(&self.path))
+    }
+
     fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         match event {
             Event::Started(instance) => self.append(&Entry::Started(instance.id.name.clone())),
@@ -163,6 +172,7 @@ impl Reporter for Writer<'_> {
         self.append(&Entry::Ended {
             seconds: summary.elapsed.as_secs_f64(),
             errors: summary.problems.clone(),
-        })
+        })?;
+        self.flush()
     }
 }

@@ -40,6 +40,11 @@ pub(crate) trait Reporter {
 
     fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()>;
 
+    /// Writes what it has held back. The terminal shows nothing before that.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
     fn end(&mut self, _: &Summary, _: &mut Console) -> io::Result<()> {
         Ok(())
     }
@@ -145,17 +150,20 @@ impl<'a> Reports<'a> {
 
 impl Observer for Reports<'_> {
     fn observe(&mut self, event: &Event) -> ControlFlow<()> {
-        match event {
-            Event::Finished(instance, result) => self.summary.count(instance, result),
-            Event::Problem(problem) => self.summary.problems.push(problem.clone()),
-            Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
-            Event::Output(bytes) => self.console.echo(bytes),
-            Event::Started(_) | Event::Slow(_) | Event::Waiting | Event::Tick => {}
-        }
+        // A write for each event would cost as much as a quick test. But what tests print live
+        // must fall between the right lines.
+        let is_due =
+            self.run.options.live_output || matches!(event, Event::Waiting | Event::Notice(_));
+
         // Files first: what the terminal has shown must be in the journal, even after SIGKILL.
         let mut position = 0;
         while position < self.files.len() {
-            match self.files[position].event(event, &mut self.console) {
+            let file = &mut self.files[position];
+            let written = match file.event(event, &mut self.console) {
+                Ok(()) if is_due => file.flush(),
+                other => other,
+            };
+            match written {
                 Ok(()) => position += 1,
                 Err(error) => {
                     self.summary.problems.push(error.to_string());
@@ -163,15 +171,20 @@ impl Observer for Reports<'_> {
                 }
             }
         }
+        match event {
+            Event::Finished(instance, result) => self.summary.count(instance, result),
+            Event::Problem(problem) => self.summary.problems.push(problem.clone()),
+            Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
+            Event::Output(bytes) => self.console.echo(bytes),
+            Event::Started(_) | Event::Slow(_) | Event::Waiting | Event::Tick => {}
+        }
         if let Err(error) = self.terminal.event(event, &mut self.console) {
             self.console.error = Some(error);
         }
         if let Some(progress) = &mut self.progress {
             progress.event(event, &self.summary, &mut self.console);
         }
-        // A write for each event would cost as much as a quick test. But what tests print live
-        // must fall between the right lines.
-        if matches!(event, Event::Waiting) || self.run.options.live_output {
+        if is_due {
             self.console.flush();
         }
         if self.console.error.is_some() {

@@ -1,10 +1,10 @@
 //! Runs one test's body, and says how it went.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hint::black_box;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use super::trial::{self, Trials};
@@ -12,7 +12,7 @@ use super::{Link, context, mpi};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Case, Combination, TestIndex, fingerprint};
 use crate::protocol::{Briefing, Call, End, Report, RunOn};
-use crate::registry::{Body, Params, ParamsBody, TESTS};
+use crate::registry::{Body, Params, ParamsBody, Spares, TESTS};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
 
@@ -28,6 +28,7 @@ pub(super) struct Runner {
     trials: Trials,
     /// The tests whose lists of parameters have been found to be the planned ones.
     checked: HashSet<TestIndex>,
+    spares: HashMap<TestIndex, Arc<Mutex<Spares>>>,
 }
 
 impl Runner {
@@ -40,6 +41,7 @@ impl Runner {
             baseline: Baseline::take(),
             trials: Trials::default(),
             checked: HashSet::new(),
+            spares: HashMap::new(),
         }
     }
 
@@ -118,8 +120,10 @@ impl Runner {
                     check(body, &planned)?;
                     self.checked.insert(test);
                 }
+                let spares = Arc::clone(self.spares.entry(test).or_default());
                 Ok(Box::new(move || {
-                    let run = || Params::run(body, &planned, &context::begin);
+                    let mut spares = spares.lock().unwrap_or_else(PoisonError::into_inner);
+                    let run = || Params::run(body, &planned, &mut spares, &context::begin);
                     __rust_begin_short_backtrace(run)
                         .map_or(End::Refused(DIFFERENT.into()), End::from)
                 }))

@@ -67,7 +67,7 @@ fn probe(question: &Question) -> Result<Answer, String> {
     let is_asked =
         |name: &str| matches!(question, Question::Fact { name: asked, .. } if asked == name);
     let Some(probe) = PROBES.iter().find(|probe| is_asked(probe.name)) else {
-        return question.detect();
+        return question.detect().map_err(|error| error.to_string());
     };
     match (probe.run)()? {
         Some(Fact::Number(number)) if !number.is_finite() => Err(format!("it gave {number}")),

@@ -111,11 +111,14 @@ impl<'a> Supervisor<'a> {
         let (mut next_tick, mut next_round) = (TICK, Instant::now() + ROUND);
         loop {
             self.take_steps();
-            if self.results.scheduler.is_done() {
+            let is_done = self.results.scheduler.is_done();
+            if is_done {
                 self.results.close_open();
-                return Ok(());
             }
             self.results.emit(Event::Waiting);
+            if is_done {
+                return Ok(());
+            }
             let woken = self.wait(signals, hooks)?;
             self.count_time();
             let ticked = self.clock.elapsed >= next_tick;
