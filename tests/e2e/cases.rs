@@ -22,6 +22,15 @@ fn an_instance_is_named_by_type_values_and_variant() {
 }
 
 #[test]
+fn a_long_list_is_not_made_for_each_instance_and_no_value_is_used_twice() {
+    let sandbox = Sandbox::default();
+    sandbox.run(SUITE, "long_lists --test-threads 1").passed().says("300 passed");
+    let used = sandbox.read("used");
+    assert_eq!(std::collections::BTreeSet::from_iter(used.lines()).len(), 200);
+    assert!(sandbox.read("lists").lines().count() < 10, "{}", sandbox.read("lists"));
+}
+
+#[test]
 fn a_test_runs_after_its_dependencies_of_the_same_variant() {
     let sandbox = Sandbox::default();
     sandbox.run(SUITE, "order::third --format json --shuffle-seed 1").failed().has_results(&[
