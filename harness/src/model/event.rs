@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::{Instance, TestResult};
 
 #[derive(Debug, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "an event is passed on at once, by reference")]
 pub(crate) enum Event {
     Started(Arc<Instance>),
     /// It has run for [`SLOW_SECONDS`].

@@ -65,7 +65,8 @@ impl Directory {
         }
         let result =
             self.restore(ours).and_then(|is_whole| is_whole.then(|| work(self)).transpose());
-        self.turn.iter().try_for_each(File::unlock)?;
+        // Closing the file ends the turn too. Under Wine, unlocking always gives an error.
+        self.turn.take_if(|turn| turn.unlock().is_err());
         result
     }
 
