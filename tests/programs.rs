@@ -45,6 +45,7 @@ mod mpi {
             ("crashes", "failed", "rank 1 was killed by SIGSEGV"),
             ("hangs", "failed", "timed out after 5s, waiting for rank 1\n"),
             ("skips", "ignored", "no peer access"),
+            ("skips_beside_a_failed_subtest", "failed", "subtests failed: rank 1/sum"),
             ("leaks", "failed", "7 bytes leaked\nnote: rank 1 exited with code 23 after"),
         ]);
         assert_eq!(

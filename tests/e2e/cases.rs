@@ -22,6 +22,17 @@ fn an_instance_is_named_by_type_values_and_variant() {
 }
 
 #[test]
+fn a_filter_does_not_hide_a_list_that_failed() {
+    let sandbox = Sandbox::default();
+    for words in ["--exact params::unlistable::1", "a_value sees_the_export", "--match ::a_value$"]
+    {
+        sandbox.run(SUITE, words).failed().says("test params::unlistable ... FAILED");
+    }
+    sandbox.run(SUITE, "sees_the_export").passed().says("cases of `params::unlistable` could not");
+    sandbox.run(SUITE, "a_value --skip unlistable").passed();
+}
+
+#[test]
 fn a_long_list_is_not_made_for_each_instance_and_no_value_is_used_twice() {
     let sandbox = Sandbox::default();
     sandbox.run(SUITE, "long_lists --test-threads 1").passed().says("300 passed");

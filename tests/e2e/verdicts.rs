@@ -31,6 +31,26 @@ fn the_failing_exit_of_a_process_with_one_test_fails_that_test() {
 }
 
 #[test]
+fn a_failing_exit_counts_however_slow_and_shows_without_workers() {
+    let sandbox = Sandbox::default();
+    let slow = sandbox.command(SUITE, "b_skips").env("TROUBLE", "set-up leaks slowly").run();
+    slow.failed().says("after the run's teardown, its process exited with code 23");
+    sandbox.run(SUITE, "a_leaks --isolation none").exited(23).says("7 bytes leaked");
+}
+
+#[test]
+fn the_first_ctrl_c_lets_a_teardown_finish() {
+    let sandbox = Sandbox::default();
+    let run = sandbox.command(SUITE, "b_skips").env("TROUBLE", "slow teardown").start();
+    wait_until(|| sandbox.path("tearing").exists());
+    sys::kill(run.id(), sys::SIGINT);
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    sandbox.write("go", "");
+    Run::of(run).says("test result");
+    assert_eq!(sandbox.read("teardown"), "80\n");
+}
+
+#[test]
 fn a_skip_hides_no_failure() {
     Sandbox::default().run(SUITE, "skips:: --test-threads 1 --format json").failed().has_results(
         &[
@@ -39,6 +59,8 @@ fn a_skip_hides_no_failure() {
             ("skips::c_replaces_the_hook", "ok", ""),
             ("skips::d_passes_a_skip_on", "ignored", "no second device"),
             ("skips::e_replaces_the_hook_fails_and_skips", "failed", "a real failure"),
+            ("skips::for_a_panic_that_it_has_joined", "ignored", "no driver"),
+            ("skips::resumed_beside_a_failure", "failed", "a real failure"),
             ("skips::then_aborts", "failed", "SIGABRT"),
             ("skips::then_errs", "failed", "a real error"),
             ("skips::then_hangs", "failed", "timed out"),

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::convert::Infallible;
-use std::fmt;
+use std::{fmt, slice};
 
 use super::depends::Graph;
 use super::expand::instances;
-use crate::model::{Instance, Manifest};
+use crate::model::{Cases, Instance, Manifest};
 use crate::options::{Config, SelectOptions};
 use crate::text::suggestion;
 
@@ -87,6 +87,44 @@ impl Filters<'_> {
             self.pull_in_dependencies(all, graph, &mut out);
         }
         out
+    }
+
+    /// A test whose cases could not be listed has none of their names, so no filter can tell whether it
+    /// is wanted. It is selected, and fails, if a filter may have meant only it. Gives a warning for
+    /// each that stays out.
+    pub(super) fn keep_unlisted(
+        &self,
+        manifest: &Manifest,
+        all: &[Instance],
+        out: &mut [Option<Exclusion>],
+    ) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !manifest.tests.iter().any(|test| matches!(test.cases, Cases::Failed(_))) {
+            return warnings;
+        }
+        let matches_nothing =
+            |filter| !all.iter().any(|it| self.names(slice::from_ref(filter), it));
+        let is_missing = self.options.filters.iter().any(matches_nothing)
+            || out.iter().all(Option::is_some)
+            || self.failed.is_some_and(|failed| {
+                all.iter().filter(|it| failed.contains(it.name())).count() < failed.len()
+            });
+        for (instance, why) in all.iter().zip(out) {
+            if matches!(manifest.tests[instance.test].cases, Cases::Failed(_))
+                && matches!(why, Some(Exclusion::Name | Exclusion::Pattern | Exclusion::NotFailed))
+                && self.by_property(instance).is_none()
+            {
+                if is_missing {
+                    *why = None;
+                } else if !self.options.exact {
+                    let name = instance.name();
+                    warnings.push(format!(
+                        "the cases of `{name}` could not be listed, so none is selected"
+                    ));
+                }
+            }
+        }
+        warnings
     }
 
     fn names(&self, filters: &[String], instance: &Instance) -> bool {

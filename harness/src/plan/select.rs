@@ -44,14 +44,16 @@ impl Selection {
         }
         let (mut all, counted) = candidates(manifest, options);
         let graph = Graph::resolve(&all)?;
-        let mut out = Filters { options, failed }.apply(&all, &graph);
+        let filters = Filters { options, failed };
+        let mut out = filters.apply(&all, &graph);
+        let mut warnings = filters.keep_unlisted(manifest, &all, &mut out);
         let mut order = sorted(&all, &out)?;
         let digest = keep_shard(&all, &graph, options, &mut order, &mut out);
         if let Some(seed) = options.seed {
             fastrand::Rng::with_seed(seed).shuffle(&mut order);
         }
         settle_the_unsupported(&mut all, &graph, &order, &out);
-        let warnings = unknown_names(&all, options);
+        warnings.extend(unknown_names(&all, options));
         let filtered_out = counted + all.len() - order.len();
 
         let mut all: Vec<Option<Instance>> = all.into_iter().map(Some).collect();

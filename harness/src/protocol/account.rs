@@ -32,6 +32,8 @@ pub(crate) struct Body {
     pub(crate) end: End,
     /// The first `skip!`, from any thread.
     pub(crate) skip: Option<Skip>,
+    /// Under `panic=abort`, any thread's panic or skip ends the body.
+    pub(crate) ended_by_other_thread: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,14 +98,20 @@ impl Account {
 
 impl Body {
     /// It returned success, and nothing asked for a skip.
-    pub(crate) fn is_plain(&self) -> bool {
-        matches!(self, Self { end: End::Returned, skip: None })
+    pub(crate) fn is_success(&self) -> bool {
+        matches!(self, Self { end: End::Returned, skip: None, .. })
+    }
+
+    /// Whether a thread that may be left over from an earlier test has had a say in it.
+    pub(crate) fn may_be_foreign(&self) -> bool {
+        let foreign_skip = self.skip.as_ref().is_some_and(|skip| !skip.by_own_thread);
+        self.ended_by_other_thread || (foreign_skip && self.end != End::Skipped)
     }
 }
 
 impl From<End> for Body {
     fn from(end: End) -> Self {
-        Self { end, skip: None }
+        Self { end, skip: None, ended_by_other_thread: false }
     }
 }
 

@@ -129,7 +129,7 @@ impl Message for Reply {
         match report {
             Report::Preparing => write(frames, PREPARING, &[job, attempt], ""),
             Report::Began => write(frames, BEGAN, &[job, attempt], ""),
-            Report::Done(done) if done.body.is_plain() => {
+            Report::Done(done) if done.body.is_success() => {
                 let nanoseconds = (done.duration.as_nanos() as u64).to_le_bytes();
                 let flags =
                     [done.has_files as u8, done.clean as u8, done.goes_on as u8, 0, 0, 0, 0, 0];

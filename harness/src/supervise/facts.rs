@@ -42,7 +42,8 @@ impl Facts {
 
     /// The queries that can be answered by now. It starts a probe for the others.
     pub(super) fn answers(&mut self) -> Vec<(Query, Result<Option<Fact>, String>)> {
-        if self.probing.is_some()
+        let was_probing = self.probing.is_some();
+        if was_probing
             && let Some(reply) = self.helper.poll().transpose()
             && let Some(question) = self.probing.take()
         {
@@ -57,6 +58,10 @@ impl Facts {
                 }
                 answer => answers.push((query, answer.map_err(|error| error.to_string()))),
             }
+        }
+        // A user's probe may have made a GPU context, and has no lease.
+        if was_probing && self.probing.is_none() {
+            self.helper.retire();
         }
         answers
     }

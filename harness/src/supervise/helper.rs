@@ -28,6 +28,8 @@ pub(crate) struct Helper {
     pub(super) output: Capture,
     /// When the open request was sent, and its limit.
     deadline: Option<(Instant, Duration)>,
+    /// If set, the next signal to stop leaves the open request this long, and does not end it.
+    pub(super) grace: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +55,14 @@ enum Cause {
 
 impl Helper {
     pub(crate) fn new(launch: Launch, scale: Scale) -> Self {
-        Self { launch, scale, connection: None, output: Capture::default(), deadline: None }
+        Self {
+            launch,
+            scale,
+            connection: None,
+            output: Capture::default(),
+            deadline: None,
+            grace: None,
+        }
     }
 
     /// Fills in the cases that only the user's code can list.
@@ -116,13 +125,31 @@ impl Helper {
             if let Some(reply) = self.poll()? {
                 return Ok(reply);
             }
-            if let Some(Signal::Stop(name)) = signals.and_then(Signals::take) {
-                return Err(self.fail(Cause::Interrupted(name)));
+            if let Some(signal) = signals.and_then(Signals::take) {
+                self.obey(signal)?;
             }
             let paused =
                 self.connection.iter().try_for_each(|connection| connection.pause(signals));
             paused.map_err(|error| self.fail(error.into()))?;
         }
+    }
+
+    fn obey(&mut self, signal: Signal) -> Result<(), Error> {
+        match signal {
+            Signal::Stop(name) => {
+                let grace = self.grace.take().ok_or_else(|| self.fail(Cause::Interrupted(name)))?;
+                self.deadline = Some((Instant::now(), grace));
+            }
+            Signal::Suspend => {
+                let process = self.connection.as_ref().and_then(|it| it.process.as_ref());
+                let start = Instant::now();
+                process.inspect(|process| process.pause());
+                sys::suspend();
+                process.inspect(|process| process.resume());
+                self.deadline.iter_mut().for_each(|(sent, _)| *sent += start.elapsed());
+            }
+        }
+        Ok(())
     }
 
     /// Gives the reply if it has come, and does not wait. After an error the process is gone.
@@ -162,24 +189,30 @@ impl Helper {
         (self.connection, self.deadline) = (None, None);
     }
 
-    /// Ends the process, with whatever it holds. It is an error if its exit fails.
-    pub(super) fn dismiss(&mut self) -> Result<(), Error> {
+    /// Ends the process, with whatever it holds. It is an error if its exit fails, or takes too long.
+    pub(super) fn dismiss(
+        &mut self,
+        limit: Duration,
+        signals: Option<&Signals>,
+    ) -> Result<(), Error> {
         if self.connection.is_none() {
             return Ok(());
         }
-        match self.call(&Request::Exit, Some(EXIT_LIMIT), None) {
-            Err(error @ Error { cause: Cause::Ended(status), .. }) if !status.success() => {
-                Err(error)
-            }
-            _ => Ok(()),
+        match self.call(&Request::Exit, Some(self.scale.of(limit)), signals) {
+            Err(Error { cause: Cause::Ended(status), .. }) if status.success() => Ok(()),
+            ended => ended.map(drop),
         }
+    }
+
+    /// Its answers are in, and stand however it ends.
+    pub(super) fn retire(&mut self) {
+        let _ = self.dismiss(EXIT_LIMIT, None);
     }
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
-        // Its answers are in, and stand however it ends.
-        let _ = self.dismiss();
+        self.retire();
     }
 }
 

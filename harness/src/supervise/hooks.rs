@@ -5,6 +5,7 @@ use std::io::PipeReader;
 use std::time::Duration;
 
 use super::helper::{self, with_output};
+use super::worker::EXIT_LIMIT;
 use super::{Helper, Launch};
 use crate::environment::Changes;
 use crate::model::{Hook, Manifest, Stage};
@@ -85,14 +86,15 @@ impl<'a> Hooks<'a> {
         let mut errors = Vec::from_iter(self.check().err());
         if self.needs_teardown {
             self.helper.launch.env.extend(self.exports.iter());
-            if sys::is_stopped() {
-                self.limit = Some(self.limit.unwrap_or(Duration::MAX).min(LIMIT_WHEN_STOPPED));
-            }
+            self.helper.grace = (!sys::is_stopped()).then_some(LIMIT_WHEN_STOPPED);
             for position in (0..self.manifest.teardowns.len()).rev() {
+                if sys::is_stopped() {
+                    self.limit = Some(self.limit.unwrap_or(Duration::MAX).min(LIMIT_WHEN_STOPPED));
+                }
                 errors.extend(self.call(Stage::Teardown, position, signals).err().map(Error::Hook));
             }
         }
-        errors.extend(self.helper.dismiss().err().map(Error::Exit));
+        errors.extend(self.helper.dismiss(EXIT_LIMIT, Some(signals)).err().map(Error::Exit));
         errors
     }
 

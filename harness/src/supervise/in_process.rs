@@ -123,12 +123,15 @@ impl InProcess {
             stderr: Some(sys::copy_of_stderr()?),
             output: None,
         };
+        let (stdout, stderr) = (sys::copy_of_stdout()?, sys::copy_of_stderr()?);
         std::thread::scope(|scope| {
             let supervisor = std::thread::Builder::new().name("hwtest".into()).spawn_scoped(
                 scope,
                 move || {
                     let _open = host.main_thread.clone();
                     let code = supervise(host);
+                    // Exit handlers may print, and nothing reads the captured output any more.
+                    let _ = sys::redirect_stdio(sys::handle(&stdout), sys::handle(&stderr));
                     sys::allow_exit();
                     std::process::exit(code.into())
                 },
@@ -155,7 +158,7 @@ impl InProcess {
         let original = |name: &str| {
             self.original.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
         };
-        difference(suite, test, original) == self.started_with
+        difference(suite, test, original) == self.started_with && !worker::context::is_stuck()
     }
 
     pub(super) fn start(&mut self, launch: &Launch) -> io::Result<Connection> {
@@ -164,14 +167,13 @@ impl InProcess {
             sys::forbid_exit(stderr);
             if launch.capture {
                 let (reader, writer) = io::pipe()?;
-                sys::redirect_stdio(&writer)?;
+                sys::redirect_stdio(sys::handle(&writer), sys::handle(&writer))?;
                 self.output = Some(reader);
             }
         }
         let (their_requests, requests) = io::pipe()?;
         let (replies, their_replies) = io::pipe()?;
-        let link =
-            Link::open(sys::into_file(their_requests), sys::into_file(their_replies), || ())?;
+        let link = Link::open(sys::into_file(their_requests), sys::into_file(their_replies), true)?;
         self.main_thread.send(link).map_err(|_| io::ErrorKind::BrokenPipe)?;
         let output = self.output.as_ref().map(PipeReader::try_clone).transpose()?;
         Connection::new(requests, replies, output, None)

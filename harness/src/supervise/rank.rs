@@ -11,7 +11,7 @@ use crate::environment::setting;
 use crate::machine::{Catalog, Machine};
 use crate::model::Probe;
 use crate::options::Scale;
-use crate::protocol::{Account, Briefing, End, Reply, Report, Request};
+use crate::protocol::{Account, Body, Briefing, End, Reply, Report, Request};
 use crate::sys::Grouping;
 use crate::worker::mpi::{Assignment, Exchange};
 
@@ -59,10 +59,12 @@ pub(crate) fn supervise_rank(exchange: PathBuf, probes: &[Probe]) -> Result<(), 
                 worker.send(&Request::Tell(ticket, fact));
             }
             Some(News::Reply(Reply::Test(about, report))) if about == ticket => {
-                let is_subtest = matches!(report, Report::Subtest(..));
+                let has_failed = |body: &Body| !body.is_success() && body.end != End::Skipped;
+                let can_wait = matches!(&report, Report::Subtest(_, body) if !has_failed(body) || account.subtests.iter().any(|(_, body)| has_failed(body)));
                 account.note(report);
-                // They go out with the end, or many would cost the square of their number.
-                if is_subtest {
+                // Subtests go out with the end, or many would cost the square of their number. But a
+                // rank may be killed before that, so its first failure goes out now.
+                if can_wait {
                     continue;
                 }
             }

@@ -18,7 +18,7 @@ use crate::protocol::{Briefing, Call, Request, RunOn, Ticket};
 /// How long a test has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
 /// How long a retired worker has for its exit handlers.
-const EXIT_LIMIT: Duration = Duration::from_secs(30);
+pub(super) const EXIT_LIMIT: Duration = Duration::from_secs(30);
 /// How long a killed worker is waited for. One that is stuck in a driver may never go.
 const KILL_LIMIT: Duration = Duration::from_secs(5);
 

@@ -33,7 +33,7 @@ pub(super) struct Runner {
 
 impl Runner {
     pub(super) fn new(link: Arc<Link>, briefing: Briefing) -> Self {
-        // This starts the watch.
+        // The first call registers the handler that notices a `fork`.
         sys::take_forked();
         Self {
             link,
@@ -63,7 +63,7 @@ impl Runner {
         sys::flush_stdio();
         let mut done = context::close(result);
         done.clean &= self.baseline.holds();
-        done.goes_on = done.clean && done.body.is_plain() && sys::stdout_is_drained();
+        done.goes_on = done.clean && done.body.is_success() && sys::stdout_is_drained();
         self.link.finish(ticket, Report::Done(done));
     }
 

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use crate::protocol::{Body, Briefing, Directories, Done, End, Reply, Report, Ski
 use crate::sys;
 
 static TEST: Mutex<Option<Context>> = Mutex::new(None);
+static IS_STUCK: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// The test whose body this thread runs.
@@ -34,7 +36,7 @@ pub(super) struct Context {
     test: Scope,
     /// The subtests that have begun; `None` for those that have ended.
     subtests: Vec<Option<(String, Scope)>>,
-    subtest_unwound: bool,
+    subtests_passed: bool,
     has_files: bool,
 }
 
@@ -52,10 +54,17 @@ impl Scope {
     fn close(self, result: thread::Result<End>) -> Body {
         let end = match result {
             Ok(end) => end,
-            Err(payload) if self.skip.is_some() && self.panics.is_skip(&*payload) => End::Skipped,
+            Err(payload)
+                if self
+                    .skip
+                    .as_ref()
+                    .is_some_and(|skip| self.panics.is_skip(&*payload, skip.by_own_thread)) =>
+            {
+                End::Skipped
+            }
             Err(payload) => End::Panicked(panics::describe(&*payload)),
         };
-        Body { end, skip: self.skip }
+        Body { end, skip: self.skip, ended_by_other_thread: false }
     }
 }
 
@@ -73,7 +82,7 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, ticket: Ticket, nam
         began: None,
         test: Scope::new(),
         subtests: Vec::new(),
-        subtest_unwound: false,
+        subtests_passed: true,
         has_files: false,
     });
 }
@@ -93,7 +102,7 @@ pub(super) fn report(report: Report) {
     }
 }
 
-/// Whether the process is clean is not known here, unless a subtest has unwound.
+/// Whether the process is clean is not known here, unless a subtest has not passed.
 pub(super) fn close(result: thread::Result<End>) -> Done {
     current().take().expect("a test is open").close(result)
 }
@@ -104,7 +113,7 @@ impl Context {
             body: self.test.close(result),
             duration: self.began.map_or(Duration::ZERO, |began| began.elapsed()),
             has_files: sys::take_forked() || self.has_files,
-            clean: !self.subtest_unwound,
+            clean: self.subtests_passed,
             goes_on: false,
         }
     }
@@ -116,9 +125,21 @@ pub(super) fn end_before_abort(end: End) {
     let (link, ticket) = (Arc::clone(&context.link), context.ticket);
     if !link.is_forked() {
         sys::flush_stdio();
-        link.finish(ticket, Report::Done(Done { clean: false, ..context.close(Ok(end)) }));
+        let mut done = Done { clean: false, ..context.close(Ok(end)) };
+        done.body.ended_by_other_thread = OWN.get() != Some(ticket);
+        IS_STUCK.store(true, Ordering::SeqCst);
+        link.finish(ticket, Report::Done(done));
+        // A supervisor in this process still has its report to write.
+        while link.is_in_process {
+            thread::park();
+        }
         std::process::exit(0);
     }
+}
+
+/// Whether a test has ended without unwinding, so that this process can run no other.
+pub(crate) fn is_stuck() -> bool {
+    IS_STUCK.load(Ordering::SeqCst)
 }
 
 pub(crate) fn briefing() -> Arc<Briefing> {
@@ -153,10 +174,10 @@ fn make(which: fn(Directories) -> PathBuf) -> io::Result<PathBuf> {
 /// Asks the supervisor. Gives `None` outside a test, and in a forked child.
 pub(super) fn ask(fact: &str) -> Option<Result<Option<Fact>, String>> {
     /// An answer names only its test, so its threads take turns.
-    static TURN: Mutex<()> = Mutex::new(());
+    static ASKING: Mutex<()> = Mutex::new(());
     let (link, ticket) = current().as_ref().map(|test| (Arc::clone(&test.link), test.ticket))?;
     (!link.is_forked()).then(|| {
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = ASKING.lock().unwrap_or_else(PoisonError::into_inner);
         link.ask(ticket, fact)
     })
 }
@@ -170,7 +191,7 @@ pub(crate) fn skip(reason: String) -> ! {
     if cfg!(panic = "abort") && is_whole_test {
         end_before_abort(End::Skipped);
     }
-    panic::resume_unwind(Box::new(Skipped))
+    panic::resume_unwind(Box::new(Skipped(Counts::now())))
 }
 
 /// Says whether the skip is that of the whole test, or gives `None` outside a test.
@@ -215,9 +236,10 @@ pub(crate) fn subtest(name: &str, body: impl FnOnce() -> End) -> bool {
         return false;
     };
     let (name, scope) = context.subtests[position].take().expect("a subtest ends once");
-    context.subtest_unwound |= result.is_err() || scope.skip.is_some();
+
     let body = scope.close(result);
-    let passed = body.is_plain();
+    let passed = body.is_success();
+    context.subtests_passed &= passed;
     context.link.send(&Reply::Test(ticket, Report::Subtest(name, body)));
     passed
 }

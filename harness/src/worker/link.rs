@@ -14,6 +14,8 @@ use crate::sys;
 pub(crate) struct Link {
     /// The worker's own process. The child of a test's `fork` has these pipes too, but no say.
     pub(super) process: u32,
+    /// Whether the supervisor is a thread of this process.
+    pub(super) is_in_process: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -31,8 +33,12 @@ struct State {
 }
 
 impl Link {
-    /// `on_close` runs if the supervisor closes its end, or dies.
-    pub(crate) fn open(requests: File, replies: File, on_close: fn()) -> io::Result<Arc<Self>> {
+    /// Unless the supervisor `is_in_process`, this process ends when it closes its end, or dies.
+    pub(crate) fn open(
+        requests: File,
+        replies: File,
+        is_in_process: bool,
+    ) -> io::Result<Arc<Self>> {
         let state = State {
             replies,
             frames: Vec::new(),
@@ -43,6 +49,7 @@ impl Link {
         };
         let link = Arc::new(Self {
             process: std::process::id(),
+            is_in_process,
             state: Mutex::new(state),
             changed: Condvar::new(),
         });
@@ -52,7 +59,9 @@ impl Link {
             if let Err(error) = shared.read(requests) {
                 give_up(&error);
             }
-            on_close();
+            if !is_in_process {
+                sys::die_with_descendants();
+            }
             shared.state().closed = true;
             shared.changed.notify_all();
         };

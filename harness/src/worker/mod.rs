@@ -30,7 +30,7 @@ pub(crate) fn main(handles: &str) -> io::Result<()> {
     sys::keep_until_exit(handles.collect::<io::Result<_>>()?);
 
     let _orphans = sys::Orphans::adopt();
-    serve(Link::open(requests, replies, || sys::die_with_descendants())?);
+    serve(Link::open(requests, replies, false)?);
     Ok(())
 }
 

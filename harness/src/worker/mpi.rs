@@ -15,13 +15,14 @@ use crate::environment::{Changes, variable};
 use crate::json;
 use crate::machine::mpi_launcher;
 use crate::protocol::{Account, Briefing, Call, End, Exit, RANK_FLAG, Report, RunOn};
+use crate::registry::{Attr, TESTS};
 use crate::sys::{Grouping, Tree};
 
 /// How long the other ranks get after one has not passed. They may be waiting for it.
-const PATIENCE: Duration = Duration::from_secs(1);
+const GRACE: Duration = Duration::from_secs(1);
 
-/// The same once every body has ended, and only exit handlers are left.
-const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+/// The same if they should panic too, or if only exit handlers are left.
+const LONG_GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Assignment {
@@ -79,6 +80,7 @@ pub(super) fn run(call: Call, ranks: u32) -> End {
 }
 
 fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Error>> {
+    let should_panic = TESTS[call.test].attrs.iter().any(|it| matches!(it, Attr::ShouldPanic(_)));
     let exchange = Exchange(context::scratch()?);
     context::directory()?;
     let call = Call { run_on: RunOn::MainThread, check_lists: true, ..call };
@@ -110,17 +112,17 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         }
 
         let may_hang = accounts.iter().any(|account| account.body.is_none());
-        let patience = if may_hang { PATIENCE } else { EXIT_PATIENCE };
+        let patience = if may_hang && !should_panic { GRACE } else { LONG_GRACE };
         if status.is_some() || trouble.is_some_and(|since| since.elapsed() > patience) {
             break status;
         }
         std::thread::sleep(Duration::from_millis(5));
     };
-    launcher.shut_down(PATIENCE);
+    launcher.shut_down(GRACE);
     Ok(status.map(Exit::from))
 }
 
 /// Whether the rank may have left the others in a collective.
 fn has_left_early(account: &Account) -> bool {
-    account.body.as_ref().map_or(account.exit.is_some(), |body| !body.is_plain())
+    account.body.as_ref().map_or(account.exit.is_some(), |body| !body.is_success())
 }

@@ -11,21 +11,22 @@ use super::context;
 use crate::protocol::{End, Payload};
 
 /// The payload with which `skip!` unwinds.
-pub(super) struct Skipped;
+pub(super) struct Skipped(pub(super) Counts);
 
 /// What `unwrap` on a `join`, a scope, and tokio say of a payload that is no text.
 const PASSING_ON: [&str; 3] = ["Any { .. }", "a scoped thread panicked", "JoinError::Panic("];
 
 static PASSED_ON: AtomicUsize = AtomicUsize::new(0);
-/// The other panics, and the times that our hook was dropped and so may have missed one.
 static OTHERS: AtomicUsize = AtomicUsize::new(0);
+/// The times that our hook was dropped, and so may have missed a panic.
+static REPLACED: AtomicUsize = AtomicUsize::new(0);
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 
 struct Installed;
 
 impl Drop for Installed {
     fn drop(&mut self) {
-        OTHERS.fetch_add(1, SeqCst);
+        REPLACED.fetch_add(1, SeqCst);
         INSTALLED.store(false, SeqCst);
     }
 }
@@ -51,24 +52,33 @@ pub(super) fn watch() {
 pub(super) struct Counts {
     passed_on: usize,
     others: usize,
+    replaced: usize,
 }
 
 impl Counts {
     pub(super) fn now() -> Self {
-        Self { passed_on: PASSED_ON.load(SeqCst), others: OTHERS.load(SeqCst) }
+        Self {
+            passed_on: PASSED_ON.load(SeqCst),
+            others: OTHERS.load(SeqCst),
+            replaced: REPLACED.load(SeqCst),
+        }
     }
 
     /// Whether a body that began at these counts, and in which a thread skipped, unwound with
-    /// nothing but that skip.
-    pub(super) fn is_skip(self, payload: &(dyn Any + Send)) -> bool {
-        payload.is::<Skipped>()
-            || (passes_on(payload)
-                && Self::now().passed_on > self.passed_on
-                && self.no_others_since())
+    /// nothing but that skip. The test's own thread may skip because of a panic that it has caught.
+    pub(super) fn is_skip(self, payload: &(dyn Any + Send), by_own_thread: bool) -> bool {
+        let now = Self::now();
+        match payload.downcast_ref() {
+            Some(Skipped(then)) => {
+                now.others == if by_own_thread { then.others } else { self.others }
+            }
+            None => passes_on(payload) && now.passed_on > self.passed_on && self.no_others_since(),
+        }
     }
 
     pub(super) fn no_others_since(self) -> bool {
-        Self::now().others == self.others
+        let now = Self::now();
+        (now.others, now.replaced) == (self.others, self.replaced)
     }
 }
 

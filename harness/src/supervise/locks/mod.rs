@@ -18,10 +18,10 @@ use crate::model::{Device, GroupId, Needs};
 use crate::options::HELD_LOCKS;
 use crate::sys;
 
-/// How long a worker keeps what another process waits for. Shorter turns would mostly be spent on
+/// How long a worker keeps what another process waits for. Shorter slices would mostly be spent on
 /// making GPU contexts.
-const TURN: Duration = Duration::from_secs(3);
-/// How often a worker whose turn is over looks for waiters.
+const TIME_SLICE: Duration = Duration::from_secs(3);
+/// How often a worker whose slice is over looks for waiters.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 /// What one worker holds.
@@ -105,7 +105,7 @@ impl Locks {
             return Ok(Taken::Lease(Lease {
                 id: claim.id,
                 devices,
-                due: Instant::now() + TURN,
+                due: Instant::now() + TIME_SLICE,
                 is_wanted: false,
             }));
         }

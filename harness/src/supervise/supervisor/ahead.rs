@@ -12,17 +12,22 @@ use crate::supervise::worker::Worker;
 /// Beside a longer test, the wait for the supervisor does not matter.
 pub(super) const QUICK: Duration = Duration::from_millis(2);
 /// What was sent ahead waits no longer than this behind one test.
-const PATIENCE: Duration = Duration::from_millis(10);
+const RECALL_AFTER: Duration = Duration::from_millis(10);
 /// Some 20 ms of the quickest tests.
 const MOST_JOBS: usize = 192;
 /// Well under what the quickest test takes.
 const NAP_FOR_EACH_JOB: Duration = Duration::from_micros(20);
 
 /// A test with a short limit could be killed before its worker has answered a recall, and take the
-/// next with it.
+/// next with it. One that is meant to fail would fail by returning, and its worker would go on.
 fn fits(plan: &Plan, job: JobId) -> bool {
     match plan.job(job) {
-        Some(Job { ranks: None, timeout, .. }) => timeout.is_none_or(|limit| limit.as_secs() >= 1),
+        Some(Job { ranks: None, timeout, .. }) => {
+            let spec = &plan.selection.instances[job].spec;
+            timeout.is_none_or(|limit| limit.as_secs() >= 1)
+                && spec.should_panic.is_none()
+                && spec.xfails.is_empty()
+        }
         _ => false,
     }
 }
@@ -68,7 +73,7 @@ impl Supervisor<'_> {
 
     pub(super) fn recall_stuck_jobs(&mut self) {
         for worker in self.workers.iter_mut().flatten() {
-            if worker.attempts.front().is_some_and(|current| current.elapsed() > PATIENCE) {
+            if worker.attempts.front().is_some_and(|current| current.elapsed() > RECALL_AFTER) {
                 worker.recall();
             }
         }

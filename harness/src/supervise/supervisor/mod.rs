@@ -28,8 +28,8 @@ use crate::sys::{self, Orphans, Signals};
 const TICK: Duration = Duration::from_millis(20);
 /// How often waiting groups try again, besides when they are woken.
 const ROUND: Duration = Duration::from_millis(500);
-/// A longer gap between two turns of the loop is not the tests' time: we were suspended, or blocked.
-const LONGEST_TURN: Duration = Duration::from_millis(250);
+/// A longer gap between two passes of the loop is not the tests' time: we were suspended, or blocked.
+const LONGEST_STEP: Duration = Duration::from_millis(250);
 
 pub(crate) struct Supervisor<'a> {
     manifest: &'a Manifest,
@@ -57,7 +57,7 @@ impl Clock {
     /// Gives the time since the last call.
     fn update(&mut self) -> Duration {
         let before = std::mem::replace(&mut self.updated, Instant::now());
-        let time = (self.updated - before).min(LONGEST_TURN);
+        let time = (self.updated - before).min(LONGEST_STEP);
         self.elapsed += time;
         time
     }

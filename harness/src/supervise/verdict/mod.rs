@@ -49,7 +49,8 @@ pub(super) enum Verdict {
         outcome: Outcome,
         subtests: Vec<Subtest>,
     },
-    /// The body passed, but a thread skipped that may not be its own. A new worker will tell.
+    /// It is no failure, but maybe only because a thread of an earlier test skipped, panicked or
+    /// crashed. A new worker will tell.
     Doubtful,
 }
 
@@ -65,14 +66,7 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
         }
         (None, _) => of_process(worker, expected),
     };
-    if may_have_strays
-        && matches!(outcome, Outcome::Skipped { .. })
-        && let Some(Body { end, skip: Some(skip) }) = &worker.body
-        && *end != End::Skipped
-        && !skip.by_own_thread
-    {
-        return Verdict::Doubtful;
-    }
+
     let subtests = subtests(evidence);
     let outcome = with_xfail(with_subtests(outcome, &subtests), expected.xfail);
     let outcome = match (outcome, failing_exit(evidence)) {
@@ -84,7 +78,17 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
         }
         (outcome, None) => outcome,
     };
+    if may_have_strays && stop.is_none() && !outcome.is_failure() && may_be_a_strays_doing(worker) {
+        return Verdict::Doubtful;
+    }
     Verdict::Final { outcome, subtests }
+}
+
+fn may_be_a_strays_doing(Account { body, subtests, exit, .. }: &Account) -> bool {
+    let has_crashed = body.is_none() && exit.is_some();
+    has_crashed
+        || body.as_ref().is_some_and(Body::may_be_foreign)
+        || subtests.iter().any(|(_, body)| body.may_be_foreign())
 }
 
 impl Evidence<'_> {
@@ -97,8 +101,8 @@ impl Evidence<'_> {
 }
 
 /// Only a body that ran can fail by itself, which is the kind of failure that `#[xfail]` excuses.
-fn own_if(has_begun: bool, cause: Failure) -> Failure {
-    if has_begun { cause } else { Failure::Harness }
+fn blame(body_ran: bool, cause: Failure) -> Failure {
+    if body_ran { cause } else { Failure::Harness }
 }
 
 fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
@@ -111,7 +115,7 @@ fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
             Outcome::failed(Failure::Interrupted, format!("the run was interrupted by {by}"))
         }
         Stop::TimedOut(limit) => Outcome::failed(
-            own_if(evidence.has_begun(), Failure::Timeout),
+            blame(evidence.has_begun(), Failure::Timeout),
             format!("the test timed out after {}{waiting}", format_duration(*limit)),
         ),
         Stop::NeverBegan(limit) => {
@@ -133,7 +137,7 @@ fn ended_early(exit: Option<&Exit>, has_begun: bool) -> Outcome {
     let how = exit.map_or("stopped answering", |exit| &exit.how);
     let when = if has_begun { "ended" } else { "began" };
     Outcome::failed(
-        own_if(has_begun, Failure::Crash),
+        blame(has_begun, Failure::Crash),
         format!("the test's process {how} before the test {when}"),
     )
 }
@@ -150,7 +154,10 @@ fn of_process(account: &Account, expected: &Expected) -> Outcome {
 }
 
 /// A skip stands only if nothing failed beside it. `special` may overrule what an end means.
-fn of_body(Body { end, skip }: &Body, special: impl FnOnce(&End) -> Option<Outcome>) -> Outcome {
+fn of_body(
+    Body { end, skip, .. }: &Body,
+    special: impl FnOnce(&End) -> Option<Outcome>,
+) -> Outcome {
     let outcome = special(end).unwrap_or_else(|| match end {
         End::Returned => Outcome::Passed,
         End::Erred(note) => Outcome::Failed { cause: Failure::Assert, note: note.clone() },
@@ -204,15 +211,22 @@ fn of_ranks(ranks: &[Account], launcher: Option<&Exit>, expected: &Expected) -> 
     }
     if let Some(&first) = causes.first() {
         return Outcome::failed(
-            own_if(!causes.contains(&Failure::Harness), first),
+            blame(!causes.contains(&Failure::Harness), first),
             notes.join("; "),
         );
     }
     let how = launcher.map_or("was ended", |exit| &exit.how);
     match (skip, ranks_where(ranks, |rank| rank.body.is_none() || rank.exit.is_none())) {
+        (Some(Outcome::Skipped { cause, reason }), _)
+            if ranks.iter().any(|rank| rank.body.is_none()) =>
+        {
+            let stopped = ranks_where(ranks, |rank| rank.body.is_none()).unwrap_or_default();
+            let reason = format!("{} ({stopped} did not finish)", reason.unwrap_or_default());
+            Outcome::Skipped { cause, reason: Some(reason) }
+        }
         (Some(skip), _) => skip,
         (None, Some(silent)) => Outcome::failed(
-            own_if(ranks.iter().all(Account::has_begun), Failure::Crash),
+            blame(ranks.iter().all(Account::has_begun), Failure::Crash),
             format!("no result came from {silent}, and the launcher {how}"),
         ),
         (None, None) if launcher.is_some_and(|exit| exit.success) => Outcome::Passed,

@@ -40,6 +40,11 @@ impl Account {
         self
     }
 
+    fn by_other_thread(mut self) -> Self {
+        self.body.as_mut().unwrap().ended_by_other_thread = true;
+        self
+    }
+
     fn with_subtest(mut self, subtest: Account) -> Self {
         self.subtests.push(("part".into(), subtest.body.unwrap()));
         self
@@ -171,6 +176,14 @@ fn a_skip_never_hides_a_failure() {
         (one(ended(End::Returned).skipping(true)).on_a_used_worker(), "skip"),
         (one(ended(End::Skipped).skipping(false)).on_a_used_worker(), "skip"),
         (one(panicked("no").skipping(false)).on_a_used_worker(), "assert"),
+        (one(ended(End::Skipped).skipping(false).by_other_thread()).on_a_used_worker(), "again"),
+        (one(panicked("no").by_other_thread()).should_panic(None).on_a_used_worker(), "again"),
+        (one(panicked("no").by_other_thread()).should_panic(None), "pass"),
+        (
+            one(ended(End::Returned).with_subtest(ended(End::Returned).skipping(false)))
+                .on_a_used_worker(),
+            "again",
+        ),
     ]);
 }
 
@@ -180,6 +193,7 @@ fn xfail_excuses_only_a_body_that_ran() {
     check([
         (one(panicked("no")).xfail(), "xfail"),
         (one(began().exiting(1)).xfail(), "xfail"),
+        (one(began().exiting(1)).xfail().on_a_used_worker(), "again"),
         (one(began()).stopped(TIMED_OUT).xfail(), "xfail"),
         (one(ended(End::Returned)).xfail(), "assert: the test passed, but"),
         (one(ended(End::Skipped).skipping(true)).xfail(), "skip"),
@@ -220,7 +234,7 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
         ),
         (mpi(None, [began(), began().exiting(0)]), "crash: rank 1 exited with 0"),
         (mpi(None, [panicked("no"), skipped()]), "assert: rank 0 failed"),
-        (mpi(None, [began(), skipped()]), "skip: why"),
+        (mpi(None, [began(), skipped()]), "skip: why (rank 0 did not finish)"),
         (mpi(exit(0), [passed(), skipped().exiting(23)]), "crash"),
         (
             mpi(None, [passed(), began()]).stopped(TIMED_OUT),

@@ -1,7 +1,7 @@
 //! Descriptors: waiting on them, handing them to a child, and the standard three.
 
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
@@ -107,8 +107,8 @@ pub(crate) fn copy_of_stderr() -> io::Result<File> {
     io::stderr().as_fd().try_clone_to_owned().map(File::from)
 }
 
-pub(crate) fn redirect_stdio(pipe: &PipeWriter) -> io::Result<()> {
-    Ok(rustix::stdio::dup2_stdout(pipe).and_then(|()| rustix::stdio::dup2_stderr(pipe))?)
+pub(crate) fn redirect_stdio(stdout: Handle, stderr: Handle) -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stdout(stdout).and_then(|()| rustix::stdio::dup2_stderr(stderr))?)
 }
 
 /// So that C's output keeps its order among Rust's, and survives a crash.

@@ -21,7 +21,7 @@ use crate::sys::Grouping;
 static OWNED: Mutex<Vec<pid_t>> = Mutex::new(Vec::new());
 
 /// How long to wait for killed processes. One that is stuck in a driver may never go.
-const PATIENCE: Duration = Duration::from_secs(2);
+const KILL_LIMIT: Duration = Duration::from_secs(2);
 
 fn owned() -> MutexGuard<'static, Vec<pid_t>> {
     OWNED.lock().unwrap_or_else(PoisonError::into_inner)
@@ -114,6 +114,12 @@ impl Tree {
         }
         let descendants = descendants(self.pid());
         send(self.target(), signal);
+        // It may have left its group.
+        if self.grouping == Grouping::Own
+            && process::getpgid(Pid::from_raw(self.pid())).ok() != Pid::from_raw(self.pid())
+        {
+            send(self.pid(), signal);
+        }
         descendants.iter().for_each(|&pid| send(pid, signal));
         descendants
     }
@@ -122,7 +128,7 @@ impl Tree {
 impl Drop for Tree {
     fn drop(&mut self) {
         let descendants = self.signal(Signal::KILL);
-        within(PATIENCE, || !matches!(self.try_wait(), Ok(None)));
+        within(KILL_LIMIT, || !matches!(self.try_wait(), Ok(None)));
         reap(descendants);
     }
 }
@@ -241,7 +247,7 @@ fn reap(mut pids: Vec<pid_t>) -> Vec<pid_t> {
             return reaped.is_ok();
         }
     };
-    within(PATIENCE, || {
+    within(KILL_LIMIT, || {
         pids.retain(is_left);
         pids.is_empty()
     });

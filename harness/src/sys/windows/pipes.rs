@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, Read, Write};
 use std::os::windows::io::{
     AsHandle, AsRawHandle, BorrowedHandle, FromRawHandle, IntoRawHandle, OwnedHandle, RawHandle,
 };
@@ -117,9 +117,11 @@ pub(crate) fn copy_of_stderr() -> io::Result<File> {
     io::stderr().as_handle().try_clone_to_owned().map(File::from)
 }
 
-pub(crate) fn redirect_stdio(pipe: &PipeWriter) -> io::Result<()> {
-    for (descriptor, standard) in [(1, STD_OUTPUT_HANDLE), (2, STD_ERROR_HANDLE)] {
-        let raw = pipe.try_clone()?.into_raw_handle();
+pub(crate) fn redirect_stdio(stdout: Handle, stderr: Handle) -> io::Result<()> {
+    for (descriptor, standard, target) in
+        [(1, STD_OUTPUT_HANDLE, stdout), (2, STD_ERROR_HANDLE, stderr)]
+    {
+        let raw = target.try_clone_to_owned()?.into_raw_handle();
         // SAFETY: the handle is ours to give away, and is never closed.
         unsafe {
             _dup2(_open_osfhandle(raw.addr() as isize, 0), descriptor);
