@@ -15,6 +15,7 @@ use hwtest::Param;
 use support::{Run, Runnable, Sandbox};
 
 const ATTRIBUTES: &str = env!("CARGO_BIN_EXE_attributes");
+const PROCESSES: &str = env!("CARGO_BIN_EXE_processes");
 const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
 
 mod mpi {
@@ -171,6 +172,73 @@ fn a_terminal_gets_colours_and_a_status_line() {
         .says("running: dies::hang_and_ignore_sigterm\r\x1b[K")
         .says("[1/2] ")
         .says("\x1b[32mok\x1b[0m");
+}
+
+#[requires("exe(script) and exe(stty)")]
+fn a_test_that_uses_the_terminal_does_not_hang() {
+    let sandbox = Sandbox::default();
+    let mut script = sandbox.command("script", "--quiet --return /dev/null --command");
+    script.arg(format!("{PROCESSES} uses_the_terminal")).run().passed().says("1 passed");
+}
+
+mod runners {
+    use super::*;
+
+    const VALGRIND: &str = "valgrind -q --error-exitcode=9 --leak-check=full";
+
+    /// As cargo's runner, or as `--wrap`.
+    fn under(tool: &str, how: &str, words: &str) -> Run {
+        let sandbox = Sandbox::default();
+        let words = format!("--format json --show-output --exact {words}");
+        match how {
+            "runner" => sandbox.run("env", &format!("{tool} {PROCESSES} {words}")),
+            _ => sandbox.command(PROCESSES, &words).args(["--wrap", tool]).run(),
+        }
+    }
+
+    #[requires("exe(valgrind)")]
+    #[params(how = ["runner", "wrapper"])]
+    fn valgrinds_report_lands_on_the_guilty_test(how: &str) {
+        under(VALGRIND, how, "checked::clean").passed();
+        under(VALGRIND, how, "checked::clean checked::reads_freed_memory").failed().has_results(&[
+            ("checked::clean", "ok", "memcheck"),
+            ("checked::reads_freed_memory", "failed", "Invalid read of size 1"),
+        ]);
+    }
+
+    #[requires("exe(valgrind) and mpi")]
+    #[params(how = ["runner", "wrapper"])]
+    fn and_on_the_guilty_rank(how: &str) {
+        let run = under("valgrind -q --error-exitcode=9", how, "checked::on_ranks");
+        run.failed()
+            .says("Invalid read of size 1")
+            .says("rank 1 exited with code 9")
+            .lacks("rank 0 exited");
+    }
+
+    #[requires("exe(valgrind)")]
+    fn valgrind_that_follows_children_is_not_started_twice() {
+        let run = under("valgrind -q --trace-children=yes", "runner", "checked::clean");
+        run.passed().has_results(&[("checked::clean", "ok", "memcheck")]);
+    }
+
+    #[requires("exe(qemu-x86_64) and cpu_arch == x86_64")]
+    #[params(isolation = ["worker", "none"])]
+    fn workers_run_on_the_emulators_cpu(isolation: &str) {
+        let run = under(
+            "qemu-x86_64 -cpu Nehalem",
+            "runner",
+            &format!("checked::clean checked::cpu --isolation {isolation}"),
+        );
+        run.passed()
+            .has_results(&[("checked::clean", "ok", "qemu"), ("checked::cpu", "ok", "avx: false")]);
+    }
+
+    #[requires("path('/lib64/ld-linux-x86-64.so.2')")]
+    fn workers_run_under_the_loader() {
+        let run = under("/lib64/ld-linux-x86-64.so.2 --inhibit-cache", "runner", "checked::clean");
+        run.passed().has_results(&[("checked::clean", "ok", "ld-")]);
+    }
 }
 
 #[test]

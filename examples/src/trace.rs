@@ -47,7 +47,7 @@ pub fn validate(trace: &Value) -> Result<usize, String> {
 }
 
 #[cfg(test)]
-#[hw(GENERIC)]
+#[hwtest::hw(GENERIC)]
 mod tests {
     use super::*;
 

@@ -1,10 +1,7 @@
 //! A collective on every rank, under the machine's own MPI.
 
-#[macro_use]
-extern crate hwtest;
-hwtest::main!();
-
 use examples::sys::{Result, mpi};
+use hwtest::{hw, mpi, requires};
 
 #[hw(CPU)]
 #[mpi(ranks = 3)]

@@ -1,11 +1,9 @@
 //! A real kernel on a leased GPU. Without one, these tests skip and say why.
 
-#[macro_use]
-extern crate hwtest;
-hwtest::main!();
-hwtest::defaults! { #[hw(CUDA)] }
-
 use examples::sys::{Result, cuda};
+use hwtest::gpu;
+
+hwtest::defaults! { #[hw(CUDA)] }
 
 #[gpu(when = "compute >= 5.0")]
 fn a_kernel_adds_two_vectors() -> Result<()> {

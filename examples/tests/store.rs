@@ -1,15 +1,12 @@
 //! One suite for every back end of the store.
 
-#[macro_use]
-extern crate hwtest;
-hwtest::main!();
-hwtest::defaults! { #[hw(GENERIC)] }
-
 use std::{io, thread};
 
 use examples::store::{FileStore, Store, TcpStore};
+use hwtest::{params, skip, types};
 
-#[test]
+hwtest::defaults! { #[hw(GENERIC)] }
+
 #[types(S = [FileStore, TcpStore])]
 fn a_value_is_read_back_by_another_client<S: Store>() -> io::Result<()> {
     let mut store = S::create(&hwtest::dir())?;
@@ -22,7 +19,6 @@ fn a_value_is_read_back_by_another_client<S: Store>() -> io::Result<()> {
     Ok(())
 }
 
-#[test]
 #[types(S = [FileStore, TcpStore])]
 fn only_the_first_client_becomes_the_leader<S: Store>() -> io::Result<()> {
     let mut store = S::create(&hwtest::dir())?;
@@ -32,7 +28,6 @@ fn only_the_first_client_becomes_the_leader<S: Store>() -> io::Result<()> {
     Ok(())
 }
 
-#[test]
 #[types(S = [FileStore, TcpStore])]
 #[params(clients = [1, 4])]
 fn a_counter_loses_no_increment<S: Store>(clients: i64) -> io::Result<()> {
@@ -47,7 +42,6 @@ fn a_counter_loses_no_increment<S: Store>(clients: i64) -> io::Result<()> {
     Ok(())
 }
 
-#[test]
 #[types(S = [FileStore, TcpStore])]
 fn a_queue_keeps_its_order<S: Store>() -> io::Result<()> {
     let mut store = S::create(&hwtest::dir())?;

@@ -1,11 +1,7 @@
 //! One suite, run in each of the tensor library's four modes.
 
-#[macro_use]
-extern crate hwtest;
-hwtest::main!();
-
 use examples::tensor::{Disabled, Tensor};
-use hwtest::Variant;
+use hwtest::{Variant, env, gpu, hw, variant, variants};
 
 const EAGER: Variant = variant!(eager("TENSOR_EAGER=1"));
 const EXPERIMENTAL: Variant = variant!(experimental("TENSOR_EXPERIMENTAL=nonzero:masked_select"));

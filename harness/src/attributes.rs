@@ -1,6 +1,6 @@
 //! The attributes, with their documentation.
 
-/// Makes a function a test, as libtest's `#[test]` does.
+/// Makes a function a test, as libtest's `#[test]` does. So does each of the other attributes.
 ///
 /// It returns `()` or any [`Termination`](std::process::Termination). `#[ignore]`,
 /// `#[should_panic]` and `#[cfg]` keep their meaning. An `async fn` also needs a runtime's
@@ -14,7 +14,7 @@
 /// ```
 pub use hwtest_macros::test;
 
-/// Makes a test, and gives it a class for `--hw-classification`: `GENERIC`, `ACCELERATOR`, `CPU`,
+/// Gives a test a class for `--hw-classification`: `GENERIC`, `ACCELERATOR`, `CPU`,
 /// `CUDA`, `ROCM`, `MPS`, `XPU`, `NPU` or `TPU`. A class is a label, and never skips a test.
 ///
 /// ```
@@ -23,7 +23,7 @@ pub use hwtest_macros::test;
 /// ```
 pub use hwtest_macros::hw;
 
-/// Makes a test that leases accelerators of one vendor, and sees no others. Without them it skips.
+/// Leases accelerators of one vendor, and sees no others. Without them it skips.
 ///
 /// `count` is 1 by default. `when` is a condition that each device must meet. Tests that are
 /// `shared` may have the same device at once. A vendor's class, such as `CUDA`, restricts the lease
@@ -35,7 +35,7 @@ pub use hwtest_macros::hw;
 /// ```
 pub use hwtest_macros::gpu;
 
-/// Makes a test whose process starts with these variables set or unset; with `when`, only where
+/// Starts the test's process with these variables set or unset; with `when`, only where
 /// that condition holds.
 ///
 /// ```
@@ -45,7 +45,7 @@ pub use hwtest_macros::gpu;
 /// ```
 pub use hwtest_macros::env;
 
-/// Makes a test with one instance for each environment. `default` changes nothing, and a constant
+/// Gives the test one instance for each environment. `default` changes nothing, and a constant
 /// made by [`variant!`](crate::variant) may stand in the list.
 ///
 /// ```
@@ -70,7 +70,6 @@ pub use hwtest_macros::trials;
 /// Skips the test unless a condition holds.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::requires("rocm >= 7.0 and not container")]
 /// fn attaches() {}
 /// ```
@@ -89,17 +88,14 @@ pub use hwtest_macros::xfail;
 /// Labels the test for `--tag`, tiers and CTest.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::tags(slow, sampling)]
 /// fn samples() {}
 /// ```
 pub use hwtest_macros::tags;
 
-/// Kills the test, and all that it started, after this time. The clock starts once it has its
-/// locks.
+/// Kills the test, and all that it started, after this time. The clock starts with its body.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::timeout("1m 30s")]
 /// fn converges() {}
 /// ```
@@ -108,7 +104,6 @@ pub use hwtest_macros::timeout;
 /// Tries a failed test again, in a fresh process. A later pass is reported as flaky.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::retries(2)]
 /// fn connects() {}
 /// ```
@@ -118,7 +113,6 @@ pub use hwtest_macros::retries;
 /// between all runs on the machine.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::exclusive("port 29500")]
 /// fn listens() {}
 /// ```
@@ -127,7 +121,6 @@ pub use hwtest_macros::exclusive;
 /// Gives the test a process of its own; with `main_thread`, also that process's main thread.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::isolated(main_thread)]
 /// fn opens_a_window() {}
 /// ```
@@ -140,7 +133,6 @@ pub use hwtest_macros::isolated;
 /// #[hwtest::test]
 /// fn builds() {}
 ///
-/// #[hwtest::test]
 /// #[hwtest::depends_on(builds)]
 /// fn runs() {}
 /// ```
@@ -153,7 +145,6 @@ pub use hwtest_macros::depends_on;
 /// own, or is a skip.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::params(size = [1, 1024], unit = ["B", "KiB"])]
 /// fn allocates(size: usize, unit: &str) {} // allocates::1::B, allocates::1::KiB, ...
 /// ```
@@ -162,7 +153,6 @@ pub use hwtest_macros::params;
 /// Makes an instance of a generic function for each type.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::types(T = [u8, String])]
 /// fn has_a_default<T: Default>() {} // has_a_default::u8 and has_a_default::String
 /// ```
@@ -172,7 +162,6 @@ pub use hwtest_macros::types;
 /// MPI it skips, or with `optional` runs once.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::mpi(ranks = 2)]
 /// fn all_reduces() {}
 /// ```
@@ -182,11 +171,20 @@ pub use hwtest_macros::mpi;
 /// of one name.
 ///
 /// ```
-/// #[hwtest::test]
 /// #[hwtest::preserve("trace.json", "logs/*.txt")]
 /// fn traces() {}
 /// ```
 pub use hwtest_macros::preserve;
+
+/// Gives the test a process of its own under this command, which is split as a shell would. A failing
+/// exit fails the test. `--wrap` takes its place.
+///
+/// ```
+/// #[hwtest::requires("exe(valgrind)")]
+/// #[hwtest::wrap("valgrind -q --error-exitcode=9")]
+/// fn frees_its_buffers() {}
+/// ```
+pub use hwtest_macros::wrap;
 
 /// Declares a fact of your own, for conditions and [`fact`](crate::fact).
 ///
@@ -200,7 +198,6 @@ pub use hwtest_macros::preserve;
 ///     hwtest::Version::find(&std::fs::read_to_string("/opt/papi/VERSION").ok()?)
 /// }
 ///
-/// #[hwtest::test]
 /// #[hwtest::requires("papi >= 7")]
 /// fn counts() {}
 /// ```

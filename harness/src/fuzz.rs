@@ -129,7 +129,7 @@ pub fn messages(input: &[u8]) {
 pub fn sources(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let includes = &|predicate: &str| lost::cfg::holds(predicate, Some(&[])) == Some(true);
-    let suspects = lost::suspects(&text, &lost::Build { includes, has_macro_use: false });
+    let suspects = lost::scan(&text, &lost::Build { includes, has_macro_use: false }).suspects;
     assert!(suspects.len() <= text.matches("fn").count());
 }
 

@@ -4,15 +4,13 @@
 //! with its environment and its devices, so a crash or a hang costs one test.
 //!
 //! ```toml
-//! [[test]]
-//! name = "ops"
-//! harness = false
+//! [dev-dependencies]
+//! hwtest = "0.1"            # the attributes
+//! hwtest-libtest = "0.1"    # every test target of this package now runs on hwtest
 //! ```
 //!
 //! ```no_run
-//! #[macro_use]
-//! extern crate hwtest; // the attributes, and plain #[test], in every module
-//! hwtest::main!();
+//! use hwtest::{env, gpu, hw};
 //!
 //! #[hw(GENERIC)]
 //! fn store_round_trip() {}
@@ -30,6 +28,8 @@
 // Each module may import only those above it; a test holds them to that. The blank lines keep rustfmt
 // from sorting them.
 mod sys;
+
+mod program;
 
 mod text;
 
@@ -86,7 +86,8 @@ pub use self::attributes::*;
 pub use self::model::{Device, Fact, ParseVersionError, Vendor, Version};
 pub use self::registry::{Param, Variant};
 
-/// Defines the `main` function of a test target that has `harness = false`.
+/// Defines the `main` function of a test target that has `harness = false`. That way needs no
+/// hwtest-libtest, and knows only the tests under hwtest's attributes.
 ///
 /// ```no_run
 /// hwtest::main!();
@@ -152,7 +153,7 @@ pub mod __private {
     pub use std::process::{ExitCode, Termination};
     pub use std::time::Duration;
 
-    pub use hwtest_macros::{cfg_options, synchronous};
+    pub use hwtest_macros::{cfg_options, postponed, synchronous};
     pub use inventory::submit;
 
     pub use crate::api::{at_once, skip};
@@ -160,10 +161,10 @@ pub mod __private {
     pub use crate::cargo::cargo_hwtest;
     pub use crate::model::{Class, Mpi, Stage};
     pub use crate::registry::{
-        Attr, Body, Defaults, Gpu, Hook, HookValue, Place, Probe, ProbeValue, Quoted, Target, Test,
-        variant,
+        Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe, ProbeValue,
+        Quoted, Target, Test, variant,
     };
-    pub use crate::run::main;
+    pub use crate::run::{main, main_with_list};
 
     pub mod values {
         pub use crate::registry::{KeepNothing, KeepVec, List, NameByDebug, NameByDisplay, Named};

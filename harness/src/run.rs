@@ -12,11 +12,13 @@ use crate::interop::{self, ctest, nextest, rust_analyzer};
 use crate::lost::{self, Findings};
 use crate::machine::{Catalog, Machine, MachineFile};
 use crate::model::code::{FAILURE, SUCCESS};
-use crate::model::{Failure, Manifest, Outcome};
-use crate::options::{self, Action, Denied, Isolation, Options, RunOptions, UsageError};
+use crate::model::{Binary, Failure, Manifest, Outcome, Source};
+use crate::options::{
+    self, Action, Denied, Ignoring, Isolation, Options, RunOptions, Single, UsageError,
+};
 use crate::plan::{Plan, Selection};
 use crate::protocol::{RANK_FLAG, WORKER_VARIABLE};
-use crate::registry::{self, Target};
+use crate::registry::{self, Panics, Target, Test};
 use crate::report::{Context, LastFailures, Reports, inspect};
 use crate::supervise::{self, Helper, Hooks, InProcess, Launch, Launcher, Restart, Supervisor};
 use crate::sys::{Catch, Orphans, Signals};
@@ -26,14 +28,24 @@ type Code = Result<u8, Box<dyn Error>>;
 
 /// The body of the `main` that [`main!`](crate::main) defines.
 pub fn main(target: Target) -> ExitCode {
+    start(|| target.describe()).into()
+}
+
+/// The same for the `main` that rustc generates, with its list of tests and the crate's root file.
+pub fn main_with_list(list: Vec<Test>, root: &str, panics: Panics) -> u8 {
+    registry::adopt(list, panics);
+    start(|| registry::find_target(root))
+}
+
+fn start(describe: impl FnOnce() -> Binary) -> u8 {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    ExitCode::from(reported(match (variable(WORKER_VARIABLE), arguments.as_slice()) {
+    reported(match (variable(WORKER_VARIABLE), arguments.as_slice()) {
         (Some(handles), _) => worker::main(&handles).map(|()| SUCCESS).map_err(Into::into),
         (None, [flag, exchange]) if flag == RANK_FLAG => {
             supervise::supervise_rank(exchange.into(), &registry::probes()).map(|()| SUCCESS)
         }
-        (None, _) => command(arguments, registry::manifest(&target)),
-    }))
+        (None, _) => command(arguments, registry::manifest(describe())),
+    })
 }
 
 fn reported(code: Code) -> u8 {
@@ -55,8 +67,9 @@ fn print(text: &str) -> Code {
     Ok(SUCCESS)
 }
 
-fn command(arguments: Vec<OsString>, manifest: Manifest) -> Code {
-    let restart = Restart::take()?;
+fn command(arguments: Vec<OsString>, mut manifest: Manifest) -> Code {
+    let mut restart = Restart::take()?;
+    let arguments = restart.as_mut().and_then(|it| it.arguments.take()).unwrap_or(arguments);
     let (flags, variables) = match options::parse(arguments) {
         Err(UsageError::Flag(usage)) => {
             usage.print()?;
@@ -64,7 +77,11 @@ fn command(arguments: Vec<OsString>, manifest: Manifest) -> Code {
         }
         parsed => parsed?,
     };
-    let outer = interop::outer(flags.shard)?;
+    let outer = interop::outer(&flags, &manifest)?;
+    if outer.single == Some(Single::Child) {
+        // The set-up of its parent's run is in force.
+        (manifest.setups, manifest.teardowns) = Default::default();
+    }
     let mut options = Options::new(flags, &variables, outer, &manifest.binary)?;
     options.select.seed = restart.as_ref().map_or(options.select.seed, |restart| restart.seed);
     match &options.action {
@@ -83,7 +100,8 @@ fn plan(mut manifest: Manifest, options: &Options, restart: Option<Restart>) -> 
             say(&format!("warning: {warning}"));
         }
     };
-    let orphans = Orphans::adopt();
+    let is_child = options.run.single == Some(Single::Child);
+    let orphans = if is_child { Orphans::leave() } else { Orphans::adopt() };
     let catalog = Catalog::new(&manifest.probes)?;
     let required = options.machine.require.iter().map(|text| catalog.condition(text));
     let required: Vec<_> =
@@ -131,8 +149,25 @@ fn plan(mut manifest: Manifest, options: &Options, restart: Option<Restart>) -> 
             print(&inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?)
         }
         Action::Explain => print(&inspect::explain(&plan, &options.report)),
-        _ => Run::new(manifest, plan, options, machine, orphans).start(restart),
+        _ => {
+            caveats(&manifest, &plan, options).iter().filter(|_| !is_child).for_each(warn);
+            Run::new(manifest, plan, options, machine, orphans).start(restart)
+        }
     }
+}
+
+/// Where this run will not do what it would under libtest.
+fn caveats(manifest: &Manifest, plan: &Plan, options: &Options) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if let Source::Compiler { has_plain_serial_test: true } = manifest.binary.source
+        && options.run.threads > 1
+    {
+        caveats.push("serial_test's locks do not hold between workers; `cargo hwtest init` puts hwtest-serial-test in its place".into());
+    }
+    if options.jobs.ignoring == Ignoring::Tests && !plan.groups.is_empty() {
+        caveats.push("hwtest runs each `#[bench]` once, and measures nothing".into());
+    }
+    caveats
 }
 
 struct Run<'a> {
@@ -172,7 +207,8 @@ impl<'a> Run<'a> {
             return Err(format!("cannot start again with the test's environment: {error}").into());
         }
         restart.pin_devices(&mut self.plan);
-        InProcess::host(restart, |host| reported(self.execute(Some(host))))?;
+        let may_exit = self.options.run.single == Some(Single::Child);
+        InProcess::host(restart, may_exit, |host| reported(self.execute(Some(host))))?;
         Ok(FAILURE)
     }
 
@@ -232,7 +268,7 @@ impl<'a> Run<'a> {
 
 fn signals_to_catch(options: &RunOptions) -> Catch {
     match options.isolation {
-        _ if options.debugger => Catch::Nothing,
+        _ if matches!(options.single, Some(Single::Debugger | Single::Child)) => Catch::Nothing,
         Isolation::None => Catch::Stops,
         Isolation::Worker | Isolation::Process => Catch::All,
     }

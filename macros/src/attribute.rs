@@ -2,10 +2,12 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
+use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Ident, LitStr, Meta, Path};
 
 use crate::arguments::{Arguments, Usage};
+use crate::compiler::{CRATE_NAME, HWTEST};
 use crate::environment::{self, Keys};
 use crate::register::{optional, place};
 
@@ -49,6 +51,7 @@ kinds! {
     Types "types" "`#[types(T = [u8, u16])]`",
     Mpi "mpi" "`#[mpi(ranks = 2)]` or `#[mpi(ranks = 2, optional)]`",
     Preserve "preserve" r#"`#[preserve("trace.json")]`"#,
+    Wrap "wrap" r#"`#[wrap("valgrind -q --error-exitcode=9")]`"#,
 }
 
 const CLASSES: [&str; 9] =
@@ -60,12 +63,20 @@ impl Kind {
         let kind = Self::named(&path.segments.last()?.ident.to_string())?;
         let first = &path.segments[0].ident;
         let built_in = kind == Self::Test && (first == "core" || first == "std");
-        (path.segments.len() == 1 || first == "hwtest" || built_in).then_some(kind)
+        (path.segments.len() == 1 || first == "hwtest" || first == *CRATE_NAME || built_in)
+            .then_some(kind)
     }
 
-    pub(crate) fn makes_a_test(self) -> bool {
-        use Kind::*;
-        matches!(self, Test | Trials | Hw | Gpu | Env | Variants)
+    /// The same, except for a `#[timeout]` without a string, which is ntest's or rstest's.
+    pub(crate) fn of_attribute(attribute: &Attribute) -> Option<Self> {
+        let is_foreign =
+            attribute.path().is_ident("timeout") && attribute.parse_args::<LitStr>().is_err();
+        Self::of(attribute.path()).filter(|_| !is_foreign)
+    }
+
+    /// Whether it explains a signature that the built-in `#[test]` would refuse.
+    pub(crate) fn shapes_the_call(self) -> bool {
+        matches!(self, Self::Trials | Self::Params | Self::Types)
     }
 
     fn repeats(self) -> bool {
@@ -97,15 +108,16 @@ impl Written {
         Ok(Self { kind, span, arguments })
     }
 
-    /// The invoked attribute and then our others, which leave `attributes`.
-    pub(crate) fn gather(invoked: Self, attributes: &mut Vec<Attribute>) -> syn::Result<Vec<Self>> {
-        let mut written = vec![Ok(invoked)];
-        attributes.retain(|attribute| {
-            let ours = Kind::of(attribute.path());
-            written.extend(ours.map(|kind| Self::read(kind, attribute)));
-            ours.is_none()
-        });
-        written.into_iter().collect()
+    /// A list of our attributes, as `defaults!` takes it. `usage` is the error for anything else.
+    pub(crate) fn list(tokens: TokenStream, usage: &str) -> syn::Result<Vec<Self>> {
+        let attributes = Attribute::parse_outer
+            .parse2(tokens)
+            .map_err(|error| Error::new(error.span(), usage))?;
+        let read = |attribute: &Attribute| match Kind::of(attribute.path()) {
+            Some(kind) => Self::read(kind, attribute),
+            None => Err(Error::new_spanned(attribute.path(), usage)),
+        };
+        attributes.iter().map(read).collect()
     }
 
     pub(crate) fn error(&self, problem: &str) -> Error {
@@ -137,7 +149,7 @@ pub(crate) fn emit(written: &[Written]) -> syn::Result<Vec<TokenStream>> {
             Kind::DependsOn => Some(depends_on(attribute)?),
             _ => with_plain_arguments(attribute, &mut keys)?,
         };
-        attrs.extend(variant.map(|variant| quote!(::hwtest::__private::Attr::#variant)));
+        attrs.extend(variant.map(|variant| quote!(#HWTEST::__private::Attr::#variant)));
     }
     Ok(attrs)
 }
@@ -151,7 +163,7 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
             let count = arguments.number(Some("count"), 1)?.unwrap_or(1);
             let when = when(&mut arguments)?;
             let shared = arguments.flag("shared");
-            quote!(Gpu(::hwtest::__private::Gpu { count: #count, when: #when, shared: #shared }))
+            quote!(Gpu(#HWTEST::__private::Gpu { count: #count, when: #when, shared: #shared }))
         }
         Kind::Env => {
             let changes = written.some(keys.changes(&mut arguments, usage)?, "a variable")?;
@@ -188,9 +200,10 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
         Kind::Mpi => {
             let ranks = written.required(arguments.number(Some("ranks"), 1)?, "`ranks`")?;
             let optional = arguments.flag("optional");
-            quote!(Mpi(::hwtest::__private::Mpi { ranks: #ranks, optional: #optional }))
+            quote!(Mpi(#HWTEST::__private::Mpi { ranks: #ranks, optional: #optional }))
         }
         Kind::Preserve => preserve(&written.some(arguments.strings(None)?, "a file name")?)?,
+        Kind::Wrap => wrap(&written.required(arguments.string(None)?, "a command")?)?,
         _ => return arguments.finish().map(|()| None),
     };
     arguments.finish()?;
@@ -203,7 +216,7 @@ fn class(word: &Ident) -> syn::Result<TokenStream> {
         return Err(Kind::Hw.usage().error(word.span(), format_args!("unknown class `{name}`")));
     }
     let variant = quote::format_ident!("{}{}", &name[..1], name[1..].to_lowercase());
-    Ok(quote!(Class(::hwtest::__private::Class::#variant)))
+    Ok(quote!(Class(#HWTEST::__private::Class::#variant)))
 }
 
 fn when(arguments: &mut Arguments) -> syn::Result<TokenStream> {
@@ -213,7 +226,7 @@ fn when(arguments: &mut Arguments) -> syn::Result<TokenStream> {
 /// Conditions are parsed at run time, where the user's probes are known.
 fn condition(text: &LitStr) -> TokenStream {
     let place = place(text.span());
-    quote!(::hwtest::__private::Quoted { text: #text, place: #place })
+    quote!(#HWTEST::__private::Quoted { text: #text, place: #place })
 }
 
 fn timeout(text: &LitStr) -> syn::Result<TokenStream> {
@@ -224,7 +237,16 @@ fn timeout(text: &LitStr) -> syn::Result<TokenStream> {
         return Err(refuse(&"a limit of zero would end every test"));
     }
     let (seconds, nanoseconds) = (limit.as_secs(), limit.subsec_nanos());
-    Ok(quote!(Timeout(::hwtest::__private::Duration::new(#seconds, #nanoseconds))))
+    Ok(quote!(Timeout(#HWTEST::__private::Duration::new(#seconds, #nanoseconds))))
+}
+
+fn wrap(command: &LitStr) -> syn::Result<TokenStream> {
+    match shlex::split(&command.value()).filter(|words| !words.is_empty()) {
+        Some(words) => Ok(quote!(Wrap(&[#(#words),*]))),
+        None => Err(Kind::Wrap
+            .usage()
+            .error(command.span(), "expected a command, with its quotes closed")),
+    }
 }
 
 fn preserve(files: &[LitStr]) -> syn::Result<TokenStream> {
@@ -242,7 +264,7 @@ fn depends_on(written: &Written) -> syn::Result<TokenStream> {
     let paths = written.some(paths, "a test's path")?.into_iter().map(|path| {
         let text = path.to_token_stream().to_string().replace(' ', "");
         let place = place(path.span());
-        quote!(::hwtest::__private::Quoted { text: #text, place: #place })
+        quote!(#HWTEST::__private::Quoted { text: #text, place: #place })
     });
     Ok(quote!(DependsOn { from: ::core::module_path!(), paths: &[#(#paths),*] }))
 }

@@ -9,6 +9,7 @@ use syn::spanned::Spanned;
 use syn::{Error, Expr, FnArg, GenericArgument, GenericParam, Ident, Pat, Signature, Token};
 
 use crate::attribute::{Kind, Written};
+use crate::compiler::HWTEST;
 
 /// `name = values`.
 struct Axis<T> {
@@ -81,9 +82,14 @@ pub(crate) fn instantiations(
     });
     let mut all = vec![Instantiation::default()];
     for axis in axes::<TypeList>(written, Kind::Types, &generics.collect::<Vec<_>>())? {
+        let name = |argument: &GenericArgument| {
+            let plain = type_name(argument, &[]);
+            let alike = axis.values.0.iter().filter(|other| type_name(other, &[]) == plain).count();
+            if alike > 1 { type_name(argument, &SYMBOLS) } else { plain }
+        };
         let extend = |earlier: &Instantiation, argument: &GenericArgument| {
             let mut next = earlier.clone();
-            next.names.push(type_name(argument));
+            next.names.push(name(argument));
             next.arguments.push(argument.clone());
             next
         };
@@ -92,9 +98,14 @@ pub(crate) fn instantiations(
     Ok(all)
 }
 
-/// The type as written, less spaces and closing brackets: `Vec<u8>` is named `Vec_u8`.
-fn type_name(argument: &GenericArgument) -> String {
-    let text = argument.to_token_stream().to_string();
+/// What tells types apart whose words are the same.
+const SYMBOLS: [(char, &str); 4] =
+    [('&', " ref "), ('[', " slice "), ('(', " tuple "), ('-', " minus ")];
+
+/// The words of the type as written, and for these symbols: `Vec<u8>` is named `Vec_u8`.
+fn type_name(argument: &GenericArgument, symbols: &[(char, &str)]) -> String {
+    let written = argument.to_token_stream().to_string();
+    let text = symbols.iter().fold(written, |text, (symbol, word)| text.replace(*symbol, word));
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|w| !w.is_empty());
     let name = words.collect::<Vec<_>>().join("_");
     if name.is_empty() { "unit".to_owned() } else { name }
@@ -138,12 +149,12 @@ impl Params {
                         #list => #params.choose(
                             #name,
                             {
-                                use ::hwtest::__private::values::*;
+                                use #HWTEST::__private::values::*;
                                 (&List(&#list)).keeper()
                             },
                             #list,
                             |#value| {
-                                use ::hwtest::__private::values::*;
+                                use #HWTEST::__private::values::*;
                                 (&Named(#value)).value_name()
                             },
                         ),
@@ -157,7 +168,7 @@ impl Params {
                 #(let #chosen = #chosen?;)*
                 #params.begin()?;
                 let #value = #function(#(#chosen),*);
-                ::core::option::Option::Some(::hwtest::__private::Termination::report(#value))
+                ::core::option::Option::Some(#HWTEST::__private::Termination::report(#value))
             }
         }
     }

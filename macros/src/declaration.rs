@@ -5,6 +5,7 @@ use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Error, ReturnType, Signature};
 
+use crate::compiler::HWTEST;
 use crate::item::{Item, Shape};
 use crate::register::{place, register};
 
@@ -22,8 +23,8 @@ pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStr
     let fields = quote! {
         name: #name,
         place: #place,
-        kind: <#returned as ::hwtest::__private::ProbeValue>::KIND,
-        run: || ::hwtest::__private::ProbeValue::into_fact(#function()),
+        kind: <#returned as #HWTEST::__private::ProbeValue>::KIND,
+        run: || #HWTEST::__private::ProbeValue::into_fact(#function()),
     };
     Ok(register(quote!(Probe), fields))
 }
@@ -42,10 +43,10 @@ fn hook(stage: TokenStream, signature: &Signature) -> TokenStream {
     let (function, name) = (&signature.ident, signature.ident.to_string());
     let place = place(function.span());
     let fields = quote! {
-        stage: ::hwtest::__private::Stage::#stage,
+        stage: #HWTEST::__private::Stage::#stage,
         name: #name,
         place: #place,
-        run: || ::hwtest::__private::HookValue::into_exports(#function()),
+        run: || #HWTEST::__private::HookValue::into_exports(#function()),
     };
     register(quote!(Hook), fields)
 }

@@ -2,38 +2,55 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::parse::Parser;
-use syn::{Attribute, Error, Ident};
+use syn::{Error, Ident};
 
 use crate::attribute::{self, Kind, Written};
-use crate::register::{place, register, spelling};
+use crate::compiler::{HARNESS, Harness};
+use crate::item::{Item, Shape};
+use crate::register::{check_harness, place, register, spelling};
 
 pub(crate) fn of_module(written: &[Written], name: &Ident) -> syn::Result<TokenStream> {
-    let name = spelling(name);
-    emit(written, quote!(::core::concat!(::core::module_path!(), "::", #name)))
+    emit(written, path_of(name))
 }
 
 pub(crate) fn of_file(input: TokenStream) -> syn::Result<TokenStream> {
     let usage = "`defaults!` takes hwtest's attributes; write `defaults! { #[hw(GENERIC)] }`";
-    let attributes =
-        Attribute::parse_outer.parse2(input).map_err(|error| Error::new(error.span(), usage))?;
-    let written = attributes.iter().map(|attribute| match Kind::of(attribute.path()) {
-        Some(kind) => Written::read(kind, attribute),
-        None => Err(Error::new_spanned(attribute.path(), usage)),
-    });
-    emit(&written.collect::<syn::Result<Vec<_>>>()?, quote!(::core::module_path!()))
+    emit(&Written::list(input, usage)?, quote!(::core::module_path!()))
+}
+
+/// Gives an `Attr` to the item if it is a test, and to the tests in it or made of it. It makes no test.
+pub(crate) fn of_item(attr: TokenStream, item: &Item) -> TokenStream {
+    match &item.shape {
+        Shape::Function(signature) => entry(path_of(&signature.ident), true, &[attr]),
+        Shape::Module(name) => entry(path_of(name), false, &[attr]),
+        Shape::Other(_) => TokenStream::new(),
+    }
+}
+
+fn path_of(name: &Ident) -> TokenStream {
+    let name = spelling(name);
+    quote!(::core::concat!(::core::module_path!(), "::", #name))
 }
 
 fn emit(written: &[Written], module: TokenStream) -> syn::Result<TokenStream> {
-    let per_function =
-        |kind| matches!(kind, Kind::Test | Kind::Trials | Kind::Params | Kind::Types);
+    let per_function = |kind: Kind| kind == Kind::Test || kind.shapes_the_call();
     if let Some(misplaced) = written.iter().find(|written| per_function(written.kind)) {
         let name = misplaced.kind.name();
         let problem = format!("`#[{name}]` cannot be a module's default; put it on each function");
         return Err(Error::new(misplaced.span, problem));
     }
-    let attrs = attribute::emit(written)?;
-    let place = place(Span::call_site());
-    let fields = quote!(module: #module, place: #place, attrs: &[#(#attrs),*]);
-    Ok(register(quote!(Defaults), fields))
+    let (check, entry) = (check_harness()?, entry(module, false, &attribute::emit(written)?));
+    Ok(quote!(#check #entry))
+}
+
+fn entry(module: TokenStream, is_function: bool, attrs: &[TokenStream]) -> TokenStream {
+    let (place, has_harness) = (place(Span::call_site()), *HARNESS != Harness::Off);
+    let fields = quote! {
+        module: #module,
+        is_function: #is_function,
+        has_harness: #has_harness,
+        place: #place,
+        attrs: &[#(#attrs),*],
+    };
+    register(quote!(Defaults), fields)
 }

@@ -9,6 +9,7 @@ use syn::{Error, Ident, LitStr, Path, parenthesized, token};
 
 use crate::arguments::{Arguments, Usage};
 use crate::attribute::{Kind, Written};
+use crate::compiler::HWTEST;
 use crate::register::optional;
 
 /// The variables that one item, or one variant, has changed so far.
@@ -112,7 +113,7 @@ impl ToTokens for Variant {
         match self {
             Self::Inline { name, changes } => {
                 let name = name.to_string();
-                tokens.extend(quote!(::hwtest::__private::variant(#name, &[#(#changes),*])));
+                tokens.extend(quote!(#HWTEST::__private::variant(#name, &[#(#changes),*])));
             }
             Self::Shared(path) => path.to_tokens(tokens),
         }

@@ -8,9 +8,9 @@ use syn::{Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, ReturnType,
 use crate::arguments::{Arguments, Usage};
 use crate::attribute::{self, Kind, Written};
 use crate::cases::{self, Params};
-use crate::foreign::serial_locks;
+use crate::compiler::{HARNESS, HWTEST, Harness};
 use crate::item::{Item, is_named};
-use crate::register::{optional, position, spelling};
+use crate::register::{check_harness, optional, position, spelling};
 
 pub(crate) fn expand(
     written: &[Written],
@@ -20,14 +20,19 @@ pub(crate) fn expand(
     let libtests = take_libtest_attributes(&mut item.attributes, signature);
     check(written, signature)?;
     let mut attrs = attribute::emit(written)?;
-    let others = libtests?.into_iter().chain(serial_locks(item));
-    attrs.extend(others.map(|variant| quote!(::hwtest::__private::Attr::#variant)));
+    attrs.extend(libtests?.into_iter().map(|variant| quote!(#HWTEST::__private::Attr::#variant)));
 
     let ident = &signature.ident;
     let (name, (file, line, column)) = (spelling(ident), position(ident.span()));
     let trials = written.iter().any(|written| written.kind == Kind::Trials);
     let params = Params::read(written, signature)?;
-    let mut expansion = if trials { TokenStream::new() } else { twin(ident) };
+    let mut expansion = check_harness()?;
+    if *HARNESS == Harness::Off {
+        expansion.extend((!trials).then(|| twin(ident)));
+    } else if !written.iter().any(|written| written.kind.shapes_the_call()) {
+        // So that clippy and other tools know it as a test. It still runs once.
+        item.attributes.push(syn::parse_quote!(#[::core::prelude::v1::test]));
+    }
     for cases::Instantiation { names, arguments } in cases::instantiations(written, signature)? {
         let function = quote!(#ident::<#(#arguments),*>);
         let body = if trials {
@@ -38,10 +43,10 @@ pub(crate) fn expand(
         } else if returns_unit(signature) {
             quote!(Unit(#function))
         } else {
-            quote!(Returns(|| ::hwtest::__private::Termination::report(#function())))
+            quote!(Returns(|| #HWTEST::__private::Termination::report(#function())))
         };
         expansion.extend(quote! {
-            ::hwtest::__hwtest_register!(#name #file #line #column [#(#names),*] [#(#attrs),*] #body);
+            #HWTEST::__hwtest_register!(#name #file #line #column [#(#names),*] [#(#attrs),*] #body);
         });
     }
     Ok(expansion)
@@ -49,11 +54,7 @@ pub(crate) fn expand(
 
 fn check(written: &[Written], signature: &Signature) -> syn::Result<()> {
     let has = |kind| written.iter().find(|written| written.kind == kind);
-    if !written.iter().any(|written| written.kind.makes_a_test()) {
-        let name = written[0].kind.name();
-        let problem = format!("`#[{name}]` alone does not make a test; add `#[test]` below it");
-        return Err(Error::new(written[0].span, problem));
-    }
+
     if let Some(keyword) = signature.asyncness {
         let problem = "an `async` test needs a runtime; add one, such as `#[tokio::test]`";
         return Err(Error::new(keyword.span, problem));
@@ -70,12 +71,12 @@ fn check(written: &[Written], signature: &Signature) -> syn::Result<()> {
 }
 
 /// rust-analyzer knows a test only by the built-in attribute. With `harness = false` the compiler
-/// deletes this function, so its error is raised just when that line was forgotten.
+/// deletes this function. Its error is for a harness that the compiler's arguments did not show.
 fn twin(ident: &Ident) -> TokenStream {
     quote! {
         #[::core::prelude::v1::test]
         fn #ident() {
-            ::hwtest::__hwtest_twin!();
+            #HWTEST::__hwtest_twin!();
         }
     }
 }

@@ -6,19 +6,22 @@
 mod arguments;
 mod attribute;
 mod cases;
+mod compiler;
 mod declaration;
 mod defaults;
 mod environment;
-mod foreign;
 mod function;
 mod item;
 mod register;
+mod serial;
+mod stack;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
 
 use crate::attribute::{Kind, Written};
 use crate::item::{Item, Shape};
+use crate::serial::Mode;
 
 macro_rules! attributes {
     ($($name:ident => $kind:ident,)*) => {$(
@@ -49,6 +52,7 @@ attributes! {
     types => Types,
     mpi => Mpi,
     preserve => Preserve,
+    wrap => Wrap,
 }
 
 #[proc_macro_attribute]
@@ -69,9 +73,24 @@ pub fn run_teardown(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn synchronous(_: TokenStream, item: TokenStream) -> TokenStream {
     keeping_item(item.into(), |item| {
-        foreign::synchronous(item);
+        stack::synchronous(item);
         Ok(Tokens::new())
     })
+}
+
+#[proc_macro_attribute]
+pub fn postponed(attributes: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| declare(stack::unpack(attributes.into())?, item))
+}
+
+#[proc_macro_attribute]
+pub fn serial(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| Ok(serial::stand_in(Mode::Serial, arguments.into(), item)))
+}
+
+#[proc_macro_attribute]
+pub fn parallel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| Ok(serial::stand_in(Mode::Parallel, arguments.into(), item)))
 }
 
 #[proc_macro]
@@ -87,24 +106,25 @@ pub fn variant(input: TokenStream) -> TokenStream {
 /// The `--cfg` arguments of the compiler that runs this macro. No program can list them otherwise.
 #[proc_macro]
 pub fn cfg_options(_: TokenStream) -> TokenStream {
-    let words: Vec<String> =
-        std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
-    let values = words.windows(2).filter_map(|pair| match &*pair[0] {
-        "--cfg" => Some(&*pair[1]),
-        _ => pair[1].strip_prefix("--cfg="),
-    });
-    // They are not there in an IDE, or if cargo has put them into a file.
-    let known = words.iter().any(|word| word == "--crate-name");
-    register::optional(known.then(|| quote::quote!(&[#(#values),*]))).into()
+    register::optional(compiler::cfg_options().map(|all| quote::quote!(&[#(#all),*]))).into()
 }
 
-/// Whichever of our attributes expands first takes the others off the item, so a stack registers
-/// it once.
+/// Whether the build has a sanitizer that looks for leaks. `cfg(sanitize)` is not stable.
+#[proc_macro]
+pub fn checks_leaks(_: TokenStream) -> TokenStream {
+    quote::ToTokens::into_token_stream(compiler::checks_leaks()).into()
+}
+
 fn expand(invoked: Written, item: &mut Item) -> syn::Result<Tokens> {
-    if foreign::postpone(&invoked, item) {
-        return Ok(Tokens::new());
+    let mut expansion = serial::beside_ours(item).unwrap_or_default();
+    if !stack::postpone(&invoked, item) {
+        expansion.extend(declare(vec![invoked], item)?);
     }
-    let written = Written::gather(invoked, &mut item.attributes)?;
+    Ok(expansion)
+}
+
+fn declare(written: Vec<Written>, item: &mut Item) -> syn::Result<Tokens> {
+    let written = stack::gather(written, item)?;
     match item.shape.clone() {
         Shape::Function(signature) => function::expand(&written, &signature, item),
         Shape::Module(name) => defaults::of_module(&written, &name),

@@ -1,46 +1,6 @@
 //! hwtest as a dependency: crates that cargo builds afresh, and mistakes that must not compile.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
-use support::{Run, Runnable};
-
-/// A package of its own, with a fresh lock file. All share one build directory.
-struct Package(PathBuf);
-
-impl Package {
-    fn new(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
-        let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("consumers").join(name);
-        let _ = fs::remove_dir_all(&root);
-        let harness = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("harness");
-        // Only the crate and hwtest need optimising to show that the linker keeps every test.
-        let manifest = format!(
-            "[package]\nname = '{name}'\nedition = '{edition}'\n[workspace]\nresolver = '3'\n\
-             [profile.dev]\ndebug = false\n[profile.release.package.'*']\nopt-level = 0\n\
-             [profile.release.package.hwtest]\nopt-level = 1\n[profile.lto]\ninherits = 'release'\nlto = true\nopt-level = 1\n\
-             [dev-dependencies]\nhwtest.path = {harness:?}\n{manifest}"
-        );
-        for (file, text) in files.iter().chain(&[("Cargo.toml", &*manifest)]) {
-            fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
-            fs::write(root.join(file), text).unwrap();
-        }
-        Self(root)
-    }
-
-    fn shell(&self, line: &str) -> Run {
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", line])
-            .current_dir(&self.0)
-            .env("CARGO_TARGET_DIR", self.0.with_file_name("target"));
-        command.env("HWTEST_LOCK_DIR", self.0.join("locks")).env_remove("NEXTEST");
-        // CI resolves the newest dependencies; elsewhere the tests need no network.
-        command
-            .envs(std::env::var_os("CI").is_none().then_some(("CARGO_NET_OFFLINE", "true")))
-            .run()
-    }
-}
+use crate::package::{CHECKOUT, Package};
 
 const STRICT: &str = r##"
 #![no_std]
@@ -116,7 +76,11 @@ fn a_forgotten_harness_line_is_a_compile_error() {
         "",
         &[("tests/ops.rs", &format!("{PRELUDE}#[test] fn t() {{}}"))],
     );
-    package.shell("cargo test").failed().says("add `harness = false` to this target");
+    let run = package.shell("cargo test");
+    run.failed()
+        .says("add `harness = false` to this target")
+        .says("add `hwtest-libtest`")
+        .says("due to 1 previous error");
 }
 
 #[test]
@@ -152,8 +116,8 @@ fn a_suite_that_is_wrong_as_a_whole_is_refused_before_any_test_runs() {
             "ops.rs:2:22: `a` depends on `biuld`, which is not a test; did you mean `build`?",
         ),
         (
-            "#[test] #[params(_s = [\"a b\", \"a/b\"])] fn t(_s: &str) {}",
-            "two tests are named `t::a_b`",
+            "#[test] #[params(_s = [\"a b\", \"a b\"])] fn t(_s: &str) {}",
+            "two tests are named `t::a_space_b`",
         ),
     ];
     for (source, error) in cases {
@@ -180,41 +144,6 @@ fn two_versions_of_hwtest_in_one_binary_do_not_link() {
     let files = [("tests/ops.rs", &*source), ("other/Cargo.toml", &other)];
     let package = Package::new("doubled", "2024", manifest, &files);
     package.shell("cargo test").failed().says("this_binary_has_two_versions_of_hwtest");
-}
-
-#[test]
-fn init_moves_what_it_can_keeps_formatting_and_is_safe_to_repeat() {
-    let files = [
-        ("src/lib.rs", "// fn main() {}\r\n#[cfg(test)]\r\nmod tests { #[test] fn unit() {} }\r\n"),
-        ("src/main.rs", "fn main() {}\n"),
-        ("tests/my-ops.rs", "mod inner { #[test] fn nested() {} }"),
-    ];
-    let package = Package::new("moving", "2021", "# A comment.\n[features]\nfast   = []\n", &files);
-    let read = || {
-        ["Cargo.toml", "src/lib.rs", "tests/my-ops.rs"]
-            .map(|file| fs::read_to_string(package.0.join(file)).unwrap())
-    };
-    let init = format!("'{}' init", env!("CARGO_BIN_EXE_subcommand"));
-    let before = read();
-    package.shell(&format!("{init} --dry-run")).passed().says("would move: test my-ops");
-    assert_eq!(read(), before);
-
-    package
-        .shell(&init)
-        .passed()
-        .says("moved: lib moving")
-        .says("not moved: bin moving: its `main`");
-    let after = read();
-    assert!(
-        after.iter().zip(&before).all(|(after, before)| after.starts_with(before)),
-        "{after:?}"
-    );
-    assert!(after[1].ends_with("\r\nhwtest::main!();\r\n"));
-    package.shell(&init).passed().lacks("moved: lib");
-    assert_eq!(read(), after);
-    let listed =
-        package.shell("cargo test --lib --test my-ops -- --list --hw-classification UNCLASSIFIED");
-    assert_eq!(listed.listed(), ["tests::unit", "inner::nested"]);
 }
 
 #[test]
@@ -248,6 +177,43 @@ fn lost_tests_are_found_under_the_builds_features_and_without_macro_use() {
         .failed()
         .says("tests/ops.rs:2: the test `plain` is lost")
         .says("add `#[macro_use] extern crate hwtest;`");
+}
+
+#[test]
+fn tests_are_lost_in_macros_that_are_called_and_in_no_data_file() {
+    let lost = |name: &str| format!("#[::core::prelude::v1::test] fn {name}() {{}}");
+    let source = format!(
+        "{PRELUDE}macro_rules! inner {{ () => {{ {} }} }}\nmacro_rules! outer {{ () => {{ inner!(); }} }}\nouter!();\n\
+         #[allow(unused)] macro_rules! unused {{ () => {{ {} }} }}\n\
+         #[path = \"data/both.rs\"] mod both;\n\
+         pub const DATA: [&str; 2] = [include_str!(\"data/sample.rs\"), include_str!(\"data/both.rs\")];",
+        lost("generated"),
+        lost("never_made"),
+    );
+    let files = [
+        ("tests/ops.rs", &*source),
+        ("tests/data/sample.rs", &lost("sample")),
+        ("tests/data/both.rs", &lost("compiled")),
+    ];
+    let package =
+        Package::new("generating", "2024", "[[test]]\nname = 'ops'\nharness = false", &files);
+    let run = package.shell("cargo test -- --deny lost");
+    run.failed().says("ops.rs:2: the test `generated` is lost").says("the test `compiled` is lost");
+    run.says("add `hwtest-libtest`").lacks("never_made").lacks("sample");
+}
+
+#[test]
+fn hwtest_can_be_renamed() {
+    let manifest = format!(
+        "ht = {{ package = 'hwtest', path = '{CHECKOUT}/harness' }}\nhwtest-libtest.path = '{CHECKOUT}/libtest'\n\
+         [[test]]\nname = 'own_main'\nharness = false"
+    );
+    let tests = "ht::defaults! { #[ht::tags(all)] } #[ht::probe] fn ready() -> bool { true }\n\
+                 #[ht::requires(\"ready\")] #[ht::params(n = [1, 2])] fn t(n: u8) { if n == 2 { ht::skip!(\"two\") } }";
+    let files =
+        [("tests/listed.rs", tests), ("tests/own_main.rs", &format!("ht::main!(); {tests}"))];
+    let run = Package::bare("renaming", "2024", &manifest, &files).shell("cargo test -- --tag all");
+    assert_eq!(run.passed().stdout.matches("1 passed; 0 failed; 1 ignored").count(), 2, "{run}");
 }
 
 #[test]

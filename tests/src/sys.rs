@@ -107,3 +107,12 @@ pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler lives as long as the process.
     unsafe { libc::atexit(handler) };
 }
+
+pub fn read_freed_memory() {
+    // SAFETY: none; a memory checker is to find it.
+    unsafe {
+        let block = libc::malloc(64).cast::<u8>();
+        libc::free(block.cast());
+        std::hint::black_box(block.add(32).read_volatile());
+    }
+}

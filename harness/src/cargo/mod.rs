@@ -14,6 +14,9 @@ use clap::Parser;
 #[command(name = "cargo-hwtest", bin_name = "cargo hwtest", version)]
 enum Subcommand {
     /// Move a package's tests from libtest to hwtest; safe to repeat
+    ///
+    /// It adds two dev-dependencies, and changes no source. It builds the tests before and after, and
+    /// puts the files back unless each target lists the same ones.
     Init(init::Options),
     /// Merge the journals that `--report-dir` wrote, to standard output
     ///
@@ -36,7 +39,7 @@ pub fn cargo_hwtest() -> ExitCode {
         std::env::args_os().enumerate().filter(|(at, word)| *at != 1 || word != "hwtest");
     let mut out = BufWriter::new(io::stdout().lock());
     let result = match Subcommand::parse_from(arguments.map(|(_, word)| word)) {
-        Subcommand::Init(options) => init::init(&options, &mut out).map(|()| true),
+        Subcommand::Init(options) => init::init(&options, &mut out),
         Subcommand::Report { places, format } => merge::report(&places, format, &mut out),
     };
     match result.and_then(|passed| Ok(out.flush().map(|()| passed)?)) {

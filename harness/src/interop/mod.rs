@@ -2,12 +2,13 @@
 
 mod bazel;
 pub(crate) mod ctest;
+mod libtest;
 pub(crate) mod nextest;
 pub(crate) mod rust_analyzer;
 mod slurm;
 
-use crate::model::{BadShard, Shard};
-use crate::options::{BadVariable, Outer, ShardFlag};
+use crate::model::{BadShard, Manifest, Shard};
+use crate::options::{BadVariable, Flags, Outer, ShardFlag};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -25,12 +26,13 @@ pub(crate) enum Error {
     ShardStatus(std::io::Error),
 }
 
-/// Reads the runners' variables. `shard` is the value of `--shard`.
-pub(crate) fn outer(shard: Option<ShardFlag>) -> Result<Outer, Error> {
+/// Reads the runners' variables.
+pub(crate) fn outer(flags: &Flags, manifest: &Manifest) -> Result<Outer, Error> {
     Ok(Outer {
         process_per_test: nextest::is_running(),
+        single: libtest::single(flags, manifest),
         filters: bazel::filters(),
-        shard: match (shard, bazel::accept_shard()?) {
+        shard: match (flags.shard, bazel::accept_shard()?) {
             (None | Some(ShardFlag::Auto), Some(bazels)) => bazels,
             (Some(ShardFlag::Given(_)), Some(_)) => return Err(Error::ShardedTwice),
             (Some(ShardFlag::Given(shard)), None) => shard,

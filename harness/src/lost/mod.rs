@@ -1,4 +1,4 @@
-//! Tests that vanish. Without libtest, the compiler silently drops a function under the built-in
+//! Tests that vanish. With `harness = false`, the compiler silently drops a function under the built-in
 //! `#[test]`, which is what `#[tokio::test]` and `#[test_case]` emit. Nothing of it is left in the
 //! binary, so this reads the sources that cargo lists beside it.
 
@@ -6,16 +6,17 @@ pub(crate) mod cfg;
 mod scan;
 mod tokens;
 
-use std::collections::HashSet;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-pub(crate) use self::scan::{Build, suspects};
-#[cfg(feature = "cli")]
+pub(crate) use self::scan::{Build, scan};
 pub(crate) use self::tokens::Tokens;
-use crate::model::{Binary, Manifest};
+use crate::model::{Binary, Manifest, Source};
 
 /// Reads the sources while the tests run.
 pub(crate) struct Search {
@@ -48,9 +49,10 @@ impl Search {
 
 /// A line for each, or `None` if the sources cannot be found.
 fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
-    let Binary { directory, root: root_file, cfg, .. } = &manifest.binary;
+    let Binary { directory, root: root_file, source, .. } = &manifest.binary;
+    let Source::Attributes { cfg } = source else { return Some(Vec::new()) };
     let cfg: Option<Vec<&str>> = cfg.as_ref().map(|cfg| cfg.iter().map(String::as_str).collect());
-    let listing = fs::read_to_string(std::env::current_exe().ok()?.with_extension("d")).ok()?;
+    let listing = fs::read_to_string(crate::program::path().ok()?.with_extension("d")).ok()?;
     // The paths are relative to the workspace, which is at or above the package.
     let root = directory.as_ref()?.ancestors().find(|root| root.join(root_file).exists())?;
     let read = |file: PathBuf| Some((fs::read_to_string(root.join(&file)).ok()?, file));
@@ -59,19 +61,63 @@ fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
         includes: &|predicate| cfg::holds(predicate, cfg.as_deref()) == Some(true),
         has_macro_use: sources.iter().any(|(text, _)| scan::has_macro_use(text)),
     };
-    let mut registered = None;
+    let (registered, called) =
+        (LazyCell::new(|| places(manifest)), LazyCell::new(|| called_macros(&sources, &build)));
     let mut lost = Vec::new();
-    for (text, file) in &sources {
-        for suspect in suspects(text, &build) {
-            if !registered
-                .get_or_insert_with(|| places(manifest))
-                .contains(&(&**file, suspect.line))
-            {
-                lost.push(suspect.warning(file));
-            }
+    for (text, file) in sources.iter().filter(|(text, _)| scan::may_have_suspects(text, &build)) {
+        let mut suspects = scan(text, &build).suspects;
+        suspects.retain(|it| {
+            !registered.contains(&(&**file, it.line))
+                && it.in_macro.is_none_or(|name| called.contains(name))
+        });
+        if !suspects.is_empty() && (file == root_file || !is_only_data(file, &sources)) {
+            lost.extend(suspects.iter().map(|suspect| suspect.warning(file)));
         }
     }
     Some(lost)
+}
+
+/// The `macro_rules!` that this build expands.
+fn called_macros<'a>(sources: &'a [(String, PathBuf)], build: &Build) -> HashSet<&'a str> {
+    let mut callees: HashMap<_, Vec<_>> = HashMap::new();
+    for (caller, name) in sources.iter().flat_map(|(text, _)| scan(text, build).calls) {
+        callees.entry(caller).or_default().push(name);
+    }
+    let (mut called, mut unvisited) = (HashSet::new(), vec![None]);
+    while let Some(caller) = unvisited.pop() {
+        let names = callees.remove(&caller).unwrap_or_default();
+        unvisited.extend(names.into_iter().filter(|&name| called.insert(name)).map(Some));
+    }
+    called
+}
+
+/// Cargo also lists the files of `include_str!` and `include_bytes!`. Those are the ones that no `mod`,
+/// `#[path]` or `include!` names.
+fn is_only_data(file: &Path, sources: &[(String, PathBuf)]) -> bool {
+    let text_of = |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
+    let name = text_of(file.file_name());
+    let module = text_of(if name == "mod.rs" {
+        file.parent().and_then(Path::file_name)
+    } else {
+        file.file_stem()
+    });
+    let (mut is_data, mut is_code) = (false, false);
+    for (text, _) in sources.iter().filter(|(text, _)| text.contains(&module)) {
+        let (mut taker, mut last) = ("", ["", ""]);
+        for token in Tokens::new(text) {
+            match token {
+                "include" | "include_str" | "include_bytes" | "path" => taker = token,
+                ";" => is_code |= last[0] == "mod" && last[1].trim_start_matches("r#") == module,
+                _ if token.trim_matches(['"', '#']).rsplit(['/', '"']).next() == Some(&name) => {
+                    is_data |= taker.starts_with("include_");
+                    is_code |= matches!(taker, "include" | "path");
+                }
+                _ => {}
+            }
+            last = [last[1], token];
+        }
+    }
+    is_data && !is_code
 }
 
 fn places(manifest: &Manifest) -> HashSet<(&Path, usize)> {

@@ -13,75 +13,147 @@ pub(crate) struct Build<'a> {
     pub(crate) has_macro_use: bool,
 }
 
+#[derive(Default)]
+pub(crate) struct Scan<'a> {
+    pub(crate) suspects: Vec<Suspect<'a>>,
+    /// The macros that are called, each after the macro in whose definition that is.
+    pub(super) calls: Vec<(Option<&'a str>, &'a str)>,
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Suspect<'a> {
     pub(super) line: usize,
     name: &'a str,
     attribute: String,
+    /// The `macro_rules!` that it stands in.
+    pub(super) in_macro: Option<&'a str>,
 }
 
 /// The attributes that are ours, or lead to ours, only under `#[macro_use]`.
 const SHADOWED: [&str; 2] = ["test", "rstest"];
 
 impl Suspect<'_> {
-    pub(crate) fn warning(&self, file: &Path) -> String {
-        let (Self { line, name, attribute }, file) = (self, file.display());
-        let fix = match SHADOWED.contains(&&**attribute) {
-            true => "add `#[macro_use] extern crate hwtest;` to the crate's root",
-            false => "add `#[test]` above that",
+    pub(super) fn warning(&self, file: &Path) -> String {
+        let (Self { line, name, attribute, .. }, file) = (self, file.display());
+        let other_cure = match &**attribute {
+            name if SHADOWED.contains(&name) => {
+                ", or add `#[macro_use] extern crate hwtest;` to the crate's root"
+            }
+            name if name.ends_with("gtest") => "",
+            _ => ", or add `#[hwtest::test]` above that",
         };
         format!(
-            "{file}:{line}: the test `{name}` is lost, as `#[{attribute}]` alone needs libtest; {fix}"
+            "{file}:{line}: the test `{name}` is lost, as `#[{attribute}]` needs the compiler's list; \
+             add `hwtest-libtest` to `[dev-dependencies]` and remove `harness = false`{other_cure}"
         )
     }
 }
 
-pub(crate) fn suspects<'a>(text: &'a str, build: &Build) -> Vec<Suspect<'a>> {
-    let marks: &[&str] = match build.has_macro_use {
-        true => &["::test]", "::test(", "test_case(", "test_matrix("],
-        false => &["test]", "::test(", "test_case(", "test_matrix("],
-    };
-    // Most files end here.
-    if marks.iter().all(|mark| sys::find(text.as_bytes(), mark.as_bytes()).is_none()) {
-        return Vec::new();
-    }
-    let (mut found, mut attributes) = (Vec::new(), Vec::new());
-    // Whether the compiler may never see the item being read, and each block that it stands in.
-    let (mut in_doubt, mut blocks) = (false, vec![false]);
+/// Far quicker than [`scan`], and most files end here.
+pub(super) fn may_have_suspects(text: &str, build: &Build) -> bool {
+    let written =
+        ["::test]", "::test(", "::test)", "gtest]", "gtest)", "test_case(", "test_matrix("];
+    let imported = ["::test;", "::test as", "::test,", "{test,", ", test,", " test};"];
+    let plain = ["test]", " test)]"].into_iter().filter(|_| !build.has_macro_use);
+    let mut marks = written.into_iter().chain(imported).chain(plain);
+    marks.any(|mark| sys::find(text.as_bytes(), mark.as_bytes()).is_some())
+}
+
+/// What holds for an item, or for all in a block.
+#[derive(Clone, Copy, Default)]
+struct Scope<'a> {
+    /// Whether the compiler may never see it.
+    in_doubt: bool,
+    in_macro: Option<&'a str>,
+}
+
+#[derive(Default)]
+struct Block<'a> {
+    scope: Scope<'a>,
+    /// The name that each imported `test` has here, and the crate that it is from.
+    imports: Vec<(&'a str, &'a str)>,
+}
+
+pub(crate) fn scan<'a>(text: &'a str, build: &Build) -> Scan<'a> {
+    let (mut found, mut attributes) = (Scan::default(), Vec::new());
+    let (mut item, mut block, mut outer) = (Scope::default(), Block::default(), Vec::new());
     let (mut tokens, mut lines) = (Tokens::new(text), Lines { text, at: 0, line: 1 });
+    let mut last = "";
     while let Some(token) = tokens.next() {
         match token {
             "#" => {
                 let attribute = tokens.attribute();
                 let predicate = attribute.trim_start_matches('!').strip_prefix("cfg(");
                 if predicate.is_some_and(|predicate| !(build.includes)(predicate)) {
-                    in_doubt = true;
+                    item.in_doubt = true;
                     // An inner attribute holds for the rest of its block.
-                    if let Some(block) = blocks.last_mut() {
-                        *block |= attribute.starts_with('!');
-                    }
+                    block.scope.in_doubt |= attribute.starts_with('!');
                 }
-                attributes.push(attribute);
+                attributes.extend(applied(attribute, build));
             }
-            "macro_rules" => in_doubt = true,
-            "fn" if !in_doubt => {
-                let name = tokens.next().unwrap_or_default();
-                if let Some(attribute) = foreign(&attributes, build) {
-                    found.push(Suspect { line: lines.of(tokens.at), name, attribute });
+            "macro_rules" => item.in_macro = tokens.nth(1),
+            "!" if !item.in_doubt => found.calls.push((item.in_macro, last)),
+            // Not the `use<'a>` of a return type.
+            "use" if !text[tokens.at..].starts_with('<') => {
+                block
+                    .imports
+                    .extend(imported_tests(&mut tokens).into_iter().filter(|_| !item.in_doubt));
+                (attributes, item) = (Vec::new(), block.scope);
+            }
+            "fn" if !item.in_doubt => {
+                // A macro's may be `$name`.
+                let name = text[tokens.at..].split('(').next().unwrap_or_default().trim();
+                if let Some(attribute) = foreign(&attributes, &block.imports, build) {
+                    let (line, in_macro) = (lines.of(tokens.at), item.in_macro);
+                    found.suspects.push(Suspect { line, name, attribute, in_macro });
                 }
             }
             "{" | "}" | ";" => {
                 match token {
-                    "{" => blocks.push(in_doubt),
-                    "}" => drop(blocks.pop()),
+                    "{" => outer.push(std::mem::replace(
+                        &mut block,
+                        Block { scope: item, imports: Vec::new() },
+                    )),
+                    "}" => block = outer.pop().unwrap_or_default(),
                     _ => {}
                 }
-                (attributes, in_doubt) = (Vec::new(), blocks.last() == Some(&true));
+                (attributes, item) = (Vec::new(), block.scope);
             }
             _ => {}
         }
+        last = token;
     }
     found
+}
+
+/// The attribute itself, or those that a `cfg_attr` is sure to apply.
+fn applied(attribute: String, build: &Build) -> Vec<String> {
+    let Some(list) = attribute.strip_prefix("cfg_attr(").and_then(|it| it.strip_suffix(')')) else {
+        return vec![attribute];
+    };
+    let (mut parts, mut part, mut depth) = (Vec::new(), String::new(), 0);
+    for token in Tokens::new(list).chain([","]) {
+        depth += i32::from(token == "(") - i32::from(token == ")");
+        match token {
+            "," if depth == 0 => parts.push(std::mem::take(&mut part)),
+            _ => part += token,
+        }
+    }
+    let holds = parts.first().is_some_and(|predicate| (build.includes)(predicate));
+    parts.into_iter().skip(1).filter(|_| holds).collect()
+}
+
+/// Reads the rest of a `use`.
+fn imported_tests<'a>(tokens: &mut Tokens<'a>) -> Vec<(&'a str, &'a str)> {
+    let mut words = Vec::from_iter(tokens.take_while(|&token| token != ";"));
+    words.extend([",", ","]);
+    let source = words.iter().copied().find(|&word| word != ":").unwrap_or_default();
+    let import = |words: &[&'a str]| match *words {
+        ["test", "as", name] => Some((name, source)),
+        ["test", "," | "}", _] => Some(("test", source)),
+        _ => None,
+    };
+    words.windows(3).filter_map(import).collect()
 }
 
 /// Whether the file brings our macros in. It is read from the line of each `macro_use` only, as a
@@ -112,27 +184,35 @@ impl Lines<'_> {
 }
 
 /// The path of another crate's test attribute, unless one of ours makes a test of the function.
-fn foreign(attributes: &[String], build: &Build) -> Option<String> {
-    let paths = || {
-        attributes
-            .iter()
-            .map(|text| text.split('(').next().unwrap_or_default().trim_start_matches("::"))
-    };
-    let is_ours = |path: &str| match path {
-        "test" => build.has_macro_use,
-        _ => {
-            ["test", "hw", "gpu", "env", "variants"].contains(&path.trim_start_matches("hwtest::"))
+fn foreign(attributes: &[String], imports: &[(&str, &str)], build: &Build) -> Option<String> {
+    let resolve = |text: &String| {
+        let path = text.split('(').next().unwrap_or_default().trim_start_matches("::");
+        match imports.iter().find(|&&(name, _)| name == path) {
+            Some((_, source)) => format!("{source}::test"),
+            None => path.to_owned(),
         }
     };
-    let is_foreign = |path: &str| match SHADOWED.contains(&path) {
-        true => !build.has_macro_use,
-        false => matches!(path.rsplit("::").next(), Some("test" | "test_case" | "test_matrix")),
+    let paths = Vec::from_iter(attributes.iter().map(resolve));
+    // A macro's caller may pass one of ours in.
+    let is_ours = |path: &String| match &**path {
+        "test" => build.has_macro_use,
+        _ => {
+            path.starts_with("hwtest::")
+                || path.starts_with('$')
+                || ["hw", "gpu", "env", "variants"].contains(&&**path)
+        }
     };
-    let (position, path) = paths().enumerate().find(|(_, path)| is_foreign(path))?;
+    let is_foreign = |path: &String| match SHADOWED.contains(&&**path) {
+        true => !build.has_macro_use,
+        false => {
+            matches!(path.rsplit("::").next(), Some("test" | "gtest" | "test_case" | "test_matrix"))
+        }
+    };
+    let (position, path) = paths.iter().enumerate().find(|(_, path)| is_foreign(path))?;
     // Ours may follow a runtime's attribute, but must come before the built-in one and test_case's.
     let is_runtime = path.ends_with("::test") && !path.contains("::prelude::");
-    let reach = if is_runtime { attributes.len() } else { position };
-    (!is_ours(path) && !paths().take(reach).any(is_ours)).then(|| path.to_owned())
+    let reach = if is_runtime { paths.len() } else { position };
+    (!is_ours(path) && !paths.iter().take(reach).any(is_ours)).then(|| path.clone())
 }
 
 #[cfg(test)]
@@ -141,6 +221,41 @@ mod tests {
 
     const BUILD: Build =
         Build { includes: &|predicate| predicate.starts_with("test"), has_macro_use: true };
+
+    fn suspects<'a>(text: &'a str, build: &Build) -> Vec<Suspect<'a>> {
+        let suspects = scan(text, build).suspects;
+        assert!(suspects.is_empty() || may_have_suspects(text, build), "{text}");
+        suspects
+    }
+
+    #[test]
+    fn an_attribute_counts_however_it_gets_there() {
+        for (source, expected) in [
+            ("#[gtest] fn a() {}", "a gtest"),
+            (
+                "mod m { use test_log::test; #[test] fn a() {} } #[test] fn b() {}",
+                "a test_log::test",
+            ),
+            (
+                "use tokio::{test, time}; mod m { #[test] fn b() {} } #[test] fn a() {}",
+                "a tokio::test",
+            ),
+            ("use ::tokio::test as later; #[later] fn a() {} #[test] fn b() {}", "a tokio::test"),
+            ("use rand::test::Rng; #[cfg(loom)] use loom::test; #[test] fn b() {}", ""),
+            ("#[cfg_attr(test, tokio::test(a, b), ignore)] fn a() {}", "a tokio::test"),
+            ("#[cfg_attr(loom, tokio::test)] fn b() {} #[cfg_attr(test, test)] fn c() {}", ""),
+            (
+                "macro_rules! m { ($n:ident) => { #[test_log::test] fn $n() {} } }",
+                "$n test_log::test",
+            ),
+            ("macro_rules! m { ($a:meta) => { #[$a] #[test_log::test] fn b() {} } }", ""),
+        ] {
+            let found = suspects(source, &BUILD)
+                .into_iter()
+                .map(|it| format!("{} {}", it.name, it.attribute));
+            assert_eq!(Vec::from_iter(found).join(", "), expected, "{source}");
+        }
+    }
 
     #[test]
     fn only_real_attributes_without_one_of_ours_count() {
@@ -155,10 +270,19 @@ mod tests {
             macro_rules! unused { () => { #[tokio::test] async fn in_a_macro() {} } }
             #[cfg(test)] mod tests { #[test_case(1)] pub fn r#match(n: u8) {} }
         "###;
-        let expected = [(2, "lost", "tokio::test"), (10, "r#match", "test_case")];
+        let expected = [
+            (2, "lost", "tokio::test", None),
+            (9, "in_a_macro", "tokio::test", Some("unused")),
+            (10, "r#match", "test_case", None),
+        ];
         assert_eq!(
             suspects(source, &BUILD),
-            expected.map(|(line, name, a)| Suspect { line, name, attribute: a.into() })
+            expected.map(|(line, name, a, in_macro)| Suspect {
+                line,
+                name,
+                attribute: a.into(),
+                in_macro
+            })
         );
     }
 
@@ -191,7 +315,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(5);
         for _ in 0..5_000 {
             let text: String = (0..20).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-            assert!(suspects(&text, &BUILD).iter().all(|suspect| suspect.line <= 21));
+            assert!(scan(&text, &BUILD).suspects.iter().all(|suspect| suspect.line <= 21));
         }
     }
 }

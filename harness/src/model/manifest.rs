@@ -34,8 +34,28 @@ pub(crate) struct Binary {
     pub(crate) directory: Option<PathBuf>,
     /// Its crate's root file, relative to the workspace.
     pub(crate) root: PathBuf,
-    /// The compiler's `--cfg` arguments, if they could be read.
-    pub(crate) cfg: Option<Vec<String>>,
+    pub(crate) source: Source,
+}
+
+/// Where a binary has its tests from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Source {
+    /// rustc's list, and our attributes.
+    Compiler {
+        /// Whether its package depends on a serial_test whose locks hold only within a process.
+        has_plain_serial_test: bool,
+    },
+    /// Our attributes alone, so the compiler may have dropped others.
+    Attributes {
+        /// The compiler's `--cfg` arguments, if they could be read.
+        cfg: Option<Vec<String>>,
+    },
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self::Attributes { cfg: None }
+    }
 }
 
 /// libtest's kinds of test, which have their own time thresholds and JUnit class names.

@@ -23,10 +23,10 @@ pub(crate) use self::index::{ById, GroupId, JobId, SetId, SlotId, SpecId, TestIn
 pub(crate) use self::instance::{Case, Combination, Instance, TestId};
 pub use self::manifest::Stage;
 pub(crate) use self::manifest::{
-    Axis, Binary, Cases, Exports, Hook, Manifest, Place, Probe, TargetKind, Test, TrialName, Value,
-    fingerprint,
+    Axis, Binary, Cases, Exports, Hook, Manifest, Place, Probe, Source, TargetKind, Test,
+    TrialName, Value, fingerprint,
 };
-pub(crate) use self::needs::{DeviceNeed, Needs};
+pub(crate) use self::needs::{DeviceNeed, Lock, Needs, Wrapper};
 pub(crate) use self::outcome::{Attempt, Failure, Outcome, Ran, Skip, Subtest, TestResult, code};
 pub(crate) use self::shard::{BadShard, Shard, Timings};
 pub use self::spec::Mpi;

@@ -10,11 +10,33 @@ use crate::environment::Changes;
 pub(crate) struct Needs {
     pub(crate) env: Changes,
     pub(crate) devices: Option<DeviceNeed>,
-    pub(crate) locks: Vec<Text>,
+    pub(crate) locks: Vec<Lock>,
     /// No other worker may live beside it.
     pub(crate) alone: bool,
     /// It runs one test only.
     pub(crate) isolated: bool,
+    pub(crate) wrapper: Option<Wrapper>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Lock {
+    pub(crate) name: Text,
+    /// Holders that all share it may run together.
+    pub(crate) shared: bool,
+}
+
+impl Lock {
+    pub(crate) fn excludes(&self, other: &Self) -> bool {
+        self.name == other.name && !(self.shared && other.shared)
+    }
+}
+
+/// A command that the test's process runs under.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Wrapper {
+    pub(crate) words: Vec<Text>,
+    /// For an MPI test: it is each rank that runs under it, and not the worker that launches them.
+    pub(crate) on_ranks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Place, Text};
+use super::{Class, Lock, Place, Text};
 use crate::environment::Changes;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,12 +21,15 @@ pub(crate) struct Spec {
     pub(crate) timeout: Option<Duration>,
     pub(crate) retries: Option<u32>,
     pub(crate) alone: bool,
-    pub(crate) locks: Vec<Text>,
+    pub(crate) locks: Vec<Lock>,
     pub(crate) isolated: bool,
     pub(crate) main_thread: bool,
     pub(crate) depends_on: Vec<Dependency>,
     pub(crate) mpi: Option<Mpi>,
     pub(crate) preserve: Vec<Text>,
+    /// The words of `#[wrap]`.
+    pub(crate) wrapper: Vec<Text>,
+    pub(crate) is_bench: bool,
     pub(crate) ignored: bool,
     pub(crate) ignore_reason: Option<Text>,
     pub(crate) should_panic: Option<ShouldPanic>,

@@ -78,9 +78,10 @@ pub(crate) fn parse(arguments: Vec<OsString>) -> Result<(Flags, Vec<String>), Us
         }
         all.push(argument);
     }
+    let has_own = mirrored.iter().any(|flag| flag.is_in(&arguments));
     all.extend(spell_out_classes(arguments));
     let flags = Flags::from_arg_matches_mut(&mut command.try_get_matches_from_mut(all)?)?;
-    Ok((flags, mirrored.into_iter().map(|flag| flag.variable).collect()))
+    Ok((Flags { has_own, ..flags }, mirrored.into_iter().map(|flag| flag.variable).collect()))
 }
 
 /// After the class flag and its value, and up to the next flag, a word in capitals or a comma list

@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum};
 use regex::Regex;
 use serde::Deserialize;
 
-use super::values::{self, Limit, Scale, ShardFlag};
+use super::values::{self, Limit, Scale, ShardFlag, Words};
 use crate::condition::Expr;
 use crate::model::Class;
 
@@ -79,6 +79,9 @@ pub(crate) struct Flags {
     /// Warm workers (the default), a process for each test, or all in this process
     #[arg(long, value_name = "MODE", help_heading = RUN)]
     pub(crate) isolation: Option<Isolation>,
+    /// Give each test a process under this command, such as "valgrind -q --error-exitcode=9"
+    #[arg(long, value_name = "COMMAND", help_heading = RUN)]
+    pub(crate) wrap: Option<Words>,
     /// One time limit for every test, over its own: 500ms, 30s, 5m
     #[arg(long, value_name = "TIME", help_heading = RUN)]
     pub(crate) timeout: Option<Limit>,
@@ -188,6 +191,9 @@ pub(crate) struct Flags {
     /// Accepted, but no flag needs it
     #[arg(short = 'Z', value_name = "FLAG", value_parser = ["unstable-options"], help_heading = LIBTEST)]
     pub(crate) unstable: Option<String>,
+    /// Whether the command line has a flag that libtest lacks.
+    #[arg(skip)]
+    pub(crate) has_own: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

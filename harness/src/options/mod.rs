@@ -17,7 +17,7 @@ pub(crate) use self::config::{Config, Error as ConfigError};
 pub(crate) use self::flags::{Color, Denied, Fixture, Flags, Format, Isolation, Keep};
 pub(crate) use self::stages::{
     CtestOptions, Ignoring, JobOptions, Limits, MachineOptions, Output, ReportOptions, RunOptions,
-    SelectOptions, Thresholds,
+    SelectOptions, Single, Thresholds,
 };
 pub(crate) use self::values::{Limit, Scale, ShardFlag};
 use crate::environment::setting;
@@ -25,6 +25,9 @@ use crate::model::Shard;
 
 /// Names the leases that a test holds. It is set in every test, and so marks a nested run.
 pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
+
+/// Names the program of the run that a test is in.
+pub(crate) const PROGRAM: &str = "HWTEST_PROGRAM";
 
 pub(crate) struct Options {
     pub(crate) action: Action,
@@ -55,6 +58,7 @@ pub(crate) struct Outer {
     /// It starts a process for each test, and ends one by signalling its process group. It knows
     /// no skip but that of a test which we list as ignored.
     pub(crate) process_per_test: bool,
+    pub(crate) single: Option<Single>,
     pub(crate) filters: Vec<String>,
     pub(crate) shard: Shard,
     pub(crate) devices: Option<Vec<String>>,

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use super::{
     Action, BadVariable, Color, Config, CtestOptions, Error, Flags, Format, Ignoring, Isolation,
-    JobOptions, Keep, Limits, MachineOptions, Options, Outer, Output, ReportOptions, RunOptions,
-    Scale, SelectOptions, Thresholds, number,
+    JobOptions, Keep, Limits, MachineOptions, Options, Outer, Output, PROGRAM, ReportOptions,
+    RunOptions, Scale, SelectOptions, Single, Thresholds, number,
 };
 use crate::environment::{Changes, setting, variable};
 use crate::model::{Binary, TargetKind, Timings};
 use crate::sys::{self, Grouping};
-use crate::{json, text};
+use crate::{json, program, text};
 
 struct Sources {
     flags: Flags,
@@ -109,7 +109,7 @@ impl Sources {
     fn jobs(&self, run: &RunOptions) -> JobOptions {
         let Self { flags, config, .. } = self;
         let ignoring = if flags.bench && !flags.test {
-            Ignoring::Everything
+            Ignoring::Tests
         } else if self.runs_ignored() && self.action() != Action::ListSkips {
             Ignoring::Nothing
         } else {
@@ -118,6 +118,7 @@ impl Sources {
         JobOptions {
             ignoring,
             isolated: run.isolation == Isolation::Process,
+            wrapper: run.single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
             limits: run.limits,
             retries: flags.retries.or(config.retries).unwrap_or(0),
             config: Arc::clone(config),
@@ -132,7 +133,10 @@ impl Sources {
         let Self { flags, config, outer } = self;
         let asked = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
         let debugger = asked.is_none_or(|mode| mode == Isolation::None) && sys::debugger_attached();
-        let isolation = asked.or(debugger.then_some(Isolation::None)).or(config.isolation);
+        let single = debugger.then_some(Single::Debugger).or(outer.single);
+        // A checker's report is of a whole process, so it names the guilty test only if that has its own.
+        let checked = program::is_checked().then_some(Isolation::Process);
+        let isolation = single.map(|_| Isolation::None).or(asked).or(checked).or(config.isolation);
         let isolation = isolation.unwrap_or(Isolation::Worker);
         let threads = match flags.test_threads {
             _ if isolation == Isolation::None || outer.process_per_test => None,
@@ -140,12 +144,16 @@ impl Sources {
             None => number("RUST_TEST_THREADS", "a number above zero")?
                 .or_else(|| std::thread::available_parallelism().ok()),
         };
-        let live = flags.no_capture || flags.nocapture || is_on("RUST_TEST_NOCAPTURE") || debugger;
+        let live = flags.no_capture
+            || flags.nocapture
+            || is_on("RUST_TEST_NOCAPTURE")
+            || matches!(single, Some(Single::Debugger | Single::Child));
         let temp_dir = outer.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
         Ok(RunOptions {
             threads: threads.map_or(1, NonZeroUsize::get),
             isolation,
-            debugger,
+            single,
+            has_own_flags: flags.has_own,
             output: match self.format() {
                 _ if !live => Output::Captured,
                 Format::Json | Format::Junit => Output::Relayed,
@@ -174,6 +182,7 @@ impl Sources {
         let removed = ours.chain(self.outer.variables.iter().copied());
         let mut changes: Changes =
             removed.filter(|name| variable(name).is_some()).map(|name| (name, None)).collect();
+        changes.extend(program::path().iter().map(|path| (PROGRAM, path.to_str())));
         // A nested run is on the same machine, also where that is only a file.
         if let Some(path) = &self.flags.machine {
             changes.set("HWTEST_MACHINE", absolute(path));
@@ -188,7 +197,8 @@ impl Sources {
             color: flags.color.unwrap_or(Color::Auto),
             live_output: run.output != Output::Captured,
             show_output: flags.show_output,
-            one_at_a_time: run.threads == 1,
+            // Then a test's name comes before its output, where a parent would not expect it.
+            one_at_a_time: run.threads == 1 && run.single != Some(Single::Child),
             runs_ignored: self.runs_ignored(),
             thresholds,
             logfile: flags.logfile.clone(),
@@ -200,6 +210,7 @@ impl Sources {
                 ("--machine", flags.machine.as_deref().map(absolute)),
                 ("--timeout", flags.timeout.map(|t| humantime::format_duration(t.0).to_string())),
                 ("--timeout-scale", flags.timeout_scale.map(|scale| scale.0.to_string())),
+                ("--wrap", flags.wrap.as_ref().map(ToString::to_string)),
                 ("--repeat", flags.repeat.map(|count| count.to_string())),
             ]),
         }
@@ -213,6 +224,7 @@ impl Sources {
             entry_flags: self.words([
                 ("--timeout", flags.timeout.map(|t| format!("{}ms", t.0.as_millis().max(1)))),
                 ("--timeout-scale", flags.timeout_scale.map(|scale| scale.0.to_string())),
+                ("--wrap", flags.wrap.as_ref().map(ToString::to_string)),
                 ("--retries", flags.retries.map(|retries| retries.to_string())),
             ]),
         }

@@ -1,5 +1,6 @@
 //! What each stage is told. A stage sees only its own struct, and never a flag.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use regex::Regex;
 use super::{Color, Config, Denied, Format, Isolation, Keep, Scale};
 use crate::condition::Expr;
 use crate::environment::Changes;
-use crate::model::{Class, Shard, Timings};
+use crate::model::{Class, Shard, Text, Timings};
 use crate::sys::Grouping;
 
 /// Where the machine's facts come from.
@@ -52,6 +53,8 @@ pub(crate) struct JobOptions {
     pub(crate) ignoring: Ignoring,
     /// Whether every test gets a process of its own.
     pub(crate) isolated: bool,
+    /// Beats a test's own. With no words, no test has a wrapper.
+    pub(crate) wrapper: Option<Vec<Text>>,
     pub(crate) limits: Limits,
     /// For a test without its own.
     pub(crate) retries: u32,
@@ -66,8 +69,8 @@ pub(crate) enum Ignoring {
     /// Those with `#[ignore]`, and those in quarantine.
     #[default]
     Marked,
-    /// As under `cargo bench`.
-    Everything,
+    /// All but the benchmarks, as under `cargo bench`.
+    Tests,
 }
 
 #[derive(Clone, Copy)]
@@ -99,7 +102,9 @@ impl Limits {
 pub(crate) struct RunOptions {
     pub(crate) threads: usize,
     pub(crate) isolation: Isolation,
-    pub(crate) debugger: bool,
+    pub(crate) single: Option<Single>,
+    /// Whether our command line has flags that a test could not parse as libtest's.
+    pub(crate) has_own_flags: bool,
     pub(crate) output: Output,
     pub(crate) grouping: Grouping,
     pub(crate) limits: Limits,
@@ -114,6 +119,32 @@ pub(crate) struct RunOptions {
     pub(crate) suite_env: Changes,
     /// Keeps this run's selection and reports from a run that a test starts.
     pub(crate) harness_env: Changes,
+}
+
+/// Why tests run in this process, although `--isolation none` did not ask for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Single {
+    Debugger,
+    /// This variable makes a library rewrite sources, by positions that it tracks within one process.
+    Rewriting(&'static str),
+    /// A test has started its own binary on one test, and wants to see how that process fares.
+    Child,
+}
+
+impl Single {
+    pub(crate) fn forbids_workers(self) -> bool {
+        self != Self::Child
+    }
+}
+
+impl fmt::Display for Single {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Debugger => f.write_str("a debugger"),
+            Self::Rewriting(variable) => write!(f, "a run with {variable}"),
+            Self::Child => f.write_str("a test's child"),
+        }
+    }
 }
 
 /// Where the tests' output goes.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::condition::{self, Expr, Mistake};
-use crate::model::{BadShard, Shard};
+use crate::model::{BadShard, Shard, Text};
+use crate::text::shell_word;
 
 /// A time limit.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -30,6 +31,29 @@ impl TryFrom<String> for Limit {
 
     fn try_from(text: String) -> Result<Self, BadLimit> {
         text.parse()
+    }
+}
+
+/// A command, split as a shell would.
+#[derive(Clone, Debug)]
+pub(crate) struct Words(pub(crate) Vec<Text>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a command, with its quotes closed")]
+pub(crate) struct BadWords;
+
+impl FromStr for Words {
+    type Err = BadWords;
+
+    fn from_str(text: &str) -> Result<Self, BadWords> {
+        let words = shlex::split(text).filter(|words| !words.is_empty()).ok_or(BadWords)?;
+        Ok(Self(words.into_iter().map(Text::from).collect()))
+    }
+}
+
+impl std::fmt::Display for Words {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(|word| shell_word(word))).join(" "))
     }
 }
 

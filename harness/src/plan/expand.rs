@@ -1,5 +1,6 @@
 //! Makes the instances of a manifest's tests: one for each combination of values, and each variant.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::{
@@ -110,9 +111,44 @@ fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
 fn name_parts(axis: &Axis) -> Vec<String> {
     let plain = |name: &str| match name {
         "" => "_".to_owned(),
-        _ => name.replace(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '-'), "_"),
+        _ => name.replace(is_replaced, "_"),
     };
-    axis.values.iter().map(|value| plain(&value.name)).collect()
+    let mut parts: Vec<String> = axis.values.iter().map(|value| plain(&value.name)).collect();
+    if parts.iter().any(|part| part.contains('_')) {
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        parts.iter().for_each(|part| *counts.entry(part.clone()).or_default() += 1);
+        for (part, value) in
+            parts.iter_mut().zip(&axis.values).filter(|(part, _)| counts[&**part] > 1)
+        {
+            *part = spelled_out(&value.name);
+        }
+    }
+    parts
+}
+
+/// For values that differ only in their symbols: `a<=b` is `a_lt_eq_b`.
+fn spelled_out(name: &str) -> String {
+    const SYMBOLS: &str = " \t\n\r!\"#$%&'()*+,/:;<=>?@[\\]^`{|}~";
+    const WORDS: &str = "space tab newline return bang quote hash dollar percent and apostrophe lparen \
+        rparen star plus comma slash colon semicolon lt eq gt question at lbracket backslash rbracket \
+        caret backtick lbrace or rbrace tilde";
+    let mut words = Vec::new();
+    for piece in name.split_inclusive(is_replaced) {
+        let symbol = piece.chars().next_back().filter(|&c| is_replaced(c));
+        words.push(piece.trim_end_matches(is_replaced).to_owned());
+        words.extend(symbol.map(|symbol| {
+            match SYMBOLS.find(symbol).and_then(|at| WORDS.split(' ').nth(at)) {
+                Some(word) => word.to_owned(),
+                None => format!("u{:x}", u32::from(symbol)),
+            }
+        }));
+    }
+    words.retain(|word| !word.is_empty());
+    if words.is_empty() { "empty".to_owned() } else { words.join("_") }
+}
+
+fn is_replaced(c: char) -> bool {
+    !c.is_alphanumeric() && !matches!(c, '.' | '-' | '_')
 }
 
 /// A trial takes the place of its function's name, so a suite keeps the names it had under

@@ -10,7 +10,7 @@ use crate::environment::Changes;
 use crate::machine::{Catalog, Focus, Machine, ProbeError};
 use crate::model::{
     self, ById, Case, Device, DeviceNeed, Failure, Gpu, GroupId, Instance, JobId, Needs, Outcome,
-    Quoted, Skip, Text, Vendor,
+    Quoted, Skip, Text, Vendor, Wrapper,
 };
 use crate::options::{Ignoring, JobOptions};
 
@@ -145,12 +145,16 @@ impl Planner<'_> {
         for xfail in &spec.xfails {
             xfails.extend(self.xfail(xfail, devices.as_ref())?);
         }
+        let words = self.options.wrapper.as_ref().unwrap_or(&spec.wrapper);
+        let wrapper = (!words.is_empty())
+            .then(|| Wrapper { words: words.clone(), on_ranks: ranks.is_some() });
         let needs = Needs {
             env: self.environment(instance)?,
             devices,
             locks: spec.locks.clone(),
             alone: spec.alone,
-            isolated: spec.isolated || self.options.isolated,
+            isolated: spec.isolated || self.options.isolated || wrapper.is_some(),
+            wrapper,
         };
         let (timeout, retries) =
             (self.options.limits.of(spec.timeout), spec.retries.unwrap_or(self.options.retries));
@@ -182,7 +186,7 @@ impl Planner<'_> {
         if *ignoring == Ignoring::Nothing {
             return Ok(());
         }
-        if *ignoring == Ignoring::Everything || instance.is_ignored() {
+        if (*ignoring == Ignoring::Tests && !instance.spec.is_bench) || instance.is_ignored() {
             return skip(Skip::Ignored, instance.spec.ignore_reason.as_deref().map(str::to_owned));
         }
         for entry in &config.quarantine {

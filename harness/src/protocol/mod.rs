@@ -125,6 +125,8 @@ pub(crate) struct Briefing {
     /// From the test's attributes and its lease.
     pub(crate) test: Changes,
     pub(crate) rank: u32,
+    /// The command that each MPI rank's worker runs under.
+    pub(crate) rank_wrapper: Vec<Text>,
     /// Absent if there are to be no limits.
     pub(crate) scale: Option<Scale>,
     /// Absent if its name is not UTF-8, which reports could not hold.

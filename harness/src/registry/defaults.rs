@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Attr, Defaults, Quoted, Test, Variant, collect};
+use super::{Attr, Body, Defaults, Quoted, Test, Variant, collect};
 use crate::model::{
-    self, ById, Class, Dependency, Env, Gpu, ShouldPanic, Spec, SpecId, Text, Xfail,
+    self, ById, Class, Dependency, Env, Gpu, Lock, ShouldPanic, Spec, SpecId, Text, Xfail,
 };
 
 pub(super) struct Specs {
     pub(super) all: ById<SpecId, Arc<Spec>>,
-    /// In the order of the source; the linker's differs between builds.
-    defaults: Vec<&'static Defaults>,
-    by_module: HashMap<&'static str, SpecId>,
+    /// By path, and in the order of the source; the linker's differs between builds.
+    defaults: HashMap<&'static str, Vec<&'static Defaults>>,
+    by_module: HashMap<String, SpecId>,
+    /// The crate that rustc's list is of, if it has any defaults.
+    listed_crate: Option<&'static str>,
 }
 
 /// The spec of a test without attributes, in a crate without defaults.
@@ -20,27 +22,59 @@ const PLAIN: SpecId = SpecId(0);
 
 impl Specs {
     pub(super) fn new() -> Self {
-        let mut defaults = collect::<Defaults>();
-        defaults.sort_by_key(|defaults| defaults.place);
-        Self { all: vec![Arc::default()].into(), defaults, by_module: HashMap::new() }
+        let mut all = collect::<Defaults>();
+        all.sort_by_key(|defaults| defaults.place);
+        let mut defaults: HashMap<_, Vec<_>> = HashMap::new();
+        for &entry in &all {
+            defaults.entry(entry.module).or_default().push(entry);
+        }
+        let listed_crate =
+            all.iter().find(|it| it.has_harness).and_then(|it| it.module.split("::").next());
+        Self { all: vec![Arc::default()].into(), defaults, by_module: HashMap::new(), listed_crate }
     }
 
-    pub(super) fn of(&mut self, test: &Test) -> SpecId {
-        let inherited = if self.defaults.is_empty() { PLAIN } else { self.around(test.path) };
-        self.refine(inherited, test.attrs)
+    pub(super) fn of(&mut self, test: &Test, is_built_in: bool) -> SpecId {
+        let inherited = match (is_built_in, self.listed_crate) {
+            (false, _) if !self.defaults.is_empty() => self.inherited(test.path),
+            (true, Some(name)) => self.inherited(&[name, "::", test.path].concat()),
+            _ => PLAIN,
+        };
+        let spec = self.refine(inherited, test.attrs);
+        match test.body {
+            Body::Bench(_) => {
+                self.all.push(Arc::new(Spec { is_bench: true, ..Spec::clone(&self.all[spec]) }))
+            }
+            _ => spec,
+        }
+    }
+
+    fn inherited(&mut self, function: &str) -> SpecId {
+        let outer = self.around(function);
+        self.with_defaults(outer, function, |defaults| defaults.is_function)
     }
 
     /// The spec of the module that the item at `path` stands in.
-    fn around(&mut self, path: &'static str) -> SpecId {
+    fn around(&mut self, path: &str) -> SpecId {
         let Some((module, _)) = path.rsplit_once("::") else { return PLAIN };
         if let Some(&spec) = self.by_module.get(module) {
             return spec;
         }
-        let own: Vec<_> = self.defaults.iter().filter(|d| d.module == module).copied().collect();
         let outer = self.around(module);
-        let spec = own.iter().fold(outer, |spec, defaults| self.refine(spec, defaults.attrs));
-        self.by_module.insert(module, spec);
+        let spec = self.with_defaults(outer, module, |_| true);
+        self.by_module.insert(module.to_owned(), spec);
         spec
+    }
+
+    fn with_defaults(
+        &mut self,
+        outer: SpecId,
+        path: &str,
+        applies: fn(&&Defaults) -> bool,
+    ) -> SpecId {
+        let Some(own) = self.defaults.get(path).cloned() else { return outer };
+        own.into_iter()
+            .filter(applies)
+            .fold(outer, |spec, defaults| self.refine(spec, defaults.attrs))
     }
 
     /// `outer` under the attributes of a nearer item.
@@ -55,7 +89,7 @@ impl Specs {
         }
         attrs.iter().for_each(|attr| apply(attr, &mut spec));
         spec.locks.sort_unstable();
-        spec.locks.dedup();
+        spec.locks.dedup_by(|later, earlier| later.name == earlier.name);
         self.all.push(Arc::new(spec))
     }
 }
@@ -80,7 +114,13 @@ fn apply(attr: &Attr, spec: &mut Spec) {
         Attr::Timeout(limit) => spec.timeout = Some(limit),
         Attr::Retries(retries) => spec.retries = Some(retries),
         Attr::Alone => spec.alone = true,
-        Attr::Locks(locks) => spec.locks.extend(texts(locks)),
+        Attr::Locks(names) => {
+            spec.locks.extend(texts(names).map(|name| Lock { name, shared: false }))
+        }
+        Attr::SharedLocks(names) => {
+            spec.locks.extend(texts(names).map(|name| Lock { name, shared: true }))
+        }
+        Attr::Wrap(words) => spec.wrapper = texts(words).collect(),
         Attr::Isolated { main_thread } => {
             spec.isolated = true;
             spec.main_thread |= main_thread;

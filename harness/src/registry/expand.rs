@@ -25,7 +25,7 @@ macro_rules! __hwtest_twin {
     () => {
         #[cfg(not(rust_analyzer))]
         ::core::compile_error!(
-            "hwtest replaces the built-in harness; add `harness = false` to this target in Cargo.toml"
+            "hwtest cannot tell which harness this target has; add `harness = false` to it in Cargo.toml"
         );
     };
 }

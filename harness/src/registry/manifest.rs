@@ -1,16 +1,20 @@
 //! This binary's description of itself. Making it runs none of the user's code.
 
 use super::defaults::Specs;
-use super::{Body, PROBES, Place, TESTS, Target, hooks};
-use crate::model::{self, Cases, Hook, Manifest, Probe, Stage, Test, Text};
+use super::{Body, PROBES, Place, TESTS, built_in, hooks};
+use crate::model::{self, Binary, Cases, Hook, Manifest, Probe, Stage, Test, Text};
 
-pub(crate) fn manifest(target: &Target) -> Manifest {
+pub(crate) fn manifest(binary: Binary) -> Manifest {
     let mut specs = Specs::new();
     let mut tests = Vec::with_capacity(TESTS.len());
     // Nearly all paths start with the same crate, and a comparison is quicker than a search.
     let mut crate_prefix = "?";
+    let ours = TESTS.len() - built_in::tests().len();
     for test in TESTS.iter() {
-        if !test.path.starts_with(crate_prefix) {
+        let is_built_in = tests.len() >= ours;
+        if is_built_in {
+            crate_prefix = "";
+        } else if !test.path.starts_with(crate_prefix) {
             crate_prefix = test.path.split_inclusive("::").next().unwrap_or_default();
         }
         tests.push(Test {
@@ -20,9 +24,9 @@ pub(crate) fn manifest(target: &Target) -> Manifest {
                 types => types.iter().copied().map(Text::Borrowed).collect(),
             },
             place: test.place.owned(),
-            spec: specs.of(test),
+            spec: specs.of(test, is_built_in),
             cases: match test.body {
-                Body::Unit(_) | Body::Returns(_) => Cases::One,
+                Body::Unit(_) | Body::Returns(_) | Body::Bench(_) => Cases::One,
                 Body::Params(_) | Body::Trials(_) => Cases::Unlisted,
             },
         });
@@ -32,7 +36,7 @@ pub(crate) fn manifest(target: &Target) -> Manifest {
         hooks.map(|hook| Hook { name: hook.name.into(), place: hook.place.owned() }).collect()
     };
     Manifest {
-        binary: target.describe(),
+        binary,
         tests: tests.into(),
         specs: specs.all,
         probes: probes(),

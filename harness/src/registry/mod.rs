@@ -1,13 +1,15 @@
-//! What the macros declared: static data that `inventory` gathers, and the manifest made of it.
+//! What the macros declared, which `inventory` gathers; rustc's own list; and the manifest made of both.
 //! Only this module and `worker` touch the statics.
 //!
 //! The items are `pub` only for the macros' sake, and reach them through `__private`.
 
 #![allow(missing_docs, reason = "the few items that users see have theirs")]
 
+mod built_in;
 mod defaults;
 mod expand;
 mod manifest;
+mod package;
 mod params;
 mod spares;
 mod target;
@@ -19,7 +21,10 @@ use std::time::Duration;
 
 use libtest_mimic::Trial;
 
+pub use self::built_in::{Bencher, Panics};
+pub(crate) use self::built_in::{adopt, panics_abort};
 pub(crate) use self::manifest::{manifest, probes};
+pub(crate) use self::package::find_target;
 pub use self::params::{NameByDebug, NameByDisplay, Named, Param};
 pub(crate) use self::params::{Params, ParamsBody};
 pub(crate) use self::spares::Spares;
@@ -35,7 +40,11 @@ inventory::collect!(Probe);
 inventory::collect!(Hook);
 
 // Every process of one binary finds these in the same order.
-pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| collect().into());
+pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| {
+    let mut tests = collect();
+    tests.extend(built_in::tests());
+    tests.into()
+});
 pub(crate) static PROBES: LazyLock<Vec<&Probe>> = LazyLock::new(collect);
 
 fn collect<T: inventory::Collect>() -> Vec<&'static T> {
@@ -66,7 +75,7 @@ pub struct Quoted {
 
 /// A test function, with its generics filled in.
 pub struct Test {
-    /// `crate::module::function`.
+    /// `crate::module::function`, or for a test of rustc's list `module::function`.
     pub path: &'static str,
     pub types: &'static [&'static str],
     pub place: Place,
@@ -77,12 +86,17 @@ pub struct Test {
 pub enum Body {
     Unit(fn()),
     Returns(fn() -> ExitCode),
+    Bench(fn(&mut Bencher) -> ExitCode),
     Params(ParamsBody),
     Trials(fn() -> Vec<Trial>),
 }
 
 pub struct Defaults {
     pub module: &'static str,
+    /// Whether that is a function's path, of which a macro may make a test or a module of tests.
+    pub is_function: bool,
+    /// Whether it stands in the crate that rustc's list is of.
+    pub has_harness: bool,
     pub place: Place,
     pub attrs: &'static [Attr],
 }
@@ -99,10 +113,12 @@ pub enum Attr {
     Retries(u32),
     Alone,
     Locks(&'static [&'static str]),
+    SharedLocks(&'static [&'static str]),
     Isolated { main_thread: bool },
     DependsOn { from: &'static str, paths: &'static [Quoted] },
     Mpi(Mpi),
     Preserve(&'static [&'static str]),
+    Wrap(&'static [&'static str]),
     Ignore(Option<&'static str>),
     ShouldPanic(Option<&'static str>),
 }

@@ -25,7 +25,6 @@ use crate::model::{Axis, Combination, Value, fingerprint};
 ///     })
 /// }
 ///
-/// #[hwtest::test]
 /// #[hwtest::params(python = pythons())]
 /// fn imports(python: PathBuf) {}
 /// ```

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::environment::variable;
-use crate::model::{Binary, TargetKind};
+use crate::model::{Binary, Source, TargetKind};
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -21,29 +21,25 @@ pub struct Target {
 }
 
 impl Target {
-    pub(super) fn describe(&self) -> Binary {
+    pub(crate) fn describe(&self) -> Binary {
+        let selector = self.selector();
         Binary {
-            id: self.id().into(),
-            kind: self.kind(),
+            id: self
+                .package
+                .map_or(self.crate_name.into(), |package| id(package, &selector).into()),
+            kind: kind(self.file),
             package: self.package.map(Into::into),
-            selector: self.selector().into_iter().map(Into::into).collect(),
+            selector: selector.into_iter().map(Into::into).collect(),
             directory: self.directory(),
             root: self.file.into(),
-            cfg: self.cfg.map(|options| options.iter().map(|&option| option.into()).collect()),
+            source: Source::Attributes {
+                cfg: self.cfg.map(|all| all.iter().map(|&it| it.into()).collect()),
+            },
         }
     }
 
     fn directories(&self) -> impl Iterator<Item = &str> {
         Path::new(self.file).ancestors().skip(1).filter_map(|path| path.file_name()?.to_str())
-    }
-
-    /// Like libtest, this goes by the directory of the root file.
-    fn kind(&self) -> TargetKind {
-        match self.directories().next() {
-            Some("src") => TargetKind::Unit,
-            Some("tests") => TargetKind::Integration,
-            _ => TargetKind::Other,
-        }
     }
 
     /// The name that cargo knows, which may have `-` where the crate's name has `_`.
@@ -65,19 +61,24 @@ impl Target {
         }
     }
 
-    fn id(&self) -> String {
-        match (self.package, self.selector().as_slice()) {
-            (Some(package), ["--lib"]) => package.to_owned(),
-            (Some(package), _) => format!("{package}::{}", self.name()),
-            (None, _) => self.crate_name.to_owned(),
-        }
-    }
-
     /// Where the package is now; nextest can move it after the build.
     fn directory(&self) -> Option<PathBuf> {
         let is_ours =
             self.package.is_some() && variable("CARGO_PKG_NAME").as_deref() == self.package;
         let moved = variable("CARGO_MANIFEST_DIR").filter(|_| is_ours);
         moved.as_deref().or(self.manifest_dir).map(PathBuf::from)
+    }
+}
+
+pub(super) fn id(package: &str, selector: &[&str]) -> String {
+    selector.get(1).map_or(package.to_owned(), |target| format!("{package}::{target}"))
+}
+
+/// Like libtest, this goes by the directory of the root file.
+pub(super) fn kind(root: &str) -> TargetKind {
+    match Path::new(root).parent().and_then(|directory| directory.file_name()?.to_str()) {
+        Some("src") => TargetKind::Unit,
+        Some("tests") => TargetKind::Integration,
+        _ => TargetKind::Other,
     }
 }

@@ -16,7 +16,7 @@ pub(crate) struct LastFailures {
 }
 
 fn path() -> io::Result<PathBuf> {
-    let mut path = std::env::current_exe()?;
+    let mut path = crate::program::path()?;
     path.as_mut_os_string().push(".hwtest-failed");
     Ok(path)
 }

@@ -153,7 +153,9 @@ impl<'a> Scheduler<'a> {
     fn room_for(&self, group: GroupId) -> Option<Vec<Vec<Device>>> {
         let needs = &self.groups[group];
         let clashes = |other: &Needs| {
-            needs.alone || other.alone || needs.locks.iter().any(|lock| other.locks.contains(lock))
+            needs.alone
+                || other.alone
+                || needs.locks.iter().any(|lock| other.locks.iter().any(|it| it.excludes(lock)))
         };
         if self.living().any(|(_, other)| clashes(other)) {
             return None;

@@ -130,7 +130,9 @@ impl<'a> Simulation<'a> {
         for worker in self.workers.iter().flatten() {
             let other = &self.groups[worker.group];
             assert!(!needs.alone && !other.alone);
-            assert!(needs.locks.iter().all(|lock| !other.locks.contains(lock)));
+            assert!(needs.locks.iter().all(|lock| {
+                other.locks.iter().all(|it| it.name != lock.name || (it.shared && lock.shared))
+            }));
             let overlap = lease.iter().any(|device| worker.lease.contains(device));
             assert!(!overlap || (shares(needs) && shares(other)));
         }
@@ -201,7 +203,10 @@ fn random_needs(rng: &mut Rng, devices: usize) -> Needs {
     let count = rng.usize(1..=(devices - first).min(3));
     let needs =
         if rng.bool() { gpus(first..devices, count, rng.u8(..4) == 0) } else { Needs::default() };
-    let locks = ["a", "b"].into_iter().filter(|_| rng.u8(..4) == 0).map(Into::into).collect();
+    let lock = |name: &'static str| {
+        (rng.u8(..4) == 0).then(|| crate::model::Lock { name: name.into(), shared: rng.bool() })
+    };
+    let locks = ["a", "b"].into_iter().filter_map(lock).collect();
     Needs { locks, alone: rng.u8(..8) == 0, isolated: rng.u8(..8) == 0, ..needs }
 }
 

@@ -18,11 +18,11 @@ use super::locks::Locks;
 use super::{Launch, results};
 use crate::environment::{Changes, variable};
 use crate::model::Device;
-use crate::options::RunOptions;
+use crate::options::{RunOptions, Single};
 use crate::plan::Plan;
 use crate::schedule::Step;
 use crate::worker::{self, Link};
-use crate::{json, sys};
+use crate::{json, program, sys};
 
 /// What the process that replaced itself has left for this one.
 #[derive(Default, Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub(crate) struct Restart {
     /// Those that the mask in `started_with` shows.
     devices: Vec<Device>,
     pub(crate) seed: Option<u64>,
+    /// Set if they are kept from the tests, which may parse their own as libtest's.
+    pub(crate) arguments: Option<Vec<OsString>>,
 }
 
 impl Restart {
@@ -59,17 +61,22 @@ impl Restart {
         });
         let replaced =
             started_with.iter().map(|(name, _)| (name.into(), std::env::var_os(name))).collect();
-        Self { started_with, replaced, devices, seed: plan.selection.seed }
+        // A debugger is better off without an `exec`.
+        let hides = options.has_own_flags && options.single != Some(Single::Debugger);
+        let arguments = hides.then(|| std::env::args_os().skip(1).collect());
+        Self { started_with, replaced, devices, seed: plan.selection.seed, arguments }
     }
 
     pub(crate) fn is_needed(&self) -> bool {
-        !self.started_with.is_empty()
+        !self.started_with.is_empty() || self.arguments.is_some()
     }
 
     /// Replaces this process.
     pub(crate) fn exec(&self) -> io::Result<Infallible> {
-        let mut command = Command::new(sys::own_program()?);
-        self.started_with.apply_to(command.args(std::env::args_os().skip(1)));
+        let mut words = program::command()?;
+        words.extend(std::env::args_os().skip(1).filter(|_| self.arguments.is_none()));
+        let mut command = Command::new(&words[0]);
+        self.started_with.apply_to(command.args(&words[1..]));
         Err(sys::replace_process(command.env(Self::VARIABLE, json::text(self)?)))
     }
 
@@ -106,6 +113,8 @@ pub(crate) struct InProcess {
     /// The real standard error, until the first test runs.
     stderr: Option<File>,
     output: Option<PipeReader>,
+    /// Whether a test's `exit` is the run's.
+    may_exit: bool,
 }
 
 impl InProcess {
@@ -113,6 +122,7 @@ impl InProcess {
     /// the process, as this thread may be stuck in a test. Returns only if it panics.
     pub(crate) fn host(
         restart: Restart,
+        may_exit: bool,
         supervise: impl FnOnce(Self) -> u8 + Send,
     ) -> io::Result<()> {
         let (main_thread, links) = mpsc::channel();
@@ -121,6 +131,7 @@ impl InProcess {
             original: std::env::vars_os().collect(),
             started_with: restart.started_with,
             stderr: Some(sys::copy_of_stderr()?),
+            may_exit,
             output: None,
         };
         let (stdout, stderr) = (sys::copy_of_stdout()?, sys::copy_of_stderr()?);
@@ -164,7 +175,9 @@ impl InProcess {
     pub(super) fn start(&mut self, launch: &Launch) -> io::Result<Connection> {
         sys::change_environment(launch.env.iter());
         if let Some(stderr) = self.stderr.take() {
-            sys::forbid_exit(stderr);
+            if !self.may_exit {
+                sys::forbid_exit(stderr);
+            }
             if launch.capture {
                 let (reader, writer) = io::pipe()?;
                 sys::redirect_stdio(sys::handle(&writer), sys::handle(&writer))?;

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use super::connection::Connection;
 use crate::environment::Changes;
+use crate::model::Text;
 use crate::options::{Output, RunOptions};
+use crate::program;
 use crate::protocol::WORKER_VARIABLE;
 use crate::sys::{self, Grouping, Handle, Tree};
 
@@ -52,6 +54,11 @@ impl Launch {
         Self { capture: true, ..self }
     }
 
+    pub(super) fn under(mut self, wrapper: &[Text]) -> Self {
+        self.wrapper.splice(..0, wrapper.iter().map(|word| OsString::from(&**word)));
+        self
+    }
+
     pub(super) fn with_env(mut self, changes: &Changes) -> Self {
         self.env.extend(changes.iter());
         self
@@ -74,15 +81,18 @@ impl Launch {
             command.stdout(writer.try_clone()?).stderr(writer);
             output = Some(reader);
         }
-        let process = Tree::spawn(&mut command, &inherit, self.grouping)?;
+        let process = Tree::spawn(&mut command, &inherit, self.grouping).map_err(|error| {
+            io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
+        })?;
         Connection::new(requests, replies, output, Some(process))
     }
 
     fn command(&self) -> io::Result<Command> {
-        let program = self.program.clone().map_or_else(sys::own_program, Ok)?.into_os_string();
-        let mut words = self.wrapper.iter().chain([&program]);
-        let mut command = Command::new(words.next().unwrap_or(&program));
-        command.args(words).stdin(Stdio::null());
+        let program =
+            self.program.as_ref().map_or_else(program::command, |path| Ok(vec![path.into()]))?;
+        let words = [&*self.wrapper, &program].concat();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).stdin(Stdio::null());
         if let Some(variables) = &self.base_env {
             command.env_clear().envs(variables.iter().cloned());
         }

@@ -6,8 +6,8 @@ use super::connection::Connection;
 use super::locks::{Lease, Locks};
 use super::{InProcess, Launch};
 use crate::environment::Changes;
-use crate::model::{Device, Needs};
-use crate::options::{HELD_LOCKS, RunOptions};
+use crate::model::{Device, Needs, Text};
+use crate::options::{HELD_LOCKS, RunOptions, Single};
 use crate::protocol::{Briefing, Request};
 
 pub(crate) struct Launcher<'a> {
@@ -29,6 +29,10 @@ pub(super) fn test_env(needs: &Needs, lease: &[Device]) -> Changes {
     env
 }
 
+fn wrapper(needs: &Needs, on_ranks: bool) -> &[Text] {
+    needs.wrapper.as_ref().filter(|it| it.on_ranks == on_ranks).map_or(&[], |it| &it.words)
+}
+
 impl<'a> Launcher<'a> {
     pub(crate) fn new(
         options: &'a RunOptions,
@@ -46,24 +50,30 @@ impl<'a> Launcher<'a> {
             suite: suite_env.iter().chain(self.exports.iter()).collect(),
             test: test_env(needs, &lease.devices),
             rank: 0,
+            rank_wrapper: wrapper(needs, true).into(),
             scale: limits.enforced.then_some(limits.scale),
             temp_dir: temp_dir.to_str().map(Into::into),
         }
     }
 
-    /// Gives `None` if the tests would need another process, where a debugger would not see them.
+    /// Gives `None` if the tests would need another process, and the run may use none.
     pub(super) fn start(
         &mut self,
+        needs: &Needs,
         briefing: &Briefing,
         lease: &Lease,
         locks: &Locks,
     ) -> io::Result<Option<Connection>> {
-        let mut launch = self.launch.clone().with_env(&self.exports).with_env(&briefing.test);
+        let wrapper = wrapper(needs, false);
+        let mut launch =
+            self.launch.clone().under(wrapper).with_env(&self.exports).with_env(&briefing.test);
         launch.env.set(HELD_LOCKS, locks.held(lease));
-        let suits = |host: &&mut InProcess| host.suits(&self.options.suite_env, &briefing.test);
+        let suits = |host: &&mut InProcess| {
+            wrapper.is_empty() && host.suits(&self.options.suite_env, &briefing.test)
+        };
         let mut connection = match self.in_process.as_mut().filter(suits) {
             Some(host) => host.start(&launch)?,
-            None if self.options.debugger => return Ok(None),
+            None if self.options.single.is_some_and(Single::forbids_workers) => return Ok(None),
             None => launch.start(locks.handle(lease).as_slice())?,
         };
         connection.queue(&Request::Brief(briefing.clone()));

@@ -19,6 +19,8 @@ use crate::protocol::{Briefing, Call, Request, RunOn, Ticket};
 const GRACE: Duration = Duration::from_millis(500);
 /// How long a retired worker has for its exit handlers.
 pub(super) const EXIT_LIMIT: Duration = Duration::from_secs(30);
+/// The same under a wrapper. A profiler writes its report then.
+pub(super) const WRAPPED_EXIT_LIMIT: Duration = Duration::from_secs(600);
 /// How long a killed worker is waited for. One that is stuck in a driver may never go.
 const KILL_LIMIT: Duration = Duration::from_secs(5);
 
@@ -93,9 +95,9 @@ impl Worker {
         }
     }
 
-    pub(super) fn retire(&mut self, now: Duration) {
+    pub(super) fn retire(&mut self, deadline: Duration) {
         self.connection.send(&Request::Exit);
-        self.kill_at.get_or_insert(now + EXIT_LIMIT);
+        self.kill_at.get_or_insert(deadline);
     }
 
     /// Ends the worker and all that it started, politely at first.

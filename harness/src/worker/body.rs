@@ -12,7 +12,7 @@ use super::{Link, context, mpi};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Case, Combination, TestIndex, fingerprint};
 use crate::protocol::{Briefing, Call, End, Report, RunOn};
-use crate::registry::{Body, Params, ParamsBody, Spares, TESTS};
+use crate::registry::{Bencher, Body, Params, ParamsBody, Spares, TESTS};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
 
@@ -52,6 +52,7 @@ impl Runner {
             Arc::clone(&self.briefing),
             ticket,
             call.name.clone(),
+            call.run_on,
         );
         let result = match self.execute(call) {
             Ok(result) => result,
@@ -113,6 +114,10 @@ impl Runner {
             (&Body::Returns(function), Case::Only) => Ok(Box::new(move || {
                 context::begin();
                 __rust_begin_short_backtrace(function).into()
+            })),
+            (&Body::Bench(function), Case::Only) => Ok(Box::new(move || {
+                context::begin();
+                __rust_begin_short_backtrace(|| function(&mut Bencher::default())).into()
             })),
             (&Body::Params(body), Case::Params(planned)) => {
                 context::report(Report::Preparing);

@@ -14,8 +14,8 @@ use super::Link;
 use super::panics::{self, Counts, Skipped};
 use crate::model::{Fact, Text};
 use crate::options::Scale;
-use crate::protocol::{Body, Briefing, Directories, Done, End, Reply, Report, Skip, Ticket};
-use crate::sys;
+use crate::protocol::{Body, Briefing, Directories, Done, End, Reply, Report, RunOn, Skip, Ticket};
+use crate::{registry, sys};
 
 static TEST: Mutex<Option<Context>> = Mutex::new(None);
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
@@ -33,6 +33,7 @@ pub(super) struct Context {
     ticket: Ticket,
     name: Text,
     began: Option<Instant>,
+    is_on_own_thread: bool,
     test: Scope,
     /// The subtests that have begun; `None` for those that have ended.
     subtests: Vec<Option<(String, Scope)>>,
@@ -72,7 +73,13 @@ fn current() -> MutexGuard<'static, Option<Context>> {
     TEST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, ticket: Ticket, name: Text) {
+pub(super) fn open(
+    link: Arc<Link>,
+    briefing: Arc<Briefing>,
+    ticket: Ticket,
+    name: Text,
+    run_on: RunOn,
+) {
     panics::watch();
     *current() = Some(Context {
         link,
@@ -80,6 +87,7 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, ticket: Ticket, nam
         ticket,
         name,
         began: None,
+        is_on_own_thread: run_on == RunOn::OwnThread,
         test: Scope::new(),
         subtests: Vec::new(),
         subtests_passed: true,
@@ -142,6 +150,11 @@ pub(crate) fn is_stuck() -> bool {
     IS_STUCK.load(Ordering::SeqCst)
 }
 
+/// Whether a test's body runs, and not on the main thread.
+pub(super) fn runs_on_own_thread() -> bool {
+    current().as_ref().is_some_and(|context| context.is_on_own_thread)
+}
+
 pub(crate) fn briefing() -> Arc<Briefing> {
     let outside = || Arc::new(Briefing { scale: Some(Scale(1.0)), ..Briefing::default() });
     current().as_ref().map_or_else(outside, |context| Arc::clone(&context.briefing))
@@ -188,7 +201,7 @@ pub(crate) fn skip(reason: String) -> ! {
     let Some(is_whole_test) = record_skip(Some(reason.clone())) else {
         panic!("`skip!` works only while hwtest runs a test, not here: {reason}");
     };
-    if cfg!(panic = "abort") && is_whole_test {
+    if registry::panics_abort() && is_whole_test {
         end_before_abort(End::Skipped);
     }
     panic::resume_unwind(Box::new(Skipped(Counts::now())))

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use super::context;
 use crate::model::Fact;
 use crate::model::code::FAILURE;
 use crate::protocol::{Done, Inbox, Message, Reply, Report, Request, Ticket};
@@ -82,7 +83,12 @@ impl Link {
 
     fn read(&self, mut requests: File) -> io::Result<()> {
         let (mut inbox, mut batch) = (Inbox::default(), Vec::new());
-        while inbox.fill(|buffer| requests.read(buffer))? {
+        let mut daemons = sys::Daemons::default();
+        let mut read = |buffer: &mut [u8]| {
+            daemons.reap_until_readable(&requests, context::runs_on_own_thread);
+            requests.read(buffer)
+        };
+        while inbox.fill(&mut read)? {
             while let Some(request) = inbox.take().map_err(io::Error::other)? {
                 batch.push(request);
             }

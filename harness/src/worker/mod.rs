@@ -30,6 +30,7 @@ pub(crate) fn main(handles: &str) -> io::Result<()> {
     sys::keep_until_exit(handles.collect::<io::Result<_>>()?);
 
     let _orphans = sys::Orphans::adopt();
+    sys::use_terminal_from_background();
     serve(Link::open(requests, replies, false)?);
     Ok(())
 }
@@ -58,7 +59,7 @@ fn cases(test: TestIndex) -> Cases {
     match TESTS[test].body {
         Body::Params(body) => Cases::Params(Params::list(body)),
         Body::Trials(make) => Cases::Trials(make().iter().map(trial::name).collect()),
-        Body::Unit(_) | Body::Returns(_) => Cases::One,
+        Body::Unit(_) | Body::Returns(_) | Body::Bench(_) => Cases::One,
     }
 }
 

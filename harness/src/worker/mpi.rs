@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use super::context;
 use crate::environment::{Changes, variable};
-use crate::json;
 use crate::machine::mpi_launcher;
 use crate::protocol::{Account, Briefing, Call, End, Exit, RANK_FLAG, Report, RunOn};
 use crate::registry::{Attr, TESTS};
 use crate::sys::{Grouping, Tree};
+use crate::{json, program};
 
 /// How long the other ranks get after one has not passed. They may be waiting for it.
 const GRACE: Duration = Duration::from_secs(1);
@@ -90,7 +90,7 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
     let mut command = Command::new(mpi_launcher()?.ok_or("there is no `mpiexec` on PATH")?);
     command
         .args(["-n", &ranks.to_string()])
-        .arg(std::env::current_exe()?)
+        .args(program::command()?)
         .arg(RANK_FLAG)
         .arg(&exchange.0);
     launcher_defaults().apply_to(command.stdin(Stdio::null()));

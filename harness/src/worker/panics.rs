@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use super::context;
 use crate::protocol::{End, Payload};
+use crate::registry;
 
 /// The payload with which `skip!` unwinds.
 pub(super) struct Skipped(pub(super) Counts);
@@ -41,7 +42,7 @@ pub(super) fn watch() {
         let _ = &installed;
         if passes_on(info.payload()) { &PASSED_ON } else { &OTHERS }.fetch_add(1, SeqCst);
         earlier(info);
-        if cfg!(panic = "abort") {
+        if registry::panics_abort() {
             context::end_before_abort(End::Panicked(describe(info.payload())));
         }
     }));

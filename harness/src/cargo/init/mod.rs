@@ -1,231 +1,140 @@
-//! `cargo hwtest init`: moves a package's test targets to hwtest, and keeps its files' formatting.
+//! `cargo hwtest init`: gives packages the two dependencies, and proves that no test is lost by it.
 
-mod root;
+mod edits;
+mod lists;
+mod origin;
+mod targets;
 
 use std::error::Error;
-use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 
-use serde::Deserialize;
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+use cargo_metadata::{Metadata, MetadataCommand, Package};
 
-use self::root::Root;
-use crate::{json, lost};
-
-/// For the end of a crate's root, where it moves no line, and still holds for all of the crate.
-const LINES: [&str; 2] = ["#[macro_use]\nextern crate hwtest;", "hwtest::main!();"];
+use self::edits::Edits;
+use self::lists::Lists;
+use self::origin::Origin;
+use self::targets::{Harness, Target};
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Say what would change, and change nothing
+    /// Move every package of the workspace
     #[arg(long)]
+    workspace: bool,
+    /// Change nothing, and fail if a test target is not on hwtest
+    #[arg(long)]
+    check: bool,
+    /// Say what would change, and change nothing
+    #[arg(long, conflicts_with = "check")]
     dry_run: bool,
-    /// The package's manifest
-    #[arg(long, value_name = "PATH", default_value = "Cargo.toml")]
-    manifest_path: PathBuf,
-    /// Depend on the hwtest in this directory, not on the registry's
+    /// The manifest, if not the nearest
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<PathBuf>,
+    /// Depend on the hwtest in this checkout, not on the one that this command was installed from
     #[arg(long, value_name = "DIR", conflicts_with = "git")]
     path: Option<PathBuf>,
     /// Depend on the hwtest in this git repository
     #[arg(long, value_name = "URL")]
     git: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    packages: Vec<Package>,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    manifest_path: PathBuf,
-    targets: Vec<Target>,
-}
-
-#[derive(Deserialize)]
-struct Target {
-    name: String,
-    kind: Vec<String>,
-    src_path: PathBuf,
-    test: bool,
-    doctest: bool,
+    /// Compare the tests with these features on
+    #[arg(long, short = 'F', value_name = "FEATURES", value_delimiter = ',')]
+    features: Vec<String>,
+    /// Compare the tests with all features on
+    #[arg(long)]
+    all_features: bool,
 }
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<()> {
-    let original = read(&options.manifest_path)?;
-    let mut manifest: DocumentMut = original.parse()?;
-    let mut edits = Vec::new();
-    for target in targets(&options.manifest_path)?.iter().filter(|target| target.test) {
-        let (kind, name, source) = (&target.kind[0], &target.name, read(&target.src_path)?);
-        let mut changed = manifest.clone();
-        match move_target(target, &source, table_of(&mut changed, target)?) {
-            Move::Blocked(obstacle) => {
-                writeln!(out, "not moved: {kind} {name}: {obstacle}")?;
-                continue;
+/// Says whether all went well.
+pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
+    let metadata = metadata(options)?;
+    let packages = packages(&metadata, options)?;
+    let targets =
+        packages.iter().map(|package| targets::of(package)).collect::<Result<Vec<_>>>()?.concat();
+    if options.check {
+        return check(&targets, out);
+    }
+    for target in targets.iter().filter(|target| target.harness == Harness::Other) {
+        writeln!(out, "not moved: {target}: it has a harness of its own")?;
+    }
+    let edits = Edits::plan(&metadata, &packages, &Origin::of(options)?)?;
+    let moving = Vec::from_iter(targets.iter().filter(|target| target.harness == Harness::Libtest));
+    if options.dry_run {
+        moving.iter().try_for_each(|target| writeln!(out, "would move: {target}"))?;
+        edits.files().try_for_each(|file| writeln!(out, "would change: {}", file.display()))?;
+        return Ok(true);
+    }
+    if edits.files().next().is_none() {
+        return Ok(writeln!(out, "nothing to change").map(|()| true)?);
+    }
+    let compared = Lists::take(&moving, options, "before the move").and_then(|before| {
+        edits.apply()?;
+        before.compare(&Lists::take(&moving, options, "on hwtest")?)
+    });
+    let comparison = compared.or_else(|error| {
+        edits.undo().and(Err(format!("{error}\nThe files are as they were.").into()))
+    })?;
+    for (target, tests) in moving.iter().zip(&comparison.by_target) {
+        match tests {
+            Some(tests) => writeln!(out, "moved: {target} ({})", count(*tests, "test"))?,
+            None => {
+                writeln!(out, "moved: {target} (not compared: it needs features that are off)")?
             }
-            Move::Needless => {}
-            Move::Made { source } => {
-                let verb = if options.dry_run { "would move" } else { "moved" };
-                writeln!(out, "{verb}: {kind} {name}")?;
-                edits.push((target.src_path.clone(), source));
-                manifest = changed;
-            }
-        }
-        left_behind(target).iter().try_for_each(|what| writeln!(out, "not moved: {what}"))?;
-    }
-    add_dependency(&mut manifest, options)?;
-    edits.push((options.manifest_path.clone(), like(&original, &manifest.to_string())));
-    for (path, text) in edits.iter().filter(|_| !options.dry_run) {
-        fs::write(path, text)
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    }
-    Ok(())
-}
-
-fn read(path: &Path) -> Result<String> {
-    Ok(fs::read_to_string(path)
-        .map_err(|error| format!("cannot read {}: {error}", path.display()))?)
-}
-
-enum Move {
-    Made { source: String },
-    Needless,
-    Blocked(&'static str),
-}
-
-/// `source` is the target's root file, and `table` its part of the manifest.
-fn move_target(target: &Target, source: &str, table: &mut Table) -> Move {
-    let is_test = target.kind[0] == "test";
-    let root = Root::of(source);
-    let has_harness = table.get("harness").and_then(Item::as_bool) != Some(false);
-    let features = root.required_features().filter(|features| is_test || features.is_empty());
-    match (root.has_our_main, has_harness) {
-        (true, false) => return Move::Needless,
-        (false, false) => return Move::Blocked("it has a harness of its own"),
-        (false, true) if root.has_own_main => {
-            return Move::Blocked(
-                "its `main` needs `#[cfg(not(test))]`; add that, and run this again",
-            );
-        }
-        (false, true) if features.is_none() => {
-            return Move::Blocked("its `#![cfg]` would remove `main`; put the tests in a module");
-        }
-        (_, true) => {}
-    }
-    table.insert("harness", value(false));
-    // Where the crate is configured out it has no `main`, so cargo must not build it.
-    if let Some(features) = features.filter(|features| !features.is_empty()) {
-        table.entry("required-features").or_insert(value(Array::from_iter(features)));
-    }
-    let gate = if is_test { "" } else { "#[cfg(test)]\n" };
-    let lines: String = LINES.iter().map(|line| format!("\n{gate}{line}")).collect();
-    let gap = if source.is_empty() || source.ends_with('\n') { "" } else { "\n" };
-    let added = if root.has_our_main { String::new() } else { format!("{gap}{lines}\n") };
-    Move::Made { source: source.to_owned() + &like(source, &added) }
-}
-
-/// The tests of a target that has moved which hwtest will not run.
-fn left_behind(target: &Target) -> Vec<String> {
-    let build = lost::Build { includes: &|_| true, has_macro_use: true };
-    let mut left = Vec::new();
-    for (file, text) in sources(target) {
-        left.extend(lost::suspects(&text, &build).iter().map(|test| test.warning(&file)));
-    }
-    let doctests = format!(
-        "the doctests of {}; they refuse hwtest's flags, so use its variables",
-        target.name
-    );
-    left.extend(target.doctest.then_some(doctests));
-    left
-}
-
-/// The target's root, and where that has a directory to itself, the files beside and below it.
-fn sources(target: &Target) -> Vec<(PathBuf, String)> {
-    let has_directory = target.src_path.ends_with("lib.rs") || target.src_path.ends_with("main.rs");
-    let start = target.src_path.parent().filter(|_| has_directory).unwrap_or(&target.src_path);
-    let (mut unvisited, mut files) = (vec![start.to_owned()], Vec::new());
-    while let Some(path) = unvisited.pop() {
-        if path.extension().is_some_and(|end| end == "rs") {
-            files.extend(fs::read_to_string(&path).map(|text| (path, text)));
-        } else if !path.is_symlink() {
-            unvisited.extend(
-                fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()),
-            );
         }
     }
-    files.sort();
-    files
+    edits.files().try_for_each(|file| writeln!(out, "changed: {}", file.display()))?;
+    if comparison.has_benchmarks
+        || packages.iter().any(|package| targets::has_libtest_bench(package))
+    {
+        writeln!(out, "note: `cargo bench` now runs each `#[bench]` once, and measures nothing")?;
+    }
+    if packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {
+        writeln!(
+            out,
+            "note: doctests stay on libtest, which refuses hwtest's flags; use its variables, or `--tests`"
+        )?;
+    }
+    writeln!(out, "{} before, {} after", count(comparison.before, "test"), comparison.after)?;
+    Ok(true)
 }
 
-/// `text` with the line ends of `model`.
-fn like(model: &str, text: &str) -> String {
-    if model.contains("\r\n") {
-        text.replace("\r\n", "\n").replace('\n', "\r\n")
-    } else {
-        text.to_owned()
-    }
+fn metadata(options: &Options) -> Result<Metadata> {
+    let mut command = MetadataCommand::new();
+    options.manifest_path.iter().for_each(|path| _ = command.manifest_path(path));
+    Ok(command.no_deps().exec()?)
 }
 
-fn targets(manifest: &Path) -> Result<Vec<Target>> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"]).arg(manifest);
-    let output = cargo.stderr(Stdio::inherit()).output()?;
-    if !output.status.success() {
-        return Err(format!("cargo cannot read {}", manifest.display()).into());
+/// Those that `cargo test` would take.
+fn packages<'a>(metadata: &'a Metadata, options: &Options) -> Result<Vec<&'a Package>> {
+    if options.workspace {
+        return Ok(metadata.workspace_packages());
     }
-    let manifest = manifest.canonicalize()?;
-    let mut packages =
-        json::parse::<Metadata>(str::from_utf8(&output.stdout)?)?.packages.into_iter();
-    let package =
-        packages.find(|package| package.manifest_path.canonicalize().is_ok_and(|p| p == manifest));
-    Ok(package
-        .ok_or("this manifest has no package; run the command for each member of the workspace")?
-        .targets)
+    let start = options.manifest_path.as_deref().unwrap_or(".".as_ref()).canonicalize()?;
+    let nearest =
+        start.ancestors().map(|directory| directory.join("Cargo.toml")).find(|file| file.exists());
+    let is_it = |package: &&Package| package.manifest_path.canonicalize().ok() == nearest;
+    let package = metadata.packages.iter().find(is_it);
+    Ok(vec![
+        package.ok_or("this manifest has no package; add `--workspace` to move all its members")?,
+    ])
 }
 
-/// The target's table in the manifest, made if cargo found the target by itself.
-fn table_of<'a>(manifest: &'a mut DocumentMut, target: &Target) -> Result<&'a mut Table> {
-    let kind = target.kind[0].as_str();
-    let name = &target.name;
-    let inline = || {
-        Box::from(format!(
-            "the {kind} {name} is declared inline in the manifest; give it a table of its own"
-        ))
-    };
-    if !["test", "bin", "example", "bench"].contains(&kind) {
-        return manifest
-            .entry("lib")
-            .or_insert(Table::new().into())
-            .as_table_mut()
-            .ok_or_else(inline);
+fn check(targets: &[Target], out: &mut impl Write) -> Result<bool> {
+    let others = Vec::from_iter(targets.iter().filter(|target| target.harness != Harness::Hwtest));
+    for target in &others {
+        let why = match target.harness {
+            Harness::Libtest => "its package lacks the dev-dependency hwtest-libtest",
+            _ => "it has a harness of its own",
+        };
+        writeln!(out, "not on hwtest: {target}: {why}")?;
     }
-    let tables = manifest.entry(kind).or_insert(ArrayOfTables::new().into());
-    let tables = tables.as_array_of_tables_mut().ok_or_else(inline)?;
-    let is_it = |table: &Table| table.get("name").and_then(Item::as_str) == Some(&target.name);
-    if !tables.iter().any(is_it) {
-        tables.push(Table::from_iter([("name", &target.name)]));
-    }
-    tables.iter_mut().find(|table| is_it(table)).ok_or_else(inline)
-}
-
-fn add_dependency(manifest: &mut DocumentMut, options: &Options) -> Result<()> {
-    let source = match (&options.path, &options.git) {
-        (Some(path), _) => value(InlineTable::from_iter([(
-            "path",
-            &*std::path::absolute(path)?.to_string_lossy(),
-        )])),
-        (None, Some(url)) => value(InlineTable::from_iter([("git", url)])),
-        (None, None) => value(env!("CARGO_PKG_VERSION")),
-    };
-    let dependencies = manifest.entry("dev-dependencies").or_insert(Table::new().into());
-    dependencies
-        .as_table_like_mut()
-        .ok_or("`dev-dependencies` is not a table")?
-        .entry("hwtest")
-        .or_insert(source);
-    Ok(())
+    writeln!(
+        out,
+        "{} of {} on hwtest",
+        targets.len() - others.len(),
+        count(targets.len(), "test target")
+    )?;
+    Ok(others.is_empty())
 }

@@ -83,7 +83,7 @@ impl Export<'_> {
         let mut script = "get_filename_component(hwtest_here CTestTestfile.cmake REALPATH)\n\
              get_filename_component(hwtest_here \"${hwtest_here}\" DIRECTORY)\n"
             .to_owned();
-        script += &set("binary", &relative(&std::env::current_exe()?.canonicalize()?, directory));
+        script += &set("binary", &relative(&crate::program::path()?.canonicalize()?, directory));
         // Tests run in their package's directory, as under cargo, where that has come along.
         let package =
             self.manifest.binary.directory.as_ref().and_then(|path| path.canonicalize().ok());
@@ -144,7 +144,10 @@ impl Export<'_> {
             ("TIMEOUT", self.limit(job).map(|limit| limit.as_secs().to_string())),
             ("DEPENDS", Some(list(self.selection.dependencies(job).map(|other| self.name(other))))),
             ("RUN_SERIAL", spec.alone.then(|| "TRUE".to_owned())),
-            ("RESOURCE_LOCK", Some(list(&spec.locks))),
+            (
+                "RESOURCE_LOCK",
+                Some(list(spec.locks.iter().filter(|it| !it.shared).map(|it| &it.name))),
+            ),
             ("RESOURCE_GROUPS", spec.gpu.as_ref().map(|gpu| format!("{},gpus:1", gpu.count))),
             ("PROCESSORS", spec.mpi.map(|mpi| mpi.ranks.to_string())),
         ];

@@ -61,7 +61,15 @@ fn circumstances(id: JobId, instance: &Instance, job: &Job, plan: &Plan) -> Stri
     parts.extend((!needs.env.is_empty()).then(|| format!("with {}", needs.env.shown().join(" "))));
     parts.extend(job.ranks.map(|ranks| format!("on {}", count(ranks as usize, "rank"))));
     parts.extend(needs.alone.then(|| "alone".to_owned()));
-    parts.extend(needs.locks.iter().map(|lock| format!("holds the lock `{lock}`")));
+    for lock in &needs.locks {
+        parts.push(format!(
+            "{} the lock `{}`",
+            if lock.shared { "shares" } else { "holds" },
+            lock.name
+        ));
+    }
+    parts
+        .extend(needs.wrapper.iter().map(|wrapper| format!("under `{}`", wrapper.words.join(" "))));
     parts.extend(instance.spec.isolated.then(|| "in a process of its own".to_owned()));
     parts.extend(job.timeout.map(|limit| format!("within {}", humantime::format_duration(limit))));
     let selection = &plan.selection;

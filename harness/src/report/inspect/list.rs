@@ -11,7 +11,7 @@ use crate::text::count;
 pub(crate) fn list(instances: &[&Instance], options: &ReportOptions) -> io::Result<String> {
     if let Some(path) = &options.logfile {
         let mut log = Logfile::create(path, options)?;
-        instances.iter().try_for_each(|instance| log.line(&format!("test {}", instance.name())))?;
+        instances.iter().try_for_each(|it| log.line(&format!("{} {}", kind(it), it.name())))?;
     }
     if options.format == Format::Json {
         return Ok(as_json(instances, options));
@@ -19,13 +19,26 @@ pub(crate) fn list(instances: &[&Instance], options: &ReportOptions) -> io::Resu
     let mut text = String::new();
     for instance in instances {
         text.push_str(instance.name());
-        text.push_str(": test\n");
+        text.push_str(if instance.spec.is_bench { ": benchmark\n" } else { ": test\n" });
     }
     if options.format != Format::Terse {
         let gap = if instances.is_empty() { "" } else { "\n" };
-        text += &format!("{gap}{}, 0 benchmarks\n", count(instances.len(), "test"));
+        let benches = benches(instances);
+        text += &format!(
+            "{gap}{}, {}\n",
+            count(instances.len() - benches, "test"),
+            count(benches, "benchmark")
+        );
     }
     Ok(text)
+}
+
+fn kind(instance: &Instance) -> &'static str {
+    if instance.spec.is_bench { "benchmark" } else { "test" }
+}
+
+fn benches(instances: &[&Instance]) -> usize {
+    instances.iter().filter(|instance| instance.spec.is_bench).count()
 }
 
 fn as_json(instances: &[&Instance], options: &ReportOptions) -> String {
@@ -33,7 +46,7 @@ fn as_json(instances: &[&Instance], options: &ReportOptions) -> String {
     let discovered = instances.iter().map(|instance| {
         let place = &instance.place;
         let function = instance.base_name().rsplit("::").next().unwrap_or_default();
-        Line::new("test")
+        Line::new(kind(instance))
             .with("event", "discovered")
             .with("name", instance.name())
             .with("ignore", is_ignored(instance))
@@ -46,8 +59,8 @@ fn as_json(instances: &[&Instance], options: &ReportOptions) -> String {
     });
     let completed = Line::new("suite")
         .with("event", "completed")
-        .with("tests", instances.len())
-        .with("benchmarks", 0)
+        .with("tests", instances.len() - benches(instances))
+        .with("benchmarks", benches(instances))
         .with("total", instances.len())
         .with("ignored", instances.iter().filter(|instance| is_ignored(instance)).count());
     let start = Line::new("suite").with("event", "discovery");

@@ -129,6 +129,14 @@ impl Locks {
     fn claim(&self, needs: &Needs, pools: &[Vec<Device>]) -> Claim {
         let (count, shared) =
             needs.devices.as_ref().map_or((0, false), |need| (need.count, need.shared));
+        let names = |shared| {
+            needs
+                .locks
+                .iter()
+                .filter(|it| it.shared == shared)
+                .map(|it| it.name.to_string())
+                .collect()
+        };
         Claim {
             id: Id(format!("{}-{:x}", std::process::id(), fastrand::u64(..))),
             waiting_since: Some(
@@ -136,7 +144,8 @@ impl Locks {
             ),
             parents: self.parents.clone().unwrap_or_default(),
             alone: needs.alone,
-            locks: needs.locks.iter().map(ToString::to_string).collect(),
+            locks: names(false),
+            shared_locks: names(true),
             pools: pools.iter().map(|pool| pool.iter().map(Device::to_string).collect()).collect(),
             count,
             shared,

@@ -22,6 +22,7 @@ pub(super) struct Claim {
     pub(super) parents: Vec<Id>,
     pub(super) alone: bool,
     pub(super) locks: Vec<String>,
+    pub(super) shared_locks: Vec<String>,
     /// It takes `count` devices from one pool, the first that are free. A holder has one pool of
     /// just its own.
     pub(super) pools: Vec<Vec<String>>,
@@ -71,7 +72,7 @@ struct Blocked {
 impl Claim {
     /// It needs nothing, but that no test runs alone.
     pub(super) fn is_plain(&self) -> bool {
-        !self.alone && self.locks.is_empty() && self.count == 0
+        !self.alone && self.locks.is_empty() && self.shared_locks.is_empty() && self.count == 0
     }
 
     pub(super) fn holding(&self, devices: Vec<String>) -> Self {
@@ -88,7 +89,13 @@ impl Claim {
     /// What keeps us from running beside `other`, apart from devices. A test that is `parked` waits
     /// for a nested run and does nothing meanwhile, so only what it has to itself counts.
     fn clash(&self, other: &Self, parked: bool) -> Option<Obstacle> {
-        if let Some(name) = self.locks.iter().find(|name| other.locks.contains(name)) {
+        let is_held = |name: &&String| {
+            other.locks.contains(name) || (!parked && other.shared_locks.contains(name))
+        };
+        let is_unshared = |name: &&String| other.locks.contains(name);
+        if let Some(name) =
+            self.locks.iter().find(is_held).or(self.shared_locks.iter().find(is_unshared))
+        {
             return Some(Obstacle::Lock(name.clone()));
         }
         match (self.alone, other.alone) {

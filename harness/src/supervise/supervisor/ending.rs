@@ -7,7 +7,7 @@ use crate::model::{Event, SlotId};
 use crate::protocol::{Exit, Phase};
 use crate::supervise::helper::with_output;
 use crate::supervise::verdict::Stop;
-use crate::supervise::worker::Worker;
+use crate::supervise::worker::{EXIT_LIMIT, WRAPPED_EXIT_LIMIT, Worker};
 use crate::sys::{self, Orphans};
 
 /// After this many deaths at start-up in a row, a group's workers are taken to be broken.
@@ -17,8 +17,11 @@ const MOST_KILLED_STARTS: u32 = 30;
 
 impl Supervisor<'_> {
     pub(super) fn retire(&mut self, slot: SlotId) {
-        let now = self.clock.elapsed;
-        self.worker(slot).retire(now);
+        let group = self.worker(slot).group;
+        let limit =
+            if self.plan.groups[group].wrapper.is_some() { WRAPPED_EXIT_LIMIT } else { EXIT_LIMIT };
+        let deadline = self.clock.elapsed.saturating_add(self.options.limits.scale.of(limit));
+        self.worker(slot).retire(deadline);
         // A thread has no exit to wait for, and a child that a test forked may hold its pipe.
         if self.worker(slot).connection.process.is_none() {
             self.vacate(slot);

@@ -70,7 +70,7 @@ impl Supervisor<'_> {
             }
         };
         let briefing = self.launcher.briefing(needs, &lease);
-        let started = self.launcher.start(&briefing, &lease, &self.locks);
+        let started = self.launcher.start(needs, &briefing, &lease, &self.locks);
         if !matches!(started, Ok(Some(_))) {
             self.locks.release(&lease);
         }
@@ -80,7 +80,10 @@ impl Supervisor<'_> {
                 self.workers[slot] = Some(Worker::new(connection, lease, group, briefing));
             }
             None => {
-                let reason = "a debugger gets one environment; pick this one with `--exact` and the full name";
+                let what = self.options.single.map(|single| single.to_string()).unwrap_or_default();
+                let reason = format!(
+                    "{what} gets one environment; pick this one with `--exact` and the full name"
+                );
                 self.groups[group].given_up = Some(Outcome::unable(reason));
             }
         }

@@ -24,7 +24,7 @@ impl Supervisor<'_> {
             };
             let job = attempt.ticket.job;
             if attempt.elapsed().as_secs() >= SLOW_SECONDS
-                && !self.options.debugger
+                && self.options.limits.enforced
                 && !attempt.called_slow
             {
                 attempt.called_slow = true;

@@ -35,6 +35,11 @@ pub(crate) fn own_program() -> std::io::Result<PathBuf> {
     std::env::current_exe()
 }
 
+/// No tool that hosts a process is known here.
+pub(crate) fn real_arguments() -> Vec<std::ffi::OsString> {
+    Vec::new()
+}
+
 pub(super) fn environ() -> &'static AtomicPtr<*mut libc::c_char> {
     // SAFETY: this is the address of the C library's own pointer, which a program may replace.
     unsafe { AtomicPtr::from_ptr(libc::_NSGetEnviron()) }

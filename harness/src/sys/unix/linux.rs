@@ -1,6 +1,8 @@
 //! What Linux alone offers, mostly through `/proc`.
 
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 
@@ -43,6 +45,13 @@ pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
 pub(crate) fn own_program() -> std::io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     Ok(if path.exists() { path } else { "/proc/self/exe".into() })
+}
+
+/// The command line as the kernel has it. valgrind and QEMU disguise the one in `/proc/self`.
+pub(crate) fn real_arguments() -> Vec<OsString> {
+    let words = fs::read("/proc/thread-self/cmdline").unwrap_or_default();
+    let words = words.strip_suffix(b"\0").unwrap_or_default().split(|&byte| byte == 0);
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }
 
 pub(super) fn environ() -> &'static AtomicPtr<*mut c_char> {

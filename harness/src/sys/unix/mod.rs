@@ -1,4 +1,5 @@
 mod baseline;
+mod daemons;
 mod environ;
 mod fork;
 mod host;
@@ -15,13 +16,14 @@ mod kernel;
 mod kernel;
 
 pub(crate) use baseline::Baseline;
+pub(crate) use daemons::Daemons;
 pub(crate) use environ::change_environment;
 pub(crate) use fork::take_forked;
 pub(crate) use host::{
     create_private_directory, find, is_executable, is_root, memory, terminal_width,
 };
 pub(crate) use kernel::{
-    ancestors, ancestors_variable, apple_chip, debugger_attached, own_program,
+    ancestors, ancestors_variable, apple_chip, debugger_attached, own_program, real_arguments,
 };
 pub(crate) use pipes::{
     Handle, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file, never_wait,
@@ -30,6 +32,7 @@ pub(crate) use pipes::{
 };
 pub(crate) use shared::{create_shared, has_name, open_shared, open_to_all, shared_directory};
 pub(crate) use signals::{
-    Signals, describe, is_stopped, leave_signals_to_others, suspend, was_killed,
+    Signals, describe, is_stopped, leave_signals_to_others, suspend, use_terminal_from_background,
+    was_killed,
 };
 pub(crate) use tree::{Orphans, Tree, die_with_descendants, is_shortage, replace_process};

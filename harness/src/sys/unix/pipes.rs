@@ -69,7 +69,7 @@ pub(crate) fn wait(pipes: &[Option<&PipeReader>], limit: Duration) -> io::Result
     Ok(pipes.iter().map(|pipe| pipe.is_some() && ready.next() == Some(true)).collect())
 }
 
-fn poll_for(watched: &mut [PollFd], limit: Duration) -> io::Result<usize> {
+pub(super) fn poll_for(watched: &mut [PollFd], limit: Duration) -> io::Result<usize> {
     match poll(watched, Timespec::try_from(limit).ok().as_ref()) {
         Err(Errno::INTR) => Ok(0),
         other => Ok(other?),

@@ -136,6 +136,7 @@ impl Drop for Tree {
 /// The processes that our children leave behind, which become our own children. Dropping this
 /// kills them.
 pub(crate) struct Orphans {
+    is_on: bool,
     /// Children from before the run, and those that would not die.
     spared: Vec<pid_t>,
     /// After `service & exec tests`, that service's orphans come to us too. Then only those with
@@ -150,14 +151,19 @@ impl Orphans {
         if spared.is_empty() || mark.is_some() {
             kernel::become_subreaper();
         }
-        Self { spared, mark }
+        Self { is_on: true, spared, mark }
+    }
+
+    /// Adopts none, and kills none.
+    pub(crate) fn leave() -> Self {
+        Self { is_on: false, spared: Vec::new(), mark: None }
     }
 
     /// Kills them all, and then theirs.
     pub(crate) fn sweep(&mut self) {
-        loop {
+        while self.is_on {
             let mut strays = own_children();
-            strays.retain(|pid| !self.spared.contains(pid) && !owned().contains(pid));
+            strays.retain(|pid| !self.spared.contains(pid) && !is_owned(*pid));
             strays.retain(|&pid| self.mark.as_ref().is_none_or(|mark| mark.is_on(pid)));
             if strays.is_empty() {
                 return;
@@ -200,6 +206,14 @@ const LOOK: WaitIdOptions =
 
 pub(super) fn has_children() -> bool {
     process::waitid(WaitId::All, LOOK).is_ok()
+}
+
+pub(super) fn has_dead_child() -> bool {
+    matches!(process::waitid(WaitId::All, LOOK), Ok(Some(_)))
+}
+
+pub(super) fn is_owned(pid: pid_t) -> bool {
+    owned().contains(&pid)
 }
 
 /// Listing them takes far longer than learning that there are none.

@@ -76,6 +76,19 @@ pub(crate) fn own_program() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
 
+/// No tool that hosts a process is known here.
+pub(crate) fn real_arguments() -> Vec<OsString> {
+    Vec::new()
+}
+
+/// Windows has no zombies.
+#[derive(Default)]
+pub(crate) struct Daemons {}
+
+impl Daemons {
+    pub(crate) fn reap_until_readable(&mut self, _: &std::fs::File, _: fn() -> bool) {}
+}
+
 /// Windows has no `fork`.
 pub(crate) fn take_forked() -> bool {
     false

@@ -5,9 +5,9 @@ mod signals;
 mod tree;
 
 pub(crate) use host::{
-    Baseline, ancestors, ancestors_variable, apple_chip, change_environment,
+    Baseline, Daemons, ancestors, ancestors_variable, apple_chip, change_environment,
     create_private_directory, debugger_attached, find, is_executable, is_root, memory, own_program,
-    take_forked, terminal_width,
+    real_arguments, take_forked, terminal_width,
 };
 pub(crate) use pipes::{
     Handle, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file, never_wait,
@@ -16,7 +16,8 @@ pub(crate) use pipes::{
 };
 pub(crate) use shared::{create_shared, has_name, open_shared, open_to_all, shared_directory};
 pub(crate) use signals::{
-    Signals, describe, is_stopped, leave_signals_to_others, suspend, was_killed,
+    Signals, describe, is_stopped, leave_signals_to_others, suspend, use_terminal_from_background,
+    was_killed,
 };
 pub(crate) use tree::{Orphans, Tree, die_with_descendants, is_shortage, replace_process};
 

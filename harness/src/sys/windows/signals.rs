@@ -52,6 +52,9 @@ pub(crate) fn is_stopped() -> bool {
 /// Windows has no job control.
 pub(crate) fn suspend() {}
 
+/// Any process may use its console.
+pub(crate) fn use_terminal_from_background() {}
+
 /// Console events already have a thread of their own.
 pub(crate) fn leave_signals_to_others() {}
 

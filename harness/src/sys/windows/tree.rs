@@ -133,6 +133,10 @@ impl Orphans {
         Self
     }
 
+    pub(crate) fn leave() -> Self {
+        Self
+    }
+
     pub(crate) fn sweep(&mut self) {}
 }
 

@@ -1,0 +1,47 @@
+//! What counts on libtest's single process, and so gets one.
+
+use std::path::Path;
+
+use crate::environment::variable;
+use crate::model::Manifest;
+use crate::options::{Flags, PROGRAM, Single};
+use crate::{program, sys};
+
+pub(super) fn single(flags: &Flags, manifest: &Manifest) -> Option<Single> {
+    is_child(flags, manifest).then_some(Single::Child).or(rewriting().map(Single::Rewriting))
+}
+
+/// The variables of expect-test and snapbox. A second process would patch a file by lines that the first
+/// has moved.
+fn rewriting() -> Option<&'static str> {
+    let is_on = |&(name, wanted): &(&str, Option<&str>)| {
+        variable(name).is_some_and(|value| wanted.is_none_or(|wanted| value == wanted))
+    };
+    [("UPDATE_EXPECT", None), ("SNAPSHOTS", Some("overwrite"))]
+        .into_iter()
+        .find(is_on)
+        .map(|(name, _)| name)
+}
+
+/// Whether a test has started its own binary on one test, as a death test or rusty-fork does.
+fn is_child(flags: &Flags, manifest: &Manifest) -> bool {
+    let [filter] = &*flags.filters else { return false };
+    if flags.has_own || !is_inside_own_test() {
+        return false;
+    }
+    let is_meant = |name: &&str| {
+        filter.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+            || (!flags.exact && name.contains(filter))
+    };
+    let mut meant = manifest.tests.iter().map(|test| &*test.name).filter(is_meant);
+    // A function with `#[types]` is there once for each. With `--exact` and no match, it is a trial.
+    meant.next().map_or(flags.exact, |first| meant.all(|name| name == first))
+}
+
+fn is_inside_own_test() -> bool {
+    let Ok(ours) = program::path() else { return false };
+    // The test may have cleared the environment. A worker's command line is only its program.
+    let theirs =
+        variable(PROGRAM).or_else(|| sys::ancestors().next().filter(|line| line.len() == 1)?.pop());
+    theirs.is_some_and(|theirs| Path::new(&theirs) == ours)
+}

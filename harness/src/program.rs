@@ -1,0 +1,97 @@
+//! This program, and the tool that hosts its process, if one does: valgrind, an emulator or the loader,
+//! as cargo's runner, say. Such a tool does not follow an `exec`, so we start it again ourselves.
+//! Runners that only start a program, such as `sudo` and `srun`, are not seen here, and not repeated.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::sys;
+
+#[derive(Debug, PartialEq)]
+struct Host {
+    /// The tool and its flags.
+    words: Vec<OsString>,
+    program: PathBuf,
+}
+
+static HOST: LazyLock<Option<Host>> = LazyLock::new(|| {
+    let host = Host::find(sys::real_arguments(), std::env::args_os().len())?;
+    // The kernel itself starts an emulator that is registered with binfmt_misc. Then its file may be
+    // outside our container, and it may have our path as one more argument.
+    let is_program =
+        |word: &OsString| Path::new(word).canonicalize().ok() == std::env::current_exe().ok();
+    let tool = Path::new(&host.words[0]);
+    let is_kernels =
+        (tool.is_absolute() && !tool.exists()) || host.words[1..].last().is_some_and(is_program);
+    // Under the loader, the system takes that for our program.
+    let program = host.program.canonicalize().or_else(|_| sys::own_program()).ok()?;
+    (!is_kernels).then_some(Host { program, ..host })
+});
+
+impl Host {
+    /// `own` is how many arguments the program sees, with its name.
+    fn find(mut real: Vec<OsString>, own: usize) -> Option<Self> {
+        let length = real.len().checked_sub(own).filter(|&length| length > 0)?;
+        let program = real.drain(length..).next()?.into();
+        Some(Self { program, words: real })
+    }
+
+    fn follows_exec(&self, valgrind_options: &str) -> bool {
+        let words = self.words.iter().filter_map(|word| word.to_str());
+        let mut options = valgrind_options.split_whitespace().chain(words);
+        options.rfind(|word| word.starts_with("--trace-children=")) == Some("--trace-children=yes")
+    }
+
+    /// Emulators and the loader only run a program.
+    fn may_report(&self) -> bool {
+        let name = Path::new(&self.words[0]).file_name().unwrap_or_default().to_string_lossy();
+        !["qemu-", "ld-", "ld.so", "rosetta"].iter().any(|start| name.starts_with(start))
+    }
+}
+
+pub(crate) fn path() -> io::Result<PathBuf> {
+    HOST.as_ref().map_or_else(std::env::current_exe, |host| Ok(host.program.clone()))
+}
+
+/// The words that start this program again as it runs now. There is at least one.
+pub(crate) fn command() -> io::Result<Vec<OsString>> {
+    let Some(host) = &*HOST else { return Ok(vec![sys::own_program()?.into()]) };
+    let follows = host.follows_exec(&std::env::var("VALGRIND_OPTS").unwrap_or_default());
+    let words = if follows { &[] } else { &*host.words };
+    Ok([words, &[host.program.clone().into()]].concat())
+}
+
+/// Whether a tool may find fault with a process as a whole, and tell by its exit.
+pub(crate) fn is_checked() -> bool {
+    hwtest_macros::checks_leaks!() || HOST.as_ref().is_some_and(Host::may_report)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host(line: &str, own: usize) -> Option<Host> {
+        Host::find(line.split(' ').map(OsString::from).collect(), own)
+    }
+
+    #[test]
+    fn the_host_is_what_stands_before_our_own_arguments() {
+        let qemu = host("qemu-arm -L /sysroot ./ops --exact add", 3).unwrap();
+        assert_eq!(
+            (&qemu.words[..], &*qemu.program),
+            (&["qemu-arm", "-L", "/sysroot"].map(OsString::from)[..], "./ops".as_ref())
+        );
+        assert!(!qemu.may_report() && host("/usr/bin/valgrind.bin ./ops", 1).unwrap().may_report());
+        assert_eq!([host("./ops add", 2), host("", 2)], [None, None]);
+    }
+
+    #[test]
+    fn valgrinds_last_word_on_children_counts() {
+        let follows = |line, options| host(line, 1).unwrap().follows_exec(options);
+        assert!(follows("valgrind --trace-children=yes ./ops", ""));
+        assert!(follows("valgrind ./ops", "-q --trace-children=yes"));
+        assert!(!follows("valgrind --trace-children=no ./ops", "--trace-children=yes"));
+    }
+}

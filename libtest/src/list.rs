@@ -1,0 +1,83 @@
+//! The types in which rustc writes down its list. It chooses their names and their fields.
+
+use std::process::{ExitCode, Termination};
+
+use hwtest::__private::{Attr, Bencher, Body, Place, Test};
+
+pub struct TestDescAndFn {
+    pub desc: TestDesc,
+    pub testfn: TestFn,
+}
+
+pub struct TestDesc {
+    pub name: TestName,
+    pub ignore: bool,
+    pub ignore_message: Option<&'static str>,
+    pub source_file: &'static str,
+    pub start_line: usize,
+    pub start_col: usize,
+    pub end_line: usize,
+    pub end_col: usize,
+    pub compile_fail: bool,
+    pub no_run: bool,
+    pub should_panic: ShouldPanic,
+    pub test_type: TestType,
+}
+
+pub enum TestName {
+    StaticTestName(&'static str),
+}
+
+pub enum TestFn {
+    StaticTestFn(fn() -> ExitCode),
+    StaticBenchFn(fn(&mut Bencher) -> ExitCode),
+}
+
+pub enum ShouldPanic {
+    No,
+    Yes,
+    YesWithMessage(&'static str),
+}
+
+pub enum TestType {
+    UnitTest,
+    IntegrationTest,
+    Unknown,
+}
+
+/// rustc puts each test's call into this.
+pub fn assert_test_result(result: impl Termination) -> ExitCode {
+    result.report()
+}
+
+impl TestDescAndFn {
+    pub(crate) fn translate(&self) -> Test {
+        let desc = &self.desc;
+        let TestName::StaticTestName(path) = desc.name;
+        Test {
+            path,
+            types: &[],
+            place: Place {
+                file: desc.source_file,
+                line: desc.start_line as u32,
+                column: desc.start_col as u32,
+            },
+            attrs: self.attrs(),
+            body: match self.testfn {
+                TestFn::StaticTestFn(function) => Body::Returns(function),
+                TestFn::StaticBenchFn(function) => Body::Bench(function),
+            },
+        }
+    }
+
+    fn attrs(&self) -> &'static [Attr] {
+        let should_panic = match self.desc.should_panic {
+            ShouldPanic::No if !self.desc.ignore => return &[],
+            ShouldPanic::No => None,
+            ShouldPanic::Yes => Some(Attr::ShouldPanic(None)),
+            ShouldPanic::YesWithMessage(part) => Some(Attr::ShouldPanic(Some(part))),
+        };
+        let ignore = self.desc.ignore.then_some(Attr::Ignore(self.desc.ignore_message));
+        Vec::from_iter(should_panic.into_iter().chain(ignore)).leak()
+    }
+}

@@ -1,0 +1,85 @@
+//! Packages that cargo builds afresh, with hwtest as a dependency.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use support::{Run, Runnable};
+
+pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// A package of its own, with a fresh lock file. All share one build directory.
+pub(crate) struct Package(pub(crate) PathBuf);
+
+impl Package {
+    /// `manifest` goes on in `[dev-dependencies]`, after hwtest.
+    pub(crate) fn new(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
+        Self::bare(name, edition, &format!("hwtest.path = '{CHECKOUT}/harness'\n{manifest}"), files)
+    }
+
+    /// The same, after hwtest-libtest too.
+    pub(crate) fn on_stand_in(
+        name: &str,
+        edition: &str,
+        manifest: &str,
+        files: &[(&str, &str)],
+    ) -> Self {
+        Self::new(
+            name,
+            edition,
+            &format!("hwtest-libtest.path = '{CHECKOUT}/libtest'\n{manifest}"),
+            files,
+        )
+    }
+
+    /// The same, after nothing.
+    pub(crate) fn bare(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
+        let package = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join("consumers").join(name));
+        let _ = fs::remove_dir_all(&package.0);
+        // Only the crate and hwtest need optimising to show that the linker keeps every test.
+        let manifest = format!(
+            "[package]\nname = '{name}'\nedition = '{edition}'\n[workspace]\nresolver = '3'\n\
+             [profile.dev]\ndebug = false\n[profile.release.package.'*']\nopt-level = 0\n\
+             [profile.release.package.hwtest]\nopt-level = 1\n[profile.lto]\ninherits = 'release'\nlto = true\nopt-level = 1\n\
+             [dev-dependencies]\n{manifest}"
+        );
+        package.write("Cargo.toml", &manifest);
+        files.iter().for_each(|(file, text)| package.write(file, text));
+        package
+    }
+
+    pub(crate) fn write(&self, file: &str, text: &str) {
+        fs::create_dir_all(self.0.join(file).parent().unwrap()).unwrap();
+        fs::write(self.0.join(file), text).unwrap();
+    }
+
+    pub(crate) fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.0.join(file)).unwrap()
+    }
+
+    /// Builds one test target, and gives its binary.
+    pub(crate) fn binary(&self, selector: &str) -> PathBuf {
+        let run = self.shell(&format!("cargo test --no-run --message-format json {selector}"));
+        let path = |line| {
+            Some(
+                serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
+                    .as_str()?
+                    .into(),
+            )
+        };
+        run.passed().stdout.lines().rev().find_map(path).unwrap()
+    }
+
+    pub(crate) fn shell(&self, line: &str) -> Run {
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", line])
+            .current_dir(&self.0)
+            .env("CARGO_TARGET_DIR", self.0.with_file_name("target"));
+        command.env("HWTEST_LOCK_DIR", self.0.join("locks")).env_remove("NEXTEST");
+        // CI resolves the newest dependencies; elsewhere the tests need no network.
+        command
+            .envs(std::env::var_os("CI").is_none().then_some(("CARGO_NET_OFFLINE", "true")))
+            .run()
+    }
+}

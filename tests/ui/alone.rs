@@ -1,7 +1,0 @@
-#[macro_use]
-extern crate hwtest;
-hwtest::main!();
-
-#[timeout("1s")]
-#[tags(slow)]
-fn no_test_attribute() {}
