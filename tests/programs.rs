@@ -184,7 +184,7 @@ fn a_test_that_uses_the_terminal_does_not_hang() {
 mod runners {
     use super::*;
 
-    const VALGRIND: &str = "valgrind -q --error-exitcode=9 --leak-check=full";
+    const VALGRIND: &str = "valgrind -q --error-exitcode=9";
 
     /// As cargo's runner, or as `--wrap`.
     fn under(tool: &str, how: &str, words: &str) -> Run {
@@ -199,7 +199,14 @@ mod runners {
     #[requires("exe(valgrind)")]
     #[params(how = ["runner", "wrapper"])]
     fn valgrinds_report_lands_on_the_guilty_test(how: &str) {
-        under(VALGRIND, how, "checked::clean").passed();
+        // Of the standard library's own memory, some is "possibly lost" in a runner, as under libtest.
+        let kinds = if how == "runner" { "definite" } else { "definite,possible" };
+        under(
+            &format!("{VALGRIND} --leak-check=full --errors-for-leak-kinds={kinds}"),
+            how,
+            "checked::clean",
+        )
+        .passed();
         under(VALGRIND, how, "checked::clean checked::reads_freed_memory").failed().has_results(&[
             ("checked::clean", "ok", "memcheck"),
             ("checked::reads_freed_memory", "failed", "Invalid read of size 1"),
@@ -209,7 +216,7 @@ mod runners {
     #[requires("exe(valgrind) and mpi")]
     #[params(how = ["runner", "wrapper"])]
     fn and_on_the_guilty_rank(how: &str) {
-        let run = under("valgrind -q --error-exitcode=9", how, "checked::on_ranks");
+        let run = under(VALGRIND, how, "checked::on_ranks");
         run.failed()
             .says("Invalid read of size 1")
             .says("rank 1 exited with code 9")

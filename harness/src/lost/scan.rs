@@ -102,7 +102,7 @@ pub(crate) fn scan<'a>(text: &'a str, build: &Build) -> Scan<'a> {
             }
             "fn" if !item.in_doubt => {
                 // A macro's may be `$name`.
-                let name = text[tokens.at..].split('(').next().unwrap_or_default().trim();
+                let name = text[tokens.at..].split(['(', '<']).next().unwrap_or_default().trim();
                 if let Some(attribute) = foreign(&attributes, &block.imports, build) {
                     let (line, in_macro) = (lines.of(tokens.at), item.in_macro);
                     found.suspects.push(Suspect { line, name, attribute, in_macro });

@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 
 use super::context;
 use crate::model::Fact;
 use crate::model::code::FAILURE;
 use crate::protocol::{Done, Inbox, Message, Reply, Report, Request, Ticket};
-use crate::sys;
+use crate::{program, sys};
 
 pub(crate) struct Link {
     /// The worker's own process. The child of a test's `fork` has these pipes too, but no say.
@@ -31,6 +32,9 @@ struct State {
     answer: Option<(Ticket, Result<Option<Fact>, String>)>,
     /// Set once no more requests can come.
     closed: bool,
+    /// Set if the reader ends before the process does, since a leak checker would report its thread.
+    is_exiting: bool,
+    reader: Option<JoinHandle<()>>,
 }
 
 impl Link {
@@ -47,6 +51,8 @@ impl Link {
             declining: false,
             answer: None,
             closed: false,
+            is_exiting: false,
+            reader: None,
         };
         let link = Arc::new(Self {
             process: std::process::id(),
@@ -57,10 +63,10 @@ impl Link {
         let shared = Arc::clone(&link);
         let read = move || {
             sys::leave_signals_to_others();
-            if let Err(error) = shared.read(requests) {
+            if let Err(error) = shared.read(&requests) {
                 give_up(&error);
             }
-            if !is_in_process {
+            if !is_in_process && !shared.state().is_exiting {
                 sys::die_with_descendants();
             }
             shared.state().closed = true;
@@ -69,7 +75,10 @@ impl Link {
         let reader =
             std::thread::Builder::new().name("hwtest-requests".into()).stack_size(512 << 10);
         match reader.spawn(read) {
-            Ok(_) => Ok(link),
+            Ok(reader) => {
+                link.state().reader = Some(reader);
+                Ok(link)
+            }
             Err(error) => {
                 link.send(&Reply::Starved(error.to_string()));
                 Err(error)
@@ -81,11 +90,11 @@ impl Link {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn read(&self, mut requests: File) -> io::Result<()> {
+    fn read(&self, mut requests: &File) -> io::Result<()> {
         let (mut inbox, mut batch) = (Inbox::default(), Vec::new());
         let mut daemons = sys::Daemons::default();
         let mut read = |buffer: &mut [u8]| {
-            daemons.reap_until_readable(&requests, context::runs_on_own_thread);
+            daemons.reap_until_readable(requests, context::runs_on_own_thread);
             requests.read(buffer)
         };
         while inbox.fill(&mut read)? {
@@ -93,11 +102,25 @@ impl Link {
                 batch.push(request);
             }
             let mut state = self.state();
+            let is_exiting = matches!(batch.last(), Some(Request::Exit)) && program::is_checked();
+            state.is_exiting = is_exiting;
             batch.drain(..).for_each(|request| state.accept(request));
             drop(state);
             self.changed.notify_all();
+            if is_exiting {
+                break;
+            }
         }
         Ok(())
+    }
+
+    /// Comes after `Request::Exit`.
+    pub(super) fn close(&self) {
+        let mut state = self.state();
+        let is_exiting = state.is_exiting;
+        let reader = state.reader.take_if(|_| is_exiting);
+        drop(state);
+        reader.into_iter().for_each(|reader| drop(reader.join()));
     }
 
     pub(super) fn is_forked(&self) -> bool {

@@ -49,7 +49,7 @@ pub(crate) fn serve(link: Arc<Link>) {
             Request::Cases(test) => link.send(&Reply::Cases(cases(test))),
             Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),
             Request::Hook(stage, position) => link.send(&Reply::Hooked(run_hook(stage, position))),
-            Request::Exit => return,
+            Request::Exit => return link.close(),
             Request::Recall | Request::Tell(..) => unreachable!("the link takes these itself"),
         }
     }

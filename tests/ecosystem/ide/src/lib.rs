@@ -1,13 +1,9 @@
 //! What `rust_analyzer.py` opens. Two of the tests are meant to fail.
 
 #[cfg(test)]
-#[macro_use]
-extern crate hwtest;
-#[cfg(test)]
-hwtest::main!();
-
-#[cfg(test)]
 mod tests {
+    use hwtest::{env, gpu, hw, params, variants};
+
     #[test]
     fn plain() {
         print!("no newline");

@@ -72,6 +72,14 @@ mod tests {
         assert!(logs_contain("an event"));
     }
 
+    mod foreign {
+        use ntest::timeout;
+
+        #[test]
+        #[timeout(5000)]
+        fn time_limit() {}
+    }
+
     /// The directory cannot be made while another test has it.
     fn take_turn() {
         let path =
@@ -84,6 +92,12 @@ mod tests {
     #[test]
     #[serial(port)]
     fn serial_below() {
+        take_turn();
+    }
+
+    #[test]
+    #[serial_test::parallel(port)]
+    fn parallel() {
         take_turn();
     }
 
