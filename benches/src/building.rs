@@ -5,19 +5,24 @@ use std::fs;
 use crate::measure::{compare, output, seconds, usage};
 use crate::project::Project;
 
+/// Edits one test of a suite, and times the build.
+fn edit_and_build(project: &Project, name: &str) -> impl FnMut() -> f64 {
+    let file = format!("tests/{name}.rs");
+    let source = fs::read_to_string(project.root.join(&file)).expect("the suite is generated");
+    project.suite(name, "");
+    move || {
+        let edited = format!("black_box({0}), {0}", fastrand::u16(..));
+        project.write(&file, &source.replace("black_box(500), 500", &edited));
+        seconds(&mut project.cargo(&format!("test --no-run --test {name}")))
+    }
+}
+
 pub(crate) fn rebuild(project: &Project) {
-    let [ours, libtest] = ["t1000", "libtest_t1000"].map(|name| {
-        let file = format!("tests/{name}.rs");
-        let source = fs::read_to_string(project.root.join(&file)).expect("the suite is generated");
-        project.suite(name, "");
-        move || {
-            let edited = format!("black_box({0}), {0}", fastrand::u16(..));
-            project.write(&file, &source.replace("black_box(500), 500", &edited));
-            seconds(&mut project.cargo(&format!("test --no-run --test {name}")))
-        }
-    });
-    let what = "Rebuild after editing one of 1,000 tests, hwtest / libtest";
-    compare(what, "at most 1.5", 9, ours, libtest);
+    let libtest = || edit_and_build(project, "libtest_t1000");
+    let what = "Rebuild after editing one of 1,000 tests, `hwtest-libtest` / libtest";
+    compare(what, "at most 1.15", 15, edit_and_build(&Project::on_stand_in(), "t1000"), libtest());
+    let what = "The same, `harness = false` / libtest";
+    compare(what, "at most 1.5", 15, edit_and_build(project, "t1000"), libtest());
 }
 
 pub(crate) fn cold(project: &Project) {

@@ -68,6 +68,20 @@ impl Project {
         project
     }
 
+    /// The trivial tests, unchanged, in a package that has `hwtest-libtest`.
+    pub(crate) fn on_stand_in() -> Self {
+        let project = Self { root: workspace().join("target/benches-stand-in") };
+        let libtest = workspace().join("libtest");
+        let manifest = format!(
+            "[package]\nname = 'stand-in'\nedition = '2024'\n[workspace]\n\
+             [dev-dependencies]\nhwtest-libtest.path = {libtest:?}\n"
+        );
+        project.write("Cargo.toml", &manifest);
+        project.write("tests/t1000.rs", &tests(1_000, ""));
+        project.write("tests/t10000.rs", &tests(10_000, ""));
+        project
+    }
+
     /// The trivial tests on hwtest as it was released, which git provides.
     pub(crate) fn on_last_release() -> Self {
         let project = Self { root: workspace().join("target/benches-released") };

@@ -22,6 +22,9 @@ pub(crate) fn trivial(project: &Project) {
     let [ours, released] =
         [project, &Project::on_last_release()].map(|it| timed(it.suite("t10000", "")));
     compare("The same, hwtest / its last release", "at most 1", 51, ours, released);
+    let [stand_in, ours] =
+        [&Project::on_stand_in(), project].map(|it| timed(it.suite("t10000", "")));
+    compare("The same, `hwtest-libtest` / `harness = false`", "at most 1", 51, stand_in, ours);
 }
 
 pub(crate) fn journal(project: &Project) {

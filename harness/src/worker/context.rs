@@ -137,11 +137,13 @@ pub(super) fn end_before_abort(end: End) {
         done.body.ended_by_other_thread = OWN.get() != Some(ticket);
         IS_STUCK.store(true, Ordering::SeqCst);
         link.finish(ticket, Report::Done(done));
-        // A supervisor in this process still has its report to write.
-        while link.is_in_process {
+        if !link.is_in_process {
+            std::process::exit(0);
+        }
+        // The supervisor is in this process, and still has its report to write.
+        loop {
             thread::park();
         }
-        std::process::exit(0);
     }
 }
 
