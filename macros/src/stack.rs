@@ -24,7 +24,8 @@ pub(crate) fn postpone(invoked: &Written, item: &mut Item) -> bool {
         disguise_for_test_case(item);
         item.attributes.push(syn::parse_quote!(#[#HWTEST::#call]));
     } else {
-        item.attributes.push(syn::parse_quote!(#[#HWTEST::__private::postponed(#[#call])]));
+        // In the form that old parsers take, as ntest refuses any other.
+        item.attributes.push(syn::parse_quote!(#[#HWTEST::__private::postponed(#call)]));
     }
     true
 }
@@ -66,7 +67,7 @@ fn is_postponed(attribute: &Attribute) -> bool {
 }
 
 pub(crate) fn unpack(postponed: TokenStream) -> syn::Result<Vec<Written>> {
-    Written::list(postponed, "another macro has changed this attribute of hwtest")
+    Written::list(quote!(#[#postponed]), "another macro has changed this attribute of hwtest")
 }
 
 /// Takes our other attributes off the item, so that a stack registers it once.

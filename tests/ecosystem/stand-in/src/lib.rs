@@ -59,13 +59,13 @@ mod above {
     #[env("A=1")]
     #[rstest::rstest]
     #[case(1)]
-    fn rstest(#[case] number: u8) {
+    fn by_rstest(#[case] number: u8) {
         assert_eq!(super::var("A"), Ok(number.to_string()));
     }
 
     #[env("A=1")]
     #[test_case::test_case(1; "one")]
-    fn test_case(number: u8) {
+    fn by_test_case(number: u8) {
         assert_eq!(super::var("A"), Ok(number.to_string()));
     }
 
@@ -105,19 +105,20 @@ mod below {
     #[rstest::rstest]
     #[case(1)]
     #[env("A=1")]
-    fn rstest(#[case] number: u8) {
+    fn by_rstest(#[case] number: u8) {
         assert_eq!(super::var("A"), Ok(number.to_string()));
     }
 
     #[test_case::test_case(1; "one")]
     #[env("A=1")]
-    fn test_case(number: u8) {
+    fn by_test_case(number: u8) {
         assert_eq!(super::var("A"), Ok(number.to_string()));
     }
 }
 
 mod process {
     use ntest::timeout;
+    use rusty_fork::rusty_fork_test;
 
     #[test]
     fn has_no_arguments_for_clap() {
@@ -133,7 +134,7 @@ mod process {
         std::thread::sleep(std::time::Duration::from_secs(5));
     }
 
-    rusty_fork::rusty_fork_test! {
+    rusty_fork_test! {
         #[test]
         fn forks() {
             assert!(super::var("RUSTY_FORK_OCCURS").is_ok());
