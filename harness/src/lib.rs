@@ -69,10 +69,10 @@ mod lost;
 
 mod interop;
 
+mod run;
+
 #[cfg(feature = "cli")]
 mod cargo;
-
-mod run;
 
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 #[doc(hidden)]

@@ -1,13 +1,21 @@
 //! The `cargo hwtest` command.
 
+mod harness;
 mod init;
 pub(crate) mod merge;
+mod run;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use self::run::{proxy, record};
+use crate::environment::variable;
+use crate::model::code::SUCCESS;
+use crate::protocol::WORKER_VARIABLE;
+use crate::run::reported;
 
 /// Tools around the hwtest test harness
 #[derive(Parser)]
@@ -18,6 +26,12 @@ enum Subcommand {
     /// It adds two dev-dependencies, and changes no source. It builds the tests before and after, and
     /// puts the files back unless each target lists the same ones.
     Init(init::Options),
+    /// Like `cargo test`, with one schedule, one pool of devices and one summary for all binaries
+    ///
+    /// Tests of libtest binaries, other harnesses and doctests run in that schedule too. For the arguments
+    /// after `--`, see `cargo hwtest run -- --help`. The exit code is 0, 101, or that of a failed build.
+    Run(run::Options),
+
     /// Merge the journals that `--report-dir` wrote, to standard output
     ///
     /// The exit code is 1 if a test failed, a shard is missing or incomplete, shards disagree about
@@ -34,11 +48,31 @@ enum Subcommand {
 
 /// The main function of `cargo-hwtest`.
 pub fn cargo_hwtest() -> ExitCode {
+    let helped = match [WORKER_VARIABLE, proxy::VARIABLE, record::VARIABLE].map(variable) {
+        [Some(handles), Some(assignment), _] => proxy::main(&handles, &assignment),
+        [.., Some(file)] => record::main(&file),
+        _ => return command(),
+    };
+    reported(helped.map(|()| SUCCESS).map_err(Into::into)).into()
+}
+
+fn command() -> ExitCode {
     // Cargo repeats the subcommand's name as the first argument.
     let arguments =
         std::env::args_os().enumerate().filter(|(at, word)| *at != 1 || word != "hwtest");
-    let mut out = BufWriter::new(io::stdout().lock());
-    let result = match Subcommand::parse_from(arguments.map(|(_, word)| word)) {
+    let mut arguments = arguments.map(|(_, word)| word);
+    let ours = Vec::from_iter(arguments.by_ref().take_while(|word| word != "--"));
+    let subcommand = match ours.get(1) {
+        Some(name) if name == "run" => Subcommand::parse_from(ours),
+        _ => {
+            Subcommand::parse_from(ours.into_iter().chain(["--".into()]).chain(arguments.by_ref()))
+        }
+    };
+    let mut out = BufWriter::new(io::stdout());
+    let result = match subcommand {
+        Subcommand::Run(options) => {
+            return reported(run::run(&options, arguments.collect())).into();
+        }
         Subcommand::Init(options) => init::init(&options, &mut out),
         Subcommand::Report { places, format } => merge::report(&places, format, &mut out),
     };

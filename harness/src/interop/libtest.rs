@@ -4,16 +4,12 @@ use std::path::Path;
 
 use crate::environment::variable;
 use crate::model::Manifest;
-use crate::options::{Flags, PROGRAM, Single};
+use crate::options::{Flags, PROGRAM};
 use crate::{program, sys};
-
-pub(super) fn single(flags: &Flags, manifest: &Manifest) -> Option<Single> {
-    is_child(flags, manifest).then_some(Single::Child).or(rewriting().map(Single::Rewriting))
-}
 
 /// The variables of expect-test and snapbox. A second process would patch a file by lines that the first
 /// has moved.
-fn rewriting() -> Option<&'static str> {
+pub(super) fn rewriting() -> Option<&'static str> {
     let is_on = |&(name, wanted): &(&str, Option<&str>)| {
         variable(name).is_some_and(|value| wanted.is_none_or(|wanted| value == wanted))
     };
@@ -24,7 +20,7 @@ fn rewriting() -> Option<&'static str> {
 }
 
 /// Whether a test has started its own binary on one test, as a death test or rusty-fork does.
-fn is_child(flags: &Flags, manifest: &Manifest) -> bool {
+pub(super) fn is_child(flags: &Flags, manifest: &Manifest) -> bool {
     let [filter] = &*flags.filters else { return false };
     if flags.has_own || !is_inside_own_test() {
         return false;

@@ -8,7 +8,7 @@ pub(crate) mod rust_analyzer;
 mod slurm;
 
 use crate::model::{BadShard, Manifest, Shard};
-use crate::options::{BadVariable, Flags, Outer, ShardFlag};
+use crate::options::{BadVariable, Flags, Outer, ShardFlag, Single};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -24,13 +24,21 @@ pub(crate) enum Error {
     ShardedTwice,
     #[error("cannot write TEST_SHARD_STATUS_FILE: {0}")]
     ShardStatus(std::io::Error),
+    #[error("{0} needs one process for all tests of a binary; use `cargo test`")]
+    NeedsOneProcess(String),
 }
 
-/// Reads the runners' variables.
-pub(crate) fn outer(flags: &Flags, manifest: &Manifest) -> Result<Outer, Error> {
+/// Reads the runners' variables. `own` is for a binary that runs its own tests.
+pub(crate) fn outer(flags: &Flags, own: Option<&Manifest>) -> Result<Outer, Error> {
+    let is_child = own.is_some_and(|manifest| libtest::is_child(flags, manifest));
+    let single = is_child.then_some(Single::Child).or(libtest::rewriting().map(Single::Rewriting));
+    if let (None, Some(single)) = (own, single) {
+        return Err(Error::NeedsOneProcess(single.to_string()));
+    }
     Ok(Outer {
-        process_per_test: nextest::is_running(),
-        single: libtest::single(flags, manifest),
+        process_per_test: own.is_some() && nextest::is_running(),
+        single,
+        is_workspace: own.is_none(),
         filters: bazel::filters(),
         shard: match (flags.shard, bazel::accept_shard()?) {
             (None | Some(ShardFlag::Auto), Some(bazels)) => bazels,

@@ -14,7 +14,9 @@ use crate::sys;
 pub(crate) fn reporter(run: Context<'_>) -> Option<Box<dyn Reporter + '_>> {
     let is_analyzer =
         |line: Vec<String>| line.first().is_some_and(|program| program.contains("rust-analyzer"));
-    let is_asking = run.options.format == Format::Json && sys::ancestors().take(2).any(is_analyzer);
+    let is_asking = run.options.format == Format::Json
+        && !run.options.is_workspace
+        && sys::ancestors().take(2).any(is_analyzer);
     is_asking.then(|| Box::new(Explorer::new(run)) as _)
 }
 

@@ -20,7 +20,7 @@ use crate::model::{Binary, Manifest, Source};
 
 /// Reads the sources while the tests run.
 pub(crate) struct Search {
-    thread: Option<JoinHandle<Option<Vec<String>>>>,
+    thread: Option<JoinHandle<Vec<String>>>,
     denied: bool,
 }
 
@@ -31,28 +31,35 @@ pub(crate) enum Findings {
 
 impl Search {
     /// With `denied`, a lost test fails the run.
-    pub(crate) fn start(manifest: &Arc<Manifest>, wanted: bool, denied: bool) -> Self {
-        let manifest = Arc::clone(manifest);
-        let start = || thread::Builder::new().spawn(move || lost_tests(&manifest)).ok();
+    pub(crate) fn start(manifests: Vec<Arc<Manifest>>, wanted: bool, denied: bool) -> Self {
+        let unread = "`--deny lost` needs the sources, and cargo's .d file beside the binary";
+        let of = move |manifest: &Arc<Manifest>| {
+            let program = manifest.binary.program.display();
+            lost_tests(manifest)
+                .unwrap_or_else(|| Vec::from_iter(denied.then(|| format!("{unread} {program}"))))
+        };
+        let start =
+            || thread::Builder::new().spawn(move || manifests.iter().flat_map(of).collect()).ok();
         Self { thread: (wanted || denied).then(start).flatten(), denied }
     }
 
     pub(crate) fn finish(self) -> Findings {
-        let lost = self.thread.and_then(|thread| thread.join().ok()?);
+        let lost = self.thread.and_then(|thread| thread.join().ok());
         if !self.denied {
             return Findings::Warnings(lost.unwrap_or_default());
         }
-        let unread = "`--deny lost` needs the sources, and cargo's .d file beside the binary";
-        Findings::Errors(lost.unwrap_or_else(|| vec![unread.to_owned()]))
+        Findings::Errors(
+            lost.unwrap_or_else(|| vec!["the search for lost tests has failed".into()]),
+        )
     }
 }
 
 /// A line for each, or `None` if the sources cannot be found.
 fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
-    let Binary { directory, root: root_file, source, .. } = &manifest.binary;
+    let Binary { directory, root: root_file, source, program, .. } = &manifest.binary;
     let Source::Attributes { cfg } = source else { return Some(Vec::new()) };
     let cfg: Option<Vec<&str>> = cfg.as_ref().map(|cfg| cfg.iter().map(String::as_str).collect());
-    let listing = fs::read_to_string(crate::program::path().ok()?.with_extension("d")).ok()?;
+    let listing = fs::read_to_string(program.with_extension("d")).ok()?;
     // The paths are relative to the workspace, which is at or above the package.
     let root = directory.as_ref()?.ancestors().find(|root| root.join(root_file).exists())?;
     let read = |file: PathBuf| Some((fs::read_to_string(root.join(&file)).ok()?, file));

@@ -71,6 +71,10 @@ impl Catalog {
         built_in.chain(probes)
     }
 
+    pub(super) fn has_probe(&self, name: &str) -> bool {
+        self.0.iter().any(|probe| probe.name == name)
+    }
+
     /// A user's probe hides a built-in fact of its name, so that a new built-in breaks nobody.
     pub(crate) fn entry(&self, name: &str) -> Option<Entry<'_>> {
         self.entries().filter(|entry| entry.name == name).last()

@@ -11,6 +11,7 @@ mod vendor;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -77,10 +78,22 @@ pub(crate) enum ProbeError {
 
 type Prober = Box<dyn FnMut(&Question) -> Result<Answer, String> + Send>;
 
+/// The answers of built-in probes, which the binaries of a run share if their environment is the same.
+#[derive(Clone, Default)]
+pub(crate) struct Common(Arc<Mutex<HashMap<Question, Result<Answer, String>>>>);
+
+impl Common {
+    fn answers(&self) -> MutexGuard<'_, HashMap<Question, Result<Answer, String>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The machine as one binary sees it.
 pub(crate) struct Machine {
     catalog: Catalog,
     prober: Option<Prober>,
     answers: HashMap<Question, Result<Answer, ProbeError>>,
+    common: Common,
     /// The suite's environment, in which the masks are looked up.
     environment: Changes,
     /// The ids or indices that an outer scheduler has given to this run.
@@ -96,6 +109,7 @@ impl Machine {
             catalog,
             prober: None,
             answers,
+            common: Common::default(),
             environment,
             assigned: None,
             visible: HashMap::new(),
@@ -110,6 +124,10 @@ impl Machine {
 
     pub(crate) fn assigned(self, assigned: Option<Vec<String>>) -> Self {
         Self { assigned, ..self }
+    }
+
+    pub(crate) fn sharing(self, common: Common) -> Self {
+        Self { common, ..self }
     }
 
     pub(crate) fn probing(
@@ -129,17 +147,31 @@ impl Machine {
     }
 
     pub(crate) fn learn(&mut self, question: Question, answer: Result<Answer, String>) {
+        if self.is_common(&question) {
+            self.common.answers().insert(question.clone(), answer.clone());
+        }
         let answer =
             answer.map_err(|cause| ProbeError::Failed { question: question.clone(), cause });
         self.answers.insert(question, answer);
     }
 
+    /// Each binary has its own probes, variables and directory.
+    fn is_common(&self, question: &Question) -> bool {
+        match question {
+            Question::Devices(_) => true,
+            Question::Fact { name, .. } => {
+                !matches!(&**name, "env" | "path") && !self.catalog.has_probe(name)
+            }
+        }
+    }
+
     fn ask(&mut self, question: Question) -> Result<Answer, ProbeError> {
-        if !self.answers.contains_key(&question)
-            && let Some(prober) = &mut self.prober
-        {
-            let answer = prober(&question);
-            self.learn(question.clone(), answer);
+        if !self.answers.contains_key(&question) {
+            let common =
+                self.common.answers().get(&question).filter(|_| self.is_common(&question)).cloned();
+            if let Some(answer) = common.or_else(|| Some(self.prober.as_mut()?(&question))) {
+                self.learn(question.clone(), answer);
+            }
         }
         self.answers.get(&question).cloned().unwrap_or(Err(ProbeError::Pending(question)))
     }

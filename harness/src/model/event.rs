@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Instance, TestResult};
+use super::{BinaryId, Device, Instance, TestResult};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Event {
     Started(Arc<Instance>),
+    /// Its body has begun on these devices.
+    Leased(Arc<Instance>, Vec<Device>),
     /// It has run for [`SLOW_SECONDS`].
     Slow(Arc<Instance>),
     /// Captured output, as it comes, where the user has asked to see it live.
@@ -18,7 +20,7 @@ pub(crate) enum Event {
     /// Something that the user should know now, such as a wait for a device.
     Notice(String),
     /// Something that fails the run, and is no one test's result.
-    Problem(String),
+    Problem(Option<BinaryId>, String),
     /// No more is coming right now.
     Waiting,
     /// Time has passed.

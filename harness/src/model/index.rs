@@ -13,7 +13,8 @@ pub(crate) struct ById<I, T>(Vec<T>, PhantomData<I>);
 macro_rules! ids {
     ($($(#[$doc:meta])* $id:ident,)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize)]
         pub(crate) struct $id(pub(crate) usize);
 
         impl From<usize> for $id {
@@ -39,6 +40,8 @@ macro_rules! ids {
 }
 
 ids! {
+    /// A test binary of the run.
+    BinaryId,
     /// A test function in its binary. Every process of that binary agrees on it.
     TestIndex,
     /// A set of attributes in a manifest.
@@ -83,6 +86,21 @@ impl<I, T> From<Vec<T>> for ById<I, T> {
 impl<I, T> FromIterator<T> for ById<I, T> {
     fn from_iter<All: IntoIterator<Item = T>>(items: All) -> Self {
         Vec::from_iter(items).into()
+    }
+}
+
+impl<I, T> Extend<T> for ById<I, T> {
+    fn extend<All: IntoIterator<Item = T>>(&mut self, items: All) {
+        self.0.extend(items);
+    }
+}
+
+impl<I, T> IntoIterator for ById<I, T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
     }
 }
 

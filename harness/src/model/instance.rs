@@ -1,10 +1,11 @@
 //! Instances: a test, with one value for each type, parameter and variant.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, Place, Spec, TestIndex, Text, TrialName, Variant};
+use super::{BinaryId, Outcome, Place, Spec, TestIndex, Text, TrialName, Variant};
 
 /// Tells an instance from all others of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +19,7 @@ pub(crate) struct Instance {
     pub(crate) id: TestId,
     /// How much of the name is the name that libtest would give.
     pub(crate) base_length: usize,
+    pub(crate) binary: BinaryId,
     pub(crate) test: TestIndex,
     pub(crate) place: Place,
     pub(crate) case: Case,
@@ -25,6 +27,8 @@ pub(crate) struct Instance {
     pub(crate) spec: Arc<Spec>,
     /// Set if its cases or its dependencies have already decided the outcome.
     pub(crate) settled: Option<Box<Outcome>>,
+    /// How long it took when it last ran.
+    pub(crate) last_time: Option<Duration>,
 }
 
 /// Which of a test's cases an instance runs.
@@ -47,6 +51,8 @@ pub(crate) struct Combination {
 }
 
 impl Instance {
+    pub(crate) const USUAL_COST: Duration = Duration::from_millis(50);
+
     pub(crate) fn name(&self) -> &str {
         &self.id.name
     }
@@ -70,6 +76,15 @@ impl Instance {
 
     pub(crate) fn variant_name(&self) -> &str {
         self.variant.as_ref().map_or("default", |variant| &variant.name)
+    }
+
+    /// How long it is likely to take.
+    pub(crate) fn cost(&self) -> Duration {
+        match self.last_time {
+            Some(time) => time.clamp(Duration::from_millis(1), Duration::from_secs(86_400)),
+            None if self.spec.is_whole => Duration::from_secs(10),
+            None => Self::USUAL_COST,
+        }
     }
 
     pub(crate) fn is_ignored(&self) -> bool {

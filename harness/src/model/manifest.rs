@@ -1,7 +1,7 @@
 //! What a test binary says of itself. It is all that planning and supervising know of the binary.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,31 @@ pub(crate) struct Binary {
     /// Its crate's root file, relative to the workspace.
     pub(crate) root: PathBuf,
     pub(crate) source: Source,
+    /// Whether a tool may find fault with one of its processes as a whole, and tell by its exit.
+    pub(crate) is_checked: bool,
+    /// Its file. This and `command` are for the supervisor to say.
+    #[serde(skip)]
+    pub(crate) program: PathBuf,
+    /// In a workspace's run: the words that run it alone, up to the `--`.
+    #[serde(skip)]
+    pub(crate) command: Vec<String>,
+}
+
+impl Binary {
+    pub(crate) fn id_of(package: &str, selector: &[impl fmt::Display]) -> Arc<str> {
+        selector.get(1).map_or(package.into(), |target| format!("{package}::{target}").into())
+    }
+
+    pub(crate) fn foreign(&self) -> Option<Foreign> {
+        if let Source::Foreign(foreign) = self.source { Some(foreign) } else { None }
+    }
+
+    /// A file beside the program, for what one run tells the next.
+    pub(crate) fn record(&self, kind: &str) -> PathBuf {
+        let mut path = self.program.clone();
+        path.as_mut_os_string().push(format!(".hwtest-{kind}"));
+        path
+    }
 }
 
 /// Where a binary has its tests from.
@@ -50,6 +75,19 @@ pub(crate) enum Source {
         /// The compiler's `--cfg` arguments, if they could be read.
         cfg: Option<Vec<String>>,
     },
+    /// It is not on hwtest.
+    Foreign(Foreign),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Foreign {
+    Libtest,
+    /// Another harness that answers `--list` and takes `--exact`, as libtest does.
+    Listing,
+    /// Any other program, which is one job.
+    Opaque,
+    /// A library's doctests, which are one job.
+    Doctests,
 }
 
 impl Default for Source {
@@ -65,6 +103,17 @@ pub(crate) enum TargetKind {
     Integration,
     #[default]
     Other,
+}
+
+impl TargetKind {
+    /// Like libtest, this goes by the directory of the crate's root file.
+    pub(crate) fn of(root: &Path) -> Self {
+        match root.parent().and_then(|directory| directory.file_name()?.to_str()) {
+            Some("src") => Self::Unit,
+            Some("tests") => Self::Integration,
+            _ => Self::Other,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -19,11 +19,11 @@ pub use self::device::{Device, Vendor};
 pub(crate) use self::event::{Event, Observer, SLOW_SECONDS};
 pub use self::fact::Fact;
 pub(crate) use self::fact::Kind;
-pub(crate) use self::index::{ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};
+pub(crate) use self::index::{BinaryId, ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};
 pub(crate) use self::instance::{Case, Combination, Instance, TestId};
 pub use self::manifest::Stage;
 pub(crate) use self::manifest::{
-    Axis, Binary, Cases, Exports, Hook, Manifest, Place, Probe, Source, TargetKind, Test,
+    Axis, Binary, Cases, Exports, Foreign, Hook, Manifest, Place, Probe, Source, TargetKind, Test,
     TrialName, Value, fingerprint,
 };
 pub(crate) use self::needs::{DeviceNeed, Lock, Needs, Wrapper};

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Text};
+use super::{BinaryId, Device, Text};
 use crate::environment::Changes;
 
 /// What a worker is started with, and holds for as long as it lives.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Needs {
+    pub(crate) binary: BinaryId,
     pub(crate) env: Changes,
     pub(crate) devices: Option<DeviceNeed>,
     pub(crate) locks: Vec<Lock>,
@@ -35,8 +36,8 @@ impl Lock {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Wrapper {
     pub(crate) words: Vec<Text>,
-    /// For an MPI test: it is each rank that runs under it, and not the worker that launches them.
-    pub(crate) on_ranks: bool,
+    /// It is the worker's children that run under it: MPI ranks, or a binary of another harness.
+    pub(crate) on_children: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

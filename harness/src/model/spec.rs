@@ -30,6 +30,8 @@ pub(crate) struct Spec {
     /// The words of `#[wrap]`.
     pub(crate) wrapper: Vec<Text>,
     pub(crate) is_bench: bool,
+    /// It stands for all tests of a binary that cannot list them, and takes the name filters itself.
+    pub(crate) is_whole: bool,
     pub(crate) ignored: bool,
     pub(crate) ignore_reason: Option<Text>,
     pub(crate) should_panic: Option<ShouldPanic>,

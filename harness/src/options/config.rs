@@ -7,10 +7,11 @@ use regex::Regex;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Isolation, Keep, Limit, Scale};
+use super::{Isolation, Keep, Limit, Scale, Tags, Words};
 use crate::condition::{self, Expr, Mistake};
 use crate::environment::{self, Changes};
 
+use crate::model::TestId;
 use crate::text;
 
 #[derive(Default, Deserialize)]
@@ -21,9 +22,11 @@ pub(crate) struct Config {
     pub(crate) isolation: Option<Isolation>,
     pub(crate) retries: Option<u32>,
     pub(crate) keep_output: Option<Keep>,
-    env: BTreeMap<String, Spanned<String>>,
+    env: Variables,
     pub(crate) tiers: BTreeMap<String, Tier>,
     pub(crate) quarantine: Vec<Quarantine>,
+    #[serde(rename = "override")]
+    pub(crate) overrides: Vec<Override>,
     #[serde(skip)]
     source: Source,
 }
@@ -43,8 +46,32 @@ pub(crate) struct Tier {
 pub(crate) struct Quarantine {
     #[serde(rename = "match")]
     pattern: Pattern,
-    when: Option<Spanned<String>>,
+    pub(crate) when: Option<When>,
     pub(crate) reason: String,
+}
+
+/// Settings for the tests that meet all its conditions. They beat the tests' own.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Override {
+    #[serde(rename = "match")]
+    pattern: Option<Pattern>,
+    binary: Option<Pattern>,
+    tag: Option<Tags>,
+    pub(crate) when: Option<When>,
+    pub(crate) timeout: Option<Limit>,
+    pub(crate) retries: Option<u32>,
+    pub(crate) wrap: Option<Words>,
+    env: Variables,
+}
+
+/// A condition on the machine.
+type When = Spanned<String>;
+
+type Variables = BTreeMap<String, Spanned<String>>;
+
+fn changes(variables: &Variables) -> Changes {
+    variables.iter().map(|(name, value)| (name.as_str(), Some(value.get_ref().as_str()))).collect()
 }
 
 #[derive(Deserialize)]
@@ -105,12 +132,13 @@ impl Config {
         let config: Self = toml::from_str(&source.text).map_err(|error| {
             source.error(error.span().map_or(0, |span| span.start), with_nearest(error.message()))
         })?;
-        if let Some((name, value)) =
-            config.env.iter().find(|(n, v)| !environment::is_valid(n, v.get_ref()))
+        let mut variables = config.overrides.iter().flat_map(|entry| &entry.env).chain(&config.env);
+        if let Some((name, value)) = variables.find(|(n, v)| !environment::is_valid(n, v.get_ref()))
         {
             return Err(source.error(value.span().start, format!("{name:?} cannot be set to this")));
         }
-        for when in config.quarantine.iter().filter_map(|entry| entry.when.as_ref()) {
+        let quarantines = config.quarantine.iter().flat_map(|entry| &entry.when);
+        for when in quarantines.chain(config.overrides.iter().flat_map(|entry| &entry.when)) {
             condition::parse(when.get_ref()).map_err(|e| source.error(when.span().start, e))?;
         }
         Ok(Self { source, ..config })
@@ -121,23 +149,20 @@ impl Config {
     }
 
     pub(crate) fn environment(&self) -> Changes {
-        self.env
-            .iter()
-            .map(|(name, value)| (name.as_str(), Some(value.get_ref().as_str())))
-            .collect()
+        changes(&self.env)
     }
 
     /// An entry's condition. Its names are checked only where the entry matches a test, since they
     /// may be the probes of one binary among the many that share this file.
     pub(crate) fn condition(
         &self,
-        entry: &Quarantine,
+        when: Option<&When>,
         parse: impl Fn(&str) -> Result<Expr, Mistake>,
     ) -> Result<Option<Expr>, Error> {
-        let check = |when: &Spanned<String>| {
+        let check = |when: &When| {
             parse(when.get_ref()).map_err(|e| self.source.error(when.span().start, e))
         };
-        entry.when.as_ref().map(check).transpose()
+        when.map(check).transpose()
     }
 }
 
@@ -166,6 +191,21 @@ impl Tier {
     }
 }
 
+impl Override {
+    /// All but `when`, which needs the machine.
+    pub(crate) fn matches(&self, test: &TestId, tags: &[&str]) -> bool {
+        let fits =
+            |pattern: &Option<Pattern>, text| pattern.as_ref().is_none_or(|it| it.0.is_match(text));
+        fits(&self.pattern, &test.name)
+            && fits(&self.binary, &test.binary)
+            && self.tag.as_ref().is_none_or(|wanted| wanted.are_met_by(tags))
+    }
+
+    pub(crate) fn environment(&self) -> Changes {
+        changes(&self.env)
+    }
+}
+
 impl Quarantine {
     pub(crate) fn matches(&self, name: &str) -> bool {
         self.pattern.0.is_match(name)
@@ -191,6 +231,11 @@ mod tests {
             ("[[quarantine]]\nmatch = 'a'", "1:1", "missing field `reason`"),
             ("[[quarantine]]\nmatch = 'a'\nreason = ''\nwhen = 'a &'", "4:8", "write `and`"),
             ("[env]\n'A=B' = ''", "2:9", "cannot be set"),
+            ("[[override]]\nretry = 1", "2:1", "did you mean `retries`?"),
+            ("[[override]]\ntag = 'a > 1'", "2:7", "a tag is only a name"),
+            ("[[override]]\nwrap = '\"a'", "2:8", "quotes closed"),
+            ("[[override]]\nwhen = 'a &'", "2:8", "write `and`"),
+            ("[[override]]\nenv.'' = ''", "2:10", "cannot be set"),
         ] {
             let error = parse(text).err().unwrap().to_string();
             assert!(error.starts_with(&format!("hwtest.toml:{place}")), "{error}");

@@ -7,8 +7,7 @@ use clap::{Parser, ValueEnum};
 use regex::Regex;
 use serde::Deserialize;
 
-use super::values::{self, Limit, Scale, ShardFlag, Words};
-use crate::condition::Expr;
+use super::values::{Limit, Scale, ShardFlag, Tags, Words};
 use crate::model::Class;
 
 const ABOUT: &str = "\
@@ -48,8 +47,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = SELECT)]
     pub(crate) variant: Vec<String>,
     /// Tests whose tags meet a condition, such as 'sampling and not slow'
-    #[arg(long, value_name = "EXPR", value_parser = values::tags, help_heading = SELECT)]
-    pub(crate) tag: Vec<Expr>,
+    #[arg(long, value_name = "EXPR", help_heading = SELECT)]
+    pub(crate) tag: Vec<Tags>,
     /// Tests whose names match a regular expression
     #[arg(long = "match", value_name = "REGEX", help_heading = SELECT)]
     pub(crate) patterns: Vec<Regex>,
@@ -59,6 +58,10 @@ pub(crate) struct Flags {
     /// Tests that failed when they last ran
     #[arg(long, help_heading = SELECT)]
     pub(crate) rerun_failed: bool,
+
+    /// Tests that failed, or have no result, in the journals that --report-dir wrote there
+    #[arg(long, value_name = "DIR", conflicts_with = "rerun_failed", help_heading = SELECT)]
+    pub(crate) failed_in: Option<PathBuf>,
 
     /// Say of each test whether it runs, skips or is left out, and why; run nothing
     #[arg(long, help_heading = MACHINE)]
@@ -204,18 +207,20 @@ pub(crate) enum Denied {
     Lost,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Isolation {
+    #[default]
     Worker,
     Process,
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Keep {
     Never,
+    #[default]
     Failed,
     Always,
 }

@@ -13,13 +13,14 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 pub(crate) use self::arguments::{UsageError, parse};
-pub(crate) use self::config::{Config, Error as ConfigError};
+pub(crate) use self::config::{Config, Error as ConfigError, Override};
 pub(crate) use self::flags::{Color, Denied, Fixture, Flags, Format, Isolation, Keep};
+pub(crate) use self::resolve::Sources;
 pub(crate) use self::stages::{
-    CtestOptions, Ignoring, JobOptions, Limits, MachineOptions, Output, ReportOptions, RunOptions,
-    SelectOptions, Single, Thresholds,
+    BinaryOptions, CtestOptions, Failed, Ignoring, Limits, MachineOptions, Output, ReportOptions,
+    RunOptions, SelectOptions, Single, Thresholds,
 };
-pub(crate) use self::values::{Limit, Scale, ShardFlag};
+pub(crate) use self::values::{Limit, Scale, ShardFlag, Tags, Words};
 use crate::environment::setting;
 use crate::model::Shard;
 
@@ -29,11 +30,11 @@ pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
 /// Names the program of the run that a test is in.
 pub(crate) const PROGRAM: &str = "HWTEST_PROGRAM";
 
+/// What holds for the whole run. Each binary also has its [`BinaryOptions`].
 pub(crate) struct Options {
     pub(crate) action: Action,
     pub(crate) machine: MachineOptions,
     pub(crate) select: SelectOptions,
-    pub(crate) jobs: JobOptions,
     pub(crate) run: RunOptions,
     pub(crate) report: ReportOptions,
     pub(crate) ctest: CtestOptions,
@@ -59,6 +60,8 @@ pub(crate) struct Outer {
     /// no skip but that of a test which we list as ignored.
     pub(crate) process_per_test: bool,
     pub(crate) single: Option<Single>,
+    /// Whether it is `cargo hwtest run`, whose own process has no tests.
+    pub(crate) is_workspace: bool,
     pub(crate) filters: Vec<String>,
     pub(crate) shard: Shard,
     pub(crate) devices: Option<Vec<String>>,

@@ -1,52 +1,132 @@
 //! Which source wins for each option.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::stages::Threshold;
 use super::{
-    Action, BadVariable, Color, Config, CtestOptions, Error, Flags, Format, Ignoring, Isolation,
-    JobOptions, Keep, Limits, MachineOptions, Options, Outer, Output, PROGRAM, ReportOptions,
-    RunOptions, Scale, SelectOptions, Single, Thresholds, number,
+    Action, BadVariable, BinaryOptions, Color, Config, CtestOptions, Error, Failed, Flags, Format,
+    Ignoring, Isolation, Limits, MachineOptions, Options, Outer, Output, ReportOptions, RunOptions,
+    Scale, SelectOptions, Single, Thresholds, number,
 };
 use crate::environment::{Changes, setting, variable};
-use crate::model::{Binary, TargetKind, Timings};
+use crate::model::{Binary, Timings};
 use crate::sys::{self, Grouping};
-use crate::{json, program, text};
+use crate::{json, text};
 
-struct Sources {
+pub(crate) struct Sources {
     flags: Flags,
-    config: Arc<Config>,
+    /// The names of the variables that stand for our flags.
+    variables: Vec<String>,
     outer: Outer,
-}
-
-impl Options {
-    /// `variables` are the names of those that stand for our flags.
-    pub(crate) fn new(
-        flags: Flags,
-        variables: &[String],
-        outer: Outer,
-        binary: &Binary,
-    ) -> Result<Self, Error> {
-        let config = Arc::new(Config::load(flags.config.as_deref(), binary.directory.as_deref())?);
-        let timed = flags.report_time || flags.ensure_time;
-        let thresholds = timed.then(|| thresholds(binary.kind)).transpose()?;
-        let sources = Sources { flags, config, outer };
-        let run = sources.run(variables, thresholds)?;
-        Ok(Self {
-            action: sources.action(),
-            machine: sources.machine(),
-            select: sources.select()?,
-            jobs: sources.jobs(&run),
-            report: sources.report(&run, thresholds),
-            ctest: sources.ctest(),
-            run,
-        })
-    }
+    single: Option<Single>,
+    thresholds: Option<Thresholds>,
 }
 
 impl Sources {
+    pub(crate) fn new(
+        mut flags: Flags,
+        variables: Vec<String>,
+        outer: Outer,
+    ) -> Result<Self, Error> {
+        flags.isolation = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
+        let may_be_single =
+            !outer.is_workspace && flags.isolation.is_none_or(|mode| mode == Isolation::None);
+        let debugger = (may_be_single && sys::debugger_attached()).then_some(Single::Debugger);
+        // A workspace's binaries each run in another directory.
+        if let Some(tool) = flags.wrap.iter_mut().flat_map(|words| &mut words.0).next()
+            && outer.is_workspace
+        {
+            *tool = program_from_here(tool).into();
+        }
+        Ok(Self {
+            single: debugger.or(outer.single),
+            thresholds: (flags.report_time || flags.ensure_time).then(thresholds).transpose()?,
+            flags,
+            variables,
+            outer,
+        })
+    }
+
+    pub(crate) fn of_binary(&self, binary: &Binary) -> Result<BinaryOptions, Error> {
+        let Self { flags, single, .. } = self;
+        let config = Config::load(flags.config.as_deref(), binary.directory.as_deref())?;
+        let ignoring = if flags.bench && !flags.test {
+            Ignoring::Tests
+        } else if self.runs_ignored() && self.action() != Action::ListSkips {
+            Ignoring::Nothing
+        } else {
+            Ignoring::Marked
+        };
+        // A checker's report is of a whole process, so it names the guilty test only if that has its own.
+        let checked = binary.is_checked.then_some(Isolation::Process);
+        let isolation = single.map(|_| Isolation::None).or(flags.isolation).or(checked);
+        let isolation = isolation.or(config.isolation).unwrap_or_default();
+        let thresholds = self.thresholds.filter(|_| flags.ensure_time);
+        Ok(BinaryOptions {
+            ignoring,
+            isolation,
+            is_serial: isolation == Isolation::None && self.outer.is_workspace,
+            wrapper: single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
+            limits: Limits {
+                forced: flags.timeout.map(|limit| limit.0),
+                fallback: config.timeout.map(|limit| limit.0),
+                scale: flags.timeout_scale.or(config.timeout_scale).unwrap_or(Scale(1.0)),
+                enforced: *single != Some(Single::Debugger),
+            },
+            retries: flags.retries.or(config.retries).unwrap_or(0),
+            too_slow: thresholds.map(|limits| limits.of(binary.kind).critical),
+            keep: flags.keep_output.or(config.keep_output).unwrap_or_default(),
+            env: config.environment(),
+            config: Arc::new(config),
+        })
+    }
+
+    /// `own` is for a binary that runs its own tests.
+    pub(crate) fn of_run(&self, own: Option<&BinaryOptions>) -> Result<Options, Error> {
+        let run = self.run(own.is_some_and(|own| own.isolation == Isolation::None))?;
+        Ok(Options {
+            action: self.action(),
+            machine: self.machine(),
+            select: self.select()?,
+            report: self.report(&run),
+            ctest: self.ctest(),
+            run,
+        })
+    }
+
+    /// One binary's file may lack a tier that another's has.
+    pub(crate) fn check_tiers(&self, configs: &[&Config]) -> Result<(), Error> {
+        let known = || configs.iter().flat_map(|config| config.tiers.keys()).map(String::as_str);
+        let Some(name) = self.flags.tier.iter().find(|name| known().all(|tier| tier != *name))
+        else {
+            return Ok(());
+        };
+        let files = BTreeSet::from_iter(
+            configs.iter().filter_map(|config| Some(config.path()?.display().to_string())),
+        );
+        Err(Error::Tier {
+            name: name.clone(),
+            place: match Vec::from_iter(files).as_slice() {
+                [] => "this run, which found no hwtest.toml; name one with --config".to_owned(),
+                files => text::some_of(files),
+            },
+            nearest: text::suggestion(name, known()),
+        })
+    }
+
+    /// What a binary of another harness is given, if it is one job.
+    pub(crate) fn libtest_filters(&self) -> Vec<String> {
+        let Flags { filters, skip, exact, ignored, .. } = &self.flags;
+        let skips = skip.iter().flat_map(|name| ["--skip", name]);
+        let switches =
+            [exact.then_some("--exact"), ignored.then_some("--ignored")].into_iter().flatten();
+        skips.chain(switches).chain(filters.iter().map(String::as_str)).map(Into::into).collect()
+    }
+
     fn action(&self) -> Action {
         let flags = &self.flags;
         if let (Some(role), Some(state)) = (flags.ctest_fixture, &flags.ctest_state) {
@@ -78,8 +158,7 @@ impl Sources {
     }
 
     fn select(&self) -> Result<SelectOptions, Error> {
-        let Self { flags, config, outer } = self;
-        check_tiers(&flags.tier, config)?;
+        let Self { flags, outer, .. } = self;
         let seed = match flags.shuffle_seed {
             None => number("RUST_TEST_SHUFFLE_SEED", "a number")?,
             seed => seed,
@@ -96,50 +175,26 @@ impl Sources {
             classes: flags.hw_classification.clone(),
             // That runner takes planned skips for ignored tests too, and those are not known yet.
             only_ignored: flags.ignored && !outer.process_per_test,
-            only_failed: flags.rerun_failed,
+            only_failed: (flags.failed_in.clone().map(Failed::InJournals))
+                .or(flags.rerun_failed.then_some(Failed::LastRun)),
             exclude_should_panic: flags.exclude_should_panic,
             shard: outer.shard,
             timings: flags.timings.as_deref().map(read_timings).transpose()?,
             seed: seed.or(shuffles.then(|| fastrand::u64(..))),
             lists_left_out: flags.explain || flags.report_dir.is_some(),
-            config: Arc::clone(config),
+            has_all_binaries: outer.is_workspace,
         })
     }
 
-    fn jobs(&self, run: &RunOptions) -> JobOptions {
-        let Self { flags, config, .. } = self;
-        let ignoring = if flags.bench && !flags.test {
-            Ignoring::Tests
-        } else if self.runs_ignored() && self.action() != Action::ListSkips {
-            Ignoring::Nothing
-        } else {
-            Ignoring::Marked
-        };
-        JobOptions {
-            ignoring,
-            isolated: run.isolation == Isolation::Process,
-            wrapper: run.single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
-            limits: run.limits,
-            retries: flags.retries.or(config.retries).unwrap_or(0),
-            config: Arc::clone(config),
-        }
-    }
-
-    fn run(
-        &self,
-        variables: &[String],
-        thresholds: Option<Thresholds>,
-    ) -> Result<RunOptions, Error> {
-        let Self { flags, config, outer } = self;
-        let asked = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
-        let debugger = asked.is_none_or(|mode| mode == Isolation::None) && sys::debugger_attached();
-        let single = debugger.then_some(Single::Debugger).or(outer.single);
-        // A checker's report is of a whole process, so it names the guilty test only if that has its own.
-        let checked = program::is_checked().then_some(Isolation::Process);
-        let isolation = single.map(|_| Isolation::None).or(asked).or(checked).or(config.isolation);
-        let isolation = isolation.unwrap_or(Isolation::Worker);
+    fn run(&self, in_process: bool) -> Result<RunOptions, Error> {
+        let &Self { ref flags, ref outer, single, .. } = self;
         let threads = match flags.test_threads {
-            _ if isolation == Isolation::None || outer.process_per_test => None,
+            _ if in_process
+                || flags.isolation == Some(Isolation::None)
+                || outer.process_per_test =>
+            {
+                None
+            }
             Some(threads) => Some(threads),
             None => number("RUST_TEST_THREADS", "a number above zero")?
                 .or_else(|| std::thread::available_parallelism().ok()),
@@ -151,7 +206,7 @@ impl Sources {
         let temp_dir = outer.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
         Ok(RunOptions {
             threads: threads.map_or(1, NonZeroUsize::get),
-            isolation,
+            in_process,
             single,
             has_own_flags: flags.has_own,
             output: match self.format() {
@@ -160,29 +215,32 @@ impl Sources {
                 Format::Pretty | Format::Terse => Output::Inherited,
             },
             grouping: if outer.process_per_test { Grouping::Ours } else { Grouping::Own },
-            limits: Limits {
-                forced: flags.timeout.map(|limit| limit.0),
-                fallback: config.timeout.map(|limit| limit.0),
-                scale: flags.timeout_scale.or(config.timeout_scale).unwrap_or(Scale(1.0)),
-                enforced: !debugger,
-            },
-            too_slow: thresholds.filter(|_| flags.ensure_time).map(|limits| limits.critical),
+
             repeats: flags.repeat.map_or(1, u32::from),
             fail_fast: flags.fail_fast,
-            keep: flags.keep_output.or(config.keep_output).unwrap_or(Keep::Failed),
+
             temp_dir: std::path::absolute(&temp_dir).unwrap_or(temp_dir),
-            suite_env: config.environment(),
-            harness_env: self.harness_env(variables),
+
+            harness_env: self.harness_env(),
         })
     }
 
-    fn harness_env(&self, variables: &[String]) -> Changes {
-        let ours =
-            variables.iter().map(String::as_str).filter(|&name| name != "HWTEST_TIMEOUT_SCALE");
+    fn harness_env(&self) -> Changes {
+        let ours = self
+            .variables
+            .iter()
+            .map(String::as_str)
+            .filter(|&name| name != "HWTEST_TIMEOUT_SCALE");
         let removed = ours.chain(self.outer.variables.iter().copied());
         let mut changes: Changes =
             removed.filter(|name| variable(name).is_some()).map(|name| (name, None)).collect();
-        changes.extend(program::path().iter().map(|path| (PROGRAM, path.to_str())));
+        // Workers may run in another directory.
+        for name in ["HWTEST_LOCK_DIR", "HWTEST_SYSROOT"] {
+            setting(name).into_iter().for_each(|path| changes.set(name, absolute(path.as_ref())));
+        }
+        if let Some(launcher) = setting("HWTEST_MPIEXEC") {
+            changes.set("HWTEST_MPIEXEC", program_from_here(&launcher));
+        }
         // A nested run is on the same machine, also where that is only a file.
         if let Some(path) = &self.flags.machine {
             changes.set("HWTEST_MACHINE", absolute(path));
@@ -190,7 +248,7 @@ impl Sources {
         changes
     }
 
-    fn report(&self, run: &RunOptions, thresholds: Option<Thresholds>) -> ReportOptions {
+    fn report(&self, run: &RunOptions) -> ReportOptions {
         let flags = &self.flags;
         ReportOptions {
             format: self.format(),
@@ -200,7 +258,8 @@ impl Sources {
             // Then a test's name comes before its output, where a parent would not expect it.
             one_at_a_time: run.threads == 1 && run.single != Some(Single::Child),
             runs_ignored: self.runs_ignored(),
-            thresholds,
+            thresholds: self.thresholds,
+            is_workspace: self.outer.is_workspace,
             logfile: flags.logfile.clone(),
             report_dir: flags.report_dir.clone(),
             junit_file: self.outer.junit_file.clone(),
@@ -254,16 +313,13 @@ fn absolute(path: &Path) -> String {
     std::path::absolute(path).unwrap_or(path.into()).display().to_string()
 }
 
-fn check_tiers(wanted: &[String], config: &Config) -> Result<(), Error> {
-    let Some(name) = wanted.iter().find(|name| !config.tiers.contains_key(*name)) else {
-        return Ok(());
-    };
-    let no_file = "this run, which found no hwtest.toml; name one with --config";
-    Err(Error::Tier {
-        name: name.clone(),
-        place: config.path().map_or(no_file.to_owned(), |path| path.display().to_string()),
-        nearest: text::suggestion(name, config.tiers.keys().map(String::as_str)),
-    })
+/// A bare name stays one, to be found on `PATH`.
+fn program_from_here(program: &str) -> String {
+    if program.contains(std::path::is_separator) {
+        absolute(program.as_ref())
+    } else {
+        program.into()
+    }
 }
 
 fn read_timings(path: &Path) -> Result<Timings, Error> {
@@ -272,19 +328,20 @@ fn read_timings(path: &Path) -> Result<Timings, Error> {
     timings.map_err(|cause| Error::Timings { path: path.to_owned(), cause })
 }
 
-fn thresholds(kind: TargetKind) -> Result<Thresholds, BadVariable> {
-    let (name, default) = match kind {
-        TargetKind::Unit => (Some("RUST_TEST_TIME_UNIT"), (50, 100)),
-        TargetKind::Integration => (Some("RUST_TEST_TIME_INTEGRATION"), (500, 1000)),
-        TargetKind::Other => (None, (60_000, 120_000)),
+fn thresholds() -> Result<Thresholds, BadVariable> {
+    let threshold = |(warn, critical)| Threshold {
+        warn: Duration::from_millis(warn),
+        critical: Duration::from_millis(critical),
     };
-    let (warn, critical) = match name.and_then(|name| Some((name, setting(name)?))) {
-        None => default,
-        Some((name, value)) => {
-            let pair = value.split_once(',').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
-            let expected = "two ascending numbers of milliseconds, such as 500,2000";
-            pair.filter(|(a, b)| a <= b).ok_or(BadVariable { name, value, expected })?
-        }
+    let read = |name, default| {
+        let Some(value) = setting(name) else { return Ok(threshold(default)) };
+        let pair = value.split_once(',').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
+        let expected = "two ascending numbers of milliseconds, such as 500,2000";
+        pair.filter(|(a, b)| a <= b).map(threshold).ok_or(BadVariable { name, value, expected })
     };
-    Ok(Thresholds { warn: Duration::from_millis(warn), critical: Duration::from_millis(critical) })
+    Ok(Thresholds {
+        unit: read("RUST_TEST_TIME_UNIT", (50, 100))?,
+        integration: read("RUST_TEST_TIME_INTEGRATION", (500, 1000))?,
+        other: threshold((60_000, 120_000)),
+    })
 }

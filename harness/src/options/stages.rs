@@ -1,5 +1,6 @@
 //! What each stage is told. A stage sees only its own struct, and never a flag.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,10 +8,9 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::{Color, Config, Denied, Format, Isolation, Keep, Scale};
-use crate::condition::Expr;
+use super::{Color, Config, Denied, Format, Isolation, Keep, Scale, Tags};
 use crate::environment::Changes;
-use crate::model::{Class, Shard, Text, Timings};
+use crate::model::{Class, Instance, Shard, TargetKind, Text, Timings};
 use crate::sys::Grouping;
 
 /// Where the machine's facts come from.
@@ -32,34 +32,45 @@ pub(crate) struct SelectOptions {
     pub(crate) exact: bool,
     pub(crate) patterns: Vec<Regex>,
     pub(crate) variants: Vec<String>,
-    pub(crate) tags: Vec<Expr>,
+    pub(crate) tags: Vec<Tags>,
     pub(crate) tiers: Vec<String>,
     pub(crate) classes: Vec<Class>,
     pub(crate) only_ignored: bool,
-    pub(crate) only_failed: bool,
+    pub(crate) only_failed: Option<Failed>,
     pub(crate) exclude_should_panic: bool,
     pub(crate) shard: Shard,
     pub(crate) timings: Option<Timings>,
     pub(crate) seed: Option<u64>,
     /// Whether something will list the instances that are left out, and not just count them.
     pub(crate) lists_left_out: bool,
-    /// For its tiers and its quarantine.
-    pub(crate) config: Arc<Config>,
+    /// Whether no other binary gets these options, so that a name which none here knows is an error.
+    pub(crate) has_all_binaries: bool,
 }
 
-/// How a selected instance becomes a job.
+/// Where to find the failures that are to run again.
+pub(crate) enum Failed {
+    LastRun,
+    InJournals(PathBuf),
+}
+
+/// What may differ between binaries, as each has its own `hwtest.toml`.
 #[derive(Default)]
-pub(crate) struct JobOptions {
+pub(crate) struct BinaryOptions {
+    pub(crate) config: Arc<Config>,
     pub(crate) ignoring: Ignoring,
-    /// Whether every test gets a process of its own.
-    pub(crate) isolated: bool,
+    pub(crate) isolation: Isolation,
+    /// Whether its tests must run one at a time, though the run has other threads.
+    pub(crate) is_serial: bool,
     /// Beats a test's own. With no words, no test has a wrapper.
     pub(crate) wrapper: Option<Vec<Text>>,
     pub(crate) limits: Limits,
     /// For a test without its own.
     pub(crate) retries: u32,
-    /// For its quarantine.
-    pub(crate) config: Arc<Config>,
+    /// A pass that takes this long is a failure.
+    pub(crate) too_slow: Option<Duration>,
+    pub(crate) keep: Keep,
+    /// The variables of `hwtest.toml`.
+    pub(crate) env: Changes,
 }
 
 /// Which selected tests are reported as ignored, and not run.
@@ -101,22 +112,18 @@ impl Limits {
 /// How workers are started and watched.
 pub(crate) struct RunOptions {
     pub(crate) threads: usize,
-    pub(crate) isolation: Isolation,
+    /// Whether tests run in this process where they can.
+    pub(crate) in_process: bool,
     pub(crate) single: Option<Single>,
     /// Whether our command line has flags that a test could not parse as libtest's.
     pub(crate) has_own_flags: bool,
     pub(crate) output: Output,
     pub(crate) grouping: Grouping,
-    pub(crate) limits: Limits,
-    /// A pass that takes this long is a failure.
-    pub(crate) too_slow: Option<Duration>,
     pub(crate) repeats: u32,
     pub(crate) fail_fast: bool,
-    pub(crate) keep: Keep,
     /// Where the tests' directories go.
     pub(crate) temp_dir: PathBuf,
-    /// The variables of `hwtest.toml`.
-    pub(crate) suite_env: Changes,
+
     /// Keeps this run's selection and reports from a run that a test starts.
     pub(crate) harness_env: Changes,
 }
@@ -174,13 +181,42 @@ pub(crate) struct ReportOptions {
     pub(crate) deny: Vec<Denied>,
     /// The flags that a test needs to run again as it did.
     pub(crate) rerun_flags: Vec<String>,
+    /// Whether the run is a workspace's, so that a name needs its binary.
+    pub(crate) is_workspace: bool,
+}
+
+impl ReportOptions {
+    /// What people are shown for an instance.
+    pub(crate) fn label<'a>(&self, instance: &'a Instance) -> Cow<'a, str> {
+        match self.is_workspace {
+            true => format!("{} {}", instance.id.binary, instance.name()).into(),
+            false => instance.name().into(),
+        }
+    }
 }
 
 /// libtest's limits for `--report-time` and `--ensure-time`.
 #[derive(Clone, Copy)]
 pub(crate) struct Thresholds {
+    pub(super) unit: Threshold,
+    pub(super) integration: Threshold,
+    pub(super) other: Threshold,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Threshold {
     pub(crate) warn: Duration,
     pub(crate) critical: Duration,
+}
+
+impl Thresholds {
+    pub(crate) fn of(self, kind: TargetKind) -> Threshold {
+        match kind {
+            TargetKind::Unit => self.unit,
+            TargetKind::Integration => self.integration,
+            TargetKind::Other => self.other,
+        }
+    }
 }
 
 /// This run's part in a CTest export.

@@ -1,5 +1,6 @@
 //! The values of flags that have a syntax of their own. `hwtest.toml` shares some.
 
+use std::convert::Infallible;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -35,7 +36,8 @@ impl TryFrom<String> for Limit {
 }
 
 /// A command, split as a shell would.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) struct Words(pub(crate) Vec<Text>);
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +50,14 @@ impl FromStr for Words {
     fn from_str(text: &str) -> Result<Self, BadWords> {
         let words = shlex::split(text).filter(|words| !words.is_empty()).ok_or(BadWords)?;
         Ok(Self(words.into_iter().map(Text::from).collect()))
+    }
+}
+
+impl TryFrom<String> for Words {
+    type Error = BadWords;
+
+    fn try_from(text: String) -> Result<Self, BadWords> {
+        text.parse()
     }
 }
 
@@ -109,15 +119,46 @@ impl FromStr for ShardFlag {
 }
 
 /// A condition whose names are tags.
-pub(super) fn tags(text: &str) -> Result<Expr, Mistake> {
-    let expr = condition::parse(text)?;
-    let extra = expr.atoms().into_iter().find_map(|atom| {
-        atom.argument.as_ref().or(atom.comparison.as_ref().map(|(_, value)| value)).map(|w| w.at)
-    });
-    match extra {
-        Some(at) => {
-            Err(Mistake::new(text, at, "a tag is only a name; join tags with `and`, `or`, `not`"))
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Tags(Expr);
+
+impl Tags {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.atoms().into_iter().map(|atom| &*atom.name.text)
+    }
+
+    pub(crate) fn are_met_by(&self, tags: &[&str]) -> bool {
+        self.0.holds(&mut |atom| Ok::<_, Infallible>(tags.contains(&&*atom.name.text))) == Ok(true)
+    }
+}
+
+impl FromStr for Tags {
+    type Err = Mistake;
+
+    fn from_str(text: &str) -> Result<Self, Mistake> {
+        let expr = condition::parse(text)?;
+        let extra = expr.atoms().into_iter().find_map(|atom| {
+            atom.argument
+                .as_ref()
+                .or(atom.comparison.as_ref().map(|(_, value)| value))
+                .map(|w| w.at)
+        });
+        match extra {
+            Some(at) => Err(Mistake::new(
+                text,
+                at,
+                "a tag is only a name; join tags with `and`, `or`, `not`",
+            )),
+            None => Ok(Self(expr)),
         }
-        None => Ok(expr),
+    }
+}
+
+impl TryFrom<String> for Tags {
+    type Error = Mistake;
+
+    fn try_from(text: String) -> Result<Self, Mistake> {
+        text.parse()
     }
 }

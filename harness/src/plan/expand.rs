@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::{
-    Axis, Case, Cases, Combination, Failure, Instance, Manifest, Outcome, TestId, TrialName,
-    fingerprint,
+    Axis, BinaryId, Case, Cases, Combination, Failure, Instance, Manifest, Outcome, TestId,
+    TrialName, fingerprint,
 };
 use crate::text::one_line;
 
@@ -14,6 +14,7 @@ use crate::text::one_line;
 /// A test that is one instance, and whose name `is_unwanted`, is only counted; making all would be
 /// most of the work of running one.
 pub(super) fn instances(
+    binary: BinaryId,
     manifest: &Manifest,
     is_unwanted: Option<&dyn Fn(&str) -> bool>,
 ) -> (Vec<Instance>, usize) {
@@ -26,6 +27,7 @@ pub(super) fn instances(
         if let (Cases::One, Some(is_unwanted)) = (&test.cases, is_unwanted)
             && test.types.is_empty()
             && spec.variants.is_empty()
+            && !spec.is_whole
             && is_unwanted(&test.name)
         {
             counted += 1;
@@ -34,12 +36,14 @@ pub(super) fn instances(
         let mut instance = Instance {
             id: TestId { binary: Arc::clone(&manifest.binary.id), name: test.name.clone() },
             base_length: test.name.len(),
+            binary,
             test: index.into(),
             place: test.place.clone(),
             case: Case::Only,
             variant: None,
             spec: Arc::clone(spec),
             settled: None,
+            last_time: None,
         };
         for part in &test.types {
             add_part(&mut instance, part);

@@ -1,13 +1,12 @@
 //! The flags that leave instances out.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
 use std::{fmt, slice};
 
 use super::depends::Graph;
 use super::expand::instances;
-use crate::model::{Cases, Instance, Manifest};
-use crate::options::{Config, SelectOptions};
+use crate::model::{BinaryId, Cases, Instance, Manifest};
+use crate::options::{Config, Override, SelectOptions, Tags};
 use crate::text::suggestion;
 
 /// What left an instance out.
@@ -33,7 +32,7 @@ impl fmt::Display for Exclusion {
             Self::Pattern => "its name does not match --match",
             Self::Variant => "its variant is not in --variant",
             Self::NotIgnored => "it is not ignored, and --ignored is given",
-            Self::NotFailed => "it has not failed, and --rerun-failed is given",
+            Self::NotFailed => "it has not failed, and only failures are to run",
             Self::Skip => "its name matches --skip",
             Self::ShouldPanic => "it should panic, and --exclude-should-panic is given",
             Self::Tag => "its tags do not meet --tag",
@@ -52,13 +51,38 @@ pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a st
     own.iter().copied().chain(added).collect()
 }
 
+/// The overrides that apply to an instance where their `when` holds. Later ones win.
+pub(crate) fn overrides<'a>(instance: &Instance, config: &'a Config) -> Vec<&'a Override> {
+    let tags = tags(instance, config);
+    config.overrides.iter().filter(|entry| entry.matches(&instance.id, &tags)).collect()
+}
+
+/// The instances of one binary that are to run again, by name.
+pub(crate) enum Rerun {
+    These(HashSet<String>),
+    AllBut(HashSet<String>),
+}
+
+impl Rerun {
+    fn contains(&self, name: &str) -> bool {
+        match self {
+            Self::These(names) => names.contains(name),
+            Self::AllBut(names) => !names.contains(name),
+        }
+    }
+}
+
 fn contains(name: &str, filter: &str) -> bool {
     // rust-analyzer asks for `m::match` where the function is `m::r#match`.
     name.contains(filter) || (name.contains('#') && name.replace("r#", "").contains(filter))
 }
 
 /// The instances, less those that the name filters leave out and nothing else looks at.
-pub(super) fn candidates(manifest: &Manifest, options: &SelectOptions) -> (Vec<Instance>, usize) {
+pub(super) fn candidates(
+    binary: BinaryId,
+    manifest: &Manifest,
+    options: &SelectOptions,
+) -> (Vec<Instance>, usize) {
     // A tag or a variant that no instance at all has gets a warning.
     let needs_all = options.filters.is_empty()
         || options.lists_left_out
@@ -70,12 +94,13 @@ pub(super) fn candidates(manifest: &Manifest, options: &SelectOptions) -> (Vec<I
             !filters.iter().any(|f| if exact { f == name } else { contains(name, f) })
         }
     };
-    instances(manifest, if needs_all { None } else { Some(&is_unwanted) })
+    instances(binary, manifest, if needs_all { None } else { Some(&is_unwanted) })
 }
 
 pub(super) struct Filters<'a> {
     pub(super) options: &'a SelectOptions,
-    pub(super) failed: Option<&'a HashSet<String>>,
+    pub(super) config: &'a Config,
+    pub(super) rerun: Option<&'a Rerun>,
 }
 
 impl Filters<'_> {
@@ -106,9 +131,8 @@ impl Filters<'_> {
             |filter| !all.iter().any(|it| self.names(slice::from_ref(filter), it));
         let is_missing = self.options.filters.iter().any(matches_nothing)
             || out.iter().all(Option::is_some)
-            || self.failed.is_some_and(|failed| {
-                all.iter().filter(|it| failed.contains(it.name())).count() < failed.len()
-            });
+            || matches!(self.rerun, Some(Rerun::These(failed))
+                if all.iter().filter(|it| failed.contains(it.name())).count() < failed.len());
         for (instance, why) in all.iter().zip(out) {
             if matches!(manifest.tests[instance.test].cases, Cases::Failed(_))
                 && matches!(why, Some(Exclusion::Name | Exclusion::Pattern | Exclusion::NotFailed))
@@ -136,11 +160,11 @@ impl Filters<'_> {
 
     /// These filters also select a selected test's dependencies.
     fn by_request(&self, instance: &Instance) -> Option<Exclusion> {
-        let options @ SelectOptions { config, .. } = self.options;
-        let name = instance.name();
+        let Self { options, config, .. } = self;
+        let (name, is_whole) = (instance.name(), instance.spec.is_whole);
         let is_ignored =
             || instance.is_ignored() || config.quarantine.iter().any(|q| q.matches(name));
-        if !options.filters.is_empty() && !self.names(&options.filters, instance) {
+        if !options.filters.is_empty() && !is_whole && !self.names(&options.filters, instance) {
             Some(Exclusion::Name)
         } else if !options.patterns.is_empty() && !options.patterns.iter().all(|p| p.is_match(name))
         {
@@ -149,9 +173,9 @@ impl Filters<'_> {
             && !options.variants.iter().any(|v| v == instance.variant_name())
         {
             Some(Exclusion::Variant)
-        } else if options.only_ignored && !is_ignored() {
+        } else if options.only_ignored && !is_whole && !is_ignored() {
             Some(Exclusion::NotIgnored)
-        } else if self.failed.is_some_and(|failed| !failed.contains(name)) {
+        } else if self.rerun.is_some_and(|rerun| !rerun.contains(name)) {
             Some(Exclusion::NotFailed)
         } else {
             None
@@ -161,16 +185,17 @@ impl Filters<'_> {
     /// These filters leave out a dependency too. The class is last, so that the summary can count the
     /// tests which lack nothing but a class.
     fn by_property(&self, instance: &Instance) -> Option<Exclusion> {
-        let options @ SelectOptions { config, .. } = self.options;
+        let Self { options, config, .. } = self;
         let has_tags = || {
             let tags = tags(instance, config);
-            let mut has = |atom: &crate::condition::Atom| {
-                Ok::<_, Infallible>(tags.contains(&&*atom.name.text))
-            };
-            options.tags.iter().all(|expr| expr.holds(&mut has) == Ok(true))
+            options.tags.iter().all(|wanted| wanted.are_met_by(&tags))
         };
-        let in_tier =
-            |tier: &String| config.tiers[tier].contains(instance.name(), &instance.own_tags());
+        let in_tier = |name: &String| {
+            config
+                .tiers
+                .get(name)
+                .is_some_and(|tier| tier.contains(instance.name(), &instance.own_tags()))
+        };
         let classes = &options.classes;
         if !options.skip.is_empty() && self.names(&options.skip, instance) {
             Some(Exclusion::Skip)
@@ -202,30 +227,22 @@ impl Filters<'_> {
     }
 }
 
-/// Cargo gives the same flags to every binary, so a name that this one lacks is no error.
-pub(super) fn unknown_names(
-    all: &[Instance],
-    options @ SelectOptions { config, .. }: &SelectOptions,
+/// The variants and tags that are asked for and that no instance has, each as "tag `x`".
+pub(super) fn unknown_names<'a>(
+    all: impl Iterator<Item = (&'a Instance, &'a Config)> + Clone,
+    options: &SelectOptions,
 ) -> Vec<String> {
-    let unknown = |what: &str, wanted: Vec<&str>, of: &dyn Fn(&Instance) -> Vec<String>| {
-        if wanted.is_empty() {
-            return Vec::new();
-        }
-        let known: HashSet<String> = all.iter().flat_map(of).collect();
-        let warn = |name| {
-            let nearest = suggestion(name, known.iter().map(String::as_str));
-            format!("no test in this binary has the {what} `{name}`{nearest}")
-        };
-        wanted.into_iter().filter(|&name| !known.contains(name)).map(warn).collect()
-    };
-    let wanted_tags =
-        options.tags.iter().flat_map(|expr| expr.atoms()).map(|atom| &*atom.name.text);
-    let variants = options.variants.iter().map(String::as_str).collect();
+    let variants = all.clone().map(|(instance, _)| instance.variant_name());
+    let known_tags = all.flat_map(|(instance, config)| tags(instance, config));
     [
-        unknown("variant", variants, &|instance| vec![instance.variant_name().to_owned()]),
-        unknown("tag", wanted_tags.collect(), &|i| {
-            tags(i, config).into_iter().map(Into::into).collect()
-        }),
+        unknown("variant", options.variants.iter().map(String::as_str).collect(), variants),
+        unknown("tag", options.tags.iter().flat_map(Tags::names).collect(), known_tags),
     ]
     .concat()
+}
+
+fn unknown<'a>(what: &str, wanted: Vec<&str>, known: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let known: HashSet<&str> = if wanted.is_empty() { HashSet::new() } else { known.collect() };
+    let describe = |name| format!("{what} `{name}`{}", suggestion(name, known.iter().copied()));
+    wanted.into_iter().filter(|name| !known.contains(name)).map(describe).collect()
 }

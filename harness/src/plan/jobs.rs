@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Error, Selection};
+use super::{Error, Selection, overrides};
 use crate::condition::Expr;
 use crate::environment::Changes;
 use crate::machine::{Catalog, Focus, Machine, ProbeError};
 use crate::model::{
-    self, ById, Case, Device, DeviceNeed, Failure, Gpu, GroupId, Instance, JobId, Needs, Outcome,
-    Quoted, Skip, Text, Vendor, Wrapper,
+    self, Binary, BinaryId, ById, Case, Device, DeviceNeed, Failure, Foreign, Gpu, GroupId,
+    Instance, JobId, Lock, Needs, Outcome, Quoted, Skip, Text, Vendor, Wrapper,
 };
-use crate::options::{Ignoring, JobOptions};
+use crate::options::{BinaryOptions, Ignoring, Isolation, Override};
 
 pub(crate) struct Plan {
     pub(crate) selection: Selection,
@@ -79,29 +79,35 @@ fn skip<T>(cause: Skip, reason: Option<String>) -> Result<T, Stop> {
 }
 
 impl Plan {
-    pub(crate) fn new(
-        selection: Selection,
-        options: &JobOptions,
+    /// A plan with no jobs yet. Call `add` for each binary, in their order.
+    pub(crate) fn new(selection: Selection) -> Self {
+        Self { selection, jobs: ById::default(), groups: ById::default() }
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        id: BinaryId,
+        binary: &Binary,
+        options: &BinaryOptions,
         machine: &mut Machine,
-    ) -> Result<Self, Error> {
+    ) -> Result<(), Error> {
         let mut planner =
-            Planner { options, machine, groups: ById::default(), known: BTreeMap::new() };
-        let mut jobs = Vec::with_capacity(selection.instances.len());
+            Planner { binary, options, machine, groups: &mut self.groups, known: BTreeMap::new() };
         let mut last: Option<(&Instance, Job)> = None;
-        for instance in selection.instances.iter() {
+        for (_, instance) in self.selection.jobs_of(id) {
             if let Some((like, job)) = &last
                 && planner.is_alike(instance, like)
             {
-                jobs.push(Planned::Run(job.clone()));
+                self.jobs.push(Planned::Run(job.clone()));
                 continue;
             }
-            jobs.push(match planner.job(instance) {
+            self.jobs.push(match planner.job(instance) {
                 Ok(job) => Planned::Run(last.insert((instance, job)).1.clone()),
                 Err(Stop::Settled(outcome)) => Planned::Settled(outcome),
                 Err(Stop::Invalid(error)) => return Err(error),
             });
         }
-        Ok(Self { selection, jobs: jobs.into(), groups: planner.groups })
+        Ok(())
     }
 
     pub(crate) fn job(&self, job: JobId) -> Option<&Job> {
@@ -113,13 +119,14 @@ impl Plan {
 }
 
 struct Planner<'a> {
-    options: &'a JobOptions,
+    binary: &'a Binary,
+    options: &'a BinaryOptions,
     machine: &'a mut Machine,
-    groups: ById<GroupId, Needs>,
+    groups: &'a mut ById<GroupId, Needs>,
     known: BTreeMap<Needs, GroupId>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     fn job(&mut self, instance: &Instance) -> Result<Job, Stop> {
         let spec = &*instance.spec;
         self.check_wanted(instance)?;
@@ -145,20 +152,68 @@ impl Planner<'_> {
         for xfail in &spec.xfails {
             xfails.extend(self.xfail(xfail, devices.as_ref())?);
         }
-        let words = self.options.wrapper.as_ref().unwrap_or(&spec.wrapper);
-        let wrapper = (!words.is_empty())
-            .then(|| Wrapper { words: words.clone(), on_ranks: ranks.is_some() });
+        let overrides = self.overrides(instance, devices.as_ref())?;
+        let last_first = || overrides.iter().rev();
+        let words = self
+            .options
+            .wrapper
+            .as_ref()
+            .or(last_first().find_map(|it| Some(&it.wrap.as_ref()?.0)));
+        let wrapper = self.wrapper(words.unwrap_or(&spec.wrapper), ranks.is_some());
+        let serial = self
+            .options
+            .is_serial
+            .then(|| Lock { name: self.binary.id.to_string().into(), shared: false });
         let needs = Needs {
-            env: self.environment(instance)?,
+            binary: instance.binary,
+            env: self.environment(instance, &overrides)?,
             devices,
-            locks: spec.locks.clone(),
+            locks: spec.locks.iter().cloned().chain(serial).collect(),
             alone: spec.alone,
-            isolated: spec.isolated || self.options.isolated || wrapper.is_some(),
+            isolated: spec.isolated
+                || self.options.isolation == Isolation::Process
+                || wrapper.is_some(),
             wrapper,
         };
-        let (timeout, retries) =
-            (self.options.limits.of(spec.timeout), spec.retries.unwrap_or(self.options.retries));
-        Ok(Job { group: self.group(needs), timeout, retries, ranks, xfails: xfails.into() })
+        let timeout = last_first().find_map(|it| Some(it.timeout?.0)).or(spec.timeout);
+        let retries = last_first().find_map(|it| it.retries).or(spec.retries);
+        Ok(Job {
+            group: self.group(needs),
+            timeout: self.options.limits.of(timeout),
+            retries: retries.unwrap_or(self.options.retries),
+            ranks,
+            xfails: xfails.into(),
+        })
+    }
+
+    /// For a test on a GPU, `when` is about the devices that it may get.
+    fn overrides(
+        &mut self,
+        instance: &Instance,
+        devices: Option<&DeviceNeed>,
+    ) -> Result<Vec<&'a Override>, Stop> {
+        let config = &*self.options.config;
+        let suitable = devices.map(|need| need.pools.concat());
+        let mut applying = Vec::new();
+        for entry in overrides(instance, config) {
+            let when = config
+                .condition(entry.when.as_ref(), |text| self.machine.catalog().condition(text));
+            let focus = suitable.as_deref().map_or(Focus::Visible, Focus::On);
+            if when
+                .map_err(Error::from)?
+                .map_or(Ok(true), |when| self.machine.holds(&when, focus))?
+            {
+                applying.push(entry);
+            }
+        }
+        Ok(applying)
+    }
+
+    fn wrapper(&self, words: &[Text], has_ranks: bool) -> Option<Wrapper> {
+        let foreign = self.binary.foreign();
+        // There it would wrap the compiler.
+        let wraps = !words.is_empty() && foreign != Some(Foreign::Doctests);
+        wraps.then(|| Wrapper { words: words.into(), on_children: has_ranks || foreign.is_some() })
     }
 
     /// Whether `instance` is sure to be the same job as `planned`, which saves planning it.
@@ -169,7 +224,8 @@ impl Planner<'_> {
         };
         let may_differ = instance.settled.is_some()
             || matches!(instance.case, Case::Trial(_))
-            || !self.options.config.quarantine.is_empty();
+            || !self.options.config.quarantine.is_empty()
+            || !self.options.config.overrides.is_empty();
         Arc::ptr_eq(&instance.spec, &planned.spec) && same_variant && !may_differ
     }
 
@@ -182,7 +238,7 @@ impl Planner<'_> {
     }
 
     fn check_wanted(&mut self, instance: &Instance) -> Result<(), Stop> {
-        let JobOptions { ignoring, config, .. } = self.options;
+        let BinaryOptions { ignoring, config, .. } = self.options;
         if *ignoring == Ignoring::Nothing {
             return Ok(());
         }
@@ -191,7 +247,8 @@ impl Planner<'_> {
         }
         for entry in &config.quarantine {
             if entry.matches(instance.name()) {
-                let when = config.condition(entry, |text| self.machine.catalog().condition(text));
+                let when = config
+                    .condition(entry.when.as_ref(), |text| self.machine.catalog().condition(text));
                 let when = when.map_err(Error::from)?;
                 if when.map_or(Ok(true), |when| self.machine.holds(&when, Focus::Visible))? {
                     return skip(Skip::Quarantined, Some(format!("quarantined: {}", entry.reason)));
@@ -253,13 +310,18 @@ impl Planner<'_> {
         skip(Skip::Unable, Some(format!("needs {wanted}, found {found}")))
     }
 
-    fn environment(&mut self, instance: &Instance) -> Result<Changes, Stop> {
+    fn environment(
+        &mut self,
+        instance: &Instance,
+        overrides: &[&Override],
+    ) -> Result<Changes, Stop> {
         let mut env = Changes::default();
         for model::Env { changes, when } in &instance.spec.env {
             if self.holds(when.as_ref())? {
                 env.extend(changes.iter());
             }
         }
+        overrides.iter().for_each(|entry| env.extend(entry.environment().iter()));
         if let Some(variant) = &instance.variant {
             env.extend(variant.changes.iter());
         }

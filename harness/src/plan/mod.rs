@@ -1,7 +1,7 @@
-//! From a manifest to a plan: which instances there are, which are selected, and what each needs.
+//! From manifests to a plan: which instances there are, which are selected, and what each needs.
 //!
 //! Nothing here reads a file, starts a process or runs a user's code. A plan follows from the
-//! manifest, the options and the machine's answers alone.
+//! manifests, the options and the machine's answers alone.
 
 mod depends;
 mod expand;
@@ -12,9 +12,9 @@ mod shard;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::filter::{Exclusion, tags};
+pub(crate) use self::filter::{Exclusion, Rerun, overrides, tags};
 pub(crate) use self::jobs::{Job, Plan, Planned};
-pub(crate) use self::select::Selection;
+pub(crate) use self::select::{Input, Selection};
 use crate::condition::Mistake;
 use crate::model::Place;
 use crate::options::ConfigError;
@@ -31,4 +31,6 @@ pub(crate) enum Error {
     UnknownDependency { place: Place, test: String, wanted: String, nearest: String },
     #[error("these tests depend on each other in a cycle: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
+    #[error("no test has the {0}")]
+    Unknown(String),
 }

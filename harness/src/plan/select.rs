@@ -1,74 +1,143 @@
 //! Which instances a run is about, and in what order.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Error;
 use super::depends::Graph;
-use super::filter::{Exclusion, Filters, candidates, unknown_names};
+use super::filter::{Exclusion, Filters, Rerun, candidates, unknown_names};
 use super::jobs::condition;
 use super::shard::{self, Member};
 use crate::machine::Catalog;
-use crate::model::{ById, Instance, JobId, Manifest, Outcome, SetId, Shard};
-use crate::options::SelectOptions;
+use crate::model::{BinaryId, ById, Instance, JobId, Manifest, Outcome, SetId, Shard};
+use crate::options::{Config, SelectOptions};
 use crate::text::fixed_hash;
 
+/// What selecting needs to know of one binary.
+pub(crate) struct Input<'a> {
+    pub(crate) manifest: &'a Manifest,
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) config: &'a Config,
+    pub(crate) rerun: Option<Rerun>,
+    /// Seconds by name, from its last run.
+    pub(crate) last_times: BTreeMap<String, f64>,
+}
+
+#[derive(Default)]
 pub(crate) struct Selection {
-    /// In the order of the run.
+    /// In the order of the run, binary by binary.
     pub(crate) instances: ById<JobId, Arc<Instance>>,
     /// For each instance, the sets whose members must all pass first.
     pub(crate) after: ById<JobId, Vec<SetId>>,
     pub(crate) sets: ById<SetId, Vec<JobId>>,
-    /// Those that only their name leaves out may be missing here, but are in `filtered_out`.
-    pub(crate) left_out: Vec<(Instance, Exclusion)>,
+    pub(crate) parts: ById<BinaryId, Part>,
     pub(crate) filtered_out: usize,
     pub(crate) shard: Shard,
-    /// Stands for what all shards together run, and how it is split among them.
-    pub(crate) digest: u64,
     /// Set if the order is shuffled.
     pub(crate) seed: Option<u64>,
     pub(crate) warnings: Vec<String>,
 }
 
-impl Selection {
-    /// `failed` holds the names that `--rerun-failed` asks for.
-    pub(crate) fn new(
-        manifest: &Manifest,
-        catalog: &Catalog,
+/// One binary's part of a selection.
+pub(crate) struct Part {
+    jobs: Range<usize>,
+    /// Those that only their name leaves out may be missing here, but are in `filtered_out`.
+    pub(crate) left_out: Vec<(Instance, Exclusion)>,
+    /// Stands for what all shards together run, and how it is split among them.
+    pub(crate) digest: u64,
+}
+
+/// A binary's instances after the filters. They go by their positions in `all`.
+struct Draft<'a> {
+    input: &'a Input<'a>,
+    all: Vec<Instance>,
+    /// How many more there are, which only their names leave out.
+    counted: usize,
+    graph: Graph,
+    out: Vec<Option<Exclusion>>,
+    order: Vec<usize>,
+    digest: u64,
+}
+
+impl<'a> Draft<'a> {
+    fn new(
+        binary: BinaryId,
+        input: &'a Input,
         options: &SelectOptions,
-        failed: Option<&HashSet<String>>,
+        warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
         // A mistake is an error on every machine, and whatever is selected.
-        for quoted in manifest.specs.iter().flat_map(|spec| spec.conditions()) {
-            condition(catalog, quoted)?;
+        for quoted in input.manifest.specs.iter().flat_map(|spec| spec.conditions()) {
+            condition(input.catalog, quoted)?;
         }
-        let (mut all, counted) = candidates(manifest, options);
+        let (all, counted) = candidates(binary, input.manifest, options);
         let graph = Graph::resolve(&all)?;
-        let filters = Filters { options, failed };
+        let filters = Filters { options, config: input.config, rerun: input.rerun.as_ref() };
         let mut out = filters.apply(&all, &graph);
-        let mut warnings = filters.keep_unlisted(manifest, &all, &mut out);
-        let mut order = sorted(&all, &out)?;
-        let digest = keep_shard(&all, &graph, options, &mut order, &mut out);
-        if let Some(seed) = options.seed {
+        warnings.extend(filters.keep_unlisted(input.manifest, &all, &mut out));
+        Ok(Self { input, order: sorted(&all, &out)?, all, counted, graph, out, digest: 0 })
+    }
+}
+
+impl Selection {
+    pub(crate) fn new(
+        inputs: &ById<BinaryId, Input>,
+        options: &SelectOptions,
+    ) -> Result<Self, Error> {
+        let mut selection = Self { shard: options.shard, seed: options.seed, ..Self::default() };
+        let draft = |(binary, input)| Draft::new(binary, input, options, &mut selection.warnings);
+        let mut drafts: Vec<Draft> = inputs.entries().map(draft).collect::<Result<_, _>>()?;
+
+        let all =
+            drafts.iter().flat_map(|draft| draft.all.iter().map(|it| (it, draft.input.config)));
+        for name in unknown_names(all, options) {
+            if options.has_all_binaries {
+                return Err(Error::Unknown(name));
+            }
+            selection.warnings.push(format!("no test in this binary has the {name}"));
+        }
+        if options.shard != Shard::WHOLE {
+            keep_shard(&mut drafts, options);
+        }
+        drafts.into_iter().for_each(|draft| selection.append(draft));
+        Ok(selection)
+    }
+
+    fn append(&mut self, Draft { input, mut all, counted, graph, out, mut order, digest }: Draft) {
+        if let Some(seed) = self.seed {
             fastrand::Rng::with_seed(seed).shuffle(&mut order);
+        } else if !input.last_times.is_empty() {
+            for instance in &mut all {
+                let seconds = input.last_times.get(instance.name());
+                instance.last_time = seconds.and_then(|&it| Duration::try_from_secs_f64(it).ok());
+            }
         }
         settle_the_unsupported(&mut all, &graph, &order, &out);
-        warnings.extend(unknown_names(&all, options));
-        let filtered_out = counted + all.len() - order.len();
+        self.filtered_out += counted + all.len() - order.len();
 
+        let (first_job, first_set) = (self.instances.len(), self.sets.len());
+        self.sets.extend(as_jobs(&graph, &order, all.len(), first_job));
         let mut all: Vec<Option<Instance>> = all.into_iter().map(Some).collect();
-        let instances = order.iter().filter_map(|&i| all[i].take()).map(Arc::new).collect();
-        Ok(Self {
-            instances,
-            after: order.iter().map(|&instance| graph.awaited_by(instance).to_vec()).collect(),
-            sets: as_jobs(&graph, &order, all.len()),
+        self.instances.extend(order.iter().filter_map(|&i| all[i].take()).map(Arc::new));
+        self.after.extend(order.iter().map(|&instance| match graph.awaited_by(instance) {
+            [] => Vec::new(),
+            sets => sets.iter().map(|set| SetId(first_set + set.0)).collect(),
+        }));
+        self.parts.push(Part {
+            jobs: first_job..self.instances.len(),
             left_out: all.into_iter().zip(out).filter_map(|(i, why)| i.zip(why)).collect(),
-            filtered_out,
-            shard: options.shard,
             digest,
-            seed: options.seed,
-            warnings,
-        })
+        });
+    }
+
+    pub(crate) fn jobs_of(&self, binary: BinaryId) -> impl Iterator<Item = (JobId, &Instance)> {
+        self.parts[binary].jobs.clone().map(|job| (JobId(job), &*self.instances[JobId(job)]))
+    }
+
+    pub(crate) fn left_out(&self) -> impl Iterator<Item = &(Instance, Exclusion)> {
+        self.parts.iter().flat_map(|part| &part.left_out)
     }
 
     /// The jobs that must pass before this one.
@@ -90,29 +159,26 @@ fn sorted(all: &[Instance], out: &[Option<Exclusion>]) -> Result<Vec<usize>, Err
     Ok(named.into_iter().map(|(_, position)| position).collect())
 }
 
-/// Leaves out the instances of other shards, and gives the digest.
-fn keep_shard(
-    all: &[Instance],
-    graph: &Graph,
-    options: &SelectOptions,
-    order: &mut Vec<usize>,
-    out: &mut [Option<Exclusion>],
-) -> u64 {
-    let Some(first) = all.first().filter(|_| options.shard != Shard::WHOLE) else { return 0 };
-    let leaders = graph.leaders(all);
-    let member = |&i: &usize| Member { name: all[i].name(), leader: all[leaders[i]].name() };
-    let members: Vec<_> = order.iter().map(member).collect();
-    let shards =
-        shard::assign(&members, options.shard.total, &first.id.binary, options.timings.as_ref());
-    let mut digest = 0u64;
-    for (&position, shard) in order.iter().zip(shards) {
-        digest = digest.wrapping_add(fixed_hash(&format!("{} {shard}", all[position].name())));
-        if !options.shard.contains(shard) {
-            out[position] = Some(Exclusion::Shard(shard));
+/// Leaves out the instances of other shards.
+fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
+    let members =
+        Vec::from_iter(drafts.iter().map(|Draft { input, all, graph, order, .. }| {
+            let leaders = graph.leaders(all);
+            let member =
+                |&i: &usize| Member { name: all[i].name(), leader: all[leaders[i]].name() };
+            (&input.manifest.binary, order.iter().map(member).collect())
+        }));
+    let shards = shard::assign(&members, options.shard.total, options.timings.as_ref());
+
+    for (Draft { all, out, order, digest, .. }, shards) in drafts.iter_mut().zip(shards) {
+        for (&position, shard) in order.iter().zip(shards) {
+            *digest = digest.wrapping_add(fixed_hash(&format!("{} {shard}", all[position].name())));
+            if !options.shard.contains(shard) {
+                out[position] = Some(Exclusion::Shard(shard));
+            }
         }
+        order.retain(|&position| out[position].is_none());
     }
-    order.retain(|&position| out[position].is_none());
-    digest
 }
 
 /// Makes a skip of each instance that has a dependency which was left out.
@@ -139,13 +205,13 @@ fn settle_the_unsupported(
 }
 
 /// The selected members of each set.
-fn as_jobs(graph: &Graph, order: &[usize], count: usize) -> ById<SetId, Vec<JobId>> {
+fn as_jobs(graph: &Graph, order: &[usize], count: usize, first_job: usize) -> Vec<Vec<JobId>> {
     if graph.is_empty() {
-        return ById::default();
+        return Vec::new();
     }
     let mut jobs = vec![None; count];
     for (job, &instance) in order.iter().enumerate() {
-        jobs[instance] = Some(JobId(job));
+        jobs[instance] = Some(JobId(first_job + job));
     }
     graph.sets.iter().map(|set| set.iter().filter_map(|&member| jobs[member]).collect()).collect()
 }

@@ -8,10 +8,10 @@ use crate::environment::Changes;
 use crate::json;
 use crate::machine::Machine;
 use crate::model::{
-    Axis, Cases, Class, Dependency, Env, Gpu, JobId, Manifest, Quoted, Shard, Spec, Test, Value,
-    Variant, Xfail,
+    Axis, BinaryId, Cases, Class, Dependency, Env, Gpu, JobId, Manifest, Quoted, Shard, Spec, Test,
+    Value, Variant, Xfail,
 };
-use crate::options::{Ignoring, JobOptions, Limits, Scale, SelectOptions};
+use crate::options::{BinaryOptions, Ignoring, Limits, Scale, SelectOptions};
 
 const MACHINE: &str = r#"{"version": 1, "facts": {"rocm": "6.4"}, "devices": [
     {"vendor": "nvidia", "id": "GPU-a", "arch": "sm_80"},
@@ -60,13 +60,25 @@ fn setting(name: &str) -> Changes {
     Changes::from_iter([(name, Some("1"))])
 }
 
-fn plan_with(manifest: &Manifest, select: SelectOptions, jobs: JobOptions) -> Result<Plan, Error> {
+fn plan_with(
+    manifest: &Manifest,
+    select: SelectOptions,
+    jobs: BinaryOptions,
+) -> Result<Plan, Error> {
     let mut machine = Machine::described(MACHINE);
-    Plan::new(Selection::new(manifest, machine.catalog(), &select, None)?, &jobs, &mut machine)
+    let input = Input {
+        manifest,
+        catalog: machine.catalog(),
+        config: &jobs.config,
+        rerun: None,
+        last_times: [].into(),
+    };
+    let mut plan = Plan::new(Selection::new(&vec![input].into(), &select)?);
+    plan.add(BinaryId(0), &manifest.binary, &jobs, &mut machine).map(|()| plan)
 }
 
 fn plan(manifest: &Manifest, select: SelectOptions) -> Plan {
-    plan_with(manifest, select, JobOptions::default()).unwrap()
+    plan_with(manifest, select, BinaryOptions::default()).unwrap()
 }
 
 /// Each job's name, with its group or the message of its outcome.
@@ -142,7 +154,7 @@ fn what_cannot_run_here_is_settled_with_its_reason() {
         "g: ignored",
     ];
     assert_eq!(shown(&plan(&manifest, SelectOptions::default())), expected);
-    let jobs = JobOptions { ignoring: Ignoring::Nothing, ..JobOptions::default() };
+    let jobs = BinaryOptions { ignoring: Ignoring::Nothing, ..BinaryOptions::default() };
     let with_ignored = plan_with(&manifest, SelectOptions::default(), jobs).unwrap();
     assert_eq!(shown(&with_ignored)[6], "g: needs 3 GPUs, found 2");
 }
@@ -169,7 +181,7 @@ fn the_flag_beats_a_tests_limit_which_beats_the_default() {
         let plan = plan_with(
             &manifest,
             SelectOptions::default(),
-            JobOptions { limits, ..JobOptions::default() },
+            BinaryOptions { limits, ..BinaryOptions::default() },
         )
         .unwrap();
         assert_eq!([0, 1].map(|job| plan.job(JobId(job)).unwrap().timeout), expected.map(seconds));
@@ -221,7 +233,8 @@ fn shards_split_all_instances_and_keep_dependencies_together() {
         )
     };
     let shards = [1, 2, 3].map(shard);
-    assert!(shards.iter().all(|plan| plan.selection.digest == shards[0].selection.digest));
+    assert!(shards.iter().all(|plan| plan.selection.parts[BinaryId(0)].digest
+        == shards[0].selection.parts[BinaryId(0)].digest));
     let names = shards.each_ref().map(shown);
     let mut tied =
         names.each_ref().map(|names| names.iter().filter(|name| !name.starts_with('a')).count());
@@ -247,7 +260,8 @@ fn mistakes_are_errors_whatever_is_selected() {
         ),
     ] {
         let select = SelectOptions { filters: vec!["x".into()], ..SelectOptions::default() };
-        let error = plan_with(&manifest, select, JobOptions::default()).err().unwrap().to_string();
+        let error =
+            plan_with(&manifest, select, BinaryOptions::default()).err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");
     }
 }

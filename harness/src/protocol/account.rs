@@ -46,6 +46,10 @@ pub(crate) enum End {
     Skipped,
     /// It could not be run.
     Refused(String),
+    /// Another harness passed over it, or found nothing to run.
+    Ignored(Option<String>),
+    /// Another harness's process ended in this way, which it should not have.
+    Crashed(String),
     /// Ranks ran it. Their launcher ended like this, unless we ended it.
     Launched(Option<Exit>),
 }

@@ -122,7 +122,9 @@ impl Message for Reply {
     fn encode_short(&self, frames: &mut Vec<u8>) -> Option<()> {
         let (ticket, report) = match self {
             Self::Test(ticket, report) => (ticket, report),
-            Self::Ready { tests } => return write(frames, READY, &[word(*tests)], ""),
+            Self::Ready { version, tests } => {
+                return write(frames, READY, &[word(*version), word(*tests)], "");
+            }
             _ => return None,
         };
         let (job, attempt) = (word(ticket.job.0), ticket.attempt.to_le_bytes());
@@ -141,7 +143,9 @@ impl Message for Reply {
 
     fn from_short(kind: u8, numbers: &[Word], _: &str) -> Option<Self> {
         Some(match (kind, numbers) {
-            (READY, &[tests]) => Self::Ready { tests: number(tests) },
+            (READY, &[version, tests]) => {
+                Self::Ready { version: number(version), tests: number(tests) }
+            }
             (PREPARING, &[job, attempt]) => Self::Test(ticket(job, attempt), Report::Preparing),
             (BEGAN, &[job, attempt]) => Self::Test(ticket(job, attempt), Report::Began),
             (RETURNED, &[job, attempt, nanoseconds, [has_files, clean, goes_on, ..]]) => {

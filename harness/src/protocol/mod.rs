@@ -15,13 +15,17 @@ pub(crate) use self::account::{Account, Body, End, Exit, Payload, Phase, Skip};
 pub(crate) use self::frame::{Garbled, Inbox, Message};
 use crate::environment::Changes;
 use crate::machine::{Answer, Question};
-use crate::model::{Case, Cases, Device, Fact, JobId, Stage, TestIndex, Text};
+use crate::model::{Case, Cases, Device, Fact, JobId, Manifest, Stage, TestIndex, Text};
 use crate::options::Scale;
 use crate::text::file_stem;
 
 /// Makes a process a worker, and names the handles that it has inherited. A variable and not an
 /// argument, so that a test sees no argument which libtest would not take.
 pub(crate) const WORKER_VARIABLE: &str = "HWTEST_WORKER";
+/// `cargo hwtest run` speaks only to binaries that have the same. Raise it with any change to a message,
+/// or to a type of `model` that one holds. Only the frame of [`Reply::Ready`] must stay as it is.
+pub(crate) const VERSION: usize = 1;
+
 /// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
 pub(crate) const RANK_FLAG: &str = "--hwtest-rank";
 
@@ -38,6 +42,7 @@ pub(crate) enum Request {
     Recall,
     /// Answers [`Report::Ask`].
     Tell(Ticket, Result<Option<Fact>, String>),
+    Describe,
     Cases(TestIndex),
     Probe(Question),
     /// Run the hook at this position of the manifest.
@@ -76,11 +81,13 @@ pub(crate) enum RunOn {
 pub(crate) enum Reply {
     /// The first message. The count shows that the worker is the same build.
     Ready {
+        version: usize,
         tests: usize,
     },
     /// Instead of `Ready`: the system has no room for the worker's threads.
     Starved(String),
     Test(Ticket, Report),
+    Described(Box<Manifest>),
     Cases(Cases),
     Probed(Result<Answer, String>),
     Hooked(Result<Changes, String>),
@@ -125,8 +132,8 @@ pub(crate) struct Briefing {
     /// From the test's attributes and its lease.
     pub(crate) test: Changes,
     pub(crate) rank: u32,
-    /// The command that each MPI rank's worker runs under.
-    pub(crate) rank_wrapper: Vec<Text>,
+    /// The command that each MPI rank, or each process of another harness, runs under.
+    pub(crate) child_wrapper: Vec<Text>,
     /// Absent if there are to be no limits.
     pub(crate) scale: Option<Scale>,
     /// Absent if its name is not UTF-8, which reports could not hold.

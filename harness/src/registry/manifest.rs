@@ -3,6 +3,7 @@
 use super::defaults::Specs;
 use super::{Body, PROBES, Place, TESTS, built_in, hooks};
 use crate::model::{self, Binary, Cases, Hook, Manifest, Probe, Stage, Test, Text};
+use crate::program;
 
 pub(crate) fn manifest(binary: Binary) -> Manifest {
     let mut specs = Specs::new();
@@ -35,8 +36,9 @@ pub(crate) fn manifest(binary: Binary) -> Manifest {
         let hooks = hooks(stage).into_iter();
         hooks.map(|hook| Hook { name: hook.name.into(), place: hook.place.owned() }).collect()
     };
+    let (program, is_checked) = (program::path().unwrap_or_default(), program::is_checked());
     Manifest {
-        binary,
+        binary: Binary { program, is_checked, ..binary },
         tests: tests.into(),
         specs: specs.all,
         probes: probes(),

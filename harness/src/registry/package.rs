@@ -8,9 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::target::{id, kind};
 use crate::environment::variable;
-use crate::model::{Binary, Source};
+use crate::model::{Binary, Source, TargetKind};
 use crate::program;
 
 #[derive(Default, Deserialize)]
@@ -39,7 +38,7 @@ pub(crate) fn find_target(root: &str) -> Binary {
     // Away from its package, only the hash in its name tells a binary from all others.
     let unknown = Binary {
         id: (*stem).into(),
-        kind: kind(root),
+        kind: TargetKind::of(root.as_ref()),
         directory: cargos.clone(),
         root: root.into(),
         source: Source::Compiler { has_plain_serial_test: false },
@@ -62,7 +61,7 @@ fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<
         let has_plain_serial_test = manifest.dev_dependencies.contains_key("serial_test")
             && !(text + &read(workspace).unwrap_or_default()).contains("hwtest-serial-test");
         Some(Binary {
-            id: id(manifest.package.name.as_deref()?, &selector).into(),
+            id: Binary::id_of(manifest.package.name.as_deref()?, &selector),
             package: manifest.package.name.clone(),
             selector: selector.into_iter().map(str::to_owned).collect(),
             directory: Some(directory.into()),

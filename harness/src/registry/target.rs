@@ -26,8 +26,8 @@ impl Target {
         Binary {
             id: self
                 .package
-                .map_or(self.crate_name.into(), |package| id(package, &selector).into()),
-            kind: kind(self.file),
+                .map_or(self.crate_name.into(), |package| Binary::id_of(package, &selector)),
+            kind: TargetKind::of(self.file.as_ref()),
             package: self.package.map(Into::into),
             selector: selector.into_iter().map(Into::into).collect(),
             directory: self.directory(),
@@ -35,6 +35,7 @@ impl Target {
             source: Source::Attributes {
                 cfg: self.cfg.map(|all| all.iter().map(|&it| it.into()).collect()),
             },
+            ..Binary::default()
         }
     }
 
@@ -67,18 +68,5 @@ impl Target {
             self.package.is_some() && variable("CARGO_PKG_NAME").as_deref() == self.package;
         let moved = variable("CARGO_MANIFEST_DIR").filter(|_| is_ours);
         moved.as_deref().or(self.manifest_dir).map(PathBuf::from)
-    }
-}
-
-pub(super) fn id(package: &str, selector: &[&str]) -> String {
-    selector.get(1).map_or(package.to_owned(), |target| format!("{package}::{target}"))
-}
-
-/// Like libtest, this goes by the directory of the root file.
-pub(super) fn kind(root: &str) -> TargetKind {
-    match Path::new(root).parent().and_then(|directory| directory.file_name()?.to_str()) {
-        Some("src") => TargetKind::Unit,
-        Some("tests") => TargetKind::Integration,
-        _ => TargetKind::Other,
     }
 }

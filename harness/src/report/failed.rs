@@ -1,47 +1,85 @@
-//! The record behind `--rerun-failed`: a file beside the binary, with a name on each line. A test
-//! leaves it when it passes.
+//! What is to run again. The record behind `--rerun-failed` is a file beside the binary, with a name on
+//! each line, which a test leaves when it passes. `--failed-in` reads journals.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::journal::read;
 use super::{Console, Reporter, Summary};
-use crate::model::{Event, Outcome};
+use crate::model::{Binary, Event, Outcome};
+use crate::options::Failed;
+use crate::plan::Rerun;
 
-pub(crate) struct LastFailures {
+/// One for each binary.
+pub(crate) fn reruns(failed: &Failed, binaries: &[Binary]) -> Result<Vec<Rerun>, Box<dyn Error>> {
+    Ok(match failed {
+        Failed::LastRun => {
+            let recorded =
+                binaries.iter().map(|binary| recorded(&binary.record("failed")).map(Rerun::These));
+            recorded.collect::<io::Result<_>>()?
+        }
+        Failed::InJournals(place) => {
+            let mut settled = settled_in(place)?;
+            binaries
+                .iter()
+                .map(|it| Rerun::AllBut(settled.remove(&*it.id).unwrap_or_default()))
+                .collect()
+        }
+    })
+}
+
+/// By binary, the tests that were left out on purpose or have a result, and that no run failed or missed.
+fn settled_in(place: &Path) -> Result<HashMap<String, HashSet<String>>, Box<dyn Error>> {
+    let (journals, _) = read::all(&[place.to_owned()])?;
+    if journals.is_empty() {
+        return Err(format!("in --failed-in: there is no journal in {}", place.display()).into());
+    }
+    let (mut settled, mut open) = (HashMap::<_, HashSet<_>>::new(), Vec::new());
+    for read::Journal { header, records, .. } in journals {
+        let good = records.into_iter().filter(|record| !record.result.last.outcome.is_failure());
+        let good: HashSet<String> = good.map(|record| record.name.into()).collect();
+        let others = header.tests.into_iter().filter(|name| !good.contains(name));
+        open.extend(others.map(|name| (header.binary.clone(), name)));
+        settled.entry(header.binary).or_default().extend(good.into_iter().chain(header.left_out));
+    }
+    for (binary, name) in open {
+        settled.entry(binary).or_default().remove(&name);
+    }
+    Ok(settled)
+}
+
+pub(super) struct LastFailures {
+    path: PathBuf,
     recorded: HashSet<String>,
     /// They leave the file together, at the end, as each would cost a copy of it.
     mended: HashSet<String>,
 }
 
-fn path() -> io::Result<PathBuf> {
-    let mut path = crate::program::path()?;
-    path.as_mut_os_string().push(".hwtest-failed");
-    Ok(path)
+fn recorded(path: &Path) -> io::Result<HashSet<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(HashSet::new()),
+        text => Ok(text?.lines().map(str::to_owned).collect()),
+    }
 }
 
 impl LastFailures {
-    pub(crate) fn read() -> io::Result<HashSet<String>> {
-        match fs::read_to_string(path()?) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(HashSet::new()),
-            text => Ok(text?.lines().map(str::to_owned).collect()),
-        }
-    }
-
-    pub(super) fn recorder() -> Self {
-        Self { recorded: Self::read().unwrap_or_default(), mended: HashSet::new() }
+    pub(super) fn recorder(binary: &Binary) -> Self {
+        let path = binary.record("failed");
+        Self { recorded: recorded(&path).unwrap_or_default(), mended: HashSet::new(), path }
     }
 }
 
 /// Under a lock, since nextest and CTest run many processes of one binary.
-fn open() -> io::Result<File> {
-    let file = File::options().read(true).append(true).create(true).open(path()?)?;
+fn open(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).append(true).create(true).open(path)?;
     file.lock().map(|()| file)
 }
 
-fn remove(names: &HashSet<String>) -> io::Result<()> {
-    let mut file = open()?;
+fn remove(path: &Path, names: &HashSet<String>) -> io::Result<()> {
+    let mut file = open(path)?;
     let text = io::read_to_string(&file)?;
     let others: String = text
         .split_inclusive('\n')
@@ -58,7 +96,7 @@ impl Reporter for LastFailures {
         match result.last.outcome {
             Outcome::Failed { .. } if !self.recorded.contains(instance.name()) => {
                 let line = format!("{}\n", instance.name());
-                let _ = open().and_then(|mut file| file.write_all(line.as_bytes()));
+                let _ = open(&self.path).and_then(|mut file| file.write_all(line.as_bytes()));
             }
             Outcome::Passed | Outcome::Xfailed { .. } if !self.recorded.is_empty() => {
                 self.mended.extend(self.recorded.take(instance.name()));
@@ -70,7 +108,7 @@ impl Reporter for LastFailures {
 
     fn end(&mut self, _: &Summary, _: &mut Console) -> io::Result<()> {
         if !self.mended.is_empty() {
-            let _ = remove(&self.mended);
+            let _ = remove(&self.path, &self.mended);
         }
         Ok(())
     }

@@ -9,16 +9,21 @@ use crate::model::{Attempt, Failure, Instance, Outcome, SLOW_SECONDS, TestResult
 use crate::options::ReportOptions;
 use crate::text::{count, one_line, some_of};
 
-pub(super) fn heading(Context { plan, .. }: Context, console: &mut Console) {
+pub(super) fn heading(Context { plan, binaries, options }: Context, console: &mut Console) {
     let seed =
         plan.selection.seed.map(|seed| format!(" (shuffle seed: {seed})")).unwrap_or_default();
-    console.write(&format!("\nrunning {}{seed}\n", count(plan.jobs.len(), "test")));
+    let of = if options.is_workspace {
+        format!(" of {}", count(binaries.len(), "target"))
+    } else {
+        String::new()
+    };
+    console.write(&format!("\nrunning {}{of}{seed}\n", count(plan.jobs.len(), "test")));
 }
 
-pub(super) fn slow(instance: &Instance, console: &mut Console) {
+pub(super) fn slow(instance: &Instance, options: &ReportOptions, console: &mut Console) {
     console.write(&format!(
         "test {} has been running for over {SLOW_SECONDS} seconds\n",
-        instance.name()
+        options.label(instance)
     ));
 }
 
@@ -45,10 +50,18 @@ pub(super) struct Sections {
     flaky: Section,
     failures: Section,
     too_slow: Section,
+    commands: Vec<String>,
 }
 
 impl Sections {
-    pub(super) fn add(&mut self, instance: &Instance, result: &TestResult, run: Context) {
+    /// A workspace's run may be long, so it shows a failure at once, and at the end only its command.
+    pub(super) fn add(
+        &mut self,
+        instance: &Instance,
+        result: &TestResult,
+        run: Context,
+        console: &mut Console,
+    ) {
         let TestResult { last, retried } = result;
         let earlier = || -> String {
             let numbered = |(number, attempt)| format!("[attempt {number}]\n{}", details(attempt));
@@ -60,7 +73,15 @@ impl Sections {
                 text.extend(
                     (!retried.is_empty()).then(|| format!("[attempt {}]\n", retried.len() + 1)),
                 );
-                text += &format!("{}rerun: {}\n", details(last), rerun::command(instance, run));
+                let rerun = format!("rerun: {}\n", rerun::command(instance, run));
+                text += &details(last);
+                if run.options.is_workspace {
+                    let (label, text) = (run.options.label(instance), std::mem::take(&mut text));
+                    console.write(&format!("\n---- {label} stdout ----\n{text}\n"));
+                    self.commands.push(rerun);
+                } else {
+                    text += &rerun;
+                }
                 (
                     if *cause == Failure::Slow { &mut self.too_slow } else { &mut self.failures },
                     text,
@@ -72,7 +93,7 @@ impl Sections {
             }
             _ => return,
         };
-        section.push((instance.name().to_owned(), text));
+        section.push((run.options.label(instance).into(), text));
     }
 
     pub(super) fn end(
@@ -90,7 +111,15 @@ impl Sections {
             ("failures (time limit exceeded)", &mut self.too_slow),
         ];
         for (title, section) in others.into_iter().filter(|(_, section)| !section.is_empty()) {
-            write_section(title, section, console);
+            if options.is_workspace && title != "flaky" {
+                write_names(title, section, console);
+            } else {
+                write_section(title, section, console);
+            }
+        }
+        if !self.commands.is_empty() {
+            self.commands.sort_unstable();
+            console.write(&format!("\n{}", self.commands.concat()));
         }
         let remarks = remarks(summary);
         if !remarks.is_empty() {
@@ -118,6 +147,10 @@ fn write_section(title: &str, section: &mut Section, console: &mut Console) {
         console.write(&format!("{gap}---- {name} stdout ----\n{text}\n"));
         console.flush();
     }
+    write_names(title, section, console);
+}
+
+fn write_names(title: &str, section: &mut Section, console: &mut Console) {
     console.write(&format!("\n{title}:\n"));
     section.sort_unstable();
     section.iter().for_each(|(name, _)| console.write(&format!("    {name}\n")));
@@ -147,6 +180,6 @@ pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     lines.extend(
         summary.kept.iter().map(|(name, path)| format!("kept for {name}: {}", path.display())),
     );
-    lines.extend(summary.problems.iter().map(|problem| format!("error: {problem}")));
+    lines.extend(summary.problems(None).iter().map(|problem| format!("error: {problem}")));
     lines
 }

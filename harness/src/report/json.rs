@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Console, Context, Reporter, Summary, human, rerun};
 use crate::model::{Class, Event, Failure, Instance, Outcome, TestResult};
+use crate::options::ReportOptions;
 
 /// One object, in libtest's order and spacing, which scripts match as text.
 pub(crate) struct Line(String);
@@ -19,6 +20,12 @@ impl Line {
         let value = crate::json::text(&value).unwrap_or_else(|_| "null".to_owned());
         self.0 += &format!(", \"{key}\": {value}");
         self
+    }
+
+    /// The test's name, and in a workspace's run its binary.
+    pub(super) fn naming(self, instance: &Instance, options: &ReportOptions) -> Self {
+        self.with("name", instance.name())
+            .maybe("binary", options.is_workspace.then_some(&instance.id.binary))
     }
 
     fn maybe(self, key: &str, value: Option<impl Serialize>) -> Self {
@@ -78,7 +85,7 @@ impl<'a> Json<'a> {
             .collect();
         let ran = last.ran.as_ref();
         Line::new("test")
-            .with("name", instance.name())
+            .naming(instance, self.run.options)
             .with("event", word(&last.outcome))
             .maybe("exec_time", self.run.options.thresholds.and(ran).map(|ran| ran.seconds))
             .maybe("stdout", Some(stdout).filter(|text| !text.is_empty()))
@@ -109,10 +116,10 @@ impl Reporter for Json<'_> {
     fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {
         let line = match event {
             Event::Started(test) => {
-                Line::new("test").with("event", "started").with("name", test.name())
+                Line::new("test").with("event", "started").naming(test, self.run.options)
             }
             Event::Slow(test) => {
-                Line::new("test").with("event", "timeout").with("name", test.name())
+                Line::new("test").with("event", "timeout").naming(test, self.run.options)
             }
             Event::Finished(instance, result) => self.result(instance, result),
             _ => return Ok(()),
@@ -135,7 +142,7 @@ impl Reporter for Json<'_> {
             .maybe("flaky", some(summary.flaky.len()))
             .maybe("not_run", some(summary.not_run))
             .maybe("unclassified_left_out", some(summary.unclassified_left_out))
-            .maybe("errors", Some(&summary.problems).filter(|problems| !problems.is_empty()));
+            .maybe("errors", Some(summary.problems(None)).filter(|problems| !problems.is_empty()));
         console.write(&line.finish());
         Ok(())
     }

@@ -1,12 +1,13 @@
 //! JUnit XML: for `--format junit`, for files, and for merged journals. Retries are written as
 //! Maven Surefire writes them.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::journal::Record;
 use super::{Console, Context, Reporter, Summary, cannot_write, human};
-use crate::model::{Event, Failure, Outcome, TargetKind};
+use crate::model::{BinaryId, Event, Failure, Outcome, TargetKind};
 use crate::text::markup;
 
 pub(crate) struct Suite<'a> {
@@ -158,38 +159,50 @@ impl Suite<'_> {
 
 pub(super) struct Junit<'a> {
     run: Context<'a>,
+    /// Absent if it is for all binaries.
+    only: Option<BinaryId>,
     file: Option<PathBuf>,
-    records: Vec<Record>,
+    records: BTreeMap<BinaryId, Vec<Record>>,
 }
 
 impl<'a> Junit<'a> {
     pub(super) fn to_stdout(run: Context<'a>) -> Self {
-        Self { run, file: None, records: Vec::new() }
+        Self { run, only: None, file: None, records: BTreeMap::new() }
     }
 
-    pub(super) fn to_file(run: Context<'a>, path: PathBuf) -> Self {
-        Self { run, file: Some(path), records: Vec::new() }
+    pub(super) fn to_file(run: Context<'a>, only: Option<BinaryId>, path: PathBuf) -> Self {
+        Self { only, file: Some(path), ..Self::to_stdout(run) }
     }
 }
 
 impl Reporter for Junit<'_> {
     fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         if let Event::Finished(instance, result) = event {
-            self.records.push(Record::new(instance, result, self.run.options));
+            self.records.entry(instance.binary).or_default().push(Record::new(
+                instance,
+                result,
+                self.run.options,
+            ));
         }
         Ok(())
     }
 
     fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
-        let (binary, to_file) = (self.run.binary, self.file.is_some());
-        let suite = Suite {
-            name: if to_file { &binary.id } else { "test" },
-            records: self.records.iter().collect(),
-            errors: summary.problems.clone(),
-            like_libtest: (!to_file).then_some(binary.kind),
+        let is_libtests = self.file.is_none() && !self.run.options.is_workspace;
+        let suite = |id: BinaryId| {
+            let binary = self.run.binaries.get(id.0);
+            Suite {
+                name: binary.filter(|_| !is_libtests).map_or("test", |binary| &binary.id),
+                records: self.records.get(&id).into_iter().flatten().collect(),
+                errors: summary.problems(Some(id)),
+                like_libtest: binary.filter(|_| is_libtests).map(|binary| binary.kind),
+            }
         };
+        // Without any binary, the run's errors still need a suite.
+        let all = 0..self.run.binaries.len().max(1);
+        let ids = self.only.map_or(all, |BinaryId(only)| only..only + 1);
         let mut bytes = Vec::new();
-        write(&[suite], &mut bytes)?;
+        write(&Vec::from_iter(ids.map(BinaryId).map(suite)), &mut bytes)?;
         match &self.file {
             Some(path) => {
                 crate::text::write_atomically(path, &bytes).map_err(cannot_write(path))?

@@ -11,13 +11,13 @@ use crate::options::ReportOptions;
 pub(super) struct Logfile<'a> {
     file: File,
     path: &'a Path,
-    timed: bool,
+    options: &'a ReportOptions,
 }
 
 impl<'a> Logfile<'a> {
-    pub(super) fn create(path: &'a Path, options: &ReportOptions) -> io::Result<Self> {
+    pub(super) fn create(path: &'a Path, options: &'a ReportOptions) -> io::Result<Self> {
         let file = File::create(path).map_err(cannot_write(path))?;
-        Ok(Self { file, path, timed: options.thresholds.is_some() })
+        Ok(Self { file, path, options })
     }
 
     pub(super) fn line(&mut self, line: &str) -> io::Result<()> {
@@ -36,8 +36,8 @@ impl Reporter for Logfile<'_> {
         };
         let message =
             result.last.outcome.message().map(|text| format!(": {text}")).unwrap_or_default();
-        let ran = result.last.ran.as_ref().filter(|_| self.timed);
+        let ran = result.last.ran.as_ref().filter(|_| self.options.thresholds.is_some());
         let time = ran.map(|ran| format!(" <{:.3}s>", ran.seconds)).unwrap_or_default();
-        self.line(&format!("{word}{message} {}{time}", instance.name()))
+        self.line(&format!("{word}{message} {}{time}", self.options.label(instance)))
     }
 }

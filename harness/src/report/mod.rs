@@ -2,15 +2,17 @@
 
 mod console;
 mod failed;
+mod files;
 mod human;
 pub(crate) mod inspect;
 pub(crate) mod journal;
 pub(crate) mod json;
 pub(crate) mod junit;
+mod last_times;
 mod logfile;
 mod pretty;
 mod progress;
-mod rerun;
+pub(crate) mod rerun;
 mod summary;
 mod terse;
 
@@ -20,17 +22,19 @@ use std::path::Path;
 use std::time::Duration;
 
 pub(crate) use self::console::Console;
-pub(crate) use self::failed::LastFailures;
+pub(crate) use self::failed::reruns;
+use self::files::Files;
 pub(crate) use self::human::details;
+pub(crate) use self::last_times::LastTimes;
 pub(crate) use self::summary::Summary;
-use crate::model::{Binary, Event, Observer};
+use crate::model::{Binary, BinaryId, ById, Event, Observer};
 use crate::options::{Format, ReportOptions};
 use crate::plan::Plan;
 
 /// The run that is reported on.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
-    pub(crate) binary: &'a Binary,
+    pub(crate) binaries: &'a ById<BinaryId, Binary>,
     pub(crate) plan: &'a Plan,
     pub(crate) options: &'a ReportOptions,
 }
@@ -50,14 +54,13 @@ pub(crate) trait Reporter {
     }
 }
 
-/// Passes each event to every reporter. A file that cannot be written fails the run, and leaves the
-/// others working.
+/// Passes each event to every reporter.
 pub(crate) struct Reports<'a> {
     run: Context<'a>,
     console: Console,
     terminal: Box<dyn Reporter + 'a>,
-    files: Vec<Box<dyn Reporter + 'a>>,
-    progress: Option<progress::Progress>,
+    files: Files<'a>,
+    progress: Option<progress::Progress<'a>>,
     summary: Summary,
 }
 
@@ -65,11 +68,12 @@ impl<'a> Reports<'a> {
     /// `terminal` takes the place of the format that the options name.
     pub(crate) fn begin(
         run: Context<'a>,
-        machine: &str,
+        origin: &journal::Origin,
         terminal: Option<Box<dyn Reporter + 'a>>,
     ) -> io::Result<Self> {
         let console = Console::new(run.options)?;
         let count = run.plan.jobs.len();
+        let mut summary = Summary::new(run.plan);
         let mut reports = Self {
             terminal: terminal.unwrap_or_else(|| match run.options.format {
                 Format::Pretty => Box::new(pretty::Pretty::new(run, console.is_live())),
@@ -77,64 +81,45 @@ impl<'a> Reports<'a> {
                 Format::Json => Box::new(json::Json::new(run, count)),
                 Format::Junit => Box::new(junit::Junit::to_stdout(run)),
             }),
-            files: vec![Box::new(LastFailures::recorder())],
-            progress: console.is_live().then(|| progress::Progress::new(count)),
-            summary: Summary::new(run.plan),
+            files: Files::open(run, origin, &mut summary),
+            progress: console.is_live().then(|| progress::Progress::new(run)),
+            summary,
             run,
             console,
         };
-        reports.open_files(machine);
+
         reports.terminal.begin(&mut reports.console);
         reports.console.flush();
         Ok(reports)
     }
 
-    fn open_files(&mut self, machine: &str) {
-        let run @ Context { options, .. } = self.run;
-        if let Some(path) = &options.logfile {
-            self.add(logfile::Logfile::create(path, options));
-        }
-        if let Some(directory) = &options.report_dir {
-            let journal = journal::Writer::create(directory, run, machine);
-            if let Ok(journal) = &journal {
-                self.add(Ok(junit::Junit::to_file(run, journal.path().with_extension("xml"))));
-            }
-            self.add(journal);
-        }
-        if let Some(path) = &options.junit_file {
-            self.add(Ok(junit::Junit::to_file(run, path.clone())));
-        }
-    }
-
-    fn add(&mut self, reporter: io::Result<impl Reporter + 'a>) {
-        match reporter {
-            Ok(reporter) => self.files.push(Box::new(reporter)),
-            Err(error) => self.summary.problems.push(error.to_string()),
-        }
-    }
-
     /// One more who sees every event.
     pub(crate) fn also(&mut self, reporter: impl Reporter + 'a) {
-        self.add(Ok(reporter));
+        self.files.add(reporter);
     }
 
     pub(crate) fn warn(&mut self, warning: &str) {
         self.console.aside(&format!("warning: {warning}"));
     }
 
-    /// Fails the run, if there are any problems.
-    pub(crate) fn fail(&mut self, problems: impl IntoIterator<Item: ToString>) {
-        self.summary.problems.extend(problems.into_iter().map(|problem| problem.to_string()));
+    /// Fails the run, if there are any problems. They may be one binary's.
+    pub(crate) fn fail(
+        &mut self,
+        binary: Option<BinaryId>,
+        problems: impl IntoIterator<Item: ToString>,
+    ) {
+        let named = binary.filter(|_| self.run.options.is_workspace);
+        let start =
+            named.map(|binary| format!("{}: ", self.run.binaries[binary].id)).unwrap_or_default();
+        problems
+            .into_iter()
+            .for_each(|problem| self.summary.fail(binary, start.clone() + &problem.to_string()));
     }
 
     pub(crate) fn end(mut self, elapsed: Duration) -> Summary {
         self.summary.close(self.run.plan, self.run.options, elapsed);
         self.console.set_status(String::new());
-        for file in &mut self.files {
-            if let Err(error) = file.end(&self.summary, &mut self.console) {
-                self.summary.problems.push(error.to_string());
-            }
-        }
+        self.files.end(&mut self.summary, &mut self.console);
         let ended = self.terminal.end(&self.summary, &mut self.console);
         if matches!(self.run.options.format, Format::Json | Format::Junit) {
             human::remarks(&self.summary).iter().for_each(|line| self.console.aside(line));
@@ -142,7 +127,7 @@ impl<'a> Reports<'a> {
         self.console.flush();
         if let Some(error) = ended.err().or(self.console.error.take()) {
             self.console.aside(&format!("error: cannot write to standard output: {error}"));
-            self.summary.problems.push(error.to_string());
+            self.summary.fail(None, error);
         }
         self.summary
     }
@@ -156,27 +141,19 @@ impl Observer for Reports<'_> {
             self.run.options.live_output || matches!(event, Event::Waiting | Event::Notice(_));
 
         // Files first: what the terminal has shown must be in the journal, even after SIGKILL.
-        let mut position = 0;
-        while position < self.files.len() {
-            let file = &mut self.files[position];
-            let written = match file.event(event, &mut self.console) {
-                Ok(()) if is_due => file.flush(),
-                other => other,
-            };
-            match written {
-                Ok(()) => position += 1,
-                Err(error) => {
-                    self.summary.problems.push(error.to_string());
-                    self.files.remove(position);
-                }
-            }
-        }
+        self.files.event(event, is_due, &mut self.summary, &mut self.console);
         match event {
-            Event::Finished(instance, result) => self.summary.count(instance, result),
-            Event::Problem(problem) => self.summary.problems.push(problem.clone()),
+            Event::Finished(instance, result) => {
+                self.summary.count(instance, result, self.run.options)
+            }
+            Event::Problem(binary, problem) => self.fail(*binary, [problem]),
             Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
             Event::Output(bytes) => self.console.echo(bytes),
-            Event::Started(_) | Event::Slow(_) | Event::Waiting | Event::Tick => {}
+            Event::Started(_)
+            | Event::Leased(..)
+            | Event::Slow(_)
+            | Event::Waiting
+            | Event::Tick => {}
         }
         if let Err(error) = self.terminal.event(event, &mut self.console) {
             self.console.error = Some(error);

@@ -22,7 +22,7 @@ impl<'a> Pretty<'a> {
 
     fn name(&self, instance: &Instance, console: &mut Console) {
         console.write("test ");
-        console.write(instance.name());
+        console.write(&self.run.options.label(instance));
         if instance.spec.should_panic.is_some()
             && (!instance.spec.ignored || self.run.options.runs_ignored)
         {
@@ -31,7 +31,7 @@ impl<'a> Pretty<'a> {
         console.write(" ... ");
     }
 
-    fn result(&self, result: &TestResult, console: &mut Console) {
+    fn result(&self, instance: &Instance, result: &TestResult, console: &mut Console) {
         mark(&result.last.outcome, console);
         if result.is_flaky() {
             console.paint(Ink::Yellow, &format!(" (flaky: attempt {})", result.retried.len() + 1));
@@ -39,6 +39,7 @@ impl<'a> Pretty<'a> {
         if let Some(limits) = self.run.options.thresholds
             && let Some(duration) = result.last.duration()
         {
+            let limits = limits.of(self.run.binaries[instance.binary].kind);
             let time = format!(" <{:.3}s>", duration.as_secs_f64());
             match duration {
                 _ if duration >= limits.critical => console.paint(Ink::Red, &time),
@@ -80,13 +81,15 @@ impl Reporter for Pretty<'_> {
     fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {
         match event {
             Event::Started(instance) if self.name_first => self.name(instance, console),
-            Event::Slow(instance) if !self.name_first => human::slow(instance, console),
+            Event::Slow(instance) if !self.name_first => {
+                human::slow(instance, self.run.options, console)
+            }
             Event::Finished(instance, result) => {
                 if !self.name_first {
                     self.name(instance, console);
                 }
-                self.result(result, console);
-                self.sections.add(instance, result, self.run);
+                self.result(instance, result, console);
+                self.sections.add(instance, result, self.run, console);
             }
             _ => {}
         }

@@ -10,7 +10,7 @@ use crate::sys;
 use crate::text::shell_word;
 
 /// Cargo's flags that choose the build, and whether each takes a value.
-const BUILD_FLAGS: [(&str, bool); 9] = [
+const BUILD_FLAGS: [(&str, bool); 11] = [
     ("--release", false),
     ("-r", false),
     ("--all-features", false),
@@ -20,12 +20,16 @@ const BUILD_FLAGS: [(&str, bool); 9] = [
     ("--profile", true),
     ("--target", true),
     ("--manifest-path", true),
+    ("--target-dir", true),
+    ("--config", true),
 ];
 
-pub(super) fn command(instance: &Instance, Context { binary, options, .. }: Context) -> String {
+pub(super) fn command(instance: &Instance, Context { binaries, options, .. }: Context) -> String {
+    let binary = &binaries[instance.binary];
     let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
     // Through cargo where we can, so that the command also builds the fix.
     let mut words = match binary.package.as_deref() {
+        _ if options.is_workspace => [&binary.command[..], &["--".to_owned()]].concat(),
         Some(package)
             if variable("CARGO_PKG_NAME").as_deref() == Some(package)
                 && variable(HELD_LOCKS).is_none()
@@ -34,7 +38,7 @@ pub(super) fn command(instance: &Instance, Context { binary, options, .. }: Cont
             let start = ["cargo", "test", "-p", package].map(str::to_owned).into_iter();
             start
                 .chain(binary.selector.clone())
-                .chain(build_flags())
+                .chain(build_flags(cargos_arguments()))
                 .chain(["--".to_owned()])
                 .collect()
         }
@@ -54,12 +58,15 @@ fn is_built_for_test(program: &str) -> bool {
         .is_some_and(|(_, hash)| hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok())
 }
 
-/// Those that our parent was given, if it is cargo.
-fn build_flags() -> Vec<String> {
+/// Our parent's, if it is cargo.
+fn cargos_arguments() -> Vec<String> {
     let is_cargo =
         |line: &Vec<String>| line.first().is_some_and(|program| program.ends_with("cargo"));
-    let line = sys::ancestors().next().filter(is_cargo).unwrap_or_default();
-    let mut words = line.into_iter().take_while(|word| word != "--");
+    sys::ancestors().next().filter(is_cargo).unwrap_or_default()
+}
+
+pub(crate) fn build_flags(arguments: Vec<String>) -> Vec<String> {
+    let mut words = arguments.into_iter().take_while(|word| word != "--");
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
         if let Some(&(flag, takes_value)) =

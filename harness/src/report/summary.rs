@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::{Class, Instance, Outcome, Skip, TestResult};
+use crate::model::{BinaryId, Class, Instance, Outcome, Skip, TestResult};
 use crate::options::{Denied, ReportOptions};
 use crate::plan::{Exclusion, Plan};
 use crate::text::{count, some_of};
@@ -24,8 +24,8 @@ pub(crate) struct Summary {
     pub(super) flaky: Vec<String>,
     /// The directories that were kept of tests that did not fail.
     pub(super) kept: Vec<(String, PathBuf)>,
-    /// What fails the run and is no one test's result.
-    pub(super) problems: Vec<String>,
+    /// What fails the run and is no one test's result, with the binary that it is about.
+    problems: Vec<(Option<BinaryId>, String)>,
     pub(super) elapsed: Duration,
     unable: Vec<String>,
 }
@@ -36,11 +36,32 @@ impl Summary {
         Self { filtered_out: plan.selection.filtered_out, unclassified_left_out, ..Self::default() }
     }
 
+    pub(super) fn fail(&mut self, binary: Option<BinaryId>, problem: impl ToString) {
+        self.problems.push((binary, problem.to_string()));
+    }
+
+    /// All, or those for one binary's files. The first binary's also have those of the run as a whole.
+    pub(super) fn problems(&self, only: Option<BinaryId>) -> Vec<String> {
+        let is_wanted =
+            |of: Option<BinaryId>| only.is_none_or(|only| of.unwrap_or_default() == only);
+        self.problems
+            .iter()
+            .filter(|(of, _)| is_wanted(*of))
+            .map(|(_, text)| text.clone())
+            .collect()
+    }
+
     pub(super) fn finished(&self) -> usize {
         self.passed + self.failed + self.ignored
     }
 
-    pub(super) fn count(&mut self, instance: &Instance, result: &TestResult) {
+    pub(super) fn count(
+        &mut self,
+        instance: &Instance,
+        result: &TestResult,
+        options: &ReportOptions,
+    ) {
+        let label = || options.label(instance).into_owned();
         match &result.last.outcome {
             Outcome::Failed { .. } => return self.failed += 1,
             outcome @ (Outcome::Passed | Outcome::Xfailed { .. }) => {
@@ -55,14 +76,14 @@ impl Summary {
                         .entry(reason.as_deref().unwrap_or("no reason given").into())
                         .or_default() += 1;
                 }
-                self.unable.extend((*cause == Skip::Unable).then(|| instance.name().to_owned()));
+                self.unable.extend((*cause == Skip::Unable).then(label));
             }
         }
         if result.is_flaky() {
-            self.flaky.push(instance.name().to_owned());
+            self.flaky.push(label());
         }
         if let Some(path) = &result.last.directory {
-            self.kept.push((instance.name().to_owned(), path.clone()));
+            self.kept.push((label(), path.clone()));
         }
     }
 
@@ -75,8 +96,10 @@ impl Summary {
             names.sort_unstable();
             if !names.is_empty() {
                 let (tests, names) = (count(names.len(), &format!("{word} test")), some_of(&names));
-                self.problems
-                    .push(format!("`--deny {word}` is given, and the run has {tests}: {names}"));
+                self.problems.push((
+                    None,
+                    format!("`--deny {word}` is given, and the run has {tests}: {names}"),
+                ));
             }
         };
         deny(Denied::Skipped, "skipped", &|| self.unable.clone());
@@ -88,7 +111,7 @@ impl Summary {
                 .iter()
                 .map(|instance| &**instance)
                 .filter(|i| i.spec.class == Class::Unclassified);
-            selected.chain(left_out_for_no_class(plan)).map(|i| i.name().to_owned()).collect()
+            selected.chain(left_out_for_no_class(plan)).map(|it| options.label(it).into()).collect()
         });
     }
 
@@ -98,7 +121,7 @@ impl Summary {
 }
 
 fn left_out_for_no_class(plan: &Plan) -> impl Iterator<Item = &Instance> {
-    let by_class = plan.selection.left_out.iter().filter(|(_, why)| *why == Exclusion::Class);
+    let by_class = plan.selection.left_out().filter(|(_, why)| *why == Exclusion::Class);
     by_class
         .map(|(instance, _)| instance)
         .filter(|instance| instance.spec.class == Class::Unclassified)

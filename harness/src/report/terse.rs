@@ -55,7 +55,7 @@ impl Reporter for Terse<'_> {
 
     fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {
         if let Event::Slow(instance) = event {
-            human::slow(instance, console);
+            human::slow(instance, self.run.options, console);
         }
         let Event::Finished(instance, result) = event else { return Ok(()) };
         match &result.last.outcome {
@@ -71,12 +71,12 @@ impl Reporter for Terse<'_> {
             Outcome::Failed { .. } => {
                 self.end_row(console);
                 self.finished += 1;
-                console.write(&format!("{} --- ", instance.name()));
+                console.write(&format!("{} --- ", self.run.options.label(instance)));
                 console.paint(Ink::Red, "FAILED");
                 console.write("\n");
             }
         }
-        self.sections.add(instance, result, self.run);
+        self.sections.add(instance, result, self.run, console);
         Ok(())
     }
 

@@ -8,6 +8,8 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use self::queue::Queue;
 pub(crate) use self::queue::Task;
 use crate::model::{ById, Device, GroupId, JobId, Needs, SetId, SlotId};
@@ -46,6 +48,8 @@ pub(crate) struct Scheduler<'a> {
     most_workers: usize,
     /// Groups that wait for another process.
     deferred: Vec<GroupId>,
+    /// The queue's count of changes when no group had room, unless there may be some now.
+    full_at: Option<u64>,
     stopped: bool,
 }
 
@@ -59,13 +63,14 @@ impl<'a> Scheduler<'a> {
         let slots = slots.min(tasks.len());
         Self {
             groups,
-            queue: Queue::new(groups, tasks, sets),
+            queue: Queue::new(groups, tasks, sets, slots > 1),
             slots: (0..slots).map(|_| None).collect(),
             empty: (0..slots).rev().map(SlotId).collect(),
             idle: Vec::new(),
             workers: 0,
             most_workers: slots,
             deferred: Vec::new(),
+            full_at: None,
             stopped: false,
         }
     }
@@ -80,10 +85,11 @@ impl<'a> Scheduler<'a> {
         if let Some(&slot) = self.idle.last() {
             return Some(self.employ(slot));
         }
-        if self.workers < self.most_workers
-            && let Some(start) = self.empty.last().and_then(|&slot| self.fill(slot))
-        {
-            return Some(start);
+        if self.workers < self.most_workers && self.full_at != Some(self.queue.changes) {
+            match self.empty.last().and_then(|&slot| self.fill(slot)) {
+                None => self.full_at = Some(self.queue.changes),
+                start => return start,
+            }
         }
         // Not while a test runs: with one thread, its line of output is still open.
         let quiet = self.workers == 0;
@@ -140,9 +146,26 @@ impl<'a> Scheduler<'a> {
         jobs
     }
 
+    /// Of the best rank that has room, takes the group with the most work for each worker. So workers
+    /// spread over the groups, and few need to warm up for each.
     fn fill(&self, slot: SlotId) -> Option<Step> {
-        let mut wanting = self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g));
-        wanting.find_map(|group| Some(Step::Start { slot, group, pools: self.room_for(group)? }))
+        let mut best: Option<(Duration, GroupId, Vec<Vec<Device>>)> = None;
+        for group in self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g)) {
+            if best.as_ref().is_some_and(|best| self.queue.rank(best.1) != self.queue.rank(group)) {
+                break;
+            }
+            let Some(pools) = self.room_for(group) else { continue };
+            let workers = self.living().filter(|(worker, _)| worker.group == group).count();
+            let share = self.queue.work(group) / (workers as u32 + 1);
+            if best.as_ref().is_none_or(|best| share > best.0) {
+                best = Some((share, group, pools));
+            }
+            // Those after it have no more work.
+            if workers == 0 {
+                break;
+            }
+        }
+        best.map(|(_, group, pools)| Step::Start { slot, group, pools })
     }
 
     fn living(&self) -> impl Iterator<Item = (&Worker, &Needs)> {
@@ -224,7 +247,10 @@ impl<'a> Scheduler<'a> {
 
     /// Lets the deferred groups try again.
     pub(crate) fn resume_deferred(&mut self) {
-        self.deferred.clear();
+        if !self.deferred.is_empty() {
+            self.deferred.clear();
+            self.full_at = None;
+        }
     }
 
     /// Takes the group's ready jobs, for which no worker can be had. Call `finished` for each.
@@ -257,6 +283,7 @@ impl<'a> Scheduler<'a> {
 
     pub(crate) fn gone(&mut self, slot: SlotId) {
         self.slots[slot] = None;
+        self.full_at = None;
         self.workers -= 1;
         self.idle.retain(|&other| other != slot);
         self.empty.insert(self.empty.partition_point(|&other| other > slot), slot);

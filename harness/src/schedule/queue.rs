@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
-use crate::model::{ById, GroupId, JobId, Needs, SetId};
+use crate::model::{ById, GroupId, Instance, JobId, Needs, SetId};
 
 /// What the scheduler knows of a job.
 #[derive(Clone, Debug)]
@@ -11,6 +12,7 @@ pub(crate) enum Task {
     Run {
         group: GroupId,
         after: Vec<SetId>,
+        cost: Duration,
     },
     /// It needs no worker.
     Settled,
@@ -18,6 +20,7 @@ pub(crate) enum Task {
 
 struct Job {
     group: GroupId,
+    cost: Duration,
     /// How many sets it waits for; zero also once it is blocked.
     awaited: usize,
     member_of: Vec<SetId>,
@@ -32,15 +35,22 @@ struct Set {
 
 /// Sorts first what is hardest to fit in later: many devices, then the long chains behind a lock.
 /// What runs alone comes last, when the others have left anyway.
-type Priority = (bool, Reverse<usize>, Reverse<usize>);
+pub(super) type Rank = (bool, Reverse<usize>, Reverse<usize>);
+
+/// Within a rank, the longest work comes first.
+type Priority = (Rank, Reverse<Duration>);
 
 pub(super) struct Queue {
     jobs: ById<JobId, Job>,
     sets: ById<SetId, Set>,
     priorities: ById<GroupId, Priority>,
     ready: ById<GroupId, VecDeque<JobId>>,
+    /// The cost of each group's ready jobs.
+    work: ById<GroupId, Duration>,
     /// The groups with ready jobs.
     wanting: BTreeSet<(Priority, GroupId)>,
+    /// Counts the changes to `wanting`.
+    pub(super) changes: u64,
     settled: VecDeque<JobId>,
     blocked: VecDeque<(JobId, JobId)>,
     unfinished: usize,
@@ -51,19 +61,34 @@ impl Queue {
         groups: &[Needs],
         tasks: ById<JobId, Task>,
         sets: &ById<SetId, Vec<JobId>>,
+        longest_first: bool,
     ) -> Self {
-        let priority = |needs: &Needs| {
+        let mut totals: ById<GroupId, Duration> = vec![Duration::ZERO; groups.len()].into();
+        for task in tasks.iter().filter(|_| longest_first) {
+            if let Task::Run { group, cost, .. } = task {
+                totals[*group] += *cost;
+            }
+        }
+        let priority = |(needs, &total): (&Needs, _)| {
             let devices = needs.devices.as_ref().map_or(0, |need| need.count);
-            (needs.alone, Reverse(devices), Reverse(needs.locks.len()))
+            ((needs.alone, Reverse(devices), Reverse(needs.locks.len())), Reverse(total))
         };
-        let job = |_| Job { group: GroupId(0), awaited: 0, member_of: Vec::new(), fresh: false };
+        let job = |_| Job {
+            group: GroupId(0),
+            cost: Duration::ZERO,
+            awaited: 0,
+            member_of: Vec::new(),
+            fresh: false,
+        };
         let set = |members: &Vec<JobId>| Set { unfinished: members.len(), dependents: Vec::new() };
         let mut queue = Self {
             jobs: tasks.iter().map(job).collect(),
             sets: sets.iter().map(set).collect(),
-            priorities: groups.iter().map(priority).collect(),
+            priorities: groups.iter().zip(totals.iter()).map(priority).collect(),
             ready: vec![VecDeque::new(); groups.len()].into(),
+            work: vec![Duration::ZERO; groups.len()].into(),
             wanting: BTreeSet::new(),
+            changes: 0,
             settled: VecDeque::new(),
             blocked: VecDeque::new(),
             unfinished: tasks.len(),
@@ -72,23 +97,31 @@ impl Queue {
             members.iter().for_each(|&member| queue.jobs[member].member_of.push(set));
         }
         for (job, task) in tasks.entries() {
-            let Task::Run { group, after } = task else {
+            let Task::Run { group, after, cost } = task else {
                 queue.settled.push_back(job);
                 continue;
             };
-            (queue.jobs[job].group, queue.jobs[job].awaited) = (*group, after.len());
+            let entry = &mut queue.jobs[job];
+            (entry.group, entry.cost, entry.awaited) = (*group, *cost, after.len());
             if after.is_empty() {
                 queue.line_of(job).push_back(job);
             }
             after.iter().for_each(|&set| queue.sets[set].dependents.push(job));
+        }
+        // Quick tests keep their order, which the noise in their times would change.
+        let length = |&job: &JobId| Reverse(queue.jobs[job].cost.max(Instance::USUAL_COST));
+        if longest_first && queue.jobs.iter().any(|job| job.cost > Instance::USUAL_COST) {
+            queue.ready.iter_mut().for_each(|line| line.make_contiguous().sort_by_key(length));
         }
         queue
     }
 
     /// The ready jobs of the job's group, for it to join.
     fn line_of(&mut self, job: JobId) -> &mut VecDeque<JobId> {
-        let group = self.jobs[job].group;
+        let Job { group, cost, .. } = self.jobs[job];
+        self.work[group] += cost;
         if self.ready[group].is_empty() {
+            self.changes += 1;
             self.wanting.insert((self.priorities[group], group));
         }
         &mut self.ready[group]
@@ -96,6 +129,14 @@ impl Queue {
 
     pub(super) fn groups_by_priority(&self) -> impl Iterator<Item = GroupId> {
         self.wanting.iter().map(|&(_, group)| group)
+    }
+
+    pub(super) fn rank(&self, group: GroupId) -> Rank {
+        self.priorities[group].0
+    }
+
+    pub(super) fn work(&self, group: GroupId) -> Duration {
+        self.work[group]
     }
 
     pub(super) fn ready_jobs(&self, group: GroupId) -> usize {
@@ -107,11 +148,13 @@ impl Queue {
     }
 
     pub(super) fn pop(&mut self, group: GroupId) -> Option<JobId> {
-        let job = self.ready[group].pop_front();
+        let job = self.ready[group].pop_front()?;
+        self.work[group] -= self.jobs[job].cost;
         if self.ready[group].is_empty() {
+            self.changes += 1;
             self.wanting.remove(&(self.priorities[group], group));
         }
-        job
+        Some(job)
     }
 
     pub(super) fn wants_fresh_worker(&self, job: JobId) -> bool {

@@ -17,7 +17,7 @@ fn gpus(pool: std::ops::Range<usize>, count: usize, shared: bool) -> Needs {
 }
 
 fn run(group: usize) -> Task {
-    Task::Run { group: GroupId(group), after: Vec::new() }
+    Task::Run { group: GroupId(group), after: Vec::new(), cost: Duration::from_millis(1) }
 }
 
 struct Live {
@@ -101,7 +101,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn give(&mut self, slot: SlotId, job: JobId) {
-        let Task::Run { group, after } = &self.tasks[job] else { panic!("{job:?} ran") };
+        let Task::Run { group, after, .. } = &self.tasks[job] else { panic!("{job:?} ran") };
         let mut dependencies = after.iter().flat_map(|&set| &self.sets[set]);
         assert!(dependencies.all(|&dependency| self.results[dependency] == Some(true)));
         assert!(self.results[job].is_none() && !self.scheduler.is_stopped());
@@ -221,7 +221,11 @@ fn random_tasks(rng: &mut Rng, groups: usize) -> (Vec<Task>, Sets) {
         if rng.u8(..10) == 0 {
             Task::Settled
         } else {
-            Task::Run { group: GroupId(rng.usize(..groups)), after }
+            Task::Run {
+                group: GroupId(rng.usize(..groups)),
+                after,
+                cost: Duration::from_millis(rng.u64(1..200)),
+            }
         }
     };
     (ranks.ids().map(task).collect(), sets)
@@ -283,7 +287,11 @@ fn a_test_of_two_gpus_that_becomes_ready_late_waits_only_for_what_was_sent_ahead
     for (ahead, within) in [(0, 10), (4, 18)] {
         let groups = vec![gpus(0..2, 1, false), gpus(0..2, 2, false)].into();
         let mut tasks = vec![run(0); 100];
-        tasks.push(Task::Run { group: GroupId(1), after: vec![SetId(0)] });
+        tasks.push(Task::Run {
+            group: GroupId(1),
+            after: vec![SetId(0)],
+            cost: Duration::from_millis(1),
+        });
         let mut simulation = Simulation::new(&groups, tasks, vec![vec![JobId(5)]].into(), 4);
         simulation.run_in_turn(ahead);
         assert!(simulation.order[..within].contains(&100), "{:?}", simulation.order);

@@ -3,29 +3,40 @@
 
 use std::io::PipeReader;
 
-use super::Helper;
+use super::{Helper, Suite};
 use crate::machine::{FactError, Machine, ProbeError, Question};
-use crate::model::{Device, Fact, SlotId};
+use crate::model::{BinaryId, ById, Device, Fact, SlotId};
 use crate::protocol::Ticket;
 
-pub(super) struct Facts {
-    machine: Machine,
-    helper: Helper,
-    probing: Option<Question>,
+pub(super) struct Facts<'a> {
+    suites: &'a ById<BinaryId, Suite>,
+    machines: ById<BinaryId, Machine>,
+    probing: Option<Probe>,
     waiting: Vec<Query>,
+}
+
+/// Its helper ends with it: a user's probe may have made a GPU context, and has no lease.
+struct Probe {
+    binary: BinaryId,
+    question: Question,
+    helper: Helper,
 }
 
 pub(super) struct Query {
     pub(super) slot: SlotId,
     pub(super) ticket: Ticket,
+    pub(super) binary: BinaryId,
     pub(super) name: String,
     pub(super) lease: Vec<Device>,
 }
 
-impl Facts {
-    pub(super) fn new(mut machine: Machine, helper: Helper) -> Self {
-        machine.stop_probing();
-        Self { machine, helper, probing: None, waiting: Vec::new() }
+impl<'a> Facts<'a> {
+    pub(super) fn new(
+        suites: &'a ById<BinaryId, Suite>,
+        mut machines: ById<BinaryId, Machine>,
+    ) -> Self {
+        machines.iter_mut().for_each(Machine::stop_probing);
+        Self { suites, machines, probing: None, waiting: Vec::new() }
     }
 
     pub(super) fn ask(&mut self, query: Query) {
@@ -37,50 +48,43 @@ impl Facts {
     }
 
     pub(super) fn pipes(&self) -> [Option<&PipeReader>; 2] {
-        if self.probing.is_some() { self.helper.pipes() } else { [None; 2] }
+        self.probing.as_ref().map_or([None; 2], |probe| probe.helper.pipes())
     }
 
     /// The queries that can be answered by now. It starts a probe for the others.
     pub(super) fn answers(&mut self) -> Vec<(Query, Result<Option<Fact>, String>)> {
-        let was_probing = self.probing.is_some();
-        if was_probing
-            && let Some(reply) = self.helper.poll().transpose()
-            && let Some(question) = self.probing.take()
+        if let Some(reply) = self.probing.as_mut().and_then(|probe| probe.helper.poll().transpose())
+            && let Some(Probe { binary, question, mut helper }) = self.probing.take()
         {
-            self.machine.learn(question, self.helper.answer_in(reply));
+            self.machines[binary].learn(question, helper.answer_in(reply));
         }
         let mut answers = Vec::new();
         for query in std::mem::take(&mut self.waiting) {
-            match self.machine.fact(&query.name, &query.lease) {
+            match self.machines[query.binary].fact(&query.name, &query.lease) {
                 Err(FactError::Probe(ProbeError::Pending(question))) => {
-                    self.probe(question);
+                    self.probe(query.binary, question);
                     self.waiting.push(query);
                 }
                 answer => answers.push((query, answer.map_err(|error| error.to_string()))),
             }
         }
-        // A user's probe may have made a GPU context, and has no lease.
-        if was_probing && self.probing.is_none() {
-            self.helper.retire();
-        }
         answers
     }
 
     /// Unless another probe is running.
-    fn probe(&mut self, question: Question) {
+    fn probe(&mut self, binary: BinaryId, question: Question) {
         if self.probing.is_none() {
-            match self.helper.begin_probe(&question) {
-                Ok(()) => self.probing = Some(question),
-                Err(error) => self.machine.learn(question, Err(error.to_string())),
+            let mut helper = self.suites[binary].helper();
+            match helper.begin_probe(&question) {
+                Ok(()) => self.probing = Some(Probe { binary, question, helper }),
+                Err(error) => self.machines[binary].learn(question, Err(error.to_string())),
             }
         }
     }
 }
 
-impl Drop for Facts {
+impl Drop for Facts<'_> {
     fn drop(&mut self) {
-        if self.probing.is_some() {
-            self.helper.kill();
-        }
+        self.probing.iter_mut().for_each(|probe| probe.helper.kill());
     }
 }

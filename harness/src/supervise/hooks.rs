@@ -1,4 +1,4 @@
-//! A run's set-up and teardown. They share one helper, which lives through the run, so a server
+//! One binary's set-up and teardown. They share one helper, which lives through the run, so a server
 //! that set-up starts is there for the tests.
 
 use std::io::PipeReader;
@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use super::helper::{self, with_output};
 use super::worker::EXIT_LIMIT;
-use super::{Helper, Launch};
+use super::{Helper, Suite};
 use crate::environment::Changes;
-use crate::model::{Hook, Manifest, Stage};
-use crate::options::Limits;
+use crate::model::{BinaryId, Hook, Manifest, Stage};
 use crate::protocol::{Reply, Request};
 use crate::sys::{self, Signals};
 
@@ -17,6 +16,7 @@ use crate::sys::{self, Signals};
 const LIMIT_WHEN_STOPPED: Duration = Duration::from_secs(30);
 
 pub(crate) struct Hooks<'a> {
+    pub(crate) binary: BinaryId,
     manifest: &'a Manifest,
     helper: Helper,
     limit: Option<Duration>,
@@ -51,14 +51,19 @@ pub(crate) enum Error {
 }
 
 impl<'a> Hooks<'a> {
-    pub(crate) fn new(manifest: &'a Manifest, launch: Launch, limits: &Limits) -> Self {
-        Self {
+    /// Gives `None` for a binary that has neither.
+    pub(crate) fn of(
+        binary: BinaryId,
+        Suite { manifest, options, launch }: &'a Suite,
+    ) -> Option<Self> {
+        (!manifest.setups.is_empty() || !manifest.teardowns.is_empty()).then(|| Self {
+            binary,
             manifest,
-            helper: Helper::new(launch, limits.scale),
-            limit: limits.of(None),
+            helper: Helper::new(launch.clone(), options.limits.scale),
+            limit: options.limits.of(None),
             needs_teardown: false,
             exports: Changes::default(),
-        }
+        })
     }
 
     /// Gives the variables for the tests. It stops at the first failure.

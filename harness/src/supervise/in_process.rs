@@ -17,7 +17,7 @@ use super::launcher::test_env;
 use super::locks::Locks;
 use super::{Launch, results};
 use crate::environment::{Changes, variable};
-use crate::model::Device;
+use crate::model::{Binary, Device};
 use crate::options::{RunOptions, Single};
 use crate::plan::Plan;
 use crate::schedule::Step;
@@ -50,15 +50,14 @@ impl Restart {
     }
 
     /// What this process must have started with to run the plan's first test.
-    pub(crate) fn for_first_test(plan: &Plan, options: &RunOptions) -> Self {
+    pub(crate) fn for_first_test(plan: &Plan, options: &RunOptions, suite_env: &Changes) -> Self {
         let Some(Step::Start { group, pools, .. }) = results::scheduler(plan, 1).next() else {
             return Self::default();
         };
         let needs = &plan.groups[group];
         let devices = Locks::new().likely_devices(needs, &pools);
-        let started_with = difference(&options.suite_env, &test_env(needs, &devices), |name| {
-            std::env::var_os(name)
-        });
+        let started_with =
+            difference(suite_env, &test_env(needs, &devices), |name| std::env::var_os(name));
         let replaced =
             started_with.iter().map(|(name, _)| (name.into(), std::env::var_os(name))).collect();
         // A debugger is better off without an `exec`.
@@ -147,7 +146,8 @@ impl InProcess {
                     std::process::exit(code.into())
                 },
             )?;
-            links.into_iter().for_each(worker::serve);
+            // This supervisor has the manifest, and never asks for it.
+            links.into_iter().for_each(|link| worker::serve(link, Binary::default));
             sys::allow_exit();
             // The panic has printed its message.
             let _: Result<Infallible, _> = supervisor.join();
@@ -156,12 +156,9 @@ impl InProcess {
     }
 
     /// Keeps what tests do to this process's environment and directory from other processes.
-    pub(crate) fn shield(&self, launch: Launch) -> Launch {
-        Launch {
-            base_env: Some(Arc::clone(&self.original)),
-            directory: std::env::current_dir().ok(),
-            ..launch
-        }
+    pub(crate) fn shield(&self, launch: &mut Launch) {
+        launch.base_env = Some(Arc::clone(&self.original));
+        launch.directory = std::env::current_dir().ok();
     }
 
     /// Whether this process started with what such a test needs.

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use super::connection::Connection;
 use crate::environment::Changes;
 use crate::model::Text;
-use crate::options::{Output, RunOptions};
 use crate::program;
 use crate::protocol::WORKER_VARIABLE;
 use crate::sys::{self, Grouping, Handle, Tree};
@@ -17,41 +16,31 @@ use crate::sys::{self, Grouping, Handle, Tree};
 #[derive(Clone)]
 pub(crate) struct Launch {
     /// The words before the program.
-    pub(super) wrapper: Vec<OsString>,
+    pub(crate) wrapper: Vec<OsString>,
     /// Absent for this program, which is found anew each time, as a build may replace its file.
-    pub(super) program: Option<PathBuf>,
+    pub(crate) program: Option<PathBuf>,
+    pub(crate) arguments: Vec<&'static str>,
     /// What `env` is laid over. This and `directory` are absent where ours will do.
-    pub(super) base_env: Option<Arc<[(OsString, OsString)]>>,
-    pub(super) env: Changes,
-    pub(super) directory: Option<PathBuf>,
-    pub(super) capture: bool,
-    pub(super) grouping: Grouping,
+    pub(crate) base_env: Option<Arc<[(OsString, OsString)]>>,
+    pub(crate) env: Changes,
+    pub(crate) directory: Option<PathBuf>,
+    pub(crate) capture: bool,
+    pub(crate) grouping: Grouping,
 }
 
 impl Launch {
     /// This program as it was started, with its output captured.
-    pub(super) fn bare(grouping: Grouping) -> Self {
+    pub(crate) fn bare(grouping: Grouping) -> Self {
         Self {
             wrapper: Vec::new(),
             program: None,
+            arguments: Vec::new(),
             base_env: None,
             env: Changes::default(),
             directory: None,
             capture: true,
             grouping,
         }
-    }
-
-    /// This program, in the suite's environment.
-    pub(crate) fn own(options: &RunOptions) -> Self {
-        let launch =
-            Self { capture: options.output != Output::Inherited, ..Self::bare(options.grouping) };
-        launch.with_env(&options.harness_env).with_env(&options.suite_env)
-    }
-
-    /// For work whose output is shown only if it fails.
-    pub(crate) fn captured(self) -> Self {
-        Self { capture: true, ..self }
     }
 
     pub(super) fn under(mut self, wrapper: &[Text]) -> Self {
@@ -92,7 +81,7 @@ impl Launch {
             self.program.as_ref().map_or_else(program::command, |path| Ok(vec![path.into()]))?;
         let words = [&*self.wrapper, &program].concat();
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).stdin(Stdio::null());
+        command.args(&words[1..]).args(&self.arguments).stdin(Stdio::null());
         if let Some(variables) = &self.base_env {
             command.env_clear().envs(variables.iter().cloned());
         }

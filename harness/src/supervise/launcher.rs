@@ -4,18 +4,17 @@ use std::io;
 
 use super::connection::Connection;
 use super::locks::{Lease, Locks};
-use super::{InProcess, Launch};
+use super::{InProcess, Suite};
 use crate::environment::Changes;
-use crate::model::{Device, Needs, Text};
-use crate::options::{HELD_LOCKS, RunOptions, Single};
+use crate::model::{BinaryId, ById, Device, Needs, Text};
+use crate::options::{BinaryOptions, HELD_LOCKS, RunOptions, Single};
 use crate::protocol::{Briefing, Request};
 
 pub(crate) struct Launcher<'a> {
     options: &'a RunOptions,
-    /// With the suite's variables, but not the set-up's.
-    pub(super) launch: Launch,
-    /// The variables of the run's set-up.
-    exports: Changes,
+    suites: &'a ById<BinaryId, Suite>,
+    /// The variables of each binary's set-up.
+    exports: ById<BinaryId, Changes>,
     /// Set if tests run in this process where they can.
     pub(super) in_process: Option<InProcess>,
 }
@@ -29,30 +28,30 @@ pub(super) fn test_env(needs: &Needs, lease: &[Device]) -> Changes {
     env
 }
 
-fn wrapper(needs: &Needs, on_ranks: bool) -> &[Text] {
-    needs.wrapper.as_ref().filter(|it| it.on_ranks == on_ranks).map_or(&[], |it| &it.words)
+fn wrapper(needs: &Needs, on_children: bool) -> &[Text] {
+    needs.wrapper.as_ref().filter(|it| it.on_children == on_children).map_or(&[], |it| &it.words)
 }
 
 impl<'a> Launcher<'a> {
     pub(crate) fn new(
         options: &'a RunOptions,
-        launch: Launch,
-        exports: Changes,
+        suites: &'a ById<BinaryId, Suite>,
+        exports: ById<BinaryId, Changes>,
         in_process: Option<InProcess>,
     ) -> Self {
-        Self { options, launch, exports, in_process }
+        Self { options, suites, exports, in_process }
     }
 
     pub(super) fn briefing(&self, needs: &Needs, lease: &Lease) -> Briefing {
-        let RunOptions { suite_env, limits, temp_dir, .. } = self.options;
+        let BinaryOptions { env, limits, .. } = &self.suites[needs.binary].options;
         Briefing {
             devices: lease.devices.clone(),
-            suite: suite_env.iter().chain(self.exports.iter()).collect(),
+            suite: env.iter().chain(self.exports[needs.binary].iter()).collect(),
             test: test_env(needs, &lease.devices),
             rank: 0,
-            rank_wrapper: wrapper(needs, true).into(),
+            child_wrapper: wrapper(needs, true).into(),
             scale: limits.enforced.then_some(limits.scale),
-            temp_dir: temp_dir.to_str().map(Into::into),
+            temp_dir: self.options.temp_dir.to_str().map(Into::into),
         }
     }
 
@@ -64,12 +63,16 @@ impl<'a> Launcher<'a> {
         lease: &Lease,
         locks: &Locks,
     ) -> io::Result<Option<Connection>> {
-        let wrapper = wrapper(needs, false);
-        let mut launch =
-            self.launch.clone().under(wrapper).with_env(&self.exports).with_env(&briefing.test);
+        let (suite, wrapper) = (&self.suites[needs.binary], wrapper(needs, false));
+        let mut launch = suite
+            .launch
+            .clone()
+            .under(wrapper)
+            .with_env(&self.exports[needs.binary])
+            .with_env(&briefing.test);
         launch.env.set(HELD_LOCKS, locks.held(lease));
         let suits = |host: &&mut InProcess| {
-            wrapper.is_empty() && host.suits(&self.options.suite_env, &briefing.test)
+            wrapper.is_empty() && host.suits(&suite.options.env, &briefing.test)
         };
         let mut connection = match self.in_process.as_mut().filter(suits) {
             Some(host) => host.start(&launch)?,

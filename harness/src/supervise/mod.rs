@@ -3,6 +3,8 @@
 
 mod attempt;
 mod connection;
+#[cfg(feature = "cli")]
+pub(crate) mod describe;
 mod directory;
 mod facts;
 mod helper;
@@ -13,6 +15,7 @@ mod launcher;
 mod locks;
 mod rank;
 mod results;
+mod suite;
 mod supervisor;
 mod verdict;
 mod worker;
@@ -23,4 +26,5 @@ pub(crate) use self::in_process::{InProcess, Restart};
 pub(crate) use self::launch::Launch;
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::rank::supervise_rank;
+pub(crate) use self::suite::Suite;
 pub(crate) use self::supervisor::Supervisor;

@@ -28,7 +28,7 @@ pub(crate) fn supervise_rank(exchange: PathBuf, probes: &[Probe]) -> Result<(), 
     let mut machine =
         Machine::inherited(Catalog::new(probes)?)?.probing(move |question| helper.probe(question));
 
-    let mut worker = launch.under(&briefing.rank_wrapper).start(&[])?;
+    let mut worker = launch.under(&briefing.child_wrapper).start(&[])?;
     worker.queue(&Request::Brief(Briefing { rank, ..briefing }));
     worker.send(&Request::Run(call));
     let mut output = Labelled { label: format!("[rank {rank}] "), line: Vec::new() };

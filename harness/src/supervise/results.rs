@@ -31,9 +31,11 @@ enum Progress {
 pub(super) fn scheduler(plan: &Plan, threads: usize) -> Scheduler<'_> {
     let task = |(job, planned): (JobId, &Planned)| match planned {
         Planned::Settled(_) => Task::Settled,
-        Planned::Run(run) => {
-            Task::Run { group: run.group, after: plan.selection.after[job].clone() }
-        }
+        Planned::Run(run) => Task::Run {
+            group: run.group,
+            after: plan.selection.after[job].clone(),
+            cost: plan.selection.instances[job].cost(),
+        },
     };
     Scheduler::new(
         &plan.groups,

@@ -11,7 +11,7 @@ use super::verdict::{Evidence, Expected, Stop, Verdict, verdict};
 use crate::capture::Capture;
 use crate::environment::Changes;
 use crate::model::{self, GroupId, JobId, Ran, SlotId};
-use crate::options::{Keep, RunOptions};
+use crate::options::{BinaryOptions, Keep};
 use crate::plan::{Job, Plan};
 use crate::protocol::{Briefing, Call, Request, RunOn, Ticket};
 
@@ -125,7 +125,7 @@ impl Worker {
         attempt: &Attempt,
         (slot, now): (SlotId, Duration),
         plan: &Plan,
-        options: &RunOptions,
+        options: &BinaryOptions,
     ) -> Option<model::Attempt> {
         let (job, devices) = (attempt.ticket.job, &self.briefing.devices);
         let (instance, duration) = (&plan.selection.instances[job], attempt.duration());

@@ -115,7 +115,7 @@ impl Link {
     }
 
     /// Comes after `Request::Exit`.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         let mut state = self.state();
         let is_exiting = state.is_exiting;
         let reader = state.reader.take_if(|_| is_exiting);
@@ -128,7 +128,7 @@ impl Link {
     }
 
     /// Gives `None` once the supervisor has closed its end.
-    pub(super) fn receive(&self) -> Option<Request> {
+    pub(crate) fn receive(&self) -> Option<Request> {
         let mut state = self.state();
         if state.requests.is_empty() {
             state.flush();
@@ -146,7 +146,7 @@ impl Link {
         waited.unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn send(&self, reply: &Reply) {
+    pub(crate) fn send(&self, reply: &Reply) {
         // In a forked child the lock may be held for good, by a thread that is not there.
         if !self.is_forked() {
             let mut state = self.state();
@@ -156,7 +156,7 @@ impl Link {
     }
 
     /// Sends the last report on a call.
-    pub(super) fn finish(&self, ticket: Ticket, report: Report) {
+    pub(crate) fn finish(&self, ticket: Ticket, report: Report) {
         let mut state = self.state();
         let goes_on = matches!(report, Report::Done(Done { goes_on: true, .. }));
         Reply::Test(ticket, report).encode(&mut state.frames);

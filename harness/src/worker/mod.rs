@@ -15,36 +15,44 @@ use self::body::Runner;
 pub(crate) use self::link::Link;
 use crate::environment::{self, Changes};
 use crate::machine::{Answer, Catalog, Machine, Question};
-use crate::model::{Cases, Fact, Stage, TestIndex};
-use crate::protocol::{Reply, Request, WORKER_VARIABLE};
+use crate::model::{Binary, Cases, Fact, Stage, TestIndex};
+use crate::protocol::{Reply, Request, VERSION, WORKER_VARIABLE};
 use crate::registry::{self, Body, PROBES, Params, TESTS};
-use crate::sys;
+use crate::sys::{self, Orphans};
 
 /// The main function of a worker process. `handles` names those that it has inherited.
-pub(crate) fn main(handles: &str) -> io::Result<()> {
+pub(crate) fn main(handles: &str, serve: impl FnOnce(Arc<Link>, &mut Orphans)) -> io::Result<()> {
     // A test may start this program again, as a run of its own.
     sys::change_environment([(WORKER_VARIABLE, None::<&str>)]);
     let mut handles = handles.split(',').map(sys::adopt);
     let mut next = || handles.next().unwrap_or(Err(io::ErrorKind::InvalidInput.into()));
-    let (requests, replies) = (next()?, next()?);
+    let closed = |error| {
+        io::Error::other(format!(
+            "a worker lacks its pipes, which a runner such as sudo closes: {error}"
+        ))
+    };
+    let (requests, replies) = (next().map_err(closed)?, next().map_err(closed)?);
     sys::keep_until_exit(handles.collect::<io::Result<_>>()?);
 
-    let _orphans = sys::Orphans::adopt();
+    let mut orphans = Orphans::adopt();
     sys::use_terminal_from_background();
-    serve(Link::open(requests, replies, false)?);
+    serve(Link::open(requests, replies, false)?, &mut orphans);
     Ok(())
 }
 
 /// Answers requests to their end.
-pub(crate) fn serve(link: Arc<Link>) {
+pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
     sys::unbuffer_c_stdio();
-    link.send(&Reply::Ready { tests: TESTS.len() });
+    link.send(&Reply::Ready { version: VERSION, tests: TESTS.len() });
     let mut runner = None;
     while let Some(request) = link.receive() {
         match request {
             Request::Brief(briefing) => runner = Some(Runner::new(Arc::clone(&link), briefing)),
             Request::Run(call) | Request::Next(call) => {
                 runner.as_mut().expect("the briefing comes first").run(call);
+            }
+            Request::Describe => {
+                link.send(&Reply::Described(registry::manifest(describe()).into()))
             }
             Request::Cases(test) => link.send(&Reply::Cases(cases(test))),
             Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),

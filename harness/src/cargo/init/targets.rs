@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use cargo_metadata::{DependencyKind, Package, TargetKind};
-use toml_edit::{DocumentMut, Item};
+use cargo_metadata::{DependencyKind, Package};
+use toml_edit::DocumentMut;
 
 use super::Result;
 use super::edits::read;
-use crate::lost::Tokens;
+use crate::cargo::harness::{calls_our_main, has_harness, kind_of};
 
 #[derive(Clone)]
 pub(super) struct Target<'a> {
@@ -41,52 +41,27 @@ pub(super) fn of(package: &Package) -> Result<Vec<Target<'_>>> {
             && it.target.is_none()
             && it.rename.as_ref().is_none_or(|name| name == "test")
     });
+    let ours = package.dependencies.iter().find(|dependency| dependency.name == "hwtest");
+    let name = ours.map(|it| it.rename.as_deref().unwrap_or("hwtest"));
     let mut targets = Vec::new();
     for cargos in &package.targets {
-        let kind = match cargos.kind[0] {
-            TargetKind::Bin => "bin",
-            TargetKind::Test => "test",
-            TargetKind::Example => "example",
-            TargetKind::Bench => "bench",
-            _ => "lib",
-        };
-        let harness = match has_harness(&manifest, kind, &cargos.name) {
+        let harness = match has_harness(&manifest, cargos) {
             true if has_stand_in => Harness::Hwtest,
             true => Harness::Libtest,
-            false if cargos.test && calls_our_main(&read(cargos.src_path.as_ref())?, package) => {
+            false if cargos.test && calls_our_main(&read(cargos.src_path.as_ref())?, name) => {
                 Harness::Hwtest
             }
             false => Harness::Other,
         };
         if cargos.test {
-            targets.push(Target { package, cargos, kind, harness });
+            targets.push(Target { package, cargos, kind: kind_of(cargos), harness });
         }
     }
     Ok(targets)
 }
 
-/// Cargo's metadata does not say.
-fn has_harness(manifest: &DocumentMut, kind: &str, name: &str) -> bool {
-    let Some(item) = manifest.get(kind) else { return true };
-    let mut tables = (0..).map_while(|position| item.get(position));
-    let is_it = |table: &&Item| table.get("name").and_then(Item::as_str) == Some(name);
-    let table = if kind == "lib" { Some(item) } else { tables.find(is_it) };
-    table.and_then(|table| table.get("harness")?.as_bool()) != Some(false)
-}
-
-fn calls_our_main(source: &str, package: &Package) -> bool {
-    let ours = package.dependencies.iter().find(|dependency| dependency.name == "hwtest");
-    let name = ours.and_then(|it| it.rename.as_deref()).unwrap_or("hwtest").replace('-', "_");
-    Vec::from_iter(Tokens::new(source)).windows(4).any(|tokens| match *tokens {
-        [path, ":", ":", "main"] => path == name,
-        [_, before, "main", "!"] => before != ":" && ours.is_some(),
-        _ => false,
-    })
-}
-
 pub(super) fn has_libtest_bench(package: &Package) -> bool {
     let manifest = read(package.manifest_path.as_ref()).ok().and_then(|text| text.parse().ok());
     let mut benches = package.targets.iter().filter(|target| target.is_bench());
-    manifest
-        .is_some_and(|manifest| benches.any(|bench| has_harness(&manifest, "bench", &bench.name)))
+    manifest.is_some_and(|manifest| benches.any(|bench| has_harness(&manifest, bench)))
 }

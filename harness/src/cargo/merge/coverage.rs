@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::read::Journal;
 use crate::model::Outcome;
+use crate::report::journal::read::Journal;
 use crate::text::some_of;
 
 pub(super) fn problems(journals: &[Journal], headless: &[PathBuf]) -> Vec<String> {
-    let mut problems = missing_shards(journals);
+    let mut problems = missing_binaries(journals);
+    problems.extend(missing_shards(journals));
     for journal in journals {
         if !journal.is_complete() {
             let (has, of) = (journal.records.len(), journal.header.tests.len());
@@ -32,6 +33,18 @@ pub(super) fn problems(journals: &[Journal], headless: &[PathBuf]) -> Vec<String
         problems.push("NO TESTS: no journal has any".to_owned());
     }
     problems
+}
+
+/// Those that a workspace's run has listed, and that have no journal of any of its shards.
+fn missing_binaries(journals: &[Journal]) -> Vec<String> {
+    let headers = || journals.iter().map(|journal| &journal.header);
+    let present: HashSet<_> =
+        headers().map(|header| (&*header.binary, header.shard.total)).collect();
+    let listed =
+        headers().flat_map(|header| header.binaries.iter().map(|id| (&**id, header.shard.total)));
+    let missing: BTreeSet<_> =
+        listed.filter(|it| !present.contains(it)).map(|(id, _)| id).collect();
+    missing.iter().map(|binary| format!("MISSING: {binary} has no journal")).collect()
 }
 
 type Shards = BTreeSet<u32>;
@@ -153,6 +166,7 @@ mod tests {
                 started: 0.0,
                 tests: vec![],
                 left_out: vec![],
+                binaries: vec![],
             })
         };
         missing_shards(&Vec::from_iter(journals.iter().map(journal)))

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use super::Merged;
-use super::read::Journal;
 use super::tables::{self, Section};
 use crate::model::{Outcome, Ran};
 use crate::report::details;
 use crate::report::journal::Record;
+use crate::report::journal::read::Journal;
 use crate::text::markup;
 
 /// A class of the style sheet, which is also the word to show.

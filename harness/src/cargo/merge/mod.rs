@@ -4,7 +4,6 @@ mod coverage;
 mod document;
 mod exports;
 mod html;
-mod read;
 mod tables;
 
 use std::error::Error;
@@ -13,8 +12,8 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use self::read::Journal;
 use crate::report::journal::Record;
+use crate::report::journal::read::{self, Journal};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Format {

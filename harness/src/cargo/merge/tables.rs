@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::read::Journal;
 use super::{Merged, coverage};
 use crate::model::Outcome;
 use crate::report::journal::Record;
+use crate::report::journal::read::Journal;
 use crate::text::count;
 
 pub(super) struct Section {

@@ -1,17 +1,17 @@
-//! `--ctest-export`: this binary's part of a `CTestTestfile.cmake`.
+//! `--ctest-export`: each binary's part of a `CTestTestfile.cmake`.
 //!
 //! It is made from the selection alone, so nothing is probed, and its paths are relative to the
 //! file, so it can move together with the binaries.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::SKIP_CODE;
-use crate::model::{JobId, Manifest};
-use crate::options::{CtestOptions, JobOptions};
+use crate::model::{BinaryId, Foreign, JobId, Manifest};
+use crate::options::{BinaryOptions, CtestOptions};
 use crate::plan::{self, Selection};
 use crate::report::cannot_write;
 use crate::text::{count, file_stem};
@@ -20,23 +20,43 @@ use crate::text::{count, file_stem};
 const MARGIN: Duration = Duration::from_secs(30);
 
 pub(crate) struct Export<'a> {
+    pub(crate) binary: BinaryId,
     pub(crate) manifest: &'a Manifest,
     pub(crate) selection: &'a Selection,
-    pub(crate) jobs: &'a JobOptions,
+    pub(crate) options: &'a BinaryOptions,
     pub(crate) ctest: &'a CtestOptions,
 }
 
-fn replace_part(path: &Path, id: &str, part: &str) -> io::Result<()> {
-    let (begin, end) = (format!("# hwtest: begin {id}\n"), format!("# hwtest: end {id}\n"));
+/// Gives a line that says what it did.
+pub(crate) fn export(binaries: &[Export], directory: &Path) -> io::Result<String> {
+    let path = directory.join("CTestTestfile.cmake");
+    let export = || {
+        fs::create_dir_all(directory)?;
+        let directory = directory.canonicalize()?;
+        let parts = binaries.iter().map(|binary| Ok((binary.id(), binary.script(&directory)?)));
+        replace_parts(&path, &parts.collect::<io::Result<Vec<_>>>()?)
+    };
+    export().map_err(cannot_write(&path))?;
+    let tests = binaries.first().map_or(0, |binary| binary.selection.instances.len());
+    Ok(format!("exported {} to {}\n", count(tests, "test"), path.display()))
+}
+
+/// Each part has its binary's id.
+fn replace_parts(path: &Path, parts: &[(&str, String)]) -> io::Result<()> {
+    const BEGIN: &str = "# hwtest: begin ";
+    const END: &str = "# hwtest: end ";
     let mut file = File::options().read(true).append(true).create(true).open(path)?;
     file.lock()?;
-    let mut text = String::new();
-    file.read_to_string(&mut text)?;
-    let (before, rest) = text.split_once(&begin).unwrap_or((&text, ""));
-    let after = rest.split_once(&end).map_or("", |(_, after)| after);
-    let gap = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
+    let ids: HashSet<&str> = parts.iter().map(|&(id, _)| id).collect();
+    let (mut text, mut is_replaced) = (String::new(), false);
+    for line in io::read_to_string(&file)?.lines() {
+        is_replaced |= line.strip_prefix(BEGIN).is_some_and(|id| ids.contains(id));
+        text.extend((!is_replaced).then(|| format!("{line}\n")));
+        is_replaced &= !line.starts_with(END);
+    }
+    text.extend(parts.iter().map(|(id, part)| format!("{BEGIN}{id}\n{part}{END}{id}\n")));
     file.set_len(0)?;
-    file.write_all(format!("{before}{gap}{begin}{part}{end}{after}").as_bytes())
+    file.write_all(text.as_bytes())
 }
 
 /// A bracket argument, in which nothing has a meaning.
@@ -45,6 +65,10 @@ fn literal(text: &str) -> String {
     let fence =
         (1..).map(|length| "=".repeat(length)).find(|fence| !closes(fence)).unwrap_or_default();
     format!("[{fence}[{text}]{fence}]")
+}
+
+fn arguments(words: &[String]) -> String {
+    words.iter().map(|word| format!(" {}", literal(word))).collect()
 }
 
 fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
@@ -59,18 +83,6 @@ fn relative(path: &Path, base: &Path) -> String {
 }
 
 impl Export<'_> {
-    /// Gives a line that says what it did.
-    pub(crate) fn write_to(&self, directory: &Path) -> io::Result<String> {
-        let path = directory.join("CTestTestfile.cmake");
-        let export = || {
-            fs::create_dir_all(directory)?;
-            replace_part(&path, self.id(), &self.script(&directory.canonicalize()?)?)
-        };
-        export().map_err(cannot_write(&path))?;
-        let tests = count(self.selection.instances.len(), "test");
-        Ok(format!("exported {tests} to {}\n", path.display()))
-    }
-
     fn id(&self) -> &str {
         &self.manifest.binary.id
     }
@@ -83,7 +95,8 @@ impl Export<'_> {
         let mut script = "get_filename_component(hwtest_here CTestTestfile.cmake REALPATH)\n\
              get_filename_component(hwtest_here \"${hwtest_here}\" DIRECTORY)\n"
             .to_owned();
-        script += &set("binary", &relative(&crate::program::path()?.canonicalize()?, directory));
+        script +=
+            &set("binary", &relative(&self.manifest.binary.program.canonicalize()?, directory));
         // Tests run in their package's directory, as under cargo, where that has come along.
         let package =
             self.manifest.binary.directory.as_ref().and_then(|path| path.canonicalize().ok());
@@ -92,13 +105,13 @@ impl Export<'_> {
         script += "if(NOT IS_DIRECTORY \"${hwtest_directory}\")\n  set(hwtest_directory \"${hwtest_here}\")\nendif()\n";
 
         let stem = file_stem(&self.id().replace("::", "-"));
-        let mut command = "\"${hwtest_binary}\"".to_owned();
-        if let Some(config) = self.jobs.config.path() {
+        let mut command = self.program()?;
+        if let Some(config) = self.options.config.path() {
             fs::write(directory.join(format!("{stem}.toml")), fs::read(config)?)?;
             script += &set("config", &format!("{stem}.toml"));
             command += " --config \"${hwtest_config}\"";
         }
-        command.extend(self.ctest.entry_flags.iter().map(|word| format!(" {word}")));
+        command += &arguments(&self.ctest.entry_flags);
 
         let has_hooks = !self.manifest.setups.is_empty() || !self.manifest.teardowns.is_empty();
         if has_hooks {
@@ -113,7 +126,7 @@ impl Export<'_> {
                 );
             }
         }
-        for (job, instance) in self.selection.instances.entries() {
+        for (job, instance) in self.selection.jobs_of(self.binary) {
             let command = format!("{command} --ctest --exact -- {}", literal(instance.name()));
             let mut properties = self.properties(job);
             properties.extend(has_hooks.then(|| ("FIXTURES_REQUIRED", self.id().to_owned())));
@@ -122,12 +135,24 @@ impl Export<'_> {
         Ok(script)
     }
 
+    /// A binary of another harness needs `cargo hwtest run` to tell a skip from a pass.
+    fn program(&self) -> io::Result<String> {
+        let ours = || Ok::<_, io::Error>(literal(&crate::program::path()?.to_string_lossy()));
+        Ok(match self.manifest.binary.foreign() {
+            None => "\"${hwtest_binary}\"".to_owned(),
+            Some(Foreign::Doctests) => {
+                format!("{}{} --", ours()?, arguments(&self.manifest.binary.command[2..]))
+            }
+            Some(_) => format!("{} run --binary \"${{hwtest_binary}}\" --", ours()?),
+        })
+    }
+
     fn name(&self, job: JobId) -> String {
         format!("{}::{}", self.id(), self.selection.instances[job].name())
     }
 
     fn properties(&self, job: JobId) -> Vec<(&'static str, String)> {
-        let (instance, config) = (&self.selection.instances[job], &self.jobs.config);
+        let (instance, config) = (&self.selection.instances[job], &self.options.config);
         let spec = &instance.spec;
         let tiers = config
             .tiers
@@ -161,10 +186,17 @@ impl Export<'_> {
     fn limit(&self, job: JobId) -> Option<Duration> {
         let (mut total, mut seen, mut unvisited) = (MARGIN, HashSet::new(), vec![job]);
         while let Some(job) = unvisited.pop() {
-            let spec = &self.selection.instances[job].spec;
-            let attempts = spec.retries.unwrap_or(self.jobs.retries).saturating_add(1);
-            total =
-                total.saturating_add(self.jobs.limits.of(spec.timeout)?.saturating_mul(attempts));
+            let instance = &self.selection.instances[job];
+            let BinaryOptions { config, limits, retries, .. } = self.options;
+            // Which overrides hold is known only on the machine, so the most generous counts.
+            let overrides = plan::overrides(instance, config);
+            let retries = overrides
+                .iter()
+                .filter_map(|it| it.retries)
+                .fold(instance.spec.retries.unwrap_or(*retries), u32::max);
+            let longer = overrides.iter().filter_map(|it| limits.of(Some(it.timeout?.0)));
+            let limit = longer.fold(limits.of(instance.spec.timeout)?, Duration::max);
+            total = total.saturating_add(limit.saturating_mul(retries.saturating_add(1)));
             unvisited.extend(self.selection.dependencies(job).filter(|&other| seen.insert(other)));
         }
         Some(total)

@@ -6,7 +6,7 @@ pub(crate) mod fixture;
 use std::cell::Cell;
 use std::io;
 
-pub(crate) use self::export::Export;
+pub(crate) use self::export::{Export, export};
 use crate::environment::setting;
 use crate::model::{Event, Outcome};
 use crate::options::{BadVariable, SelectOptions, number};

@@ -20,15 +20,15 @@ pub(crate) fn explain(plan: &Plan, options: &ReportOptions) -> String {
         }
     });
     let others =
-        plan.selection.left_out.iter().map(|(instance, why)| (instance, left_out, why.to_string()));
+        plan.selection.left_out().map(|(instance, why)| (instance, left_out, why.to_string()));
     let mut rows: Vec<(&Instance, &str, String)> = selected.chain(others).collect();
-    rows.sort_unstable_by(|a, b| a.0.name().cmp(b.0.name()));
+    rows.sort_unstable_by(|a, b| (a.0.binary, a.0.name()).cmp(&(b.0.binary, b.0.name())));
 
     if options.format == Format::Json {
         let line = |(instance, verb, why): &(&Instance, &str, String)| {
             Line::new("test")
                 .with("event", "explained")
-                .with("name", instance.name())
+                .naming(instance, options)
                 .with("class", instance.spec.class.name())
                 .with("plan", verb)
                 .with("reason", why)
@@ -39,7 +39,7 @@ pub(crate) fn explain(plan: &Plan, options: &ReportOptions) -> String {
     let line = |(instance, verb, why): &(&Instance, &str, String)| {
         format!(
             "{verb:8}  {} [{}]{}{}\n",
-            instance.name(),
+            options.label(instance),
             instance.spec.class,
             if why.is_empty() { "" } else { ": " },
             one_line(why)

@@ -11,14 +11,16 @@ use crate::text::count;
 pub(crate) fn list(instances: &[&Instance], options: &ReportOptions) -> io::Result<String> {
     if let Some(path) = &options.logfile {
         let mut log = Logfile::create(path, options)?;
-        instances.iter().try_for_each(|it| log.line(&format!("{} {}", kind(it), it.name())))?;
+        instances
+            .iter()
+            .try_for_each(|it| log.line(&format!("{} {}", kind(it), options.label(it))))?;
     }
     if options.format == Format::Json {
         return Ok(as_json(instances, options));
     }
     let mut text = String::new();
     for instance in instances {
-        text.push_str(instance.name());
+        text.push_str(&options.label(instance));
         text.push_str(if instance.spec.is_bench { ": benchmark\n" } else { ": test\n" });
     }
     if options.format != Format::Terse {
@@ -48,7 +50,7 @@ fn as_json(instances: &[&Instance], options: &ReportOptions) -> String {
         let function = instance.base_name().rsplit("::").next().unwrap_or_default();
         Line::new(kind(instance))
             .with("event", "discovered")
-            .with("name", instance.name())
+            .naming(instance, options)
             .with("ignore", is_ignored(instance))
             .with("ignore_message", instance.spec.ignore_reason.as_deref().unwrap_or_default())
             .with("source_path", &place.file)

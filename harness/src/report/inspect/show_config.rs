@@ -1,30 +1,42 @@
 //! `--show-config`: the machine's facts and the settings in force.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::json;
 use crate::machine::{Machine, MachineFile, Scope};
 use crate::model::{Device, Fact, Manifest, Vendor};
-use crate::options::{Format, MachineOptions, Options};
+use crate::options::{BinaryOptions, Format, MachineOptions, Options};
 use crate::text::{one_line, table};
 
 /// Gives the text, and the probes that failed. A machine file leaves those out.
-pub(crate) fn show_config(machine: &mut Machine, options: &Options) -> (String, Vec<String>) {
+///
+/// There is a machine for each binary, and at least one. The devices and settings are the first one's.
+pub(crate) fn show_config(
+    machines: &mut [Machine],
+    options: &Options,
+    first: &BinaryOptions,
+) -> (String, Vec<String>) {
     let mut errors = Vec::new();
     let mut devices = Vec::new();
     for vendor in Vendor::ALL {
-        machine
+        machines[0]
             .devices(Some(vendor))
             .map_or_else(|e| errors.push(e.to_string()), |found| devices.extend(found));
     }
     let devices_known = errors.is_empty();
-    let mut facts = Vec::new();
-    let catalog = machine.catalog().clone();
-    for entry in catalog.entries().filter(|entry| entry.scope == Scope::Machine) {
-        match machine.fact(entry.name, &[]) {
-            Ok(fact) => facts.push((entry.name.to_owned(), fact)),
-            Err(error) => errors.push(error.to_string()),
+    let (mut facts, mut seen) = (Vec::new(), HashSet::new());
+    for machine in machines {
+        let catalog = machine.catalog().clone();
+        for entry in catalog
+            .entries()
+            .filter(|it| it.scope == Scope::Machine && seen.insert(it.name.to_owned()))
+        {
+            match machine.fact(entry.name, &[]) {
+                Ok(fact) => facts.push((entry.name.to_owned(), fact)),
+                Err(error) => errors.push(error.to_string()),
+            }
         }
+        machine.stop_probing();
     }
     if options.report.format == Format::Json {
         // A broken driver must not turn into "no GPU" by way of a file.
@@ -38,7 +50,7 @@ pub(crate) fn show_config(machine: &mut Machine, options: &Options) -> (String, 
         (true, true) => "  none\n".to_owned(),
         (true, false) => "  unknown\n".to_owned(),
     };
-    let (facts, settings) = (table(&fact_rows), table(&settings_rows(options)));
+    let (facts, settings) = (table(&fact_rows), table(&settings_rows(options, first)));
     (format!("Devices\n{device_table}\nFacts\n{facts}\nSettings\n{settings}\n"), errors)
 }
 
@@ -56,19 +68,22 @@ fn device_row(device: &Device) -> Vec<String> {
     known.chain(cells.map(|cell| cell.unwrap_or("?".into()))).chain(last).collect()
 }
 
-fn settings_rows(Options { machine, select, jobs, run, report, .. }: &Options) -> Vec<Vec<String>> {
+fn settings_rows(
+    Options { machine, select, run, report, .. }: &Options,
+    binary: &BinaryOptions,
+) -> Vec<Vec<String>> {
     let word = |value: &dyn std::fmt::Debug| Some(format!("{value:?}").to_lowercase());
     let list = |items: Vec<String>| Some(items.join(" ")).filter(|text| !text.is_empty());
-    let config = &select.config;
+    let config = &binary.config;
     vec![
         row("config", config.path().map(|path| path.display()), "none"),
         row("machine", machine.file.as_ref().map(|path| path.display()), "detected"),
-        row("isolation", word(&run.isolation), ""),
+        row("isolation", word(&binary.isolation), ""),
         row("test-threads", Some(run.threads), ""),
-        row("timeout", run.limits.of(None).map(humantime::format_duration), "none"),
-        row("timeout-scale", Some(run.limits.scale.0), ""),
-        row("retries", Some(jobs.retries), ""),
-        row("keep-output", word(&run.keep), ""),
+        row("timeout", binary.limits.of(None).map(humantime::format_duration), "none"),
+        row("timeout-scale", Some(binary.limits.scale.0), ""),
+        row("retries", Some(binary.retries), ""),
+        row("keep-output", word(&binary.keep), ""),
         row("shard", Some(select.shard), ""),
         row("deny", list(report.deny.iter().filter_map(|what| word(what)).collect()), "nothing"),
         row("tiers", list(config.tiers.keys().cloned().collect()), "none"),

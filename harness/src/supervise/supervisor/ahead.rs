@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Supervisor;
 use crate::model::{JobId, SlotId};
-use crate::options::{Isolation, Output};
+use crate::options::Output;
 use crate::plan::{Job, Plan};
 use crate::supervise::worker::Worker;
 
@@ -46,10 +46,7 @@ impl Supervisor<'_> {
     pub(super) fn send_ahead(&mut self) {
         // The others need each event in its turn.
         let options = self.options;
-        if options.output != Output::Captured
-            || options.isolation != Isolation::Worker
-            || options.fail_fast
-        {
+        if options.output != Output::Captured || options.in_process || options.fail_fast {
             return;
         }
         for slot in self.workers.ids() {

@@ -3,7 +3,7 @@
 use std::process::ExitStatus;
 
 use super::Supervisor;
-use crate::model::{Event, SlotId};
+use crate::model::SlotId;
 use crate::protocol::{Exit, Phase};
 use crate::supervise::helper::with_output;
 use crate::supervise::verdict::Stop;
@@ -20,7 +20,8 @@ impl Supervisor<'_> {
         let group = self.worker(slot).group;
         let limit =
             if self.plan.groups[group].wrapper.is_some() { WRAPPED_EXIT_LIMIT } else { EXIT_LIMIT };
-        let deadline = self.clock.elapsed.saturating_add(self.options.limits.scale.of(limit));
+        let deadline =
+            self.clock.elapsed.saturating_add(self.suite(group).options.limits.scale.of(limit));
         self.worker(slot).retire(deadline);
         // A thread has no exit to wait for, and a child that a test forked may hold its pipe.
         if self.worker(slot).connection.process.is_none() {
@@ -79,7 +80,7 @@ impl Supervisor<'_> {
             Some(job) if !exit.success => {
                 let name = self.plan.selection.instances[job].name();
                 let why = format!("a worker {how} after its last test, {name}, had ended");
-                self.results.emit(Event::Problem(with_output(why, &output)));
+                self.complain(group, with_output(why, &output));
             }
             None if had_job => {
                 self.groups[group].failed_starts += 1;

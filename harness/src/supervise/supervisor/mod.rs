@@ -14,10 +14,10 @@ use super::facts::Facts;
 use super::locks::Locks;
 use super::results::Results;
 use super::worker::Worker;
-use super::{Helper, Hooks, Launcher};
+use super::{Hooks, Launcher, Suite};
 use crate::machine::Machine;
 use crate::model::{
-    ById, Case, Event, GroupId, JobId, Manifest, Observer, Outcome, SlotId, TestIndex,
+    BinaryId, ById, Case, Event, GroupId, JobId, Observer, Outcome, SlotId, TestIndex,
 };
 use crate::options::RunOptions;
 use crate::plan::{Plan, Planned};
@@ -32,12 +32,12 @@ const ROUND: Duration = Duration::from_millis(500);
 const LONGEST_STEP: Duration = Duration::from_millis(250);
 
 pub(crate) struct Supervisor<'a> {
-    manifest: &'a Manifest,
+    suites: &'a ById<BinaryId, Suite>,
     plan: &'a Plan,
     options: &'a RunOptions,
     launcher: Launcher<'a>,
     results: Results<'a>,
-    facts: Facts,
+    facts: Facts<'a>,
     /// Declared before the locks: a process must be gone before its lease is.
     workers: ById<SlotId, Option<Worker>>,
     locks: Locks,
@@ -74,38 +74,39 @@ struct Group {
 
 impl<'a> Supervisor<'a> {
     pub(crate) fn new(
-        manifest: &'a Manifest,
+        suites: &'a ById<BinaryId, Suite>,
         plan: &'a Plan,
         options: &'a RunOptions,
-        machine: Machine,
+        machines: ById<BinaryId, Machine>,
         launcher: Launcher<'a>,
         observer: &'a mut dyn Observer,
     ) -> Self {
-        let prober = Helper::new(launcher.launch.clone().captured(), options.limits.scale);
         Self {
             results: Results::new(plan, options, observer),
-            facts: Facts::new(machine, prober),
+            facts: Facts::new(suites, machines),
             workers: (0..options.threads.min(plan.jobs.len())).map(|_| None).collect(),
             locks: Locks::new(),
             groups: vec![Group::default(); plan.groups.len()].into(),
             checked: HashSet::new(),
             clock: Clock { elapsed: Duration::ZERO, updated: Instant::now() },
-            manifest,
+            suites,
             plan,
             options,
             launcher,
         }
     }
 
-    /// Gives every job this outcome, and starts no worker.
-    pub(crate) fn fail_all(&mut self, outcome: &Outcome) {
-        self.groups.iter_mut().for_each(|group| group.given_up = Some(outcome.clone()));
+    /// Gives every job of the binary this outcome, and starts no worker for it.
+    pub(crate) fn fail_all(&mut self, binary: BinaryId, outcome: &Outcome) {
+        for (group, _) in self.plan.groups.entries().filter(|(_, needs)| needs.binary == binary) {
+            self.groups[group].given_up = Some(outcome.clone());
+        }
     }
 
     pub(crate) fn run(
         mut self,
         signals: &Signals,
-        hooks: &mut Hooks,
+        hooks: &mut [Hooks],
         orphans: &mut Orphans,
     ) -> io::Result<()> {
         let (mut next_tick, mut next_round) = (TICK, Instant::now() + ROUND);
@@ -129,10 +130,10 @@ impl<'a> Supervisor<'a> {
                 self.attend(slot, woken.workers[slot], woken.signals || ticked, orphans)?;
             }
             self.answer_queries();
-            if (woken.hooks || ticked)
-                && let Err(error) = hooks.check()
-            {
-                self.results.emit(Event::Problem(error.to_string()));
+            for hooks in hooks.iter_mut().filter(|_| woken.hooks || ticked) {
+                if let Err(error) = hooks.check() {
+                    self.results.emit(Event::Problem(Some(hooks.binary), error.to_string()));
+                }
             }
             if ticked {
                 next_tick = self.clock.elapsed + TICK;
@@ -148,10 +149,10 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn wait(&self, signals: &Signals, hooks: &Hooks) -> io::Result<Woken> {
+    fn wait(&self, signals: &Signals, hooks: &[Hooks]) -> io::Result<Woken> {
         self.nap();
-        let mut pipes =
-            vec![[Some(signals.pipe()), self.locks.pipe()], hooks.pipes(), self.facts.pipes()];
+        let mut pipes = vec![[Some(signals.pipe()), self.locks.pipe()], self.facts.pipes()];
+        pipes.extend(hooks.iter().map(Hooks::pipes));
         for worker in self.workers.iter() {
             pipes.push(worker.as_ref().map_or([None; 2], |worker| worker.connection.pipes()));
         }
@@ -159,13 +160,14 @@ impl<'a> Supervisor<'a> {
             pipes.as_flattened(),
             if self.results.scheduler.workers() > 0 { TICK } else { ROUND },
         )?;
-        let [[signals, locks], hooks, _, workers @ ..] = ready.as_chunks().0 else {
+        let [[signals, locks], _, others @ ..] = ready.as_chunks().0 else {
             unreachable!("each pipe has an answer")
         };
+        let (hooks, workers) = others.split_at(hooks.len());
         Ok(Woken {
             signals: *signals,
             locks: *locks,
-            hooks: hooks.contains(&true),
+            hooks: hooks.as_flattened().contains(&true),
             workers: workers.to_vec().into(),
         })
     }
@@ -181,6 +183,15 @@ impl<'a> Supervisor<'a> {
 
     fn worker(&mut self, slot: SlotId) -> &mut Worker {
         self.workers[slot].as_mut().expect("the scheduler knows which slots have workers")
+    }
+
+    fn suite(&self, group: GroupId) -> &'a Suite {
+        &self.suites[self.plan.groups[group].binary]
+    }
+
+    /// Something about the group's workers that fails the run.
+    fn complain(&mut self, group: GroupId, problem: String) {
+        self.results.emit(Event::Problem(Some(self.plan.groups[group].binary), problem));
     }
 
     fn take_steps(&mut self) {

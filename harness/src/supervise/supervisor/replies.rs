@@ -1,6 +1,7 @@
 //! What the workers say and print.
 
 use std::io;
+use std::sync::Arc;
 
 use super::Supervisor;
 use super::ahead::QUICK;
@@ -40,11 +41,13 @@ impl Supervisor<'_> {
 
     pub(super) fn take_replies(&mut self, slot: SlotId) {
         while let Some(worker) = &mut self.workers[slot] {
+            let group = worker.group;
             match worker.connection.reply() {
                 Ok(None) => return,
                 Ok(Some(_)) if worker.stop.is_some() => {}
                 Ok(Some(Reply::Test(ticket, report))) => self.on_report(slot, ticket, report),
-                Ok(Some(Reply::Ready { tests })) if tests == self.manifest.tests.len() => {}
+                Ok(Some(Reply::Ready { tests, .. }))
+                    if tests == self.suite(group).manifest.tests.len() => {}
                 Ok(Some(Reply::Starved(why))) => self.on_starved(slot, &why),
                 Ok(Some(_)) => {
                     self.stop(slot, Stop::Garbled("it is another build of this binary".into()))
@@ -69,6 +72,7 @@ impl Supervisor<'_> {
                     slot,
                     ticket,
                     name,
+                    binary: self.plan.groups[worker.group].binary,
                     lease: worker.briefing.devices.clone(),
                 });
             }
@@ -87,10 +91,16 @@ impl Supervisor<'_> {
                     self.checked
                         .insert((self.plan.selection.instances[ticket.job].test, worker.group));
                 }
+                let is_leased =
+                    matches!(report, Report::Began) && !worker.briefing.devices.is_empty();
                 attempt.note(report, self.clock.elapsed);
                 worker.last = Some(ticket.job);
                 self.groups[worker.group].failed_starts = 0;
                 self.results.announce(ticket.job);
+                if is_leased {
+                    let instance = Arc::clone(&self.plan.selection.instances[ticket.job]);
+                    self.results.emit(Event::Leased(instance, worker.briefing.devices.clone()));
+                }
             }
         }
     }
@@ -146,8 +156,9 @@ impl Supervisor<'_> {
     pub(super) fn conclude(&mut self, slot: SlotId) -> bool {
         let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
         let Some(attempt) = worker.attempts.pop_front() else { return false };
+        let options = &self.suites[self.plan.groups[worker.group].binary].options;
         let Some(record) =
-            worker.conclude(&attempt, (slot, self.clock.elapsed), self.plan, self.options)
+            worker.conclude(&attempt, (slot, self.clock.elapsed), self.plan, options)
         else {
             self.results.scheduler.requeue(attempt.ticket.job, true);
             return false;

@@ -95,7 +95,7 @@ impl Supervisor<'_> {
         if self.groups[group].given_up.is_none() {
             let env = self.plan.groups[group].env.shown().join(" ");
             let place = if env.is_empty() { env } else { format!("with {env}, ") };
-            self.results.emit(Event::Problem(place + &with_output(&why, output)));
+            self.complain(group, place + &with_output(&why, output));
             self.groups[group].given_up = Some(Outcome::failed(Failure::Harness, why));
         }
     }

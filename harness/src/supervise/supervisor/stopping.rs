@@ -23,15 +23,16 @@ impl Supervisor<'_> {
                 continue;
             };
             let job = attempt.ticket.job;
+            let limits = self.suites[self.plan.groups[worker.group].binary].options.limits;
             if attempt.elapsed().as_secs() >= SLOW_SECONDS
-                && self.options.limits.enforced
+                && limits.enforced
                 && !attempt.called_slow
             {
                 attempt.called_slow = true;
                 self.results.emit(Event::Slow(Arc::clone(&self.plan.selection.instances[job])));
             }
             let Some(limit) = self.plan.job(job).and_then(|job| job.timeout) else { continue };
-            let start_limit = self.options.limits.scale.of(START_LIMIT).max(limit);
+            let start_limit = limits.scale.of(START_LIMIT).max(limit);
             if attempt.running >= limit {
                 self.stop(slot, Stop::TimedOut(limit));
             } else if attempt.began.is_none() && attempt.preparing >= start_limit {
@@ -68,7 +69,8 @@ impl Supervisor<'_> {
         match signal {
             None => {}
             Some(Signal::Stop(name)) => {
-                self.results.emit(Event::Problem(format!("the run was interrupted by {name}")));
+                self.results
+                    .emit(Event::Problem(None, format!("the run was interrupted by {name}")));
                 self.interrupt(name);
             }
             // The terminal stops only our own process group.

@@ -163,6 +163,8 @@ fn of_body(
         End::Erred(note) => Outcome::Failed { cause: Failure::Assert, note: note.clone() },
         End::Panicked(_) => Outcome::Failed { cause: Failure::Assert, note: None },
         End::Skipped => Outcome::Skipped { cause: Skip::Unable, reason: None },
+        End::Ignored(reason) => Outcome::Skipped { cause: Skip::Ignored, reason: reason.clone() },
+        End::Crashed(how) => Outcome::failed(Failure::Crash, format!("the test's process {how}")),
         End::Refused(why) => Outcome::failed(Failure::Harness, why),
         End::Launched(_) => Outcome::failed(Failure::Harness, "a rank started ranks of its own"),
     });

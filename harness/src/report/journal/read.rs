@@ -5,25 +5,25 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use super::{Entry, Header, Record, VERSION};
 use crate::json;
-use crate::report::journal::{Entry, Header, Record, VERSION};
 
-pub(super) struct Journal {
-    pub(super) header: Header,
-    pub(super) records: Vec<Record>,
+pub(crate) struct Journal {
+    pub(crate) header: Header,
+    pub(crate) records: Vec<Record>,
     /// The tests that started and have no result.
-    pub(super) running: BTreeSet<String>,
+    pub(crate) running: BTreeSet<String>,
     /// How long the run took, if it came to its end.
-    pub(super) seconds: Option<f64>,
-    pub(super) errors: Vec<String>,
+    pub(crate) seconds: Option<f64>,
+    pub(crate) errors: Vec<String>,
 }
 
 impl Journal {
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.seconds.is_some() && self.records.len() >= self.header.tests.len()
     }
 
-    pub(super) fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         let Header { binary, shard, machine, .. } = &self.header;
         format!("{binary} shard {shard} on {machine}")
     }
@@ -31,7 +31,7 @@ impl Journal {
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read {}: {cause}", path.display())]
-pub(super) struct Error {
+pub(crate) struct Error {
     path: PathBuf,
     cause: Cause,
 }
@@ -45,7 +45,7 @@ enum Cause {
 }
 
 /// Gives the journals, and the files that end before their first line does.
-pub(super) fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Error> {
+pub(crate) fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Error> {
     let mut paths = BTreeSet::new();
     for place in places {
         let found = place.canonicalize().and_then(|place| find(&place, &mut paths));
@@ -113,7 +113,7 @@ fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
 }
 
 impl Journal {
-    pub(super) fn new(header: Header) -> Self {
+    pub(crate) fn new(header: Header) -> Self {
         Self {
             header,
             records: Vec::new(),

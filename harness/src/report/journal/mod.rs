@@ -1,17 +1,21 @@
 //! The journal of `--report-dir`: a JSON object on each line, appended as the run goes, so that
 //! SIGKILL loses no finished result. `docs/formats.md` describes it.
 
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "`--failed-in` needs only a part"))]
+pub(crate) mod read;
+
 use std::borrow::Cow;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Console, Context, Reporter, Summary, cannot_write};
 use crate::json;
-use crate::model::{Event, Instance, Shard, TestResult};
+use crate::model::{BinaryId, ById, Event, Instance, Shard, TestResult};
 use crate::options::ReportOptions;
 use crate::plan::Exclusion;
 use crate::text::{file_stem, fixed_hash};
@@ -34,6 +38,20 @@ pub(crate) struct Header {
     pub(crate) tests: Vec<String>,
     /// What a class, tag, tier or variant left out; listed by the first shard only.
     pub(crate) left_out: Vec<String>,
+    /// In a workspace's run: the binaries that should have a journal beside this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) binaries: Vec<Arc<str>>,
+}
+
+/// In a larger run each journal lists those that follow it, or their size would grow as a square.
+const MOST_BINARIES: usize = 64;
+
+/// What a header says that the plan does not.
+pub(crate) struct Origin {
+    /// The kind of machine, as each binary sees it.
+    pub(crate) machines: ById<BinaryId, String>,
+    /// The binaries that could not describe themselves. They get no journal, so they count as missing.
+    pub(crate) broken: Vec<Arc<str>>,
 }
 
 /// The other lines.
@@ -75,6 +93,7 @@ impl Record {
 }
 
 pub(super) struct Writer<'a> {
+    binary: BinaryId,
     file: File,
     path: PathBuf,
     /// Whole lines that have not been written yet.
@@ -83,12 +102,17 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn create(directory: &Path, run: Context<'a>, machine: &str) -> io::Result<Self> {
-        let header = header(run, machine);
+    pub(super) fn create(
+        directory: &Path,
+        binary: BinaryId,
+        run: Context<'a>,
+        origin: &Origin,
+    ) -> io::Result<Self> {
+        let header = header(binary, run, origin);
         fs::create_dir_all(directory).map_err(cannot_write(directory))?;
         let (file, path) =
             claim(&std::path::absolute(directory)?, &header).map_err(cannot_write(directory))?;
-        let mut writer = Self { file, path, pending: String::new(), options: run.options };
+        let mut writer = Self { binary, file, path, pending: String::new(), options: run.options };
         writer.append(&header)?;
         writer.flush().map(|()| writer)
     }
@@ -104,20 +128,25 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn header(Context { plan, binary, .. }: Context, machine: &str) -> Header {
+fn header(id: BinaryId, Context { plan, binaries, options }: Context, origin: &Origin) -> Header {
     use Exclusion::{Class, Tag, Tier, Variant};
-    let left_out = plan.selection.left_out.iter();
+    let following =
+        binaries.iter().skip(id.0).chain(binaries.iter().take(id.0)).map(|binary| &binary.id);
+    let listed =
+        following.take(MOST_BINARIES).chain(&origin.broken).filter(|_| options.is_workspace);
+    let left_out = plan.selection.parts[id].left_out.iter();
     let left_out = left_out.filter(|(_, why)| {
         plan.selection.shard.first == 1 && matches!(why, Class | Tag | Tier | Variant)
     });
     Header {
         version: VERSION,
-        binary: binary.id.to_string(),
-        machine: machine.to_owned(),
+        binary: binaries[id].id.to_string(),
+        machine: origin.machines[id].clone(),
         shard: plan.selection.shard,
-        digest: format!("{:016x}", plan.selection.digest),
+        digest: format!("{:016x}", plan.selection.parts[id].digest),
         started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
-        tests: plan.selection.instances.iter().map(|instance| instance.name().to_owned()).collect(),
+        tests: plan.selection.jobs_of(id).map(|(_, instance)| instance.name().to_owned()).collect(),
+        binaries: listed.cloned().collect(),
         left_out: left_out.map(|(instance, _)| instance.name().to_owned()).collect(),
     }
 }
@@ -171,7 +200,7 @@ impl Reporter for Writer<'_> {
     fn end(&mut self, summary: &Summary, _: &mut Console) -> io::Result<()> {
         self.append(&Entry::Ended {
             seconds: summary.elapsed.as_secs_f64(),
-            errors: summary.problems.clone(),
+            errors: summary.problems(Some(self.binary)),
         })?;
         self.flush()
     }

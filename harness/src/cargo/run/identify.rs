@@ -1,0 +1,184 @@
+//! What kind of harness each binary has, its manifest, and how its workers start.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use cargo_metadata::Artifact;
+use regex::Regex;
+
+use super::proxy::{self, Assignment};
+use crate::cargo::harness::has_other_harness;
+use crate::environment::Changes;
+use crate::json;
+use crate::model::{Binary, Cases, Foreign, Manifest, Place, Source, Spec, Test};
+use crate::options::{Options, Scale, Sources};
+use crate::supervise::Launch;
+use crate::supervise::describe::{Answer, Error, ask};
+use crate::sys::Grouping;
+
+const LIMIT: Duration = Duration::from_secs(60);
+
+/// A program that has printed no list for this long, but other text, is running its tests instead.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Something that cargo would run.
+pub(super) struct Target {
+    pub(super) binary: Binary,
+    /// The runner. For doctests, rustdoc's whole command.
+    pub(super) words: Vec<String>,
+    pub(super) directory: Option<PathBuf>,
+    pub(super) env: Changes,
+    /// Absent for doctests, and without cargo.
+    pub(super) artifact: Option<Artifact>,
+}
+
+impl Target {
+    /// For `--binary`.
+    pub(super) fn given(path: &Path) -> io::Result<Self> {
+        let binary = Binary {
+            id: path.file_stem().unwrap_or(path.as_ref()).to_string_lossy().into(),
+            program: std::path::absolute(path)?,
+            command: ["cargo-hwtest", "run", "--binary", &path.to_string_lossy()]
+                .map(Into::into)
+                .into(),
+            ..Binary::default()
+        };
+        Ok(Self {
+            binary,
+            words: Vec::new(),
+            directory: None,
+            env: Changes::default(),
+            artifact: None,
+        })
+    }
+
+    fn direct(&self, grouping: Grouping) -> Launch {
+        Launch {
+            wrapper: self.words.iter().map(Into::into).collect(),
+            program: Some(self.binary.program.clone()),
+            env: self.env.clone(),
+            directory: self.directory.clone(),
+            ..Launch::bare(grouping)
+        }
+    }
+
+    /// Starts a worker: the binary itself, or else our proxy for it.
+    pub(super) fn launch(
+        &self,
+        manifest: &Manifest,
+        sources: &Sources,
+        options: &Options,
+    ) -> io::Result<Launch> {
+        let mut launch = self.direct(options.run.grouping);
+        let Some(kind) = manifest.binary.foreign() else { return Ok(launch) };
+        let program =
+            (kind != Foreign::Doctests).then(|| self.binary.program.to_string_lossy().into());
+        let assignment = Assignment {
+            kind,
+            words: self.words.iter().cloned().chain(program).collect(),
+            tests: manifest.tests.len(),
+            filters: sources.libtest_filters(),
+            runs_ignored: options.report.runs_ignored,
+        };
+        launch.env.set(proxy::VARIABLE, json::text(&assignment)?);
+        Ok(Launch { wrapper: Vec::new(), program: None, ..launch })
+    }
+
+    /// Whether it is free to know nothing of `--list`.
+    fn may_be_opaque(&self) -> bool {
+        self.artifact.as_ref().is_none_or(has_other_harness)
+    }
+
+    /// `tests` are names, each with its attributes.
+    fn foreign(&self, kind: Foreign, tests: impl IntoIterator<Item = (String, Spec)>) -> Manifest {
+        let binary = Binary { source: Source::Foreign(kind), ..self.binary.clone() };
+        let file = self.artifact.as_ref().map(|artifact| artifact.target.src_path.to_string());
+        let place = Place { file: file.unwrap_or_default().into(), ..Place::default() };
+        let mut manifest = Manifest { binary, ..Manifest::default() };
+        for (name, spec) in tests {
+            let spec = manifest.specs.push(Arc::new(spec));
+            manifest.tests.push(Test {
+                name: name.into(),
+                types: Vec::new(),
+                place: place.clone(),
+                spec,
+                cases: Cases::One,
+            });
+        }
+        manifest
+    }
+
+    fn whole(&self, kind: Foreign, name: &str) -> Manifest {
+        self.foreign(kind, [(name.to_owned(), Spec { is_whole: true, ..Spec::default() })])
+    }
+
+    /// Cargo knows the target better than the binary does.
+    fn adopt(&self, mut manifest: Manifest) -> Manifest {
+        let (own, known) = (manifest.binary, self.binary.clone());
+        manifest.binary = match self.artifact {
+            Some(_) => {
+                Binary { root: own.root, source: own.source, is_checked: own.is_checked, ..known }
+            }
+            None => Binary { program: known.program, command: known.command, ..own },
+        };
+        manifest
+    }
+}
+
+pub(super) fn identify(target: &Target, scale: Scale) -> Result<Manifest, Error> {
+    if target.binary.foreign() == Some(Foreign::Doctests) {
+        return Ok(target.whole(Foreign::Doctests, "doctests"));
+    }
+    // In our process group, where Ctrl-C reaches it.
+    let (launch, limit) = (target.direct(Grouping::Ours), scale.of(LIMIT));
+    let is_running_tests = |output: &[u8], time| {
+        let is_other_text =
+            || !output.is_empty() && entries(&String::from_utf8_lossy(output)).is_empty();
+        time > scale.of(PATIENCE) && is_other_text() && target.may_be_opaque()
+    };
+    let (output, status) = match ask(&launch, &["--list"], limit, is_running_tests)? {
+        Answer::Manifest(manifest) => return Ok(target.adopt(*manifest)),
+        Answer::Printed(output, Some(status)) => (output, status),
+        Answer::Printed(_, None) => return Ok(target.whole(Foreign::Opaque, "main")),
+    };
+
+    static TOTAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?mR)^\d+ tests?, \d+ benchmarks?$").expect("it is valid"));
+    let listed = entries(&output);
+    let kind = match status.code() {
+        Some(0) if TOTAL.is_match(&output) => Foreign::Libtest,
+        Some(0) if !listed.is_empty() => Foreign::Listing,
+        Some(_) if target.may_be_opaque() => return Ok(target.whole(Foreign::Opaque, "main")),
+        _ => return Err(Error::Ended(status, output)),
+    };
+
+    let mut ignored = HashSet::new();
+    if !listed.is_empty()
+        && let Answer::Printed(output, _) =
+            ask(&launch, &["--list", "--ignored"], limit, |_, _| false)?
+    {
+        ignored.extend(entries(&output).into_iter().map(|(name, _)| name.to_owned()));
+    }
+    // Another harness may not know that flag, and list them all.
+    if kind == Foreign::Listing && ignored.len() == listed.len() {
+        ignored.clear();
+    }
+    let test = |&(name, is_bench): &(&str, bool)| {
+        (name.to_owned(), Spec { is_bench, ignored: ignored.contains(name), ..Spec::default() })
+    };
+    Ok(target.foreign(kind, listed.iter().map(test)))
+}
+
+/// Each name, and whether it is a benchmark's. libtest lists a function twice if two macros have made it
+/// a test.
+fn entries(output: &str) -> BTreeSet<(&str, bool)> {
+    let entry = |line| match str::rsplit_once(line, ": ")? {
+        (name, "test") => Some((name, false)),
+        (name, "benchmark" | "bench") => Some((name, true)),
+        _ => None,
+    };
+    output.lines().filter_map(entry).collect()
+}

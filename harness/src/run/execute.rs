@@ -1,0 +1,138 @@
+//! From a plan to an exit code: set-up, the supervisor, teardown, and the reports around them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Code, Run, reported};
+use crate::environment::Changes;
+use crate::interop::{ctest, rust_analyzer};
+use crate::lost::{self, Findings};
+use crate::machine::Machine;
+use crate::model::code::{FAILURE, SUCCESS};
+use crate::model::{Binary, BinaryId, ById, Failure, Outcome};
+use crate::options::{Denied, RunOptions, Single};
+use crate::plan::Plan;
+use crate::report::journal::Origin;
+use crate::report::{Context, Reports};
+use crate::supervise::{Hooks, InProcess, Launcher, Restart, Supervisor};
+use crate::sys::{self, Catch, Signals};
+
+pub(super) struct Execution<'a> {
+    pub(super) run: Run<'a>,
+    pub(super) binaries: ById<BinaryId, Binary>,
+    pub(super) plan: Plan,
+    pub(super) machines: ById<BinaryId, Machine>,
+    pub(super) origin: Origin,
+}
+
+impl Execution<'_> {
+    pub(super) fn start(mut self) -> Code {
+        let options = &self.run.options.run;
+        let (true, [own]) = (options.in_process, &mut *self.run.suites) else {
+            return self.execute(None);
+        };
+        let has_restarted = self.run.restart.is_some();
+        let restart = self.run.restart.take();
+        let restart = restart
+            .unwrap_or_else(|| Restart::for_first_test(&self.plan, options, &own.options.env));
+        if restart.is_needed() && !has_restarted {
+            let Err(error) = restart.exec();
+            return Err(format!("cannot start again with the test's environment: {error}").into());
+        }
+        restart.pin_devices(&mut self.plan);
+        let may_exit = options.single == Some(Single::Child);
+        InProcess::host(restart, may_exit, |host| {
+            self.run.suites.iter_mut().for_each(|suite| host.shield(&mut suite.launch));
+            reported(self.execute(Some(host)))
+        })?;
+        Ok(FAILURE)
+    }
+
+    fn execute(self, host: Option<InProcess>) -> Code {
+        let Self { mut run, binaries, plan, machines, origin } = self;
+        let (start, options, suites) = (Instant::now(), run.options, &run.suites);
+        let entry = ctest::Entry::new(&options.select);
+        let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
+        let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
+        reports.fail(None, run.errors());
+        if options.ctest.is_entry {
+            reports.also(&entry);
+            reports.fail(None, plan.jobs.is_empty().then_some(ctest::NO_MATCH));
+        }
+
+        let signals = Signals::catch(signals_to_catch(&options.run))?;
+        let mut exports: ById<BinaryId, _> = vec![Changes::default(); suites.len()].into();
+        let mut hooks = Vec::new();
+        match &options.ctest.state {
+            Some(state) => exports.fill(ctest::fixture::exports(state)?),
+            None => {
+                let has_jobs = |&(binary, _): &_| {
+                    plan.selection.jobs_of(binary).any(|(job, _)| plan.job(job).is_some())
+                };
+                hooks.extend(
+                    suites
+                        .entries()
+                        .filter(has_jobs)
+                        .filter_map(|(binary, suite)| Hooks::of(binary, suite)),
+                );
+            }
+        }
+        let mut not_set_up = Vec::new();
+        for hooks in &mut hooks {
+            match hooks.set_up(&signals) {
+                Ok(made) => exports[hooks.binary] = made,
+                Err(error) => {
+                    reports.fail(Some(hooks.binary), [error]);
+                    // A set-up that is interrupted takes the signal, which was meant for the whole run.
+                    if sys::is_stopped() {
+                        not_set_up = suites.ids().collect();
+                        break;
+                    }
+                    not_set_up.push(hooks.binary);
+                }
+            }
+        }
+
+        // Whoever names a test that is there has lost none; and nextest and CTest name each in turn.
+        let may_have_lost = !options.select.exact || plan.jobs.is_empty();
+        let manifests = suites.iter().map(|suite| Arc::clone(&suite.manifest)).collect();
+        let search = lost::Search::start(
+            manifests,
+            may_have_lost,
+            options.report.deny.contains(&Denied::Lost),
+        );
+
+        let launcher = Launcher::new(&options.run, suites, exports, host);
+        let mut supervisor =
+            Supervisor::new(suites, &plan, &options.run, machines, launcher, &mut reports);
+        for binary in not_set_up {
+            supervisor
+                .fail_all(binary, &Outcome::failed(Failure::Harness, "the run's set-up failed"));
+        }
+        if let Err(error) = supervisor.run(&signals, &mut hooks, &mut run.orphans) {
+            reports.fail(None, [format!("the supervisor failed: {error}")]);
+        }
+        for hooks in hooks.into_iter().rev() {
+            reports.fail(Some(hooks.binary), hooks.tear_down(&signals));
+        }
+        run.orphans.sweep();
+
+        match search.finish() {
+            Findings::Warnings(lost) => lost.iter().for_each(|test| reports.warn(test)),
+            Findings::Errors(lost) => reports.fail(None, lost),
+        }
+        Ok(match reports.end(start.elapsed()).passed() {
+            true if options.ctest.is_entry && !entry.has_passed() => ctest::SKIP_CODE,
+            true => SUCCESS,
+            false => FAILURE,
+        })
+    }
+}
+
+fn signals_to_catch(options: &RunOptions) -> Catch {
+    match options.single {
+        Some(Single::Debugger | Single::Child) => Catch::Nothing,
+        _ if options.in_process => Catch::Stops,
+        _ => Catch::All,
+    }
+}

@@ -1,0 +1,215 @@
+//! From described binaries to a plan, or as far towards one as the action needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::execute::Execution;
+use super::{Code, say};
+use crate::interop::{ctest, nextest};
+use crate::machine::{Catalog, Common, Machine, MachineFile};
+use crate::model::code::SUCCESS;
+use crate::model::{Binary, BinaryId, ById, Source};
+use crate::options::{Action, Ignoring, Options, Single};
+use crate::plan::{Input, Plan, Rerun, Selection};
+use crate::report::journal::Origin;
+use crate::report::{self, LastTimes, inspect};
+use crate::supervise::{Restart, Suite};
+use crate::sys::Orphans;
+
+type Machines = ById<BinaryId, Machine>;
+
+pub(crate) struct Run<'a> {
+    pub(crate) suites: ById<BinaryId, Suite>,
+    /// The binaries that could not describe themselves, each with the error. They fail any action.
+    pub(crate) broken: Vec<(Arc<str>, String)>,
+    pub(crate) options: &'a Options,
+    pub(crate) orphans: Orphans,
+    /// Set if this process has replaced the one that the user started.
+    pub(crate) restart: Option<Restart>,
+}
+
+impl Run<'_> {
+    pub(crate) fn perform(mut self) -> Code {
+        let options = self.options;
+        let binaries = self.suites.iter().map(|suite| suite.manifest.binary.clone()).collect();
+        let mut machines = self.machines()?;
+        if options.action == Action::ShowConfig {
+            let first = self.suites.first().ok_or("there is no test binary to ask")?;
+            let (text, errors) = inspect::show_config(&mut machines, options, &first.options);
+            return self.answer(&text, errors);
+        }
+
+        let selection = self.select(&binaries, &machines)?;
+        match &options.action {
+            Action::CtestExport(directory) => {
+                let exports = self.suites.entries().map(|(binary, suite)| ctest::Export {
+                    binary,
+                    manifest: &suite.manifest,
+                    selection: &selection,
+                    options: &suite.options,
+                    ctest: &options.ctest,
+                });
+                return self
+                    .answer(&ctest::export(&Vec::from_iter(exports), directory)?, Vec::new());
+            }
+            Action::List => {
+                let instances =
+                    Vec::from_iter(selection.instances.iter().map(|instance| &**instance));
+                return self.answer(&inspect::list(&instances, &options.report)?, Vec::new());
+            }
+            _ => {}
+        }
+
+        options.machine.require.iter().try_for_each(|text| require(text, &mut machines))?;
+        let (plan, origin) = self.plan(selection, &mut machines)?;
+        let text = match options.action {
+            Action::ListSkips => {
+                inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?
+            }
+            Action::Explain => inspect::explain(&plan, &options.report),
+            _ => {
+                self.caveats(&plan).into_iter().for_each(|caveat| self.warn(caveat));
+                self.orphans.sweep();
+                return Execution { run: self, binaries, plan, machines, origin }.start();
+            }
+        };
+        self.answer(&text, Vec::new())
+    }
+
+    /// Prints what an action other than running has found.
+    fn answer(&self, text: &str, mut errors: Vec<String>) -> Code {
+        io::stdout()
+            .write_all(text.as_bytes())
+            .map_err(|e| format!("cannot write to standard output: {e}"))?;
+        errors.extend(self.errors());
+        if errors.is_empty() { Ok(SUCCESS) } else { Err(errors.join("\nerror: ").into()) }
+    }
+
+    pub(super) fn errors(&self) -> impl Iterator<Item = String> {
+        self.broken.iter().map(|(binary, error)| format!("{binary}: {error}"))
+    }
+
+    fn warn(&self, warning: &str) {
+        if self.restart.is_none() {
+            say(&format!("warning: {warning}"));
+        }
+    }
+
+    fn machines(&self) -> Result<Machines, Box<dyn Error>> {
+        let options = &self.options.machine;
+        let (mut machines, mut common) = (Machines::default(), BTreeMap::<_, Common>::new());
+        let mut warnings = BTreeMap::<_, usize>::new();
+        for suite in self.suites.iter() {
+            let catalog = Catalog::new(&suite.manifest.probes)?;
+            let file = options.file.as_deref().map(|path| MachineFile::read(path, &catalog));
+            let file = file.transpose()?.unwrap_or_default();
+            file.warnings(&catalog).for_each(|warning| *warnings.entry(warning).or_default() += 1);
+            let mut helper = suite.helper();
+            let machine = Machine::new(catalog, file, suite.launch.env.clone())
+                .assigned(options.assigned.clone())
+                .sharing(common.entry(&suite.options.env).or_default().clone());
+            machines.push(machine.probing(move |question| helper.probe(question)));
+        }
+        // A fact that one binary knows is no slip.
+        warnings
+            .iter()
+            .filter(|&(_, &count)| count == machines.len())
+            .for_each(|(text, _)| self.warn(text));
+        for text in &options.require {
+            let mistakes = machines.iter().map(|machine| machine.catalog().condition(text).err());
+            if let Some([mistake, ..]) = mistakes.collect::<Option<Vec<_>>>().as_deref() {
+                return Err(format!("in --require: {mistake}").into());
+            }
+        }
+        Ok(machines)
+    }
+
+    fn select(
+        &self,
+        binaries: &ById<BinaryId, Binary>,
+        machines: &Machines,
+    ) -> Result<Selection, Box<dyn Error>> {
+        let Options { select, report, .. } = self.options;
+        let reruns = select
+            .only_failed
+            .as_ref()
+            .map(|failed| report::reruns(failed, binaries))
+            .transpose()?;
+        if reruns.as_ref().is_some_and(|all| {
+            all.iter().all(|it| matches!(it, Rerun::These(names) if names.is_empty()))
+        }) {
+            self.warn("`--rerun-failed` has no record of a failure, so it selects no test");
+        }
+        let mut reruns = reruns.into_iter().flatten();
+        let inputs = self.suites.entries().map(|(binary, suite)| Input {
+            manifest: &suite.manifest,
+            catalog: machines[binary].catalog(),
+            config: &suite.options.config,
+            rerun: reruns.next(),
+            last_times: if report.is_workspace {
+                LastTimes::read(&binaries[binary])
+            } else {
+                BTreeMap::new()
+            },
+        });
+        let selection = Selection::new(&inputs.collect(), select)?;
+        selection.warnings.iter().for_each(|warning| self.warn(warning));
+        Ok(selection)
+    }
+
+    fn plan(
+        &self,
+        selection: Selection,
+        machines: &mut Machines,
+    ) -> Result<(Plan, Origin), Box<dyn Error>> {
+        let (mut plan, mut names) = (Plan::new(selection), ById::default());
+        let has_journals =
+            self.options.action == Action::Run && self.options.report.report_dir.is_some();
+        for ((binary, Suite { manifest, options, .. }), machine) in
+            self.suites.entries().zip(machines.iter_mut())
+        {
+            plan.add(binary, &manifest.binary, options, machine)?;
+            names.extend(
+                has_journals
+                    .then(|| inspect::machine_name(machine, &self.options.machine, manifest)),
+            );
+            // A user's probe may have made a GPU context.
+            machine.stop_probing();
+        }
+        let broken = self.broken.iter().map(|(binary, _)| Arc::clone(binary)).collect();
+        Ok((plan, Origin { machines: names, broken }))
+    }
+
+    /// Where this run will not do what it would under libtest.
+    fn caveats(&self, plan: &Plan) -> BTreeSet<&'static str> {
+        let run = &self.options.run;
+        let mut caveats = BTreeSet::new();
+        for Suite { manifest, options, .. } in
+            self.suites.iter().filter(|_| run.single != Some(Single::Child))
+        {
+            if let Source::Compiler { has_plain_serial_test: true } = manifest.binary.source
+                && run.threads > 1
+            {
+                caveats.insert("serial_test's locks do not hold between workers; `cargo hwtest init` puts hwtest-serial-test in its place");
+            }
+            if options.ignoring == Ignoring::Tests && !plan.groups.is_empty() {
+                caveats.insert("hwtest runs each `#[bench]` once, and measures nothing");
+            }
+        }
+        caveats
+    }
+}
+
+/// A condition may name the probes of some binaries only. It must hold for those.
+fn require(text: &str, machines: &mut Machines) -> Result<(), Box<dyn Error>> {
+    for machine in machines.iter_mut() {
+        if let Ok(condition) = machine.catalog().condition(text)
+            && let Some(reason) = machine.unmet(&condition)?
+        {
+            return Err(format!("this machine does not meet --require: the run {reason}").into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Asking a binary what it is. It is started as a worker, with libtest's `--list`. One on hwtest answers
+//! with its manifest, and any other prints what it will.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use super::Launch;
+use super::connection::News;
+use super::helper::with_output;
+use crate::model::Manifest;
+use crate::protocol::{Reply, Request, VERSION};
+use crate::sys;
+
+/// An hwtest that cannot describe itself would list its tests without their needs. It refuses this.
+const TRIPWIRE: (&str, &str) = ("HWTEST_ISOLATION", "describe");
+
+const MOST_MIB: usize = 256;
+
+pub(crate) enum Answer {
+    Manifest(Box<Manifest>),
+    /// Standard output and error. There is no status if it was ended, having printed enough.
+    Printed(String, Option<ExitStatus>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("it cannot be started: {0}")]
+    Io(#[from] io::Error),
+    #[error(
+        "it is on a version of hwtest that this cargo-hwtest cannot speak to; build both from the same"
+    )]
+    Version,
+    #[error("{}", with_output(format_args!("it {} while it described itself", sys::describe(*.0)), .1))]
+    Ended(ExitStatus, String),
+    #[error("it did not describe itself within {}", humantime::format_duration(*.0))]
+    Hung(Duration),
+    #[error("it printed over {MOST_MIB} MiB while it described itself")]
+    Flood,
+}
+
+/// `is_enough` sees the output so far, and the time.
+pub(crate) fn ask(
+    launch: &Launch,
+    arguments: &[&'static str],
+    limit: Duration,
+    is_enough: impl Fn(&[u8], Duration) -> bool,
+) -> Result<Answer, Error> {
+    let mut launch = Launch { arguments: arguments.into(), ..launch.clone() };
+    launch.env.set(TRIPWIRE.0, TRIPWIRE.1);
+    let mut connection = launch.start(&[])?;
+    connection.queue(&Request::Describe);
+    connection.send(&Request::Exit);
+
+    let (start, mut output, mut is_ours, mut manifest) = (Instant::now(), Vec::new(), false, None);
+    let status = loop {
+        match connection.poll(|bytes| output.extend_from_slice(bytes)) {
+            Ok(Some(News::Reply(Reply::Ready { version: VERSION, .. }))) => is_ours = true,
+            Ok(Some(News::Reply(Reply::Described(described)))) => manifest = Some(described),
+            Ok(Some(News::Reply(Reply::Starved(why)))) => return Err(io::Error::other(why).into()),
+            Ok(Some(News::Reply(_))) | Err(_) => return Err(Error::Version),
+            Ok(Some(News::Ended(status))) => break Some(status),
+            Ok(None) if output.len() >> 20 >= MOST_MIB => return Err(Error::Flood),
+            Ok(None) if !is_ours && is_enough(&output, start.elapsed()) => break None,
+            Ok(None) if start.elapsed() > limit => return Err(Error::Hung(limit)),
+            Ok(None) => connection.pause(None)?,
+        }
+    };
+    let output = String::from_utf8_lossy(&output).into_owned();
+    match (manifest, status) {
+        // A failing exit will show again after its tests.
+        (Some(manifest), _) => Ok(Answer::Manifest(manifest)),
+        (None, Some(status)) if is_ours => Err(Error::Ended(status, output)),
+        _ if output.contains(&format!("in the variable {}", TRIPWIRE.0)) => Err(Error::Version),
+        _ => Ok(Answer::Printed(output, status)),
+    }
+}
