@@ -96,6 +96,20 @@ mod ctest {
     }
 
     #[test]
+    fn binaries_of_any_harness_are_exported_together() {
+        let sandbox = Sandbox::default();
+        sandbox.install(env!("CARGO_BIN_EXE_locks"), "moved ${X}/suite");
+        let mut export = sandbox.command(env!("CARGO_BIN_EXE_subcommand"), "run --binary suite");
+        export.args("--binary /bin/false -- --ctest-export ctest --exact inner::a main".split(' '));
+        export.current_dir(sandbox.path("moved ${X}")).run().passed();
+        ctest(&sandbox, "")
+            .run()
+            .exited(8)
+            .says("1 tests failed out of 2")
+            .says("false::main (Failed)");
+    }
+
+    #[test]
     fn the_harness_obeys_the_gpu_that_ctest_assigns() {
         let sandbox = exported();
         sandbox.machine("m.json", &["sm_90"; 3]);

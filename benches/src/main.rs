@@ -8,6 +8,7 @@ mod measure;
 mod merging;
 mod project;
 mod speed;
+mod workspaces;
 
 use std::process::ExitCode;
 
@@ -15,7 +16,7 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 12] = [
+const BENCHMARKS: [(&str, Benchmark); 15] = [
     ("trivial", speed::trivial),
     ("journal", speed::journal),
     ("select", speed::select),
@@ -26,6 +27,9 @@ const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("rebuild", building::rebuild),
     ("cold", building::cold),
     ("leases", speed::leases),
+    ("workspace-gpus", workspaces::gpus),
+    ("workspace-trivial", workspaces::trivial),
+    ("workspace-growth", workspaces::growth),
     ("merge", merging::merge),
     ("balance", merging::balance),
 ];

@@ -13,7 +13,7 @@ pub(crate) struct Project {
     pub(crate) root: PathBuf,
 }
 
-const PRELUDE: &str = "#[macro_use] extern crate hwtest; hwtest::main!();\n";
+pub(crate) const PRELUDE: &str = "#[macro_use] extern crate hwtest; hwtest::main!();\n";
 
 const COUNT: &str = "fn count() -> u32 { std::env::var(\"COUNT\").unwrap().parse().unwrap() }\n";
 
@@ -23,7 +23,7 @@ const RELEASED: &str = "b2900b4";
 const START_UP: &str = "static CONTEXT: std::sync::LazyLock<()> = \
     std::sync::LazyLock::new(|| std::thread::sleep(std::time::Duration::from_millis(200)));\n";
 
-fn tests(count: usize, body: &str) -> String {
+pub(crate) fn tests(count: usize, body: &str) -> String {
     let test = |n| {
         format!("#[test] fn t{n:05}() {{ {body} assert_eq!(std::hint::black_box({n}), {n}); }}\n")
     };
@@ -79,6 +79,22 @@ impl Project {
         project.write("Cargo.toml", &manifest);
         project.write("tests/t1000.rs", &tests(1_000, ""));
         project.write("tests/t10000.rs", &tests(10_000, ""));
+        project
+    }
+
+    /// So many test targets with one source. `harness` says whether they are on libtest.
+    pub(crate) fn of_copies(name: &str, count: usize, harness: bool, source: &str) -> Self {
+        let project = Self { root: workspace().join("target/benches-copies").join(name) };
+        let hwtest = workspace().join("harness");
+        let mut manifest = format!(
+            "[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n[profile.dev]\ndebug = false\n\
+             [dependencies]\nhwtest.path = {hwtest:?}\n"
+        );
+        for number in 0..count {
+            project.write(&format!("tests/t{number}.rs"), source);
+            manifest += &format!("[[test]]\nname = 't{number}'\nharness = {harness}\n");
+        }
+        project.write("Cargo.toml", &manifest);
         project
     }
 
@@ -141,10 +157,14 @@ impl Project {
     }
 }
 
-/// The program that a cargo command builds.
+/// The last program that a cargo command builds.
 pub(crate) fn executable(cargo: &mut Command) -> PathBuf {
+    executables(cargo).pop().expect("cargo names what it built")
+}
+
+pub(crate) fn executables(cargo: &mut Command) -> Vec<PathBuf> {
     let messages = output(cargo.arg("--message-format=json"));
     let path =
         |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    messages.lines().rev().find_map(path).expect("cargo names what it built")
+    messages.lines().filter_map(path).collect()
 }

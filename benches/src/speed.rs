@@ -1,5 +1,6 @@
 //! Running tests, against libtest, nextest and test-r.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::json;
@@ -7,7 +8,7 @@ use serde_json::json;
 use crate::measure::{compare, median, output, row, seconds};
 use crate::project::Project;
 
-fn timed(mut command: Command) -> impl FnMut() -> f64 {
+pub(crate) fn timed(mut command: Command) -> impl FnMut() -> f64 {
     move || seconds(&mut command)
 }
 
@@ -96,13 +97,15 @@ pub(crate) fn start_up(project: &Project) {
     );
 }
 
-pub(crate) fn leases(project: &Project) {
+pub(crate) fn eight_gpus(project: &Project) -> PathBuf {
     let devices: Vec<_> =
         (0..8).map(|n| json!({"vendor": "nvidia", "id": format!("GPU-benchmark-{n}")})).collect();
-    let machine =
-        project.write("machine.json", &json!({"version": 1, "devices": devices}).to_string());
+    project.write("machine.json", &json!({"version": 1, "devices": devices}).to_string())
+}
+
+pub(crate) fn leases(project: &Project) {
     let mut command = project.suite("leases", "--test-threads 8 --machine");
-    command.arg(machine).env_remove("CUDA_VISIBLE_DEVICES");
+    command.arg(eight_gpus(project)).env_remove("CUDA_VISIBLE_DEVICES");
     // Each GPU has 50 tests of 20 ms.
     let (time, ideal) = (median((0..5).map(|_| seconds(&mut command)).collect()), 1.0);
     row(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use support::{Run, Sandbox, is_alive, sys, wait_until};
@@ -20,7 +20,31 @@ enum Trouble {
     Interrupt,
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Runner {
+    Binary,
+    /// `cargo hwtest run`, with the suite twice.
+    Workspace,
+}
+
+impl Runner {
+    fn command(self, sandbox: &Sandbox, words: &str) -> Command {
+        let Self::Workspace = self else { return sandbox.command(SUITE, words) };
+        // Run by itself, the suite notes which descriptors it has inherited.
+        sandbox.run(SUITE, "--list --exact none").passed();
+        let suite = sandbox.install(SUITE, "root/suite");
+        let label = |id| format!("[[override]]\nbinary = '^{id}$'\nenv.LABEL = '{id} '\n");
+        let ids = ["hwtest-tests::chaos", "hwtest-tests::chaos/bin"];
+        sandbox.write("root/labels.toml", ids.map(label).concat());
+        let mut command = sandbox.command(env!("CARGO_BIN_EXE_subcommand"), "run");
+        command.arg("--binary").arg(&suite).arg("--binary").arg(&suite);
+        command.args(["--", "--config", "root/labels.toml"]).args(words.split(' '));
+        command
+    }
+}
+
 struct Chaos {
+    tests: usize,
     sandbox: Sandbox,
     run: Run,
     passed: BTreeSet<String>,
@@ -32,15 +56,17 @@ struct Chaos {
 /// `HWTEST_CHAOS_SEEDS=100` is the longer mode.
 fn runs(trouble: Trouble) -> impl Iterator<Item = Chaos> {
     let seeds = std::env::var("HWTEST_CHAOS_SEEDS").map_or(1, |count| count.parse().unwrap());
-    (0..seeds).map(move |seed| Chaos::run(trouble, seed))
+    (0..seeds).flat_map(move |seed| {
+        [Runner::Binary, Runner::Workspace].map(|runner| Chaos::run(runner, trouble, seed))
+    })
 }
 
 #[test]
 fn the_tests_that_pass_are_exactly_those_that_ran() {
-    for Chaos { run, passed, ran, .. } in runs(Trouble::Pauses) {
+    for Chaos { tests, run, passed, ran, .. } in runs(Trouble::Pauses) {
         run.passed();
         assert!(
-            passed == ran && passed.len() == TESTS,
+            passed == ran && passed.len() == tests,
             "{} passed, {} ran",
             passed.len(),
             ran.len()
@@ -50,9 +76,9 @@ fn the_tests_that_pass_are_exactly_those_that_ran() {
 
 #[test]
 fn a_killed_worker_costs_at_most_its_own_test() {
-    for Chaos { sandbox, run, passed, failed, ran } in runs(Trouble::Kills) {
+    for Chaos { tests, sandbox, run, passed, failed, ran } in runs(Trouble::Kills) {
         run.failed();
-        assert!(passed == &ran - &failed && passed.len() + failed.len() == TESTS);
+        assert!(passed == &ran - &failed && passed.len() + failed.len() == tests);
         assert!((1..=sandbox.read("workers").lines().count()).contains(&failed.len()));
         let moments = sandbox.read("moments");
         assert!(moments.contains("before the handshake") && moments.contains("within a message"));
@@ -61,19 +87,19 @@ fn a_killed_worker_costs_at_most_its_own_test() {
 
 #[test]
 fn an_interrupted_run_ends_and_passes_only_tests_that_ran() {
-    for Chaos { run, passed, .. } in runs(Trouble::Interrupt) {
+    for Chaos { tests, run, passed, .. } in runs(Trouble::Interrupt) {
         run.failed().says("interrupted by SIGINT");
-        assert!(passed.len() < TESTS);
+        assert!(passed.len() < tests);
     }
 }
 
 impl Chaos {
     /// Checks what holds in any trouble.
-    fn run(trouble: Trouble, seed: u64) -> Self {
-        println!("seed {seed}");
+    fn run(runner: Runner, trouble: Trouble, seed: u64) -> Self {
+        println!("{runner:?}, seed {seed}");
         let sandbox = Sandbox::default();
         sandbox.machine("m.json", &["sm_90", "sm_90"]);
-        let (code, most_descriptors) = harass(&sandbox, trouble, seed);
+        let (code, most_descriptors) = harass(&sandbox, runner, trouble, seed);
         let run = Run { code, stdout: sandbox.read("output"), stderr: sandbox.read("errors") };
         let log = sandbox.read("ran");
         let ran: BTreeSet<String> = log.lines().map(Into::into).collect();
@@ -100,14 +126,15 @@ impl Chaos {
         // It may have replaced hundreds of workers, and needs four descriptors for each of four.
         assert!(most_descriptors <= 48, "the supervisor opened {most_descriptors} descriptors");
         check_nothing_is_left(&sandbox, trouble);
-        Self { sandbox, run, passed, failed, ran }
+        let tests = if let Runner::Workspace = runner { 2 * TESTS } else { TESTS };
+        Self { tests, sandbox, run, passed, failed, ran }
     }
 }
 
 /// Gives the exit code, and the most descriptors that the runner was seen to have opened itself.
-fn harass(sandbox: &Sandbox, trouble: Trouble, seed: u64) -> (Option<i32>, usize) {
+fn harass(sandbox: &Sandbox, runner: Runner, trouble: Trouble, seed: u64) -> (Option<i32>, usize) {
     let words = "--format json --show-output --test-threads 4 --keep-output never --machine m.json";
-    let mut command = sandbox.command(SUITE, words);
+    let mut command = runner.command(sandbox, words);
     command.env("SEED", seed.to_string()).env("KILLS", (trouble == Trouble::Kills).to_string());
     let file = |name| Stdio::from(File::create(sandbox.path(name)).unwrap());
     let mut runner = command.stdout(file("output")).stderr(file("errors")).spawn().unwrap();

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod attributes;
+mod binaries;
 mod cases;
 mod chaos;
 mod commands;
@@ -22,3 +23,4 @@ mod stand_in;
 mod stored;
 mod stress;
 mod verdicts;
+mod workspace;

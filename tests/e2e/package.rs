@@ -48,6 +48,14 @@ impl Package {
         package
     }
 
+    /// A copy of a directory in `tests/ecosystem`.
+    pub(crate) fn copy_of(name: &str) -> Self {
+        let package = Self::bare(name, "2024", "", &[]);
+        package.shell(&format!("cp -r '{CHECKOUT}/tests/ecosystem/{name}/.' .")).passed();
+        package.write("Cargo.toml", &package.read("Cargo.toml").replace("../../..", CHECKOUT));
+        package
+    }
+
     pub(crate) fn write(&self, file: &str, text: &str) {
         fs::create_dir_all(self.0.join(file).parent().unwrap()).unwrap();
         fs::write(self.0.join(file), text).unwrap();

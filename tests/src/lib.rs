@@ -165,8 +165,8 @@ impl Run {
         self.passed().stdout.lines().filter_map(|line| line.strip_suffix(": test")).collect()
     }
 
-    /// The result events of `--format json`, by name. Every line must be JSON, and no name may have
-    /// two results.
+    /// The result events of `--format json`, by name; in a workspace, by binary and name. Every
+    /// line must be JSON, and no test may have two results.
     #[track_caller]
     pub fn results(&self) -> BTreeMap<String, Value> {
         let mut results = BTreeMap::new();
@@ -174,7 +174,8 @@ impl Run {
             let event: Value =
                 serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
             if event["type"] == "test" && event["event"] != "started" {
-                let name = event["name"].as_str().unwrap().to_owned();
+                let words = ["binary", "name"].into_iter().filter_map(|key| event[key].as_str());
+                let name = Vec::from_iter(words).join(" ");
                 assert!(results.insert(name, event).is_none(), "a second result: {line}");
             }
         }

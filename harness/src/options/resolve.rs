@@ -119,6 +119,7 @@ impl Sources {
     }
 
     /// What a binary of another harness is given, if it is one job.
+    #[cfg(feature = "cli")]
     pub(crate) fn libtest_filters(&self) -> Vec<String> {
         let Flags { filters, skip, exact, ignored, .. } = &self.flags;
         let skips = skip.iter().flat_map(|name| ["--skip", name]);

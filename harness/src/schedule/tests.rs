@@ -305,7 +305,32 @@ fn workers_grow_with_groups_and_slots_not_with_jobs() {
     let tasks = (0..4_000).map(|job| run(job % 4)).collect();
     let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 2);
     simulation.run_in_turn(0);
-    assert_eq!(simulation.starts, 8);
+    assert_eq!(simulation.starts, 4);
+}
+
+fn lasting(group: usize, millis: u64) -> Task {
+    Task::Run { group: GroupId(group), after: Vec::new(), cost: Duration::from_millis(millis) }
+}
+
+#[test]
+fn groups_get_different_devices_and_each_warms_up_once() {
+    let groups = vec![gpus(0..8, 1, false); 16].into();
+    let tasks = (0..160).map(|job| run(job / 10)).collect();
+    let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 8);
+    simulation.take_steps(|| false);
+    let running = simulation.workers.iter().flatten().map(|worker| worker.group.0);
+    assert_eq!(Vec::from_iter(running), Vec::from_iter(0..8));
+    simulation.run_in_turn(0);
+    assert_eq!(simulation.starts, 16);
+}
+
+#[test]
+fn the_longest_group_and_its_longest_job_start_first() {
+    let groups = vec![Needs::default(); 3].into();
+    let tasks = vec![lasting(0, 200), lasting(1, 400), lasting(2, 200), lasting(2, 300)];
+    let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 2);
+    simulation.run_in_turn(0);
+    assert_eq!(simulation.order[..2], [3, 1]);
 }
 
 #[test]

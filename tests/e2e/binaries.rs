@@ -1,0 +1,129 @@
+//! `cargo hwtest run --binary`: one schedule for built binaries, with no toolchain.
+
+use std::process::Command;
+
+use support::{Run, Runnable, Sandbox, is_alive, sys, wait_until};
+
+const LOCKS: &str = env!("CARGO_BIN_EXE_locks");
+
+/// `binaries` are in the sandbox.
+fn command(sandbox: &Sandbox, binaries: &[&str], words: &str) -> Command {
+    let binaries = String::from_iter(binaries.iter().map(|name| format!("--binary {name} ")));
+    let mut command =
+        sandbox.command(env!("CARGO_BIN_EXE_subcommand"), &format!("run {binaries} -- {words}"));
+    command.env("CARGO", "/no/cargo");
+    command
+}
+
+fn with_suite(suite: &str) -> Sandbox {
+    let sandbox = Sandbox::default();
+    sandbox.install(suite, "suite");
+    sandbox
+}
+
+fn script(sandbox: &Sandbox, name: &str, text: &str) {
+    let source = sandbox.write("source", format!("#!/bin/sh\n{text}\n"));
+    Command::new("install").arg(source).arg(sandbox.path(name)).run().passed();
+}
+
+#[test]
+fn locks_and_devices_hold_across_binaries() {
+    let sandbox = with_suite(LOCKS);
+    sandbox.machine("m.json", &["sm_90"]);
+    let run = command(&sandbox, &["suite"; 3], "inner:: --machine m.json --test-threads 6").run();
+    run.passed().says("12 passed").lacks("in another process");
+}
+
+#[test]
+fn a_binary_that_cannot_describe_itself_is_named_and_the_others_run() {
+    let sandbox = with_suite(LOCKS);
+    script(&sandbox, "crashes", "echo last words; kill -SEGV $$");
+    script(&sandbox, "hangs", "echo $$ > hangs.pid; exec sleep 600");
+    // What the last release answers.
+    script(
+        &sandbox,
+        "older",
+        "echo 'error: a bad value in the variable HWTEST_ISOLATION'; exit 101",
+    );
+    let binaries = ["crashes", "hangs", "older", "absent", "suite"];
+    command(&sandbox, &binaries, "--exact inner::a --timeout-scale 0.05 --report-dir out")
+        .run()
+        .failed()
+        .says("crashes: it was killed by SIGSEGV")
+        .says("last words")
+        .says("hangs: it did not describe itself within 3s")
+        .says("older: it is on a version of hwtest")
+        .says("absent: it cannot be started")
+        .says("1 passed");
+    assert!(!is_alive(sandbox.pids()[0]));
+    sandbox.run(env!("CARGO_BIN_EXE_subcommand"), "report out").exited(1).says("MISSING: crashes");
+    command(&sandbox, &["crashes", "suite"], "--list").run().failed().says("inner::a: test");
+    command(&sandbox, &["crashes"], "").run().failed().says("SIGSEGV");
+}
+
+#[test]
+fn a_harness_that_cannot_list_is_one_job() {
+    let sandbox = Sandbox::default();
+    script(&sandbox, "refuses", "[ $# = 0 ] || exit 2");
+    script(&sandbox, "fails", "echo its own words; exit 3");
+    command(&sandbox, &["refuses", "fails"], "--format json")
+        .run()
+        .failed()
+        .has_results(&[("fails main", "failed", "its own words"), ("refuses main", "ok", "")]);
+}
+
+#[test]
+fn an_interrupt_gives_the_summary_so_far() {
+    let sandbox = with_suite(LOCKS);
+    script(&sandbox, "waits", "[ $# = 0 ] || exit 2; echo $$ > waits.pid; exec sleep 600");
+    let runner =
+        command(&sandbox, &["suite", "waits"], "--exact inner::a main --test-threads 1").start();
+    wait_until(|| !sandbox.pids().is_empty());
+    sys::kill(runner.id(), sys::SIGINT);
+    Run::of(runner).failed().says("interrupted by SIGINT").says("test result: FAILED. 1 passed");
+    assert!(!is_alive(sandbox.pids()[0]));
+}
+
+#[test]
+fn a_run_with_no_record_of_failures_says_so() {
+    command(&with_suite(LOCKS), &["suite"], "--rerun-failed")
+        .run()
+        .passed()
+        .says("has no record of a failure");
+}
+
+#[test]
+fn the_binary_that_took_longest_starts_first_the_next_time() {
+    let sandbox = Sandbox::default();
+    for (name, seconds) in [("a", 0), ("b", 0), ("c", 2)] {
+        let pause = format!("[ -e again ] || sleep {seconds}");
+        // The first two to start wait for each other.
+        let meet = "echo ${0##*/} >> order; until [ $(wc -l < order) -ge 2 ]; do sleep 0.01; done";
+        script(&sandbox, name, &format!("[ $# = 0 ] || exit 2; {meet}; {pause}"));
+    }
+    let last = || {
+        sandbox.write("order", "");
+        command(&sandbox, &["a", "b", "c"], "--test-threads 2").run().passed();
+        sandbox.write("again", "");
+        sandbox.read("order").lines().last().unwrap().to_owned()
+    };
+    assert_eq!(last(), "c");
+    assert_ne!(last(), "c");
+}
+
+#[test]
+fn overrides_apply_by_name_binary_and_machine_and_the_last_wins() {
+    let sandbox = Sandbox::default();
+    for name in ["a", "b"] {
+        let body = "echo ${0##*/} $SET $WRAPPED >> log; [ $(grep -c ^${0##*/} log) = 2 ]";
+        script(&sandbox, name, &format!("[ $# = 0 ] || exit 2; {body}"));
+    }
+    let config = "[[override]]\nmatch = '^main$'\nenv.SET = 'first'\n\
+        [[override]]\nbinary = '^b$'\nretries = 1\nwrap = 'env WRAPPED=yes'\nenv.SET = 'second'\n\
+        [[override]]\nwhen = 'gpus > 0'\nenv.SET = 'on a GPU'\n\
+        [[override]]\ntag = 'slow'\nenv.SET = 'tagged'";
+    sandbox.write("c.toml", config);
+    let run = command(&sandbox, &["a", "b"], "--config c.toml --test-threads 1").run();
+    run.failed().says("1 passed; 1 failed");
+    assert_eq!(sandbox.read("log"), "a first\nb second yes\nb second yes\n");
+}
