@@ -29,17 +29,27 @@ pub use hwtest_macros::hw;
 /// `shared` may have the same device at once. A vendor's class, such as `CUDA`, restricts the lease
 /// to that vendor; without a class of its own the test is an `ACCELERATOR` test.
 ///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `memory = "4GiB"` | It needs that much, and shares a device for as long as all budgets fit. |
+/// | `from = adapters` | It leases from that [`#[provider]`](macro@crate::provider). |
+/// | `each` | An instance for each model among the suitable devices. |
+/// | `also_cpu` | Also an instance `::cpu`, of the class `CPU`, which has no lease and sees no GPU. |
+///
 /// ```
 /// #[hwtest::gpu(count = 2, when = "instinct and memory >= 40GiB")]
 /// fn copies_between_peers() {}
+///
+/// #[hwtest::gpu(each, also_cpu, memory = "4GiB")]
+/// fn adds() {} // adds::cpu, adds::NVIDIA_H100, ...
 /// ```
 pub use hwtest_macros::gpu;
 
 /// Starts the test's process with these variables set or unset; with `when`, only where
-/// that condition holds.
+/// that condition holds. `prepend` and `append` add an entry to a list.
 ///
 /// ```
-/// #[hwtest::env("XLA_X=1", unset = "XLA_FLAGS")]
+/// #[hwtest::env("XLA_X=1", unset = "XLA_FLAGS", prepend = "PATH=/opt/xla/bin")]
 /// #[hwtest::env("HSA_XNACK=1", when = "instinct")]
 /// fn matmul() {}
 /// ```
@@ -76,11 +86,12 @@ pub use hwtest_macros::trials;
 pub use hwtest_macros::requires;
 
 /// Expects the test to fail, crash or time out; a pass is then a failure. `when` is judged against
-/// the test's lease, if it has one.
+/// the test's lease, if it has one. With `matches`, only a failure whose message or output matches that
+/// regex is expected. `strict = false` lets a pass be a pass.
 ///
 /// ```
 /// #[hwtest::gpu]
-/// #[hwtest::xfail(when = "apu", reason = "no counters on APUs")]
+/// #[hwtest::xfail(when = "apu", reason = "no counters on APUs", matches = "NOT_SUPPORTED")]
 /// fn counts() {}
 /// ```
 pub use hwtest_macros::xfail;
@@ -202,6 +213,37 @@ pub use hwtest_macros::wrap;
 /// fn counts() {}
 /// ```
 pub use hwtest_macros::probe;
+
+/// Declares a function that finds devices, for `#[gpu(from = ..)]`. It returns a `Vec` of
+/// [`Device`](crate::Device), or a `Result` of one, and runs as a [`#[probe]`](macro@crate::probe) does.
+///
+/// ```
+/// #[hwtest::provider]
+/// fn boards() -> Vec<hwtest::Device> {
+///     vec![hwtest::Device::new("usb-1").with_fact("fpu", true).with_env("PORT", "/dev/ttyUSB1")]
+/// }
+///
+/// #[hwtest::gpu(from = boards, when = "fpu")]
+/// fn divides() {}
+/// ```
+pub use hwtest_macros::provider;
+
+/// Declares a function that runs around each test of its module and of those within, on the test's
+/// thread, outermost first.
+///
+/// The call of `test` returns even if the test fails or skips. A panic in the function fails the test, and
+/// so does not calling `test`.
+///
+/// ```
+/// # fn open_buffers() -> usize { 0 }
+/// #[hwtest::around_each]
+/// fn leaks_nothing(test: impl FnOnce()) {
+///     let before = open_buffers();
+///     test();
+///     assert_eq!(open_buffers(), before);
+/// }
+/// ```
+pub use hwtest_macros::around_each;
 
 /// Declares a function that runs once, before the first test.
 ///

@@ -72,6 +72,83 @@ impl<'a> FromIterator<(&'a str, Option<&'a str>)> for Changes {
     }
 }
 
+/// What an attribute does to a variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "it is public only for the macros")]
+pub enum Edit {
+    Set,
+    Unset,
+    Prepend,
+    Append,
+}
+
+/// Changes that may build on the inherited values, which are known only when a worker starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Edits(BTreeMap<String, Vec<(Edit, String)>>);
+
+impl Edits {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, Edit, &str)> {
+        self.0.iter().flat_map(|(name, edits)| {
+            edits.iter().map(move |(edit, text)| (&**name, *edit, &**text))
+        })
+    }
+
+    /// Whether the variable's value depends on the inherited one.
+    pub(crate) fn inherits(&self, name: &str) -> bool {
+        !matches!(self.0.get(name).map(Vec::as_slice), Some([(Edit::Set | Edit::Unset, _), ..]))
+    }
+
+    pub(crate) fn value(&self, name: &str, inherited: Option<String>) -> Option<String> {
+        let separator = crate::sys::LIST_SEPARATOR;
+        // An empty entry would stand for the working directory.
+        let edit = |value: Option<String>, (edit, text): &(Edit, String)| match (
+            edit,
+            value.filter(|list| !list.is_empty()),
+        ) {
+            (Edit::Unset, _) => None,
+            (Edit::Set, _) | (_, None) => Some(text.clone()),
+            (Edit::Prepend, Some(list)) => Some(format!("{text}{separator}{list}")),
+            (Edit::Append, Some(list)) => Some(format!("{list}{separator}{text}")),
+        };
+        self.0.get(name).into_iter().flatten().fold(inherited, edit)
+    }
+
+    pub(crate) fn resolve(&self, inherited: impl Fn(&str) -> Option<String>) -> Changes {
+        Changes(
+            self.0.keys().map(|name| (name.clone(), self.value(name, inherited(name)))).collect(),
+        )
+    }
+
+    /// As [`Changes::shown`], with `...` for an inherited value.
+    pub(crate) fn shown(&self) -> Vec<String> {
+        self.resolve(|_| Some("...".into())).shown()
+    }
+}
+
+impl<'a> Extend<(&'a str, Edit, &'a str)> for Edits {
+    fn extend<I: IntoIterator<Item = (&'a str, Edit, &'a str)>>(&mut self, edits: I) {
+        for (name, edit, text) in edits {
+            let earlier = self.0.entry(name.to_owned()).or_default();
+            if matches!(edit, Edit::Set | Edit::Unset) {
+                earlier.clear();
+            }
+            earlier.push((edit, text.to_owned()));
+        }
+    }
+}
+
+impl<'a> FromIterator<(&'a str, Edit, &'a str)> for Edits {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Edit, &'a str)>>(edits: I) -> Self {
+        let mut all = Self::default();
+        all.extend(edits);
+        all
+    }
+}
+
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }

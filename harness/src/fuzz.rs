@@ -12,7 +12,7 @@ use clap::ValueEnum;
 
 use crate::cargo::merge::{self, Format};
 use crate::environment::Changes;
-use crate::machine::{Catalog, Machine, Sysroot};
+use crate::machine::{Catalog, Focus, Machine, Sysroot};
 use crate::model::{Device, Timings, Vendor};
 use crate::options::Config;
 use crate::protocol::{Inbox, Message, Reply, Request};
@@ -32,7 +32,9 @@ pub fn conditions(input: &[u8]) {
             "devices": [{"vendor": "nvidia", "id": "GPU-a", "arch": "sm_90", "memory": "80GiB"}]}"#,
     );
     let opposite = condition::Expr::Not(Box::new(expr.clone()));
-    if let (Ok(reason), Ok(other)) = (machine.unmet(&expr), machine.unmet(&opposite)) {
+    if let (Ok(reason), Ok(other)) =
+        (machine.unmet(&expr, Focus::default()), machine.unmet(&opposite, Focus::default()))
+    {
         assert_ne!(reason.is_some(), other.is_some());
     }
 }

@@ -141,6 +141,8 @@ mod manual {
     mod attributes {}
     #[doc = include_str!("../../docs/commands.md")]
     mod commands {}
+    #[doc = include_str!("../../docs/devices.md")]
+    mod devices {}
     #[doc = include_str!("../../docs/hardware.md")]
     mod hardware {}
     #[doc = include_str!("../../docs/moving.md")]
@@ -159,10 +161,11 @@ pub mod __private {
     pub use crate::api::{at_once, skip};
     #[cfg(feature = "cli")]
     pub use crate::cargo::cargo_hwtest;
+    pub use crate::environment::Edit;
     pub use crate::model::{Class, Mpi, Stage};
     pub use crate::registry::{
-        Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe, ProbeValue,
-        Quoted, Target, Test, variant,
+        Around, Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe,
+        ProbeValue, Provider, ProviderValue, Quoted, Target, Test, variant,
     };
     pub use crate::run::{main, main_with_list};
 

@@ -4,12 +4,13 @@ use proc_macro2::{Span, TokenStream};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
-use syn::{Error, Ident, Lit, LitStr, Token};
+use syn::{Error, Ident, Lit, LitStr, Path, Token};
 
 pub(crate) enum Argument {
     Literal(Lit),
     Flag(Ident),
     Pair(Ident, Lit),
+    Path(Ident, Path),
 }
 
 impl Parse for Argument {
@@ -19,6 +20,7 @@ impl Parse for Argument {
         }
         let key = input.call(Ident::parse_any)?.unraw();
         match input.parse::<Option<Token![=]>>()? {
+            Some(_) if key == "from" && !input.peek(Lit) => Ok(Self::Path(key, input.parse()?)),
             Some(_) => Ok(Self::Pair(key, input.parse()?)),
             None => Ok(Self::Flag(key)),
         }
@@ -29,7 +31,7 @@ impl Argument {
     fn span(&self) -> Span {
         match self {
             Self::Literal(literal) => literal.span(),
-            Self::Flag(key) | Self::Pair(key, _) => key.span(),
+            Self::Flag(key) | Self::Pair(key, _) | Self::Path(key, _) => key.span(),
         }
     }
 }
@@ -96,6 +98,24 @@ impl Arguments {
             Some(Lit::Str(string)) => Ok(Some(string)),
             Some(other) => Err(self.usage.error(other.span(), "expected a string")),
         }
+    }
+
+    pub(crate) fn boolean(&mut self, key: &str) -> syn::Result<Option<bool>> {
+        match self.literal(Some(key)) {
+            None => Ok(None),
+            Some(Lit::Bool(value)) => Ok(Some(value.value)),
+            Some(other) => Err(self.usage.error(other.span(), "expected `true` or `false`")),
+        }
+    }
+
+    pub(crate) fn path(&mut self, key: &str) -> syn::Result<Option<Path>> {
+        if let Some(literal) = self.literal(Some(key)) {
+            return Err(self.usage.error(literal.span(), "expected a function, without quotes"));
+        }
+        Ok(self.take(|argument| match argument {
+            Argument::Path(name, path) if name == key => Some(path.clone()),
+            _ => None,
+        }))
     }
 
     pub(crate) fn strings(&mut self, key: Option<&str>) -> syn::Result<Vec<LitStr>> {

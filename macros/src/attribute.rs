@@ -36,11 +36,11 @@ kinds! {
     Test "test" "`#[test]`",
     Trials "trials" "`#[trials]`",
     Hw "hw" "`#[hw(GENERIC)]`, or ACCELERATOR, CPU, CUDA, ROCM, MPS, XPU, NPU or TPU",
-    Gpu "gpu" r#"`#[gpu]` or `#[gpu(count = 2, when = "memory >= 40GiB", shared)]`"#,
-    Env "env" r#"`#[env("A=1", unset = "B", when = "gpu")]`"#,
+    Gpu "gpu" r#"`#[gpu]` or `#[gpu(count = 2, when = "memory >= 40GiB", shared)]`; it also takes `memory = "4GiB"`, `from = provider`, `each` and `also_cpu`"#,
+    Env "env" r#"`#[env("A=1", unset = "B", prepend = "PATH=/opt/bin", when = "gpu")]`"#,
     Variants "variants" r#"`#[variants(default, eager("A=1", unset = "B"), SHARED_CONST)]`"#,
     Requires "requires" r#"`#[requires("rocm >= 7.0")]`"#,
-    Xfail "xfail" r#"`#[xfail(when = "apu", reason = "why")]`"#,
+    Xfail "xfail" r#"`#[xfail(when = "apu", reason = "why", matches = "regex", strict = false)]`"#,
     Tags "tags" "`#[tags(slow, sampling)]`",
     Timeout "timeout" r#"`#[timeout("30s")]`"#,
     Retries "retries" "`#[retries(2)]`",
@@ -159,25 +159,22 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
     let mut arguments = Arguments::parse(written.arguments.clone(), usage)?;
     let variant = match written.kind {
         Kind::Hw => class(&written.required(arguments.word(), "a class")?)?,
-        Kind::Gpu => {
-            let count = arguments.number(Some("count"), 1)?.unwrap_or(1);
-            let when = when(&mut arguments)?;
-            let shared = arguments.flag("shared");
-            quote!(Gpu(#HWTEST::__private::Gpu { count: #count, when: #when, shared: #shared }))
-        }
+        Kind::Gpu => gpu(&mut arguments)?,
         Kind::Env => {
             let changes = written.some(keys.changes(&mut arguments, usage)?, "a variable")?;
             let when = when(&mut arguments)?;
             quote!(Env { changes: &[#(#changes),*], when: #when })
         }
         Kind::Requires => {
-            let condition = condition(&written.required(arguments.string(None)?, "a condition")?);
+            let condition = quoted(&written.required(arguments.string(None)?, "a condition")?);
             quote!(Requires(#condition))
         }
         Kind::Xfail => {
             let when = when(&mut arguments)?;
             let reason = optional(arguments.string(Some("reason"))?);
-            quote!(Xfail { when: #when, reason: #reason })
+            let matches = optional(arguments.string(Some("matches"))?.as_ref().map(quoted));
+            let strict = arguments.boolean("strict")?.unwrap_or(true);
+            quote!(Xfail { when: #when, reason: #reason, matches: #matches, strict: #strict })
         }
         Kind::Tags => {
             let words = std::iter::from_fn(|| arguments.word()).map(|word| word.to_string());
@@ -210,6 +207,29 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
     Ok(Some(variant))
 }
 
+fn gpu(arguments: &mut Arguments) -> syn::Result<TokenStream> {
+    let count = arguments.number(Some("count"), 1)?.unwrap_or(1);
+    let when = when(arguments)?;
+    let from = optional(arguments.path("from")?.as_ref().map(provider));
+    let memory = optional(arguments.string(Some("memory"))?.as_ref().map(quoted));
+    let [shared, each, also_cpu] = ["shared", "each", "also_cpu"].map(|name| arguments.flag(name));
+    Ok(quote!(Gpu(#HWTEST::__private::Gpu {
+        count: #count, when: #when, shared: #shared, from: #from, memory: #memory, each: #each, also_cpu: #also_cpu
+    })))
+}
+
+/// The function is named in code, so that a library's is linked and an import of it is used. A bare name
+/// that is not in scope finds a dummy, since a provider's name holds in the whole binary, as a probe's does.
+fn provider(path: &Path) -> TokenStream {
+    let place = place(path.span());
+    let mut name = quote!(::core::any::type_name_of_val(&#path));
+    if let Some(mut dummy) = path.get_ident().cloned() {
+        dummy.set_span(Span::call_site());
+        name = quote!({ fn #dummy() {} { use self::*; #name } });
+    }
+    quote!((|| #name, #place))
+}
+
 fn class(word: &Ident) -> syn::Result<TokenStream> {
     let name = word.to_string();
     if !CLASSES.contains(&name.as_str()) {
@@ -220,11 +240,11 @@ fn class(word: &Ident) -> syn::Result<TokenStream> {
 }
 
 fn when(arguments: &mut Arguments) -> syn::Result<TokenStream> {
-    Ok(optional(arguments.string(Some("when"))?.as_ref().map(condition)))
+    Ok(optional(arguments.string(Some("when"))?.as_ref().map(quoted)))
 }
 
-/// Conditions are parsed at run time, where the user's probes are known.
-fn condition(text: &LitStr) -> TokenStream {
+/// Text that is parsed at run time, as a condition must be to know the user's probes.
+fn quoted(text: &LitStr) -> TokenStream {
     let place = place(text.span());
     quote!(#HWTEST::__private::Quoted { text: #text, place: #place })
 }

@@ -67,7 +67,8 @@ fn axes<T: Parse>(written: &[Written], kind: Kind, wanted: &[&Ident]) -> syn::Re
 /// One way to fill in a function's generics.
 #[derive(Default, Clone)]
 pub(crate) struct Instantiation {
-    pub(crate) names: Vec<String>,
+    /// Each generic, and the name of what it is filled in with.
+    pub(crate) names: Vec<TokenStream>,
     pub(crate) arguments: Vec<GenericArgument>,
 }
 
@@ -89,7 +90,8 @@ pub(crate) fn instantiations(
         };
         let extend = |earlier: &Instantiation, argument: &GenericArgument| {
             let mut next = earlier.clone();
-            next.names.push(name(argument));
+            let (generic, name) = (axis.name.unraw().to_string(), name(argument));
+            next.names.push(quote!((#generic, #name)));
             next.arguments.push(argument.clone());
             next
         };

@@ -1,13 +1,13 @@
-//! Functions that are not tests: probes, and a run's set-up and teardown.
+//! Functions that are not tests: probes, providers and hooks.
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Error, ReturnType, Signature};
 
-use crate::compiler::HWTEST;
+use crate::compiler::{HARNESS, HWTEST, Harness};
 use crate::item::{Item, Shape};
-use crate::register::{place, register};
+use crate::register::{check_harness, place, register};
 
 pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
     let usage = "`#[probe] fn papi() -> bool`";
@@ -27,6 +27,35 @@ pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStr
         run: || #HWTEST::__private::ProbeValue::into_fact(#function()),
     };
     Ok(register(quote!(Probe), fields))
+}
+
+pub(crate) fn provider(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
+    let function =
+        &plain_function(arguments, item, "`#[provider] fn adapters() -> Vec<Device>`")?.ident;
+    let (name, place) = (function.unraw().to_string(), place(function.span()));
+    let run = quote!(|| #HWTEST::__private::ProviderValue::into_devices(#function()));
+    Ok(register(quote!(Provider), quote!(name: #name, place: #place, run: #run)))
+}
+
+pub(crate) fn around_each(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
+    let usage = "`#[around_each] fn check(test: impl FnOnce())`";
+    let Signature { ident, asyncness, inputs, output, .. } = function(arguments, item, usage)?;
+    if asyncness.is_some() || inputs.len() != 1 || !matches!(output, ReturnType::Default) {
+        let problem = format!("expected one argument, and no `async` or result; write {usage}");
+        return Err(Error::new(ident.span(), problem));
+    }
+    let (name, place, has_harness) =
+        (ident.to_string(), place(ident.span()), *HARNESS != Harness::Off);
+    let test = syn::Ident::new("test", Span::mixed_site());
+    let fields = quote! {
+        name: #name,
+        module: ::core::module_path!(),
+        has_harness: #has_harness,
+        place: #place,
+        run: |#test| #ident(#test),
+    };
+    let (check, entry) = (check_harness()?, register(quote!(Around), fields));
+    Ok(quote!(#check #entry))
 }
 
 pub(crate) fn setup(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
@@ -51,11 +80,7 @@ fn hook(stage: TokenStream, signature: &Signature) -> TokenStream {
     register(quote!(Hook), fields)
 }
 
-fn plain_function<'a>(
-    arguments: TokenStream,
-    item: &'a Item,
-    usage: &str,
-) -> syn::Result<&'a Signature> {
+fn function<'a>(arguments: TokenStream, item: &'a Item, usage: &str) -> syn::Result<&'a Signature> {
     let refuse = |span, problem| Err(Error::new(span, format!("{problem}; write {usage}")));
     if let Some(argument) = arguments.into_iter().next() {
         return refuse(argument.span(), "this attribute takes no arguments");
@@ -63,11 +88,21 @@ fn plain_function<'a>(
     let Shape::Function(signature) = &item.shape else {
         return refuse(Span::call_site(), "this attribute goes on a function");
     };
+    Ok(signature)
+}
+
+fn plain_function<'a>(
+    arguments: TokenStream,
+    item: &'a Item,
+    usage: &str,
+) -> syn::Result<&'a Signature> {
+    let signature = function(arguments, item, usage)?;
     if signature.asyncness.is_some()
         || !signature.inputs.is_empty()
         || !signature.generics.params.is_empty()
     {
-        return refuse(signature.ident.span(), "expected no `async`, arguments or generics");
+        let problem = format!("expected no `async`, arguments or generics; write {usage}");
+        return Err(Error::new(signature.ident.span(), problem));
     }
     Ok(signature)
 }

@@ -10,47 +10,44 @@ use syn::{Error, Ident, LitStr, Path, parenthesized, token};
 use crate::arguments::{Arguments, Usage};
 use crate::attribute::{Kind, Written};
 use crate::compiler::HWTEST;
-use crate::register::optional;
 
-/// The variables that one item, or one variant, has changed so far.
+/// The variables that one item, or one variant, has set or unset so far.
 #[derive(Default)]
 pub(crate) struct Keys(Vec<String>);
 
 impl Keys {
-    /// Takes `"A=1"` and `unset = "B"` from `arguments`.
+    /// Takes `"A=1"`, `unset = "B"`, `prepend = "C=1"` and `append = "D=1"` from `arguments`.
     pub(crate) fn changes(
         &mut self,
         arguments: &mut Arguments,
         usage: Usage,
     ) -> syn::Result<Vec<TokenStream>> {
         let mut changes = Vec::new();
-        for literal in arguments.strings(None)? {
-            let text = literal.value();
-            let (key, value) = text
-                .split_once('=')
-                .ok_or_else(|| usage.error(literal.span(), "expected `NAME=value`"))?;
-            changes.push(self.change(&literal, key, Some(value), usage)?);
-        }
-        for literal in arguments.strings(Some("unset"))? {
-            changes.push(self.change(&literal, &literal.value(), None, usage)?);
+        for (key, edit) in [
+            (None, "Set"),
+            (Some("unset"), "Unset"),
+            (Some("prepend"), "Prepend"),
+            (Some("append"), "Append"),
+        ] {
+            for literal in arguments.strings(key)? {
+                let text = literal.value();
+                let pair = if edit == "Unset" { Some((&*text, "")) } else { text.split_once('=') };
+                let (name, value) =
+                    pair.ok_or_else(|| usage.error(literal.span(), "expected `NAME=value`"))?;
+                check(&literal, name, usage)?;
+                if matches!(edit, "Set" | "Unset") {
+                    self.claim(&literal, name)?;
+                } else if value.is_empty() {
+                    return Err(usage.error(literal.span(), "expected an entry for the list"));
+                }
+                let edit = Ident::new(edit, Span::call_site());
+                changes.push(quote!((#name, #HWTEST::__private::Edit::#edit, #value)));
+            }
         }
         Ok(changes)
     }
 
-    fn change(
-        &mut self,
-        literal: &LitStr,
-        key: &str,
-        value: Option<&str>,
-        usage: Usage,
-    ) -> syn::Result<TokenStream> {
-        if key.is_empty() || key.contains(|c: char| c == '=' || c.is_whitespace()) {
-            let problem = format_args!("{key:?} is not the name of a variable");
-            return Err(usage.error(literal.span(), problem));
-        }
-        if literal.value().contains('\0') {
-            return Err(Error::new(literal.span(), "the environment cannot hold a NUL character"));
-        }
+    fn claim(&mut self, literal: &LitStr, key: &str) -> syn::Result<()> {
         if self.0.iter().any(|earlier| earlier == key) {
             let problem = format!(
                 "`{key}` is given twice; to run the test once with each value, write \
@@ -59,9 +56,20 @@ impl Keys {
             return Err(Error::new(literal.span(), problem));
         }
         self.0.push(key.to_owned());
-        let value = optional(value);
-        Ok(quote!((#key, #value)))
+        Ok(())
     }
+}
+
+fn check(literal: &LitStr, key: &str, usage: Usage) -> syn::Result<()> {
+    if key.is_empty() || key.contains(|c: char| c == '=' || c.is_whitespace()) {
+        return Err(
+            usage.error(literal.span(), format_args!("{key:?} is not the name of a variable"))
+        );
+    }
+    if literal.value().contains('\0') {
+        return Err(Error::new(literal.span(), "the environment cannot hold a NUL character"));
+    }
+    Ok(())
 }
 
 enum Variant {

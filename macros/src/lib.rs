@@ -61,6 +61,16 @@ pub fn probe(arguments: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 #[proc_macro_attribute]
+pub fn provider(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| declaration::provider(arguments.into(), item))
+}
+
+#[proc_macro_attribute]
+pub fn around_each(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    keeping_item(item.into(), |item| declaration::around_each(arguments.into(), item))
+}
+
+#[proc_macro_attribute]
 pub fn run_setup(arguments: TokenStream, item: TokenStream) -> TokenStream {
     keeping_item(item.into(), |item| declaration::setup(arguments.into(), item))
 }

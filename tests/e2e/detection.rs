@@ -62,7 +62,7 @@ fn nvidia_devices_are_described_masked_and_leased_by_uuid() {
     assert_eq!(machine(&run)["facts"]["cuda"], "12.4");
     with_nvml("plain", "--show-config", None)
         .passed()
-        .says("  nvidia  GPU-02ff  sm_120  80GiB    Mock\n");
+        .says("  nvidia  GPU-02ff  sm_120  80GiB    Mock  0000:2a:00.0\n");
     with_nvml("plain", "shows_masks --show-output", Some("1,-1,0"))
         .passed()
         .says(r#"[("CUDA_VISIBLE_DEVICES", "GPU-02ff")]"#);

@@ -67,7 +67,19 @@ impl Package {
 
     /// Builds one test target, and gives its binary.
     pub(crate) fn binary(&self, selector: &str) -> PathBuf {
-        let run = self.shell(&format!("cargo test --no-run --message-format json {selector}"));
+        self.built_by(&format!("cargo test --no-run --message-format json {selector}"))
+    }
+
+    /// The same with `panic=abort`, for a file in `tests`.
+    pub(crate) fn aborting_binary(&self, name: &str) -> PathBuf {
+        let flags = "-Cpanic=abort -Zpanic-abort-tests";
+        self.built_by(&format!(
+            "RUSTC_BOOTSTRAP={name} cargo rustc --test {name} --message-format json -- {flags}"
+        ))
+    }
+
+    fn built_by(&self, line: &str) -> PathBuf {
+        let run = self.shell(line);
         let path = |line| {
             Some(
                 serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]

@@ -117,10 +117,7 @@ fn a_bench_runs_once_and_should_panic_works_where_panics_abort() {
         #[test] fn fails() { panic!("unmeant") }
         #[test] fn skips() { hwtest::skip!("not here") }"#;
     let package = Package::on_stand_in("unstable", "2024", "", &[("tests/ops.rs", source)]);
-    let build = "RUSTC_BOOTSTRAP=ops cargo rustc --test ops --message-format json -- -Cpanic=abort -Zpanic-abort-tests";
-    let built =
-        package.shell(&format!(r#"{build} | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'"#));
-    let (binary, sandbox) = (built.passed().stdout.trim(), Sandbox::default());
+    let (binary, sandbox) = (&package.aborting_binary("ops"), Sandbox::default());
     for isolation in ["worker", "none"] {
         sandbox
             .run(binary, &format!("--format json --show-output --isolation {isolation}"))

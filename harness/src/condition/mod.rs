@@ -22,6 +22,17 @@ pub(crate) struct Atom {
     pub(crate) name: Word,
     pub(crate) argument: Option<Word>,
     pub(crate) comparison: Option<(Operator, Word)>,
+    /// The value of `~`.
+    pub(crate) pattern: Option<Pattern>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern(pub(crate) regex::Regex);
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -45,22 +56,25 @@ pub(crate) enum Operator {
     AtLeast,
     Below,
     Above,
+    Matches,
 }
 
 impl Operator {
     /// The longer spellings come first, for the parser.
-    const SPELLINGS: [(Self, &str); 6] = [
+    const SPELLINGS: [(Self, &str); 7] = [
         (Self::Equal, "=="),
         (Self::NotEqual, "!="),
         (Self::AtMost, "<="),
         (Self::AtLeast, ">="),
         (Self::Below, "<"),
         (Self::Above, ">"),
+        (Self::Matches, "~"),
     ];
 
     pub(crate) fn accepts(self, found: Ordering) -> bool {
         match self {
             Self::Equal => found.is_eq(),
+            Self::Matches => false,
             Self::NotEqual => found.is_ne(),
             Self::AtMost => found.is_le(),
             Self::AtLeast => found.is_ge(),
@@ -70,7 +84,7 @@ impl Operator {
     }
 
     pub(crate) fn needs_order(self) -> bool {
-        !matches!(self, Self::Equal | Self::NotEqual)
+        !matches!(self, Self::Equal | Self::NotEqual | Self::Matches)
     }
 }
 
@@ -102,6 +116,10 @@ impl Expr {
             Self::And(parts) => parts,
             _ => std::slice::from_ref(self),
         }
+    }
+
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        self.atoms().iter().any(|atom| atom.name.text == name)
     }
 
     pub(crate) fn atoms(&self) -> Vec<&Atom> {

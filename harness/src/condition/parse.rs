@@ -6,7 +6,7 @@
 //! unary = "not" unary | "(" or ")" | word ["(" word ")"] [operator word]
 //! ```
 
-use super::{Atom, Expr, Mistake, Operator, Word};
+use super::{Atom, Expr, Mistake, Operator, Pattern, Word};
 
 const MOST_BYTES: usize = 4096;
 const MOST_DEPTH: usize = 32;
@@ -67,7 +67,7 @@ impl<'a> Parser<'a> {
             Some('&') => "; write `and`",
             Some('|') => "; write `or`",
             Some('!') => "; write `not`",
-            Some('=') => "; compare with `==`, `!=`, `<`, `<=`, `>` or `>=`",
+            Some('=') => "; compare with `==`, `!=`, `<`, `<=`, `>`, `>=` or `~`",
             Some('"') => "; quote with `'`",
             _ => "",
         };
@@ -118,7 +118,16 @@ impl<'a> Parser<'a> {
             Some(&(operator, _)) => Some((operator, self.word("a value")?)),
             None => None,
         };
-        Ok(Expr::Atom(Atom { name, argument, comparison }))
+        let pattern = match &comparison {
+            Some((Operator::Matches, Word { text, at })) => {
+                let regex = regex::Regex::new(text);
+                Some(Pattern(
+                    regex.map_err(|error| Mistake::new(self.text, *at, error.to_string()))?,
+                ))
+            }
+            _ => None,
+        };
+        Ok(Expr::Atom(Atom { name, argument, comparison, pattern }))
     }
 
     fn word(&mut self, what: &str) -> Result<Word, Mistake> {
@@ -213,6 +222,7 @@ mod tests {
                 name: word(rng),
                 argument: rng.bool().then(|| word(rng)),
                 comparison: rng.bool().then(|| (Operator::SPELLINGS[rng.usize(..6)].0, word(rng))),
+                pattern: None,
             }),
             1 => Expr::Not(Box::new(random(rng, depth - 1))),
             2 => Expr::And(parts(rng)),

@@ -1,7 +1,7 @@
 //! The names that conditions may use, and the check of a condition against them.
 
 use crate::condition::{self, Atom, Expr, Mistake};
-use crate::model::{Kind, Probe};
+use crate::model::{Device, Hook, Kind, Place, Probe, Text};
 use crate::text::suggestion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub(crate) enum Scope {
     Count,
     /// Each device has its own.
     Device,
+    /// Each instance has its own, for an argument such as this one if it takes any.
+    Test(Option<&'static str>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,42 +39,89 @@ const BUILT_IN: &[(Scope, Kind, &[&str])] = &[
     (Scope::Function("cmake"), Kind::Version, &["version"]),
     (Scope::Function("NAME"), Kind::Text, &["env"]),
     (Scope::Function("'/dev/kfd'"), Kind::Bool, &["path"]),
-    (Scope::Device, Kind::Text, &["vendor", "arch"]),
+    (Scope::Function("libcudnn.so.9"), Kind::Bool, &["lib"]),
+    (Scope::Test(None), Kind::Text, &["variant"]),
+    (Scope::Test(Some("dtype")), Kind::Text, &["param"]),
+    (Scope::Device, Kind::Text, &["vendor", "arch", "name"]),
     (Scope::Device, Kind::Version, &["compute"]),
     (Scope::Device, Kind::Size, &["memory"]),
     (Scope::Device, Kind::Bool, &["nvidia", "amd", "intel", "ascend", "tpu", "apple"]),
     (Scope::Device, Kind::Bool, &["instinct", "radeon", "apu"]),
 ];
 
-/// The built-in facts, and one binary's probes.
+/// The built-in facts, and one binary's probes and providers.
 #[derive(Clone, Default)]
-pub(crate) struct Catalog(Vec<Probe>);
+pub(crate) struct Catalog {
+    probes: Vec<Probe>,
+    providers: Vec<Hook>,
+    /// Those that one provider has given its devices.
+    device_facts: Vec<(String, Kind)>,
+}
 
 #[derive(Debug, thiserror::Error)]
-#[error("two probes are named `{}`, at {} and at {}; rename one", .0.name, .0.place, .1.place)]
-pub(crate) struct SameProbe(Probe, Probe);
+#[error("two {what} are named `{name}`, at {} and at {}; rename one", places[0], places[1])]
+pub(crate) struct SameName {
+    what: &'static str,
+    name: Text,
+    places: [Place; 2],
+}
+
+fn check_distinct(
+    what: &'static str,
+    mut named: Vec<(&Text, &Place)>,
+) -> Result<(), Box<SameName>> {
+    named.sort_unstable();
+    match named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        Some(&[(name, first), (_, second)]) => {
+            Err(SameName { what, name: name.clone(), places: [first.clone(), second.clone()] }
+                .into())
+        }
+        _ => Ok(()),
+    }
+}
 
 impl Catalog {
-    pub(crate) fn new(probes: &[Probe]) -> Result<Self, Box<SameProbe>> {
-        let mut probes = probes.to_vec();
-        probes.sort_by(|a, b| (&a.name, &a.place).cmp(&(&b.name, &b.place)));
-        match probes.windows(2).find(|pair| pair[0].name == pair[1].name) {
-            Some(pair) => Err(Box::new(SameProbe(pair[0].clone(), pair[1].clone()))),
-            None => Ok(Self(probes)),
+    pub(crate) fn new(probes: &[Probe], providers: &[Hook]) -> Result<Self, Box<SameName>> {
+        check_distinct("probes", probes.iter().map(|it| (&it.name, &it.place)).collect())?;
+        check_distinct("providers", providers.iter().map(|it| (&it.name, &it.place)).collect())?;
+        let (mut probes, mut providers) = (probes.to_vec(), providers.to_vec());
+        probes.sort_by(|a, b| a.name.cmp(&b.name));
+        providers.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self { probes, providers, device_facts: Vec::new() })
+    }
+
+    /// With the facts that a provider has given these, which hide any other of their names.
+    pub(crate) fn with_facts_of(&self, devices: &[Device]) -> Self {
+        let facts = devices.iter().flat_map(|device| &device.facts);
+        Self {
+            device_facts: facts.map(|(name, fact)| (name.clone(), fact.0)).collect(),
+            ..self.clone()
         }
+    }
+
+    pub(crate) fn providers(&self) -> &[Hook] {
+        &self.providers
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let built_in = BUILT_IN.iter().flat_map(|&(scope, kind, names)| {
             names.iter().map(move |name| Entry { name, kind, scope })
         });
-        let probes =
-            self.0.iter().map(|p| Entry { name: &p.name, kind: p.kind, scope: Scope::Machine });
-        built_in.chain(probes)
+        let probes = self.probes.iter().map(|p| Entry {
+            name: &p.name,
+            kind: p.kind,
+            scope: Scope::Machine,
+        });
+        let provided = self.device_facts.iter().map(|(name, kind)| Entry {
+            name,
+            kind: *kind,
+            scope: Scope::Device,
+        });
+        built_in.chain(probes).chain(provided)
     }
 
     pub(super) fn has_probe(&self, name: &str) -> bool {
-        self.0.iter().any(|probe| probe.name == name)
+        self.probes.iter().any(|probe| probe.name == name)
     }
 
     /// A user's probe hides a built-in fact of its name, so that a new built-in breaks nobody.
@@ -82,6 +131,22 @@ impl Catalog {
 
     /// Parses a condition about the machine, and checks its names and types.
     pub(crate) fn condition(&self, text: &str) -> Result<Expr, Mistake> {
+        let expr = self.test_condition(text)?;
+        let is_of_test = |atom: &&Atom| {
+            self.entry(&atom.name.text).is_some_and(|it| matches!(it.scope, Scope::Test(_)))
+        };
+        match expr.atoms().into_iter().find(is_of_test) {
+            Some(Atom { name, .. }) => Err(Mistake::new(
+                text,
+                name.at,
+                format!("`{name}` is known only in the conditions on a test"),
+            )),
+            None => Ok(expr),
+        }
+    }
+
+    /// The same for one that may also be about an instance.
+    pub(crate) fn test_condition(&self, text: &str) -> Result<Expr, Mistake> {
         let expr = condition::parse(text)?;
         for atom in expr.atoms() {
             self.check(atom).map_err(|(at, message)| Mistake::new(text, at, message))?;
@@ -104,13 +169,13 @@ impl Catalog {
             return Err((atom.name.at, format!("unknown fact `{name}`{nearest}")));
         };
         match (entry.scope, &atom.argument) {
-            (Scope::Function(example), None) => {
+            (Scope::Function(example) | Scope::Test(Some(example)), None) => {
                 return Err((
                     atom.name.at,
                     format!("`{name}` needs an argument: `{name}({example})`"),
                 ));
             }
-            (Scope::Function(_), Some(_)) | (_, None) => {}
+            (Scope::Function(_) | Scope::Test(Some(_)), Some(_)) | (_, None) => {}
             (_, Some(argument)) => {
                 return Err((argument.at, format!("`{name}` takes no argument")));
             }
@@ -118,14 +183,16 @@ impl Catalog {
         let Some((operator, value)) = &atom.comparison else { return Ok(()) };
         let example = entry.kind.example();
         if operator.needs_order() && !entry.kind.has_order() {
-            return Err((value.at, format!("`{name}` is {example}, so it has only `==` and `!=`")));
+            let known =
+                if entry.kind == Kind::Text { "`==`, `!=` and `~`" } else { "`==` and `!=`" };
+            return Err((value.at, format!("`{name}` is {example}, so it has only {known}")));
         }
-        // `memory >= 40` is far more likely a forgotten unit than 40 bytes.
-        let lacks_unit =
-            entry.kind == Kind::Size && value.text.parse().is_ok_and(|n: f64| n > 0.0 && n < 1e6);
-        match entry.kind.parse(&value.text) {
-            Some(_) if !lacks_unit => Ok(()),
-            _ => Err((value.at, format!("`{name}` is {example}, and `{value}` is not"))),
+        if atom.pattern.is_some() && entry.kind != Kind::Text {
+            return Err((value.at, format!("`{name}` is {example}, and `~` is for strings")));
+        }
+        match entry.kind.parse_strictly(&value.text) {
+            Some(_) => Ok(()),
+            None => Err((value.at, format!("`{name}` is {example}, and `{value}` is not"))),
         }
     }
 }
@@ -138,7 +205,7 @@ mod tests {
     fn names_and_types_are_checked() {
         for (text, message, column) in [
             ("gpu and rcom >= 7", "unknown fact `rcom`; did you mean `rocm`?", 8),
-            ("os > linux", "`os` is a string, so it has only `==` and `!=`", 5),
+            ("os > linux", "`os` is a string, so it has only `==`, `!=` and `~`", 5),
             ("rocm >= new", "`rocm` is a version such as 6.4.1, and `new` is not", 8),
             ("memory >= 40", "`memory` is a size such as 40GiB, and `40` is not", 10),
             ("exe", "`exe` needs an argument: `exe(otf2-print)`", 0),

@@ -1,14 +1,19 @@
-//! The facts about one device.
+//! The facts about one device, and the variables of a lease.
 
 use super::vendor::amd;
-use crate::model::{Device, Fact, Version};
+use crate::environment::Changes;
+use crate::model::{Device, Fact, Vendor, Version};
 
 impl Device {
     pub(crate) fn fact(&self, name: &str) -> Option<Fact> {
+        if let Some(own) = self.facts.get(name) {
+            return own.read();
+        }
         let arch = self.arch.as_deref();
         let is = |family: &[&str]| arch.is_some_and(|arch| family.contains(&arch));
         Some(match name {
             "vendor" => Fact::Text(self.vendor.to_string()),
+            "name" => Fact::Text(self.name.clone()?),
             "arch" => Fact::Text(arch?.to_owned()),
             "memory" => Fact::Size(self.memory?),
             "compute" => {
@@ -19,7 +24,37 @@ impl Device {
             "instinct" => Fact::Bool(is(amd::INSTINCT)),
             "radeon" => Fact::Bool(is(amd::RADEON)),
             "apu" => Fact::Bool(self.apu || is(amd::APU)),
-            vendor => Fact::Bool(vendor == self.vendor.name()),
+            _ => Fact::Bool(
+                Vendor::ALL.into_iter().find(|vendor| vendor.name() == name)? == self.vendor,
+            ),
         })
     }
+}
+
+/// The environment in which a process sees just these devices, which one vendor or provider has found.
+pub(crate) fn lease_env(lease: &[Device]) -> Changes {
+    let Some(first) = lease.first() else { return Changes::default() };
+    if first.provider.is_none() {
+        return first.vendor.mask(lease);
+    }
+    let mut env = Changes::default();
+    for (name, _) in lease.iter().flat_map(|device| device.env.iter()) {
+        let all = lease.iter().flat_map(|device| device.env.iter());
+        let mut values =
+            Vec::from_iter(all.filter_map(|(key, value)| value.filter(|_| key == name)));
+        values.dedup();
+        env.set(name, values.join(","));
+    }
+    env
+}
+
+/// Mesa's OpenGL and Vulkan obey no vendor's mask, but can be held to one device.
+pub(crate) fn mesa_env(lease: &[Device]) -> Changes {
+    let mut env = Changes::default();
+    if let [only] = lease
+        && let Some(pci) = only.own_pci()
+    {
+        env.set("DRI_PRIME", format!("pci-{}!", pci.replace([':', '.'], "_")));
+    }
+    env
 }

@@ -17,6 +17,8 @@ pub(crate) enum DetectError {
     Program { program: PathBuf, status: ExitStatus, last_line: String },
     #[error("`{0} --version` printed no version")]
     NoVersion(String),
+    #[error("this build has no provider `{0}`")]
+    NoProvider(String),
     #[error("HWTEST_SYSROOT: {} is not a directory", .0.display())]
     NoSysroot(PathBuf),
     #[error("HWTEST_MPIEXEC: there is no program `{0}`")]

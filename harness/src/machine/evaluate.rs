@@ -1,15 +1,33 @@
 //! Conditions evaluated on the machine, and the reason when one does not hold.
 
-use super::{Machine, ProbeError, Scope};
+use super::{Machine, ProbeError, Scope, lease_env};
 use crate::condition::{Atom, Expr, Mistake};
-use crate::environment::looks_secret;
-use crate::model::{Device, Fact, Kind, Vendor};
+use crate::environment::{Edits, looks_secret};
+use crate::model::{Device, Fact, Vendor};
 
-/// The devices whose facts a condition sees. A device fact holds if one of them has it.
-#[derive(Clone, Copy)]
-pub(crate) enum Focus<'a> {
-    Visible,
-    On(&'a [Device]),
+/// What a condition is judged for. By default, that is the machine.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Focus<'a> {
+    /// A device fact holds if one of these has it; by default, one of the visible devices.
+    pub(crate) devices: Option<&'a [Device]>,
+    pub(crate) test: Option<&'a TestFacts<'a>>,
+    /// What `env` sees over the suite's environment.
+    pub(crate) env: Option<&'a Edits>,
+}
+
+impl<'a> Focus<'a> {
+    pub(crate) fn on(self, devices: &'a [Device]) -> Self {
+        Self { devices: Some(devices), ..self }
+    }
+}
+
+/// What conditions know of one instance.
+pub(crate) struct TestFacts<'a> {
+    pub(crate) variant: &'a str,
+    /// Each generic and argument, with the name of its value.
+    pub(crate) params: Vec<(&'a str, &'a str)>,
+    /// Set if it does not see the built-in vendors' devices, but a provider's, one model's or none.
+    pub(crate) visible: Option<Vec<Device>>,
 }
 
 /// Why a test gets no answer to its question about a fact.
@@ -22,46 +40,82 @@ pub(crate) enum FactError {
 }
 
 impl Machine {
-    fn entry(&self, atom: &Atom) -> (Kind, Scope) {
-        let entry = self
-            .catalog
-            .entry(&atom.name.text)
-            .expect("conditions are checked when they are parsed");
-        (entry.kind, entry.scope)
+    /// A fact's values: at most one, except that a device fact has one for each device.
+    fn values(&mut self, atom: &Atom, focus: Focus) -> Result<Vec<Fact>, ProbeError> {
+        let (name, argument) = (&*atom.name.text, atom.argument.as_ref().map_or("", |it| &it.text));
+        let visible = focus.test.and_then(|test| test.visible.as_deref());
+        let is_provided =
+            focus.devices.or(visible).into_iter().flatten().any(|it| it.facts.contains_key(name));
+        // A name that the catalog lacks is a provider's fact, which these devices lack too.
+        let entry = self.catalog.entry(name).filter(|_| !is_provided);
+        let of = |devices: &[Device]| devices.iter().filter_map(|it| it.fact(name)).collect();
+        Ok(match entry.map_or(Scope::Device, |entry| entry.scope) {
+            Scope::Function(_) if name == "env" => {
+                Vec::from_iter(self.variable(atom, argument, focus)?)
+            }
+            Scope::Machine | Scope::Function(_) => Vec::from_iter(self.probed(atom)?),
+            Scope::Count => {
+                let count = match visible {
+                    Some(devices) => devices.len(),
+                    None => self.devices(None)?.len(),
+                };
+                vec![if name == "gpu" { Fact::from(count > 0) } else { Fact::from(count) }]
+            }
+            Scope::Device => match focus.devices.or(visible) {
+                Some(devices) => of(devices),
+                None => of(&self.devices(Vendor::having(name))?),
+            },
+            Scope::Test(None) => Vec::from_iter(focus.test.map(|test| test.variant.into())),
+            Scope::Test(Some(_)) => {
+                let params = focus.test.into_iter().flat_map(|test| &test.params);
+                params
+                    .filter(|(name, _)| *name == argument)
+                    .map(|&(_, value)| value.into())
+                    .collect()
+            }
+        })
     }
 
-    /// A fact's values: at most one, except that a device fact has one for each device.
-    pub(crate) fn values(&mut self, atom: &Atom, focus: Focus) -> Result<Vec<Fact>, ProbeError> {
-        let (name, (_, scope)) = (atom.name.text.as_str(), self.entry(atom));
-        let of = |devices: &[Device]| devices.iter().filter_map(|d| d.fact(name)).collect();
-        Ok(match (scope, focus) {
-            (Scope::Machine | Scope::Function(_), _) => Vec::from_iter(self.probed(atom)?),
-            (Scope::Count, _) => vec![match (name, self.devices(None)?.len()) {
-                ("gpu", count) => Fact::Bool(count > 0),
-                (_, count) => Fact::Number(count as f64),
-            }],
-            (Scope::Device, Focus::On(devices)) => of(devices),
-            (Scope::Device, Focus::Visible) => of(&self.devices(Vendor::having(name))?),
-        })
+    fn variable(
+        &mut self,
+        atom: &Atom,
+        name: &str,
+        focus: Focus,
+    ) -> Result<Option<Fact>, ProbeError> {
+        let Some(edits) = focus.env else { return self.probed(atom) };
+        if let Some(lease @ [_]) = focus.devices
+            && let Some((_, value)) = lease_env(lease).iter().find(|&(key, _)| key == name)
+        {
+            return Ok(value.map(Fact::from));
+        }
+        let inherited = if edits.inherits(name) { self.probed(atom)? } else { None };
+        Ok(edits.value(name, inherited.map(|fact| fact.to_string())).map(Fact::Text))
     }
 
     /// One fact by its name, for a test. A device fact is that of the lease, if there is one.
     pub(crate) fn fact(&mut self, name: &str, lease: &[Device]) -> Result<Option<Fact>, FactError> {
-        let atom = self.catalog.subject(name)?;
-        let focus = if lease.is_empty() { Focus::Visible } else { Focus::On(lease) };
+        let provider = lease.first().and_then(|device| device.provider.as_deref());
+        let provided = provider.map(|name| self.provided(name)).transpose()?.unwrap_or_default();
+        let atom = self.catalog.with_facts_of(&provided).subject(name)?;
+        let focus =
+            Focus { devices: Some(lease).filter(|lease| !lease.is_empty()), ..Focus::default() };
         let values = self.values(&atom, focus)?;
         Ok(values.iter().find(|value| value.is_true()).or(values.first()).cloned())
     }
 
     pub(crate) fn holds(&mut self, expr: &Expr, focus: Focus) -> Result<bool, ProbeError> {
-        expr.holds(&mut |atom| Ok(satisfies(&self.values(atom, focus)?, atom, self.entry(atom).0)))
+        expr.holds(&mut |atom| Ok(satisfies(&self.values(atom, focus)?, atom)))
     }
 
     /// Why `expr` does not hold: "needs rocm >= 7.0, found 6.4.1".
-    pub(crate) fn unmet(&mut self, expr: &Expr) -> Result<Option<String>, ProbeError> {
+    pub(crate) fn unmet(
+        &mut self,
+        expr: &Expr,
+        focus: Focus,
+    ) -> Result<Option<String>, ProbeError> {
         for part in expr.conjuncts() {
-            if !self.holds(part, Focus::Visible)? {
-                let found = self.found(part, Focus::Visible)?;
+            if !self.holds(part, focus)? {
+                let found = self.found(part, focus)?;
                 return Ok(Some(match part.to_string().as_str() {
                     "gpu" => format!("needs a GPU, found {found}"),
                     wanted => format!("needs {wanted}, found {found}"),
@@ -77,19 +131,24 @@ impl Machine {
         expr.holds(&mut |atom| {
             let values = self.values(atom, focus)?;
             findings.push(finding(atom, &values, matches!(expr, Expr::Atom(_))));
-            Ok(satisfies(&values, atom, self.entry(atom).0))
+            Ok(satisfies(&values, atom))
         })?;
         findings.dedup();
         Ok(findings.join(", "))
     }
 }
 
-fn satisfies(values: &[Fact], atom: &Atom, kind: Kind) -> bool {
+fn satisfies(values: &[Fact], atom: &Atom) -> bool {
     let Some((operator, wanted)) = &atom.comparison else {
         return values.iter().any(Fact::is_true);
     };
-    let wanted = kind.parse(&wanted.text);
-    values.iter().filter_map(|value| value.compare(wanted.as_ref()?)).any(|o| operator.accepts(o))
+    values.iter().any(|value| match (value, &atom.pattern) {
+        (Fact::Text(text), Some(pattern)) => pattern.0.is_match(text),
+        _ => {
+            let order = value.kind().parse(&wanted.text).and_then(|wanted| value.compare(&wanted));
+            order.is_some_and(|order| operator.accepts(order))
+        }
+    })
 }
 
 fn finding(atom: &Atom, values: &[Fact], alone: bool) -> String {
@@ -123,7 +182,7 @@ mod tests {
                           "os": "linux", "exe(gdb)": true, "env(HF_TOKEN)": "hunter2"}}"#,
         );
         machine
-            .unmet(&machine.catalog().condition(text).unwrap())
+            .unmet(&machine.catalog().condition(text).unwrap(), Focus::default())
             .map_err(|error| error.to_string())
     }
 
@@ -137,6 +196,7 @@ mod tests {
             "not cuda and not cuda < 99 and not cuda != 1",
             "exe('gdb') and os == 'linux'",
             "container or xnack",
+            "arch ~ '^gfx11' and not os ~ 'win' and not name ~ ''",
         ] {
             assert_eq!(unmet(text), Ok(None), "{text}");
         }

@@ -42,6 +42,7 @@ pub(super) fn probe(
         "cpu" => truth(cpu_has(root, argument)?),
         "exe" => truth(find_program(argument).is_some()),
         "version" => program_version(argument)?.map(Fact::Version),
+        "lib" => truth(sys::can_load(argument)),
         "env" => variable(argument).map(Fact::Text),
         "path" => truth(path_exists(root, argument)),
         _ => unreachable!("`{name}` is in the catalog, so it has a probe"),

@@ -6,6 +6,7 @@ mod error;
 mod evaluate;
 mod file;
 mod host;
+mod provider;
 mod sysroot;
 mod vendor;
 
@@ -16,19 +17,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::catalog::{Catalog, Scope};
+pub(crate) use self::device::{lease_env, mesa_env};
 pub(crate) use self::error::DetectError;
-pub(crate) use self::evaluate::{FactError, Focus};
+pub(crate) use self::evaluate::{FactError, Focus, TestFacts};
 pub(crate) use self::file::MachineFile;
 pub(crate) use self::host::{find_program_on, mpi_launcher};
+pub(crate) use self::provider::Provider;
 pub(crate) use self::sysroot::Sysroot;
+pub(crate) use self::vendor::hiding_all;
 use crate::condition::Atom;
 use crate::environment::{Changes, setting};
-use crate::model::{Device, Fact, Vendor};
+use crate::model::{Device, Fact, Hook, Vendor};
 
 /// Something that only a probe can tell.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Question {
-    Devices(Vendor),
+    Devices(Provider),
     Fact { name: String, argument: Option<String> },
 }
 
@@ -48,7 +52,8 @@ impl Question {
     pub(crate) fn detect(&self) -> Result<Answer, DetectError> {
         let root = Sysroot::from_environment()?;
         match self {
-            Self::Devices(vendor) => vendor.detect(&root).map(Answer::Devices),
+            Self::Devices(Provider::BuiltIn(vendor)) => vendor.detect(&root).map(Answer::Devices),
+            Self::Devices(Provider::Named(name)) => Err(DetectError::NoProvider(name.clone())),
             Self::Fact { name, argument } => {
                 host::probe(name, argument.as_deref().unwrap_or_default(), &root).map(Answer::Fact)
             }
@@ -59,7 +64,7 @@ impl Question {
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Devices(vendor) => vendor.fmt(f),
+            Self::Devices(provider) => provider.fmt(f),
             Self::Fact { name, argument: None } => name.fmt(f),
             Self::Fact { name, argument: Some(argument) } => write!(f, "{name}({argument})"),
         }
@@ -71,6 +76,8 @@ pub(crate) enum ProbeError {
     /// The cause is text, since it comes from another process.
     #[error("the probe `{question}` failed: {cause}")]
     Failed { question: Question, cause: String },
+    #[error("the provider `{}` at {} failed: {cause}", provider.name, provider.place)]
+    Provider { provider: Box<Hook>, cause: String },
     /// From a machine without a prober. Give the answer to [`Machine::learn`], and ask again.
     #[error("`{0}` has not been probed")]
     Pending(Question),
@@ -150,15 +157,18 @@ impl Machine {
         if self.is_common(&question) {
             self.common.answers().insert(question.clone(), answer.clone());
         }
-        let answer =
-            answer.map_err(|cause| ProbeError::Failed { question: question.clone(), cause });
+        let is_asked = |provider: &&Hook| matches!(&question, Question::Devices(Provider::Named(name)) if *name == provider.name);
+        let answer = answer.map_err(|cause| match self.catalog.providers().iter().find(is_asked) {
+            Some(provider) => ProbeError::Provider { provider: provider.clone().into(), cause },
+            None => ProbeError::Failed { question: question.clone(), cause },
+        });
         self.answers.insert(question, answer);
     }
 
-    /// Each binary has its own probes, variables and directory.
+    /// Each binary has its own probes, providers, variables and directory.
     fn is_common(&self, question: &Question) -> bool {
         match question {
-            Question::Devices(_) => true,
+            Question::Devices(provider) => matches!(provider, Provider::BuiltIn(_)),
             Question::Fact { name, .. } => {
                 !matches!(&**name, "env" | "path") && !self.catalog.has_probe(name)
             }
@@ -189,14 +199,24 @@ impl Machine {
         Ok(devices)
     }
 
+    /// No mask applies to these.
+    pub(crate) fn provided(&mut self, provider: &str) -> Result<Vec<Device>, ProbeError> {
+        self.found_by(Provider::Named(provider.to_owned()))
+    }
+
+    fn found_by(&mut self, provider: Provider) -> Result<Vec<Device>, ProbeError> {
+        match self.ask(Question::Devices(provider))? {
+            Answer::Devices(devices) => Ok(devices),
+            Answer::Fact(_) => unreachable!("an answer has the kind of its question"),
+        }
+    }
+
     fn find_visible(&mut self, vendor: Vendor) -> Result<Vec<Device>, ProbeError> {
         // Hiding all of a vendor's devices is also the way to run beside its broken driver.
         if vendor.is_hidden(&self.environment) {
             return Ok(Vec::new());
         }
-        let Answer::Devices(all) = self.ask(Question::Devices(vendor))? else {
-            unreachable!("an answer has the kind of its question");
-        };
+        let all = self.found_by(Provider::BuiltIn(vendor))?;
         let mut visible = vendor.visible(all, &self.environment);
         if let Some(assigned) = &self.assigned {
             visible.retain(|d| assigned.contains(&d.id) || assigned.contains(&d.index.to_string()));

@@ -1,10 +1,15 @@
 //! One accelerator, and its maker.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// An accelerator that a test has leased; see [`devices`](crate::devices).
+use super::{Fact, Written};
+use crate::environment::Changes;
+
+/// An accelerator that a test has [leased](crate::devices), or that a
+/// [`#[provider]`](macro@crate::provider) has found.
 ///
 /// ```
 /// #[hwtest::gpu]
@@ -18,7 +23,8 @@ use serde::{Deserialize, Serialize};
 pub struct Device {
     /// Who made it.
     pub vendor: Vendor,
-    /// What the vendor's visibility mask calls it: a UUID where there is one, else an index.
+    /// What the vendor's visibility mask calls it: a UUID where there is one, else an index. A
+    /// provider's device has the id that it was given.
     pub id: String,
     /// The product's name.
     pub name: Option<String>,
@@ -26,31 +32,153 @@ pub struct Device {
     pub arch: Option<String>,
     /// Its memory in bytes.
     pub memory: Option<u64>,
+    /// Its PCI address, such as `0000:02:00.0`.
+    pub pci: Option<String>,
     /// Its number in the vendor's order, before any mask. MIG instances share their GPU's.
     pub(crate) index: usize,
     /// The id of the GPU that a MIG instance is part of.
     pub(crate) parent: Option<String>,
     /// Whether it is an APU although its architecture does not say so.
     pub(crate) apu: bool,
+    /// Absent for a built-in vendor's.
+    pub(crate) provider: Option<String>,
+    /// These and `env` are what its provider has added.
+    pub(crate) facts: BTreeMap<String, Written>,
+    pub(crate) env: Changes,
 }
 
 impl Device {
+    /// A device for a [`#[provider]`](macro@crate::provider) to return. The id tells it from that
+    /// provider's others, and must be the same in every process.
+    ///
+    /// ```
+    /// let device = hwtest::Device::new("vulkan-0")
+    ///     .with_name("Radeon RX 7600")
+    ///     .with_vendor(hwtest::Vendor::Amd)
+    ///     .with_arch("gfx1102")
+    ///     .with_memory(8 << 30)
+    ///     .with_pci("03:00.0")
+    ///     .with_fact("f16", true)
+    ///     .with_env("WGPU_ADAPTER_NAME", "RX 7600");
+    /// assert_eq!(device.pci.unwrap(), "0000:03:00.0");
+    /// ```
+    pub fn new(id: impl Into<String>) -> Self {
+        Self {
+            vendor: Vendor::Other,
+            id: id.into(),
+            name: None,
+            arch: None,
+            memory: None,
+            pci: None,
+            index: 0,
+            parent: None,
+            apu: false,
+            provider: None,
+            facts: BTreeMap::new(),
+            env: Changes::default(),
+        }
+    }
+
+    /// Its model. `#[gpu(each)]` makes an instance for each name.
+    #[must_use]
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Its maker, for conditions such as `nvidia`.
+    #[must_use]
+    pub fn with_vendor(self, vendor: Vendor) -> Self {
+        Self { vendor, ..self }
+    }
+
+    /// Its architecture, for conditions on `arch`.
+    #[must_use]
+    pub fn with_arch(self, arch: impl Into<String>) -> Self {
+        Self { arch: Some(arch.into()), ..self }
+    }
+
+    /// Its memory in bytes. Without it, the device serves no test that has a budget.
+    #[must_use]
+    pub fn with_memory(self, bytes: u64) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    /// Its PCI address. Devices with the same are one to the locks, whoever found them. An empty
+    /// string, as many APIs give for a software device, is none.
+    #[must_use]
+    pub fn with_pci(self, address: impl AsRef<str>) -> Self {
+        let address = address.as_ref();
+        // One that is not valid stays, for the check of a provider's devices to report.
+        let pci = pci_address(address).unwrap_or(address.to_owned());
+        Self { pci: Some(pci).filter(|pci| !pci.is_empty()), ..self }
+    }
+
+    /// A fact for the conditions of this provider's tests. A name that none of its devices has is an
+    /// error, so give a feature that is lacking as `false`.
+    #[must_use]
+    pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<Fact>) -> Self {
+        self.facts.insert(name.into(), value.into().into());
+        self
+    }
+
+    /// A variable for the worker that leases it. Where a lease has several devices, their different
+    /// values are joined with commas.
+    #[must_use]
+    pub fn with_env(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
+        self.env.set(name.as_ref(), value);
+        self
+    }
+
     /// A device that is known by its index, and of which nothing else is known.
     pub(crate) fn numbered(vendor: Vendor, index: usize) -> Self {
-        let id = index.to_string();
-        Self { vendor, id, name: None, arch: None, memory: None, index, parent: None, apu: false }
+        Self { vendor, index, ..Self::new(index.to_string()) }
+    }
+
+    /// Who found it.
+    pub(crate) fn origin(&self) -> &str {
+        self.provider.as_deref().unwrap_or(self.vendor.name())
+    }
+
+    /// What it has in common with the others of its kind.
+    pub(crate) fn model(&self) -> &str {
+        let otherwise = if self.provider.is_some() { &self.id } else { self.vendor.name() };
+        self.name.as_deref().or(self.arch.as_deref()).unwrap_or(otherwise)
+    }
+
+    /// The PCI address, if it is this device's alone. A MIG instance has its GPU's.
+    pub(crate) fn own_pci(&self) -> Option<&str> {
+        self.pci.as_deref().filter(|_| self.parent.is_none() && !self.is_mig())
+    }
+
+    /// Whether the two are one piece of hardware.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (self.id == other.id && self.origin() == other.origin())
+            || self.own_pci().is_some_and(|pci| Some(pci) == other.own_pci())
     }
 
     /// A CUDA process cannot use more than one of these.
     pub(crate) fn is_mig(&self) -> bool {
-        self.id.starts_with("MIG-")
+        self.provider.is_none() && self.id.starts_with("MIG-")
     }
 }
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.vendor, self.id)
+        write!(f, "{} {}", self.origin(), self.id)
     }
+}
+
+/// The address as Linux writes it. NVML has a longer domain and capitals, and `lspci` has no domain.
+pub(crate) fn pci_address(text: &str) -> Option<String> {
+    let (rest, function) = text.rsplit_once('.')?;
+    let fields = rest.split(':').chain([function]).map(|field| u32::from_str_radix(field, 16).ok());
+    let (domain, bus, slot, function) = match *fields.collect::<Option<Vec<_>>>()? {
+        [bus, slot, function] => (0, bus, slot, function),
+        [domain, bus, slot, function] => (domain, bus, slot, function),
+        _ => return None,
+    };
+    (bus < 256 && slot < 32 && function < 8)
+        .then(|| format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}"))
 }
 
 /// The maker of a [`Device`].
@@ -80,14 +208,17 @@ pub enum Vendor {
     /// The GPU of Apple silicon.
     #[serde(alias = "Apple")]
     Apple,
+    /// That of a provider's device, unless it names one.
+    Other,
 }
 
 impl Vendor {
+    /// Those whose devices hwtest finds by itself.
     pub(crate) const ALL: [Self; 6] =
         [Self::Nvidia, Self::Amd, Self::Intel, Self::Ascend, Self::Tpu, Self::Apple];
 
     pub(crate) fn name(self) -> &'static str {
-        ["nvidia", "amd", "intel", "ascend", "tpu", "apple"][self as usize]
+        ["nvidia", "amd", "intel", "ascend", "tpu", "apple", "other"][self as usize]
     }
 }
 

@@ -19,12 +19,33 @@ pub(crate) enum Event {
     Finished(Arc<Instance>, TestResult),
     /// Something that the user should know now, such as a wait for a device.
     Notice(String),
+    /// The run has stopped using this device.
+    Sick(SickDevice),
     /// Something that fails the run, and is no one test's result.
     Problem(Option<BinaryId>, String),
     /// No more is coming right now.
     Waiting,
     /// Time has passed.
     Tick,
+}
+
+/// Journals store this.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SickDevice {
+    pub(crate) device: String,
+    /// Those that failed on it, and passed on another.
+    pub(crate) tests: Vec<String>,
+}
+
+impl std::fmt::Display for SickDevice {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            f,
+            "stopped using {}: {} failed on it, and passed on another",
+            self.device,
+            self.tests.join(", ")
+        )
+    }
 }
 
 pub(crate) const SLOW_SECONDS: u64 = 60;

@@ -34,7 +34,7 @@ pub enum Fact {
 }
 
 /// The type of a fact, known before it is probed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "it is public only for the macros")]
 pub enum Kind {
     Bool,
@@ -67,6 +67,12 @@ impl Kind {
         }
     }
 
+    /// A size of `40` is far more likely a forgotten unit than 40 bytes.
+    pub(crate) fn parse_strictly(self, text: &str) -> Option<Fact> {
+        let lacks_unit = self == Self::Size && text.parse().is_ok_and(|n: f64| n > 0.0 && n < 1e6);
+        self.parse(text).filter(|_| !lacks_unit)
+    }
+
     pub(crate) fn example(self) -> &'static str {
         match self {
             Self::Bool => "true or false",
@@ -90,7 +96,52 @@ fn parse_size(text: &str) -> Option<u64> {
     (number >= 0.0).then_some((number * *scale as f64) as u64)
 }
 
+macro_rules! conversions {
+    ($kind:ident, |$value:ident| $convert:expr, $($type:ty)*) => {$(
+        impl From<$type> for Fact {
+            fn from($value: $type) -> Self {
+                Self::$kind($convert)
+            }
+        }
+    )*};
+}
+
+conversions!(Bool, |value| value, bool);
+conversions!(Version, |value| value, Version);
+conversions!(Text, |value| value.to_string(), String & str);
+conversions!(Number, |value| value.into(), u8 u16 u32 i8 i16 i32 f32);
+conversions!(Number, |value| value, f64);
+conversions!(Number, |value| value as f64, u64 usize i64 isize);
+
+/// A fact as text, which unlike a number has a total order.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Written(pub(crate) Kind, String);
+
+impl Written {
+    /// `None` for a number that is not finite.
+    pub(crate) fn read(&self) -> Option<Fact> {
+        self.0.parse(&self.1)
+    }
+}
+
+impl From<Fact> for Written {
+    fn from(fact: Fact) -> Self {
+        let text = if let Fact::Size(bytes) = fact { bytes.to_string() } else { fact.to_string() };
+        Self(fact.kind(), text)
+    }
+}
+
 impl Fact {
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Bool(_) => Kind::Bool,
+            Self::Number(_) => Kind::Number,
+            Self::Size(_) => Kind::Size,
+            Self::Text(_) => Kind::Text,
+            Self::Version(_) => Kind::Version,
+        }
+    }
+
     /// What the fact's bare name means in a condition.
     pub(crate) fn is_true(&self) -> bool {
         !matches!(self, Self::Bool(false) | Self::Number(0.0))

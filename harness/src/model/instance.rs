@@ -24,11 +24,21 @@ pub(crate) struct Instance {
     pub(crate) place: Place,
     pub(crate) case: Case,
     pub(crate) variant: Option<Arc<Variant>>,
+    pub(crate) placement: Option<Placement>,
     pub(crate) spec: Arc<Spec>,
     /// Set if its cases or its dependencies have already decided the outcome.
     pub(crate) settled: Option<Box<Outcome>>,
     /// How long it took when it last ran.
     pub(crate) last_time: Option<Duration>,
+}
+
+/// What the last part of the name stands for, under `#[gpu(each)]` or `#[gpu(also_cpu)]`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Placement {
+    Cpu,
+    Gpu,
+    /// The devices of this model.
+    Model(Arc<str>),
 }
 
 /// Which of a test's cases an instance runs.
@@ -59,6 +69,28 @@ impl Instance {
 
     pub(crate) fn base_name(&self) -> &str {
         &self.name()[..self.base_length]
+    }
+
+    /// Its name without the part for its device, which may differ between machines.
+    pub(crate) fn stem(&self) -> &str {
+        match self.placement {
+            Some(_) => self.name().rsplit_once("::").expect("it has that part").0,
+            None => self.name(),
+        }
+    }
+
+    /// For the instance of one model: the name that stands for all models where none is known.
+    pub(crate) fn name_without_model(&self) -> Option<String> {
+        let Some(Placement::Model(_)) = self.placement else { return None };
+        let also_cpu = self.spec.gpu.as_ref().is_some_and(|gpu| gpu.also_cpu);
+        Some([self.stem(), if also_cpu { "::gpu" } else { "" }].concat())
+    }
+
+    /// The names of its types, then those of its values.
+    pub(crate) fn case_names(&self) -> Vec<&str> {
+        let mut parts = Vec::from_iter(self.stem()[self.base_length..].split("::").skip(1));
+        parts.pop_if(|_| self.variant.is_some());
+        parts
     }
 
     /// The path of its function's module, which is empty at the crate's root.
@@ -93,17 +125,17 @@ impl Instance {
 
     /// Whether `filter` is this instance's name, its test's, or one between the two.
     pub(crate) fn is_named(&self, filter: &str) -> bool {
-        filter.len() >= self.base_length
-            && self.name().strip_prefix(filter).is_some_and(|r| r.is_empty() || r.starts_with("::"))
+        let is_whole_parts = |rest: &str| rest.is_empty() || rest.starts_with("::");
+        (filter.len() >= self.base_length
+            && self.name().strip_prefix(filter).is_some_and(is_whole_parts))
+            || self.name_without_model().is_some_and(|name| name == filter)
     }
 
-    /// Its attributes' tags, and the names of its types and values.
+    /// Its attributes' tags, and the names of its types, its values and its device.
     pub(crate) fn own_tags(&self) -> Vec<&str> {
         let mut tags: Vec<&str> = self.spec.tags.iter().map(|tag| &**tag).collect();
-        tags.extend(self.name()[self.base_length..].split("::").skip(1));
-        if self.variant.is_some() {
-            tags.pop();
-        }
+        tags.extend(self.case_names());
+        tags.extend(self.name()[self.stem().len()..].strip_prefix("::"));
         tags
     }
 }

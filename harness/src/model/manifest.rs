@@ -16,6 +16,7 @@ pub(crate) struct Manifest {
     /// The tests of a module that have no attributes of their own share one.
     pub(crate) specs: ById<SpecId, Arc<Spec>>,
     pub(crate) probes: Vec<Probe>,
+    pub(crate) providers: Vec<Hook>,
     /// These and `teardowns` are in the order of the source.
     pub(crate) setups: Vec<Hook>,
     pub(crate) teardowns: Vec<Hook>,
@@ -134,7 +135,8 @@ impl fmt::Display for Place {
 pub(crate) struct Test {
     /// As libtest would name it.
     pub(crate) name: Text,
-    pub(crate) types: Vec<Text>,
+    /// Each generic, and the name of what it is filled in with.
+    pub(crate) types: Vec<(Text, Text)>,
     pub(crate) place: Place,
     pub(crate) spec: SpecId,
     pub(crate) cases: Cases,
@@ -206,7 +208,7 @@ impl fmt::Display for Stage {
     }
 }
 
-/// A set-up or teardown function.
+/// A set-up or teardown function, or a provider.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Hook {
     pub(crate) name: Text,

@@ -15,18 +15,19 @@ mod spec;
 mod version;
 
 pub use self::class::Class;
+pub(crate) use self::device::pci_address;
 pub use self::device::{Device, Vendor};
-pub(crate) use self::event::{Event, Observer, SLOW_SECONDS};
+pub(crate) use self::event::{Event, Observer, SLOW_SECONDS, SickDevice};
 pub use self::fact::Fact;
-pub(crate) use self::fact::Kind;
+pub(crate) use self::fact::{Kind, Written};
 pub(crate) use self::index::{BinaryId, ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};
-pub(crate) use self::instance::{Case, Combination, Instance, TestId};
+pub(crate) use self::instance::{Case, Combination, Instance, Placement, TestId};
 pub use self::manifest::Stage;
 pub(crate) use self::manifest::{
     Axis, Binary, Cases, Exports, Foreign, Hook, Manifest, Place, Probe, Source, TargetKind, Test,
     TrialName, Value, fingerprint,
 };
-pub(crate) use self::needs::{DeviceNeed, Lock, Needs, Wrapper};
+pub(crate) use self::needs::{DeviceNeed, Lock, Needs, Share, Tenant, Wrapper};
 pub(crate) use self::outcome::{Attempt, Failure, Outcome, Ran, Skip, Subtest, TestResult, code};
 pub(crate) use self::shard::{BadShard, Shard, Timings};
 pub use self::spec::Mpi;

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{BinaryId, Device, Text};
-use crate::environment::Changes;
+use crate::environment::Edits;
 
 /// What a worker is started with, and holds for as long as it lives.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Needs {
     pub(crate) binary: BinaryId,
-    pub(crate) env: Changes,
+    pub(crate) env: Edits,
     pub(crate) devices: Option<DeviceNeed>,
     pub(crate) locks: Vec<Lock>,
     /// No other worker may live beside it.
@@ -43,7 +43,52 @@ pub(crate) struct Wrapper {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct DeviceNeed {
     pub(crate) count: usize,
-    pub(crate) shared: bool,
-    /// The suitable devices of each vendor that has enough of them.
+    /// Absent if it has its devices to itself.
+    pub(crate) share: Option<Share>,
+    /// The suitable devices of each vendor that has enough of them, or those of one provider.
     pub(crate) pools: Vec<Vec<Device>>,
+}
+
+/// The terms on which a worker shares a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Share {
+    /// Its budget in bytes, or 0 without one.
+    pub(crate) memory: u64,
+    /// The most tests on the device, with its own.
+    pub(crate) most_tests: usize,
+}
+
+/// One worker on one device.
+#[derive(Clone, Copy)]
+pub(crate) struct Tenant {
+    pub(crate) share: Option<Share>,
+    /// The device's memory, as this worker's provider gives it.
+    pub(crate) capacity: Option<u64>,
+}
+
+impl Tenant {
+    /// Whether these can all be on one device. Where they disagree about it, the strictest is right.
+    pub(crate) fn all_fit(tenants: impl IntoIterator<Item = Self>) -> bool {
+        let (mut count, mut most, mut memory, mut room) = (0, usize::MAX, 0u64, u64::MAX);
+        for Self { share, capacity } in tenants {
+            count += 1;
+            most = most.min(share.map_or(1, |share| share.most_tests));
+            memory = memory.saturating_add(share.map_or(0, |share| share.memory));
+            room = room.min(capacity.unwrap_or(u64::MAX));
+        }
+        count <= most && memory <= room
+    }
+}
+
+impl Needs {
+    /// How hard its devices are to come by: their number, and how much it takes of each.
+    pub(crate) fn demand(&self) -> (usize, u64) {
+        let of =
+            |need: &DeviceNeed| (need.count, need.share.map_or(u64::MAX, |share| share.memory));
+        self.devices.as_ref().map_or((0, 0), of)
+    }
+
+    pub(crate) fn on(&self, device: &Device) -> Tenant {
+        Tenant { share: self.devices.as_ref().and_then(|need| need.share), capacity: device.memory }
+    }
 }

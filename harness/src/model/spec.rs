@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Class, Lock, Place, Text};
-use crate::environment::Changes;
+use crate::environment::Edits;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Spec {
@@ -38,6 +38,10 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    pub(crate) fn provider(&self) -> Option<&Quoted> {
+        self.gpu.as_ref()?.from.as_ref()
+    }
+
     pub(crate) fn conditions(&self) -> impl Iterator<Item = &Quoted> {
         (self.gpu.iter().flat_map(|gpu| &gpu.when))
             .chain(self.env.iter().flat_map(|env| &env.when))
@@ -53,29 +57,38 @@ pub(crate) struct Quoted {
     pub(crate) place: Place,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Gpu {
     pub(crate) count: usize,
     pub(crate) when: Option<Quoted>,
     pub(crate) shared: bool,
+    /// The name of its provider.
+    pub(crate) from: Option<Quoted>,
+    /// Its budget.
+    pub(crate) memory: Option<Quoted>,
+    pub(crate) each: bool,
+    pub(crate) also_cpu: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Env {
-    pub(crate) changes: Changes,
+    pub(crate) changes: Edits,
     pub(crate) when: Option<Quoted>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Xfail {
     pub(crate) when: Option<Quoted>,
     pub(crate) reason: Option<Text>,
+    pub(crate) matches: Option<Quoted>,
+    /// From `strict = false`.
+    pub(crate) may_pass: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Variant {
     pub(crate) name: Text,
-    pub(crate) changes: Changes,
+    pub(crate) changes: Edits,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

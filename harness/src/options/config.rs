@@ -1,6 +1,7 @@
 //! `hwtest.toml`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
@@ -8,8 +9,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Isolation, Keep, Limit, Scale, Tags, Words};
-use crate::condition::{self, Expr, Mistake};
-use crate::environment::{self, Changes};
+use crate::condition::{self, Mistake};
+use crate::environment::{self, Changes, Edit};
 
 use crate::model::TestId;
 use crate::text;
@@ -22,6 +23,7 @@ pub(crate) struct Config {
     pub(crate) isolation: Option<Isolation>,
     pub(crate) retries: Option<u32>,
     pub(crate) keep_output: Option<Keep>,
+    tests_per_device: Option<NonZeroUsize>,
     env: Variables,
     pub(crate) tiers: BTreeMap<String, Tier>,
     pub(crate) quarantine: Vec<Quarantine>,
@@ -69,10 +71,6 @@ pub(crate) struct Override {
 type When = Spanned<String>;
 
 type Variables = BTreeMap<String, Spanned<String>>;
-
-fn changes(variables: &Variables) -> Changes {
-    variables.iter().map(|(name, value)| (name.as_str(), Some(value.get_ref().as_str()))).collect()
-}
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
@@ -144,25 +142,29 @@ impl Config {
         Ok(Self { source, ..config })
     }
 
+    pub(crate) fn tests_per_device(&self) -> usize {
+        self.tests_per_device.map_or(8, usize::from)
+    }
+
     pub(crate) fn path(&self) -> Option<&Path> {
         self.source.path.as_deref()
     }
 
     pub(crate) fn environment(&self) -> Changes {
-        changes(&self.env)
+        self.env
+            .iter()
+            .map(|(name, value)| (name.as_str(), Some(value.get_ref().as_str())))
+            .collect()
     }
 
     /// An entry's condition. Its names are checked only where the entry matches a test, since they
     /// may be the probes of one binary among the many that share this file.
-    pub(crate) fn condition(
+    pub(crate) fn condition<T>(
         &self,
-        when: Option<&When>,
-        parse: impl Fn(&str) -> Result<Expr, Mistake>,
-    ) -> Result<Option<Expr>, Error> {
-        let check = |when: &When| {
-            parse(when.get_ref()).map_err(|e| self.source.error(when.span().start, e))
-        };
-        when.map(check).transpose()
+        when: &When,
+        parse: impl FnOnce(&str) -> Result<T, Mistake>,
+    ) -> Result<T, Error> {
+        parse(when.get_ref()).map_err(|error| self.source.error(when.span().start, error))
     }
 }
 
@@ -201,8 +203,8 @@ impl Override {
             && self.tag.as_ref().is_none_or(|wanted| wanted.are_met_by(tags))
     }
 
-    pub(crate) fn environment(&self) -> Changes {
-        changes(&self.env)
+    pub(crate) fn edits(&self) -> impl Iterator<Item = (&str, Edit, &str)> {
+        self.env.iter().map(|(name, value)| (&**name, Edit::Set, &**value.get_ref()))
     }
 }
 
@@ -231,6 +233,7 @@ mod tests {
             ("[[quarantine]]\nmatch = 'a'", "1:1", "missing field `reason`"),
             ("[[quarantine]]\nmatch = 'a'\nreason = ''\nwhen = 'a &'", "4:8", "write `and`"),
             ("[env]\n'A=B' = ''", "2:9", "cannot be set"),
+            ("tests-per-device = 0", "1:20", "nonzero"),
             ("[[override]]\nretry = 1", "2:1", "did you mean `retries`?"),
             ("[[override]]\ntag = 'a > 1'", "2:7", "a tag is only a name"),
             ("[[override]]\nwrap = '\"a'", "2:8", "quotes closed"),

@@ -183,6 +183,7 @@ impl Sources {
             timings: flags.timings.as_deref().map(read_timings).transpose()?,
             seed: seed.or(shuffles.then(|| fastrand::u64(..))),
             lists_left_out: flags.explain || flags.report_dir.is_some(),
+            is_portable: matches!(self.action(), Action::CtestExport(_)),
             has_all_binaries: outer.is_workspace,
         })
     }

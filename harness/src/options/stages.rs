@@ -45,6 +45,8 @@ pub(crate) struct SelectOptions {
     pub(crate) lists_left_out: bool,
     /// Whether no other binary gets these options, so that a name which none here knows is an error.
     pub(crate) has_all_binaries: bool,
+    /// Whether it is for another machine, so that `#[gpu(each)]` cannot be given its models.
+    pub(crate) is_portable: bool,
 }
 
 /// Where to find the failures that are to run again.

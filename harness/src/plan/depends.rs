@@ -47,8 +47,8 @@ impl Graph {
                     continue;
                 }
                 let variant = instance.variant.as_ref().map(|variant| &*variant.name);
-                let make = || graph.sets.push(of_variant(variant, targets, all));
-                let set = *known.entry((wanted, variant)).or_insert_with(make);
+                let make = || graph.sets.push(most_like(instance, targets, all));
+                let set = *known.entry((wanted, variant, &instance.placement)).or_insert_with(make);
                 graph.awaited.entry(position).or_default().push(set);
             }
         }
@@ -117,13 +117,18 @@ impl Graph {
             }
             node
         }
+        // The instances of one test on all kinds of device share a shard, whatever each is tied to.
+        let mut firsts = HashMap::new();
+        let placed = all.iter().enumerate().filter(|(_, instance)| instance.placement.is_some());
+        let siblings =
+            placed.map(|(at, instance)| (*firsts.entry(instance.stem()).or_insert(at), at));
         let within = self.sets.iter().flat_map(|set| set.iter().map(|&member| (set[0], member)));
         let between = (self.awaited.iter())
             .flat_map(|(&from, sets)| sets.iter().map(move |&set| (from, self.sets[set][0])));
         let mut leaders: Vec<usize> = (0..all.len()).collect();
-        for (from, to) in within.chain(between) {
+        for (from, to) in within.chain(between).chain(siblings) {
             let (a, b) = (find(&mut leaders, from), find(&mut leaders, to));
-            let (first, second) = if all[a].name() <= all[b].name() { (a, b) } else { (b, a) };
+            let (first, second) = if all[a].stem() <= all[b].stem() { (a, b) } else { (b, a) };
             leaders[second] = first;
         }
         (0..all.len()).map(|node| find(&mut leaders, node)).collect()
@@ -139,11 +144,17 @@ impl Node {
     }
 }
 
-/// The targets of that variant, or all if none has it.
-fn of_variant(variant: Option<&str>, targets: &[usize], all: &[Instance]) -> Vec<usize> {
-    let is_same = |&target: &usize| Some(all[target].variant_name()) == variant;
-    let same: Vec<usize> = targets.iter().copied().filter(is_same).collect();
-    if same.is_empty() { targets.to_vec() } else { same }
+/// The targets of the dependent's variant, if any has it; and of those, the same for its kind of device.
+fn most_like(dependent: &Instance, targets: &[usize], all: &[Instance]) -> Vec<usize> {
+    let narrow = |targets: Vec<usize>, is_like: &dyn Fn(&Instance) -> bool| {
+        let like = Vec::from_iter(targets.iter().copied().filter(|&target| is_like(&all[target])));
+        if like.is_empty() { targets } else { like }
+    };
+    let Instance { variant, placement, .. } = dependent;
+    let targets = narrow(targets.to_vec(), &|it| {
+        variant.as_ref().is_some_and(|own| own.name == it.variant_name())
+    });
+    narrow(targets, &|it| placement.is_some() && it.placement == *placement)
 }
 
 /// The test's name that `path` means in `module`.

@@ -1,11 +1,11 @@
-//! Makes the instances of a manifest's tests: one for each combination of values, and each variant.
+//! Makes the instances of a manifest's tests: one for each combination of values, each variant, and the CPU.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::{
-    Axis, BinaryId, Case, Cases, Combination, Failure, Instance, Manifest, Outcome, TestId,
-    TrialName, fingerprint,
+    Axis, BinaryId, Case, Cases, Class, Combination, Failure, Instance, Manifest, Outcome,
+    Placement, Spec, TestId, TrialName, fingerprint,
 };
 use crate::text::one_line;
 
@@ -28,6 +28,7 @@ pub(super) fn instances(
             && test.types.is_empty()
             && spec.variants.is_empty()
             && !spec.is_whole
+            && !spec.gpu.as_ref().is_some_and(|gpu| gpu.each || gpu.also_cpu)
             && is_unwanted(&test.name)
         {
             counted += 1;
@@ -41,13 +42,15 @@ pub(super) fn instances(
             place: test.place.clone(),
             case: Case::Only,
             variant: None,
+            placement: None,
             spec: Arc::clone(spec),
             settled: None,
             last_time: None,
         };
-        for part in &test.types {
+        for (_, part) in &test.types {
             add_part(&mut instance, part);
         }
+        let first = all.len();
         let mut add = |instance| add_variants(instance, &mut all);
         match &test.cases {
             Cases::One => add(instance),
@@ -58,12 +61,27 @@ pub(super) fn instances(
                 add(broken(instance, format!("its cases could not be listed: {cause}")))
             }
         }
+        if spec.gpu.as_ref().is_some_and(|gpu| gpu.also_cpu) {
+            let on_cpu = Arc::new(Spec { class: Class::Cpu, gpu: None, ..Spec::clone(spec) });
+            let made = all.split_off(first);
+            all.extend(made.iter().map(|it| Instance {
+                spec: Arc::clone(&on_cpu),
+                ..placed(it, Placement::Cpu, "cpu")
+            }));
+            all.extend(made.iter().map(|it| placed(it, Placement::Gpu, "gpu")));
+        }
     }
     (all, counted)
 }
 
 fn add_part(instance: &mut Instance, part: &str) {
     instance.id.name = [instance.name(), "::", part].concat().into();
+}
+
+pub(super) fn placed(instance: &Instance, placement: Placement, part: &str) -> Instance {
+    let mut placed = Instance { placement: Some(placement), ..instance.clone() };
+    placed.id.name = [instance.stem(), "::", part].concat().into();
+    placed
 }
 
 fn broken(test: Instance, note: String) -> Instance {
@@ -92,7 +110,10 @@ fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
         return add(broken(test, note));
     }
     let lists = fingerprint(axes.iter().flat_map(|axis| &axis.values).map(|value| &*value.name));
-    let parts: Vec<Vec<String>> = axes.iter().map(name_parts).collect();
+    let parts: Vec<Vec<String>> = axes
+        .iter()
+        .map(|axis| name_parts(&Vec::from_iter(axis.values.iter().map(|it| &*it.name))))
+        .collect();
     for mut number in 0..count {
         let mut instance = test.clone();
         let (mut positions, mut names) = (Vec::with_capacity(axes.len()), Vec::new());
@@ -112,19 +133,17 @@ fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
 }
 
 /// What stands for each value in an instance's name.
-fn name_parts(axis: &Axis) -> Vec<String> {
+pub(super) fn name_parts(names: &[&str]) -> Vec<String> {
     let plain = |name: &str| match name {
         "" => "_".to_owned(),
         _ => name.replace(is_replaced, "_"),
     };
-    let mut parts: Vec<String> = axis.values.iter().map(|value| plain(&value.name)).collect();
+    let mut parts: Vec<String> = names.iter().map(|name| plain(name)).collect();
     if parts.iter().any(|part| part.contains('_')) {
         let mut counts: HashMap<String, usize> = HashMap::new();
         parts.iter().for_each(|part| *counts.entry(part.clone()).or_default() += 1);
-        for (part, value) in
-            parts.iter_mut().zip(&axis.values).filter(|(part, _)| counts[&**part] > 1)
-        {
-            *part = spelled_out(&value.name);
+        for (part, name) in parts.iter_mut().zip(names).filter(|(part, _)| counts[&**part] > 1) {
+            *part = spelled_out(name);
         }
     }
     parts

@@ -5,7 +5,7 @@ use std::{fmt, slice};
 
 use super::depends::Graph;
 use super::expand::instances;
-use crate::model::{BinaryId, Cases, Instance, Manifest};
+use crate::model::{BinaryId, Dependency, Instance, Manifest};
 use crate::options::{Config, Override, SelectOptions, Tags};
 use crate::text::suggestion;
 
@@ -64,9 +64,13 @@ pub(crate) enum Rerun {
 }
 
 impl Rerun {
-    fn contains(&self, name: &str) -> bool {
+    fn contains(&self, instance: &Instance) -> bool {
+        let name = instance.name();
         match self {
-            Self::These(names) => names.contains(name),
+            Self::These(names) => {
+                names.contains(name)
+                    || instance.name_without_model().is_some_and(|it| names.contains(&it))
+            }
             Self::AllBut(names) => !names.contains(name),
         }
     }
@@ -97,6 +101,27 @@ pub(super) fn candidates(
     instances(binary, manifest, if needs_all { None } else { Some(&is_unwanted) })
 }
 
+/// Whether an instance of `#[gpu(each)]` may be selected under some model's name, and so is worth a probe.
+pub(super) fn wants_models(
+    instance: &Instance,
+    manifest: &Manifest,
+    options: &SelectOptions,
+) -> bool {
+    let SelectOptions { classes, filters, exact, is_portable, .. } = options;
+    let may_pull_in = |it: &Dependency| {
+        it.path.text.rsplit("::").next() == instance.base_name().rsplit("::").next()
+    };
+    let may_be_named = || {
+        filters.iter().any(|filter| filter.starts_with(instance.base_name()))
+            || manifest.specs.iter().flat_map(|spec| &spec.depends_on).any(may_pull_in)
+    };
+    instance.spec.gpu.as_ref().is_some_and(|gpu| gpu.each)
+        && instance.settled.is_none()
+        && !is_portable
+        && (classes.is_empty() || classes.contains(&instance.spec.class))
+        && (!exact || filters.is_empty() || may_be_named())
+}
+
 pub(super) struct Filters<'a> {
     pub(super) options: &'a SelectOptions,
     pub(super) config: &'a Config,
@@ -114,17 +139,18 @@ impl Filters<'_> {
         out
     }
 
-    /// A test whose cases could not be listed has none of their names, so no filter can tell whether it
+    /// A test whose cases or models could not be listed has none of their names, so no filter can tell whether it
     /// is wanted. It is selected, and fails, if a filter may have meant only it. Gives a warning for
     /// each that stays out.
     pub(super) fn keep_unlisted(
         &self,
-        manifest: &Manifest,
         all: &[Instance],
         out: &mut [Option<Exclusion>],
     ) -> Vec<String> {
         let mut warnings = Vec::new();
-        if !manifest.tests.iter().any(|test| matches!(test.cases, Cases::Failed(_))) {
+        let is_unlisted =
+            |instance: &Instance| instance.settled.as_ref().is_some_and(|it| it.is_failure());
+        if !all.iter().any(is_unlisted) {
             return warnings;
         }
         let matches_nothing =
@@ -134,7 +160,7 @@ impl Filters<'_> {
             || matches!(self.rerun, Some(Rerun::These(failed))
                 if all.iter().filter(|it| failed.contains(it.name())).count() < failed.len());
         for (instance, why) in all.iter().zip(out) {
-            if matches!(manifest.tests[instance.test].cases, Cases::Failed(_))
+            if is_unlisted(instance)
                 && matches!(why, Some(Exclusion::Name | Exclusion::Pattern | Exclusion::NotFailed))
                 && self.by_property(instance).is_none()
             {
@@ -175,7 +201,7 @@ impl Filters<'_> {
             Some(Exclusion::Variant)
         } else if options.only_ignored && !is_whole && !is_ignored() {
             Some(Exclusion::NotIgnored)
-        } else if self.rerun.is_some_and(|rerun| !rerun.contains(name)) {
+        } else if self.rerun.is_some_and(|rerun| !rerun.contains(instance)) {
             Some(Exclusion::NotFailed)
         } else {
             None

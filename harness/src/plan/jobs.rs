@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Error, Selection, overrides};
+use regex::Regex;
+
+use super::conditions::{Judge, Stop, Subject, pattern, skip};
+use super::{Error, Selection};
 use crate::condition::Expr;
-use crate::environment::Changes;
-use crate::machine::{Catalog, Focus, Machine, ProbeError};
+use crate::machine::{Focus, Machine};
 use crate::model::{
-    self, Binary, BinaryId, ById, Case, Device, DeviceNeed, Failure, Foreign, Gpu, GroupId,
-    Instance, JobId, Lock, Needs, Outcome, Quoted, Skip, Text, Vendor, Wrapper,
+    self, Binary, BinaryId, ById, Case, Device, Foreign, GroupId, Instance, JobId, Lock, Manifest,
+    Needs, Outcome, Skip, Text, Wrapper,
 };
-use crate::options::{BinaryOptions, Ignoring, Isolation, Override};
+use crate::options::{BinaryOptions, Ignoring, Isolation};
 
 pub(crate) struct Plan {
     pub(crate) selection: Selection,
@@ -36,46 +38,23 @@ pub(crate) struct Job {
     xfails: Arc<[Xfail]>,
 }
 
+#[derive(Default)]
 pub(crate) struct Xfail {
     pub(crate) reason: Option<Text>,
+    pub(crate) matches: Option<Regex>,
+    pub(crate) may_pass: bool,
     /// The devices on which it applies; `None` is everywhere.
-    on: Option<Vec<Device>>,
+    pub(crate) on: Option<Vec<Device>>,
 }
 
 impl Job {
-    /// The `#[xfail]` that applies on this lease.
-    pub(crate) fn xfail(&self, lease: &[Device]) -> Option<&Xfail> {
+    /// Those that apply on this lease, with the nearest last.
+    pub(crate) fn xfails(&self, lease: &[Device]) -> Vec<&Xfail> {
         let applies = |xfail: &&Xfail| {
             xfail.on.as_ref().is_none_or(|on| lease.iter().any(|d| on.contains(d)))
         };
-        self.xfails.iter().rfind(applies)
+        self.xfails.iter().filter(applies).collect()
     }
-}
-
-/// Why an instance does not become a job.
-enum Stop {
-    Settled(Outcome),
-    Invalid(Error),
-}
-
-impl From<ProbeError> for Stop {
-    fn from(error: ProbeError) -> Self {
-        Self::Settled(Outcome::failed(Failure::Harness, error.to_string()))
-    }
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Invalid(error)
-    }
-}
-
-pub(super) fn condition(catalog: &Catalog, Quoted { text, place }: &Quoted) -> Result<Expr, Error> {
-    catalog.condition(text).map_err(|mistake| Error::Condition { place: place.clone(), mistake })
-}
-
-fn skip<T>(cause: Skip, reason: Option<String>) -> Result<T, Stop> {
-    Err(Stop::Settled(Outcome::Skipped { cause, reason }))
 }
 
 impl Plan {
@@ -87,12 +66,13 @@ impl Plan {
     pub(crate) fn add(
         &mut self,
         id: BinaryId,
-        binary: &Binary,
+        manifest: &Manifest,
         options: &BinaryOptions,
         machine: &mut Machine,
     ) -> Result<(), Error> {
+        let (binary, judge) = (&manifest.binary, Judge::new(manifest, &options.config, machine));
         let mut planner =
-            Planner { binary, options, machine, groups: &mut self.groups, known: BTreeMap::new() };
+            Planner { binary, options, judge, groups: &mut self.groups, known: BTreeMap::new() };
         let mut last: Option<(&Instance, Job)> = None;
         for (_, instance) in self.selection.jobs_of(id) {
             if let Some((like, job)) = &last
@@ -121,38 +101,41 @@ impl Plan {
 struct Planner<'a> {
     binary: &'a Binary,
     options: &'a BinaryOptions,
-    machine: &'a mut Machine,
+    judge: Judge<'a>,
     groups: &'a mut ById<GroupId, Needs>,
     known: BTreeMap<Needs, GroupId>,
 }
 
-impl<'a> Planner<'a> {
+impl Planner<'_> {
     fn job(&mut self, instance: &Instance) -> Result<Job, Stop> {
         let spec = &*instance.spec;
         self.check_wanted(instance)?;
         if let Some(outcome) = &instance.settled {
             return Err(Stop::Settled(Outcome::clone(outcome)));
         }
+        let subject = &self.judge.subject(instance)?;
         // The GPU comes first: without one, the facts of its software need no probing.
-        let devices =
-            spec.gpu.as_ref().map(|gpu| self.devices(gpu, spec.class.vendor())).transpose()?;
+        let devices = spec.gpu.as_ref().map(|gpu| self.judge.devices(subject, gpu)).transpose()?;
+        let suitable = devices.as_ref().map(|need| need.pools.concat());
+        let suitable = suitable.as_deref();
         for quoted in &spec.requires {
-            self.require(&self.parse(quoted)?)?;
+            let asked = self.judge.ask(subject, quoted, suitable)?;
+            self.require(&asked.expr, asked.focus(subject))?;
         }
         let mut ranks = None;
         if let Some(mpi) = spec.mpi {
             let has_mpi =
-                self.machine.catalog().condition("mpi").expect("`mpi` is a built-in fact");
-            if !mpi.optional || self.machine.holds(&has_mpi, Focus::Visible)? {
-                self.require(&has_mpi)?;
+                self.judge.machine.catalog().condition("mpi").expect("`mpi` is a built-in fact");
+            if !mpi.optional || self.judge.machine.holds(&has_mpi, Focus::default())? {
+                self.require(&has_mpi, Focus::default())?;
                 ranks = Some(mpi.ranks);
             }
         }
         let mut xfails = Vec::new();
         for xfail in &spec.xfails {
-            xfails.extend(self.xfail(xfail, devices.as_ref())?);
+            xfails.extend(self.xfail(subject, xfail, suitable)?);
         }
-        let overrides = self.overrides(instance, devices.as_ref())?;
+        let overrides = self.judge.overrides(subject, suitable)?;
         let last_first = || overrides.iter().rev();
         let words = self
             .options
@@ -166,7 +149,7 @@ impl<'a> Planner<'a> {
             .then(|| Lock { name: self.binary.id.to_string().into(), shared: false });
         let needs = Needs {
             binary: instance.binary,
-            env: self.environment(instance, &overrides)?,
+            env: self.judge.environment(subject, &overrides)?,
             devices,
             locks: spec.locks.iter().cloned().chain(serial).collect(),
             alone: spec.alone,
@@ -186,29 +169,6 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// For a test on a GPU, `when` is about the devices that it may get.
-    fn overrides(
-        &mut self,
-        instance: &Instance,
-        devices: Option<&DeviceNeed>,
-    ) -> Result<Vec<&'a Override>, Stop> {
-        let config = &*self.options.config;
-        let suitable = devices.map(|need| need.pools.concat());
-        let mut applying = Vec::new();
-        for entry in overrides(instance, config) {
-            let when = config
-                .condition(entry.when.as_ref(), |text| self.machine.catalog().condition(text));
-            let focus = suitable.as_deref().map_or(Focus::Visible, Focus::On);
-            if when
-                .map_err(Error::from)?
-                .map_or(Ok(true), |when| self.machine.holds(&when, focus))?
-            {
-                applying.push(entry);
-            }
-        }
-        Ok(applying)
-    }
-
     fn wrapper(&self, words: &[Text], has_ranks: bool) -> Option<Wrapper> {
         let foreign = self.binary.foreign();
         // There it would wrap the compiler.
@@ -226,15 +186,15 @@ impl<'a> Planner<'a> {
             || matches!(instance.case, Case::Trial(_))
             || !self.options.config.quarantine.is_empty()
             || !self.options.config.overrides.is_empty();
-        Arc::ptr_eq(&instance.spec, &planned.spec) && same_variant && !may_differ
+        Arc::ptr_eq(&instance.spec, &planned.spec)
+            && same_variant
+            && instance.placement == planned.placement
+            && !may_differ
+            && !instance.spec.conditions().any(|condition| condition.text.contains("param"))
     }
 
     fn group(&mut self, needs: Needs) -> GroupId {
         *self.known.entry(needs).or_insert_with_key(|needs| self.groups.push(needs.clone()))
-    }
-
-    fn parse(&self, quoted: &Quoted) -> Result<Expr, Error> {
-        condition(self.machine.catalog(), quoted)
     }
 
     fn check_wanted(&mut self, instance: &Instance) -> Result<(), Stop> {
@@ -245,101 +205,44 @@ impl<'a> Planner<'a> {
         if (*ignoring == Ignoring::Tests && !instance.spec.is_bench) || instance.is_ignored() {
             return skip(Skip::Ignored, instance.spec.ignore_reason.as_deref().map(str::to_owned));
         }
-        for entry in &config.quarantine {
-            if entry.matches(instance.name()) {
+        for entry in config.quarantine.iter().filter(|entry| entry.matches(instance.name())) {
+            if let Some(when) = &entry.when {
+                let subject = self.judge.subject(instance)?;
                 let when = config
-                    .condition(entry.when.as_ref(), |text| self.machine.catalog().condition(text));
-                let when = when.map_err(Error::from)?;
-                if when.map_or(Ok(true), |when| self.machine.holds(&when, Focus::Visible))? {
-                    return skip(Skip::Quarantined, Some(format!("quarantined: {}", entry.reason)));
+                    .condition(when, |text| self.judge.parse(&subject, text))
+                    .map_err(Error::from)?;
+                if !self.judge.machine.holds(&when, subject.focus())? {
+                    continue;
                 }
             }
+            return skip(Skip::Quarantined, Some(format!("quarantined: {}", entry.reason)));
         }
         Ok(())
     }
 
-    fn holds(&mut self, when: Option<&Quoted>) -> Result<bool, Stop> {
-        let Some(when) = when else { return Ok(true) };
-        Ok(self.machine.holds(&self.parse(when)?, Focus::Visible)?)
-    }
-
-    fn require(&mut self, condition: &Expr) -> Result<(), Stop> {
-        match self.machine.unmet(condition)? {
+    fn require(&mut self, condition: &Expr, focus: Focus) -> Result<(), Stop> {
+        match self.judge.machine.unmet(condition, focus)? {
             None => Ok(()),
             reason => skip(Skip::Unable, reason),
         }
     }
 
-    fn those_where(&mut self, when: &Expr, devices: &[Device]) -> Result<Vec<Device>, ProbeError> {
-        let mut matching = Vec::new();
-        for device in devices {
-            if self.machine.holds(when, Focus::On(std::slice::from_ref(device)))? {
-                matching.push(device.clone());
-            }
-        }
-        Ok(matching)
-    }
-
-    fn devices(&mut self, gpu: &Gpu, vendor: Option<Vendor>) -> Result<DeviceNeed, Stop> {
-        let mut visible = self.machine.devices(vendor)?;
-        visible.retain(|device| gpu.count == 1 || !device.is_mig());
-        let when = gpu.when.as_ref().map(|when| self.parse(when)).transpose()?;
-        let suitable = match &when {
-            Some(when) => self.those_where(when, &visible)?,
-            None => visible.clone(),
-        };
-        let by_vendor = || suitable.chunk_by(|a, b| a.vendor == b.vendor);
-        let pools: Vec<_> =
-            by_vendor().filter(|pool| pool.len() >= gpu.count).map(Vec::from).collect();
-        if !pools.is_empty() {
-            return Ok(DeviceNeed { count: gpu.count, shared: gpu.shared, pools });
-        }
-
-        let mut wanted =
-            if gpu.count == 1 { "a GPU".to_owned() } else { format!("{} GPUs", gpu.count) };
-        wanted.extend(vendor.map(|vendor| format!(" from {vendor}")));
-        wanted.extend(when.as_ref().map(|when| format!(" with {when}")));
-        let found = match (by_vendor().map(<[_]>::len).max(), &when) {
-            (Some(most), _) if most < suitable.len() => format!("{most} of one vendor"),
-            (Some(most), _) => most.to_string(),
-            (None, Some(when)) if !visible.is_empty() => {
-                self.machine.found(when, Focus::On(&visible))?
-            }
-            (None, _) => "none".to_owned(),
-        };
-        skip(Skip::Unable, Some(format!("needs {wanted}, found {found}")))
-    }
-
-    fn environment(
-        &mut self,
-        instance: &Instance,
-        overrides: &[&Override],
-    ) -> Result<Changes, Stop> {
-        let mut env = Changes::default();
-        for model::Env { changes, when } in &instance.spec.env {
-            if self.holds(when.as_ref())? {
-                env.extend(changes.iter());
-            }
-        }
-        overrides.iter().for_each(|entry| env.extend(entry.environment().iter()));
-        if let Some(variant) = &instance.variant {
-            env.extend(variant.changes.iter());
-        }
-        Ok(env)
-    }
-
     fn xfail(
         &mut self,
+        subject: &Subject,
         xfail: &model::Xfail,
-        devices: Option<&DeviceNeed>,
+        suitable: Option<&[Device]>,
     ) -> Result<Option<Xfail>, Stop> {
-        let (when, reason) = (xfail.when.as_ref(), xfail.reason.clone());
-        Ok(match when.zip(devices) {
-            Some((when, need)) => {
-                let on = self.those_where(&self.parse(when)?, &need.pools.concat())?;
-                Some(Xfail { reason, on: Some(on) })
+        let when =
+            xfail.when.as_ref().map(|when| self.judge.ask(subject, when, suitable)).transpose()?;
+        let on = match (&when, suitable) {
+            (Some(when), Some(devices)) => Some(self.judge.those_where(subject, when, devices)?),
+            (Some(when), None) if !self.judge.machine.holds(&when.expr, when.focus(subject))? => {
+                return Ok(None);
             }
-            None => self.holds(when)?.then_some(Xfail { reason, on: None }),
-        })
+            _ => None,
+        };
+        let matches = xfail.matches.as_ref().map(pattern).transpose()?;
+        Ok(Some(Xfail { reason: xfail.reason.clone(), matches, may_pass: xfail.may_pass, on }))
     }
 }

@@ -3,7 +3,9 @@
 //! Nothing here reads a file, starts a process or runs a user's code. A plan follows from the
 //! manifests, the options and the machine's answers alone.
 
+mod conditions;
 mod depends;
+mod devices;
 mod expand;
 mod filter;
 mod jobs;
@@ -13,7 +15,7 @@ mod shard;
 mod tests;
 
 pub(crate) use self::filter::{Exclusion, Rerun, overrides, tags};
-pub(crate) use self::jobs::{Job, Plan, Planned};
+pub(crate) use self::jobs::{Job, Plan, Planned, Xfail};
 pub(crate) use self::select::{Input, Selection};
 use crate::condition::Mistake;
 use crate::model::Place;
@@ -23,6 +25,8 @@ use crate::options::ConfigError;
 pub(crate) enum Error {
     #[error("{place}: {mistake}")]
     Condition { place: Place, mistake: Mistake },
+    #[error("{place}: {problem}")]
+    Attribute { place: Place, problem: String },
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error("two tests are named `{name}`, from {first} and from {second}; rename one")]

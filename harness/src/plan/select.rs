@@ -1,16 +1,16 @@
 //! Which instances a run is about, and in what order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Error;
+use super::conditions::{self, Judge};
 use super::depends::Graph;
-use super::filter::{Exclusion, Filters, Rerun, candidates, unknown_names};
-use super::jobs::condition;
+use super::filter::{Exclusion, Filters, Rerun, candidates, unknown_names, wants_models};
 use super::shard::{self, Member};
-use crate::machine::Catalog;
+use crate::machine::Machine;
 use crate::model::{BinaryId, ById, Instance, JobId, Manifest, Outcome, SetId, Shard};
 use crate::options::{Config, SelectOptions};
 use crate::text::fixed_hash;
@@ -18,7 +18,8 @@ use crate::text::fixed_hash;
 /// What selecting needs to know of one binary.
 pub(crate) struct Input<'a> {
     pub(crate) manifest: &'a Manifest,
-    pub(crate) catalog: &'a Catalog,
+    /// It is asked only for the models of `#[gpu(each)]`.
+    pub(crate) machine: &'a mut Machine,
     pub(crate) config: &'a Config,
     pub(crate) rerun: Option<Rerun>,
     /// Seconds by name, from its last run.
@@ -51,7 +52,7 @@ pub(crate) struct Part {
 
 /// A binary's instances after the filters. They go by their positions in `all`.
 struct Draft<'a> {
-    input: &'a Input<'a>,
+    input: Input<'a>,
     all: Vec<Instance>,
     /// How many more there are, which only their names leave out.
     counted: usize,
@@ -64,31 +65,33 @@ struct Draft<'a> {
 impl<'a> Draft<'a> {
     fn new(
         binary: BinaryId,
-        input: &'a Input,
+        input: Input<'a>,
         options: &SelectOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
         // A mistake is an error on every machine, and whatever is selected.
-        for quoted in input.manifest.specs.iter().flat_map(|spec| spec.conditions()) {
-            condition(input.catalog, quoted)?;
-        }
-        let (all, counted) = candidates(binary, input.manifest, options);
+        conditions::check(input.manifest, input.machine.catalog())?;
+        let (mut all, counted) = candidates(binary, input.manifest, options);
+        let mut judge = Judge::new(input.manifest, input.config, input.machine);
+        let of_models = all.extract_if(.., |it| wants_models(it, input.manifest, options));
+        let of_models: Vec<_> =
+            of_models.map(|it| judge.for_each_model(it)).collect::<Result<_, _>>()?;
+        all.extend(of_models.into_iter().flatten());
         let graph = Graph::resolve(&all)?;
         let filters = Filters { options, config: input.config, rerun: input.rerun.as_ref() };
         let mut out = filters.apply(&all, &graph);
-        warnings.extend(filters.keep_unlisted(input.manifest, &all, &mut out));
+        warnings.extend(filters.keep_unlisted(&all, &mut out));
         Ok(Self { input, order: sorted(&all, &out)?, all, counted, graph, out, digest: 0 })
     }
 }
 
 impl Selection {
-    pub(crate) fn new(
-        inputs: &ById<BinaryId, Input>,
-        options: &SelectOptions,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(inputs: Vec<Input>, options: &SelectOptions) -> Result<Self, Error> {
         let mut selection = Self { shard: options.shard, seed: options.seed, ..Self::default() };
-        let draft = |(binary, input)| Draft::new(binary, input, options, &mut selection.warnings);
-        let mut drafts: Vec<Draft> = inputs.entries().map(draft).collect::<Result<_, _>>()?;
+        let draft =
+            |(binary, input)| Draft::new(BinaryId(binary), input, options, &mut selection.warnings);
+        let mut drafts: Vec<Draft> =
+            inputs.into_iter().enumerate().map(draft).collect::<Result<_, _>>()?;
 
         let all =
             drafts.iter().flat_map(|draft| draft.all.iter().map(|it| (it, draft.input.config)));
@@ -164,15 +167,23 @@ fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
     let members =
         Vec::from_iter(drafts.iter().map(|Draft { input, all, graph, order, .. }| {
             let leaders = graph.leaders(all);
-            let member =
-                |&i: &usize| Member { name: all[i].name(), leader: all[leaders[i]].name() };
+            let member = |&i: &usize| Member {
+                name: all[i].stem(),
+                leader: all[leaders[i]].stem(),
+                has_parts: all[i].placement.is_some(),
+            };
             (&input.manifest.binary, order.iter().map(member).collect())
         }));
     let shards = shard::assign(&members, options.shard.total, options.timings.as_ref());
 
     for (Draft { all, out, order, digest, .. }, shards) in drafts.iter_mut().zip(shards) {
+        // Machines with other models agree all the same.
+        let mut stems = HashSet::new();
         for (&position, shard) in order.iter().zip(shards) {
-            *digest = digest.wrapping_add(fixed_hash(&format!("{} {shard}", all[position].name())));
+            let instance = &all[position];
+            if instance.placement.is_none() || stems.insert(instance.stem()) {
+                *digest = digest.wrapping_add(fixed_hash(&format!("{} {shard}", instance.stem())));
+            }
             if !options.shard.contains(shard) {
                 out[position] = Some(Exclusion::Shard(shard));
             }

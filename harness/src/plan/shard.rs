@@ -1,7 +1,7 @@
 //! Which shard an instance is in. That depends on names and timings alone, so all machines agree.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 
 use crate::model::{Binary, Timings};
 use crate::text::fixed_hash;
@@ -10,6 +10,8 @@ use crate::text::fixed_hash;
 pub(super) struct Member<'a> {
     pub(super) name: &'a str,
     pub(super) leader: &'a str,
+    /// Whether `name` stands for an instance on each kind of device, and so may come several times.
+    pub(super) has_parts: bool,
 }
 
 /// Each member's shard, from 1, binary by binary. The binaries that have timings are balanced together.
@@ -72,11 +74,19 @@ fn microseconds<'a>(
     known.sort_unstable_by(f64::total_cmp);
     let mut costs = HashMap::new();
     let Some(median) = known.get(known.len() / 2) else { return costs };
-    for member in members {
-        let cost = (seconds.get(member.name).unwrap_or(median) * 1e6) as u64;
+    let mut counted = HashSet::new();
+    for member in members.iter().filter(|member| !member.has_parts || counted.insert(member.name)) {
+        let cost = (time_of(member.name, seconds).unwrap_or(*median) * 1e6) as u64;
         *costs.entry(member.leader).or_default() += u128::from(cost.max(1));
     }
     costs
+}
+
+/// Its own, or else that of its instances on all kinds of device. A machine that has none of those knows
+/// it only by its own name, and must come to the same time.
+fn time_of(name: &str, seconds: &BTreeMap<String, f64>) -> Option<f64> {
+    let parts = || seconds.range(format!("{name}::")..format!("{name}:;")).map(|(_, &time)| time);
+    seconds.get(name).copied().or_else(|| parts().reduce(|a, b| a + b))
 }
 
 #[cfg(test)]
@@ -88,7 +98,7 @@ mod tests {
     }
 
     fn members(names: &[String]) -> Vec<Member<'_>> {
-        names.iter().map(|name| Member { name, leader: name }).collect()
+        names.iter().map(|name| Member { name, leader: name, has_parts: false }).collect()
     }
 
     /// The shard of the one test of each of 40 binaries, which all give it one name.

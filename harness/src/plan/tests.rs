@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::environment::Changes;
+use crate::environment::{Edit, Edits};
 use crate::json;
 use crate::machine::Machine;
 use crate::model::{
@@ -13,9 +13,9 @@ use crate::model::{
 };
 use crate::options::{BinaryOptions, Ignoring, Limits, Scale, SelectOptions};
 
-const MACHINE: &str = r#"{"version": 1, "facts": {"rocm": "6.4"}, "devices": [
-    {"vendor": "nvidia", "id": "GPU-a", "arch": "sm_80"},
-    {"vendor": "nvidia", "id": "GPU-b", "arch": "sm_90"}]}"#;
+const MACHINE: &str = r#"{"version": 1, "facts": {"rocm": "6.4", "env(A)": null, "env(LIST)": "old"}, "devices": [
+    {"vendor": "nvidia", "id": "GPU-a", "arch": "sm_80", "memory": "40GiB"},
+    {"vendor": "nvidia", "id": "GPU-b", "arch": "sm_90", "memory": "80GiB"}]}"#;
 
 fn manifest<const N: usize>(tests: [(&'static str, Spec, Cases); N]) -> Manifest {
     let mut manifest = Manifest::default();
@@ -48,7 +48,15 @@ fn after(path: &'static str) -> Spec {
 }
 
 fn on_gpus(count: usize, when: Option<&'static str>) -> Spec {
-    Spec { gpu: Some(Gpu { count, when: when.map(quoted), shared: false }), ..Spec::default() }
+    Spec { gpu: Some(Gpu { count, when: when.map(quoted), ..Gpu::default() }), ..Spec::default() }
+}
+
+fn leasing(gpu: Gpu) -> Spec {
+    Spec { gpu: Some(Gpu { count: 1, ..gpu }), ..Spec::default() }
+}
+
+fn requires(text: &'static str) -> Spec {
+    Spec { requires: vec![quoted(text)], ..Spec::default() }
 }
 
 fn values(names: impl IntoIterator<Item: ToString>) -> Cases {
@@ -56,8 +64,8 @@ fn values(names: impl IntoIterator<Item: ToString>) -> Cases {
     Cases::Params(vec![Axis { name: "x".into(), values: values.collect() }])
 }
 
-fn setting(name: &str) -> Changes {
-    Changes::from_iter([(name, Some("1"))])
+fn setting(name: &str) -> Edits {
+    Edits::from_iter([(name, Edit::Set, "1")])
 }
 
 fn plan_with(
@@ -65,16 +73,25 @@ fn plan_with(
     select: SelectOptions,
     jobs: BinaryOptions,
 ) -> Result<Plan, Error> {
-    let mut machine = Machine::described(MACHINE);
+    plan_on(MACHINE, manifest, select, jobs)
+}
+
+fn plan_on(
+    machine: &str,
+    manifest: &Manifest,
+    select: SelectOptions,
+    jobs: BinaryOptions,
+) -> Result<Plan, Error> {
+    let mut machine = Machine::described(machine);
     let input = Input {
         manifest,
-        catalog: machine.catalog(),
+        machine: &mut machine,
         config: &jobs.config,
         rerun: None,
         last_times: [].into(),
     };
-    let mut plan = Plan::new(Selection::new(&vec![input].into(), &select)?);
-    plan.add(BinaryId(0), &manifest.binary, &jobs, &mut machine).map(|()| plan)
+    let mut plan = Plan::new(Selection::new(vec![input], &select)?);
+    plan.add(BinaryId(0), manifest, &jobs, &mut machine).map(|()| plan)
 }
 
 fn plan(manifest: &Manifest, select: SelectOptions) -> Plan {
@@ -134,7 +151,6 @@ fn a_manifest_that_has_been_through_json_gives_the_same_plan() {
 
 #[test]
 fn what_cannot_run_here_is_settled_with_its_reason() {
-    let requires = |text| Spec { requires: vec![quoted(text)], ..Spec::default() };
     let manifest = manifest([
         ("a", on_gpus(3, None), Cases::One),
         ("b", on_gpus(1, Some("compute > 9")), Cases::One),
@@ -161,14 +177,14 @@ fn what_cannot_run_here_is_settled_with_its_reason() {
 
 #[test]
 fn an_xfail_applies_only_on_the_devices_of_its_condition() {
-    let xfail = Xfail { when: Some(quoted("arch == sm_80")), reason: None };
+    let xfail = Xfail { when: Some(quoted("arch == sm_80")), ..Xfail::default() };
     let manifest = manifest([("a", Spec { xfails: vec![xfail], ..on_gpus(1, None) }, Cases::One)]);
     let plan = plan(&manifest, SelectOptions::default());
     let (job, pool) = (
         plan.job(JobId(0)).unwrap(),
         &plan.groups.first().unwrap().devices.as_ref().unwrap().pools[0],
     );
-    assert_eq!([&pool[..1], &pool[1..]].map(|lease| job.xfail(lease).is_some()), [true, false]);
+    assert_eq!([&pool[..1], &pool[1..]].map(|lease| job.xfails(lease).len()), [1, 0]);
 }
 
 #[test]
@@ -252,6 +268,28 @@ fn mistakes_are_errors_whatever_is_selected() {
     let mistaken = Spec { requires: vec![quoted("rcom")], ..Spec::default() };
     for (manifest, expected) in [
         (manifest([plain("x"), ("a", mistaken, Cases::One)]), "did you mean `rocm`?"),
+        (
+            manifest([("a", requires("param(y) == 1"), values([1]))]),
+            "no test has the parameter `y`",
+        ),
+        (manifest([("a", requires("cpus ~ '1'"), Cases::One)]), "`~` is for strings"),
+        (manifest([("a", requires("os ~ '('"), Cases::One)]), "unclosed group"),
+        (
+            manifest([(
+                "a",
+                leasing(Gpu { memory: Some(quoted("4")), ..Gpu::default() }),
+                Cases::One,
+            )]),
+            "`memory` is a size",
+        ),
+        (
+            manifest([(
+                "a",
+                leasing(Gpu { from: Some(quoted("f")), ..Gpu::default() }),
+                Cases::One,
+            )]),
+            "`f` is not a `#[provider]`",
+        ),
         (manifest([plain("x"), plain("x")]), "two tests are named `x`"),
         (manifest([plain("first"), ("a", after("frist"), Cases::One)]), "did you mean `first`?"),
         (
@@ -263,5 +301,89 @@ fn mistakes_are_errors_whatever_is_selected() {
         let error =
             plan_with(&manifest, select, BinaryOptions::default()).err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn conditions_see_the_variant_the_parameters_and_the_environment() {
+    let variant =
+        |name: &'static str| Arc::new(Variant { name: name.into(), changes: setting(name) });
+    let varied = |text| Spec { variants: vec![variant("A"), variant("B")], ..requires(text) };
+    let longer =
+        Env { changes: [("LIST", Edit::Prepend, "new")].into_iter().collect(), when: None };
+    let manifest = manifest([
+        ("a", varied("env(A)"), Cases::One),
+        ("b", varied("variant != A"), Cases::One),
+        ("c", requires("param(x) ~ '^f'"), values(["f16", "i8"])),
+        ("d", Spec { env: vec![longer], ..requires("env(LIST) ~ '^new.old$'") }, Cases::One),
+    ]);
+    let expected = [
+        "a::A in 0",
+        "a::B: needs env(A), found none",
+        "b::A: needs variant != A, found A",
+        "b::B in 1",
+        "c::f16 in 2",
+        "c::i8: needs param(x) ~ '^f', found i8",
+        "d in 3",
+    ];
+    assert_eq!(shown(&plan(&manifest, SelectOptions::default())), expected);
+}
+
+#[test]
+fn each_makes_an_instance_for_each_suitable_model_and_also_cpu_one_more() {
+    let each = || Gpu { each: true, ..Gpu::default() };
+    let manifest = manifest([
+        ("a", leasing(each()), Cases::One),
+        ("b", leasing(Gpu { also_cpu: true, memory: Some(quoted("50GiB")), ..each() }), Cases::One),
+        ("c", leasing(Gpu { also_cpu: true, memory: Some(quoted("90GiB")), ..each() }), Cases::One),
+        (
+            "d",
+            Spec {
+                depends_on: after("c").depends_on,
+                ..leasing(Gpu { also_cpu: true, ..Gpu::default() })
+            },
+            Cases::One,
+        ),
+    ]);
+    let all = plan(&manifest, SelectOptions::default());
+    let expected = [
+        "a::sm_80 in 0",
+        "a::sm_90 in 1",
+        "b::cpu in 2",
+        "b::sm_90 in 3",
+        "c::cpu in 2",
+        "c::gpu: needs a GPU with 90GiB of memory, found at most 80GiB",
+        "d::cpu in 2",
+        "d::gpu in 4",
+    ];
+    assert_eq!(shown(&all), expected);
+    assert_eq!(Vec::from_iter(all.selection.dependencies(JobId(6))), [JobId(4)]);
+    let exactly =
+        SelectOptions { exact: true, filters: vec!["b::gpu".into()], ..SelectOptions::default() };
+    assert_eq!(shown(&plan(&manifest, exactly)), ["b::sm_90 in 0"]);
+}
+
+#[test]
+fn machines_with_other_models_agree_on_the_shards() {
+    let each = |also_cpu| leasing(Gpu { each: true, also_cpu, ..Gpu::default() });
+    let manifest = manifest([("a", each(false), values(0..9)), ("b", each(true), values(0..9))]);
+    let times =
+        r#"{"version": 1, "binaries": {"": {"a::0::sm_80": 9, "a::1::x": 2, "b::2::cpu": 1}}}"#;
+    for timings in [None, Some(times)] {
+        let [ours, theirs] = [MACHINE, r#"{"version": 1, "devices": []}"#].map(|machine| {
+            let timings = timings.map(|text| json::parse(text).unwrap());
+            let select = SelectOptions {
+                shard: Shard::new(1, 1, 3).unwrap(),
+                timings,
+                ..SelectOptions::default()
+            };
+            let selection =
+                plan_on(machine, &manifest, select, BinaryOptions::default()).unwrap().selection;
+            let mut stems =
+                Vec::from_iter(selection.instances.iter().map(|it| it.stem().to_owned()));
+            stems.dedup();
+            (stems, selection.parts[BinaryId(0)].digest)
+        });
+        assert!(ours == theirs && (1..18).contains(&ours.0.len()), "{ours:?} {theirs:?}");
     }
 }

@@ -21,6 +21,7 @@ pub(crate) enum Phase {
     #[default]
     Sent,
     Preparing,
+    InHook,
     Running,
     /// The body has begun, and waits for a probe.
     Probing,
@@ -92,6 +93,7 @@ impl Account {
     pub(crate) fn note(&mut self, report: Report) {
         match report {
             Report::Preparing => self.phase = Phase::Preparing,
+            Report::InHook => self.phase = Phase::InHook,
             Report::Began => self.phase = Phase::Running,
             Report::Subtest(name, body) => self.subtests.push((name, body)),
             Report::Done(done) => self.body = Some(done.body),

@@ -101,6 +101,8 @@ pub(crate) enum Report {
     Starved(String),
     /// It makes the test's parameters, or starts its ranks.
     Preparing,
+    /// An `#[around_each]` function runs, and has not called the test yet.
+    InHook,
     /// The body is about to run.
     Began,
     /// For the fact of this name.

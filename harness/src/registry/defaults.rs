@@ -98,8 +98,14 @@ fn apply(attr: &Attr, spec: &mut Spec) {
     let texts = |texts: &'static [&'static str]| texts.iter().copied().map(Text::from);
     match *attr {
         Attr::Class(class) => spec.class = class,
-        Attr::Gpu(super::Gpu { count, when, shared }) => {
-            spec.gpu = Some(Gpu { count: count as usize, when: when.map(quoted), shared });
+        Attr::Gpu(super::Gpu { count, when, shared, from, memory, each, also_cpu }) => {
+            let from = from.map(|(path, place)| Quoted {
+                text: path().rsplit("::").next().unwrap_or_default(),
+                place,
+            });
+            let [when, from, memory] = [when, from, memory].map(|it| it.map(quoted));
+            spec.gpu =
+                Some(Gpu { count: count as usize, when, shared, from, memory, each, also_cpu });
         }
         Attr::Env { changes, when } => {
             spec.env
@@ -107,8 +113,13 @@ fn apply(attr: &Attr, spec: &mut Spec) {
         }
         Attr::Variants(variants) => spec.variants = variants.iter().map(variant).collect(),
         Attr::Requires(condition) => spec.requires.push(quoted(condition)),
-        Attr::Xfail { when, reason } => {
-            spec.xfails.push(Xfail { when: when.map(quoted), reason: reason.map(Text::from) });
+        Attr::Xfail { when, reason, matches, strict } => {
+            spec.xfails.push(Xfail {
+                when: when.map(quoted),
+                reason: reason.map(Text::from),
+                matches: matches.map(quoted),
+                may_pass: !strict,
+            });
         }
         Attr::Tags(tags) => spec.tags.extend(texts(tags)),
         Attr::Timeout(limit) => spec.timeout = Some(limit),

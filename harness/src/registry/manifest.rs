@@ -1,7 +1,7 @@
 //! This binary's description of itself. Making it runs none of the user's code.
 
 use super::defaults::Specs;
-use super::{Body, PROBES, Place, TESTS, built_in, hooks};
+use super::{Body, PROBES, PROVIDERS, Place, TESTS, built_in, hooks};
 use crate::model::{self, Binary, Cases, Hook, Manifest, Probe, Stage, Test, Text};
 use crate::program;
 
@@ -22,7 +22,9 @@ pub(crate) fn manifest(binary: Binary) -> Manifest {
             name: Text::Borrowed(&test.path[crate_prefix.len()..]),
             types: match test.types {
                 [] => Vec::new(),
-                types => types.iter().copied().map(Text::Borrowed).collect(),
+                types => {
+                    types.iter().map(|&(generic, name)| (generic.into(), name.into())).collect()
+                }
             },
             place: test.place.owned(),
             spec: specs.of(test, is_built_in),
@@ -42,6 +44,7 @@ pub(crate) fn manifest(binary: Binary) -> Manifest {
         tests: tests.into(),
         specs: specs.all,
         probes: probes(),
+        providers: providers(),
         setups: describe(Stage::Setup),
         teardowns: describe(Stage::Teardown),
     }
@@ -52,6 +55,10 @@ pub(crate) fn probes() -> Vec<Probe> {
         .iter()
         .map(|p| Probe { name: p.name.into(), place: p.place.owned(), kind: p.kind })
         .collect()
+}
+
+pub(crate) fn providers() -> Vec<Hook> {
+    PROVIDERS.iter().map(|it| Hook { name: it.name.into(), place: it.place.owned() }).collect()
 }
 
 impl Place {

@@ -15,6 +15,7 @@ mod spares;
 mod target;
 mod values;
 
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -23,7 +24,7 @@ use libtest_mimic::Trial;
 
 pub use self::built_in::{Bencher, Panics};
 pub(crate) use self::built_in::{adopt, panics_abort};
-pub(crate) use self::manifest::{manifest, probes};
+pub(crate) use self::manifest::{manifest, probes, providers};
 pub(crate) use self::package::find_target;
 pub use self::params::{NameByDebug, NameByDisplay, Named, Param};
 pub(crate) use self::params::{Params, ParamsBody};
@@ -31,13 +32,16 @@ pub(crate) use self::spares::Spares;
 pub use self::spares::{KeepNothing, KeepVec, List};
 pub use self::target::Target;
 
-pub use self::values::{HookValue, ProbeValue};
-use crate::model::{ById, Class, Exports, Fact, Kind, Mpi, Stage, TestIndex};
+pub use self::values::{HookValue, ProbeValue, ProviderValue};
+use crate::environment::Edit;
+use crate::model::{ById, Class, Device, Exports, Fact, Kind, Mpi, Stage, TestIndex};
 
 inventory::collect!(Test);
 inventory::collect!(Defaults);
 inventory::collect!(Probe);
+inventory::collect!(Provider);
 inventory::collect!(Hook);
+inventory::collect!(Around);
 
 // Every process of one binary finds these in the same order.
 pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| {
@@ -46,6 +50,8 @@ pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| {
     tests.into()
 });
 pub(crate) static PROBES: LazyLock<Vec<&Probe>> = LazyLock::new(collect);
+
+pub(crate) static PROVIDERS: LazyLock<Vec<&Provider>> = LazyLock::new(collect);
 
 fn collect<T: inventory::Collect>() -> Vec<&'static T> {
     inventory::iter::<T>.into_iter().collect()
@@ -57,6 +63,27 @@ pub(crate) fn hooks(stage: Stage) -> Vec<&'static Hook> {
     hooks.retain(|hook| hook.stage == stage);
     hooks.sort_by_key(|hook| hook.place);
     hooks
+}
+
+/// The `#[around_each]` functions of a test, outermost first.
+pub(crate) fn around(test: TestIndex) -> Vec<&'static Around> {
+    static ALL: LazyLock<Vec<&Around>> = LazyLock::new(|| {
+        let mut all = collect::<Around>();
+        all.sort_by_key(|hook| (hook.module.len(), hook.place));
+        all
+    });
+    if ALL.is_empty() {
+        return Vec::new();
+    }
+    let (path, is_built_in) = (TESTS[test].path, test.0 >= TESTS.len() - built_in::tests().len());
+    let applies = |hook: &&Around| {
+        let module = format!("{}::", hook.module);
+        match module.split_once("::") {
+            Some((_crate, within)) if is_built_in => hook.has_harness && path.starts_with(within),
+            _ => path.starts_with(&module),
+        }
+    };
+    ALL.iter().copied().filter(applies).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,7 +104,8 @@ pub struct Quoted {
 pub struct Test {
     /// `crate::module::function`, or for a test of rustc's list `module::function`.
     pub path: &'static str,
-    pub types: &'static [&'static str],
+    /// Each generic, and the name of what it is filled in with.
+    pub types: &'static [(&'static str, &'static str)],
     pub place: Place,
     pub attrs: &'static [Attr],
     pub body: Body,
@@ -104,18 +132,31 @@ pub struct Defaults {
 pub enum Attr {
     Class(Class),
     Gpu(Gpu),
-    Env { changes: &'static [Change], when: Option<Quoted> },
+    Env {
+        changes: &'static [Change],
+        when: Option<Quoted>,
+    },
     Variants(&'static [Variant]),
     Requires(Quoted),
-    Xfail { when: Option<Quoted>, reason: Option<&'static str> },
+    Xfail {
+        when: Option<Quoted>,
+        reason: Option<&'static str>,
+        matches: Option<Quoted>,
+        strict: bool,
+    },
     Tags(&'static [&'static str]),
     Timeout(Duration),
     Retries(u32),
     Alone,
     Locks(&'static [&'static str]),
     SharedLocks(&'static [&'static str]),
-    Isolated { main_thread: bool },
-    DependsOn { from: &'static str, paths: &'static [Quoted] },
+    Isolated {
+        main_thread: bool,
+    },
+    DependsOn {
+        from: &'static str,
+        paths: &'static [Quoted],
+    },
     Mpi(Mpi),
     Preserve(&'static [&'static str]),
     Wrap(&'static [&'static str]),
@@ -128,10 +169,17 @@ pub struct Gpu {
     pub count: u32,
     pub when: Option<Quoted>,
     pub shared: bool,
+    pub from: Option<(PathOf, Place)>,
+    pub memory: Option<Quoted>,
+    pub each: bool,
+    pub also_cpu: bool,
 }
 
-/// A variable's name, and its value unless it is to be unset.
-pub(crate) type Change = (&'static str, Option<&'static str>);
+/// Gives the path of a function, which no constant can.
+type PathOf = fn() -> &'static str;
+
+/// A variable's name, what to do to it, and with which text.
+pub(crate) type Change = (&'static str, Edit, &'static str);
 
 /// A named set of changes to the environment, made by [`variant!`](crate::variant) so that several
 /// files can share it.
@@ -164,4 +212,19 @@ pub struct Hook {
     pub name: &'static str,
     pub place: Place,
     pub run: fn() -> Result<Exports, String>,
+}
+
+pub struct Provider {
+    pub name: &'static str,
+    pub place: Place,
+    pub run: fn() -> Result<Vec<Device>, String>,
+}
+
+pub struct Around {
+    pub name: &'static str,
+    pub module: &'static str,
+    /// Whether it stands in the crate that rustc's list is of.
+    pub has_harness: bool,
+    pub place: Place,
+    pub run: fn(AssertUnwindSafe<&mut dyn FnMut()>),
 }

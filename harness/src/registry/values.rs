@@ -1,9 +1,9 @@
-//! What probes and hooks may return.
+//! What probes, providers and hooks may return.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 
-use crate::model::{Exports, Fact, Kind, Version};
+use crate::model::{Device, Exports, Fact, Kind, Version};
 
 #[diagnostic::on_unimplemented(
     message = "a probe cannot return `{Self}`",
@@ -16,24 +16,21 @@ pub trait ProbeValue {
 }
 
 macro_rules! probe_values {
-    ($kind:ident, |$value:ident| $convert:expr, $($type:ty)*) => {$(
+    ($kind:ident, $($type:ty)*) => {$(
         impl ProbeValue for $type {
             const KIND: Kind = Kind::$kind;
 
             fn into_fact(self) -> Result<Option<Fact>, String> {
-                let $value = self;
-                Ok(Some(Fact::$kind($convert)))
+                Ok(Some(self.into()))
             }
         }
     )*};
 }
 
-probe_values!(Bool, |value| value, bool);
-probe_values!(Version, |value| value, Version);
-probe_values!(Text, |value| value.to_string(), String & str);
-probe_values!(Number, |value| value.into(), u8 u16 u32 i8 i16 i32 f32);
-probe_values!(Number, |value| value, f64);
-probe_values!(Number, |value| value as f64, u64 usize i64 isize);
+probe_values!(Bool, bool);
+probe_values!(Version, Version);
+probe_values!(Text, String & str);
+probe_values!(Number, u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
 
 impl<T: ProbeValue> ProbeValue for Option<T> {
     const KIND: Kind = T::KIND;
@@ -85,5 +82,25 @@ hook_values! {
 impl<T: HookValue, E: Display> HookValue for Result<T, E> {
     fn into_exports(self) -> Result<Exports, String> {
         self.map_err(|error| format!("{error:#}"))?.into_exports()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a provider cannot return `{Self}`",
+    note = "return `Vec<hwtest::Device>`, or a `Result` of it"
+)]
+pub trait ProviderValue {
+    fn into_devices(self) -> Result<Vec<Device>, String>;
+}
+
+impl ProviderValue for Vec<Device> {
+    fn into_devices(self) -> Result<Vec<Device>, String> {
+        Ok(self)
+    }
+}
+
+impl<E: Display> ProviderValue for Result<Vec<Device>, E> {
+    fn into_devices(self) -> Result<Vec<Device>, String> {
+        self.map_err(|error| format!("{error:#}"))
     }
 }

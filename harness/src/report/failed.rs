@@ -100,6 +100,9 @@ impl Reporter for LastFailures {
             }
             Outcome::Passed | Outcome::Xfailed { .. } if !self.recorded.is_empty() => {
                 self.mended.extend(self.recorded.take(instance.name()));
+                self.mended.extend(
+                    instance.name_without_model().and_then(|name| self.recorded.take(&name)),
+                );
             }
             _ => {}
         }

@@ -180,6 +180,7 @@ pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     lines.extend(
         summary.kept.iter().map(|(name, path)| format!("kept for {name}: {}", path.display())),
     );
+    lines.extend(summary.sick.iter().map(ToString::to_string));
     lines.extend(summary.problems(None).iter().map(|problem| format!("error: {problem}")));
     lines
 }

@@ -142,6 +142,7 @@ impl Reporter for Json<'_> {
             .maybe("flaky", some(summary.flaky.len()))
             .maybe("not_run", some(summary.not_run))
             .maybe("unclassified_left_out", some(summary.unclassified_left_out))
+            .maybe("sick_devices", Some(&summary.sick).filter(|sick| !sick.is_empty()))
             .maybe("errors", Some(summary.problems(None)).filter(|problems| !problems.is_empty()));
         console.write(&line.finish());
         Ok(())

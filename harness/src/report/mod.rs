@@ -148,6 +148,10 @@ impl Observer for Reports<'_> {
             }
             Event::Problem(binary, problem) => self.fail(*binary, [problem]),
             Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
+            Event::Sick(sick) => {
+                self.console.aside(&format!("warning: {sick}"));
+                self.summary.sick.push(sick.clone());
+            }
             Event::Output(bytes) => self.console.echo(bytes),
             Event::Started(_)
             | Event::Leased(..)

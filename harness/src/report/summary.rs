@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::{BinaryId, Class, Instance, Outcome, Skip, TestResult};
+use crate::model::{BinaryId, Class, Instance, Outcome, SickDevice, Skip, TestResult};
 use crate::options::{Denied, ReportOptions};
 use crate::plan::{Exclusion, Plan};
 use crate::text::{count, some_of};
@@ -22,6 +22,7 @@ pub(crate) struct Summary {
     /// How many were skipped for each reason, other than by `#[ignore]`.
     pub(super) skips: BTreeMap<String, usize>,
     pub(super) flaky: Vec<String>,
+    pub(super) sick: Vec<SickDevice>,
     /// The directories that were kept of tests that did not fail.
     pub(super) kept: Vec<(String, PathBuf)>,
     /// What fails the run and is no one test's result, with the binary that it is about.

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 pub(crate) use self::prepare::Run;
 use crate::environment::variable;
 use crate::interop::{self, ctest};
+use crate::machine::Catalog;
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Binary, Manifest};
 use crate::options::{self, Action, Single, Sources, UsageError};
@@ -41,11 +42,14 @@ fn start(describe: impl Fn() -> Binary) -> u8 {
             let served = worker::main(&handles, |link, _| worker::serve(link, describe));
             served.map(|()| SUCCESS).map_err(Into::into)
         }
-        (None, [flag, exchange]) if flag == RANK_FLAG => {
-            supervise::supervise_rank(exchange.into(), &registry::probes()).map(|()| SUCCESS)
-        }
+        (None, [flag, exchange]) if flag == RANK_FLAG => rank(exchange),
         (None, _) => command(arguments, registry::manifest(describe())),
     })
+}
+
+fn rank(exchange: &OsString) -> Code {
+    let catalog = Catalog::new(&registry::probes(), &registry::providers())?;
+    supervise::supervise_rank(exchange.into(), catalog).map(|()| SUCCESS)
 }
 
 pub(crate) fn reported(code: Code) -> u8 {

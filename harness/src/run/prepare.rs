@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::execute::Execution;
 use super::{Code, say};
 use crate::interop::{ctest, nextest};
-use crate::machine::{Catalog, Common, Machine, MachineFile};
+use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
 use crate::model::code::SUCCESS;
 use crate::model::{Binary, BinaryId, ById, Source};
 use crate::options::{Action, Ignoring, Options, Single};
@@ -41,7 +41,7 @@ impl Run<'_> {
             return self.answer(&text, errors);
         }
 
-        let selection = self.select(&binaries, &machines)?;
+        let selection = self.select(&binaries, &mut machines)?;
         match &options.action {
             Action::CtestExport(directory) => {
                 let exports = self.suites.entries().map(|(binary, suite)| ctest::Export {
@@ -102,7 +102,7 @@ impl Run<'_> {
         let (mut machines, mut common) = (Machines::default(), BTreeMap::<_, Common>::new());
         let mut warnings = BTreeMap::<_, usize>::new();
         for suite in self.suites.iter() {
-            let catalog = Catalog::new(&suite.manifest.probes)?;
+            let catalog = Catalog::new(&suite.manifest.probes, &suite.manifest.providers)?;
             let file = options.file.as_deref().map(|path| MachineFile::read(path, &catalog));
             let file = file.transpose()?.unwrap_or_default();
             file.warnings(&catalog).for_each(|warning| *warnings.entry(warning).or_default() += 1);
@@ -129,7 +129,7 @@ impl Run<'_> {
     fn select(
         &self,
         binaries: &ById<BinaryId, Binary>,
-        machines: &Machines,
+        machines: &mut Machines,
     ) -> Result<Selection, Box<dyn Error>> {
         let Options { select, report, .. } = self.options;
         let reruns = select
@@ -143,18 +143,21 @@ impl Run<'_> {
             self.warn("`--rerun-failed` has no record of a failure, so it selects no test");
         }
         let mut reruns = reruns.into_iter().flatten();
-        let inputs = self.suites.entries().map(|(binary, suite)| Input {
-            manifest: &suite.manifest,
-            catalog: machines[binary].catalog(),
-            config: &suite.options.config,
-            rerun: reruns.next(),
-            last_times: if report.is_workspace {
-                LastTimes::read(&binaries[binary])
-            } else {
-                BTreeMap::new()
-            },
-        });
-        let selection = Selection::new(&inputs.collect(), select)?;
+        let inputs =
+            self.suites.entries().zip(machines.iter_mut()).map(|((binary, suite), machine)| {
+                Input {
+                    manifest: &suite.manifest,
+                    machine,
+                    config: &suite.options.config,
+                    rerun: reruns.next(),
+                    last_times: if report.is_workspace {
+                        LastTimes::read(&binaries[binary])
+                    } else {
+                        BTreeMap::new()
+                    },
+                }
+            });
+        let selection = Selection::new(inputs.collect(), select)?;
         selection.warnings.iter().for_each(|warning| self.warn(warning));
         Ok(selection)
     }
@@ -170,7 +173,7 @@ impl Run<'_> {
         for ((binary, Suite { manifest, options, .. }), machine) in
             self.suites.entries().zip(machines.iter_mut())
         {
-            plan.add(binary, &manifest.binary, options, machine)?;
+            plan.add(binary, manifest, options, machine)?;
             names.extend(
                 has_journals
                     .then(|| inspect::machine_name(machine, &self.options.machine, manifest)),
@@ -206,7 +209,7 @@ impl Run<'_> {
 fn require(text: &str, machines: &mut Machines) -> Result<(), Box<dyn Error>> {
     for machine in machines.iter_mut() {
         if let Ok(condition) = machine.catalog().condition(text)
-            && let Some(reason) = machine.unmet(&condition)?
+            && let Some(reason) = machine.unmet(&condition, Focus::default())?
         {
             return Err(format!("this machine does not meet --require: the run {reason}").into());
         }

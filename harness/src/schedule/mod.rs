@@ -4,6 +4,7 @@
 //! is none for it; then it is retired at once, so an idle worker never keeps a device or a lock.
 //! What a worker holds is free again only when its process is gone.
 
+mod devices;
 mod queue;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,8 @@ pub(crate) enum Step {
     /// Start a worker with devices from one of `pools`, which have the least used first. Then call
     /// `started`, `defer`, `abandon` or `narrow`.
     Start { slot: SlotId, group: GroupId, pools: Vec<Vec<Device>> },
+    /// The group has too few devices left that are not sick. Call `abandon`.
+    Strand { group: GroupId },
     /// Give the job to the slot's worker. Later call `finished`, `requeue` or `put_back`, and `rest`.
     Run { slot: SlotId, job: JobId },
     /// End the slot's worker. Later call `gone`.
@@ -48,6 +51,8 @@ pub(crate) struct Scheduler<'a> {
     most_workers: usize,
     /// Groups that wait for another process.
     deferred: Vec<GroupId>,
+    /// The devices that no worker may have any more.
+    sick: Vec<Device>,
     /// The queue's count of changes when no group had room, unless there may be some now.
     full_at: Option<u64>,
     stopped: bool,
@@ -70,6 +75,7 @@ impl<'a> Scheduler<'a> {
             workers: 0,
             most_workers: slots,
             deferred: Vec::new(),
+            sick: Vec::new(),
             full_at: None,
             stopped: false,
         }
@@ -100,7 +106,7 @@ impl<'a> Scheduler<'a> {
         let worker = self.slots[slot].as_ref().expect("an idle slot has a worker");
         let (group, used) = (worker.group, worker.used);
         let may_go_on = worker.reusable && !self.must_yield(worker);
-        let job = match self.queue.peek(group) {
+        let job = match self.queue.peek(group, &worker.lease) {
             Some(job) if may_go_on && !(used && self.queue.wants_fresh_worker(job)) => job,
             _ => {
                 self.idle.pop();
@@ -112,13 +118,8 @@ impl<'a> Scheduler<'a> {
             return Step::Settle { job };
         }
         self.idle.pop();
-        self.queue.pop(group);
+        self.queue.pop(group, &worker.lease);
         Step::Run { slot, job }
-    }
-
-    /// Whether the worker holds a device that a group with a better claim waits for.
-    fn must_yield(&self, worker: &Worker) -> bool {
-        worker.lease.iter().any(|device| self.is_reserved(device, worker.group))
     }
 
     /// Up to `most` more jobs for a busy worker, each to be answered like `Step::Run` but without
@@ -136,12 +137,12 @@ impl<'a> Scheduler<'a> {
         }
         let most = most.min(self.queue.ready_jobs(group).div_ceil(2 * self.workers));
         while jobs.len() < most
-            && let Some(job) = self.queue.peek(group)
+            && let Some(job) = self.queue.peek(group, &worker.lease)
             && fits(job)
             && !self.queue.wants_fresh_worker(job)
             && !self.queue.has_settled_before(job)
         {
-            jobs.extend(self.queue.pop(group));
+            jobs.extend(self.queue.pop(group, &worker.lease));
         }
         jobs
     }
@@ -153,6 +154,9 @@ impl<'a> Scheduler<'a> {
         for group in self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g)) {
             if best.as_ref().is_some_and(|best| self.queue.rank(best.1) != self.queue.rank(group)) {
                 break;
+            }
+            if !self.sick.is_empty() && !self.has_enough(group, &[]) {
+                return Some(Step::Strand { group });
             }
             let Some(pools) = self.room_for(group) else { continue };
             let workers = self.living().filter(|(worker, _)| worker.group == group).count();
@@ -183,39 +187,7 @@ impl<'a> Scheduler<'a> {
         if self.living().any(|(_, other)| clashes(other)) {
             return None;
         }
-        let Some(need) = &needs.devices else { return Some(Vec::new()) };
-        let users = |device: &Device| -> Vec<&Needs> {
-            self.living()
-                .filter(|(w, _)| w.lease.contains(device))
-                .map(|(_, needs)| needs)
-                .collect()
-        };
-        let shares =
-            |other: &&Needs| need.shared && other.devices.as_ref().is_some_and(|d| d.shared);
-        let free = |pool: &Vec<Device>| {
-            let mut free = pool.clone();
-            free.retain(|device| {
-                users(device).iter().all(shares) && !self.is_reserved(device, group)
-            });
-            free.sort_by_cached_key(|device| users(device).len());
-            Some(free).filter(|free| free.len() >= need.count)
-        };
-        Some(need.pools.iter().filter_map(free).collect::<Vec<_>>())
-            .filter(|pools| !pools.is_empty())
-    }
-
-    /// Whether a group that needs more devices than `group`, and has no worker, waits for this one.
-    fn is_reserved(&self, device: &Device, group: GroupId) -> bool {
-        let count =
-            |group: GroupId| self.groups[group].devices.as_ref().map_or(0, |need| need.count);
-        let mut larger =
-            self.queue.groups_by_priority().take_while(|&other| count(other) > count(group));
-        larger.any(|other| {
-            let Needs { devices, alone, .. } = &self.groups[other];
-            !alone
-                && !self.has_worker(other)
-                && devices.iter().flat_map(|need| &need.pools).any(|pool| pool.contains(device))
-        })
+        needs.devices.as_ref().map_or(Some(Vec::new()), |need| self.free_devices(group, need))
     }
 
     pub(crate) fn has_worker(&self, group: GroupId) -> bool {
@@ -255,7 +227,7 @@ impl<'a> Scheduler<'a> {
 
     /// Takes the group's ready jobs, for which no worker can be had. Call `finished` for each.
     pub(crate) fn abandon(&mut self, group: GroupId) -> Vec<JobId> {
-        std::iter::from_fn(|| self.queue.pop(group)).collect()
+        std::iter::from_fn(|| self.queue.pop(group, &[])).collect()
     }
 
     pub(crate) fn finished(&mut self, job: JobId, passed: bool) {

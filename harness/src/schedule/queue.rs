@@ -1,10 +1,10 @@
 //! The jobs that have no result yet: those that wait for others, and those that are ready.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use crate::model::{ById, GroupId, Instance, JobId, Needs, SetId};
+use crate::model::{ById, Device, GroupId, Instance, JobId, Needs, SetId};
 
 /// What the scheduler knows of a job.
 #[derive(Clone, Debug)]
@@ -33,9 +33,9 @@ struct Set {
     dependents: Vec<JobId>,
 }
 
-/// Sorts first what is hardest to fit in later: many devices, then the long chains behind a lock.
+/// Sorts first what is hardest to fit in later: many devices, much of each, then the long chains behind a lock.
 /// What runs alone comes last, when the others have left anyway.
-pub(super) type Rank = (bool, Reverse<usize>, Reverse<usize>);
+pub(super) type Rank = (bool, Reverse<(usize, u64)>, Reverse<usize>);
 
 /// Within a rank, the longest work comes first.
 type Priority = (Rank, Reverse<Duration>);
@@ -49,11 +49,17 @@ pub(super) struct Queue {
     work: ById<GroupId, Duration>,
     /// The groups with ready jobs.
     wanting: BTreeSet<(Priority, GroupId)>,
-    /// Counts the changes to `wanting`.
+    /// The devices that a job has failed on, while it waits for others.
+    pub(super) avoided: BTreeMap<JobId, Vec<Device>>,
+    /// Counts the changes that may let a new worker start.
     pub(super) changes: u64,
     settled: VecDeque<JobId>,
     blocked: VecDeque<(JobId, JobId)>,
     unfinished: usize,
+}
+
+pub(super) fn overlap(some: &[Device], others: &[Device]) -> bool {
+    some.iter().any(|device| others.iter().any(|other| other.is_same(device)))
 }
 
 impl Queue {
@@ -70,8 +76,7 @@ impl Queue {
             }
         }
         let priority = |(needs, &total): (&Needs, _)| {
-            let devices = needs.devices.as_ref().map_or(0, |need| need.count);
-            ((needs.alone, Reverse(devices), Reverse(needs.locks.len())), Reverse(total))
+            ((needs.alone, Reverse(needs.demand()), Reverse(needs.locks.len())), Reverse(total))
         };
         let job = |_| Job {
             group: GroupId(0),
@@ -89,6 +94,7 @@ impl Queue {
             work: vec![Duration::ZERO; groups.len()].into(),
             wanting: BTreeSet::new(),
             changes: 0,
+            avoided: BTreeMap::new(),
             settled: VecDeque::new(),
             blocked: VecDeque::new(),
             unfinished: tasks.len(),
@@ -120,7 +126,7 @@ impl Queue {
     fn line_of(&mut self, job: JobId) -> &mut VecDeque<JobId> {
         let Job { group, cost, .. } = self.jobs[job];
         self.work[group] += cost;
-        if self.ready[group].is_empty() {
+        if self.ready[group].is_empty() || !self.avoided.is_empty() {
             self.changes += 1;
             self.wanting.insert((self.priorities[group], group));
         }
@@ -143,12 +149,33 @@ impl Queue {
         self.ready[group].len()
     }
 
-    pub(super) fn peek(&self, group: GroupId) -> Option<JobId> {
-        self.ready[group].front().copied()
+    /// The place of the first job that avoids none of these devices.
+    fn position(&self, group: GroupId, lease: &[Device]) -> Option<usize> {
+        let avoids = |job| self.avoided.get(job).is_some_and(|devices| overlap(devices, lease));
+        self.ready[group].iter().position(|job| !avoids(job))
     }
 
-    pub(super) fn pop(&mut self, group: GroupId) -> Option<JobId> {
-        let job = self.ready[group].pop_front()?;
+    /// The devices that a new worker should not get, and whether it would find no job at all on them.
+    pub(super) fn to_avoid(&self, group: GroupId) -> (&[Device], bool) {
+        let first = self.ready[group].front().and_then(|job| self.avoided.get(job));
+        (
+            first.map_or(&[], Vec::as_slice),
+            self.ready[group].iter().all(|job| self.avoided.contains_key(job)),
+        )
+    }
+
+    pub(super) fn group_of(&self, job: JobId) -> GroupId {
+        self.jobs[job].group
+    }
+
+    pub(super) fn peek(&self, group: GroupId, lease: &[Device]) -> Option<JobId> {
+        Some(self.ready[group][self.position(group, lease)?])
+    }
+
+    pub(super) fn pop(&mut self, group: GroupId, lease: &[Device]) -> Option<JobId> {
+        let position = self.position(group, lease)?;
+        let job = self.ready[group].remove(position)?;
+        self.changes += u64::from(!self.avoided.is_empty());
         self.work[group] -= self.jobs[job].cost;
         if self.ready[group].is_empty() {
             self.changes += 1;
@@ -184,6 +211,9 @@ impl Queue {
 
     pub(super) fn finished(&mut self, job: JobId, passed: bool) {
         self.unfinished -= 1;
+        if !self.avoided.is_empty() {
+            self.avoided.remove(&job);
+        }
         for set in std::mem::take(&mut self.jobs[job].member_of) {
             self.sets[set].unfinished -= 1;
             if !passed || self.sets[set].unfinished == 0 {

@@ -6,14 +6,22 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 
 use super::*;
-use crate::model::{DeviceNeed, Vendor};
+use crate::model::{DeviceNeed, Share, Vendor};
 
 type Groups = ById<GroupId, Needs>;
 type Sets = ById<SetId, Vec<JobId>>;
 
-fn gpus(pool: std::ops::Range<usize>, count: usize, shared: bool) -> Needs {
-    let pool = pool.map(|index| Device::numbered(Vendor::Nvidia, index)).collect();
-    Needs { devices: Some(DeviceNeed { count, shared, pools: vec![pool] }), ..Needs::default() }
+/// Of each device.
+const MEMORY: u64 = 80;
+
+const MOST_TESTS: usize = 4;
+
+/// With a budget, they are shared.
+fn gpus(pool: std::ops::Range<usize>, count: usize, budget: Option<u64>) -> Needs {
+    let pool =
+        pool.map(|index| Device::numbered(Vendor::Nvidia, index).with_memory(MEMORY)).collect();
+    let share = budget.map(|memory| Share { memory, most_tests: MOST_TESTS });
+    Needs { devices: Some(DeviceNeed { count, share, pools: vec![pool] }), ..Needs::default() }
 }
 
 fn run(group: usize) -> Task {
@@ -50,6 +58,7 @@ struct Simulation<'a> {
     workers: ById<SlotId, Option<Live>>,
     results: ById<JobId, Option<bool>>,
     needs_fresh: ById<JobId, bool>,
+    sick: Vec<Device>,
     order: Vec<usize>,
     starts: usize,
     most_workers: usize,
@@ -66,6 +75,7 @@ impl<'a> Simulation<'a> {
             needs_fresh: vec![false; tasks.len()].into(),
             tasks: tasks.into(),
             sets,
+            sick: Vec::new(),
             order: Vec::new(),
             starts: 0,
             most_workers: slots,
@@ -89,6 +99,17 @@ impl<'a> Simulation<'a> {
                 }
                 Step::Start { group, .. } if held_elsewhere() => self.scheduler.defer(group),
                 Step::Start { slot, group, pools } => self.start(slot, group, pools),
+                Step::Strand { group } => {
+                    let need = self.groups[group].devices.as_ref().unwrap();
+                    assert!(
+                        need.pools[0].iter().filter(|it| !self.sick.contains(it)).count()
+                            < need.count
+                    );
+                    self.scheduler
+                        .abandon(group)
+                        .into_iter()
+                        .for_each(|job| self.finish(job, false));
+                }
                 Step::Run { slot, job } => {
                     assert!(self.workers[slot].as_ref().unwrap().jobs.is_empty());
                     self.give(slot, job);
@@ -108,6 +129,7 @@ impl<'a> Simulation<'a> {
         assert!(!self.workers.iter().flatten().any(|worker| worker.jobs.contains(&job)));
         let worker = self.workers[slot].as_mut().unwrap();
         assert!(worker.group == *group && !worker.retired);
+        assert!(!worker.lease.iter().any(|device| self.sick.contains(device)));
         assert!(worker.jobs_given == 0 || !(self.groups[*group].isolated || self.needs_fresh[job]));
         worker.jobs.push_back(job);
         worker.jobs_given += 1;
@@ -126,15 +148,24 @@ impl<'a> Simulation<'a> {
         let needs = &self.groups[group];
         let lease =
             needs.devices.as_ref().map_or(Vec::new(), |need| pools[0][..need.count].to_vec());
-        let shares = |needs: &Needs| needs.devices.as_ref().is_some_and(|need| need.shared);
+        for device in &lease {
+            let others =
+                self.workers.iter().flatten().filter(|worker| worker.lease.contains(device));
+            let shares = Vec::from_iter(
+                others
+                    .map(|worker| worker.group)
+                    .chain([group])
+                    .map(|it| self.groups[it].devices.as_ref().unwrap().share),
+            );
+            assert!(shares.len() == 1 || (shares.len() <= MOST_TESTS && !shares.contains(&None)));
+            assert!(shares.iter().flatten().map(|share| share.memory).sum::<u64>() <= MEMORY);
+        }
         for worker in self.workers.iter().flatten() {
             let other = &self.groups[worker.group];
             assert!(!needs.alone && !other.alone);
             assert!(needs.locks.iter().all(|lock| {
                 other.locks.iter().all(|it| it.name != lock.name || (it.shared && lock.shared))
             }));
-            let overlap = lease.iter().any(|device| worker.lease.contains(device));
-            assert!(!overlap || (shares(needs) && shares(other)));
         }
         assert!(
             self.workers.iter().flatten().count() < self.most_workers
@@ -157,6 +188,13 @@ impl<'a> Simulation<'a> {
         self.scheduler.narrow(self.most_workers);
     }
 
+    fn ban_device_of(&mut self, slot: SlotId) {
+        if let Some(device) = self.workers[slot].as_ref().and_then(|worker| worker.lease.first()) {
+            self.sick.push(device.clone());
+            self.scheduler.ban(device.clone());
+        }
+    }
+
     /// A retired worker exits, whatever the move.
     fn advance(&mut self, slot: SlotId, next: Move) {
         let Some(worker) = &mut self.workers[slot] else { return };
@@ -176,6 +214,7 @@ impl<'a> Simulation<'a> {
         let (job, has_more) = (worker.jobs.pop_front().unwrap(), !worker.jobs.is_empty());
         if next == Move::Retry {
             self.needs_fresh[job] = true;
+            self.scheduler.avoid(job, self.workers[slot].as_ref().unwrap().lease.clone());
             self.scheduler.requeue(job, true);
         } else {
             self.finish(job, next == Move::Pass);
@@ -201,8 +240,9 @@ impl<'a> Simulation<'a> {
 fn random_needs(rng: &mut Rng, devices: usize) -> Needs {
     let first = rng.usize(..devices);
     let count = rng.usize(1..=(devices - first).min(3));
+    let budget = [None, Some(0), Some(rng.u64(1..20)), Some(rng.u64(1..=MEMORY))][rng.usize(..4)];
     let needs =
-        if rng.bool() { gpus(first..devices, count, rng.u8(..4) == 0) } else { Needs::default() };
+        if rng.u8(..3) > 0 { gpus(first..devices, count, budget) } else { Needs::default() };
     let lock = |name: &'static str| {
         (rng.u8(..4) == 0).then(|| crate::model::Lock { name: name.into(), shared: rng.bool() })
     };
@@ -232,7 +272,7 @@ fn random_tasks(rng: &mut Rng, groups: usize) -> (Vec<Task>, Sets) {
 }
 
 #[test]
-fn random_suites_end_with_one_result_each_and_no_overlap() {
+fn random_suites_end_with_one_result_each_and_no_device_over_its_memory_or_cap() {
     let mut sent_ahead = 0;
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
@@ -253,6 +293,7 @@ fn random_suites_end_with_one_result_each_and_no_overlap() {
                 30..36 => simulation.advance(slot, Move::Fail),
                 36..42 => simulation.advance(slot, Move::Retry),
                 42..48 => simulation.advance(slot, Move::Decline),
+                52 if seed % 3 == 0 => simulation.ban_device_of(slot),
                 48..52 => simulation.advance(slot, Move::Die),
                 _ => simulation.advance(slot, Move::Pass),
             }
@@ -274,7 +315,7 @@ fn random_suites_end_with_one_result_each_and_no_overlap() {
 
 #[test]
 fn eight_gpus_run_eight_tests_while_cpu_tests_fill_the_other_slots() {
-    let groups = vec![Needs::default(), gpus(0..8, 1, false)].into();
+    let groups = vec![Needs::default(), gpus(0..8, 1, None)].into();
     let tasks = (0..100).map(|job| run(job / 50)).collect();
     let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 11);
     simulation.take_steps(|| false);
@@ -285,7 +326,7 @@ fn eight_gpus_run_eight_tests_while_cpu_tests_fill_the_other_slots() {
 #[test]
 fn a_test_of_two_gpus_that_becomes_ready_late_waits_only_for_what_was_sent_ahead() {
     for (ahead, within) in [(0, 10), (4, 18)] {
-        let groups = vec![gpus(0..2, 1, false), gpus(0..2, 2, false)].into();
+        let groups = vec![gpus(0..2, 1, None), gpus(0..2, 2, None)].into();
         let mut tasks = vec![run(0); 100];
         tasks.push(Task::Run {
             group: GroupId(1),
@@ -314,7 +355,7 @@ fn lasting(group: usize, millis: u64) -> Task {
 
 #[test]
 fn groups_get_different_devices_and_each_warms_up_once() {
-    let groups = vec![gpus(0..8, 1, false); 16].into();
+    let groups = vec![gpus(0..8, 1, None); 16].into();
     let tasks = (0..160).map(|job| run(job / 10)).collect();
     let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 8);
     simulation.take_steps(|| false);
@@ -340,4 +381,59 @@ fn one_slot_keeps_the_order_of_names_with_ignored_tests_in_their_places() {
     let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 1);
     simulation.run_in_turn(4);
     assert_eq!(simulation.order, Vec::from_iter(0..30));
+}
+
+/// The devices of the living workers, by slot.
+fn leases(simulation: &Simulation) -> Vec<usize> {
+    simulation.workers.iter().flatten().map(|worker| worker.lease[0].index).collect()
+}
+
+#[test]
+fn budgets_spread_over_the_devices_and_then_fill_them() {
+    for (budget, slots, expected) in [(1, 3, 3), (30, 16, 4), (1, 16, 2 * MOST_TESTS)] {
+        let groups = vec![gpus(0..2, 1, Some(budget))].into();
+        let mut simulation = Simulation::new(&groups, vec![run(0); 50], Sets::default(), slots);
+        simulation.take_steps(|| false);
+        assert_eq!(leases(&simulation), Vec::from_iter((0..expected).map(|slot| slot % 2)));
+    }
+}
+
+#[test]
+fn a_large_budget_does_not_starve_and_small_ones_use_what_it_leaves() {
+    let groups =
+        vec![gpus(0..1, 1, Some(20)), gpus(0..1, 1, Some(60)), gpus(0..1, 1, Some(60))].into();
+    let mut tasks = vec![run(0); 100];
+    tasks.push(Task::Run { group: GroupId(1), after: vec![SetId(0)], cost: Duration::ZERO });
+    let mut simulation = Simulation::new(&groups, tasks, vec![vec![JobId(5)]].into(), 8);
+    simulation.run_in_turn(0);
+    assert!(simulation.order[..15].contains(&100), "{:?}", simulation.order);
+
+    let mut simulation = Simulation::new(&groups, [0, 0, 1, 2].map(run).into(), Sets::default(), 8);
+    simulation.take_steps(|| false);
+    assert_eq!(
+        Vec::from_iter(simulation.workers.iter().flatten().map(|worker| worker.group.0)),
+        [1, 0]
+    );
+}
+
+#[test]
+fn a_retry_waits_for_another_device_and_holds_up_no_other_job() {
+    let groups = vec![gpus(0..2, 1, None)].into();
+    let mut simulation = Simulation::new(&groups, vec![run(0); 4], Sets::default(), 2);
+    let mut after = |slot, moves: &[Move]| {
+        for &next in moves {
+            simulation.advance(SlotId(slot), next);
+            simulation.take_steps(|| false);
+        }
+        Vec::from_iter(
+            simulation
+                .workers
+                .iter()
+                .flatten()
+                .map(|worker| (worker.lease[0].index, worker.jobs[0].0)),
+        )
+    };
+    assert_eq!(after(0, &[Move::Pass]), [(0, 0), (1, 1)]);
+    assert_eq!(after(0, &[Move::Retry, Move::Die]), [(0, 2), (1, 1)]);
+    assert_eq!(after(1, &[Move::Pass, Move::Die]), [(0, 2), (1, 0)]);
 }

@@ -84,7 +84,7 @@ impl Attempt {
     pub(super) fn advance(&mut self, time: Duration) {
         match self.phase() {
             _ if self.has_ended() => {}
-            Phase::Sent | Phase::Preparing => self.preparing += time,
+            Phase::Sent | Phase::Preparing | Phase::InHook => self.preparing += time,
             Phase::Running => self.running += time,
             Phase::Probing => self.probing += time,
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Launch;
 use super::connection::{Connection, News};
 use crate::capture::Capture;
-use crate::machine::{Answer, Question};
+use crate::machine::{Answer, Provider, Question};
 use crate::model::{Cases, Manifest};
 use crate::options::Scale;
 use crate::protocol::{Reply, Request};
@@ -85,6 +85,10 @@ impl Helper {
 
     pub(crate) fn probe(&mut self, question: &Question) -> Result<Answer, String> {
         let reply = self.begin_probe(question).and_then(|()| self.await_reply(None));
+        // It has most likely opened the devices, and holds no lease.
+        if matches!(question, Question::Devices(Provider::Named(_))) {
+            self.retire();
+        }
         self.answer_in(reply)
     }
 

@@ -56,8 +56,8 @@ impl Restart {
         };
         let needs = &plan.groups[group];
         let devices = Locks::new().likely_devices(needs, &pools);
-        let started_with =
-            difference(suite_env, &test_env(needs, &devices), |name| std::env::var_os(name));
+        let test_env = test_env(needs, &devices, |name| suite_env.lookup(name));
+        let started_with = difference(suite_env, &test_env, |name| std::env::var_os(name));
         let replaced =
             started_with.iter().map(|(name, _)| (name.into(), std::env::var_os(name))).collect();
         // A debugger is better off without an `exec`.

@@ -53,6 +53,17 @@ impl Launch {
         self
     }
 
+    /// What the worker would find in a variable.
+    pub(super) fn lookup(&self, name: &str) -> Option<String> {
+        match &self.base_env {
+            Some(base) if self.env.iter().all(|(changed, _)| changed != name) => base
+                .iter()
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value.to_string_lossy().into()),
+            _ => self.env.lookup(name),
+        }
+    }
+
     /// The worker inherits `held`, so that those locks last as long as it does.
     pub(super) fn start(&self, held: &[Handle]) -> io::Result<Connection> {
         let (their_requests, requests) = io::pipe()?;

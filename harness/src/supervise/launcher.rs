@@ -6,6 +6,7 @@ use super::connection::Connection;
 use super::locks::{Lease, Locks};
 use super::{InProcess, Suite};
 use crate::environment::Changes;
+use crate::machine::{lease_env, mesa_env};
 use crate::model::{BinaryId, ById, Device, Needs, Text};
 use crate::options::{BinaryOptions, HELD_LOCKS, RunOptions, Single};
 use crate::protocol::{Briefing, Request};
@@ -19,12 +20,15 @@ pub(crate) struct Launcher<'a> {
     pub(super) in_process: Option<InProcess>,
 }
 
-/// The variables of a test's attributes and of its lease.
-pub(super) fn test_env(needs: &Needs, lease: &[Device]) -> Changes {
-    let mut env = needs.env.clone();
-    if let Some(device) = lease.first() {
-        env.extend(device.vendor.mask(lease).iter());
-    }
+/// The variables of a test's attributes and of its lease. `inherited` gives what it would have otherwise.
+pub(super) fn test_env(
+    needs: &Needs,
+    lease: &[Device],
+    inherited: impl Fn(&str) -> Option<String>,
+) -> Changes {
+    let mut env = mesa_env(lease);
+    env.extend(needs.env.resolve(inherited).iter());
+    env.extend(lease_env(lease).iter());
     env
 }
 
@@ -43,11 +47,14 @@ impl<'a> Launcher<'a> {
     }
 
     pub(super) fn briefing(&self, needs: &Needs, lease: &Lease) -> Briefing {
-        let BinaryOptions { env, limits, .. } = &self.suites[needs.binary].options;
+        let Suite { options: BinaryOptions { env, limits, .. }, launch, .. } =
+            &self.suites[needs.binary];
+        let exports = &self.exports[needs.binary];
+        let inherited = |name: &str| launch.clone().with_env(exports).lookup(name);
         Briefing {
             devices: lease.devices.clone(),
-            suite: env.iter().chain(self.exports[needs.binary].iter()).collect(),
-            test: test_env(needs, &lease.devices),
+            suite: env.iter().chain(exports.iter()).collect(),
+            test: test_env(needs, &lease.devices, inherited),
             rank: 0,
             child_wrapper: wrapper(needs, true).into(),
             scale: limits.enforced.then_some(limits.scale),

@@ -7,6 +7,7 @@ mod connection;
 pub(crate) mod describe;
 mod directory;
 mod facts;
+mod health;
 mod helper;
 mod hooks;
 mod in_process;

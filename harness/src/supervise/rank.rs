@@ -9,7 +9,7 @@ use super::connection::News;
 use super::{Helper, Launch};
 use crate::environment::setting;
 use crate::machine::{Catalog, Machine};
-use crate::model::Probe;
+
 use crate::options::Scale;
 use crate::protocol::{Account, Body, Briefing, End, Reply, Report, Request};
 use crate::sys::Grouping;
@@ -17,7 +17,7 @@ use crate::worker::mpi::{Assignment, Exchange};
 
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
 
-pub(crate) fn supervise_rank(exchange: PathBuf, probes: &[Probe]) -> Result<(), Box<dyn Error>> {
+pub(crate) fn supervise_rank(exchange: PathBuf, catalog: Catalog) -> Result<(), Box<dyn Error>> {
     let rank = RANK_VARIABLES.iter().find_map(|name| setting(name)?.parse().ok());
     let (rank, exchange) =
         (rank.ok_or("the launcher gave this process no rank")?, Exchange(exchange));
@@ -25,8 +25,7 @@ pub(crate) fn supervise_rank(exchange: PathBuf, probes: &[Probe]) -> Result<(), 
     let (launch, ticket, lease) =
         (Launch::bare(Grouping::Ours), call.ticket, briefing.devices.clone());
     let mut helper = Helper::new(launch.clone(), briefing.scale.unwrap_or(Scale(1.0)));
-    let mut machine =
-        Machine::inherited(Catalog::new(probes)?)?.probing(move |question| helper.probe(question));
+    let mut machine = Machine::inherited(catalog)?.probing(move |question| helper.probe(question));
 
     let mut worker = launch.under(&briefing.child_wrapper).start(&[])?;
     worker.queue(&Request::Brief(Briefing { rank, ..briefing }));

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Attempt, ById, Event, Failure, JobId, Observer, Outcome, TestResult};
+use super::health::Health;
+use crate::model::{
+    Attempt, ById, Device, Event, Failure, JobId, Observer, Outcome, SickDevice, TestResult,
+};
 use crate::options::RunOptions;
 use crate::plan::{Plan, Planned};
 use crate::schedule::{Scheduler, Task};
@@ -16,6 +19,7 @@ pub(super) struct Results<'a> {
     progress: ById<JobId, Progress>,
     /// The jobs that will run again, with their result so far and their count of passes.
     open: BTreeMap<JobId, (TestResult, u32)>,
+    health: Health,
     /// Set once the observer wants no more.
     pub(super) abandoned: bool,
 }
@@ -55,6 +59,7 @@ impl<'a> Results<'a> {
             scheduler: scheduler(plan, options.threads),
             progress: vec![Progress::Waiting; plan.jobs.len()].into(),
             open: BTreeMap::new(),
+            health: Health::default(),
             abandoned: false,
             plan,
             options,
@@ -93,6 +98,26 @@ impl<'a> Results<'a> {
         let name = self.plan.selection.instances[by].name();
         let word = if self.progress[by] == Progress::Skipped { "was skipped" } else { "failed" };
         self.settle(job, Outcome::unable(format!("needs {name}, which {word}")));
+    }
+
+    /// Before `record`, for an attempt on these devices.
+    pub(super) fn judge_devices(&mut self, job: JobId, outcome: &Outcome, lease: &[Device]) {
+        match outcome {
+            Outcome::Failed { .. } => self.scheduler.avoid(job, self.health.failed(job, lease)),
+            Outcome::Passed => {
+                for (device, jobs) in self.health.passed(job, lease) {
+                    let tests = jobs
+                        .iter()
+                        .map(|&job| self.plan.selection.instances[job].name().to_owned());
+                    self.emit(Event::Sick(SickDevice {
+                        device: device.to_string(),
+                        tests: tests.collect(),
+                    }));
+                    self.scheduler.ban(device);
+                }
+            }
+            Outcome::Xfailed { .. } | Outcome::Skipped { .. } => {}
+        }
     }
 
     pub(super) fn record(&mut self, job: JobId, last: Attempt) {

@@ -129,7 +129,9 @@ impl Worker {
     ) -> Option<model::Attempt> {
         let (job, devices) = (attempt.ticket.job, &self.briefing.devices);
         let (instance, duration) = (&plan.selection.instances[job], attempt.duration());
+        let output = self.output.take();
         let evidence = Evidence {
+            output: &output,
             worker: &attempt.account,
             ranks: &attempt.ranks,
             stop: self.stop.as_ref(),
@@ -139,14 +141,10 @@ impl Worker {
         let expected = Expected {
             should_panic: instance.spec.should_panic.as_ref(),
             place: &instance.place,
-            xfail: plan
-                .job(job)
-                .and_then(|job| job.xfail(devices))
-                .map(|xfail| xfail.reason.as_deref()),
+            xfails: plan.job(job).map(|job| job.xfails(devices)).unwrap_or_default(),
             too_slow: options.too_slow,
         };
         let verdict = verdict(&evidence, &expected);
-        let output = self.output.take();
         let failed = matches!(&verdict, Verdict::Final { outcome, .. } if outcome.is_failure());
         let keep = options.keep == Keep::Always || (options.keep == Keep::Failed && failed);
         let directories =

@@ -7,6 +7,7 @@
 #[cfg_attr(not(target_os = "linux"), path = "no_beacon.rs")]
 mod beacon;
 mod exit;
+mod library;
 #[cfg(feature = "nvidia")]
 pub(crate) mod nvml;
 mod single;
@@ -22,6 +23,10 @@ pub(crate) use windows::*;
 
 pub(crate) use self::beacon::Beacon;
 pub(crate) use self::exit::{allow_exit, exit_at_once, forbid_exit};
+pub(crate) use self::library::can_load;
+
+/// What stands between the entries of a list such as `PATH`.
+pub(crate) const LIST_SEPARATOR: char = if cfg!(windows) { ';' } else { ':' };
 
 /// What the outside asks of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

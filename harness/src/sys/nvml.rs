@@ -141,6 +141,21 @@ impl Handle<'_> {
         Ok(memory[0])
     }
 
+    /// Such as `00000000:3B:00.0`.
+    pub(crate) fn pci_address(&self) -> Result<String> {
+        #[derive(Default)]
+        #[repr(C)]
+        struct PciInfo {
+            legacy_bus_id: [u8; 16],
+            numbers: [c_uint; 5],
+            bus_id: [u8; 32],
+        }
+        let mut info = PciInfo::default();
+        // SAFETY: the handle is live, and it writes one `nvmlPciInfo_t`.
+        unsafe { call!(self.0, nvmlDeviceGetPciInfo_v3(self.1, &mut info)) }?;
+        Ok(text_of(&info.bus_id))
+    }
+
     pub(crate) fn is_in_mig_mode(&self) -> Result<bool> {
         let (mut current, mut pending): (c_uint, c_uint) = (0, 0);
         // SAFETY: the handle is live, and it writes two integers.
@@ -165,7 +180,11 @@ impl Handle<'_> {
 fn string(fill: impl FnOnce(*mut c_char, c_uint) -> Result<()>) -> Result<String> {
     let mut buffer = [0u8; 256];
     fill(buffer.as_mut_ptr().cast(), buffer.len() as c_uint)?;
-    Ok(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy().into_owned())
+    Ok(text_of(&buffer))
+}
+
+fn text_of(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// The loader has only text for its errors. That of a damaged library starts with its full path,

@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use super::trial::{self, Trials};
-use super::{Link, context, mpi};
+use super::{Link, around, context, mpi};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Case, Combination, TestIndex, fingerprint};
 use crate::protocol::{Briefing, Call, End, Report, RunOn};
-use crate::registry::{Bencher, Body, Params, ParamsBody, Spares, TESTS};
+use crate::registry::{self, Bencher, Body, Params, ParamsBody, Spares, TESTS};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
 
@@ -77,19 +77,16 @@ impl Runner {
             Ok(body) => body,
             Err(refusal) => return Ok(Ok(End::Refused(refusal))),
         };
-        let process = self.link.process;
-        let run = move || {
-            let result = panic::catch_unwind(AssertUnwindSafe(body));
-            // The child of a `fork` has come here too, and has only its exit code to tell with. Its
-            // buffers and exit handlers are copies of ours.
-            if std::process::id() != process {
-                sys::exit_at_once(if matches!(result, Ok(End::Returned)) {
-                    SUCCESS
-                } else {
-                    FAILURE
-                });
-            }
-            result
+        let (process, hooks, mut body) =
+            (self.link.process, registry::around(call.test), Some(body));
+        let mut guarded_body = move || {
+            let result =
+                panic::catch_unwind(AssertUnwindSafe(body.take().expect("a test is called once")));
+            end_if_forked(process, result)
+        };
+        let mut run = move || match hooks.is_empty() {
+            true => guarded_body(),
+            false => end_if_forked(process, around::run(&hooks, &mut guarded_body)),
         };
         if call.run_on == RunOn::MainThread {
             return Ok(run());
@@ -143,6 +140,15 @@ impl Runner {
             _ => Err("the worker is another build of this binary".to_owned()),
         }
     }
+}
+
+/// The child of a `fork` comes back from the user's code too, and has only its exit code to tell with. Its
+/// buffers and exit handlers are copies of ours.
+fn end_if_forked(process: u32, result: thread::Result<End>) -> thread::Result<End> {
+    if std::process::id() != process {
+        sys::exit_at_once(if matches!(result, Ok(End::Returned)) { SUCCESS } else { FAILURE });
+    }
+    result
 }
 
 fn check(body: ParamsBody, planned: &Combination) -> Result<(), String> {

@@ -1,5 +1,6 @@
 //! Running the user's code. A worker takes one request at a time from its supervisor.
 
+mod around;
 mod body;
 pub(crate) mod context;
 mod link;
@@ -14,10 +15,10 @@ use std::sync::Arc;
 use self::body::Runner;
 pub(crate) use self::link::Link;
 use crate::environment::{self, Changes};
-use crate::machine::{Answer, Catalog, Machine, Question};
+use crate::machine::{Answer, Catalog, Machine, Provider, Question};
 use crate::model::{Binary, Cases, Fact, Stage, TestIndex};
 use crate::protocol::{Reply, Request, VERSION, WORKER_VARIABLE};
-use crate::registry::{self, Body, PROBES, Params, TESTS};
+use crate::registry::{self, Body, PROBES, PROVIDERS, Params, TESTS};
 use crate::sys::{self, Orphans};
 
 /// The main function of a worker process. `handles` names those that it has inherited.
@@ -73,6 +74,11 @@ fn cases(test: TestIndex) -> Cases {
 
 /// A user's probe hides a built-in one of its name.
 fn probe(question: &Question) -> Result<Answer, String> {
+    if let Question::Devices(asked @ Provider::Named(name)) = question
+        && let Some(provider) = PROVIDERS.iter().find(|it| it.name == name)
+    {
+        return asked.adopt((provider.run)()?).map(Answer::Devices);
+    }
     let is_asked =
         |name: &str| matches!(question, Question::Fact { name: asked, .. } if asked == name);
     let Some(probe) = PROBES.iter().find(|probe| is_asked(probe.name)) else {
@@ -90,7 +96,8 @@ pub(crate) fn fact(name: &str) -> Result<Option<Fact>, Box<dyn Error>> {
         Some(answer) => Ok(answer?),
         None => {
             let mut machine =
-                Machine::inherited(Catalog::new(&registry::probes())?)?.probing(probe);
+                Machine::inherited(Catalog::new(&registry::probes(), &registry::providers())?)?
+                    .probing(probe);
             Ok(machine.fact(name, &context::briefing().devices)?)
         }
     }

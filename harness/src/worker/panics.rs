@@ -7,7 +7,7 @@ use std::any::Any;
 use std::panic;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use super::context;
+use super::{around, context};
 use crate::protocol::{End, Payload};
 use crate::registry;
 
@@ -43,7 +43,9 @@ pub(super) fn watch() {
         if passes_on(info.payload()) { &PASSED_ON } else { &OTHERS }.fetch_add(1, SeqCst);
         earlier(info);
         if registry::panics_abort() {
-            context::end_before_abort(End::Panicked(describe(info.payload())));
+            context::end_before_abort(
+                around::take_blame().unwrap_or(End::Panicked(describe(info.payload()))),
+            );
         }
     }));
 }

@@ -121,6 +121,7 @@ pub(super) fn never_ran(journals: &[Journal]) -> BTreeMap<(&str, &str), BTreeSet
             let (test, last) = ((&*header.binary, &*record.name), &record.result.last);
             if last.ran.is_some() && !matches!(last.outcome, Outcome::Skipped { .. }) {
                 ran.insert(test);
+                ran.extend(record.each_of.as_deref().map(|name| (test.0, name)));
             } else {
                 reasons
                     .entry(test)

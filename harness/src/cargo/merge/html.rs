@@ -36,8 +36,8 @@ pub(super) fn page(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     let shown = sections
         .iter()
         .filter(|section| !section.rows.is_empty() && section.title != tables::FAILED);
-    let (urgent, others): (Vec<_>, Vec<_>) =
-        shown.partition(|s| [tables::PROBLEMS, tables::NEVER_RAN].contains(&&*s.title));
+    let (urgent, others): (Vec<_>, Vec<_>) = shown
+        .partition(|s| [tables::PROBLEMS, tables::SICK, tables::NEVER_RAN].contains(&&*s.title));
     urgent.into_iter().try_for_each(|section| table(section, out))?;
     failures(merged, out)?;
     grid(merged, out)?;

@@ -17,6 +17,7 @@ pub(super) struct Section {
 
 pub(super) const PROBLEMS: &str = "Problems";
 pub(super) const FAILED: &str = "Failed";
+pub(super) const SICK: &str = "Sick devices";
 pub(super) const NEVER_RAN: &str = "Ran on no machine";
 
 const COUNTED: [&str; 6] = ["passed", "failed", "skipped", "xfailed", "flaky", "seconds"];
@@ -94,6 +95,16 @@ pub(super) fn sections(merged: &Merged) -> Vec<Section> {
     let never = never.map(|((binary, name), why)| {
         vec![binary.into(), name.into(), Vec::from_iter(why).join("; ")]
     });
+    let sick = merged.journals.iter().flat_map(|Journal { header, sick_devices, .. }| {
+        sick_devices.iter().map(|sick| {
+            vec![
+                sick.device.clone(),
+                header.machine.clone(),
+                header.shard.to_string(),
+                sick.tests.join(", "),
+            ]
+        })
+    });
     let shards = merged.journals.iter().map(|journal| {
         let header = &journal.header;
         let state = if journal.is_complete() { "complete" } else { "INCOMPLETE" };
@@ -108,6 +119,7 @@ pub(super) fn sections(merged: &Merged) -> Vec<Section> {
     let mut sections = vec![
         section(PROBLEMS, &[], merged.problems.iter().map(|problem| vec![problem.clone()])),
         section(FAILED, &["binary", "test", "machine", "cause"], failed),
+        section(SICK, &["device", "machine", "shard", "failed on it, and passed on another"], sick),
         section(NEVER_RAN, &["binary", "test", "why"], never),
         section("Flaky", &["binary", "test", "machine", "attempts"], flaky),
         section(

@@ -163,6 +163,8 @@ impl Export<'_> {
         labels.sort_unstable();
         labels.dedup();
 
+        // CTest knows nothing of a provider's devices, and would assign one model where `each` wants all.
+        let gpu = spec.gpu.as_ref().filter(|gpu| gpu.from.is_none() && !gpu.each);
         let properties = [
             ("LABELS", Some(list(labels))),
             ("SKIP_RETURN_CODE", Some(SKIP_CODE.to_string())),
@@ -173,7 +175,7 @@ impl Export<'_> {
                 "RESOURCE_LOCK",
                 Some(list(spec.locks.iter().filter(|it| !it.shared).map(|it| &it.name))),
             ),
-            ("RESOURCE_GROUPS", spec.gpu.as_ref().map(|gpu| format!("{},gpus:1", gpu.count))),
+            ("RESOURCE_GROUPS", gpu.map(|gpu| format!("{},gpus:1", gpu.count))),
             ("PROCESSORS", spec.mpi.map(|mpi| mpi.ranks.to_string())),
         ];
         properties

@@ -1,6 +1,6 @@
 //! `--explain`: for each test, whether it runs, skips or is left out, and why.
 
-use crate::model::{Instance, JobId, Outcome};
+use crate::model::{Fact, Instance, JobId, Outcome};
 use crate::options::{Format, ReportOptions};
 use crate::plan::{Job, Plan, Planned};
 use crate::report::json::Line;
@@ -54,9 +54,17 @@ fn circumstances(id: JobId, instance: &Instance, job: &Job, plan: &Plan) -> Stri
     let needs = &plan.groups[job.group];
     let mut parts = Vec::new();
     if let Some(need) = &needs.devices {
-        let verb = if need.shared { "shares" } else { "leases" };
+        let verb = if need.share.is_some() { "shares" } else { "leases" };
         let suitable: usize = need.pools.iter().map(Vec::len).sum();
-        parts.push(format!("{verb} {} of {}", need.count, count(suitable, "suitable GPU")));
+        let among = match instance.spec.provider() {
+            Some(provider) => {
+                format!("{} from {}", count(suitable, "suitable device"), provider.text)
+            }
+            None => count(suitable, "suitable GPU"),
+        };
+        parts.push(format!("{verb} {} of {among}", need.count));
+        let budget = need.share.map(|share| share.memory).filter(|&bytes| bytes > 0);
+        parts.extend(budget.map(|bytes| format!("takes {}", Fact::Size(bytes))));
     }
     parts.extend((!needs.env.is_empty()).then(|| format!("with {}", needs.env.shown().join(" "))));
     parts.extend(job.ranks.map(|ranks| format!("on {}", count(ranks as usize, "rank"))));
@@ -77,6 +85,10 @@ fn circumstances(id: JobId, instance: &Instance, job: &Job, plan: &Plan) -> Stri
     let after = selection.dependencies(id).map(|other| selection.instances[other].name());
     parts.extend((total > 0).then(|| format!("after {}", some_of_all(after, total))));
     let devices: Vec<_> = needs.devices.iter().flat_map(|need| need.pools.concat()).collect();
-    parts.extend(job.xfail(&devices).map(|_| "expected to fail".to_owned()));
+    parts.extend(
+        job.xfails(&devices)
+            .last()
+            .map(|it| if it.may_pass { "allowed to fail" } else { "expected to fail" }.to_owned()),
+    );
     parts.join(", ")
 }

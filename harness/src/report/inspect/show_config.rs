@@ -1,6 +1,7 @@
 //! `--show-config`: the machine's facts and the settings in force.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::json;
 use crate::machine::{Machine, MachineFile, Scope};
@@ -24,7 +25,7 @@ pub(crate) fn show_config(
             .map_or_else(|e| errors.push(e.to_string()), |found| devices.extend(found));
     }
     let devices_known = errors.is_empty();
-    let (mut facts, mut seen) = (Vec::new(), HashSet::new());
+    let (mut facts, mut seen, mut provided) = (Vec::new(), HashSet::new(), BTreeMap::new());
     for machine in machines {
         let catalog = machine.catalog().clone();
         for entry in catalog
@@ -36,15 +37,24 @@ pub(crate) fn show_config(
                 Err(error) => errors.push(error.to_string()),
             }
         }
+        for name in catalog.providers().iter().map(|provider| provider.name.to_string()) {
+            if let Entry::Vacant(entry) = provided.entry(name) {
+                match machine.provided(entry.key()) {
+                    Ok(devices) => _ = entry.insert(devices),
+                    Err(error) => errors.push(error.to_string()),
+                }
+            }
+        }
         machine.stop_probing();
     }
     if options.report.format == Format::Json {
         // A broken driver must not turn into "no GPU" by way of a file.
-        let file = MachineFile::describing(devices_known.then_some(devices), facts);
+        let file = MachineFile::describing(devices_known.then_some(devices), provided, facts);
         return (json::indented(&file, 2).expect("the keys are strings"), errors);
     }
     let mut fact_rows = vec![row("gpus", devices_known.then_some(devices.len()), "unknown")];
     fact_rows.extend(facts.iter().map(|(name, fact)| row(name, fact.as_ref(), "none")));
+    devices.extend(provided.into_values().flatten());
     let device_table = match (devices.is_empty(), devices_known) {
         (false, _) => table(&devices.iter().map(device_row).collect::<Vec<_>>()),
         (true, true) => "  none\n".to_owned(),
@@ -63,8 +73,12 @@ fn device_row(device: &Device) -> Vec<String> {
     let families: Vec<_> =
         families.filter(|family| device.fact(family) == Some(Fact::Bool(true))).collect();
     let cells = [device.arch.clone(), device.memory.map(|bytes| Fact::Size(bytes).to_string())];
-    let known = [device.vendor.to_string(), device.id.clone()].into_iter();
-    let last = [families.join(" "), device.name.clone().unwrap_or_default()];
+    let known = [device.origin().to_owned(), device.id.clone()].into_iter();
+    let facts =
+        device.facts.iter().filter_map(|(name, fact)| Some(format!("{name}={}", fact.read()?)));
+    let added = Vec::from_iter(facts.chain(device.env.shown())).join(" ");
+    let [name, pci] = [&device.name, &device.pci].map(|cell| cell.clone().unwrap_or_default());
+    let last = [families.join(" "), name, pci, added].map(|cell| one_line(&cell));
     known.chain(cells.map(|cell| cell.unwrap_or("?".into()))).chain(last).collect()
 }
 
@@ -84,6 +98,7 @@ fn settings_rows(
         row("timeout-scale", Some(binary.limits.scale.0), ""),
         row("retries", Some(binary.retries), ""),
         row("keep-output", word(&binary.keep), ""),
+        row("tests-per-device", Some(config.tests_per_device()), ""),
         row("shard", Some(select.shard), ""),
         row("deny", list(report.deny.iter().filter_map(|what| word(what)).collect()), "nothing"),
         row("tiers", list(config.tiers.keys().cloned().collect()), "none"),
@@ -102,10 +117,16 @@ pub(crate) fn machine_name(
         return name.clone();
     }
     let mut kinds: BTreeMap<String, usize> = BTreeMap::new();
-    if manifest.tests.iter().any(|test| manifest.specs[test.spec].gpu.is_some()) {
+    let gpus = || manifest.tests.iter().filter_map(|test| manifest.specs[test.spec].gpu.as_ref());
+    if gpus().any(|gpu| gpu.from.is_none()) {
         // A failed probe is reported by the tests that need it.
         for device in machine.devices(None).unwrap_or_default() {
             *kinds.entry(device.arch.unwrap_or(device.vendor.to_string())).or_default() += 1;
+        }
+    }
+    for provider in BTreeSet::from_iter(gpus().flat_map(|gpu| &gpu.from).map(|from| &from.text)) {
+        for device in machine.provided(provider).unwrap_or_default() {
+            *kinds.entry(device.model().to_owned()).or_default() += 1;
         }
     }
     let devices: String = kinds.iter().map(|(kind, count)| format!(" {count}x {kind}")).collect();

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Console, Context, Reporter, Summary, cannot_write};
 use crate::json;
-use crate::model::{BinaryId, ById, Event, Instance, Shard, TestResult};
+use crate::model::{BinaryId, ById, Event, Instance, Shard, SickDevice, TestResult};
 use crate::options::ReportOptions;
 use crate::plan::Exclusion;
 use crate::text::{file_stem, fixed_hash};
@@ -60,7 +60,12 @@ pub(crate) struct Origin {
 pub(crate) enum Entry {
     Started(Cow<'static, str>),
     Finished(Box<Record>),
-    Ended { seconds: f64, errors: Vec<String> },
+    Ended {
+        seconds: f64,
+        errors: Vec<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        sick_devices: Vec<SickDevice>,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,6 +76,9 @@ pub(crate) struct Record {
     pub(crate) class: Cow<'static, str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) variant: Option<Cow<'static, str>>,
+    /// For the instance of one model: its name on a machine that has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) each_of: Option<String>,
     pub(crate) result: TestResult,
 }
 
@@ -87,6 +95,7 @@ impl Record {
             module: instance.module().to_owned(),
             class: instance.spec.class.name().into(),
             variant,
+            each_of: instance.name_without_model(),
             result,
         }
     }
@@ -201,6 +210,12 @@ impl Reporter for Writer<'_> {
         self.append(&Entry::Ended {
             seconds: summary.elapsed.as_secs_f64(),
             errors: summary.problems(Some(self.binary)),
+            // They are the whole run's, so one journal has them.
+            sick_devices: if self.binary == BinaryId(0) {
+                summary.sick.clone()
+            } else {
+                Vec::new()
+            },
         })?;
         self.flush()
     }

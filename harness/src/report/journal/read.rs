@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Entry, Header, Record, VERSION};
 use crate::json;
+use crate::model::SickDevice;
 
 pub(crate) struct Journal {
     pub(crate) header: Header,
@@ -16,6 +17,7 @@ pub(crate) struct Journal {
     /// How long the run took, if it came to its end.
     pub(crate) seconds: Option<f64>,
     pub(crate) errors: Vec<String>,
+    pub(crate) sick_devices: Vec<SickDevice>,
 }
 
 impl Journal {
@@ -120,6 +122,7 @@ impl Journal {
             running: BTreeSet::new(),
             seconds: None,
             errors: Vec::new(),
+            sick_devices: Vec::new(),
         }
     }
 
@@ -130,8 +133,9 @@ impl Journal {
                 self.running.remove(&*record.name);
                 self.records.push(*record);
             }
-            Entry::Ended { seconds, errors } => {
-                (self.seconds, self.errors) = (Some(seconds), errors)
+            Entry::Ended { seconds, errors, sick_devices } => {
+                (self.seconds, self.errors, self.sick_devices) =
+                    (Some(seconds), errors, sick_devices)
             }
         }
     }

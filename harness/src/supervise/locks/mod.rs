@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use self::directory::{Directory, Published};
-use self::rules::{Claim, Decision, Id, Obstacle, decide};
+use self::rules::{Card, Claim, Decision, Id, Obstacle, decide};
 use self::wake::Waker;
 use crate::environment::{setting, variable};
 use crate::model::{Device, GroupId, Needs};
@@ -98,9 +98,9 @@ impl Locks {
                 return Err(Error::Directory { path: self.directory.path.clone(), cause });
             }
         };
-        if let Some(Decision::Grant(names)) = decision {
+        if let Some(Decision::Grant(cards)) = decision {
             let mut devices: Vec<Device> = pools.concat();
-            devices.retain(|device| names.contains(&device.to_string()));
+            devices.retain(|device| cards.contains(&Card::of(device)));
             devices.sort_by_key(|device| device.index);
             return Ok(Taken::Lease(Lease {
                 id: claim.id,
@@ -127,8 +127,8 @@ impl Locks {
     }
 
     fn claim(&self, needs: &Needs, pools: &[Vec<Device>]) -> Claim {
-        let (count, shared) =
-            needs.devices.as_ref().map_or((0, false), |need| (need.count, need.shared));
+        let (count, share) =
+            needs.devices.as_ref().map_or((0, None), |need| (need.count, need.share));
         let names = |shared| {
             needs
                 .locks
@@ -146,9 +146,9 @@ impl Locks {
             alone: needs.alone,
             locks: names(false),
             shared_locks: names(true),
-            pools: pools.iter().map(|pool| pool.iter().map(Device::to_string).collect()).collect(),
+            pools: pools.iter().map(|pool| pool.iter().map(Card::of).collect()).collect(),
             count,
-            shared,
+            share,
         }
     }
 

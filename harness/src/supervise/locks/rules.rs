@@ -7,6 +7,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::{Device, Share, Tenant};
+
 /// Names one lease, or one wait for a lease.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Id(pub(super) String);
@@ -23,17 +25,39 @@ pub(super) struct Claim {
     pub(super) alone: bool,
     pub(super) locks: Vec<String>,
     pub(super) shared_locks: Vec<String>,
-    /// It takes `count` devices from one pool, the first that are free. A holder has one pool of
-    /// just its own.
-    pub(super) pools: Vec<Vec<String>>,
+    /// It takes `count` devices from one pool, the least used first. A holder has one pool of just its own.
+    pub(super) pools: Vec<Vec<Card>>,
     pub(super) count: usize,
-    pub(super) shared: bool,
+    pub(super) share: Option<Share>,
+}
+
+/// What the locks know of a device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Card {
+    pub(super) name: String,
+    pci: Option<String>,
+    memory: Option<u64>,
+}
+
+impl Card {
+    pub(super) fn of(device: &Device) -> Self {
+        Self {
+            name: device.to_string(),
+            pci: device.own_pci().map(Into::into),
+            memory: device.memory,
+        }
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        self.name == other.name || (self.pci.is_some() && self.pci == other.pci)
+    }
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Decision {
     /// With these devices.
-    Grant(Vec<String>),
+    Grant(Vec<Card>),
     /// Things may change when one of `on` ends.
     Wait { what: Obstacle, on: Vec<Id> },
     /// What we wait for is held by a test whose nested run waits for `theirs`, and so on back to us.
@@ -66,7 +90,7 @@ struct Blocked {
     what: Obstacle,
     on: Vec<Id>,
     /// The devices that it would most likely get.
-    devices: Vec<String>,
+    devices: Vec<Card>,
 }
 
 impl Claim {
@@ -75,13 +99,13 @@ impl Claim {
         !self.alone && self.locks.is_empty() && self.shared_locks.is_empty() && self.count == 0
     }
 
-    pub(super) fn holding(&self, devices: Vec<String>) -> Self {
+    pub(super) fn holding(&self, devices: Vec<Card>) -> Self {
         Self { waiting_since: None, count: devices.len(), pools: vec![devices], ..self.clone() }
     }
 
     /// Whether this lease may be what `waiter` waits for.
     pub(super) fn is_in_way_of(&self, waiter: &Self) -> bool {
-        let has = |device: &String| waiter.device_clash(self, device, false);
+        let has = |device| self.on(device).is_some();
         !waiter.parents.contains(&self.id)
             && (waiter.clash(self, false).is_some() || waiter.pools.iter().flatten().any(has))
     }
@@ -106,9 +130,10 @@ impl Claim {
         }
     }
 
-    fn device_clash(&self, other: &Self, device: &String, parked: bool) -> bool {
-        let can_share = other.shared && (self.shared || parked);
-        !can_share && other.pools.iter().any(|pool| pool.contains(device))
+    /// How it uses the device, if it does.
+    fn on(&self, device: &Card) -> Option<Tenant> {
+        let own = self.pools.iter().flatten().find(|own| own.is_same(device))?;
+        Some(Tenant { share: self.share, capacity: own.memory })
     }
 
     fn is_nested_in(&self, claims: &[Self]) -> bool {
@@ -120,35 +145,42 @@ impl Claim {
         &self,
         others: impl Iterator<Item = &'a Self>,
         is_parked: impl Fn(&Self) -> bool,
-    ) -> Result<Vec<String>, Blocked> {
+    ) -> Result<Vec<Card>, Blocked> {
         let others: Vec<(&Self, bool)> = others
             .filter(|other| !self.parents.contains(&other.id))
             .map(|other| (other, is_parked(other)))
             .collect();
-        let user = |device: &String| {
-            others.iter().find(|(other, parked)| self.device_clash(other, device, *parked))
+        let users = |device: &Card| {
+            let counted = others.iter().filter(|(other, parked)| !parked || other.share.is_none());
+            Vec::from_iter(counted.filter_map(|(other, _)| Some((&other.id, other.on(device)?))))
         };
-        let free = |pool: &Vec<String>| pool.iter().filter(|device| user(device).is_none()).count();
-        let best = self.pools.iter().min_by_key(|pool| self.count.saturating_sub(free(pool)));
-        let mut devices = best.cloned().unwrap_or_default();
-        devices.sort_by_key(|device| user(device).is_some());
-        devices.truncate(self.count);
+        let is_full = |device: &Card| {
+            !Tenant::all_fit(users(device).into_iter().map(|(_, it)| it).chain(self.on(device)))
+        };
+        // Full devices keep their order, so that a waiter goes on reserving the same ones.
+        let load = |device: &Card| if is_full(device) { usize::MAX } else { users(device).len() };
+        let choice = |pool: &Vec<Card>| {
+            let mut devices = pool.clone();
+            devices.sort_by_cached_key(load);
+            devices.truncate(self.count);
+            devices
+        };
+        let loads = |devices: &Vec<Card>| {
+            (devices.iter().filter(|it| is_full(it)).count(), devices.iter().map(load).max())
+        };
+        let devices = self.pools.iter().map(choice).min_by_key(loads).unwrap_or_default();
 
         let clash = others
             .iter()
             .find_map(|(other, parked)| Some((self.clash(other, *parked)?, &other.id)));
-        match (clash, devices.iter().find(|device| user(device).is_some())) {
+        match (clash, devices.iter().find(|device| is_full(device))) {
             (None, None) => Ok(devices),
             (Some((what, id)), _) => Err(Blocked { what, on: vec![id.clone()], devices }),
             (None, Some(busy)) => {
-                let on = self
-                    .pools
-                    .iter()
-                    .flatten()
-                    .filter_map(user)
-                    .map(|(other, _)| other.id.clone())
-                    .collect();
-                Err(Blocked { what: Obstacle::Device(busy.clone()), on, devices })
+                let mut on: Vec<_> =
+                    self.pools.iter().flatten().flat_map(users).map(|(id, _)| id.clone()).collect();
+                on.dedup();
+                Err(Blocked { what: Obstacle::Device(busy.name.clone()), on, devices })
             }
         }
     }
@@ -209,21 +241,30 @@ fn deadlock(ours: &Claim, holders: &[Claim], waiters: &[Claim]) -> Option<Decisi
 mod tests {
     use super::*;
 
-    /// Words such as `alone`, `lock:a`, `gpus:2`, `has:0`, `shared`, `in:parent` and `since:1`.
+    /// Its memory is 10, and its address follows an `@`.
+    fn card(word: &str) -> Card {
+        let (name, pci) = word.split_once('@').unwrap_or((word, word));
+        Card { name: name.into(), pci: Some(pci.into()), memory: Some(10) }
+    }
+
+    /// Words such as `alone`, `lock:a`, `gpus:2`, `has:0`, `shared`, `budget:4`, `in:parent` and `since:1`.
     fn claim(words: &str) -> Claim {
         let mut words = words.split(' ');
         let mut claim = Claim { id: Id(words.next().unwrap().into()), ..Claim::default() };
         for word in words {
             match word.split_once(':').unwrap_or((word, "")) {
                 ("alone", _) => claim.alone = true,
-                ("shared", _) => claim.shared = true,
+                ("shared", _) => claim.share = Some(Share { memory: 0, most_tests: 3 }),
+                ("budget", size) => {
+                    claim.share = Some(Share { memory: size.parse().unwrap(), most_tests: 3 })
+                }
                 ("lock", name) => claim.locks.push(name.into()),
                 ("in", parent) => claim.parents.push(Id(parent.into())),
                 ("since", time) => claim.waiting_since = time.parse().ok(),
-                ("has", device) => (claim.count, claim.pools) = (1, vec![vec![device.into()]]),
+                ("has", device) => (claim.count, claim.pools) = (1, vec![vec![card(device)]]),
                 ("gpus", count) => {
                     (claim.count, claim.pools) =
-                        (count.parse().unwrap(), vec![vec!["0".into(), "1".into()]])
+                        (count.parse().unwrap(), vec![vec![card("0"), card("1")]])
                 }
                 _ => panic!("{word}"),
             }
@@ -235,7 +276,10 @@ mod tests {
         for (ours, others, expected) in table {
             let ours = claim(&format!("us since:5 {ours}").trim().replace("  ", " "));
             let decision = match decide(&ours, others.iter().copied().map(claim).collect()) {
-                Decision::Grant(devices) => format!("grant {}", devices.join(" ")),
+                Decision::Grant(devices) => format!(
+                    "grant {}",
+                    Vec::from_iter(devices.into_iter().map(|it| it.name)).join(" ")
+                ),
                 Decision::Wait { what, on } => {
                     format!("{what}: {}", Vec::from_iter(on.into_iter().map(|id| id.0)).join(" "))
                 }
@@ -256,6 +300,25 @@ mod tests {
             ("gpus:1", &["x has:0", "y has:1 shared"], "device 0: x y"),
             ("gpus:1 shared", &["x has:0", "y has:1 shared"], "grant 1"),
             ("gpus:2", &["x has:1"], "device 1: x"),
+        ]);
+    }
+
+    #[test]
+    fn sharers_spread_out_and_stay_within_memory_and_cap() {
+        check(&[
+            ("gpus:1 shared", &["x has:0 shared"], "grant 1"),
+            ("gpus:1 shared", &["x has:0 shared", "y has:1 shared"], "grant 0"),
+            (
+                "has:0 shared",
+                &["x has:0 shared", "y has:0 shared", "z has:0 budget:1"],
+                "device 0: x y z",
+            ),
+            ("has:0 budget:4", &["x has:0 budget:6", "y has:0 shared"], "grant 0"),
+            ("has:0 budget:5", &["x has:0 budget:6"], "device 0: x"),
+            ("gpus:1", &["x has:vulkan@0"], "grant 1"),
+            // A small budget may pass a large one only where that costs it nothing.
+            ("has:0 budget:2", &["x has:0 budget:3", "w has:0 budget:8 since:1"], "device 0: x w"),
+            ("has:0 budget:2", &["x lock:a", "w lock:a has:0 budget:8 since:1"], "grant 0"),
         ]);
     }
 

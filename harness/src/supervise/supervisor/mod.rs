@@ -17,7 +17,7 @@ use super::worker::Worker;
 use super::{Hooks, Launcher, Suite};
 use crate::machine::Machine;
 use crate::model::{
-    BinaryId, ById, Case, Event, GroupId, JobId, Observer, Outcome, SlotId, TestIndex,
+    BinaryId, ById, Case, Event, Failure, GroupId, JobId, Observer, Outcome, SlotId, TestIndex,
 };
 use crate::options::RunOptions;
 use crate::plan::{Plan, Planned};
@@ -205,6 +205,13 @@ impl<'a> Supervisor<'a> {
                 }
                 Step::Block { job, by } => self.results.block(job, by),
                 Step::Start { slot, group, pools } => self.start(slot, group, &pools),
+                Step::Strand { group } => self.abandon(
+                    group,
+                    &Outcome::failed(
+                        Failure::Harness,
+                        "it needs a device that the run has stopped using",
+                    ),
+                ),
                 Step::Run { slot, job } => {
                     self.results.announce(job);
                     self.assign(slot, job);

@@ -164,6 +164,9 @@ impl Supervisor<'_> {
             return false;
         };
         let passed = matches!(record.outcome, Outcome::Passed);
+        if !worker.lease.devices.is_empty() {
+            self.results.judge_devices(attempt.ticket.job, &record.outcome, &worker.lease.devices);
+        }
         self.results.record(attempt.ticket.job, record);
         passed
     }

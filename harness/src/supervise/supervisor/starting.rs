@@ -30,10 +30,7 @@ impl Error {
 impl Supervisor<'_> {
     pub(super) fn start(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) {
         if let Some(outcome) = self.groups[group].given_up.clone() {
-            for job in self.results.scheduler.abandon(group) {
-                self.results.settle(job, outcome.clone());
-            }
-            return;
+            return self.abandon(group, &outcome);
         }
         match self.launch(slot, group, pools) {
             Ok(()) => {}
@@ -42,6 +39,13 @@ impl Supervisor<'_> {
                 self.narrow(self.results.scheduler.workers(), &error.to_string());
             }
             Err(error) => self.give_up(group, format!("no worker could be started: {error}"), ""),
+        }
+    }
+
+    /// Gives the group's ready jobs this outcome.
+    pub(super) fn abandon(&mut self, group: GroupId, outcome: &Outcome) {
+        for job in self.results.scheduler.abandon(group) {
+            self.results.settle(job, outcome.clone());
         }
     }
 

@@ -7,8 +7,10 @@ mod tests;
 use std::time::Duration;
 
 use humantime::format_duration;
+use regex::Regex;
 
 use crate::model::{Failure, Outcome, Place, ShouldPanic, Skip, Subtest};
+use crate::plan::Xfail;
 use crate::protocol::{Account, Body, End, Exit, Payload, Phase};
 use crate::text::some_of;
 
@@ -19,6 +21,7 @@ pub(super) struct Evidence<'a> {
     pub(super) ranks: &'a [Account],
     pub(super) stop: Option<&'a Stop>,
     pub(super) duration: Duration,
+    pub(super) output: &'a str,
     /// Whether threads of earlier tests may live in its process, and a new process can be had.
     pub(super) may_have_strays: bool,
 }
@@ -38,8 +41,8 @@ pub(super) enum Stop {
 pub(super) struct Expected<'a> {
     pub(super) should_panic: Option<&'a ShouldPanic>,
     pub(super) place: &'a Place,
-    /// Set where `#[xfail]` applies, with its reason.
-    pub(super) xfail: Option<Option<&'a str>>,
+    /// Those that apply, with the nearest last.
+    pub(super) xfails: Vec<&'a Xfail>,
     pub(super) too_slow: Option<Duration>,
 }
 
@@ -55,7 +58,7 @@ pub(super) enum Verdict {
 }
 
 pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
-    let &Evidence { worker, ranks, stop, duration, may_have_strays } = evidence;
+    let &Evidence { worker, ranks, stop, duration, may_have_strays, .. } = evidence;
     let outcome = match (stop, &worker.body) {
         (Some(stop), _) => of_stop(stop, evidence),
         (None, Some(Body { end: End::Launched(launcher), .. })) => {
@@ -68,7 +71,7 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
     };
 
     let subtests = subtests(evidence);
-    let outcome = with_xfail(with_subtests(outcome, &subtests), expected.xfail);
+    let outcome = with_xfail(with_subtests(outcome, &subtests), evidence, &expected.xfails);
     let outcome = match (outcome, failing_exit(evidence)) {
         (failure @ Outcome::Failed { .. }, _) => failure,
         // No expectation excuses this: a leak checker, say, reports only at the exit.
@@ -92,6 +95,17 @@ fn may_be_a_strays_doing(Account { body, subtests, exit, .. }: &Account) -> bool
 }
 
 impl Evidence<'_> {
+    /// Those of its panics, which are not in the output if that is not captured.
+    fn messages(&self) -> impl Iterator<Item = &str> {
+        let accounts = self.ranks.iter().chain([self.worker]);
+        let bodies =
+            accounts.flat_map(|it| it.subtests.iter().map(|(_, body)| body).chain(&it.body));
+        bodies.filter_map(|body| match &body.end {
+            End::Panicked(Payload::Text(message)) => Some(&**message),
+            _ => None,
+        })
+    }
+
     fn has_begun(&self) -> bool {
         match self.ranks {
             [] => self.worker.has_begun(),
@@ -121,6 +135,7 @@ fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
         Stop::NeverBegan(limit) => {
             let what = match (evidence.worker.phase, evidence.ranks) {
                 (Phase::Sent, _) => "its worker had not started",
+                (Phase::InHook, _) => "its hook had not called it",
                 (_, []) => "its cases had not been made",
                 (_, _) => "no rank had begun",
             };
@@ -279,14 +294,31 @@ fn with_subtests(outcome: Outcome, subtests: &[Subtest]) -> Outcome {
     Outcome::failed(Failure::Assert, note)
 }
 
-fn with_xfail(outcome: Outcome, xfail: Option<Option<&str>>) -> Outcome {
-    let Some(reason) = xfail else { return outcome };
+fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
+    let Some(nearest) = xfails.last() else { return outcome };
     match outcome {
-        Outcome::Failed { cause: Failure::Assert | Failure::Crash | Failure::Timeout, .. } => {
-            Outcome::Xfailed { reason: reason.map(str::to_owned) }
+        Outcome::Failed {
+            cause: cause @ (Failure::Assert | Failure::Crash | Failure::Timeout),
+            note,
+        } => {
+            let texts =
+                Vec::from_iter(evidence.messages().chain(note.as_deref()).chain([evidence.output]));
+            let is_met = |pattern: &Regex| texts.iter().any(|text| pattern.is_match(text));
+            if let Some(xfail) =
+                xfails.iter().rfind(|xfail| xfail.matches.as_ref().is_none_or(is_met))
+            {
+                return Outcome::Xfailed { reason: xfail.reason.as_deref().map(str::to_owned) };
+            }
+            let pattern = nearest.matches.as_ref().map_or("", Regex::as_str);
+            let note = note.map(|note| note + "; ").unwrap_or_default();
+            Outcome::failed(
+                cause,
+                format!("{note}`#[xfail]` expects a failure that matches `{pattern}`"),
+            )
         }
-        Outcome::Passed => {
-            let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+        Outcome::Passed if !nearest.may_pass => {
+            let reason =
+                nearest.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             Outcome::failed(
                 Failure::Assert,
                 format!("the test passed, but `#[xfail]` expects a failure{reason}"),

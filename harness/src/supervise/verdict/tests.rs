@@ -9,7 +9,8 @@ struct Case {
     stop: Option<Stop>,
     may_have_strays: bool,
     should_panic: Option<ShouldPanic>,
-    xfail: bool,
+    xfails: Vec<Xfail>,
+    output: &'static str,
     too_slow: bool,
 }
 
@@ -69,7 +70,12 @@ impl Case {
     }
 
     fn xfail(self) -> Self {
-        Self { xfail: true, ..self }
+        Self { xfails: vec![Xfail::default()], ..self }
+    }
+
+    fn xfail_matching(mut self, pattern: &str) -> Self {
+        self.xfails.push(Xfail { matches: pattern.parse().ok(), ..Xfail::default() });
+        self
     }
 
     fn should_panic(self, expected: Option<&'static str>) -> Self {
@@ -87,12 +93,13 @@ impl Case {
             ranks: &self.ranks,
             stop: self.stop.as_ref(),
             duration: SECOND,
+            output: self.output,
             may_have_strays: self.may_have_strays,
         };
         let expected = Expected {
             should_panic: self.should_panic.as_ref(),
             place: &Place::default(),
-            xfail: self.xfail.then_some(None),
+            xfails: self.xfails.iter().collect(),
             too_slow: self.too_slow.then_some(SECOND),
         };
         let Verdict::Final { outcome, .. } = verdict(&evidence, &expected) else {
@@ -244,5 +251,26 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
             mpi(exit(0), [passed(), passed().with_subtest(panicked("no"))]),
             "assert: 1 of 1 subtests failed: rank 1/part",
         ),
+    ]);
+}
+
+#[test]
+fn an_xfail_with_a_pattern_excuses_only_what_matches() {
+    let printing = |output, case: Case| Case { output, ..case };
+    let lenient =
+        |case: Case| Case { xfails: vec![Xfail { may_pass: true, ..Xfail::default() }], ..case };
+    check([
+        (one(panicked("off by 1e-7")).xfail_matching("1e-[0-9]"), "xfail"),
+        (printing("off by 1e-7", one(began().exiting(1))).xfail_matching("off by"), "xfail"),
+        (one(began().exiting(1)).xfail_matching("exited with"), "xfail"),
+        (one(began().exiting(1)).xfail_matching("off by"), "crash: the test's process exited"),
+        (
+            one(panicked("no")).xfail_matching("off by"),
+            "assert: `#[xfail]` expects a failure that matches `off by`",
+        ),
+        (one(panicked("a")).xfail_matching("^a").xfail_matching("^b"), "xfail"),
+        (mpi(None, [began(), panicked("halo")]).xfail_matching("halo"), "xfail"),
+        (lenient(one(ended(End::Returned))), "pass"),
+        (lenient(one(panicked("no"))), "xfail"),
     ]);
 }
