@@ -3,6 +3,7 @@
 //! The suites are generated, and built in the dev profile, as users build theirs.
 
 mod building;
+mod devices;
 mod growth;
 mod measure;
 mod merging;
@@ -16,7 +17,7 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 15] = [
+const BENCHMARKS: [(&str, Benchmark); 16] = [
     ("trivial", speed::trivial),
     ("journal", speed::journal),
     ("select", speed::select),
@@ -26,7 +27,8 @@ const BENCHMARKS: [(&str, Benchmark); 15] = [
     ("growth", growth::growth),
     ("rebuild", building::rebuild),
     ("cold", building::cold),
-    ("leases", speed::leases),
+    ("leases", devices::leases),
+    ("wgpu", devices::wgpu),
     ("workspace-gpus", workspaces::gpus),
     ("workspace-trivial", workspaces::trivial),
     ("workspace-growth", workspaces::growth),

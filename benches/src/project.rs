@@ -6,8 +6,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::growth;
 use crate::measure::output;
+use crate::{devices, growth};
 
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
@@ -42,12 +42,12 @@ impl Project {
             ("t1000", tests(1_000, "")),
             ("start_up", START_UP.to_owned() + &tests(200, "*CONTEXT;")),
         ];
-        let leases = "#[gpu] #[params(_n = 0..400)] fn t(_n: u32) { std::thread::sleep(std::time::Duration::from_millis(20)); }";
+
         let growing = growth::SUITES.map(|(name, source)| (name, format!("{COUNT}{source}")));
         let ours = growing
             .iter()
             .map(|(name, source)| (*name, source.as_str()))
-            .chain([("leases", leases)]);
+            .chain([("leases", devices::SUITE)]);
         let harness = workspace().join("harness");
         let mut manifest = format!(
             "[package]\nname = 'suites'\nedition = '2024'\n[workspace]\n[dependencies]\nhwtest.path = {harness:?}\n"

@@ -1,11 +1,8 @@
 //! Running tests, against libtest, nextest and test-r.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::json;
-
-use crate::measure::{compare, median, output, row, seconds};
+use crate::measure::{compare, output, seconds};
 use crate::project::Project;
 
 pub(crate) fn timed(mut command: Command) -> impl FnMut() -> f64 {
@@ -46,20 +43,21 @@ pub(crate) fn select(project: &Project) {
 }
 
 /// From saved metadata, so that cargo's own time is not counted against nextest.
+pub(crate) fn nextest_on(project: &Project, target: &str) -> Command {
+    let list =
+        format!("nextest list --test {target} --list-type binaries-only --message-format json");
+    let binaries = project.write("target/binaries.json", &output(&mut project.cargo(&list)));
+    let metadata = output(&mut project.cargo("metadata --format-version 1 --no-deps"));
+    let mut nextest = project.cargo("nextest run -j 2 --binaries-metadata");
+    nextest
+        .arg(binaries)
+        .arg("--cargo-metadata")
+        .arg(project.write("target/metadata.json", &metadata));
+    nextest
+}
+
 fn under_nextest(project: &Project, suite: &str) -> impl FnMut() -> f64 {
-    let list = format!(
-        "nextest list --test libtest_{suite} --list-type binaries-only --message-format json"
-    );
-    project.write("binaries.json", &output(&mut project.cargo(&list)));
-    project.write(
-        "metadata.json",
-        &output(&mut project.cargo("metadata --format-version 1 --no-deps")),
-    );
-    timed(
-        project.cargo(
-            "nextest run -j 2 --binaries-metadata binaries.json --cargo-metadata metadata.json",
-        ),
-    )
+    timed(nextest_on(project, &format!("libtest_{suite}")))
 }
 
 pub(crate) fn nextest(project: &Project) {
@@ -94,24 +92,5 @@ pub(crate) fn start_up(project: &Project) {
         1,
         under_nextest(project, "start_up"),
         timed(project.suite("start_up", "")),
-    );
-}
-
-pub(crate) fn eight_gpus(project: &Project) -> PathBuf {
-    let devices: Vec<_> =
-        (0..8).map(|n| json!({"vendor": "nvidia", "id": format!("GPU-benchmark-{n}")})).collect();
-    project.write("machine.json", &json!({"version": 1, "devices": devices}).to_string())
-}
-
-pub(crate) fn leases(project: &Project) {
-    let mut command = project.suite("leases", "--test-threads 8 --machine");
-    command.arg(eight_gpus(project)).env_remove("CUDA_VISIBLE_DEVICES");
-    // Each GPU has 50 tests of 20 ms.
-    let (time, ideal) = (median((0..5).map(|_| seconds(&mut command)).collect()), 1.0);
-    row(
-        "400 tests of 20 ms on 8 GPUs / the ideal",
-        &format!("{:.2}", time / ideal),
-        "at most 1.15",
-        &format!("{time:.3} s, {ideal:.3} s"),
     );
 }

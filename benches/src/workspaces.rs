@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use crate::devices::machine_file;
 use crate::measure::{compare, median, output, row, seconds, usage};
 use crate::project::{PRELUDE, Project, executable, executables, tests, workspace};
-use crate::speed::{eight_gpus, timed};
+use crate::speed::timed;
 
 /// Built as `cargo install` would.
 fn subcommand() -> PathBuf {
@@ -39,7 +40,7 @@ pub(crate) fn gpus(_: &Project) {
         static CONTEXT: LazyLock<()> = LazyLock::new(|| sleep(Duration::from_millis(300)));\n\
         #[gpu] #[params(_n = 0..10)] fn t(_n: u32) { *CONTEXT; sleep(Duration::from_millis(30)); }";
     let project = Project::of_copies("gpus", 16, false, &format!("{PRELUDE}{source}"));
-    let (binaries, machine) = (built(&project), eight_gpus(&project));
+    let (binaries, machine) = (built(&project), machine_file(&project, 8));
     // Each GPU serves two binaries.
     let ideal = 2.0 * (0.3 + 10.0 * 0.03);
     for (what, target, mut command) in [

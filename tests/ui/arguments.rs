@@ -15,7 +15,7 @@ fn two_classes() {}
 #[gpu(count = 0)]
 fn no_gpus() {}
 
-#[gpu(memory = "40GiB")]
+#[gpu(cores = 40)]
 fn unknown_argument() {}
 
 #[test]

@@ -1,0 +1,66 @@
+//! Tests on OpenCL devices. With pocl, `POCL_DEVICES="pthread pthread"` gives two.
+
+use std::fs::File;
+use std::sync::LazyLock;
+
+use hwtest::{around_each, gpu, params};
+use kernels::Scaler;
+use opencl3::device::{CL_DEVICE_TYPE_ALL, Device, get_all_devices};
+use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
+
+fn all() -> Result<Vec<Device>, ClError> {
+    match get_all_devices(CL_DEVICE_TYPE_ALL) {
+        // OpenCL is not installed, which is no fault.
+        Err(ClError(CL_PLATFORM_NOT_FOUND_KHR | DLOPEN_RUNTIME_LOAD_FAILED)) => Ok(Vec::new()),
+        ids => Ok(ids?.into_iter().map(Device::new).collect()),
+    }
+}
+
+#[hwtest::provider]
+fn opencl() -> Result<Vec<hwtest::Device>, ClError> {
+    let describe = |(index, device): (usize, &Device)| {
+        Ok(hwtest::Device::new(index.to_string())
+            .with_name(device.name()?)
+            .with_memory(device.global_mem_size()?)
+            .with_env("OPENCL_DEVICES", index.to_string()))
+    };
+    all()?.iter().enumerate().map(describe).collect()
+}
+
+/// One for each leased device.
+static SCALERS: LazyLock<Vec<Scaler>> = LazyLock::new(|| {
+    let (all, leased) = (all().unwrap(), std::env::var("OPENCL_DEVICES").unwrap());
+    leased
+        .split(',')
+        .map(|index| Scaler::new(&all[index.parse::<usize>().unwrap()]).unwrap())
+        .collect()
+});
+
+/// Shows that leases do not overlap: a test holds a lock on a file for each of its devices.
+#[around_each]
+fn alone_on_its_devices(test: impl FnOnce()) {
+    let mark =
+        |device: hwtest::Device| format!("{}/busy-{}", env!("CARGO_TARGET_TMPDIR"), device.id);
+    let marks = Vec::from_iter(
+        hwtest::devices().into_iter().map(|device| File::create(mark(device)).unwrap()),
+    );
+    marks.iter().for_each(|file| file.try_lock().expect("no other test has the device"));
+    test();
+}
+
+#[gpu(from = opencl)]
+#[params(factor = -8..8)]
+fn scales(factor: i32) {
+    let mut values = Vec::from_iter(0..10_000);
+    SCALERS[0].scale(&mut values, factor).unwrap();
+    assert!(values.into_iter().eq((0..10_000).map(|value| value * factor)));
+}
+
+#[gpu(from = opencl, count = 2)]
+fn splits_the_work_between_two_devices() {
+    let mut values = [1, 2, 3, 4];
+    for (scaler, half) in SCALERS.iter().zip(values.chunks_mut(2)) {
+        scaler.scale(half, 10).unwrap();
+    }
+    assert_eq!(values, [10, 20, 30, 40]);
+}
