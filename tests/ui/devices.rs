@@ -13,8 +13,3 @@ fn no_entry() {}
 
 #[around_each]
 fn takes_no_test() {}
-
-#[provider]
-fn counts() -> usize {
-    0
-}
