@@ -8,10 +8,11 @@ use crate::measure::{compare, median, row, seconds};
 use crate::project::{Project, workspace};
 use crate::speed::{nextest_on, timed};
 
-pub(crate) const SUITE: &str =
-    "fn work() { std::thread::sleep(std::time::Duration::from_millis(20)); }
-    #[gpu] #[params(_n = 0..400)] fn exclusive(_n: u32) { work() }
-    #[gpu(memory = \"4GiB\")] #[params(_n = 0..400)] fn budget(_n: u32) { work() }";
+pub(crate) const WORK: &str = "std::thread::sleep(std::time::Duration::from_millis(20));";
+
+pub(crate) fn suite(arguments: &str) -> String {
+    format!("#[gpu({arguments})] #[params(_n = 0..400)] fn t(_n: u32) {{ {WORK} }}")
+}
 
 pub(crate) fn machine_file(project: &Project, gpus: usize) -> PathBuf {
     let device =
@@ -24,9 +25,12 @@ pub(crate) fn leases(project: &Project) {
     for (test, gpus, what, target) in [
         ("exclusive", 8, "400 tests of 20 ms on 8 GPUs / the ideal", "at most 1.03"),
         ("budget", 1, "The same with budgets of 4 GiB on one GPU of 80 GiB", "at most 1.1"),
+        ("libtest_sleeping", 0, "The same under libtest, with no device", ""),
     ] {
-        let mut command = project.suite("leases", &format!("{test} --test-threads 8 --machine"));
-        command.arg(machine_file(project, gpus)).env_remove("CUDA_VISIBLE_DEVICES");
+        let mut command = project.suite(test, "--test-threads 8");
+        command
+            .env("HWTEST_MACHINE", machine_file(project, gpus))
+            .env_remove("CUDA_VISIBLE_DEVICES");
         // Each thread has 50 tests.
         let (time, ideal) = (median((0..9).map(|_| seconds(&mut command)).collect()), 1.0);
         row(what, &format!("{:.3}", time / ideal), target, &format!("{time:.3} s, {ideal:.3} s"));

@@ -40,14 +40,16 @@ impl Project {
         let both = [
             ("t10000", tests(10_000, "")),
             ("t1000", tests(1_000, "")),
+            ("sleeping", tests(400, devices::WORK)),
             ("start_up", START_UP.to_owned() + &tests(200, "*CONTEXT;")),
         ];
 
+        let [exclusive, budget] = ["", "memory = \"4GiB\""].map(devices::suite);
         let growing = growth::SUITES.map(|(name, source)| (name, format!("{COUNT}{source}")));
         let ours = growing
             .iter()
             .map(|(name, source)| (*name, source.as_str()))
-            .chain([("leases", devices::SUITE)]);
+            .chain([("exclusive", &*exclusive), ("budget", &*budget)]);
         let harness = workspace().join("harness");
         let mut manifest = format!(
             "[package]\nname = 'suites'\nedition = '2024'\n[workspace]\n[dependencies]\nhwtest.path = {harness:?}\n"

@@ -36,6 +36,8 @@ pub(super) struct Worker {
     pub(super) last: Option<JobId>,
     /// How many tests in a row were quick, and left it ready to go on.
     pub(super) streak: usize,
+    /// How long the last one took.
+    pub(super) pace: Duration,
     /// Set from a recall until its next job, while it would drop what was sent ahead.
     pub(super) recalled: bool,
     /// Set once we have decided to end it, whatever it may still say.
@@ -59,6 +61,7 @@ impl Worker {
             attempts: VecDeque::new(),
             last: None,
             streak: 0,
+            pace: Duration::ZERO,
             recalled: false,
             stop: None,
             kill_at: None,

@@ -10,10 +10,11 @@ use crate::plan::{Job, Plan};
 use crate::supervise::worker::Worker;
 
 /// Beside a longer test, the wait for the supervisor does not matter.
-pub(super) const QUICK: Duration = Duration::from_millis(2);
-/// What was sent ahead waits no longer than this behind one test.
+pub(super) const QUICK: Duration = Duration::from_millis(30);
+/// What was sent ahead waits behind one test for no longer than this and twice the last one's time.
 const RECALL_AFTER: Duration = Duration::from_millis(10);
-/// Some 20 ms of the quickest tests.
+/// How much work a worker gets ahead, at its last test's pace; and the most jobs, at any.
+const SUPPLY: Duration = Duration::from_millis(30);
 const MOST_JOBS: usize = 192;
 /// Well under what the quickest test takes.
 const NAP_FOR_EACH_JOB: Duration = Duration::from_micros(20);
@@ -35,7 +36,8 @@ fn fits(plan: &Plan, job: JobId) -> bool {
 /// How many jobs to send now. The number grows with the streak, so that little is taken back where
 /// quick tests are rare, and they go in batches.
 fn room(worker: &Worker, plan: &Plan) -> usize {
-    let depth = worker.streak.saturating_sub(1).min(MOST_JOBS);
+    let supply = SUPPLY.div_duration_f64(worker.pace) as usize;
+    let depth = worker.streak.saturating_sub(1).min(MOST_JOBS).min(supply);
     let Some(current) = worker.attempts.front().filter(|_| depth > 0) else { return 0 };
     let ahead = worker.attempts.len() - 1;
     let is_open = worker.stop.is_none() && !worker.recalled && fits(plan, current.ticket.job);
@@ -70,7 +72,9 @@ impl Supervisor<'_> {
 
     pub(super) fn recall_stuck_jobs(&mut self) {
         for worker in self.workers.iter_mut().flatten() {
-            if worker.attempts.front().is_some_and(|current| current.elapsed() > RECALL_AFTER) {
+            if worker.attempts.front().is_some_and(|current| {
+                current.elapsed() > RECALL_AFTER + 2 * worker.pace.min(QUICK)
+            }) {
                 worker.recall();
             }
         }

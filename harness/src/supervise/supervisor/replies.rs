@@ -83,6 +83,7 @@ impl Supervisor<'_> {
                 let (goes_on, reusable) = (done.goes_on, done.clean);
                 worker.streak =
                     if goes_on && done.duration < QUICK { worker.streak + 1 } else { 0 };
+                worker.pace = done.duration;
                 attempt.note(Report::Done(done), self.clock.elapsed);
                 self.on_done(slot, goes_on, reusable);
             }
