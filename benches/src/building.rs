@@ -18,11 +18,17 @@ fn edit_and_build(project: &Project, name: &str) -> impl FnMut() -> f64 {
 }
 
 pub(crate) fn rebuild(project: &Project) {
-    let libtest = || edit_and_build(project, "libtest_t1000");
+    let mut libtest = edit_and_build(project, "libtest_t1000");
     let what = "Rebuild after editing one of 1,000 tests, `hwtest-libtest` / libtest";
-    compare(what, "at most 1.15", 15, edit_and_build(&Project::on_stand_in(), "t1000"), libtest());
+    compare(
+        what,
+        "at most 1.15",
+        15,
+        edit_and_build(&Project::on_stand_in(), "t1000"),
+        &mut libtest,
+    );
     let what = "The same, `harness = false` / libtest";
-    compare(what, "at most 1.5", 15, edit_and_build(project, "t1000"), libtest());
+    compare(what, "at most 1.5", 15, edit_and_build(project, "t1000"), libtest);
 }
 
 pub(crate) fn cold(project: &Project) {

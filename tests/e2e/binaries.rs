@@ -127,3 +127,32 @@ fn overrides_apply_by_name_binary_and_machine_and_the_last_wins() {
     run.failed().says("1 passed; 1 failed");
     assert_eq!(sandbox.read("log"), "a first\nb second yes\nb second yes\n");
 }
+
+#[test]
+fn a_harness_that_exits_before_its_counts_has_not_passed() {
+    let sandbox = Sandbox::default();
+    script(
+        &sandbox,
+        "mimic",
+        "case $1 in --list) echo 'exits: test';; *) echo running 1 test;; esac",
+    );
+    command(&sandbox, &["mimic"], "")
+        .run()
+        .failed()
+        .says("exited with code 0 before the test ended");
+}
+
+#[test]
+fn skip_takes_out_a_whole_job_only_by_its_full_name() {
+    let sandbox = Sandbox::default();
+    script(&sandbox, "opaque", "[ \"$1\" != --list ]");
+    command(&sandbox, &["opaque"], "--skip ai").run().passed().says("1 passed");
+    command(&sandbox, &["opaque"], "--skip main").run().passed().says("0 passed");
+}
+
+#[test]
+fn a_test_can_start_its_own_binary_though_that_was_given_through_a_link() {
+    let sandbox = with_suite(env!("CARGO_BIN_EXE_processes"));
+    std::os::unix::fs::symlink(".", sandbox.path("link")).unwrap();
+    command(&sandbox, &["link/suite"], "own_binary").run().passed().says("5 passed");
+}

@@ -188,6 +188,25 @@ fn a_sick_device_is_given_up_and_the_report_says_so() {
 }
 
 #[test]
+fn a_retry_does_not_move_to_where_the_failure_is_expected() {
+    let sandbox = Sandbox::default();
+    sandbox.machine("m.json", &["sm_90", "sm_80"]);
+    let run = sandbox.run(SUITE, "regressed --machine m.json --format json");
+    assert_eq!(run.failed().results()["regressed"]["devices"][0], "nvidia GPU-0");
+}
+
+#[test]
+fn failed_in_selects_a_lost_shard_though_another_run_left_it_out() {
+    let sandbox = Sandbox::default();
+    sandbox.run(SUITE, "--hw-classification GENERIC --report-dir out").passed();
+    assert_eq!(sandbox.run(SUITE, "shares --list --failed-in out").listed(), [""; 0]);
+    sandbox.run(SUITE, "shares --shard 1/2 --report-dir out").passed();
+    let lost = sandbox.run(SUITE, "shares --list --shard 2/2");
+    assert_eq!(sandbox.run(SUITE, "shares --list --failed-in out").listed(), lost.listed());
+    assert!(!lost.listed().is_empty());
+}
+
+#[test]
 fn a_test_that_ran_on_some_model_is_not_reported_as_never_run() {
     let sandbox = Sandbox::default();
     for mode in ["none", "usual"] {
@@ -210,6 +229,7 @@ fn conditions_and_lists_see_the_instance() {
         .failed()
         .has_results(&[
             ("conditions::crashes_instead", "failed", "expects a failure that matches `rounding`"),
+            ("conditions::errs", "ok", "unsupported"),
             ("conditions::generic::f32::1", "ok", ""),
             ("conditions::generic::f32::2", "ok", "assertion failed"),
             ("conditions::generic::u8::1", "ok", ""),
@@ -220,6 +240,10 @@ fn conditions_and_lists_see_the_instance() {
             ("conditions::only_masked::default", "ignored", "needs env(X), found none"),
             ("conditions::only_masked::masked", "ok", ""),
         ]);
+    sandbox
+        .run(SUITE, "--exact conditions::errs --nocapture")
+        .passed()
+        .says("Error: \"unsupported\"");
     let mut in_process = sandbox.command(SUITE, "grow --isolation none --show-output");
     let run = in_process.env("OUTER", "theirs").run();
     assert_eq!(run.passed().stdout.matches(" theirs:ours only|").count(), 2, "{run}");

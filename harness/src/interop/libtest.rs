@@ -35,9 +35,9 @@ pub(super) fn is_child(flags: &Flags, manifest: &Manifest) -> bool {
 }
 
 fn is_inside_own_test() -> bool {
-    let Ok(ours) = program::path() else { return false };
+    let Ok(ours) = program::path().and_then(|path| path.canonicalize()) else { return false };
     // The test may have cleared the environment. A worker's command line is only its program.
     let theirs =
         variable(PROGRAM).or_else(|| sys::ancestors().next().filter(|line| line.len() == 1)?.pop());
-    theirs.is_some_and(|theirs| Path::new(&theirs) == ours)
+    theirs.is_some_and(|theirs| Path::new(&theirs).canonicalize().ok() == Some(ours))
 }

@@ -52,7 +52,8 @@ pub(crate) fn lease_env(lease: &[Device]) -> Changes {
 pub(crate) fn mesa_env(lease: &[Device]) -> Changes {
     let mut env = Changes::default();
     if let [only] = lease
-        && let Some(pci) = only.own_pci()
+        && let Some(pci) = &only.pci
+        && !only.is_part()
     {
         env.set("DRI_PRIME", format!("pci-{}!", pci.replace([':', '.'], "_")));
     }

@@ -165,12 +165,16 @@ impl Machine {
         self.answers.insert(question, answer);
     }
 
-    /// Each binary has its own probes, providers, variables and directory.
+    /// Each binary has its own probes, providers, variables, directory, library path and target.
     fn is_common(&self, question: &Question) -> bool {
         match question {
             Question::Devices(provider) => matches!(provider, Provider::BuiltIn(_)),
-            Question::Fact { name, .. } => {
-                !matches!(&**name, "env" | "path") && !self.catalog.has_probe(name)
+            Question::Fact { name, argument } => {
+                let is_path =
+                    argument.as_ref().is_some_and(|it| it.contains(std::path::is_separator));
+                !matches!(&**name, "env" | "path" | "lib" | "os" | "cpu_arch")
+                    && !is_path
+                    && !self.catalog.has_probe(name)
             }
         }
     }

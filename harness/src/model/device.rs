@@ -145,15 +145,15 @@ impl Device {
         self.name.as_deref().or(self.arch.as_deref()).unwrap_or(otherwise)
     }
 
-    /// The PCI address, if it is this device's alone. A MIG instance has its GPU's.
-    pub(crate) fn own_pci(&self) -> Option<&str> {
-        self.pci.as_deref().filter(|_| self.parent.is_none() && !self.is_mig())
+    /// Whether it is a MIG instance, which has its GPU's PCI address.
+    pub(crate) fn is_part(&self) -> bool {
+        self.parent.is_some() || self.is_mig()
     }
 
-    /// Whether the two are one piece of hardware.
+    /// Whether the two are one piece of hardware, or one is a part of the other.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         (self.id == other.id && self.origin() == other.origin())
-            || self.own_pci().is_some_and(|pci| Some(pci) == other.own_pci())
+            || (self.pci.is_some() && self.pci == other.pci && !(self.is_part() && other.is_part()))
     }
 
     /// A CUDA process cannot use more than one of these.

@@ -17,6 +17,8 @@ pub(crate) struct Needs {
     /// It runs one test only.
     pub(crate) isolated: bool,
     pub(crate) wrapper: Option<Wrapper>,
+    /// Its verdicts depend on its output, which is then captured even where it is shown live.
+    pub(crate) is_captured: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -48,7 +48,9 @@ impl Graph {
                 }
                 let variant = instance.variant.as_ref().map(|variant| &*variant.name);
                 let make = || graph.sets.push(most_like(instance, targets, all));
-                let set = *known.entry((wanted, variant, &instance.placement)).or_insert_with(make);
+                let set = *known
+                    .entry((wanted, variant, &instance.placement, instance.spec.gpu.is_some()))
+                    .or_insert_with(make);
                 graph.awaited.entry(position).or_default().push(set);
             }
         }
@@ -150,10 +152,11 @@ fn most_like(dependent: &Instance, targets: &[usize], all: &[Instance]) -> Vec<u
         let like = Vec::from_iter(targets.iter().copied().filter(|&target| is_like(&all[target])));
         if like.is_empty() { targets } else { like }
     };
-    let Instance { variant, placement, .. } = dependent;
+    let Instance { variant, placement, spec, .. } = dependent;
     let targets = narrow(targets.to_vec(), &|it| {
         variant.as_ref().is_some_and(|own| own.name == it.variant_name())
     });
+    let targets = narrow(targets, &|it| it.spec.gpu.is_some() == spec.gpu.is_some());
     narrow(targets, &|it| placement.is_some() && it.placement == *placement)
 }
 

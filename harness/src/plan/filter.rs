@@ -223,7 +223,12 @@ impl Filters<'_> {
                 .is_some_and(|tier| tier.contains(instance.name(), &instance.own_tags()))
         };
         let classes = &options.classes;
-        if !options.skip.is_empty() && self.names(&options.skip, instance) {
+        // The name of a whole binary's job is ours, and the binary gets the filters for its own tests.
+        let is_skipped = || match instance.spec.is_whole {
+            true => options.skip.iter().any(|word| word == instance.name()),
+            false => self.names(&options.skip, instance),
+        };
+        if !options.skip.is_empty() && is_skipped() {
             Some(Exclusion::Skip)
         } else if options.exclude_should_panic && instance.spec.should_panic.is_some() {
             Some(Exclusion::ShouldPanic)

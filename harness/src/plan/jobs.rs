@@ -55,6 +55,18 @@ impl Job {
         };
         self.xfails.iter().filter(applies).collect()
     }
+
+    /// Those of `devices` on which it is expected to fare otherwise than on the lease.
+    pub(crate) fn unlike(&self, lease: &[Device], mut devices: Vec<Device>) -> Vec<Device> {
+        let differ = |a: &Device, b: &Device| {
+            self.xfails
+                .iter()
+                .flat_map(|xfail| &xfail.on)
+                .any(|on| on.contains(a) != on.contains(b))
+        };
+        devices.retain(|device| lease.iter().all(|own| differ(own, device)));
+        devices
+    }
 }
 
 impl Plan {
@@ -157,6 +169,7 @@ impl Planner<'_> {
                 || self.options.isolation == Isolation::Process
                 || wrapper.is_some(),
             wrapper,
+            is_captured: xfails.iter().any(|xfail| xfail.matches.is_some()),
         };
         let timeout = last_first().find_map(|it| Some(it.timeout?.0)).or(spec.timeout);
         let retries = last_first().find_map(|it| it.retries).or(spec.retries);

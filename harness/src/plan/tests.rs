@@ -344,6 +344,7 @@ fn each_makes_an_instance_for_each_suitable_model_and_also_cpu_one_more() {
             },
             Cases::One,
         ),
+        ("e", Spec { depends_on: after("b").depends_on, ..on_gpus(1, None) }, Cases::One),
     ]);
     let all = plan(&manifest, SelectOptions::default());
     let expected = [
@@ -355,9 +356,11 @@ fn each_makes_an_instance_for_each_suitable_model_and_also_cpu_one_more() {
         "c::gpu: needs a GPU with 90GiB of memory, found at most 80GiB",
         "d::cpu in 2",
         "d::gpu in 4",
+        "e in 4",
     ];
     assert_eq!(shown(&all), expected);
     assert_eq!(Vec::from_iter(all.selection.dependencies(JobId(6))), [JobId(4)]);
+    assert_eq!(Vec::from_iter(all.selection.dependencies(JobId(8))), [JobId(3)]);
     let exactly =
         SelectOptions { exact: true, filters: vec!["b::gpu".into()], ..SelectOptions::default() };
     assert_eq!(shown(&plan(&manifest, exactly)), ["b::sm_90 in 0"]);

@@ -37,18 +37,40 @@ fn settled_in(place: &Path) -> Result<HashMap<String, HashSet<String>>, Box<dyn 
     if journals.is_empty() {
         return Err(format!("in --failed-in: there is no journal in {}", place.display()).into());
     }
-    let (mut settled, mut open) = (HashMap::<_, HashSet<_>>::new(), Vec::new());
+    let (mut settled, mut open) = (left_out_by_all(&journals), Vec::new());
     for read::Journal { header, records, .. } in journals {
         let good = records.into_iter().filter(|record| !record.result.last.outcome.is_failure());
         let good: HashSet<String> = good.map(|record| record.name.into()).collect();
         let others = header.tests.into_iter().filter(|name| !good.contains(name));
         open.extend(others.map(|name| (header.binary.clone(), name)));
-        settled.entry(header.binary).or_default().extend(good.into_iter().chain(header.left_out));
+        settled.entry(header.binary).or_default().extend(good);
     }
     for (binary, name) in open {
         settled.entry(binary).or_default().remove(&name);
     }
     Ok(settled)
+}
+
+/// What one run left out, another may have meant for a shard that has left no journal.
+fn left_out_by_all(journals: &[read::Journal]) -> HashMap<String, HashSet<String>> {
+    let mut runs = HashMap::<_, Vec<&[String]>>::new();
+    for read::Journal { header, .. } in journals {
+        let lists = runs.entry((&header.binary, header.shard.total, &header.digest)).or_default();
+        lists.extend((header.shard.first == 1).then_some(&*header.left_out));
+    }
+    let mut common = HashMap::<String, HashSet<String>>::new();
+    for ((binary, ..), mut lists) in runs {
+        // Only the first shard has the list.
+        lists.resize(lists.len().max(1), &[]);
+        for list in lists {
+            let names = HashSet::from_iter(list.iter().cloned());
+            common
+                .entry(binary.clone())
+                .and_modify(|all| all.retain(|name| names.contains(name)))
+                .or_insert(names);
+        }
+    }
+    common
 }
 
 pub(super) struct LastFailures {

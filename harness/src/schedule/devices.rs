@@ -78,12 +78,14 @@ impl Scheduler<'_> {
         })
     }
 
-    /// The job's next attempt waits for other devices than these, if there are any.
-    pub(crate) fn avoid(&mut self, job: JobId, devices: Vec<Device>) {
+    /// The job's next attempt waits for other devices than these, if there are any. Says whether there are.
+    pub(crate) fn avoid(&mut self, job: JobId, devices: Vec<Device>) -> bool {
         self.queue.avoided.remove(&job);
-        if !devices.is_empty() && self.has_enough(self.queue.group_of(job), &devices) {
+        let has_others = self.has_enough(self.queue.group_of(job), &devices);
+        if has_others && !devices.is_empty() {
             self.queue.avoided.insert(job, devices);
         }
+        has_others
     }
 
     /// No test starts on this device any more.

@@ -4,7 +4,7 @@ use std::io;
 
 use super::connection::Connection;
 use super::locks::{Lease, Locks};
-use super::{InProcess, Suite};
+use super::{InProcess, Launch, Suite};
 use crate::environment::Changes;
 use crate::machine::{lease_env, mesa_env};
 use crate::model::{BinaryId, ById, Device, Needs, Text};
@@ -84,7 +84,8 @@ impl<'a> Launcher<'a> {
         let mut connection = match self.in_process.as_mut().filter(suits) {
             Some(host) => host.start(&launch)?,
             None if self.options.single.is_some_and(Single::forbids_workers) => return Ok(None),
-            None => launch.start(locks.handle(lease).as_slice())?,
+            None => Launch { capture: launch.capture || needs.is_captured, ..launch }
+                .start(locks.handle(lease).as_slice())?,
         };
         connection.queue(&Request::Brief(briefing.clone()));
         Ok(Some(connection))

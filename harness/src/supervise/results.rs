@@ -103,7 +103,21 @@ impl<'a> Results<'a> {
     /// Before `record`, for an attempt on these devices.
     pub(super) fn judge_devices(&mut self, job: JobId, outcome: &Outcome, lease: &[Device]) {
         match outcome {
-            Outcome::Failed { .. } => self.scheduler.avoid(job, self.health.failed(job, lease)),
+            Outcome::Failed { .. } => {
+                // Where another `#[xfail]` applies, a retry would be another test.
+                let planned = self.plan.job(job).expect("it has run");
+                let suitable = self.plan.groups[planned.group]
+                    .devices
+                    .iter()
+                    .flat_map(|need| need.pools.concat());
+                let unlike = planned.unlike(lease, suitable.collect());
+                if !self
+                    .scheduler
+                    .avoid(job, [self.health.failed(job, lease), unlike.clone()].concat())
+                {
+                    self.scheduler.avoid(job, unlike);
+                }
+            }
             Outcome::Passed => {
                 for (device, jobs) in self.health.passed(job, lease) {
                     let tests = jobs
@@ -154,10 +168,16 @@ impl<'a> Results<'a> {
     }
 
     fn close(&mut self, job: JobId, mut result: TestResult) {
-        // A skip does not excuse the failure that it was the retry of.
-        if matches!(result.last.outcome, Outcome::Skipped { .. })
-            && let Some(failure) = result.retried.pop()
-        {
+        // A skip does not excuse the failure that it was the retry of, nor does an expected failure elsewhere.
+        let devices = |attempt: &Attempt| attempt.ran.as_ref().map(|ran| ran.devices.clone());
+        let is_no_excuse = match result.last.outcome {
+            Outcome::Skipped { .. } => true,
+            Outcome::Xfailed { .. } => {
+                result.retried.last().map(devices) != Some(devices(&result.last))
+            }
+            Outcome::Passed | Outcome::Failed { .. } => false,
+        };
+        if is_no_excuse && let Some(failure) = result.retried.pop() {
             result.last = failure;
         }
         self.announce(job);

@@ -101,10 +101,11 @@ impl<'a> Transcript<'a> {
     pub(super) fn end(self, status: ExitStatus) -> End {
         let how = sys::describe(status);
         let is_whole = matches!(self.kind, Foreign::Opaque | Foreign::Doctests);
+        // A harness that begins as libtest does will also end that way.
+        let owes_counts = self.kind == Foreign::Libtest
+            || (self.kind == Foreign::Listing && !matches!(self.stage, Stage::Before));
         match (self.counts, status.code()) {
-            (None, _) if self.kind == Foreign::Libtest => {
-                End::Crashed(format!("{how} before the test ended"))
-            }
+            (None, _) if owes_counts => End::Crashed(format!("{how} before the test ended")),
             (_, None) => End::Crashed(how),
             // The verdict names them.
             _ if self.has_failed_subtest => End::Returned,

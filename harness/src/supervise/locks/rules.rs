@@ -37,6 +37,8 @@ pub(super) struct Claim {
 pub(super) struct Card {
     pub(super) name: String,
     pci: Option<String>,
+    /// Several parts have one address, and are not in each other's way.
+    is_part: bool,
     memory: Option<u64>,
 }
 
@@ -44,13 +46,15 @@ impl Card {
     pub(super) fn of(device: &Device) -> Self {
         Self {
             name: device.to_string(),
-            pci: device.own_pci().map(Into::into),
+            pci: device.pci.clone(),
+            is_part: device.is_part(),
             memory: device.memory,
         }
     }
 
     fn is_same(&self, other: &Self) -> bool {
-        self.name == other.name || (self.pci.is_some() && self.pci == other.pci)
+        self.name == other.name
+            || (self.pci.is_some() && self.pci == other.pci && !(self.is_part && other.is_part))
     }
 }
 
@@ -244,7 +248,12 @@ mod tests {
     /// Its memory is 10, and its address follows an `@`.
     fn card(word: &str) -> Card {
         let (name, pci) = word.split_once('@').unwrap_or((word, word));
-        Card { name: name.into(), pci: Some(pci.into()), memory: Some(10) }
+        Card {
+            name: name.into(),
+            pci: Some(pci.into()),
+            is_part: name.starts_with("mig"),
+            memory: Some(10),
+        }
     }
 
     /// Words such as `alone`, `lock:a`, `gpus:2`, `has:0`, `shared`, `budget:4`, `in:parent` and `since:1`.
@@ -316,6 +325,8 @@ mod tests {
             ("has:0 budget:4", &["x has:0 budget:6", "y has:0 shared"], "grant 0"),
             ("has:0 budget:5", &["x has:0 budget:6"], "device 0: x"),
             ("gpus:1", &["x has:vulkan@0"], "grant 1"),
+            ("gpus:1", &["x has:mig1@0"], "grant 1"),
+            ("has:mig2@0", &["x has:mig1@0"], "grant mig2"),
             // A small budget may pass a large one only where that costs it nothing.
             ("has:0 budget:2", &["x has:0 budget:3", "w has:0 budget:8 since:1"], "device 0: x w"),
             ("has:0 budget:2", &["x lock:a", "w lock:a has:0 budget:8 since:1"], "grant 0"),

@@ -193,7 +193,7 @@ impl Supervisor<'_> {
     fn keep_output(&mut self, slot: SlotId, output: Vec<u8>) {
         if !output.is_empty() {
             self.worker(slot).output.push(&output);
-            if self.options.output == Output::Relayed {
+            if self.options.output != Output::Captured {
                 self.results.emit(Event::Output(output));
             }
         }

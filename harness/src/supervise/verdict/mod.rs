@@ -4,6 +4,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use humantime::format_duration;
@@ -301,8 +303,9 @@ fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outco
             cause: cause @ (Failure::Assert | Failure::Crash | Failure::Timeout),
             note,
         } => {
+            let output = without_panic_places(evidence.output);
             let texts =
-                Vec::from_iter(evidence.messages().chain(note.as_deref()).chain([evidence.output]));
+                Vec::from_iter(evidence.messages().chain(note.as_deref()).chain([&*output]));
             let is_met = |pattern: &Regex| texts.iter().any(|text| pattern.is_match(text));
             if let Some(xfail) =
                 xfails.iter().rfind(|xfail| xfail.matches.as_ref().is_none_or(is_met))
@@ -326,6 +329,17 @@ fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outco
         }
         outcome => outcome,
     }
+}
+
+/// A panic's heading and backtrace have the test's own name and file, whatever its cause.
+fn without_panic_places(output: &str) -> Cow<'_, str> {
+    static PLACES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?mR)thread '.*panicked at .*|stack backtrace:(\s(\[rank \d+\])? +(\d+: |at ).*)+",
+        )
+        .expect("it is valid")
+    });
+    PLACES.replace_all(output, "")
 }
 
 /// A process that failed after its body had ended.

@@ -256,6 +256,7 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
 
 #[test]
 fn an_xfail_with_a_pattern_excuses_only_what_matches() {
+    const PANIC: &str = "thread 'overflow' (7) panicked at overflow.rs:1:1:\nno\nstack backtrace:\n   0: t::overflow\n      at overflow.rs:1:1\nlater";
     let printing = |output, case: Case| Case { output, ..case };
     let lenient =
         |case: Case| Case { xfails: vec![Xfail { may_pass: true, ..Xfail::default() }], ..case };
@@ -270,6 +271,8 @@ fn an_xfail_with_a_pattern_excuses_only_what_matches() {
         ),
         (one(panicked("a")).xfail_matching("^a").xfail_matching("^b"), "xfail"),
         (mpi(None, [began(), panicked("halo")]).xfail_matching("halo"), "xfail"),
+        (printing(PANIC, one(panicked("no"))).xfail_matching("overflow"), "assert"),
+        (printing(PANIC, one(panicked("no"))).xfail_matching("later"), "xfail"),
         (lenient(one(ended(End::Returned))), "pass"),
         (lenient(one(panicked("no"))), "xfail"),
     ]);
