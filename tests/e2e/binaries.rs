@@ -154,5 +154,5 @@ fn skip_takes_out_a_whole_job_only_by_its_full_name() {
 fn a_test_can_start_its_own_binary_though_that_was_given_through_a_link() {
     let sandbox = with_suite(env!("CARGO_BIN_EXE_processes"));
     std::os::unix::fs::symlink(".", sandbox.path("link")).unwrap();
-    command(&sandbox, &["link/suite"], "own_binary").run().passed().says("5 passed");
+    command(&sandbox, &["link/suite"], "own_binary").run().passed().says("6 passed");
 }

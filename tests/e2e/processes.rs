@@ -18,7 +18,7 @@ fn a_test_sees_none_of_our_flags() {
 #[test]
 fn a_test_that_starts_its_own_binary_gets_that_processs_own_end() {
     let sandbox = Sandbox::default();
-    sandbox.run(SUITE, "own_binary").passed().says("5 passed");
+    sandbox.run(SUITE, "own_binary").passed().says("6 passed");
     assert_eq!(sandbox.read("set-ups"), "\n");
 }
 

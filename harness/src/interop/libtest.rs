@@ -34,6 +34,18 @@ pub(super) fn is_child(flags: &Flags, manifest: &Manifest) -> bool {
     meant.next().map_or(flags.exact, |first| meant.all(|name| name == first))
 }
 
+/// googletest's death tests name their test in Bazel's variable, and with its crate. This makes flags of that.
+pub(crate) fn take_death_tests_name(flags: &mut Flags, manifest: &Manifest) {
+    if let [path] = &*super::bazel::filters()
+        && let Some((_crate, name)) = path.split_once("::")
+        && flags.filters.is_empty()
+        && manifest.tests.iter().any(|test| test.name == name)
+        && is_inside_own_test()
+    {
+        (flags.filters, flags.exact) = (vec![name.to_owned()], true);
+    }
+}
+
 fn is_inside_own_test() -> bool {
     let Ok(ours) = program::path().and_then(|path| path.canonicalize()) else { return false };
     // The test may have cleared the environment. A worker's command line is only its program.

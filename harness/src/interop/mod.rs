@@ -2,7 +2,7 @@
 
 mod bazel;
 pub(crate) mod ctest;
-mod libtest;
+pub(crate) mod libtest;
 pub(crate) mod nextest;
 pub(crate) mod rust_analyzer;
 mod slurm;

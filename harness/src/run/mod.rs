@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 pub(crate) use self::prepare::Run;
 use crate::environment::variable;
-use crate::interop::{self, ctest};
+use crate::interop::{self, ctest, libtest};
 use crate::machine::Catalog;
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Binary, Manifest};
@@ -72,7 +72,8 @@ fn say(line: &str) {
 fn command(arguments: Vec<OsString>, mut manifest: Manifest) -> Code {
     let mut restart = Restart::take()?;
     let arguments = restart.as_mut().and_then(|it| it.arguments.take()).unwrap_or(arguments);
-    let (flags, variables) = options::parse(arguments)?;
+    let (mut flags, variables) = options::parse(arguments)?;
+    libtest::take_death_tests_name(&mut flags, &manifest);
     let outer = interop::outer(&flags, Some(&manifest))?;
     let is_child = outer.single == Some(Single::Child);
     if is_child {
