@@ -156,6 +156,10 @@ impl Device {
             || (self.pci.is_some() && self.pci == other.pci && !(self.is_part() && other.is_part()))
     }
 
+    pub(crate) fn is_among(&self, devices: &[Self]) -> bool {
+        devices.iter().any(|other| other.is_same(self))
+    }
+
     /// A CUDA process cannot use more than one of these.
     pub(crate) fn is_mig(&self) -> bool {
         self.provider.is_none() && self.id.starts_with("MIG-")

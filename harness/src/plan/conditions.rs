@@ -39,7 +39,7 @@ pub(super) fn skip<T>(cause: Skip, reason: Option<String>) -> Result<T, Stop> {
 }
 
 fn at(quoted: &Quoted) -> impl Fn(Mistake) -> Error {
-    |mistake| Error::Condition { place: quoted.place.clone(), mistake }
+    |mistake| invalid(quoted, mistake)
 }
 
 fn invalid(quoted: &Quoted, problem: impl ToString) -> Error {

@@ -37,7 +37,7 @@ impl Judge<'_> {
         let mut suitable = Vec::<Device>::new();
         for device in matching.iter().filter(|device| device.memory >= memory) {
             // A provider may list one card for each of several APIs.
-            if gpu.count == 1 || !suitable.iter().any(|earlier| earlier.is_same(device)) {
+            if gpu.count == 1 || !device.is_among(&suitable) {
                 suitable.push(device.clone());
             }
         }

@@ -53,6 +53,10 @@ pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a st
 
 /// The overrides that apply to an instance where their `when` holds. Later ones win.
 pub(crate) fn overrides<'a>(instance: &Instance, config: &'a Config) -> Vec<&'a Override> {
+    // The tags cost a regex for each tier.
+    if config.overrides.is_empty() {
+        return Vec::new();
+    }
     let tags = tags(instance, config);
     config.overrides.iter().filter(|entry| entry.matches(&instance.id, &tags)).collect()
 }

@@ -17,14 +17,12 @@ mod tests;
 pub(crate) use self::filter::{Exclusion, Rerun, overrides, tags};
 pub(crate) use self::jobs::{Job, Plan, Planned, Xfail};
 pub(crate) use self::select::{Input, Selection};
-use crate::condition::Mistake;
+
 use crate::model::Place;
 use crate::options::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    #[error("{place}: {mistake}")]
-    Condition { place: Place, mistake: Mistake },
     #[error("{place}: {problem}")]
     Attribute { place: Place, problem: String },
     #[error(transparent)]

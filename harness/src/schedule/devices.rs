@@ -1,8 +1,5 @@
 //! Which devices a worker may have: within their capacity, not ahead of a larger need, and not sick.
 
-use std::slice;
-
-use super::queue::overlap;
 use super::{Scheduler, Worker};
 use crate::model::{Device, DeviceNeed, GroupId, JobId, Needs, Tenant};
 
@@ -14,16 +11,15 @@ impl Scheduler<'_> {
         need: &DeviceNeed,
     ) -> Option<Vec<Vec<Device>>> {
         let (avoided, must_avoid) = self.queue.to_avoid(group);
-        let is_avoided = |device: &Device| overlap(avoided, slice::from_ref(device));
+
         let is_free = |device: &Device| {
-            let is_barred =
-                (must_avoid && is_avoided(device)) || overlap(&self.sick, slice::from_ref(device));
+            let is_barred = (must_avoid && device.is_among(avoided)) || device.is_among(&self.sick);
             let own = self.groups[group].on(device);
             !is_barred
                 && Tenant::all_fit(self.tenants(device).map(|(_, tenant)| tenant).chain([own]))
                 && !self.is_reserved(device, group, Some(own))
         };
-        let order = |device: &Device| (is_avoided(device), self.tenants(device).count());
+        let order = |device: &Device| (device.is_among(avoided), self.tenants(device).count());
         let free = |pool: &Vec<Device>| {
             let mut free = Vec::from_iter(pool.iter().filter(|device| is_free(device)).cloned());
             free.sort_by_cached_key(order);
@@ -42,8 +38,9 @@ impl Scheduler<'_> {
 
     /// Whether the worker has a device that is sick, or that a group with a better claim waits for.
     pub(super) fn must_yield(&self, Worker { group, lease, .. }: &Worker) -> bool {
-        overlap(&self.sick, lease)
-            || lease.iter().any(|device| self.is_reserved(device, *group, None))
+        lease
+            .iter()
+            .any(|device| device.is_among(&self.sick) || self.is_reserved(device, *group, None))
     }
 
     /// Whether a group that needs more than `group`, and has no worker, would not fit on the device beside
@@ -70,9 +67,7 @@ impl Scheduler<'_> {
 
     /// Whether the group could run without these devices and the sick ones.
     pub(super) fn has_enough(&self, group: GroupId, without: &[Device]) -> bool {
-        let is_left = |device: &&Device| {
-            [without, &self.sick].iter().all(|gone| !overlap(gone, slice::from_ref(device)))
-        };
+        let is_left = |device: &&Device| !device.is_among(without) && !device.is_among(&self.sick);
         self.groups[group].devices.as_ref().is_none_or(|need| {
             need.pools.iter().any(|pool| pool.iter().filter(is_left).count() >= need.count)
         })

@@ -58,10 +58,6 @@ pub(super) struct Queue {
     unfinished: usize,
 }
 
-pub(super) fn overlap(some: &[Device], others: &[Device]) -> bool {
-    some.iter().any(|device| others.iter().any(|other| other.is_same(device)))
-}
-
 impl Queue {
     pub(super) fn new(
         groups: &[Needs],
@@ -151,7 +147,9 @@ impl Queue {
 
     /// The place of the first job that avoids none of these devices.
     fn position(&self, group: GroupId, lease: &[Device]) -> Option<usize> {
-        let avoids = |job| self.avoided.get(job).is_some_and(|devices| overlap(devices, lease));
+        let avoids = |job| {
+            self.avoided.get(job).is_some_and(|devices| lease.iter().any(|it| it.is_among(devices)))
+        };
         self.ready[group].iter().position(|job| !avoids(job))
     }
 

@@ -18,7 +18,7 @@ impl Health {
     /// Gives all devices that the job has failed on.
     pub(super) fn failed(&mut self, job: JobId, lease: &[Device]) -> Vec<Device> {
         let devices = self.failed_on.entry(job).or_default();
-        devices.retain(|earlier| !lease.iter().any(|device| device.is_same(earlier)));
+        devices.retain(|earlier| !earlier.is_among(lease));
         devices.extend_from_slice(lease);
         devices.clone()
     }
@@ -33,9 +33,7 @@ impl Health {
         else {
             return sick;
         };
-        for device in
-            failed_on.into_iter().filter(|device| !lease.iter().any(|it| it.is_same(device)))
-        {
+        for device in failed_on.into_iter().filter(|device| !device.is_among(lease)) {
             let position = self.suspects.iter().position(|(known, _)| known.is_same(&device));
             let position = position.unwrap_or_else(|| {
                 self.suspects.push((device, Vec::new()));
