@@ -170,7 +170,7 @@ pub use hwtest_macros::params;
 pub use hwtest_macros::types;
 
 /// Runs the body on every rank under the MPI launcher. It passes only if every rank does. Without
-/// MPI it skips, or with `optional` runs once.
+/// MPI it skips, or with `optional` runs once. `ranks = [2, 4]` makes an instance for each count.
 ///
 /// ```
 /// #[hwtest::mpi(ranks = 2)]

@@ -28,6 +28,10 @@ impl Changes {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_deref()))
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     /// What a child would find in `name`.
     pub(crate) fn lookup(&self, name: &str) -> Option<String> {
         match self.0.get(name) {

@@ -81,7 +81,7 @@ pub mod fuzz;
 pub use libtest_mimic;
 
 pub use self::api::command::{self, command};
-pub use self::api::{devices, dir, fact, rank, subtest};
+pub use self::api::{devices, dir, fact, rank, rank_device, subtest};
 pub use self::attributes::*;
 pub use self::model::{Device, Fact, ParseVersionError, Vendor, Version};
 pub use self::registry::{Param, Variant};
@@ -162,7 +162,7 @@ pub mod __private {
     #[cfg(feature = "cli")]
     pub use crate::cargo::cargo_hwtest;
     pub use crate::environment::Edit;
-    pub use crate::model::{Class, Mpi, Stage};
+    pub use crate::model::{Class, Stage};
     pub use crate::registry::{
         Around, Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe,
         ProbeValue, Provider, ProviderValue, Quoted, Target, Test, variant,

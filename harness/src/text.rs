@@ -1,5 +1,6 @@
 //! Small helpers for the text that people write and read.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -55,6 +56,13 @@ pub(crate) fn some_of_all<'a>(names: impl Iterator<Item = &'a str>, total: usize
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+/// The first `most` characters, with `…` for the rest.
+pub(crate) fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    text.char_indices()
+        .nth(most)
+        .map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
 }
 
 /// `text` with control characters escaped, for formats that have one record on a line.

@@ -11,6 +11,7 @@ pub(crate) enum Argument {
     Flag(Ident),
     Pair(Ident, Lit),
     Path(Ident, Path),
+    List(Ident, Vec<Lit>),
 }
 
 impl Parse for Argument {
@@ -21,6 +22,14 @@ impl Parse for Argument {
         let key = input.call(Ident::parse_any)?.unraw();
         match input.parse::<Option<Token![=]>>()? {
             Some(_) if key == "from" && !input.peek(Lit) => Ok(Self::Path(key, input.parse()?)),
+            Some(_) if key == "ranks" && input.peek(syn::token::Bracket) => {
+                let content;
+                syn::bracketed!(content in input);
+                Ok(Self::List(
+                    key,
+                    content.parse_terminated(Lit::parse, Token![,])?.into_iter().collect(),
+                ))
+            }
             Some(_) => Ok(Self::Pair(key, input.parse()?)),
             None => Ok(Self::Flag(key)),
         }
@@ -31,7 +40,9 @@ impl Argument {
     fn span(&self) -> Span {
         match self {
             Self::Literal(literal) => literal.span(),
-            Self::Flag(key) | Self::Pair(key, _) | Self::Path(key, _) => key.span(),
+            Self::Flag(key) | Self::Pair(key, _) | Self::Path(key, _) | Self::List(key, _) => {
+                key.span()
+            }
         }
     }
 }
@@ -123,13 +134,34 @@ impl Arguments {
     }
 
     pub(crate) fn number(&mut self, key: Option<&str>, least: u32) -> syn::Result<Option<u32>> {
-        let Some(literal) = self.literal(key) else { return Ok(None) };
-        let number = match &literal {
+        self.literal(key).map(|literal| self.whole(&literal, least)).transpose()
+    }
+
+    /// The value of `key = [1, 2]`.
+    pub(crate) fn numbers(&mut self, key: &str, least: u32) -> syn::Result<Option<Vec<u32>>> {
+        let list = self.take(|argument| match argument {
+            Argument::List(name, literals) if name == key => Some(literals.clone()),
+            _ => None,
+        });
+        let Some(literals) = list else { return Ok(None) };
+        let mut numbers = Vec::new();
+        for literal in &literals {
+            let number = self.whole(literal, least)?;
+            if numbers.contains(&number) {
+                return Err(self.usage.error(literal.span(), "this number is repeated"));
+            }
+            numbers.push(number);
+        }
+        Ok(Some(numbers))
+    }
+
+    fn whole(&self, literal: &Lit, least: u32) -> syn::Result<u32> {
+        let number = match literal {
             Lit::Int(number) => number.base10_parse().ok().filter(|&number| number >= least),
             _ => None,
         };
         let problem = format_args!("expected a whole number from {least} up");
-        number.map(Some).ok_or_else(|| self.usage.error(literal.span(), problem))
+        number.ok_or_else(|| self.usage.error(literal.span(), problem))
     }
 
     pub(crate) fn finish(self) -> syn::Result<()> {

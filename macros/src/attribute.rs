@@ -49,7 +49,7 @@ kinds! {
     DependsOn "depends_on" "`#[depends_on(other, super::module::third)]`",
     Params "params" "`#[params(size = [1, 2], mode = modes())]`",
     Types "types" "`#[types(T = [u8, u16])]`",
-    Mpi "mpi" "`#[mpi(ranks = 2)]` or `#[mpi(ranks = 2, optional)]`",
+    Mpi "mpi" "`#[mpi(ranks = 2)]` or `#[mpi(ranks = [2, 4], optional)]`",
     Preserve "preserve" r#"`#[preserve("trace.json")]`"#,
     Wrap "wrap" r#"`#[wrap("valgrind -q --error-exitcode=9")]`"#,
 }
@@ -195,9 +195,13 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
             quote!(Isolated { main_thread: #main_thread })
         }
         Kind::Mpi => {
-            let ranks = written.required(arguments.number(Some("ranks"), 1)?, "`ranks`")?;
+            let list = arguments.numbers("ranks", 1)?;
+            let is_list = list.is_some();
+            let ranks =
+                list.map_or_else(|| arguments.number(Some("ranks"), 1).map(Vec::from_iter), Ok)?;
+            let ranks = written.some(ranks, "`ranks`")?;
             let optional = arguments.flag("optional");
-            quote!(Mpi(#HWTEST::__private::Mpi { ranks: #ranks, optional: #optional }))
+            quote!(Mpi { ranks: &[#(#ranks),*], is_list: #is_list, optional: #optional })
         }
         Kind::Preserve => preserve(&written.some(arguments.strings(None)?, "a file name")?)?,
         Kind::Wrap => wrap(&written.required(arguments.string(None)?, "a command")?)?,

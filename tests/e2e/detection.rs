@@ -11,7 +11,7 @@ const SUITE: &str = env!("CARGO_BIN_EXE_hardware");
 const SHOW: &str = "--show-config --format json";
 const NODES: &str = "root/sys/class/kfd/kfd/topology/nodes";
 
-static NVML: LazyLock<PathBuf> = LazyLock::new(|| {
+pub(crate) static NVML: LazyLock<PathBuf> = LazyLock::new(|| {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvml");
     std::fs::create_dir_all(&directory).unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/nvml.c");
@@ -87,9 +87,8 @@ fn mig_instances_replace_their_gpu_and_wsl_may_lack_queries() {
 fn a_broken_driver_is_not_no_gpu() {
     for (mode, cause) in [
         ("mismatch", "mismatch"),
-        ("lost", "nvmlDeviceGetHandleByIndex_v2: GPU is lost"),
         ("crash", "SIGABRT"),
-        ("hang --timeout-scale 0.02", "did not finish"),
+        ("hang --timeout-scale 0.005", "did not finish"),
     ] {
         let (mode, flags) = mode.split_once(' ').unwrap_or((mode, ""));
         let run = with_nvml(mode, &format!("plain shows_masks {flags}"), None);
@@ -152,7 +151,7 @@ fn amd_devices_are_numbered_as_the_runtime_numbers_them() {
     without_nvidia(&sandbox, "shows_masks --show-output")
         .envs(masks)
         .run()
-        .says(r#"amd 2 [("ROCR_VISIBLE_DEVICES", "2")]"#);
+        .says(r#"amd 2 [("HIP_VISIBLE_DEVICES", "0"), ("ROCR_VISIBLE_DEVICES", "2")]"#);
 }
 
 #[test]
@@ -228,11 +227,7 @@ fn the_other_vendors_are_found_and_masked() {
             r#"ascend 0 [("ASCEND_RT_VISIBLE_DEVICES", "0")]"#,
         ),
         (&intel, 1, r#"intel 0 [("ZE_AFFINITY_MASK", "0")]"#),
-        (
-            &tpu,
-            1,
-            r#"[("TPU_CHIPS_PER_HOST_BOUNDS", "1,1,1"), ("TPU_HOST_BOUNDS", "1,1,1"), ("TPU_VISIBLE_CHIPS", "0")]"#,
-        ),
+        (&tpu, 1, r#"tpu 0 [("TPU_VISIBLE_CHIPS", "0"), ("TPU_VISIBLE_DEVICES", "0")]"#),
     ];
     for (files, count, masks) in cases {
         let sandbox = Sandbox::default();

@@ -62,10 +62,10 @@ fn a_broken_provider_fails_its_tests_and_an_empty_one_skips_them() {
     for (mode, cause) in [
         ("errs", "no bus"),
         ("crashes", "its process was killed by SIGABRT"),
-        ("hangs", "it did not finish within 3s"),
+        ("hangs", "it did not finish within 4s 500ms"),
         ("twins", "two boards devices have the id `a`"),
     ] {
-        let scale = if mode == "hangs" { 0.2 } else { 1.0 };
+        let scale = if mode == "hangs" { 0.05 } else { 1.0 };
         let run = with_boards(mode, &format!("provided --timeout-scale {scale}"));
         run.failed()
             .says("1 passed; 4 failed")

@@ -12,7 +12,7 @@ fn each_death_costs_one_test_and_is_named() {
         (
             "dies::segfault",
             "failed",
-            "last words\nand C's\nnote: the test's process was killed by SIGSEGV",
+            "last words\nand C's\n\nstack of thread 'dies::segfault':",
         ),
         ("dies::abort", "failed", "SIGABRT"),
         ("dies::abort_under_should_panic", "failed", "SIGABRT"),

@@ -17,6 +17,7 @@ mod hostile;
 mod init;
 mod layout;
 mod locks;
+mod machines;
 mod package;
 mod processes;
 mod reports;

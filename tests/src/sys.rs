@@ -17,6 +17,26 @@ pub fn segfault() {
     unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) };
 }
 
+/// The C library aborts while it holds its arena's lock.
+pub fn free_twice() {
+    // SAFETY: none; the fault is the purpose.
+    unsafe {
+        let (block, _after) =
+            (std::hint::black_box(libc::malloc(5000)), std::hint::black_box(libc::malloc(5000)));
+        libc::free(block);
+        libc::free(std::hint::black_box(block));
+    }
+}
+
+pub fn block_signals() {
+    let mut all = std::mem::MaybeUninit::uninit();
+    // SAFETY: the first call fills the set that the second reads.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
+    }
+}
+
 pub fn exit_with(code: i32) {
     // SAFETY: it takes only an integer.
     unsafe { libc::_exit(code) }
@@ -115,4 +135,14 @@ pub fn read_freed_memory() {
         libc::free(block.cast());
         std::hint::black_box(block.add(32).read_volatile());
     }
+}
+
+/// Makes files' permissions hold for the program, even if it runs as root.
+#[cfg(target_os = "linux")]
+pub fn obey_permissions(command: &mut std::process::Command) {
+    const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
+    // SAFETY: the call takes only integers. It fails for any other user, who needs it not.
+    let drop_override = || Ok(_ = unsafe { libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE) });
+    // SAFETY: that closure neither allocates nor locks.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, drop_override) };
 }

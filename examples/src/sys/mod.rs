@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 pub mod cuda;
-pub mod mpi;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 

@@ -34,7 +34,8 @@ pub fn dir() -> PathBuf {
 }
 
 /// The devices that the running test has leased with [`#[gpu]`](macro@crate::gpu), in the order in
-/// which the vendor's runtime numbers them here. Any other test has none.
+/// which the vendor's runtime numbers them here. Any other test has none, nor has an MPI rank on
+/// another node.
 ///
 /// ```
 /// #[hwtest::gpu(count = 2)]
@@ -76,7 +77,25 @@ pub fn fact(name: &str) -> Option<Fact> {
 /// }
 /// ```
 pub fn rank() -> usize {
-    context::briefing().rank as usize
+    context::briefing().rank.map_or(0, |rank| rank.number as usize)
+}
+
+/// Which of the [`devices`] is this rank's own. It is also that device's number for the vendor's runtime,
+/// as in `cudaSetDevice`.
+///
+/// The ranks on the lease's node take its devices in turn. It is `None` without a lease, and on other nodes.
+///
+/// ```
+/// #[hwtest::gpu(count = 2)]
+/// #[hwtest::mpi(ranks = 2)]
+/// fn has_a_device_each() {
+///     let own = &hwtest::devices()[hwtest::rank_device().unwrap()];
+///     println!("rank {} is on {own}", hwtest::rank());
+/// }
+/// ```
+pub fn rank_device() -> Option<usize> {
+    let briefing = context::briefing();
+    briefing.rank.map_or(0, |rank| rank.local as usize).checked_rem(briefing.devices.len())
 }
 
 /// Runs a part of a test, and reports it under `name`. Says whether it passed.

@@ -29,6 +29,18 @@ impl Device {
             ),
         })
     }
+
+    /// Whether it is a CPU's graphics, which few compute libraries have code for.
+    pub(crate) fn is_integrated(&self) -> bool {
+        self.provider.is_none() && self.arch.as_deref().is_some_and(|arch| amd::APU.contains(&arch))
+    }
+}
+
+/// Leaves integrated graphics in only where there is nothing else.
+pub(crate) fn prefer_discrete(devices: &mut Vec<Device>) {
+    if !devices.iter().all(Device::is_integrated) {
+        devices.retain(|device| !device.is_integrated());
+    }
 }
 
 /// The environment in which a process sees just these devices, which one vendor or provider has found.

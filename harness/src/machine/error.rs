@@ -25,7 +25,7 @@ pub(crate) enum DetectError {
     NoLauncher(String),
     #[error("/dev/kfd exists, but {} lists nothing", .0.display())]
     NoTopology(PathBuf),
-    #[error("{0} (an empty CUDA_VISIBLE_DEVICES runs without NVIDIA's devices)")]
+    #[error("{0} (a HWTEST_VENDORS without `nvidia` runs without its devices)")]
     Nvidia(#[from] nvidia::Error),
 }
 

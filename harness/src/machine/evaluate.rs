@@ -1,6 +1,6 @@
 //! Conditions evaluated on the machine, and the reason when one does not hold.
 
-use super::{Machine, ProbeError, Scope, lease_env};
+use super::{Machine, ProbeError, Scope, lease_env, prefer_discrete};
 use crate::condition::{Atom, Expr, Mistake};
 use crate::environment::{Edits, looks_secret};
 use crate::model::{Device, Fact, Vendor};
@@ -55,10 +55,7 @@ impl Machine {
             }
             Scope::Machine | Scope::Function(_) => Vec::from_iter(self.probed(atom)?),
             Scope::Count => {
-                let count = match visible {
-                    Some(devices) => devices.len(),
-                    None => self.devices(None)?.len(),
-                };
+                let count = self.count(visible)?;
                 vec![if name == "gpu" { Fact::from(count > 0) } else { Fact::from(count) }]
             }
             Scope::Device => match focus.devices.or(visible) {
@@ -74,6 +71,17 @@ impl Machine {
                     .collect()
             }
         })
+    }
+
+    /// How many devices a plain `#[gpu]` test could have.
+    fn count(&mut self, visible: Option<&[Device]>) -> Result<usize, ProbeError> {
+        let mut devices =
+            visible.map_or_else(|| self.devices(None), |devices| Ok(devices.into()))?;
+        prefer_discrete(&mut devices);
+        match self.take_faulty(&mut devices) {
+            Some(fault) if devices.is_empty() => Err(fault),
+            _ => Ok(devices.len()),
+        }
     }
 
     fn variable(
@@ -189,7 +197,7 @@ mod tests {
     #[test]
     fn conditions_that_hold() {
         for text in [
-            "gpu and gpus == 2",
+            "gpu and gpus == 1",
             "rocm >= 6.4 and rocm < 6.10 and rocm != 6",
             "nvidia and apu and not radeon",
             "compute == 9 and memory >= 80GB and arch == gfx1151",

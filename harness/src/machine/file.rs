@@ -47,6 +47,8 @@ struct Entry {
     parent: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     apu: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    exclusive: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     facts: BTreeMap<String, DeviceFact>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -90,9 +92,10 @@ impl DeviceFact {
 }
 
 impl Entry {
-    fn of(
-        Device { vendor, id, name, arch, memory, pci, index, parent, apu, provider, facts, env }: Device,
-    ) -> Self {
+    fn of(device: Device) -> Self {
+        let Device { vendor, id, name, arch, memory, pci, index, parent, apu, exclusive, .. } =
+            device;
+        let Device { provider, facts, env, .. } = device;
         let facts =
             facts.into_iter().filter_map(|(name, fact)| Some((name, DeviceFact::of(fact.read()?))));
         let env =
@@ -108,6 +111,7 @@ impl Entry {
             index,
             parent,
             apu,
+            exclusive,
             facts: facts.collect(),
             env,
         }
@@ -123,6 +127,7 @@ impl Entry {
             index: self.index.unwrap_or(position),
             parent: self.parent.clone(),
             apu: self.apu,
+            exclusive: self.exclusive,
             env: self.env.iter().map(|(name, value)| (&**name, Some(&**value))).collect(),
             ..Device::new(&self.id).with_pci(self.pci.as_deref().unwrap_or_default())
         };

@@ -8,8 +8,8 @@ use super::error::{DetectError, at, within};
 use super::sysroot::Sysroot;
 use super::vendor::{amd, nvidia};
 
-use crate::environment::{setting, variable};
-use crate::model::{Fact, Version};
+use crate::environment::{Changes, setting, variable};
+use crate::model::{Fact, Vendor, Version};
 use crate::sys;
 
 pub(super) fn probe(
@@ -23,10 +23,11 @@ pub(super) fn probe(
         "cpu_arch" => Some(Fact::Text(std::env::consts::ARCH.into())),
         "cpus" => std::thread::available_parallelism().ok().map(|n| Fact::Number(n.get() as f64)),
         "ram" => ram(root)?.map(Fact::Size),
+        "cuda" if !Vendor::Nvidia.is_wanted(&Changes::default()) => None,
         "cuda" => nvidia::cuda_version(root)?.map(Fact::Version),
         "rocm" => amd::rocm_version(root)?.map(Fact::Version),
         "amdgpu" => amd::driver_version(root)?.map(Fact::Version),
-        "xnack" => truth(amd::xnack(root)?),
+        "xnack" => truth(Vendor::Amd.is_wanted(&Changes::default()) && amd::xnack(root)?),
         "container" => truth(in_container(root)),
         "perf_events" => {
             let level = kernel_setting(root, "perf_event_paranoid")?;
@@ -44,7 +45,7 @@ pub(super) fn probe(
         "version" => program_version(argument)?.map(Fact::Version),
         "lib" => truth(sys::can_load(argument)),
         "env" => variable(argument).map(Fact::Text),
-        "path" => truth(path_exists(root, argument)),
+        "path" => truth(root.locate(argument.as_ref()).exists()),
         _ => unreachable!("`{name}` is in the catalog, so it has a probe"),
     })
 }
@@ -114,7 +115,7 @@ fn field(root: &Sysroot, file: &str, names: &[&str]) -> Result<Option<String>, D
     Ok(fields.find(|(name, _)| names.contains(&name.trim())).map(|(_, value)| value.trim().into()))
 }
 
-fn ram(root: &Sysroot) -> Result<Option<u64>, DetectError> {
+pub(super) fn ram(root: &Sysroot) -> Result<Option<u64>, DetectError> {
     let total = field(root, "proc/meminfo", &["MemTotal"])?;
     let kib = total.and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok());
     Ok(kib.map(|kib| kib << 10).or_else(sys::memory))
@@ -139,10 +140,4 @@ fn in_container(root: &Sysroot) -> bool {
     files.iter().any(|file| root.path(file).exists())
         || variables.iter().any(|name| setting(name).is_some())
         || ["docker", "kubepods", "lxc", "libpod"].iter().any(|mark| groups.contains(mark))
-}
-
-fn path_exists(root: &Sysroot, path: &str) -> bool {
-    let moved =
-        ["/sys", "/dev", "/proc", "/opt"].iter().any(|top| Path::new(path).starts_with(top));
-    if moved { root.path(path.trim_start_matches('/')).exists() } else { Path::new(path).exists() }
 }

@@ -10,14 +10,14 @@ mod provider;
 mod sysroot;
 mod vendor;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::catalog::{Catalog, Scope};
-pub(crate) use self::device::{lease_env, mesa_env};
+pub(crate) use self::device::{lease_env, mesa_env, prefer_discrete};
 pub(crate) use self::error::DetectError;
 pub(crate) use self::evaluate::{FactError, Focus, TestFacts};
 pub(crate) use self::file::MachineFile;
@@ -28,6 +28,8 @@ pub(crate) use self::vendor::hiding_all;
 use crate::condition::Atom;
 use crate::environment::{Changes, setting};
 use crate::model::{Device, Fact, Hook, Vendor};
+#[cfg(any(test, fuzzing))]
+use crate::options::VENDORS;
 
 /// Something that only a probe can tell.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -46,6 +48,14 @@ impl Question {
     fn about(atom: &Atom) -> Self {
         let argument = atom.argument.as_ref().map(|argument| argument.text.clone());
         Self::Fact { name: atom.name.text.clone(), argument }
+    }
+
+    /// Whether the probe may have to wake the devices, which takes seconds for each that sleeps.
+    pub(crate) fn is_for_a_driver(&self) -> bool {
+        match self {
+            Self::Devices(_) => true,
+            Self::Fact { name, .. } => matches!(&**name, "cuda" | "xnack"),
+        }
     }
 
     /// Runs a built-in probe in this process, which a driver may hang or crash.
@@ -78,6 +88,9 @@ pub(crate) enum ProbeError {
     Failed { question: Question, cause: String },
     #[error("the provider `{}` at {} failed: {cause}", provider.name, provider.place)]
     Provider { provider: Box<Hook>, cause: String },
+    /// Holds the fault of a device that would have served.
+    #[error("{0}")]
+    Unusable(String),
     /// From a machine without a prober. Give the answer to [`Machine::learn`], and ask again.
     #[error("`{0}` has not been probed")]
     Pending(Question),
@@ -105,7 +118,10 @@ pub(crate) struct Machine {
     environment: Changes,
     /// The ids or indices that an outer scheduler has given to this run.
     assigned: Option<Vec<String>>,
+    leases_by_index: bool,
     visible: HashMap<Vendor, Vec<Device>>,
+    /// Those of the devices that a test could have had.
+    faults: BTreeSet<String>,
 }
 
 impl Machine {
@@ -119,7 +135,9 @@ impl Machine {
             common: Common::default(),
             environment,
             assigned: None,
+            leases_by_index: false,
             visible: HashMap::new(),
+            faults: BTreeSet::new(),
         }
     }
 
@@ -131,6 +149,10 @@ impl Machine {
 
     pub(crate) fn assigned(self, assigned: Option<Vec<String>>) -> Self {
         Self { assigned, ..self }
+    }
+
+    pub(crate) fn leasing_by_index(self, leases_by_index: bool) -> Self {
+        Self { leases_by_index, ..self }
     }
 
     pub(crate) fn sharing(self, common: Common) -> Self {
@@ -203,6 +225,19 @@ impl Machine {
         Ok(devices)
     }
 
+    /// Takes out the devices that cannot be used, and gives the first one's fault. Each fails the run, since
+    /// a test may skip for want of that device.
+    pub(crate) fn take_faulty(&mut self, devices: &mut Vec<Device>) -> Option<ProbeError> {
+        let faults =
+            Vec::from_iter(devices.extract_if(.., |it| it.fault.is_some()).flat_map(|it| it.fault));
+        self.faults.extend(faults.iter().cloned());
+        faults.into_iter().next().map(ProbeError::Unusable)
+    }
+
+    pub(crate) fn faults(&self) -> impl Iterator<Item = &String> {
+        self.faults.iter()
+    }
+
     /// No mask applies to these.
     pub(crate) fn provided(&mut self, provider: &str) -> Result<Vec<Device>, ProbeError> {
         self.found_by(Provider::Named(provider.to_owned()))
@@ -223,7 +258,14 @@ impl Machine {
         let all = self.found_by(Provider::BuiltIn(vendor))?;
         let mut visible = vendor.visible(all, &self.environment);
         if let Some(assigned) = &self.assigned {
-            visible.retain(|d| assigned.contains(&d.id) || assigned.contains(&d.index.to_string()));
+            // CTest's ids have only small letters, digits and `_`.
+            let names = |it: &Device| {
+                [it.id.to_lowercase().replace(['-', '.'], "_"), it.id.clone(), it.index.to_string()]
+            };
+            visible.retain(|device| names(device).iter().any(|name| assigned.contains(name)));
+        }
+        for device in visible.iter_mut().filter(|it| vendor == Vendor::Nvidia && !it.is_mig()) {
+            device.by_index = self.leases_by_index;
         }
         Ok(visible)
     }
@@ -241,7 +283,8 @@ impl Machine {
     /// The machine of a machine file, on which every other probe fails.
     pub(crate) fn described(json: &str) -> Self {
         let file = MachineFile::parse(json, &Catalog::default()).unwrap();
-        let masks = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
+        let masks =
+            ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", VENDORS];
         let environment = masks.into_iter().map(|mask| (mask, None)).collect();
         Self::new(Catalog::default(), file, environment).probing(|_| Err("not in the file".into()))
     }

@@ -22,6 +22,29 @@ impl Sysroot {
         self.0.join(relative)
     }
 
+    /// A path that the user has given, which moves only if it is among the system's files.
+    pub(super) fn locate(&self, path: &Path) -> PathBuf {
+        let moves = ["/sys", "/dev", "/proc", "/opt"].iter().any(|top| path.starts_with(top));
+        path.strip_prefix("/").ok().filter(|_| moves).map_or(path.into(), |rest| self.path(rest))
+    }
+
+    /// The addresses of this vendor's functions on the PCI bus, each with the text of one of its files.
+    pub(super) fn on_pci_bus(
+        &self,
+        vendor: &str,
+        file: &str,
+    ) -> Result<Vec<(String, String)>, DetectError> {
+        let mut found = Vec::new();
+        for address in self.list("sys/bus/pci/devices")? {
+            let read = |file| self.read(format!("sys/bus/pci/devices/{address}/{file}"));
+            if read("vendor")?.as_deref() == Some(vendor) {
+                let text = read(file)?.unwrap_or_default();
+                found.push((address, text));
+            }
+        }
+        Ok(found)
+    }
+
     /// A file's trimmed text, or `None` if there is no such file.
     pub(super) fn read(&self, relative: impl AsRef<Path>) -> Result<Option<String>, DetectError> {
         let path = self.path(relative);

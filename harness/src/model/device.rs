@@ -36,10 +36,16 @@ pub struct Device {
     pub pci: Option<String>,
     /// Its number in the vendor's order, before any mask. MIG instances share their GPU's.
     pub(crate) index: usize,
-    /// The id of the GPU that a MIG instance is part of.
+    /// The id of the GPU that a MIG instance or a tile is part of.
     pub(crate) parent: Option<String>,
     /// Whether it is an APU although its architecture does not say so.
     pub(crate) apu: bool,
+    /// Whether its driver lets only one process at a time use it.
+    pub(crate) exclusive: bool,
+    /// Whether a lease's mask has its index in place of its id.
+    pub(crate) by_index: bool,
+    /// Why it is there and yet cannot be used.
+    pub(crate) fault: Option<String>,
     /// Absent for a built-in vendor's.
     pub(crate) provider: Option<String>,
     /// These and `env` are what its provider has added.
@@ -73,6 +79,9 @@ impl Device {
             index: 0,
             parent: None,
             apu: false,
+            exclusive: false,
+            by_index: false,
+            fault: None,
             provider: None,
             facts: BTreeMap::new(),
             env: Changes::default(),
@@ -145,7 +154,7 @@ impl Device {
         self.name.as_deref().or(self.arch.as_deref()).unwrap_or(otherwise)
     }
 
-    /// Whether it is a MIG instance, which has its GPU's PCI address.
+    /// Whether it is a MIG instance or a tile, which has its GPU's PCI address.
     pub(crate) fn is_part(&self) -> bool {
         self.parent.is_some() || self.is_mig()
     }

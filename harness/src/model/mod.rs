@@ -12,6 +12,7 @@ mod needs;
 mod outcome;
 mod shard;
 mod spec;
+mod stack;
 mod version;
 
 pub use self::class::Class;
@@ -30,8 +31,8 @@ pub(crate) use self::manifest::{
 pub(crate) use self::needs::{DeviceNeed, Lock, Needs, Share, Tenant, Wrapper};
 pub(crate) use self::outcome::{Attempt, Failure, Outcome, Ran, Skip, Subtest, TestResult, code};
 pub(crate) use self::shard::{BadShard, Shard, Timings};
-pub use self::spec::Mpi;
-pub(crate) use self::spec::{Dependency, Env, Gpu, Quoted, ShouldPanic, Spec, Variant, Xfail};
+pub(crate) use self::spec::{Dependency, Env, Gpu, Mpi, Quoted, ShouldPanic, Spec, Variant, Xfail};
+pub(crate) use self::stack::{Frame, Panic, Stack};
 pub use self::version::{ParseVersionError, Version};
 
 /// Text that a binary has compiled in, and so need not copy to describe itself.

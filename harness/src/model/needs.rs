@@ -91,6 +91,7 @@ impl Needs {
     }
 
     pub(crate) fn on(&self, device: &Device) -> Tenant {
-        Tenant { share: self.devices.as_ref().and_then(|need| need.share), capacity: device.memory }
+        let share = self.devices.as_ref().and_then(|need| need.share).filter(|_| !device.exclusive);
+        Tenant { share, capacity: device.memory }
     }
 }

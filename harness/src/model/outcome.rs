@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Frame, Panic};
+
 /// A run's exit codes.
 pub(crate) mod code {
     pub(crate) const SUCCESS: u8 = 0;
@@ -94,6 +96,12 @@ pub(crate) struct Attempt {
     pub(crate) output: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) subtests: Vec<Subtest>,
+    /// The panic that failed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) panic: Option<Box<Panic>>,
+    /// Where it crashed or hung.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) frame: Option<Box<Frame>>,
     /// What was set for the test, as it is shown; recorded for a failure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) environment: Vec<String>,
@@ -135,6 +143,8 @@ impl TestResult {
             ran: None,
             output: String::new(),
             subtests: Vec::new(),
+            panic: None,
+            frame: None,
             environment: Vec::new(),
             directory: None,
         };

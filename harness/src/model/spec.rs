@@ -98,11 +98,13 @@ pub(crate) struct Dependency {
     pub(crate) path: Quoted,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "it is public only for the macros")]
-pub struct Mpi {
-    pub ranks: u32,
-    pub optional: bool,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Mpi {
+    /// An instance's spec has one count.
+    pub(crate) ranks: Vec<u32>,
+    /// Whether they were written as a list, so that each is a part of a name.
+    pub(crate) is_list: bool,
+    pub(crate) optional: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -24,6 +24,7 @@ pub(crate) struct Config {
     pub(crate) retries: Option<u32>,
     pub(crate) keep_output: Option<Keep>,
     tests_per_device: Option<NonZeroUsize>,
+    pub(crate) lease_by_index: bool,
     env: Variables,
     pub(crate) tiers: BTreeMap<String, Tier>,
     pub(crate) quarantine: Vec<Quarantine>,

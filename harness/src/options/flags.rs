@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::values::{Limit, Scale, ShardFlag, Tags, Words};
-use crate::model::Class;
+use crate::model::{Class, Vendor};
 
 const ABOUT: &str = "\
 Runs this binary's tests with hwtest. Each test runs in a warm worker process that has the \
@@ -75,6 +75,13 @@ pub(crate) struct Flags {
     /// Take the machine from a file instead of detecting it
     #[arg(long, value_name = "FILE", help_heading = MACHINE)]
     pub(crate) machine: Option<PathBuf>,
+    /// Look only for the devices of these vendors
+    #[arg(long, value_name = "NAME", value_delimiter = ',', ignore_case = true, help_heading = MACHINE)]
+    #[arg(value_parser = Vendor::ALL.map(Vendor::name))]
+    pub(crate) vendors: Vec<String>,
+    /// Put indices into a lease's CUDA_VISIBLE_DEVICES, for frameworks that cannot read UUIDs
+    #[arg(long, help_heading = MACHINE)]
+    pub(crate) lease_by_index: bool,
 
     /// Fail the run if there are such tests
     #[arg(long, value_name = "WHAT", value_delimiter = ',', help_heading = RUN)]

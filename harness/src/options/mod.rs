@@ -27,6 +27,9 @@ use crate::model::Shard;
 /// Names the leases that a test holds. It is set in every test, and so marks a nested run.
 pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
 
+/// Lists the vendors whose devices are looked for. Probes and nested runs read it.
+pub(crate) const VENDORS: &str = "HWTEST_VENDORS";
+
 /// Names the program of the run that a test is in.
 pub(crate) const PROGRAM: &str = "HWTEST_PROGRAM";
 

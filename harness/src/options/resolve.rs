@@ -10,7 +10,7 @@ use super::stages::Threshold;
 use super::{
     Action, BadVariable, BinaryOptions, Color, Config, CtestOptions, Error, Failed, Flags, Format,
     Ignoring, Isolation, Limits, MachineOptions, Options, Outer, Output, ReportOptions, RunOptions,
-    Scale, SelectOptions, Single, Thresholds, number,
+    Scale, SelectOptions, Single, Thresholds, VENDORS, number,
 };
 use crate::environment::{Changes, setting, variable};
 use crate::model::{Binary, Timings};
@@ -80,6 +80,7 @@ impl Sources {
             retries: flags.retries.or(config.retries).unwrap_or(0),
             too_slow: thresholds.map(|limits| limits.of(binary.kind).critical),
             keep: flags.keep_output.or(config.keep_output).unwrap_or_default(),
+            leases_by_index: flags.lease_by_index || config.lease_by_index,
             env: config.environment(),
             config: Arc::new(config),
         })
@@ -246,6 +247,9 @@ impl Sources {
         // A nested run is on the same machine, also where that is only a file.
         if let Some(path) = &self.flags.machine {
             changes.set("HWTEST_MACHINE", absolute(path));
+        }
+        if !self.flags.vendors.is_empty() {
+            changes.set(VENDORS, self.flags.vendors.join(","));
         }
         changes
     }

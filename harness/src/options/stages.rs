@@ -71,6 +71,7 @@ pub(crate) struct BinaryOptions {
     /// A pass that takes this long is a failure.
     pub(crate) too_slow: Option<Duration>,
     pub(crate) keep: Keep,
+    pub(crate) leases_by_index: bool,
     /// The variables of `hwtest.toml`.
     pub(crate) env: Changes,
 }

@@ -3,7 +3,7 @@
 use super::Error;
 use super::conditions::{Asked, Judge, Stop, Subject, budget, skip};
 use super::expand::{name_parts, placed};
-use crate::machine::ProbeError;
+use crate::machine::{ProbeError, prefer_discrete};
 use crate::model::{Device, DeviceNeed, Fact, Gpu, Instance, Placement, Share, Skip};
 
 /// The devices at each step of choosing.
@@ -15,7 +15,12 @@ struct Choice {
     memory: Option<u64>,
     /// Those of them that have the memory.
     suitable: Vec<Device>,
+    /// Set if another might have been suitable, and cannot be used.
+    fault: Option<ProbeError>,
 }
+
+/// A condition that has one of these facts may be asking for integrated graphics.
+const TELLING_KINDS_APART: [&str; 6] = ["amd", "apu", "arch", "name", "nvidia", "vendor"];
 
 impl Choice {
     fn pools(&self) -> impl Iterator<Item = &[Device]> {
@@ -29,10 +34,21 @@ impl Judge<'_> {
         let mut visible = subject.facts.visible.clone().map_or_else(built_in, Ok)?;
         visible.retain(|device| gpu.count == 1 || !device.is_mig());
         let when = gpu.when.as_ref().map(|when| self.ask(subject, when, None)).transpose()?;
-        let matching = match &when {
+        if !when
+            .as_ref()
+            .is_some_and(|when| TELLING_KINDS_APART.iter().any(|it| when.expr.mentions(it)))
+        {
+            prefer_discrete(&mut visible);
+        }
+        // No condition can rule out a device of which nothing is known.
+        let mut matching =
+            Vec::from_iter(visible.extract_if(.., |it| it.fault.is_some() && it.arch.is_none()));
+        matching.extend(match &when {
             Some(when) => self.those_where(subject, when, &visible)?,
             None => visible.clone(),
-        };
+        });
+        prefer_discrete(&mut matching);
+        let fault = self.machine.take_faulty(&mut matching);
         let memory = gpu.memory.as_ref().map(budget).transpose()?;
         let mut suitable = Vec::<Device>::new();
         for device in matching.iter().filter(|device| device.memory >= memory) {
@@ -41,7 +57,7 @@ impl Judge<'_> {
                 suitable.push(device.clone());
             }
         }
-        Ok(Choice { visible, when, matching, memory, suitable })
+        Ok(Choice { visible, when, matching, memory, suitable, fault })
     }
 
     pub(super) fn devices(&mut self, subject: &Subject, gpu: &Gpu) -> Result<DeviceNeed, Stop> {
@@ -49,6 +65,9 @@ impl Judge<'_> {
         let pools =
             Vec::from_iter(choice.pools().filter(|pool| pool.len() >= gpu.count).map(Vec::from));
         if pools.is_empty() {
+            if let Some(fault) = choice.fault {
+                return Err(fault.into());
+            }
             let (wanted, found) =
                 (wanted(subject.instance, gpu, &choice), self.found(subject, &choice)?);
             return skip(Skip::Unable, Some(format!("needs {wanted}, found {found}")));

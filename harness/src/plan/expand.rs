@@ -1,10 +1,11 @@
-//! Makes the instances of a manifest's tests: one for each combination of values, each variant, and the CPU.
+//! Makes the instances of a manifest's tests: one for each combination of values, count of ranks and variant, and
+//! for the CPU.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::{
-    Axis, BinaryId, Case, Cases, Class, Combination, Failure, Instance, Manifest, Outcome,
+    Axis, BinaryId, Case, Cases, Class, Combination, Failure, Instance, Manifest, Mpi, Outcome,
     Placement, Spec, TestId, TrialName, fingerprint,
 };
 use crate::text::one_line;
@@ -28,6 +29,7 @@ pub(super) fn instances(
             && test.types.is_empty()
             && spec.variants.is_empty()
             && !spec.is_whole
+            && spec.mpi.is_none()
             && !spec.gpu.as_ref().is_some_and(|gpu| gpu.each || gpu.also_cpu)
             && is_unwanted(&test.name)
         {
@@ -51,7 +53,18 @@ pub(super) fn instances(
             add_part(&mut instance, part);
         }
         let first = all.len();
-        let mut add = |instance| add_variants(instance, &mut all);
+        let counts =
+            spec.mpi.as_ref().filter(|mpi| mpi.is_list).map(|mpi| for_each_count(spec, mpi));
+        let mut add = |instance: Instance| match &counts {
+            None => add_variants(instance, &mut all),
+            Some(counts) => {
+                for (part, spec) in counts {
+                    let mut counted = Instance { spec: Arc::clone(spec), ..instance.clone() };
+                    add_part(&mut counted, part);
+                    add_variants(counted, &mut all);
+                }
+            }
+        };
         match &test.cases {
             Cases::One => add(instance),
             Cases::Params(axes) => combinations(instance, axes, add),
@@ -62,16 +75,25 @@ pub(super) fn instances(
             }
         }
         if spec.gpu.as_ref().is_some_and(|gpu| gpu.also_cpu) {
-            let on_cpu = Arc::new(Spec { class: Class::Cpu, gpu: None, ..Spec::clone(spec) });
+            let on_cpu = |it: &Instance| {
+                Arc::new(Spec { class: Class::Cpu, gpu: None, ..Spec::clone(&it.spec) })
+            };
             let made = all.split_off(first);
-            all.extend(made.iter().map(|it| Instance {
-                spec: Arc::clone(&on_cpu),
-                ..placed(it, Placement::Cpu, "cpu")
-            }));
+            all.extend(
+                made.iter()
+                    .map(|it| Instance { spec: on_cpu(it), ..placed(it, Placement::Cpu, "cpu") }),
+            );
             all.extend(made.iter().map(|it| placed(it, Placement::Gpu, "gpu")));
         }
     }
     (all, counted)
+}
+
+/// For each count of ranks, its part of a name and its spec.
+fn for_each_count(spec: &Spec, mpi: &Mpi) -> Vec<(String, Arc<Spec>)> {
+    let with =
+        |count| Spec { mpi: Some(Mpi { ranks: vec![count], ..mpi.clone() }), ..spec.clone() };
+    mpi.ranks.iter().map(|&count| (format!("ranks_{count}"), Arc::new(with(count)))).collect()
 }
 
 fn add_part(instance: &mut Instance, part: &str) {

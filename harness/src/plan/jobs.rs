@@ -135,12 +135,12 @@ impl Planner<'_> {
             self.require(&asked.expr, asked.focus(subject))?;
         }
         let mut ranks = None;
-        if let Some(mpi) = spec.mpi {
+        if let Some(mpi) = &spec.mpi {
             let has_mpi =
                 self.judge.machine.catalog().condition("mpi").expect("`mpi` is a built-in fact");
             if !mpi.optional || self.judge.machine.holds(&has_mpi, Focus::default())? {
                 self.require(&has_mpi, Focus::default())?;
-                ranks = Some(mpi.ranks);
+                ranks = Some(mpi.ranks[0]);
             }
         }
         let mut xfails = Vec::new();

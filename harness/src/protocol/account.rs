@@ -5,6 +5,7 @@ use std::process::{ExitCode, ExitStatus};
 use serde::{Deserialize, Serialize};
 
 use super::Report;
+use crate::model::Panic;
 use crate::sys;
 
 /// All that one process has said of a test, and how that process ended.
@@ -35,6 +36,8 @@ pub(crate) struct Body {
     pub(crate) skip: Option<Skip>,
     /// Under `panic=abort`, any thread's panic or skip ends the body.
     pub(crate) ended_by_other_thread: bool,
+    /// The one that it ended with, or that another thread began that with.
+    pub(crate) panic: Option<Box<Panic>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +99,7 @@ impl Account {
             Report::InHook => self.phase = Phase::InHook,
             Report::Began => self.phase = Phase::Running,
             Report::Subtest(name, body) => self.subtests.push((name, body)),
+            Report::Stuck(body) => self.body = Some(body),
             Report::Done(done) => self.body = Some(done.body),
             Report::Declined | Report::Starved(_) | Report::Ask(_) | Report::Rank(..) => {}
         }
@@ -117,7 +121,7 @@ impl Body {
 
 impl From<End> for Body {
     fn from(end: End) -> Self {
-        Self { end, skip: None, ended_by_other_thread: false }
+        Self { end, skip: None, ended_by_other_thread: false, panic: None }
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) use self::account::{Account, Body, End, Exit, Payload, Phase, Skip};
 pub(crate) use self::frame::{Garbled, Inbox, Message};
 use crate::environment::Changes;
 use crate::machine::{Answer, Question};
-use crate::model::{Case, Cases, Device, Fact, JobId, Manifest, Stage, TestIndex, Text};
+use crate::model::{Case, Cases, Device, Fact, JobId, Manifest, Stack, Stage, TestIndex, Text};
 use crate::options::Scale;
 use crate::text::file_stem;
 
@@ -42,6 +42,8 @@ pub(crate) enum Request {
     Recall,
     /// Answers [`Report::Ask`].
     Tell(Ticket, Result<Option<Fact>, String>),
+    /// For those of all threads, at a time-out.
+    Stacks,
     Describe,
     Cases(TestIndex),
     Probe(Question),
@@ -87,6 +89,8 @@ pub(crate) enum Reply {
     /// Instead of `Ready`: the system has no room for the worker's threads.
     Starved(String),
     Test(Ticket, Report),
+    /// As asked for, or unasked that of a thread which has crashed.
+    Stacks(Vec<Stack>),
     Described(Box<Manifest>),
     Cases(Cases),
     Probed(Result<Answer, String>),
@@ -108,6 +112,8 @@ pub(crate) enum Report {
     /// For the fact of this name.
     Ask(String),
     Subtest(String, Body),
+    /// The body unwinds from this end, and does not get out. MPI bindings wait for the other ranks there.
+    Stuck(Body),
     /// All that is known of this rank so far.
     Rank(u32, Box<Account>),
     Done(Done),
@@ -133,13 +139,23 @@ pub(crate) struct Briefing {
     pub(crate) suite: Changes,
     /// From the test's attributes and its lease.
     pub(crate) test: Changes,
-    pub(crate) rank: u32,
+    /// The variables that its lease has changed, as they were before.
+    pub(crate) unleased: Changes,
+    /// Set in an MPI rank.
+    pub(crate) rank: Option<Rank>,
     /// The command that each MPI rank, or each process of another harness, runs under.
     pub(crate) child_wrapper: Vec<Text>,
     /// Absent if there are to be no limits.
     pub(crate) scale: Option<Scale>,
     /// Absent if its name is not UTF-8, which reports could not hold.
     pub(crate) temp_dir: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Rank {
+    pub(crate) number: u32,
+    /// Its number among the ranks of its node.
+    pub(crate) local: u32,
 }
 
 /// The test makes these when it first needs them, and the supervisor removes them. Both know the

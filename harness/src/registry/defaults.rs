@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Attr, Body, Defaults, Quoted, Test, Variant, collect};
 use crate::model::{
-    self, ById, Class, Dependency, Env, Gpu, Lock, ShouldPanic, Spec, SpecId, Text, Xfail,
+    self, ById, Class, Dependency, Env, Gpu, Lock, Mpi, ShouldPanic, Spec, SpecId, Text, Xfail,
 };
 
 pub(super) struct Specs {
@@ -141,7 +141,9 @@ fn apply(attr: &Attr, spec: &mut Spec) {
             let dependency = |&path| Dependency { module: module.into(), path: quoted(path) };
             spec.depends_on.extend(paths.iter().map(dependency));
         }
-        Attr::Mpi(mpi) => spec.mpi = Some(mpi),
+        Attr::Mpi { ranks, is_list, optional } => {
+            spec.mpi = Some(Mpi { ranks: ranks.into(), is_list, optional })
+        }
         Attr::Preserve(files) => spec.preserve.extend(texts(files)),
         Attr::Ignore(reason) => (spec.ignored, spec.ignore_reason) = (true, reason.map(Text::from)),
         Attr::ShouldPanic(expected) => {

@@ -34,7 +34,7 @@ pub use self::target::Target;
 
 pub use self::values::{HookValue, ProbeValue, ProviderValue};
 use crate::environment::Edit;
-use crate::model::{ById, Class, Device, Exports, Fact, Kind, Mpi, Stage, TestIndex};
+use crate::model::{ById, Class, Device, Exports, Fact, Kind, Stage, TestIndex};
 
 inventory::collect!(Test);
 inventory::collect!(Defaults);
@@ -157,7 +157,11 @@ pub enum Attr {
         from: &'static str,
         paths: &'static [Quoted],
     },
-    Mpi(Mpi),
+    Mpi {
+        ranks: &'static [u32],
+        is_list: bool,
+        optional: bool,
+    },
     Preserve(&'static [&'static str]),
     Wrap(&'static [&'static str]),
     Ignore(Option<&'static str>),

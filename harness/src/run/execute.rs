@@ -1,5 +1,6 @@
 //! From a plan to an exit code: set-up, the supervisor, teardown, and the reports around them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -55,6 +56,7 @@ impl Execution<'_> {
         let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
         let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
         reports.fail(None, run.errors());
+        reports.fail(None, BTreeSet::from_iter(machines.iter().flat_map(Machine::faults)));
         if options.ctest.is_entry {
             reports.also(&entry);
             reports.fail(None, plan.jobs.is_empty().then_some(ctest::NO_MATCH));

@@ -109,6 +109,7 @@ impl Run<'_> {
             let mut helper = suite.helper();
             let machine = Machine::new(catalog, file, suite.launch.env.clone())
                 .assigned(options.assigned.clone())
+                .leasing_by_index(suite.options.leases_by_index)
                 .sharing(common.entry(&suite.options.env).or_default().clone());
             machines.push(machine.probing(move |question| helper.probe(question)));
         }

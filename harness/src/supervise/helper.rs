@@ -1,7 +1,7 @@
 //! A worker for the user's code that is not a test: probes, lists of cases, set-up and teardown.
 //! Any of them may crash or hang it.
 
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, Write};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,10 @@ use crate::protocol::{Reply, Request};
 use crate::sys::{self, Signal, Signals};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(15);
+/// Without persistence mode, each GPU of a node can take three seconds to wake.
+const DRIVER_LIMIT: Duration = Duration::from_secs(90);
+/// After this long, the user is told what the run waits for.
+const PATIENCE: Duration = Duration::from_secs(3);
 const CASES_LIMIT: Duration = Duration::from_secs(60);
 /// Enough to write a coverage profile.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
@@ -28,6 +32,8 @@ pub(crate) struct Helper {
     pub(super) output: Capture,
     /// When the open request was sent, and its limit.
     deadline: Option<(Instant, Duration)>,
+    /// The open probe, until the user has been told of it.
+    unannounced: Option<Question>,
     /// If set, the next signal to stop leaves the open request this long, and does not end it.
     pub(super) grace: Option<Duration>,
 }
@@ -61,6 +67,7 @@ impl Helper {
             connection: None,
             output: Capture::default(),
             deadline: None,
+            unannounced: None,
             grace: None,
         }
     }
@@ -93,7 +100,30 @@ impl Helper {
     }
 
     pub(super) fn begin_probe(&mut self, question: &Question) -> Result<(), Error> {
-        self.begin(&Request::Probe(question.clone()), Some(self.scale.of(PROBE_LIMIT)))
+        let limit = if question.is_for_a_driver() { DRIVER_LIMIT } else { PROBE_LIMIT };
+        self.begin(&Request::Probe(question.clone()), Some(self.scale.of(limit)))?;
+        self.unannounced = Some(question.clone());
+        Ok(())
+    }
+
+    fn announce_a_long_wait(&mut self) {
+        if let Some((sent, limit)) = self.deadline
+            && let Some(question) =
+                self.unannounced.take_if(|_| sent.elapsed() > self.scale.of(PATIENCE))
+        {
+            let what = match question {
+                Question::Devices(Provider::BuiltIn(vendor)) => {
+                    format!("the {vendor} driver to list its devices")
+                }
+                Question::Devices(provider) => {
+                    format!("the provider `{provider}` to list its devices")
+                }
+                fact => format!("the probe `{fact}`"),
+            };
+            let limit = humantime::format_duration(limit);
+            // Nobody may be reading.
+            let _ = writeln!(io::stderr(), "note: waiting for {what}, for up to {limit}");
+        }
     }
 
     pub(super) fn answer_in(&mut self, reply: Result<Reply, Error>) -> Result<Answer, String> {
@@ -115,6 +145,7 @@ impl Helper {
 
     fn begin(&mut self, request: &Request, limit: Option<Duration>) -> Result<(), Error> {
         self.output.take();
+        self.unannounced = None;
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None => self.launch.start(&[]).map_err(|error| self.fail(error.into()))?,
@@ -158,9 +189,14 @@ impl Helper {
 
     /// Gives the reply if it has come, and does not wait. After an error the process is gone.
     pub(super) fn poll(&mut self) -> Result<Option<Reply>, Error> {
+        self.announce_a_long_wait();
         let Some(connection) = &mut self.connection else { return Ok(None) };
         let cause = match connection.poll(|bytes| self.output.push(bytes)) {
             Ok(Some(News::Reply(Reply::Ready { .. }))) => return self.poll(),
+            Ok(Some(News::Reply(Reply::Stacks(stacks)))) => {
+                stacks.iter().for_each(|stack| self.output.push(format!("\n{stack}").as_bytes()));
+                return self.poll();
+            }
             Ok(Some(News::Reply(Reply::Starved(why)))) => io::Error::other(why).into(),
             Ok(Some(News::Reply(reply))) => {
                 self.deadline = None;

@@ -51,11 +51,18 @@ impl<'a> Launcher<'a> {
             &self.suites[needs.binary];
         let exports = &self.exports[needs.binary];
         let inherited = |name: &str| launch.clone().with_env(exports).lookup(name);
+        let (test, own) =
+            (test_env(needs, &lease.devices, inherited), needs.env.resolve(inherited));
+        let mut unleased = Changes::default();
+        for (name, _) in test.iter().filter(|&change| own.iter().all(|it| it != change)) {
+            unleased.extend([(name, inherited(name).as_deref())]);
+        }
         Briefing {
             devices: lease.devices.clone(),
             suite: env.iter().chain(exports.iter()).collect(),
-            test: test_env(needs, &lease.devices, inherited),
-            rank: 0,
+            test,
+            unleased,
+            rank: None,
             child_wrapper: wrapper(needs, true).into(),
             scale: limits.enforced.then_some(limits.scale),
             temp_dir: self.options.temp_dir.to_str().map(Into::into),

@@ -7,32 +7,66 @@ use std::path::PathBuf;
 
 use super::connection::News;
 use super::{Helper, Launch};
-use crate::environment::setting;
+use crate::environment::{Changes, setting, variable};
 use crate::machine::{Catalog, Machine};
 
 use crate::options::Scale;
-use crate::protocol::{Account, Body, Briefing, End, Reply, Report, Request};
-use crate::sys::Grouping;
+use crate::protocol::{Account, Body, Briefing, Call, End, Rank, Reply, Report, Request};
+use crate::sys::{self, Grouping};
 use crate::worker::mpi::{Assignment, Exchange};
 
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
 
+const LOCAL_RANK_VARIABLES: [&str; 4] =
+    ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"];
+
+fn number_in(variables: &[&str]) -> Option<u32> {
+    variables.iter().find_map(|name| setting(name)?.parse().ok())
+}
+
+/// Gives this process the test's environment, whatever the launcher has dropped or overwritten. The lease is
+/// only for its own node.
+fn take_up(Assignment { call, mut briefing, node, inherited }: Assignment) -> (Call, Briefing) {
+    let mut changes = Changes::default();
+    if node != sys::host_name() {
+        let lacking = inherited.iter().filter(|(name, _)| variable(name).is_none());
+        changes.extend(lacking.map(|(name, value)| (&**name, Some(&**value))));
+        for layer in [&mut briefing.suite, &mut briefing.test] {
+            *layer = layer.iter().filter(|(name, _)| !briefing.unleased.has(name)).collect();
+        }
+        briefing.devices.clear();
+    }
+    changes.extend(briefing.suite.iter().chain(briefing.test.iter()));
+    sys::change_environment(changes.iter());
+    (call, briefing)
+}
+
 pub(crate) fn supervise_rank(exchange: PathBuf, catalog: Catalog) -> Result<(), Box<dyn Error>> {
-    let rank = RANK_VARIABLES.iter().find_map(|name| setting(name)?.parse().ok());
-    let (rank, exchange) =
-        (rank.ok_or("the launcher gave this process no rank")?, Exchange(exchange));
-    let Assignment { call, briefing } = exchange.assignment()?;
+    let rank = number_in(&RANK_VARIABLES).ok_or("the launcher gave this process no rank")?;
+    let local = number_in(&LOCAL_RANK_VARIABLES).unwrap_or(rank);
+    let exchange = Exchange(exchange);
+    let (call, briefing) = take_up(exchange.assignment().map_err(|error| {
+        format!(
+            "rank {rank} cannot read {}, which every node must share: {error}",
+            exchange.0.display()
+        )
+    })?);
     let (launch, ticket, lease) =
         (Launch::bare(Grouping::Ours), call.ticket, briefing.devices.clone());
     let mut helper = Helper::new(launch.clone(), briefing.scale.unwrap_or(Scale(1.0)));
     let mut machine = Machine::inherited(catalog)?.probing(move |question| helper.probe(question));
-
     let mut worker = launch.under(&briefing.child_wrapper).start(&[])?;
-    worker.queue(&Request::Brief(Briefing { rank, ..briefing }));
+    worker
+        .queue(&Request::Brief(Briefing { rank: Some(Rank { number: rank, local }), ..briefing }));
     worker.send(&Request::Run(call));
+
     let mut output = Labelled { label: format!("[rank {rank}] "), line: Vec::new() };
-    let mut account = Account::default();
+    let (mut account, mut has_asked_for_stacks) = (Account::default(), false);
     while account.exit.is_none() {
+        if !has_asked_for_stacks && exchange.wants_stacks() {
+            has_asked_for_stacks = true;
+            worker.send(&Request::Stacks);
+        }
         let mut silent = true;
         let news = worker.poll(|bytes| {
             silent = false;
@@ -68,6 +102,7 @@ pub(crate) fn supervise_rank(exchange: PathBuf, catalog: Catalog) -> Result<(), 
                 }
             }
             Some(News::Reply(Reply::Starved(why))) => account.body = Some(End::Refused(why).into()),
+            Some(News::Reply(Reply::Stacks(stacks))) => exchange.publish_stacks(rank, &stacks)?,
             Some(News::Reply(_)) => continue,
         }
         exchange.publish(rank, &account)?;

@@ -10,13 +10,15 @@ use super::locks::Lease;
 use super::verdict::{Evidence, Expected, Stop, Verdict, verdict};
 use crate::capture::Capture;
 use crate::environment::Changes;
-use crate::model::{self, GroupId, JobId, Ran, SlotId};
+use crate::model::{self, GroupId, JobId, Ran, SlotId, Stack};
 use crate::options::{BinaryOptions, Keep};
 use crate::plan::{Job, Plan};
 use crate::protocol::{Briefing, Call, Request, RunOn, Ticket};
 
 /// How long a test has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
+/// How long a test that has timed out has to show its stacks.
+const STACKS_LIMIT: Duration = Duration::from_secs(4);
 /// How long a retired worker has for its exit handlers.
 pub(super) const EXIT_LIMIT: Duration = Duration::from_secs(30);
 /// The same under a wrapper. A profiler writes its report then.
@@ -42,6 +44,10 @@ pub(super) struct Worker {
     pub(super) recalled: bool,
     /// Set once we have decided to end it, whatever it may still say.
     pub(super) stop: Option<Stop>,
+    /// Those of a crash or a time-out.
+    stacks: Vec<Stack>,
+    /// Set while it shows its stacks, before it is ended.
+    terminate_at: Option<Duration>,
     kill_at: Option<Duration>,
 }
 
@@ -64,6 +70,8 @@ impl Worker {
             pace: Duration::ZERO,
             recalled: false,
             stop: None,
+            stacks: Vec::new(),
+            terminate_at: None,
             kill_at: None,
         }
     }
@@ -107,14 +115,47 @@ impl Worker {
     pub(super) fn terminate(&mut self, stop: Stop, now: Duration) {
         if self.stop.is_none() {
             self.recall();
+            let has_hung = matches!(stop, Stop::TimedOut(_) | Stop::NeverBegan(_));
             self.stop = Some(stop);
-            self.kill_at = Some(now + GRACE);
-            self.connection.process.iter().for_each(|process| process.terminate());
+            if has_hung && self.connection.process.is_some() {
+                self.terminate_at = Some(now + STACKS_LIMIT);
+                self.connection.send(&Request::Stacks);
+            } else {
+                self.terminate_now(now);
+            }
         }
     }
 
+    fn terminate_now(&mut self, now: Duration) {
+        (self.terminate_at, self.kill_at) = (None, Some(now + GRACE));
+        self.connection.process.iter().for_each(|process| process.terminate());
+    }
+
+    pub(super) fn note_stacks(&mut self, stacks: Vec<Stack>, now: Duration) {
+        if self.stacks.is_empty() {
+            self.stacks = stacks;
+        }
+        if self.terminate_at.is_some() {
+            self.terminate_now(now);
+        }
+    }
+
+    /// The output so far, and after it the stacks.
+    pub(super) fn last_words(&mut self) -> String {
+        let output = self.output.take();
+        self.with_stacks(output)
+    }
+
+    fn with_stacks(&mut self, mut output: String) -> String {
+        output.extend(self.stacks.drain(..).map(|stack| format!("\n{stack}")));
+        output
+    }
+
     /// Kills the worker if its time to end has come, and says whether to give up waiting for it.
-    pub(super) fn kill_if_overdue(&self, now: Duration) -> bool {
+    pub(super) fn kill_if_overdue(&mut self, now: Duration) -> bool {
+        if self.terminate_at.is_some_and(|time| now >= time) {
+            self.terminate_now(now);
+        }
         let Some(overdue) = self.kill_at.and_then(|time| now.checked_sub(time)) else {
             return false;
         };
@@ -156,6 +197,7 @@ impl Worker {
             .flatten()
             .and_then(|made| directory::clean_up(made, keep, &instance.spec.preserve));
         let Verdict::Final { outcome, subtests } = verdict else { return None };
+        let panic = if failed { evidence.panic() } else { None };
 
         let mut ran = Ran {
             start: attempt.began.unwrap_or(now).as_secs_f64(),
@@ -167,7 +209,19 @@ impl Worker {
             ran.devices.push(device.to_string());
         }
         let environment = if failed { self.environment().shown() } else { Vec::new() };
-        Some(model::Attempt { outcome, ran: Some(ran), output, subtests, environment, directory })
+        let frame =
+            self.stacks.iter().find_map(Stack::top).filter(|_| failed).cloned().map(Box::new);
+        let output = if self.stacks.is_empty() { output } else { self.with_stacks(output) };
+        Some(model::Attempt {
+            outcome,
+            ran: Some(ran),
+            output,
+            subtests,
+            panic,
+            frame,
+            environment,
+            directory,
+        })
     }
 
     fn environment(&self) -> Changes {

@@ -11,6 +11,9 @@ mod library;
 #[cfg(feature = "nvidia")]
 pub(crate) mod nvml;
 mod single;
+#[cfg_attr(target_os = "linux", path = "unix/stacks.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "no_stacks.rs")]
+mod stacks;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -24,6 +27,18 @@ pub(crate) use windows::*;
 pub(crate) use self::beacon::Beacon;
 pub(crate) use self::exit::{allow_exit, exit_at_once, forbid_exit};
 pub(crate) use self::library::can_load;
+pub(crate) use self::stacks::{
+    LAST_OWN_FRAME, Thread, other_stacks, report_crash, watch_for_crashes,
+};
+
+/// Where a thread is.
+pub(crate) struct Trace {
+    pub(crate) thread: Thread,
+    /// The start of its name, which is all that the system keeps.
+    pub(crate) name: String,
+    /// Absent if the thread takes no signal.
+    pub(crate) backtrace: Option<std::backtrace::Backtrace>,
+}
 
 /// What stands between the entries of a list such as `PATH`.
 pub(crate) const LIST_SEPARATOR: char = if cfg!(windows) { ';' } else { ':' };

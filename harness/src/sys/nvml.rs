@@ -3,7 +3,7 @@
 //! The signatures are those of `nvml.h`. `nvml-wrapper` has them too, but would add a quarter to a
 //! user's cold build.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_ulonglong, c_void};
 use std::ptr::null_mut;
 
 use libloading::Library;
@@ -18,6 +18,8 @@ pub(crate) enum Error {
     /// What was asked about is not there, or not ours to see.
     #[error("{0}")]
     Absent(String),
+    #[error("the driver is not loaded")]
+    NoDriver,
     #[error("{0}")]
     Failed(String),
 }
@@ -30,20 +32,43 @@ const SUCCESS: c_uint = 0;
 const NOT_SUPPORTED: c_uint = 3;
 const NO_PERMISSION: c_uint = 4;
 const NOT_FOUND: c_uint = 6;
+const DRIVER_NOT_LOADED: c_uint = 9;
 const LIBRARY_NOT_FOUND: c_uint = 12;
 const FUNCTION_NOT_FOUND: c_uint = 13;
 
-/// Calls a function, which may be missing from the library, and checks its status. The arguments'
-/// types make its signature.
+/// Calls a function, which may be missing from the library, and checks its status. Each argument comes with
+/// its type in `nvml.h`.
 macro_rules! call {
-    (@type_of $argument:expr) => { _ };
-    ($nvml:expr, $name:ident($($argument:expr),*)) => {{
+    ($nvml:expr, $name:ident($($argument:expr => $type:ty),*)) => {{
         let name = stringify!($name);
-        let function = $nvml.0.get::<unsafe extern "C" fn($(call!(@type_of $argument)),*) -> c_uint>(
-            name.as_bytes(),
-        );
+        let function = $nvml.0.get::<unsafe extern "C" fn($($type),*) -> c_uint>(name.as_bytes());
         $nvml.check(name, function.map_or(FUNCTION_NOT_FOUND, |function| function($($argument),*)))
     }};
+}
+
+/// `nvmlMemory_t`.
+#[derive(Default)]
+#[repr(C)]
+struct Memory {
+    total: c_ulonglong,
+    free: c_ulonglong,
+    used: c_ulonglong,
+}
+
+/// `nvmlPciInfo_t`.
+#[derive(Default)]
+#[repr(C)]
+struct PciInfo {
+    legacy_bus_id: [u8; 16],
+    numbers: [c_uint; 5],
+    bus_id: [u8; 32],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ComputeMode {
+    Shared,
+    Prohibited,
+    ExclusiveProcess,
 }
 
 pub(crate) struct Nvml(Library);
@@ -70,6 +95,7 @@ impl Nvml {
             NOT_SUPPORTED | FUNCTION_NOT_FOUND | LIBRARY_NOT_FOUND => {
                 Err(Error::Unsupported(function))
             }
+            DRIVER_NOT_LOADED => Err(Error::NoDriver),
             NOT_FOUND | NO_PERMISSION => Err(Error::Absent(described())),
             _ => Err(Error::Failed(described())),
         }
@@ -89,20 +115,22 @@ impl Nvml {
     pub(crate) fn cuda_version(&self) -> Result<u32> {
         let mut version: c_int = 0;
         // SAFETY: it writes one integer.
-        unsafe { call!(self, nvmlSystemGetCudaDriverVersion_v2(&mut version)) }?;
+        unsafe { call!(self, nvmlSystemGetCudaDriverVersion_v2(&mut version => *mut c_int)) }?;
         Ok(version.unsigned_abs())
     }
 
     pub(crate) fn gpu_count(&self) -> Result<u32> {
         let mut count: c_uint = 0;
         // SAFETY: it writes one integer.
-        unsafe { call!(self, nvmlDeviceGetCount_v2(&mut count)) }.map(|()| count)
+        unsafe { call!(self, nvmlDeviceGetCount_v2(&mut count => *mut c_uint)) }.map(|()| count)
     }
 
     pub(crate) fn gpu(&self, index: c_uint) -> Result<Handle<'_>> {
         let mut gpu: Device = null_mut();
         // SAFETY: it checks the index, and writes one handle.
-        unsafe { call!(self, nvmlDeviceGetHandleByIndex_v2(index, &mut gpu)) }?;
+        unsafe {
+            call!(self, nvmlDeviceGetHandleByIndex_v2(index => c_uint, &mut gpu => *mut Device))
+        }?;
         Ok(Handle(self, gpu))
     }
 }
@@ -117,62 +145,80 @@ impl Drop for Nvml {
 impl Handle<'_> {
     pub(crate) fn uuid(&self) -> Result<String> {
         // SAFETY: the handle is live, and the buffer comes with its size.
-        string(|buffer, size| unsafe { call!(self.0, nvmlDeviceGetUUID(self.1, buffer, size)) })
+        string(|buffer, size| unsafe {
+            call!(self.0, nvmlDeviceGetUUID(self.1 => Device, buffer => *mut c_char, size => c_uint))
+        })
     }
 
     pub(crate) fn name(&self) -> Result<String> {
         // SAFETY: the handle is live, and the buffer comes with its size.
-        string(|buffer, size| unsafe { call!(self.0, nvmlDeviceGetName(self.1, buffer, size)) })
+        string(|buffer, size| unsafe {
+            call!(self.0, nvmlDeviceGetName(self.1 => Device, buffer => *mut c_char, size => c_uint))
+        })
     }
 
     pub(crate) fn compute_capability(&self) -> Result<(i32, i32)> {
         let (mut major, mut minor): (c_int, c_int) = (0, 0);
         // SAFETY: the handle is live, and it writes two integers.
         unsafe {
-            call!(self.0, nvmlDeviceGetCudaComputeCapability(self.1, &mut major, &mut minor))
+            call!(self.0, nvmlDeviceGetCudaComputeCapability(self.1 => Device, &mut major => *mut c_int, &mut minor => *mut c_int))
         }?;
         Ok((major, minor))
     }
 
     pub(crate) fn memory(&self) -> Result<u64> {
-        let mut memory = [0u64; 3];
-        // SAFETY: the handle is live, and it writes the total, free and used bytes.
-        unsafe { call!(self.0, nvmlDeviceGetMemoryInfo(self.1, &mut memory)) }?;
-        Ok(memory[0])
+        let mut memory = Memory::default();
+        // SAFETY: the handle is live, and it writes one structure.
+        unsafe {
+            call!(self.0, nvmlDeviceGetMemoryInfo(self.1 => Device, &mut memory => *mut Memory))
+        }?;
+        Ok(memory.total)
     }
 
     /// Such as `00000000:3B:00.0`.
     pub(crate) fn pci_address(&self) -> Result<String> {
-        #[derive(Default)]
-        #[repr(C)]
-        struct PciInfo {
-            legacy_bus_id: [u8; 16],
-            numbers: [c_uint; 5],
-            bus_id: [u8; 32],
-        }
         let mut info = PciInfo::default();
         // SAFETY: the handle is live, and it writes one `nvmlPciInfo_t`.
-        unsafe { call!(self.0, nvmlDeviceGetPciInfo_v3(self.1, &mut info)) }?;
+        unsafe {
+            call!(self.0, nvmlDeviceGetPciInfo_v3(self.1 => Device, &mut info => *mut PciInfo))
+        }?;
         Ok(text_of(&info.bus_id))
+    }
+
+    pub(crate) fn compute_mode(&self) -> Result<ComputeMode> {
+        let mut mode: c_uint = 0;
+        // SAFETY: the handle is live, and it writes one integer.
+        unsafe {
+            call!(self.0, nvmlDeviceGetComputeMode(self.1 => Device, &mut mode => *mut c_uint))
+        }?;
+        Ok(match mode {
+            2 => ComputeMode::Prohibited,
+            3 => ComputeMode::ExclusiveProcess,
+            _ => ComputeMode::Shared,
+        })
     }
 
     pub(crate) fn is_in_mig_mode(&self) -> Result<bool> {
         let (mut current, mut pending): (c_uint, c_uint) = (0, 0);
         // SAFETY: the handle is live, and it writes two integers.
-        unsafe { call!(self.0, nvmlDeviceGetMigMode(self.1, &mut current, &mut pending)) }?;
+        unsafe {
+            call!(self.0, nvmlDeviceGetMigMode(self.1 => Device, &mut current => *mut c_uint, &mut pending => *mut c_uint))
+        }?;
         Ok(current != 0)
     }
 
     pub(crate) fn mig_slots(&self) -> Result<u32> {
         let mut count: c_uint = 0;
         // SAFETY: the handle is live, and it writes one integer.
-        unsafe { call!(self.0, nvmlDeviceGetMaxMigDeviceCount(self.1, &mut count)) }.map(|()| count)
+        unsafe { call!(self.0, nvmlDeviceGetMaxMigDeviceCount(self.1 => Device, &mut count => *mut c_uint)) }.map(|()| count)
     }
 
     pub(crate) fn mig_instance(&self, slot: c_uint) -> Result<Self> {
         let mut part: Device = null_mut();
         // SAFETY: the handle is live; it checks the slot, and writes one handle.
-        unsafe { call!(self.0, nvmlDeviceGetMigDeviceHandleByIndex(self.1, slot, &mut part)) }?;
+        unsafe {
+            call!(self.0, nvmlDeviceGetMigDeviceHandleByIndex(self.1 => Device, slot => c_uint, &mut part => *mut Device))
+        }?;
         Ok(Self(self.0, part))
     }
 }

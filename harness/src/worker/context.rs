@@ -12,13 +12,17 @@ use std::time::{Duration, Instant};
 
 use super::Link;
 use super::panics::{self, Counts, Skipped};
-use crate::model::{Fact, Text};
+use crate::model::{Fact, Panic, Stack, Text};
 use crate::options::Scale;
-use crate::protocol::{Body, Briefing, Directories, Done, End, Reply, Report, RunOn, Skip, Ticket};
+use crate::protocol::{
+    Body, Briefing, Directories, Done, End, Payload, Reply, Report, RunOn, Skip, Ticket,
+};
 use crate::{registry, sys};
 
 static TEST: Mutex<Option<Context>> = Mutex::new(None);
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
+
+const LONGEST_UNWINDING: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// The test whose body this thread runs.
@@ -34,22 +38,29 @@ pub(super) struct Context {
     name: Text,
     began: Option<Instant>,
     is_on_own_thread: bool,
+    /// The one that runs its body.
+    thread: Option<sys::Thread>,
     test: Scope,
     /// The subtests that have begun; `None` for those that have ended.
     subtests: Vec<Option<(String, Scope)>>,
     subtests_passed: bool,
     has_files: bool,
+    /// How often a rank's body has begun to unwind.
+    unwinds: usize,
 }
 
 /// The test, or one subtest.
+#[derive(Clone)]
 struct Scope {
     panics: Counts,
     skip: Option<Skip>,
+    /// The likeliest cause, should it end in a panic.
+    panic: Option<Box<Panic>>,
 }
 
 impl Scope {
     fn new() -> Self {
-        Self { panics: Counts::now(), skip: None }
+        Self { panics: Counts::now(), skip: None, panic: None }
     }
 
     fn close(self, result: thread::Result<End>) -> Body {
@@ -65,7 +76,14 @@ impl Scope {
             }
             Err(payload) => End::Panicked(panics::describe(&*payload)),
         };
-        Body { end, skip: self.skip, ended_by_other_thread: false }
+        let panic = match &end {
+            End::Panicked(Payload::Text(text)) => {
+                self.panic.or_else(|| Some(Panic::new(text, None).into()))
+            }
+            End::Panicked(_) | End::Erred(Some(_)) => self.panic,
+            _ => None,
+        };
+        Body { end, skip: self.skip, ended_by_other_thread: false, panic }
     }
 }
 
@@ -88,10 +106,12 @@ pub(super) fn open(
         name,
         began: None,
         is_on_own_thread: run_on == RunOn::OwnThread,
+        thread: None,
         test: Scope::new(),
         subtests: Vec::new(),
         subtests_passed: true,
         has_files: false,
+        unwinds: 0,
     });
 }
 
@@ -99,6 +119,7 @@ pub(super) fn open(
 pub(super) fn begin() {
     if let Some(context) = current().as_mut() {
         OWN.set(Some(context.ticket));
+        context.thread = Some(sys::Thread::current());
         context.link.send(&Reply::Test(context.ticket, Report::Began));
         context.began = Some(Instant::now());
     }
@@ -110,12 +131,26 @@ pub(super) fn report(report: Report) {
     }
 }
 
+pub(super) fn report_stacks(stacks: Vec<Stack>) {
+    if let Some(context) = current().as_ref().filter(|_| !stacks.is_empty()) {
+        context.link.send(&Reply::Stacks(stacks));
+    }
+}
+
 /// Whether the process is clean is not known here, unless a subtest has not passed.
 pub(super) fn close(result: thread::Result<End>) -> Done {
     current().take().expect("a test is open").close(result)
 }
 
 impl Context {
+    /// The calling thread's subtest or else the test, and whether it is the test.
+    fn innermost(&mut self) -> (&mut Scope, bool) {
+        // A thread that a subtest has spawned is in that subtest.
+        let position = SUBTEST.get().or_else(|| self.subtests.iter().rposition(Option::is_some));
+        let subtest = position.and_then(|position| self.subtests.get_mut(position)?.as_mut());
+        subtest.map_or((&mut self.test, true), |(_, scope)| (scope, false))
+    }
+
     fn close(self, result: thread::Result<End>) -> Done {
         Done {
             body: self.test.close(result),
@@ -125,6 +160,50 @@ impl Context {
             goes_on: false,
         }
     }
+}
+
+/// The test's own thread's last panic counts, unless that only passes another thread's on.
+pub(super) fn note_panic(panic: Panic, passes_on: bool) {
+    let Some(mut test) = without_waiting() else { return };
+    let Some(context) = test.as_mut() else { return };
+    let is_own = OWN.get() == Some(context.ticket);
+    let scope = context.innermost().0;
+    if scope.panic.is_none() || (is_own && !passes_on) {
+        scope.panic = Some(panic.into());
+    }
+}
+
+/// For a caller that may have interrupted the lock's holder, or be that itself.
+fn without_waiting() -> Option<MutexGuard<'static, Option<Context>>> {
+    (0..20)
+        .find_map(|_| TEST.try_lock().inspect_err(|_| thread::sleep(Duration::from_millis(1))).ok())
+}
+
+/// The thread that runs the body, and the test's name.
+pub(super) fn own_thread() -> Option<(sys::Thread, String)> {
+    without_waiting()?
+        .as_ref()
+        .and_then(|context| Some((context.thread?, context.name.to_string())))
+}
+
+/// Called as a rank begins to unwind. If it is still at it a moment later, it reports this end ahead.
+pub(super) fn report_if_stuck(end: End) {
+    let Some(mut test) = without_waiting() else { return };
+    let is_ranks_body =
+        |it: &&mut Context| it.briefing.rank.is_some() && OWN.get() == Some(it.ticket);
+    let Some(context) = test.as_mut().filter(is_ranks_body) else { return };
+    context.unwinds += 1;
+    let (ticket, unwinds, thread) = (context.ticket, context.unwinds, sys::Thread::current());
+    let body = context.innermost().0.clone().close(Ok(end));
+    let is_last =
+        move || current().as_ref().is_some_and(|it| (it.ticket, it.unwinds) == (ticket, unwinds));
+    // Without a thread to watch it, the test's time limit still ends it.
+    let _ = thread::Builder::new().name("hwtest-watch".into()).spawn(move || {
+        thread::sleep(LONGEST_UNWINDING);
+        if is_last() && thread.is_unwinding() && is_last() {
+            report(Report::Stuck(body));
+        }
+    });
 }
 
 /// Under `panic=abort` nothing unwinds, so the test ends here, and its process with it.
@@ -206,6 +285,9 @@ pub(crate) fn skip(reason: String) -> ! {
     if registry::panics_abort() && is_whole_test {
         end_before_abort(End::Skipped);
     }
+    if is_whole_test {
+        report_if_stuck(End::Skipped);
+    }
     panic::resume_unwind(Box::new(Skipped(Counts::now())))
 }
 
@@ -213,12 +295,9 @@ pub(crate) fn skip(reason: String) -> ! {
 pub(super) fn record_skip(reason: Option<String>) -> Option<bool> {
     let mut test = current();
     let context = test.as_mut()?;
-    // A thread that a subtest has spawned is in that subtest.
-    let position = SUBTEST.get().or_else(|| context.subtests.iter().rposition(Option::is_some));
-    let subtest = position.and_then(|position| context.subtests.get_mut(position)?.as_mut());
-    let is_whole_test = subtest.is_none();
-    let scope = subtest.map_or(&mut context.test, |(_, scope)| scope);
-    scope.skip.get_or_insert(Skip { reason, by_own_thread: OWN.get() == Some(context.ticket) });
+    let by_own_thread = OWN.get() == Some(context.ticket);
+    let (scope, is_whole_test) = context.innermost();
+    scope.skip.get_or_insert(Skip { reason, by_own_thread });
     Some(is_whole_test)
 }
 

@@ -7,9 +7,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use super::context;
-use crate::model::Fact;
+use super::{context, stacks};
 use crate::model::code::FAILURE;
+use crate::model::{Fact, Stack};
 use crate::protocol::{Done, Inbox, Message, Reply, Report, Request, Ticket};
 use crate::{program, sys};
 
@@ -94,19 +94,28 @@ impl Link {
         let (mut inbox, mut batch) = (Inbox::default(), Vec::new());
         let mut daemons = sys::Daemons::default();
         let mut read = |buffer: &mut [u8]| {
-            daemons.reap_until_readable(requests, context::runs_on_own_thread);
+            let report_crash = || stacks::report_crash(|stacks| self.send_stacks(stacks));
+            daemons.reap_until_readable(requests, context::runs_on_own_thread, report_crash);
             requests.read(buffer)
         };
         while inbox.fill(&mut read)? {
+            let mut wants_stacks = false;
             while let Some(request) = inbox.take().map_err(io::Error::other)? {
-                batch.push(request);
+                match request {
+                    Request::Stacks => wants_stacks = true,
+                    request => batch.push(request),
+                }
             }
+
             let mut state = self.state();
             let is_exiting = matches!(batch.last(), Some(Request::Exit)) && program::is_checked();
             state.is_exiting = is_exiting;
             batch.drain(..).for_each(|request| state.accept(request));
             drop(state);
             self.changed.notify_all();
+            if wants_stacks {
+                self.send_stacks(stacks::all());
+            }
             if is_exiting {
                 break;
             }
@@ -153,6 +162,16 @@ impl Link {
             reply.encode(&mut state.frames);
             state.flush();
         }
+    }
+
+    /// Growing the shared buffer could take a lock of the allocator that a crashed thread holds.
+    fn send_stacks(&self, stacks: Vec<Stack>) {
+        let mut frame = Vec::new();
+        Reply::Stacks(stacks).encode(&mut frame);
+        let mut state = self.state();
+        state.flush();
+        // With the supervisor gone, there is nobody to tell.
+        let _ = state.replies.write_all(&frame);
     }
 
     /// Sends the last report on a call.

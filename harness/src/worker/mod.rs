@@ -6,6 +6,7 @@ pub(crate) mod context;
 mod link;
 pub(crate) mod mpi;
 mod panics;
+mod stacks;
 mod trial;
 
 use std::error::Error;
@@ -44,6 +45,9 @@ pub(crate) fn main(handles: &str, serve: impl FnOnce(Arc<Link>, &mut Orphans)) -
 /// Answers requests to their end.
 pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
     sys::unbuffer_c_stdio();
+    if !link.is_in_process {
+        stacks::watch();
+    }
     link.send(&Reply::Ready { version: VERSION, tests: TESTS.len() });
     let mut runner = None;
     while let Some(request) = link.receive() {
@@ -59,7 +63,9 @@ pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
             Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),
             Request::Hook(stage, position) => link.send(&Reply::Hooked(run_hook(stage, position))),
             Request::Exit => return link.close(),
-            Request::Recall | Request::Tell(..) => unreachable!("the link takes these itself"),
+            Request::Recall | Request::Tell(..) | Request::Stacks => {
+                unreachable!("the link takes these itself")
+            }
         }
     }
 }

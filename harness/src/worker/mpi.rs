@@ -3,8 +3,10 @@
 //! Launchers pass on no descriptors, so the ranks get their assignment and leave their accounts as
 //! files in a scratch directory.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -13,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::context;
 use crate::environment::{Changes, variable};
 use crate::machine::mpi_launcher;
+use crate::model::Stack;
 use crate::protocol::{Account, Briefing, Call, End, Exit, RANK_FLAG, Report, RunOn};
 use crate::registry::{Attr, TESTS};
-use crate::sys::{Grouping, Tree};
+use crate::sys::{self, Grouping, Tree};
 use crate::{json, program};
 
 /// How long the other ranks get after one has not passed. They may be waiting for it.
@@ -24,17 +27,47 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The same if they should panic too, or if only exit handlers are left.
 const LONG_GRACE: Duration = Duration::from_secs(10);
 
+/// A little under what the supervisor waits.
+const STACKS_LIMIT: Duration = Duration::from_millis(3500);
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub(crate) call: Call,
     pub(crate) briefing: Briefing,
+    /// The name of the worker's node, which holds the lease.
+    pub(crate) node: String,
+    /// What the launcher starts with. Open MPI passes little of that to other nodes.
+    pub(crate) inherited: Vec<(String, String)>,
 }
 
 /// The directory through which a test's worker and its ranks speak.
+#[derive(Clone)]
 pub(crate) struct Exchange(pub(crate) PathBuf);
+
+/// That of the running test, with the ranks that have not ended.
+static RUNNING: Mutex<Option<(Exchange, Vec<u32>)>> = Mutex::new(None);
+
+fn set_running(running: Option<(Exchange, Vec<u32>)>) {
+    *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = running;
+}
+
+/// Asks the ranks for theirs, if a test has any.
+pub(super) fn stacks() -> Option<Vec<Stack>> {
+    let (exchange, ranks) = RUNNING.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+    let (asked, start) =
+        (fs::write(exchange.0.join(Exchange::STACKS_WANTED), "").is_ok(), Instant::now());
+    while asked
+        && start.elapsed() < STACKS_LIMIT
+        && !ranks.iter().all(|&rank| exchange.file("stacks", rank).exists())
+    {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Some(exchange.stacks(ranks))
+}
 
 impl Exchange {
     const ASSIGNMENT: &str = "assignment.json";
+    const STACKS_WANTED: &str = "stacks-wanted";
 
     pub(crate) fn assignment(&self) -> io::Result<Assignment> {
         json::read(self.0.join(Self::ASSIGNMENT))
@@ -42,13 +75,33 @@ impl Exchange {
 
     /// Replaces the rank's account.
     pub(crate) fn publish(&self, rank: u32, account: &Account) -> io::Result<()> {
-        let draft = self.account(rank).with_extension("draft");
-        json::write(&draft, account).and_then(|()| fs::rename(draft, self.account(rank)))
+        replace(self.file("rank", rank), account)
     }
 
-    fn account(&self, rank: u32) -> PathBuf {
-        self.0.join(format!("rank-{rank}.json"))
+    pub(crate) fn wants_stacks(&self) -> bool {
+        self.0.join(Self::STACKS_WANTED).exists()
     }
+
+    pub(crate) fn publish_stacks(&self, rank: u32, stacks: &[Stack]) -> io::Result<()> {
+        replace(self.file("stacks", rank), &stacks)
+    }
+
+    fn stacks(&self, ranks: impl IntoIterator<Item = u32>) -> Vec<Stack> {
+        let of_rank = |rank| {
+            let stacks: Vec<Stack> = json::read(self.file("stacks", rank)).unwrap_or_default();
+            stacks.into_iter().map(move |stack| Stack { rank: Some(rank), ..stack })
+        };
+        ranks.into_iter().flat_map(of_rank).collect()
+    }
+
+    fn file(&self, kind: &str, rank: u32) -> PathBuf {
+        self.0.join(format!("{kind}-{rank}.json"))
+    }
+}
+
+fn replace(path: PathBuf, value: &impl Serialize) -> io::Result<()> {
+    let draft = path.with_extension("draft");
+    json::write(&draft, value).and_then(|()| fs::rename(draft, path))
 }
 
 /// Lets Open MPI run as root, with more ranks than cores, and beside other tests, where it would
@@ -73,7 +126,9 @@ pub(crate) fn launcher_defaults() -> Changes {
 
 pub(super) fn run(call: Call, ranks: u32) -> End {
     context::report(Report::Preparing);
-    match launch(call, ranks) {
+    let launched = launch(call, ranks);
+    set_running(None);
+    match launched {
         Ok(launcher) => End::Launched(launcher),
         Err(error) => End::Refused(format!("the MPI launcher could not be run: {error}")),
     }
@@ -84,7 +139,17 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
     let exchange = Exchange(context::scratch()?);
     context::directory()?;
     let call = Call { run_on: RunOn::MainThread, check_lists: true, ..call };
-    let assignment = Assignment { call, briefing: Briefing::clone(&context::briefing()) };
+    let briefing = context::briefing();
+    let text =
+        |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+    let mut inherited = Vec::from_iter(std::env::vars_os().filter_map(text));
+    inherited.retain(|(name, _)| !briefing.unleased.has(name));
+    let assignment = Assignment {
+        call,
+        briefing: Briefing::clone(&briefing),
+        node: sys::host_name(),
+        inherited,
+    };
     json::write(exchange.0.join(Exchange::ASSIGNMENT), &assignment)?;
 
     let mut command = Command::new(mpi_launcher()?.ok_or("there is no `mpiexec` on PATH")?);
@@ -94,6 +159,8 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         .arg(RANK_FLAG)
         .arg(&exchange.0);
     launcher_defaults().apply_to(command.stdin(Stdio::null()));
+    // Some launchers would carry the lease's mask to other nodes. The ranks on this one set it themselves.
+    briefing.unleased.apply_to(&mut command);
     let mut launcher = Tree::spawn(&mut command, &[], Grouping::Ours)?;
 
     let mut accounts = vec![Account::default(); ranks as usize];
@@ -102,7 +169,7 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         let status = launcher.try_wait()?;
         for (rank, known) in (0..ranks).zip(&mut accounts).filter(|(_, known)| known.exit.is_none())
         {
-            if let Ok(account) = json::read::<Account>(exchange.account(rank))
+            if let Ok(account) = json::read::<Account>(exchange.file("rank", rank))
                 && account != *known
             {
                 trouble = trouble.or(has_left_early(&account).then(Instant::now));
@@ -111,6 +178,8 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
             }
         }
 
+        let living = (0..ranks).filter(|&rank| accounts[rank as usize].exit.is_none());
+        set_running(Some((exchange.clone(), living.collect())));
         let may_hang = accounts.iter().any(|account| account.body.is_none());
         let patience = if may_hang && !should_panic { GRACE } else { LONG_GRACE };
         if status.is_some() || trouble.is_some_and(|since| since.elapsed() > patience) {
@@ -119,6 +188,7 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         std::thread::sleep(Duration::from_millis(5));
     };
     launcher.shut_down(GRACE);
+    context::report_stacks(exchange.stacks(0..ranks));
     Ok(status.map(Exit::from))
 }
 

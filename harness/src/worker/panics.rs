@@ -8,6 +8,7 @@ use std::panic;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use super::{around, context};
+use crate::model::Panic;
 use crate::protocol::{End, Payload};
 use crate::registry;
 
@@ -41,12 +42,18 @@ pub(super) fn watch() {
     panic::set_hook(Box::new(move |info| {
         let _ = &installed;
         if passes_on(info.payload()) { &PASSED_ON } else { &OTHERS }.fetch_add(1, SeqCst);
+        let text = message(info.payload()).unwrap_or("Box<dyn Any>");
+        context::note_panic(
+            Panic::new(text, info.location().map(ToString::to_string)),
+            passes_on(info.payload()),
+        );
         earlier(info);
         if registry::panics_abort() {
             context::end_before_abort(
                 around::take_blame().unwrap_or(End::Panicked(describe(info.payload()))),
             );
         }
+        context::report_if_stuck(End::Panicked(describe(info.payload())));
     }));
 }
 

@@ -7,9 +7,11 @@ use crate::sys;
 use crate::worker::context;
 
 #[track_caller]
-pub(super) fn skip_without(program: &Path, lease: &[Device]) {
+pub(super) fn skip_without(program: &Path, lease: &[Device], gfx_override: Option<&str>) {
     let Ok(binary) = std::fs::read(program) else { return };
     for arch in lease.iter().filter_map(|device| device.arch.as_deref()) {
+        let overridden = gfx_override.filter(|_| arch.starts_with("gfx")).and_then(target_of);
+        let arch = overridden.as_deref().unwrap_or(arch);
         let number = arch
             .strip_prefix("sm_")
             .and_then(|digits| digits.trim_end_matches(char::is_alphabetic).parse().ok());
@@ -24,6 +26,14 @@ pub(super) fn skip_without(program: &Path, lease: &[Device]) {
     }
 }
 
+/// `HSA_OVERRIDE_GFX_VERSION=10.3.0` makes every AMD device take the code for gfx1030.
+fn target_of(version: &str) -> Option<String> {
+    match *version.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u32>>>()? {
+        [major, minor, step] => Some(format!("gfx{major}{minor:x}{step:x}")),
+        _ => None,
+    }
+}
+
 /// Offload bundles name their targets, as in `amdgcn-amd-amdhsa--gfx90a:xnack+`.
 fn runs_on_amd(binary: &[u8], arch: &str) -> bool {
     const TRIPLE: &[u8] = b"amdgcn-amd-amdhsa--";
@@ -32,8 +42,10 @@ fn runs_on_amd(binary: &[u8], arch: &str) -> bool {
         let length =
             rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'-').count();
         let target = String::from_utf8_lossy(&rest[..length]);
-        // `gfx10-3-generic` serves gfx103x, and `gfx11-generic` gfx11xx.
+        // `gfx10-3-generic` serves gfx103x, and `gfx11-generic` gfx11xx. The gfx9 family has two parts.
         match target.strip_suffix("-generic") {
+            Some("gfx9-4") => arch.starts_with("gfx94") || arch == "gfx950",
+            Some("gfx9") => arch.starts_with("gfx90") && !matches!(arch, "gfx908" | "gfx90a"),
             Some(family) => arch.starts_with(&family.replace('-', "")),
             None => target == arch,
         }
@@ -102,5 +114,18 @@ mod tests {
             b"hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+\0hipv4-amdgcn-amd-amdhsa--gfx11-generic\0";
         let archs = ["gfx90a", "gfx90", "gfx942", "gfx1151"];
         assert_eq!(archs.map(|arch| runs_on_amd(binary, arch)), [true, false, false, true]);
+        let archs = ["gfx906", "gfx90a", "gfx942", "gfx950"];
+        assert_eq!(
+            archs.map(|arch| runs_on_amd(b"amdgcn-amd-amdhsa--gfx9-4-generic", arch)),
+            [false, false, true, true]
+        );
+        assert_eq!(
+            archs.map(|arch| runs_on_amd(b"amdgcn-amd-amdhsa--gfx9-generic", arch)),
+            [true, false, false, false]
+        );
+        assert_eq!(
+            ["10.3.0", "9.0.10", "11"].map(target_of),
+            [Some("gfx1030".into()), Some("gfx90a".into()), None]
+        );
     }
 }

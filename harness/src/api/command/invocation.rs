@@ -57,7 +57,11 @@ impl Invocation {
         }
         let mut target = locate(command.program.as_ref())?;
         if command.skip_if.no_device_code {
-            device_code::skip_without(&target, &briefing.devices);
+            device_code::skip_without(
+                &target,
+                &briefing.devices,
+                call.lookup("HSA_OVERRIDE_GFX_VERSION").as_deref(),
+            );
         }
         if let Some((step, result)) = &command.wrapper.rewrite {
             let mut step = step.clone().arg(&target);

@@ -176,7 +176,7 @@ impl Export<'_> {
                 Some(list(spec.locks.iter().filter(|it| !it.shared).map(|it| &it.name))),
             ),
             ("RESOURCE_GROUPS", gpu.map(|gpu| format!("{},gpus:1", gpu.count))),
-            ("PROCESSORS", spec.mpi.map(|mpi| mpi.ranks.to_string())),
+            ("PROCESSORS", spec.mpi.as_ref().map(|mpi| mpi.ranks[0].to_string())),
         ];
         properties
             .into_iter()

@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::json;
-use crate::machine::{Machine, MachineFile, Scope};
+use crate::machine::{Machine, MachineFile, Scope, prefer_discrete};
 use crate::model::{Device, Fact, Manifest, Vendor};
 use crate::options::{BinaryOptions, Format, MachineOptions, Options};
 use crate::text::{one_line, table};
@@ -24,7 +24,12 @@ pub(crate) fn show_config(
             .devices(Some(vendor))
             .map_or_else(|e| errors.push(e.to_string()), |found| devices.extend(found));
     }
+    let mut leased = devices.clone();
+    prefer_discrete(&mut leased);
+    errors.extend(BTreeSet::from_iter(leased.into_iter().flat_map(|device| device.fault)));
     let devices_known = errors.is_empty();
+    devices.retain(|device| device.fault.is_none());
+    let count = machines[0].fact("gpus", &[]).ok().flatten();
     let (mut facts, mut seen, mut provided) = (Vec::new(), HashSet::new(), BTreeMap::new());
     for machine in machines {
         let catalog = machine.catalog().clone();
@@ -52,7 +57,7 @@ pub(crate) fn show_config(
         let file = MachineFile::describing(devices_known.then_some(devices), provided, facts);
         return (json::indented(&file, 2).expect("the keys are strings"), errors);
     }
-    let mut fact_rows = vec![row("gpus", devices_known.then_some(devices.len()), "unknown")];
+    let mut fact_rows = vec![row("gpus", count, "unknown")];
     fact_rows.extend(facts.iter().map(|(name, fact)| row(name, fact.as_ref(), "none")));
     devices.extend(provided.into_values().flatten());
     let device_table = match (devices.is_empty(), devices_known) {
@@ -70,8 +75,8 @@ fn row(name: &str, value: Option<impl ToString>, otherwise: &str) -> Vec<String>
 
 fn device_row(device: &Device) -> Vec<String> {
     let families = ["instinct", "radeon", "apu"].into_iter();
-    let families: Vec<_> =
-        families.filter(|family| device.fact(family) == Some(Fact::Bool(true))).collect();
+    let families = families.filter(|family| device.fact(family) == Some(Fact::Bool(true)));
+    let families = Vec::from_iter(families.chain(device.exclusive.then_some("exclusive")));
     let cells = [device.arch.clone(), device.memory.map(|bytes| Fact::Size(bytes).to_string())];
     let known = [device.origin().to_owned(), device.id.clone()].into_iter();
     let facts =
@@ -99,6 +104,7 @@ fn settings_rows(
         row("retries", Some(binary.retries), ""),
         row("keep-output", word(&binary.keep), ""),
         row("tests-per-device", Some(config.tests_per_device()), ""),
+        row("lease-by-index", Some(binary.leases_by_index), ""),
         row("shard", Some(select.shard), ""),
         row("deny", list(report.deny.iter().filter_map(|what| word(what)).collect()), "nothing"),
         row("tiers", list(config.tiers.keys().cloned().collect()), "none"),

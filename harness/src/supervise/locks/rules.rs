@@ -39,6 +39,7 @@ pub(super) struct Card {
     pci: Option<String>,
     /// Several parts have one address, and are not in each other's way.
     is_part: bool,
+    is_exclusive: bool,
     memory: Option<u64>,
 }
 
@@ -48,6 +49,7 @@ impl Card {
             name: device.to_string(),
             pci: device.pci.clone(),
             is_part: device.is_part(),
+            is_exclusive: device.exclusive,
             memory: device.memory,
         }
     }
@@ -137,7 +139,7 @@ impl Claim {
     /// How it uses the device, if it does.
     fn on(&self, device: &Card) -> Option<Tenant> {
         let own = self.pools.iter().flatten().find(|own| own.is_same(device))?;
-        Some(Tenant { share: self.share, capacity: own.memory })
+        Some(Tenant { share: self.share.filter(|_| !own.is_exclusive), capacity: own.memory })
     }
 
     fn is_nested_in(&self, claims: &[Self]) -> bool {
@@ -252,6 +254,7 @@ mod tests {
             name: name.into(),
             pci: Some(pci.into()),
             is_part: name.starts_with("mig"),
+            is_exclusive: false,
             memory: Some(10),
         }
     }

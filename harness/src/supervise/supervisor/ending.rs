@@ -74,7 +74,7 @@ impl Supervisor<'_> {
             Some(_) => return,
             None => {}
         }
-        let (group, how, output) = (worker.group, exit.how, worker.output.take());
+        let (group, how, output) = (worker.group, exit.how, worker.last_words());
         match worker.last {
             // A leak checker, say, reports only at the exit.
             Some(job) if !exit.success => {

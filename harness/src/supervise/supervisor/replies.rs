@@ -44,6 +44,7 @@ impl Supervisor<'_> {
             let group = worker.group;
             match worker.connection.reply() {
                 Ok(None) => return,
+                Ok(Some(Reply::Stacks(stacks))) => worker.note_stacks(stacks, self.clock.elapsed),
                 Ok(Some(_)) if worker.stop.is_some() => {}
                 Ok(Some(Reply::Test(ticket, report))) => self.on_report(slot, ticket, report),
                 Ok(Some(Reply::Ready { tests, .. }))

@@ -11,7 +11,7 @@ use std::time::Duration;
 use humantime::format_duration;
 use regex::Regex;
 
-use crate::model::{Failure, Outcome, Place, ShouldPanic, Skip, Subtest};
+use crate::model::{Failure, Outcome, Panic, Place, ShouldPanic, Skip, Subtest};
 use crate::plan::Xfail;
 use crate::protocol::{Account, Body, End, Exit, Payload, Phase};
 use crate::text::some_of;
@@ -97,12 +97,19 @@ fn may_be_a_strays_doing(Account { body, subtests, exit, .. }: &Account) -> bool
 }
 
 impl Evidence<'_> {
+    fn bodies(&self) -> impl Iterator<Item = &Body> {
+        let accounts = self.ranks.iter().chain([self.worker]);
+        accounts.flat_map(|it| it.subtests.iter().map(|(_, body)| body).chain(&it.body))
+    }
+
+    /// The first that has ended a subtest or a body.
+    pub(super) fn panic(&self) -> Option<Box<Panic>> {
+        self.bodies().find_map(|body| body.panic.clone())
+    }
+
     /// Those of its panics, which are not in the output if that is not captured.
     fn messages(&self) -> impl Iterator<Item = &str> {
-        let accounts = self.ranks.iter().chain([self.worker]);
-        let bodies =
-            accounts.flat_map(|it| it.subtests.iter().map(|(_, body)| body).chain(&it.body));
-        bodies.filter_map(|body| match &body.end {
+        self.bodies().filter_map(|body| match &body.end {
             End::Panicked(Payload::Text(message)) => Some(&**message),
             _ => None,
         })
@@ -221,6 +228,12 @@ fn of_ranks(ranks: &[Account], launcher: Option<&Exit>, expected: &Expected) -> 
                 notes.push(match (&rank.body, &rank.exit, note) {
                     (None, Some(exit), _) => format!("rank {number} {}", exit.how),
                     (_, _, Some(note)) => format!("rank {number} failed: {note}"),
+                    (Some(Body { panic: Some(panic), .. }), _, None) => {
+                        format!(
+                            "rank {number} failed: {}",
+                            panic.message.lines().next().unwrap_or_default()
+                        )
+                    }
                     (_, _, None) => format!("rank {number} failed"),
                 });
             }

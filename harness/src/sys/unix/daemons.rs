@@ -24,8 +24,15 @@ pub(crate) struct Daemons(Vec<Pid>);
 
 impl Daemons {
     /// `main_thread_is_ours` says that none of that thread's children is one that it started itself.
-    pub(crate) fn reap_until_readable(&mut self, file: &File, main_thread_is_ours: fn() -> bool) {
+    /// `meanwhile` is called about ten times a second.
+    pub(crate) fn reap_until_readable(
+        &mut self,
+        file: &File,
+        main_thread_is_ours: fn() -> bool,
+        meanwhile: impl Fn(),
+    ) {
         while let Ok(0) = poll_for(&mut [PollFd::new(file, PollFlags::IN)], INTERVAL) {
+            meanwhile();
             let found =
                 if has_dead_child() { dead_daemons(main_thread_is_ours()) } else { Vec::new() };
             for &pid in found.iter().filter(|pid| self.0.contains(pid)) {

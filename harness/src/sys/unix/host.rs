@@ -1,11 +1,24 @@
 //! Small questions about this machine, its files and its terminal.
 
 use std::fs;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 pub(crate) fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Whether a file's permissions have refused it. A cgroup's refusal has the same `ErrorKind`.
+pub(crate) fn is_denied_by_mode(error: &std::io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EACCES)
+}
+
+pub(crate) fn group_of(path: &Path) -> Option<u32> {
+    fs::metadata(path).ok().map(|file| file.gid())
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 pub(crate) fn is_root() -> bool {

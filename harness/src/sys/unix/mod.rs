@@ -20,7 +20,8 @@ pub(crate) use daemons::Daemons;
 pub(crate) use environ::change_environment;
 pub(crate) use fork::take_forked;
 pub(crate) use host::{
-    create_private_directory, find, is_executable, is_root, memory, terminal_width,
+    create_private_directory, find, group_of, host_name, is_denied_by_mode, is_executable, is_root,
+    memory, terminal_width,
 };
 pub(crate) use kernel::{
     ancestors, ancestors_variable, apple_chip, debugger_attached, own_program, real_arguments,

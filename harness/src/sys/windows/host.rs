@@ -86,7 +86,8 @@ pub(crate) fn real_arguments() -> Vec<OsString> {
 pub(crate) struct Daemons {}
 
 impl Daemons {
-    pub(crate) fn reap_until_readable(&mut self, _: &std::fs::File, _: fn() -> bool) {}
+    pub(crate) fn reap_until_readable(&mut self, _: &std::fs::File, _: fn() -> bool, _: impl Fn()) {
+    }
 }
 
 /// Windows has no `fork`.
@@ -117,6 +118,18 @@ pub(crate) fn change_environment(
 /// Other processes' variables are not read here.
 pub(crate) fn ancestors_variable(_: &str) -> Option<String> {
     None
+}
+
+pub(crate) fn is_denied_by_mode(error: &std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::PermissionDenied
+}
+
+pub(crate) fn group_of(_: &std::path::Path) -> Option<u32> {
+    None
+}
+
+pub(crate) fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
 }
 
 pub(crate) fn apple_chip() -> Option<String> {

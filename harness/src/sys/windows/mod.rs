@@ -6,8 +6,8 @@ mod tree;
 
 pub(crate) use host::{
     Baseline, Daemons, ancestors, ancestors_variable, apple_chip, change_environment,
-    create_private_directory, debugger_attached, find, is_executable, is_root, memory, own_program,
-    real_arguments, take_forked, terminal_width,
+    create_private_directory, debugger_attached, find, group_of, host_name, is_denied_by_mode,
+    is_executable, is_root, memory, own_program, real_arguments, take_forked, terminal_width,
 };
 pub(crate) use pipes::{
     Handle, adopt, copy_of_stderr, copy_of_stdout, flush_stdio, handle, into_file, never_wait,

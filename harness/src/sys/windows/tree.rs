@@ -9,14 +9,22 @@ use std::ptr::{null, null_mut};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use windows_sys::Win32::Foundation::{ERROR_NO_SYSTEM_RESOURCES, ERROR_TOO_MANY_OPEN_FILES};
+use windows_sys::Win32::Foundation::{
+    ERROR_NO_SYSTEM_RESOURCES, ERROR_TOO_MANY_OPEN_FILES, INVALID_HANDLE_VALUE,
+};
+use windows_sys::Win32::System::Diagnostics::ToolHelp::{
+    CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
+};
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
     JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
     JobObjectBasicAccountingInformation, JobObjectExtendedLimitInformation,
     QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
 };
-use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, GetCurrentProcess};
+use windows_sys::Win32::System::Threading::{
+    CREATE_NEW_PROCESS_GROUP, CREATE_SUSPENDED, GetCurrentProcess, OpenThread, ResumeThread,
+    THREAD_SUSPEND_RESUME,
+};
 
 use super::pipes::keep_across_exec;
 use super::{Handle, checked};
@@ -68,6 +76,26 @@ impl Job {
     }
 }
 
+/// Lets a child run that was made suspended. The standard library keeps its thread's handle to itself.
+fn resume(child: &Child) -> io::Result<()> {
+    let mut entry =
+        THREADENTRY32 { dwSize: size_of::<THREADENTRY32>() as u32, ..Default::default() };
+    // SAFETY: each new handle is checked and then owned, and the entry holds its own size.
+    unsafe {
+        let raw = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+        checked((raw != INVALID_HANDLE_VALUE).into())?;
+        let _threads = OwnedHandle::from_raw_handle(raw);
+        checked(Thread32First(raw, &mut entry))?;
+        while entry.th32OwnerProcessID != child.id() {
+            checked(Thread32Next(raw, &mut entry))?;
+        }
+        let raw = OpenThread(THREAD_SUSPEND_RESUME, 0, entry.th32ThreadID);
+        checked((!raw.is_null()).into())?;
+        let _thread = OwnedHandle::from_raw_handle(raw);
+        checked((ResumeThread(raw) != u32::MAX).into())
+    }
+}
+
 /// A child and its descendants. Dropping it kills them.
 pub(crate) struct Tree {
     child: Child,
@@ -83,14 +111,14 @@ impl Tree {
         // A child inherits every handle that is inheritable at that moment.
         static SPAWNING: Mutex<()> = Mutex::new(());
         let _alone = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
-        if grouping == Grouping::Own {
-            command.creation_flags(CREATE_NEW_PROCESS_GROUP);
-        }
+        // It must be in its job before it can start anything.
+        let group = if grouping == Grouping::Own { CREATE_NEW_PROCESS_GROUP } else { 0 };
+        command.creation_flags(group | CREATE_SUSPENDED);
         inherit.iter().try_for_each(|&handle| keep_across_exec(handle, true))?;
         let child = command.spawn();
         inherit.iter().try_for_each(|&handle| keep_across_exec(handle, false))?;
         let mut child = child?;
-        match Job::around(child.as_raw_handle()) {
+        match Job::around(child.as_raw_handle()).and_then(|job| resume(&child).map(|()| job)) {
             Ok(job) => Ok(Self { child, job }),
             Err(error) => child.kill().and(Err(error)),
         }

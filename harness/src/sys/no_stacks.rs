@@ -1,0 +1,28 @@
+//! Only on Linux can one thread read another's stack.
+
+use std::time::Duration;
+
+use super::Trace;
+
+pub(crate) const LAST_OWN_FRAME: &str = "";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Thread;
+
+impl Thread {
+    pub(crate) fn current() -> Self {
+        Self
+    }
+
+    pub(crate) fn is_unwinding(self) -> bool {
+        false
+    }
+}
+
+pub(crate) fn watch_for_crashes() {}
+
+pub(crate) fn report_crash(_: impl FnOnce(Trace)) {}
+
+pub(crate) fn other_stacks(_: Duration) -> Vec<Trace> {
+    Vec::new()
+}

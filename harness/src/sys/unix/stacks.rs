@@ -1,0 +1,251 @@
+//! The stacks of this process's threads, without a debugger.
+//!
+//! Nothing that allocates or locks may run in the thread that crashed or hangs, so its signal handler only
+//! shows where its registers were saved, and waits. A healthy thread then raises a signal for itself, and puts
+//! those registers in place of its own saved ones while it takes a backtrace. The unwinder follows them
+//! onto the other stack.
+
+use std::backtrace::Backtrace;
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use libc::{SIG_DFL, SIG_IGN, siginfo_t, ucontext_t};
+
+use crate::sys::Trace;
+
+const CRASHES: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
+
+/// How long a thread waits in its handler. The healthy one may need a lock that it holds.
+const HOLD_LIMIT: Duration = Duration::from_secs(4);
+/// How long a thread has to take a signal. One that is in a driver may never do so.
+const ANSWER_LIMIT: Duration = Duration::from_millis(250);
+
+type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Thread(c_int);
+
+/// Where one thread at a time waits in a handler.
+struct Hold {
+    thread: AtomicI32,
+    context: AtomicPtr<ucontext_t>,
+    /// Set until the context is no longer needed.
+    is_needed: AtomicBool,
+    is_unwinding: AtomicBool,
+}
+
+static CRASHED: Hold = Hold::new();
+static VISITED: Hold = Hold::new();
+
+/// The process that watches, which the child of a `fork` is not; and the actions that ours have replaced.
+static WATCH: OnceLock<(u32, [libc::sigaction; CRASHES.len()])> = OnceLock::new();
+
+impl Hold {
+    const fn new() -> Self {
+        Self {
+            thread: AtomicI32::new(0),
+            context: AtomicPtr::new(null_mut()),
+            is_needed: AtomicBool::new(true),
+            is_unwinding: AtomicBool::new(false),
+        }
+    }
+
+    fn enter(&self, context: *mut c_void) {
+        self.is_unwinding.store(thread::panicking(), SeqCst);
+        self.context.store(context.cast(), SeqCst);
+        within(HOLD_LIMIT, || !self.is_needed.load(SeqCst));
+        // Whoever has taken the context is reading this stack, and must finish first.
+        if self.context.swap(null_mut(), SeqCst).is_null() {
+            within(HOLD_LIMIT, || !self.is_needed.load(SeqCst));
+        }
+    }
+
+    fn take(&self) -> Option<*mut ucontext_t> {
+        Some(self.context.swap(null_mut(), SeqCst)).filter(|context| !context.is_null())
+    }
+}
+
+/// Safe in a handler, as it only reads the clock and sleeps.
+fn within(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < limit {
+        if is_done() {
+            return true;
+        }
+        thread::sleep(Duration::from_micros(500));
+    }
+    false
+}
+
+/// Gives the action that it replaces.
+fn install(signal: c_int, handler: Handler, flags: c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid action, and each of our handlers is safe where its signal can come.
+    unsafe {
+        let [mut action, mut earlier] = [MaybeUninit::<libc::sigaction>::zeroed().assume_init(); 2];
+        (action.sa_sigaction, action.sa_flags) = (handler as usize, flags | libc::SA_SIGINFO);
+        libc::sigaction(signal, &action, &mut earlier);
+        earlier
+    }
+}
+
+/// From now on a thread that crashes waits for [`report_crash`], and then dies as it would have.
+pub(crate) fn watch_for_crashes() {
+    WATCH.get_or_init(|| {
+        (std::process::id(), CRASHES.map(|signal| install(signal, on_crash, libc::SA_ONSTACK)))
+    });
+}
+
+extern "C" fn on_crash(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let watch = WATCH.get();
+    if watch.is_some_and(|&(process, _)| process == std::process::id()) {
+        if CRASHED.thread.compare_exchange(0, Thread::current().0, SeqCst, SeqCst).is_ok() {
+            CRASHED.enter(context);
+            CRASHED.is_needed.store(false, SeqCst);
+        }
+        // Or a second thread's crash would end the process before the first is reported.
+        within(HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
+    }
+    let earlier =
+        watch.zip(CRASHES.iter().position(|&it| it == signal)).map(|((_, all), at)| &all[at]);
+    // SAFETY: a handler is called in the form that its flags say. The other calls take only integers.
+    unsafe {
+        match earlier.filter(|action| !matches!(action.sa_sigaction, SIG_DFL | SIG_IGN)) {
+            Some(action) if action.sa_flags & libc::SA_SIGINFO != 0 => {
+                std::mem::transmute::<usize, Handler>(action.sa_sigaction)(signal, info, context);
+            }
+            Some(action) => {
+                std::mem::transmute::<usize, extern "C" fn(c_int)>(action.sa_sigaction)(signal)
+            }
+            None => {
+                libc::signal(signal, SIG_DFL);
+                libc::raise(signal);
+            }
+        }
+    }
+}
+
+/// If a thread has crashed, gives its stack to `report`, and then lets it die.
+pub(crate) fn report_crash(report: impl FnOnce(Trace)) {
+    if let Some(context) = CRASHED.take() {
+        report(Thread(CRASHED.thread.load(SeqCst)).trace(Some(backtrace_from(context))));
+        CRASHED.is_needed.store(false, SeqCst);
+    }
+}
+
+/// Those of all threads but the calling one, as far as they answer within the time.
+pub(crate) fn other_stacks(limit: Duration) -> Vec<Trace> {
+    let names = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let threads = names.filter_map(|entry| Some(Thread(entry.file_name().to_str()?.parse().ok()?)));
+    let start = Instant::now();
+    let trace = |thread: Thread| {
+        thread.trace((start.elapsed() < limit).then(|| thread.visit(backtrace_from)).flatten())
+    };
+    threads.filter(|&thread| thread != Thread::current()).map(trace).collect()
+}
+
+impl Thread {
+    pub(crate) fn current() -> Self {
+        Self(rustix::thread::gettid().as_raw_pid())
+    }
+
+    /// Only a thread itself can tell this, so it is interrupted.
+    pub(crate) fn is_unwinding(self) -> bool {
+        self.visit(|_| VISITED.is_unwinding.load(SeqCst)) == Some(true)
+    }
+
+    fn trace(self, backtrace: Option<Backtrace>) -> Trace {
+        let name =
+            fs::read_to_string(format!("/proc/self/task/{}/comm", self.0)).unwrap_or_default();
+        Trace { thread: self, name: name.trim_end().to_owned(), backtrace }
+    }
+
+    fn signal(self, signal: c_int) -> bool {
+        // SAFETY: it takes only integers, and reaches only threads of this process.
+        unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), self.0, signal) == 0 }
+    }
+
+    fn blocks(self, signal: c_int) -> bool {
+        let status =
+            fs::read_to_string(format!("/proc/self/task/{}/status", self.0)).unwrap_or_default();
+        let mask = status
+            .lines()
+            .find_map(|line| u128::from_str_radix(line.strip_prefix("SigBlk:")?.trim(), 16).ok());
+        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+
+    /// Holds the thread in a handler while `look` runs.
+    fn visit<T>(self, look: impl FnOnce(*mut ucontext_t) -> T) -> Option<T> {
+        extern "C" fn on_visit(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
+            // The signal may come long after we have stopped waiting for it.
+            if VISITED.thread.compare_exchange(Thread::current().0, -1, SeqCst, SeqCst).is_ok() {
+                // SAFETY: the address is that of this thread's own `errno`.
+                let errno = unsafe { *libc::__errno_location() };
+                VISITED.enter(context);
+                VISITED.thread.store(0, SeqCst);
+                // SAFETY: as above.
+                unsafe { *libc::__errno_location() = errno };
+            }
+        }
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let signal = libc::SIGRTMAX() - 2;
+        install(signal, on_visit, libc::SA_ONSTACK | libc::SA_RESTART);
+        VISITED.is_needed.store(true, SeqCst);
+        VISITED.thread.store(self.0, SeqCst);
+        if !self.blocks(signal) && self.signal(signal) {
+            within(ANSWER_LIMIT, || !VISITED.context.load(SeqCst).is_null());
+        }
+        let seen = VISITED.take().map(look);
+        VISITED.is_needed.store(false, SeqCst);
+        if VISITED.thread.compare_exchange(self.0, 0, SeqCst, SeqCst).is_err() {
+            within(HOLD_LIMIT, || VISITED.thread.load(SeqCst) == 0);
+        }
+        seen
+    }
+}
+
+thread_local! {
+    static BORROWED: Cell<*mut ucontext_t> = const { Cell::new(null_mut()) };
+    static TAKEN: Cell<Option<Backtrace>> = const { Cell::new(None) };
+}
+
+/// The frames up to this function's, and the one after it, are ours.
+pub(crate) const LAST_OWN_FRAME: &str = "stacks::on_own_signal";
+
+#[inline(never)]
+extern "C" fn on_own_signal(_: c_int, _: *mut siginfo_t, own: *mut c_void) {
+    let (own, borrowed) = (own.cast::<ucontext_t>(), BORROWED.replace(null_mut()));
+    if !borrowed.is_null() {
+        // SAFETY: both contexts live until their handlers return, and ours is whole again before then. This
+        // signal has interrupted nothing but `backtrace_from`, so allocating is safe.
+        unsafe {
+            let saved = (&raw const (*own).uc_mcontext).read_volatile();
+            (&raw mut (*own).uc_mcontext).write_volatile((*borrowed).uc_mcontext);
+            TAKEN.set(Some(Backtrace::force_capture()));
+            (&raw mut (*own).uc_mcontext).write_volatile(saved);
+        }
+    }
+}
+
+fn backtrace_from(context: *mut ucontext_t) -> Backtrace {
+    let signal = libc::SIGRTMAX() - 1;
+    install(signal, on_own_signal, 0);
+    BORROWED.set(context);
+    let mut only = MaybeUninit::<libc::sigset_t>::uninit();
+    // SAFETY: the first call fills the set that the others use.
+    unsafe {
+        libc::sigemptyset(only.as_mut_ptr());
+        libc::sigaddset(only.as_mut_ptr(), signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, only.as_ptr(), null_mut());
+        libc::raise(signal);
+    }
+    TAKEN.take().unwrap_or(Backtrace::disabled())
+}

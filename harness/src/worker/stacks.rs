@@ -1,0 +1,75 @@
+//! Stacks for the supervisor: the one of a thread that has crashed, and all of them at a time-out.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::{context, mpi};
+use crate::model::{Frame, Stack};
+use crate::program;
+use crate::sys::{self, Trace};
+
+/// Enough for any stack but an endless recursion's.
+const MOST_FRAMES: usize = 64;
+
+/// Unset in a worker that only starts another harness's binary.
+static MAIN_THREAD: OnceLock<sys::Thread> = OnceLock::new();
+
+pub(super) fn watch() {
+    MAIN_THREAD.get_or_init(sys::Thread::current);
+    // A checker shows the stack itself, and knows more.
+    if !program::is_checked() {
+        sys::watch_for_crashes();
+    }
+}
+
+pub(super) fn report_crash(send: impl FnOnce(Vec<Stack>)) {
+    sys::report_crash(|trace| send(vec![stack(trace, context::own_thread().as_ref())]));
+}
+
+/// The test's own thread is first. Ours are left out.
+pub(super) fn all() -> Vec<Stack> {
+    if let Some(of_ranks) = mpi::stacks() {
+        return of_ranks;
+    }
+    let Some(&main) = MAIN_THREAD.get() else { return Vec::new() };
+    let (own, mut traces) = (context::own_thread(), sys::other_stacks(Duration::from_secs(1)));
+    // Where the test has a thread of its own, the main thread only waits for that.
+    traces.retain(|trace| trace.thread != main || own.as_ref().is_none_or(|own| own.0 == main));
+    traces.sort_by_key(|trace| own.as_ref().is_none_or(|own| own.0 != trace.thread));
+    let mut stacks = Vec::<Stack>::new();
+    for stack in traces.into_iter().map(|trace| stack(trace, own.as_ref())) {
+        match stacks.iter_mut().find(|known| known.frames == stack.frames) {
+            Some(known) => known.threads.extend(stack.threads),
+            None => stacks.push(stack),
+        }
+    }
+    stacks
+}
+
+fn stack(Trace { thread, name, backtrace }: Trace, own: Option<&(sys::Thread, String)>) -> Stack {
+    let mut frames = backtrace.map(|it| frames(&it.to_string())).unwrap_or_default();
+    let cut = frames.drain(MOST_FRAMES.min(frames.len())..).count();
+    let name = own.filter(|own| own.0 == thread).map_or(name, |own| own.1.clone());
+    Stack { rank: None, threads: vec![name], frames, cut }
+}
+
+/// The standard library gives a backtrace only as text.
+fn frames(backtrace: &str) -> Vec<Frame> {
+    let mut frames = Vec::<Frame>::new();
+    for line in backtrace.lines().map(str::trim_start) {
+        match (line.strip_prefix("at "), frames.last_mut()) {
+            (Some(place), Some(frame)) => {
+                frame.place = Some(place.trim_start_matches("./").to_owned())
+            }
+            _ => {
+                let function = line.split_once(": ").map_or(line, |(_, function)| function);
+                frames.push(Frame { function: function.to_owned(), place: None });
+            }
+        }
+    }
+    let position = |name| frames.iter().position(|frame| frame.function.contains(name));
+    let start = position(sys::LAST_OWN_FRAME).map_or(0, |last| last + 2);
+    let end = position("__rust_begin_short_backtrace").filter(|&end| end > start);
+    frames.truncate(end.unwrap_or(usize::MAX));
+    frames.split_off(start.min(frames.len()))
+}
