@@ -153,6 +153,29 @@ impl<'a> FromIterator<(&'a str, Edit, &'a str)> for Edits {
     }
 }
 
+/// What [`Changes::shown`] gave, as the start of a shell command. A secret comes from the shell's own.
+pub(crate) fn pasteable(shown: &[String]) -> String {
+    let (mut unset, mut set, mut needs_env) = (Vec::new(), Vec::new(), false);
+    for change in shown {
+        match change.split_once('=') {
+            Some((name, "***")) if is_assignable(name) => set.push(format!("{name}=\"${name}\"")),
+            Some((name, value)) => {
+                needs_env |= !is_assignable(name);
+                set.push(format!("{}={value}", shell_word(name)));
+            }
+            None => unset.push(shell_word(change.trim_start_matches("unset "))),
+        }
+    }
+    let unset = (!unset.is_empty()).then(|| format!("unset {};", unset.join(" ")));
+    Vec::from_iter(unset.into_iter().chain(needs_env.then(|| "env".into())).chain(set)).join(" ")
+}
+
+/// Whether a shell can have a variable of this name.
+pub(crate) fn is_assignable(name: &str) -> bool {
+    !name.starts_with(char::is_numeric)
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }

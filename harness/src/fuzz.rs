@@ -93,7 +93,17 @@ pub fn journals(input: &[u8]) {
     fs::write(&journal, input).unwrap();
     for &format in Format::value_variants() {
         let mut report = Vec::new();
-        if merge::report(&[journal.path().into()], format, &mut report).is_err() {
+        if merge::report(
+            &merge::Options {
+                places: vec![journal.path().into()],
+                format,
+                baseline: vec![journal.path().into()],
+                expect: Vec::new(),
+            },
+            &mut report,
+        )
+        .is_err()
+        {
             return;
         }
         let report = String::from_utf8(report).unwrap();

@@ -9,11 +9,7 @@ const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
 #[test]
 fn each_death_costs_one_test_and_is_named() {
     Sandbox::default().run(HOSTILE, "dies reads_stdin --format json").failed().has_results(&[
-        (
-            "dies::segfault",
-            "failed",
-            "last words\nand C's\n\nstack of thread 'dies::segfault':",
-        ),
+        ("dies::segfault", "failed", "last words\nand C's\n\nstack of thread 'dies::segfault':"),
         ("dies::abort", "failed", "SIGABRT"),
         ("dies::abort_under_should_panic", "failed", "SIGABRT"),
         ("dies::abort_in_a_destructor", "failed", "SIGABRT"),

@@ -81,8 +81,11 @@ fn the_tests_that_ran_on_no_machine_are_listed() {
         .unwrap()
         .0;
     assert!(
-        section.lines().count() == 2
-            && section.ends_with("gpu::four  needs 4 GPUs, found 1; needs 4 GPUs, found none"),
+        section.lines().count() == 3
+            && section.starts_with(
+                "  1 × needs 4 GPUs, found 1 (on one-gpu); needs 4 GPUs, found none (on linux-"
+            )
+            && section.contains("gpu::four"),
         "{section}"
     );
 }
@@ -101,16 +104,20 @@ fn users_text_stays_text_in_every_format() {
     for part in [
         "<flakyFailure",
         "<rerunFailure",
-        r#"name="variant" value="eager""#,
+        r#"name="gpu::matmul::eager variant" value="eager""#,
         r#"value="nvidia GPU-0""#,
-        r#"value="ACCELERATOR""#,
+        r#"group="ACCELERATOR""#,
     ] {
         assert!(xml.contains(part), "{part}");
     }
+    assert!(
+        !xml.split_once("<testcase").unwrap().1.contains("<properties"),
+        "Jenkins refuses those"
+    );
     let html = report(&sandbox, "html");
     assert_eq!(
         html.exited(1)
-            .says("&lt;script&gt;alert(1)")
+            .says(r"\u003cscript>alert(1)")
             .lacks("http")
             .stdout
             .matches("<script>")
@@ -118,7 +125,8 @@ fn users_text_stays_text_in_every_format() {
         1
     );
     report(&sandbox, "markdown")
-        .says(r#"odd ; \[ \]==\] \\ " \${X} &lt;script&gt; \| | m | a\|b &lt;b&gt; |"#);
+        .says(r#"| trouble::odd ; \[ \]==\] \\ " \${X} &lt;script&gt; \| |"#)
+        .says(r"#### 1 × a\|b &lt;b&gt;");
 
     sandbox.write("q.toml", &report(&sandbox, "quarantine").stdout);
     sandbox
@@ -153,7 +161,11 @@ fn sigterm_leaves_a_whole_junit_file() {
         junit_cases(&only_file(&sandbox, ".xml")),
         ["trouble::crashes", "trouble::flaky", "trouble::hangs", "(the run)"]
     );
-    report(&sandbox, "text").exited(1).says("INCOMPLETE").says("interrupted by SIGTERM");
+    report(&sandbox, "text")
+        .exited(1)
+        .says("INCOMPLETE")
+        .says("interrupted by SIGTERM")
+        .says("  interrupted  ");
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn what_failed_runs_again_from_a_command_a_record_or_journals() {
         first.failed().stdout.lines().filter_map(|line| line.strip_prefix("rerun: cargo "));
     let summaries =
         commands.map(|line| shell(&package, line).failed().says("0 passed; 1 failed").code);
-    assert_eq!(summaries.count(), FAILED.len());
+    assert_eq!(summaries.count(), FAILED.len(), "{first}");
 
     assert_eq!(shell(&package, "hwtest run -- --list --rerun-failed").listed(), FAILED);
     assert_eq!(shell(&package, "hwtest run -- --list --failed-in plain/failed").listed(), FAILED);

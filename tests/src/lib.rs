@@ -1,6 +1,8 @@
 //! What the end-to-end tests share: a sandbox to run a suite in, and what came of the run.
 
+pub mod browser;
 pub mod fixture;
+pub mod night;
 pub mod sys;
 
 use std::collections::BTreeMap;

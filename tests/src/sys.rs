@@ -12,6 +12,11 @@ pub fn kill(pid: u32, signal: i32) {
     unsafe { libc::kill(pid as i32, signal) };
 }
 
+pub fn is_root() -> bool {
+    // SAFETY: it takes nothing.
+    unsafe { libc::geteuid() == 0 }
+}
+
 pub fn segfault() {
     // SAFETY: none; the fault is the purpose.
     unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) };

@@ -6,7 +6,6 @@ pub(crate) mod merge;
 mod run;
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -34,16 +33,9 @@ enum Subcommand {
 
     /// Merge the journals that `--report-dir` wrote, to standard output
     ///
-    /// The exit code is 1 if a test failed, a shard is missing or incomplete, shards disagree about
-    /// the list of tests, or there are no tests. It is 2 if the journals cannot be read.
-    Report {
-        /// Journals, or directories with journals at any depth
-        #[arg(value_name = "DIR", required = true)]
-        places: Vec<PathBuf>,
-        /// What to write
-        #[arg(long, default_value = "text")]
-        format: merge::Format,
-    },
+    /// The exit code is 1 if a test failed, a shard is missing or incomplete, the journals
+    /// are not of one run, or there are no tests. It is 2 if the journals cannot be read.
+    Report(merge::Options),
 }
 
 /// The main function of `cargo-hwtest`.
@@ -74,7 +66,7 @@ fn command() -> ExitCode {
             return reported(run::run(&options, arguments.collect())).into();
         }
         Subcommand::Init(options) => init::init(&options, &mut out),
-        Subcommand::Report { places, format } => merge::report(&places, format, &mut out),
+        Subcommand::Report(options) => merge::report(&options, &mut out),
     };
     match result.and_then(|passed| Ok(out.flush().map(|()| passed)?)) {
         Ok(true) => ExitCode::SUCCESS,

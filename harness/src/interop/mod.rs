@@ -35,8 +35,10 @@ pub(crate) fn outer(flags: &Flags, own: Option<&Manifest>) -> Result<Outer, Erro
     if let (None, Some(single)) = (own, single) {
         return Err(Error::NeedsOneProcess(single.to_string()));
     }
+    let process_per_test = own.is_some() && nextest::is_running();
     Ok(Outer {
-        process_per_test: own.is_some() && nextest::is_running(),
+        process_per_test,
+        attempt: process_per_test.then(nextest::run_id).flatten(),
         single,
         is_workspace: own.is_none(),
         filters: bazel::filters(),

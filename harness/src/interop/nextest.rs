@@ -10,6 +10,10 @@ pub(super) fn is_running() -> bool {
     setting("NEXTEST").is_some() && variable(HELD_LOCKS).is_none()
 }
 
+pub(super) fn run_id() -> Option<String> {
+    setting("NEXTEST_RUN_ID")
+}
+
 /// nextest has no skips, but takes the tests that it is told are ignored for skipped. A skip that is
 /// denied must reach it as a test, and fail.
 pub(crate) fn ignored<'a>(plan: &'a Plan, deny: &[Denied]) -> Vec<&'a Instance> {

@@ -69,6 +69,15 @@ impl Outcome {
         matches!(self, Self::Failed { .. })
     }
 
+    /// How much it says of its test: 0 for a skip, and most for a failure.
+    pub(crate) fn weight(&self) -> u8 {
+        match self {
+            Self::Skipped { .. } => 0,
+            Self::Passed | Self::Xfailed { .. } => 1,
+            Self::Failed { .. } => 2,
+        }
+    }
+
     /// The reason or the note.
     pub(crate) fn message(&self) -> Option<&str> {
         match self {
@@ -122,6 +131,17 @@ pub(crate) struct Ran {
 }
 
 impl Attempt {
+    /// The outcome's, with where it failed.
+    pub(crate) fn message(&self) -> Option<String> {
+        let place = self
+            .panic
+            .as_ref()
+            .map(ToString::to_string)
+            .or(self.frame.as_ref().map(|frame| format!("in {frame}")));
+        let parts = Vec::from_iter(self.outcome.message().into_iter().chain(place.as_deref()));
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
     pub(crate) fn duration(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.ran.as_ref()?.seconds).ok()
     }

@@ -1,12 +1,32 @@
-//! The parts of a run that is split, and the timings that balance them. Both are in stored files.
+//! What tells runs apart, the parts of one that is split, and the timings that balance them. All are in
+//! stored files.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// What a merge needs, to tell a second attempt at a run from another run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Identity {
+    /// The same in all journals of one command.
+    pub(crate) attempt: String,
+    /// From `--run-id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
+    /// The flags that chose its tests, in a fixed order.
+    pub(crate) selection: String,
+    /// Whether another runner has started it for one test. Then `selection` lacks that name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_piece: bool,
+    /// Whether it runs again what has failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_rerun: bool,
+}
+
 /// The parts `first..=last` of a run that is split `total` ways, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "ShardFields")]
 pub(crate) struct Shard {
     pub(crate) first: u32,

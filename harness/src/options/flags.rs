@@ -104,6 +104,9 @@ pub(crate) struct Flags {
     /// Run each test N times, or until it fails
     #[arg(long, value_name = "N", help_heading = RUN)]
     pub(crate) repeat: Option<NonZeroU32>,
+    /// After the run, find the earlier tests of its worker that break each failed test
+    #[arg(long, help_heading = RUN)]
+    pub(crate) bisect: bool,
     /// When to keep a test's directory; by default when it failed
     #[arg(long, value_name = "WHEN", help_heading = RUN)]
     pub(crate) keep_output: Option<Keep>,
@@ -120,6 +123,9 @@ pub(crate) struct Flags {
     /// Write a journal and a JUnit file there, for `cargo hwtest report`
     #[arg(long, value_name = "DIR", help_heading = SCALE)]
     pub(crate) report_dir: Option<PathBuf>,
+    /// Name the run that this shard is of, so that no other run's journals can fill its gaps
+    #[arg(long, value_name = "NAME", help_heading = SCALE)]
+    pub(crate) run_id: Option<String>,
     /// Add the selected tests to DIR/CTestTestfile.cmake; run nothing
     #[arg(long, value_name = "DIR", help_heading = SCALE)]
     pub(crate) ctest_export: Option<PathBuf>,

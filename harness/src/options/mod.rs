@@ -62,6 +62,8 @@ pub(crate) struct Outer {
     /// It starts a process for each test, and ends one by signalling its process group. It knows
     /// no skip but that of a test which we list as ignored.
     pub(crate) process_per_test: bool,
+    /// Its name for the run that this process is a part of.
+    pub(crate) attempt: Option<String>,
     pub(crate) single: Option<Single>,
     /// Whether it is `cargo hwtest run`, whose own process has no tests.
     pub(crate) is_workspace: bool,

@@ -13,7 +13,7 @@ use super::{
     Scale, SelectOptions, Single, Thresholds, VENDORS, number,
 };
 use crate::environment::{Changes, setting, variable};
-use crate::model::{Binary, Timings};
+use crate::model::{Binary, Identity, Timings};
 use crate::sys::{self, Grouping};
 use crate::{json, text};
 
@@ -221,6 +221,7 @@ impl Sources {
 
             repeats: flags.repeat.map_or(1, u32::from),
             fail_fast: flags.fail_fast,
+            bisect: flags.bisect,
 
             temp_dir: std::path::absolute(&temp_dir).unwrap_or(temp_dir),
 
@@ -270,6 +271,7 @@ impl Sources {
             report_dir: flags.report_dir.clone(),
             junit_file: self.outer.junit_file.clone(),
             deny: flags.deny.clone(),
+            identity: self.identity(),
             rerun_flags: self.words([
                 ("--config", flags.config.as_deref().map(absolute)),
                 ("--machine", flags.machine.as_deref().map(absolute)),
@@ -278,6 +280,42 @@ impl Sources {
                 ("--wrap", flags.wrap.as_ref().map(ToString::to_string)),
                 ("--repeat", flags.repeat.map(|count| count.to_string())),
             ]),
+        }
+    }
+
+    fn identity(&self) -> Identity {
+        fn each<T: ToString>(flag: &str, values: &[T]) -> BTreeSet<String> {
+            values
+                .iter()
+                .map(|value| format!("{flag}{}", text::shell_word(&value.to_string())))
+                .collect()
+        }
+        let Self { flags, outer, .. } = self;
+        let is_piece = outer.process_per_test || flags.ctest;
+        let switches = [
+            ("--exact", flags.exact && !is_piece),
+            ("--ignored", flags.ignored && !is_piece),
+            ("--exclude-should-panic", flags.exclude_should_panic),
+            ("--include-ignored", flags.include_ignored),
+            ("--bench", flags.bench),
+        ];
+        let selection = [
+            each("--hw-classification ", &flags.hw_classification),
+            each("--variant ", &flags.variant),
+            each("--tag ", &flags.tag),
+            each("--match ", &flags.patterns),
+            each("--tier ", &flags.tier),
+            each("--skip ", &flags.skip),
+            switches.into_iter().filter(|&(_, is_on)| is_on).map(|(flag, _)| flag.into()).collect(),
+            each("", if is_piece { &[] } else { &flags.filters }),
+            each("", &outer.filters),
+        ];
+        Identity {
+            attempt: outer.attempt.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..))),
+            id: flags.run_id.clone(),
+            selection: Vec::from_iter(selection.into_iter().flatten()).join(" "),
+            is_piece,
+            is_rerun: flags.rerun_failed || flags.failed_in.is_some(),
         }
     }
 

@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::{Color, Config, Denied, Format, Isolation, Keep, Scale, Tags};
 use crate::environment::Changes;
-use crate::model::{Class, Instance, Shard, TargetKind, Text, Timings};
+use crate::model::{Class, Identity, Instance, Shard, TargetKind, Text, Timings};
 use crate::sys::Grouping;
 
 /// Where the machine's facts come from.
@@ -113,6 +113,7 @@ impl Limits {
 }
 
 /// How workers are started and watched.
+#[derive(Clone)]
 pub(crate) struct RunOptions {
     pub(crate) threads: usize,
     /// Whether tests run in this process where they can.
@@ -124,6 +125,7 @@ pub(crate) struct RunOptions {
     pub(crate) grouping: Grouping,
     pub(crate) repeats: u32,
     pub(crate) fail_fast: bool,
+    pub(crate) bisect: bool,
     /// Where the tests' directories go.
     pub(crate) temp_dir: PathBuf,
 
@@ -184,6 +186,7 @@ pub(crate) struct ReportOptions {
     pub(crate) deny: Vec<Denied>,
     /// The flags that a test needs to run again as it did.
     pub(crate) rerun_flags: Vec<String>,
+    pub(crate) identity: Identity,
     /// Whether the run is a workspace's, so that a name needs its binary.
     pub(crate) is_workspace: bool,
 }

@@ -133,6 +133,12 @@ impl Tags {
     }
 }
 
+impl std::fmt::Display for Tags {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl FromStr for Tags {
     type Err = Mistake;
 

@@ -102,6 +102,41 @@ impl Plan {
         Ok(())
     }
 
+    /// These jobs in this order, each after all that it depends on. Gives also what each is in this plan.
+    pub(crate) fn sequence(&self, jobs: &[JobId]) -> (Self, ById<JobId, JobId>) {
+        let (mut sequence, mut originals) = (Self::new(Selection::default()), ById::default());
+        sequence.groups = self.groups.clone();
+        let mut added = BTreeMap::new();
+        let mut unvisited = Vec::from_iter(jobs.iter().rev().copied());
+        while let Some(&job) = unvisited.last() {
+            let unadded = Vec::from_iter(
+                self.selection.dependencies(job).filter(|it| !added.contains_key(it)),
+            );
+            if !unadded.is_empty() {
+                unvisited.extend(unadded.into_iter().rev());
+                continue;
+            }
+            unvisited.pop();
+            if added.contains_key(&job) {
+                continue;
+            }
+            let Self { selection, jobs, .. } = &mut sequence;
+            let awaited = selection
+                .sets
+                .push(self.selection.dependencies(job).map(|it| added[&it]).collect());
+            selection
+                .after
+                .push(Vec::from_iter((!selection.sets[awaited].is_empty()).then_some(awaited)));
+            selection.instances.push(Arc::clone(&self.selection.instances[job]));
+            jobs.push(match &self.jobs[job] {
+                Planned::Run(job) => Planned::Run(Job { retries: 0, ..job.clone() }),
+                Planned::Settled(outcome) => Planned::Settled(outcome.clone()),
+            });
+            added.insert(job, originals.push(job));
+        }
+        (sequence, originals)
+    }
+
     pub(crate) fn job(&self, job: JobId) -> Option<&Job> {
         match &self.jobs[job] {
             Planned::Run(job) => Some(job),

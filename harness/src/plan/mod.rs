@@ -16,7 +16,7 @@ mod tests;
 
 pub(crate) use self::filter::{Exclusion, Rerun, overrides, tags};
 pub(crate) use self::jobs::{Job, Plan, Planned, Xfail};
-pub(crate) use self::select::{Input, Selection};
+pub(crate) use self::select::{Input, Selection, shuffle};
 
 use crate::model::Place;
 use crate::options::ConfigError;

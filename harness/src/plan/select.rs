@@ -48,6 +48,8 @@ pub(crate) struct Part {
     pub(crate) left_out: Vec<(Instance, Exclusion)>,
     /// Stands for what all shards together run, and how it is split among them.
     pub(crate) digest: u64,
+    /// How many instances each shard has. It is empty for a whole run.
+    pub(crate) sizes: Vec<u32>,
 }
 
 /// A binary's instances after the filters. They go by their positions in `all`.
@@ -60,6 +62,7 @@ struct Draft<'a> {
     out: Vec<Option<Exclusion>>,
     order: Vec<usize>,
     digest: u64,
+    sizes: Vec<u32>,
 }
 
 impl<'a> Draft<'a> {
@@ -81,7 +84,16 @@ impl<'a> Draft<'a> {
         let filters = Filters { options, config: input.config, rerun: input.rerun.as_ref() };
         let mut out = filters.apply(&all, &graph);
         warnings.extend(filters.keep_unlisted(&all, &mut out));
-        Ok(Self { input, order: sorted(&all, &out)?, all, counted, graph, out, digest: 0 })
+        Ok(Self {
+            input,
+            order: sorted(&all, &out)?,
+            all,
+            counted,
+            graph,
+            out,
+            digest: 0,
+            sizes: Vec::new(),
+        })
     }
 }
 
@@ -108,9 +120,10 @@ impl Selection {
         Ok(selection)
     }
 
-    fn append(&mut self, Draft { input, mut all, counted, graph, out, mut order, digest }: Draft) {
+    fn append(&mut self, draft: Draft) {
+        let Draft { input, mut all, counted, graph, out, mut order, digest, sizes } = draft;
         if let Some(seed) = self.seed {
-            fastrand::Rng::with_seed(seed).shuffle(&mut order);
+            shuffle(&mut order, seed);
         } else if !input.last_times.is_empty() {
             for instance in &mut all {
                 let seconds = input.last_times.get(instance.name());
@@ -132,6 +145,7 @@ impl Selection {
             jobs: first_job..self.instances.len(),
             left_out: all.into_iter().zip(out).filter_map(|(i, why)| i.zip(why)).collect(),
             digest,
+            sizes,
         });
     }
 
@@ -147,6 +161,10 @@ impl Selection {
     pub(crate) fn dependencies(&self, job: JobId) -> impl Iterator<Item = JobId> {
         self.after[job].iter().flat_map(|&set| &self.sets[set]).copied()
     }
+}
+
+pub(crate) fn shuffle<T>(by_name: &mut [T], seed: u64) {
+    fastrand::Rng::with_seed(seed).shuffle(by_name);
 }
 
 /// The positions of the selected instances, by name.
@@ -176,7 +194,8 @@ fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
         }));
     let shards = shard::assign(&members, options.shard.total, options.timings.as_ref());
 
-    for (Draft { all, out, order, digest, .. }, shards) in drafts.iter_mut().zip(shards) {
+    for (Draft { all, out, order, digest, sizes, .. }, shards) in drafts.iter_mut().zip(shards) {
+        sizes.resize(options.shard.total as usize, 0);
         // Machines with other models agree all the same.
         let mut stems = HashSet::new();
         for (&position, shard) in order.iter().zip(shards) {
@@ -184,6 +203,7 @@ fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
             if instance.placement.is_none() || stems.insert(instance.stem()) {
                 *digest = digest.wrapping_add(fixed_hash(&format!("{} {shard}", instance.stem())));
             }
+            sizes[shard as usize - 1] += 1;
             if !options.shard.contains(shard) {
                 out[position] = Some(Exclusion::Shard(shard));
             }

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::journal::read;
+use super::journal::{read, repeats};
 use super::{Console, Reporter, Summary};
 use crate::model::{Binary, Event, Outcome};
 use crate::options::Failed;
@@ -33,7 +33,7 @@ pub(crate) fn reruns(failed: &Failed, binaries: &[Binary]) -> Result<Vec<Rerun>,
 
 /// By binary, the tests that were left out on purpose or have a result, and that no run failed or missed.
 fn settled_in(place: &Path) -> Result<HashMap<String, HashSet<String>>, Box<dyn Error>> {
-    let (journals, _) = read::all(&[place.to_owned()])?;
+    let journals = repeats::resolve(read::all(&[place.to_owned()])?.0).journals;
     if journals.is_empty() {
         return Err(format!("in --failed-in: there is no journal in {}", place.display()).into());
     }

@@ -80,11 +80,7 @@ fn of_binary<'a>(
     if let Some(directory) = &run.options.report_dir {
         match journal::Writer::create(directory, binary, run, origin) {
             Ok(journal) => {
-                files.push(Box::new(Junit::to_file(
-                    run,
-                    Some(binary),
-                    journal.path().with_extension("xml"),
-                )));
+                files.push(Box::new(Junit::to_file(run, Some(binary), journal.junit_file.clone())));
                 files.push(Box::new(journal));
             }
             Err(error) => summary.fail(None, error),

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 
 use super::console::{Console, Ink};
 use super::{Context, Summary, rerun};
+use crate::environment;
 use crate::model::{Attempt, Failure, Instance, Outcome, SLOW_SECONDS, TestResult};
 use crate::options::ReportOptions;
 use crate::text::{count, one_line, some_of};
@@ -35,7 +36,7 @@ pub(crate) fn details(attempt: &Attempt) -> String {
     }
     text.extend(attempt.outcome.message().map(|note| format!("note: {note}\n")));
     if !attempt.environment.is_empty() {
-        text += &format!("environment: {}\n", attempt.environment.join(" "));
+        text += &format!("environment: {}\n", environment::pasteable(&attempt.environment));
     }
     text.extend(attempt.directory.as_ref().map(|path| format!("directory: {}\n", path.display())));
     text
@@ -180,6 +181,7 @@ pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     lines.extend(
         summary.kept.iter().map(|(name, path)| format!("kept for {name}: {}", path.display())),
     );
+    lines.extend_from_slice(&summary.remarks);
     lines.extend(summary.sick.iter().map(ToString::to_string));
     lines.extend(summary.problems(None).iter().map(|problem| format!("error: {problem}")));
     lines

@@ -91,6 +91,8 @@ impl<'a> Json<'a> {
             .maybe("stdout", Some(stdout).filter(|text| !text.is_empty()))
             .maybe("reason", (cause == Some(Failure::Slow)).then_some("time limit exceeded"))
             .maybe("message", last.outcome.message())
+            .maybe("panic", last.panic.as_ref())
+            .maybe("frame", last.frame.as_ref())
             .maybe("xfail", xfailed.then_some(true))
             .maybe("attempts", (!result.retried.is_empty()).then_some(result.retried.len() + 1))
             .maybe("flaky", result.is_flaky().then_some(true))

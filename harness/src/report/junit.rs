@@ -1,5 +1,5 @@
 //! JUnit XML: for `--format junit`, for files, and for merged journals. Retries are written as
-//! Maven Surefire writes them.
+//! Maven Surefire writes them, and all of it follows Jenkins' `junit-10.xsd`.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -57,7 +57,13 @@ impl Document<'_> {
     }
 
     /// A failure goes by the name `failure`.
-    fn outcome(&mut self, outcome: &Outcome, failure: &str, text: &str) -> io::Result<()> {
+    fn outcome(
+        &mut self,
+        outcome: &Outcome,
+        message: Option<&str>,
+        failure: &str,
+        text: &str,
+    ) -> io::Result<()> {
         let (name, kind) = match outcome {
             Outcome::Passed => return Ok(()),
             Outcome::Xfailed { .. } => ("skipped", Some("xfail")),
@@ -73,7 +79,7 @@ impl Document<'_> {
                 }),
             ),
         };
-        let attributes = [("message", outcome.message()), ("type", kind)];
+        let attributes = [("message", message), ("type", kind)];
         self.leaf(
             name,
             &Vec::from_iter(attributes.iter().filter_map(|&(k, v)| Some((k, v?)))),
@@ -101,12 +107,37 @@ impl Suite<'_> {
             ("skipped", &skipped.count().to_string()),
         ];
         xml.element("testsuite", &attributes, |xml| {
+            self.properties(xml)?;
             self.records.iter().try_for_each(|record| self.case(record, xml))?;
             self.errors.iter().try_for_each(|error| {
                 let attributes = [("classname", self.name), ("name", "(the run)"), ("time", "0")];
                 xml.element("testcase", &attributes, |xml| {
                     xml.leaf("error", &[("message", error)], "")
                 })
+            })
+        })
+    }
+
+    /// Jenkins' schema allows none in a case, so each has its case's name in its own.
+    fn properties(&self, xml: &mut Document) -> io::Result<()> {
+        let mut properties = self
+            .records
+            .iter()
+            .flat_map(|record| {
+                let devices = record.result.last.ran.iter().flat_map(|ran| &ran.devices);
+                let variant = record.variant.as_deref().map(|variant| ("variant", variant));
+                variant
+                    .into_iter()
+                    .chain(devices.map(|device| ("device", &**device)))
+                    .map(|it| (&record.name, it))
+            })
+            .peekable();
+        if properties.peek().is_none() {
+            return Ok(());
+        }
+        xml.element("properties", &[], |xml| {
+            properties.try_for_each(|(case, (name, value))| {
+                xml.leaf("property", &[("name", &format!("{case} {name}")), ("value", value)], "")
             })
         })
     }
@@ -122,25 +153,19 @@ impl Suite<'_> {
         };
         let last = &record.result.last;
         let time = format!("{:.6}", last.ran.as_ref().map_or(0.0, |ran| ran.seconds));
-        let devices =
-            last.ran.iter().flat_map(|ran| &ran.devices).map(|device| ("device", &**device));
-        let class_property =
-            Some(("class", &*record.class)).filter(|(_, class)| *class != "UNCLASSIFIED");
-        let variant = record.variant.as_deref().map(|variant| ("variant", variant));
-        let properties: Vec<_> = class_property.into_iter().chain(variant).chain(devices).collect();
-
-        xml.element("testcase", &[("classname", class), ("name", name), ("time", &time)], |xml| {
-            if !properties.is_empty() {
-                xml.element("properties", &[], |xml| {
-                    properties.iter().try_for_each(|(n, v)| {
-                        xml.leaf("property", &[("name", n), ("value", v)], "")
-                    })
-                })?;
-            }
-            xml.outcome(&last.outcome, "failure", "")?;
+        let mut attributes = vec![("classname", class), ("name", name), ("time", &time)];
+        attributes
+            .extend(Some(("group", &*record.class)).filter(|(_, class)| *class != "UNCLASSIFIED"));
+        xml.element("testcase", &attributes, |xml| {
+            xml.outcome(&last.outcome, last.message().as_deref(), "failure", "")?;
             let retry = if last.outcome.is_failure() { "rerunFailure" } else { "flakyFailure" };
             for attempt in &record.result.retried {
-                xml.outcome(&attempt.outcome, retry, &human::details(attempt))?;
+                xml.outcome(
+                    &attempt.outcome,
+                    attempt.message().as_deref(),
+                    retry,
+                    &human::details(attempt),
+                )?;
             }
             let output =
                 if last.outcome.is_failure() { &human::details(last) } else { &last.output };
@@ -152,7 +177,9 @@ impl Suite<'_> {
                 ("name", &format!("{name} [{}]", subtest.name)),
                 ("time", "0"),
             ];
-            xml.element("testcase", &attributes, |xml| xml.outcome(&subtest.outcome, "failure", ""))
+            xml.element("testcase", &attributes, |xml| {
+                xml.outcome(&subtest.outcome, subtest.outcome.message(), "failure", "")
+            })
         })
     }
 }

@@ -102,6 +102,16 @@ impl<'a> Reports<'a> {
         self.console.aside(&format!("warning: {warning}"));
     }
 
+    /// A line for the summary.
+    pub(crate) fn remark(&mut self, remark: String) {
+        self.summary.remarks.push(remark);
+    }
+
+    /// Says why the run, or one binary's part of it, did not take its course.
+    pub(crate) fn stop(&mut self, binary: Option<BinaryId>, why: journal::Stop) {
+        self.summary.stops.push((binary, why));
+    }
+
     /// Fails the run, if there are any problems. They may be one binary's.
     pub(crate) fn fail(
         &mut self,
@@ -174,6 +184,15 @@ impl Observer for Reports<'_> {
             ControlFlow::Continue(())
         }
     }
+}
+
+/// Writes the files of a run that the machine does not meet `--require` for, so that its shard has left word.
+pub(crate) fn refuse(run: Context, origin: &journal::Origin, why: &str) -> io::Result<()> {
+    let mut summary = Summary::new(run.plan);
+    summary.fail(None, why);
+    summary.stops.push((None, journal::Stop::Require));
+    Files::open(run, origin, &mut summary).end(&mut summary, &mut Console::new(run.options)?);
+    Ok(())
 }
 
 /// Puts the path into an error about a report's file.

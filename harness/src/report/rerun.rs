@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Context;
 use crate::environment::variable;
-use crate::model::Instance;
+use crate::model::{BinaryId, Instance};
 use crate::options::HELD_LOCKS;
 use crate::sys;
 use crate::text::shell_word;
@@ -24,8 +24,25 @@ const BUILD_FLAGS: [(&str, bool); 11] = [
     ("--config", true),
 ];
 
-pub(super) fn command(instance: &Instance, Context { binaries, options, .. }: Context) -> String {
-    let binary = &binaries[instance.binary];
+pub(crate) fn command(instance: &Instance, run: Context) -> String {
+    line(&start(instance.binary, run), &[instance.name()])
+}
+
+/// For a shell.
+pub(crate) fn line(start: &[String], names: &[&str]) -> String {
+    let end_of_flags = names.iter().any(|name| name.starts_with('-')).then_some("--");
+    let words = start
+        .iter()
+        .map(String::as_str)
+        .chain(["--exact"])
+        .chain(end_of_flags)
+        .chain(names.iter().copied());
+    Vec::from_iter(words.map(shell_word)).join(" ")
+}
+
+/// The words that run the binary as this run did, without its selection.
+pub(crate) fn start(binary: BinaryId, Context { binaries, options, .. }: Context) -> Vec<String> {
+    let binary = &binaries[binary];
     let program = std::env::args_os().next().unwrap_or_default().to_string_lossy().into_owned();
     // Through cargo where we can, so that the command also builds the fix.
     let mut words = match binary.package.as_deref() {
@@ -45,10 +62,7 @@ pub(super) fn command(instance: &Instance, Context { binaries, options, .. }: Co
         _ => vec![program],
     };
     words.extend_from_slice(&options.rerun_flags);
-    words.push("--exact".into());
-    words.extend(instance.name().starts_with('-').then(|| "--".into()));
-    words.push(instance.name().to_owned());
-    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+    words
 }
 
 /// `cargo run`, and a test that starts its package's program, have cargo's variables too.

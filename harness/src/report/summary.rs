@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::journal::Stop;
 use crate::model::{BinaryId, Class, Instance, Outcome, SickDevice, Skip, TestResult};
 use crate::options::{Denied, ReportOptions};
 use crate::plan::{Exclusion, Plan};
@@ -27,6 +28,8 @@ pub(crate) struct Summary {
     pub(super) kept: Vec<(String, PathBuf)>,
     /// What fails the run and is no one test's result, with the binary that it is about.
     problems: Vec<(Option<BinaryId>, String)>,
+    pub(super) stops: Vec<(Option<BinaryId>, Stop)>,
+    pub(super) remarks: Vec<String>,
     pub(super) elapsed: Duration,
     unable: Vec<String>,
 }

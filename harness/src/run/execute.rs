@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::bisect::bisect;
 use super::{Code, Run, reported};
 use crate::environment::Changes;
 use crate::interop::{ctest, rust_analyzer};
@@ -13,7 +14,7 @@ use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Binary, BinaryId, ById, Failure, Outcome};
 use crate::options::{Denied, RunOptions, Single};
 use crate::plan::Plan;
-use crate::report::journal::Origin;
+use crate::report::journal::{Origin, Stop};
 use crate::report::{Context, Reports};
 use crate::supervise::{Hooks, InProcess, Launcher, Restart, Supervisor};
 use crate::sys::{self, Catch, Signals};
@@ -50,7 +51,7 @@ impl Execution<'_> {
     }
 
     fn execute(self, host: Option<InProcess>) -> Code {
-        let Self { mut run, binaries, plan, machines, origin } = self;
+        let Self { mut run, binaries, plan, mut machines, origin } = self;
         let (start, options, suites) = (Instant::now(), run.options, &run.suites);
         let entry = ctest::Entry::new(&options.select);
         let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
@@ -85,6 +86,7 @@ impl Execution<'_> {
                 Ok(made) => exports[hooks.binary] = made,
                 Err(error) => {
                     reports.fail(Some(hooks.binary), [error]);
+                    reports.stop(Some(hooks.binary), Stop::SetUp);
                     // A set-up that is interrupted takes the signal, which was meant for the whole run.
                     if sys::is_stopped() {
                         not_set_up = suites.ids().collect();
@@ -104,20 +106,40 @@ impl Execution<'_> {
             options.report.deny.contains(&Denied::Lost),
         );
 
-        let launcher = Launcher::new(&options.run, suites, exports, host);
+        let launcher = Launcher::new(&options.run, suites, exports.clone(), host);
         let mut supervisor =
-            Supervisor::new(suites, &plan, &options.run, machines, launcher, &mut reports);
+            Supervisor::new(suites, &plan, &options.run, &mut machines, launcher, &mut reports);
         for binary in not_set_up {
             supervisor
                 .fail_all(binary, &Outcome::failed(Failure::Harness, "the run's set-up failed"));
         }
-        if let Err(error) = supervisor.run(&signals, &mut hooks, &mut run.orphans) {
-            reports.fail(None, [format!("the supervisor failed: {error}")]);
+        match supervisor.run(&signals, &mut hooks, &mut run.orphans) {
+            Ok(histories) => {
+                let alone = RunOptions {
+                    threads: 1,
+                    in_process: false,
+                    single: None,
+                    repeats: 1,
+                    fail_fast: false,
+                    bisect: false,
+                    ..options.run.clone()
+                };
+                bisect(histories, context, &mut reports, |plan, observer| {
+                    let launcher = Launcher::new(&alone, suites, exports.clone(), None);
+                    let supervisor =
+                        Supervisor::new(suites, plan, &alone, &mut machines, launcher, observer);
+                    supervisor.run(&signals, &mut hooks, &mut run.orphans).map(drop)
+                });
+            }
+            Err(error) => reports.fail(None, [format!("the supervisor failed: {error}")]),
         }
         for hooks in hooks.into_iter().rev() {
             reports.fail(Some(hooks.binary), hooks.tear_down(&signals));
         }
         run.orphans.sweep();
+        if sys::is_stopped() {
+            reports.stop(None, Stop::Interrupted);
+        }
 
         match search.finish() {
             Findings::Warnings(lost) => lost.iter().for_each(|test| reports.warn(test)),

@@ -1,6 +1,7 @@
 //! The way through: from the command line to a plan, and from the plan to an exit code. This file is the
 //! start for a test binary, which supervises itself.
 
+mod bisect;
 mod execute;
 mod prepare;
 

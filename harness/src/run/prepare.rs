@@ -14,7 +14,7 @@ use crate::model::{Binary, BinaryId, ById, Source};
 use crate::options::{Action, Ignoring, Options, Single};
 use crate::plan::{Input, Plan, Rerun, Selection};
 use crate::report::journal::Origin;
-use crate::report::{self, LastTimes, inspect};
+use crate::report::{self, Context, LastTimes, inspect};
 use crate::supervise::{Restart, Suite};
 use crate::sys::Orphans;
 
@@ -62,8 +62,21 @@ impl Run<'_> {
             _ => {}
         }
 
-        options.machine.require.iter().try_for_each(|text| require(text, &mut machines))?;
-        let (plan, origin) = self.plan(selection, &mut machines)?;
+        let origin = self.origin(&mut machines);
+        if let Err(unmet) =
+            options.machine.require.iter().try_for_each(|text| require(text, &mut machines))
+        {
+            if !origin.machines.is_empty() {
+                let run = Context {
+                    binaries: &binaries,
+                    plan: &Plan::new(selection),
+                    options: &options.report,
+                };
+                report::refuse(run, &origin, &unmet.to_string())?;
+            }
+            return Err(unmet);
+        }
+        let plan = self.plan(selection, &mut machines)?;
         let text = match options.action {
             Action::ListSkips => {
                 inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?
@@ -163,27 +176,35 @@ impl Run<'_> {
         Ok(selection)
     }
 
-    fn plan(
-        &self,
-        selection: Selection,
-        machines: &mut Machines,
-    ) -> Result<(Plan, Origin), Box<dyn Error>> {
-        let (mut plan, mut names) = (Plan::new(selection), ById::default());
+    /// It has no machines if no journal is to be written.
+    fn origin(&self, machines: &mut Machines) -> Origin {
         let has_journals =
             self.options.action == Action::Run && self.options.report.report_dir.is_some();
+        let kind = |(suite, machine): (&Suite, _)| {
+            inspect::machine_kind(machine, &self.options.machine, &suite.manifest)
+        };
+        Origin {
+            machines: self
+                .suites
+                .iter()
+                .zip(machines.iter_mut())
+                .filter(|_| has_journals)
+                .map(kind)
+                .collect(),
+            broken: self.broken.iter().map(|(binary, _)| Arc::clone(binary)).collect(),
+        }
+    }
+
+    fn plan(&self, selection: Selection, machines: &mut Machines) -> Result<Plan, Box<dyn Error>> {
+        let mut plan = Plan::new(selection);
         for ((binary, Suite { manifest, options, .. }), machine) in
             self.suites.entries().zip(machines.iter_mut())
         {
             plan.add(binary, manifest, options, machine)?;
-            names.extend(
-                has_journals
-                    .then(|| inspect::machine_name(machine, &self.options.machine, manifest)),
-            );
             // A user's probe may have made a GPU context.
             machine.stop_probing();
         }
-        let broken = self.broken.iter().map(|(binary, _)| Arc::clone(binary)).collect();
-        Ok((plan, Origin { machines: names, broken }))
+        Ok(plan)
     }
 
     /// Where this run will not do what it would under libtest.

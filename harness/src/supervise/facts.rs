@@ -10,7 +10,7 @@ use crate::protocol::Ticket;
 
 pub(super) struct Facts<'a> {
     suites: &'a ById<BinaryId, Suite>,
-    machines: ById<BinaryId, Machine>,
+    machines: &'a mut ById<BinaryId, Machine>,
     probing: Option<Probe>,
     waiting: Vec<Query>,
 }
@@ -33,7 +33,7 @@ pub(super) struct Query {
 impl<'a> Facts<'a> {
     pub(super) fn new(
         suites: &'a ById<BinaryId, Suite>,
-        mut machines: ById<BinaryId, Machine>,
+        machines: &'a mut ById<BinaryId, Machine>,
     ) -> Self {
         machines.iter_mut().for_each(Machine::stop_probing);
         Self { suites, machines, probing: None, waiting: Vec::new() }

@@ -28,4 +28,4 @@ pub(crate) use self::launch::Launch;
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::rank::supervise_rank;
 pub(crate) use self::suite::Suite;
-pub(crate) use self::supervisor::Supervisor;
+pub(crate) use self::supervisor::{Histories, Supervisor};

@@ -36,6 +36,8 @@ pub(super) struct Worker {
     pub(super) attempts: VecDeque<Attempt>,
     /// The last job that it has taken up.
     pub(super) last: Option<JobId>,
+    /// Those that it has ended, if the run is to be bisected.
+    pub(super) history: Vec<JobId>,
     /// How many tests in a row were quick, and left it ready to go on.
     pub(super) streak: usize,
     /// How long the last one took.
@@ -66,6 +68,7 @@ impl Worker {
             output: Capture::default(),
             attempts: VecDeque::new(),
             last: None,
+            history: Vec::new(),
             streak: 0,
             pace: Duration::ZERO,
             recalled: false,

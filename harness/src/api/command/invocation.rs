@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::spool::Spool;
 use super::{Command, Output, device_code};
 
-use crate::environment::{Changes, looks_secret};
+use crate::environment::{Changes, is_assignable, looks_secret};
 use crate::machine::find_program_on;
 use crate::sys::{self, Grouping, Tree};
 use crate::text::shell_word;
@@ -183,11 +183,6 @@ impl Invocation {
         text.extend((self.stdin_bytes > 0).then(|| format!("stdin: {} bytes\n", self.stdin_bytes)));
         text
     }
-}
-
-/// Whether a shell can have a variable of this name.
-fn is_assignable(name: &str) -> bool {
-    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// A file, not a pipe, so that input of any size cannot deadlock with output.

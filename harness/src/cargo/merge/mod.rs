@@ -1,19 +1,53 @@
 //! `cargo hwtest report`: journals in, one report out.
 
+mod baseline;
+mod causes;
 mod coverage;
 mod document;
 mod exports;
 mod html;
+mod quarantine;
+mod section;
 mod tables;
 
+use std::cmp::Ordering;
 use std::error::Error;
 use std::io::Write;
 use std::path::PathBuf;
 
+use alphanumeric_sort::compare_str;
 use clap::ValueEnum;
 
-use crate::report::journal::Record;
+use self::coverage::Coverage;
+use crate::model::{Attempt, BadShard, Shard};
+use crate::options::ShardFlag;
 use crate::report::journal::read::{self, Journal};
+use crate::report::journal::repeats::{self, Replaced, Resolved};
+use crate::report::journal::{Header, Record};
+use crate::report::rerun;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Journals, or directories with journals at any depth
+    #[arg(value_name = "DIR", required = true)]
+    pub(crate) places: Vec<PathBuf>,
+    /// What to write
+    #[arg(long, default_value = "text")]
+    pub(crate) format: Format,
+    /// Compare with an earlier run's journals
+    #[arg(long, value_name = "DIR")]
+    pub(crate) baseline: Vec<PathBuf>,
+    /// The shards that should be there, for a run of only some
+    #[arg(long, value_name = "J-K/N", value_delimiter = ',', value_parser = shard)]
+    pub(crate) expect: Vec<Shard>,
+}
+
+fn shard(text: &str) -> Result<Shard, BadShard> {
+    match text.parse()? {
+        ShardFlag::Given(shard) => Ok(shard),
+        ShardFlag::Auto => Err(BadShard),
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Format {
@@ -32,41 +66,102 @@ pub(crate) enum Format {
 }
 
 struct Merged {
+    /// By binary, machine and shard.
     journals: Vec<Journal>,
-    /// Why the run as a whole cannot be trusted: missing and incomplete shards, and the like.
-    problems: Vec<String>,
+    replaced: Vec<Replaced>,
+    coverage: Coverage,
+}
+
+/// One result, and where it is from.
+#[derive(Clone, Copy)]
+struct Test<'a> {
+    header: &'a Header,
+    record: &'a Record,
+}
+
+impl<'a> Test<'a> {
+    fn last(self) -> &'a Attempt {
+        &self.record.result.last
+    }
+
+    fn has_failed(self) -> bool {
+        self.last().outcome.is_failure()
+    }
+
+    fn seconds(self) -> f64 {
+        self.last().ran.as_ref().map_or(0.0, |ran| ran.seconds)
+    }
+
+    fn devices(self) -> &'a [String] {
+        self.last().ran.as_ref().map_or(&[], |ran| &ran.devices)
+    }
+
+    /// Its binary, name and machine, which no other has.
+    fn key(self) -> [&'a str; 3] {
+        [&self.header.binary, &self.record.name, &self.header.machine]
+    }
+
+    fn command(self) -> String {
+        // An older journal does not say how it was run, but its binary's id holds the package.
+        let package = self.header.binary.split("::").next().unwrap_or_default();
+        let through_cargo = ["cargo", "test", "-p", package, "--"].map(str::to_owned);
+        let start =
+            if self.header.command.is_empty() { &through_cargo[..] } else { &self.header.command };
+        rerun::line(start, &[&self.record.name])
+    }
+}
+
+/// 2 comes before 10.
+fn naturally<const N: usize>(a: [&str; N], b: [&str; N]) -> Ordering {
+    let mut unequal = a.into_iter().zip(b).filter(|(a, b)| a != b);
+    unequal.next().map_or(Ordering::Equal, |(a, b)| compare_str(a, b).then(a.cmp(b)))
 }
 
 impl Merged {
-    fn records(&self) -> impl Iterator<Item = (&Journal, &Record)> {
-        self.journals
-            .iter()
-            .flat_map(|journal| journal.records.iter().map(move |record| (journal, record)))
+    fn read(places: &[PathBuf], expect: &[Shard]) -> Result<Self, read::Error> {
+        let (journals, headless) = read::all(places)?;
+        let Resolved { mut journals, replaced, conflicts } = repeats::resolve(journals);
+        journals.sort_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
+            naturally([&a.binary, &a.machine], [&b.binary, &b.machine]).then(a.shard.cmp(&b.shard))
+        });
+        let coverage = Coverage::of(&journals, &headless, &conflicts, expect);
+        Ok(Self { journals, replaced, coverage })
+    }
+
+    fn tests(&self) -> impl Iterator<Item = Test<'_>> + Clone {
+        self.journals.iter().flat_map(|Journal { header, records, .. }| {
+            records.iter().map(move |record| Test { header, record })
+        })
     }
 
     fn passed(&self) -> bool {
-        self.problems.is_empty() && !self.records().any(|(_, r)| r.result.last.outcome.is_failure())
+        self.coverage.problems.is_empty() && !self.tests().any(Test::has_failed)
     }
 }
 
 /// Says whether the merged run passed.
-pub(crate) fn report(
-    places: &[PathBuf],
-    format: Format,
-    out: &mut impl Write,
-) -> Result<bool, Box<dyn Error>> {
-    let (journals, headless) = read::all(places)?;
-    let merged = Merged { problems: coverage::problems(&journals, &headless), journals };
-    match format {
-        Format::Text => document::text(&tables::sections(&merged), out)?,
-        Format::Markdown => document::markdown(&tables::sections(&merged), out)?,
-        Format::Html => html::page(&merged, out)?,
+pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Box<dyn Error>> {
+    let merged = Merged::read(&options.places, &options.expect)?;
+    let baseline = Some(&options.baseline).filter(|places| !places.is_empty());
+    let baseline = baseline.map(|places| Merged::read(places, &[])).transpose()?;
+    if baseline.as_ref().is_some_and(|baseline| baseline.journals.is_empty()) {
+        return Err(format!(
+            "in --baseline: there is no journal in {}",
+            options.baseline[0].display()
+        )
+        .into());
+    }
+    let report = || tables::report(&merged, baseline.as_ref());
+    match options.format {
+        Format::Text => document::text(&report(), out)?,
+        Format::Markdown => document::markdown(&report(), out)?,
+        Format::Html => html::page(&merged, &report(), out)?,
         Format::Junit => exports::junit(&merged, out)?,
         Format::Timings => exports::timings(&merged, out)?,
-        Format::Quarantine => exports::quarantine(&merged, out)?,
+        Format::Quarantine => quarantine::write(&merged, out)?,
     }
-    if matches!(format, Format::Timings | Format::Quarantine) {
-        merged.problems.iter().for_each(|problem| eprintln!("{problem}"));
+    if matches!(options.format, Format::Timings | Format::Quarantine) {
+        merged.coverage.problems.iter().for_each(|problem| eprintln!("{problem}"));
     }
     Ok(merged.passed())
 }

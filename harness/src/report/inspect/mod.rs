@@ -6,4 +6,4 @@ mod show_config;
 
 pub(crate) use self::explain::explain;
 pub(crate) use self::list::list;
-pub(crate) use self::show_config::{machine_name, show_config};
+pub(crate) use self::show_config::{machine_kind, show_config};

@@ -2,11 +2,13 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::env::consts::{ARCH, OS};
 
 use crate::json;
 use crate::machine::{Machine, MachineFile, Scope, prefer_discrete};
 use crate::model::{Device, Fact, Manifest, Vendor};
 use crate::options::{BinaryOptions, Format, MachineOptions, Options};
+use crate::report::journal::MachineKind;
 use crate::text::{one_line, table};
 
 /// Gives the text, and the probes that failed. A machine file leaves those out.
@@ -113,28 +115,49 @@ fn settings_rows(
 }
 
 /// The kind of machine, for the journal: `linux-x86_64 8x gfx90a`. Devices are probed for it only
-/// in a binary that has GPU tests, selected or not, so that all its shards name them alike.
-pub(crate) fn machine_name(
+/// with a machine file or in a binary that has GPU tests, selected or not, so that all its shards name them alike.
+pub(crate) fn machine_kind(
     machine: &mut Machine,
     options: &MachineOptions,
     manifest: &Manifest,
-) -> String {
-    if let Some(name) = &options.name {
-        return name.clone();
-    }
+) -> MachineKind {
     let mut kinds: BTreeMap<String, usize> = BTreeMap::new();
     let gpus = || manifest.tests.iter().filter_map(|test| manifest.specs[test.spec].gpu.as_ref());
-    if gpus().any(|gpu| gpu.from.is_none()) {
+    let mut condition = format!("os == {OS} and cpu_arch == {ARCH}");
+    if options.file.is_some() || gpus().any(|gpu| gpu.from.is_none()) {
         // A failed probe is reported by the tests that need it.
-        for device in machine.devices(None).unwrap_or_default() {
-            *kinds.entry(device.arch.unwrap_or(device.vendor.to_string())).or_default() += 1;
+        let mut devices = machine.devices(None).unwrap_or_default();
+        prefer_discrete(&mut devices);
+        // A node that has lost a GPU is still of its kind.
+        let working = devices
+            .iter()
+            .find(|device| device.fault.is_none())
+            .and_then(|device| device.arch.clone());
+        let mut facts = BTreeSet::new();
+        for Device { arch, vendor, fault, .. } in devices {
+            let arch = arch.or(working.clone().filter(|_| fault.is_some()));
+            let is_plain =
+                |arch: &&String| arch.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            facts.insert(
+                arch.as_ref()
+                    .filter(is_plain)
+                    .map_or(vendor.to_string(), |arch| format!("arch == {arch}")),
+            );
+            *kinds.entry(arch.unwrap_or(vendor.to_string())).or_default() += 1;
         }
+        condition = if facts.is_empty() {
+            condition + " and not gpu"
+        } else {
+            Vec::from_iter(facts).join(" and ")
+        };
     }
-    for provider in BTreeSet::from_iter(gpus().flat_map(|gpu| &gpu.from).map(|from| &from.text)) {
+    for provider in BTreeSet::from_iter(
+        gpus().flat_map(|gpu| &gpu.from).filter(|_| options.name.is_none()).map(|from| &from.text),
+    ) {
         for device in machine.provided(provider).unwrap_or_default() {
             *kinds.entry(device.model().to_owned()).or_default() += 1;
         }
     }
     let devices: String = kinds.iter().map(|(kind, count)| format!(" {count}x {kind}")).collect();
-    format!("{}-{}{devices}", std::env::consts::OS, std::env::consts::ARCH)
+    MachineKind { name: options.name.clone().unwrap_or(format!("{OS}-{ARCH}{devices}")), condition }
 }

@@ -3,9 +3,12 @@
 
 #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "`--failed-in` needs only a part"))]
 pub(crate) mod read;
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "`--failed-in` needs only a part"))]
+pub(crate) mod repeats;
 
 use std::borrow::Cow;
-use std::fs::{self, File, TryLockError};
+use std::ffi::OsString;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,17 +16,17 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Console, Context, Reporter, Summary, cannot_write};
-use crate::json;
-use crate::model::{BinaryId, ById, Event, Instance, Shard, SickDevice, TestResult};
+use super::{Console, Context, Reporter, Summary, cannot_write, rerun};
+use crate::model::{BinaryId, ById, Event, Identity, Instance, Shard, SickDevice, TestResult};
 use crate::options::ReportOptions;
 use crate::plan::Exclusion;
 use crate::text::{file_stem, fixed_hash};
+use crate::{json, sys};
 
 pub(crate) const VERSION: u32 = 1;
 
 /// The first line.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Header {
     pub(crate) version: u32,
     pub(crate) binary: String,
@@ -41,6 +44,37 @@ pub(crate) struct Header {
     /// In a workspace's run: the binaries that should have a journal beside this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) binaries: Vec<Arc<str>>,
+    /// This and the fields after it are absent from the first release's journals.
+    #[serde(default)]
+    pub(crate) run: Option<Identity>,
+    #[serde(default)]
+    pub(crate) host: String,
+    /// A condition that holds on this kind of machine.
+    #[serde(default)]
+    pub(crate) condition: String,
+    /// The words that run the binary again, up to the selection.
+    #[serde(default)]
+    pub(crate) command: Vec<String>,
+    /// How many tests each shard has, unless there are too many shards to say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sizes: Vec<u32>,
+}
+
+/// For the same reason as `MOST_BINARIES`.
+const MOST_SIZES: usize = 1000;
+
+/// Why a run did not take its course.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stop {
+    Require,
+    SetUp,
+    Interrupted,
+}
+
+pub(crate) struct MachineKind {
+    pub(crate) name: String,
+    pub(crate) condition: String,
 }
 
 /// In a larger run each journal lists those that follow it, or their size would grow as a square.
@@ -49,7 +83,7 @@ const MOST_BINARIES: usize = 64;
 /// What a header says that the plan does not.
 pub(crate) struct Origin {
     /// The kind of machine, as each binary sees it.
-    pub(crate) machines: ById<BinaryId, String>,
+    pub(crate) machines: ById<BinaryId, MachineKind>,
     /// The binaries that could not describe themselves. They get no journal, so they count as missing.
     pub(crate) broken: Vec<Arc<str>>,
 }
@@ -65,6 +99,8 @@ pub(crate) enum Entry {
         errors: Vec<String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         sick_devices: Vec<SickDevice>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stop: Option<Stop>,
     },
 }
 
@@ -105,6 +141,7 @@ pub(super) struct Writer<'a> {
     binary: BinaryId,
     file: File,
     path: PathBuf,
+    pub(super) junit_file: PathBuf,
     /// Whole lines that have not been written yet.
     pending: String,
     options: &'a ReportOptions,
@@ -119,15 +156,18 @@ impl<'a> Writer<'a> {
     ) -> io::Result<Self> {
         let header = header(binary, run, origin);
         fs::create_dir_all(directory).map_err(cannot_write(directory))?;
-        let (file, path) =
-            claim(&std::path::absolute(directory)?, &header).map_err(cannot_write(directory))?;
-        let mut writer = Self { binary, file, path, pending: String::new(), options: run.options };
+        // A journal is never overwritten. But CI systems add up all JUnit files, so a second attempt replaces its own.
+        let stem = std::path::absolute(directory)?.join(stem(&header)).into_os_string();
+        let with = |end: &str| PathBuf::from(OsString::from_iter([&*stem, end.as_ref()]));
+        let (path, junit_file) =
+            (with(&format!("-{:012x}.jsonl", fastrand::u64(..) >> 16)), with(".xml"));
+        let file = File::create_new(&path).map_err(cannot_write(directory))?;
+        // Or the old one would outlive a run that is killed.
+        let _ = fs::remove_file(&junit_file);
+        let mut writer =
+            Self { binary, file, path, junit_file, pending: String::new(), options: run.options };
         writer.append(&header)?;
         writer.flush().map(|()| writer)
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
     }
 
     fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
@@ -137,7 +177,11 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn header(id: BinaryId, Context { plan, binaries, options }: Context, origin: &Origin) -> Header {
+fn header(
+    id: BinaryId,
+    run @ Context { plan, binaries, options }: Context,
+    origin: &Origin,
+) -> Header {
     use Exclusion::{Class, Tag, Tier, Variant};
     let following =
         binaries.iter().skip(id.0).chain(binaries.iter().take(id.0)).map(|binary| &binary.id);
@@ -150,7 +194,15 @@ fn header(id: BinaryId, Context { plan, binaries, options }: Context, origin: &O
     Header {
         version: VERSION,
         binary: binaries[id].id.to_string(),
-        machine: origin.machines[id].clone(),
+        machine: origin.machines[id].name.clone(),
+        condition: origin.machines[id].condition.clone(),
+        run: Some(options.identity.clone()),
+        host: sys::host_name(),
+        command: rerun::start(id, run),
+        sizes: Some(&plan.selection.parts[id].sizes)
+            .filter(|sizes| sizes.len() <= MOST_SIZES)
+            .cloned()
+            .unwrap_or_default(),
         shard: plan.selection.shard,
         digest: format!("{:016x}", plan.selection.parts[id].digest),
         started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
@@ -160,33 +212,39 @@ fn header(id: BinaryId, Context { plan, binaries, options }: Context, origin: &O
     }
 }
 
-/// The same run again replaces its journal, unless the first is still writing it.
-fn claim(directory: &Path, header: &Header) -> io::Result<(File, PathBuf)> {
-    let Header { binary, machine, shard, tests, .. } = header;
-    // A rerun of a shard stands for that shard, whatever tests it now has.
-    let names = tests
-        .iter()
-        .filter(|_| *shard == Shard::WHOLE)
-        .chain([&format!("{binary} {machine}")])
-        .fold(0u64, |hash, name| hash.wrapping_add(fixed_hash(name)));
-    let stem = format!(
-        "{}-{}-{:08x}",
+/// The same for every attempt at one shard, and different for any other.
+fn stem(header: &Header) -> String {
+    let Header { binary, machine, shard, .. } = header;
+    let hash = fixed_hash(&format!("{binary} {machine} {} {:?}", header.mode(), header.purpose()));
+    format!(
+        "{}-{}-{hash:014x}",
         file_stem(&binary.replace("::", "-")),
-        shard.to_string().replace('/', "of"),
-        names as u32
-    );
-    for copy in 1.. {
-        let suffix = if copy == 1 { String::new() } else { format!("-{copy}") };
-        let path = directory.join(format!("{stem}{suffix}.jsonl"));
-        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
-        // Some cluster file systems have no locks, and there we do without.
-        if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-            // Or an old JUnit file would outlive a run that is killed.
-            let _ = fs::remove_file(path.with_extension("xml"));
-            return file.set_len(0).map(|()| (file, path));
+        shard.to_string().replace('/', "of")
+    )
+}
+
+impl Header {
+    /// The flags that make its tests other tests than those of the same names: the build's, and a wrapper.
+    pub(crate) fn mode(&self) -> String {
+        let wrapper = self.command.windows(2).find(|pair| pair[0] == "--wrap").unwrap_or_default();
+        let words = [&rerun::build_flags(self.command.clone()), wrapper].concat();
+        Vec::from_iter(words.iter().map(|word| crate::text::shell_word(word))).join(" ")
+    }
+
+    pub(crate) fn selection(&self) -> &str {
+        self.run.as_ref().map_or("", |run| &run.selection)
+    }
+
+    /// What the run was asked to do. A later attempt at the same stands for an earlier one.
+    fn purpose(&self) -> (&str, &str, &[String]) {
+        match &self.run {
+            Some(run) if run.is_rerun => (&run.selection, &run.attempt, &self.tests),
+            Some(run) if run.is_piece => (&run.selection, "", &self.tests),
+            Some(run) => (&run.selection, "", &[]),
+            None if self.shard == Shard::WHOLE => ("", "", &self.tests),
+            None => ("", &self.digest, &[]),
         }
     }
-    unreachable!("there are not that many processes")
 }
 
 impl Reporter for Writer<'_> {
@@ -210,6 +268,11 @@ impl Reporter for Writer<'_> {
         self.append(&Entry::Ended {
             seconds: summary.elapsed.as_secs_f64(),
             errors: summary.problems(Some(self.binary)),
+            stop: summary
+                .stops
+                .iter()
+                .rfind(|(of, _)| of.is_none_or(|of| of == self.binary))
+                .map(|&(_, why)| why),
             // They are the whole run's, so one journal has them.
             sick_devices: if self.binary == BinaryId(0) {
                 summary.sick.clone()

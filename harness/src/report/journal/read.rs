@@ -1,11 +1,11 @@
 //! Finding and reading journals.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use super::{Entry, Header, Record, VERSION};
+use super::{Entry, Header, Record, Stop, VERSION};
 use crate::json;
 use crate::model::SickDevice;
 
@@ -18,16 +18,29 @@ pub(crate) struct Journal {
     pub(crate) seconds: Option<f64>,
     pub(crate) errors: Vec<String>,
     pub(crate) sick_devices: Vec<SickDevice>,
+    pub(crate) stop: Option<Stop>,
 }
 
 impl Journal {
     pub(crate) fn is_complete(&self) -> bool {
-        self.seconds.is_some() && self.records.len() >= self.header.tests.len()
+        self.seconds.is_some() && self.without_result().is_empty()
+    }
+
+    pub(crate) fn without_result(&self) -> Vec<&str> {
+        let done: HashSet<&str> = self.records.iter().map(|record| &*record.name).collect();
+        self.header.tests.iter().map(String::as_str).filter(|name| !done.contains(name)).collect()
+    }
+
+    pub(crate) fn failures(&self) -> usize {
+        self.records.iter().filter(|record| record.result.last.outcome.is_failure()).count()
     }
 
     pub(crate) fn title(&self) -> String {
         let Header { binary, shard, machine, .. } = &self.header;
-        format!("{binary} shard {shard} on {machine}")
+        match self.header.selection() {
+            "" => format!("{binary} shard {shard} on {machine}"),
+            selection => format!("{binary} shard {shard} on {machine} ({selection})"),
+        }
     }
 }
 
@@ -61,9 +74,7 @@ pub(crate) fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Er
             Err(cause) => return Err(Error { path, cause }),
         }
     }
-    journals.sort_by_cached_key(|Journal { header, .. }| {
-        (header.binary.clone(), header.shard, header.machine.clone())
-    });
+
     Ok((journals, headless))
 }
 
@@ -123,6 +134,7 @@ impl Journal {
             seconds: None,
             errors: Vec::new(),
             sick_devices: Vec::new(),
+            stop: None,
         }
     }
 
@@ -133,9 +145,9 @@ impl Journal {
                 self.running.remove(&*record.name);
                 self.records.push(*record);
             }
-            Entry::Ended { seconds, errors, sick_devices } => {
-                (self.seconds, self.errors, self.sick_devices) =
-                    (Some(seconds), errors, sick_devices)
+            Entry::Ended { seconds, errors, sick_devices, stop } => {
+                (self.seconds, self.errors, self.sick_devices, self.stop) =
+                    (Some(seconds), errors, sick_devices, stop);
             }
         }
     }
@@ -173,6 +185,13 @@ mod tests {
                 assert!(journal.is_none_or(|journal| !journal.is_complete()), "cut at {end}");
             }
         }
+    }
+
+    #[test]
+    fn a_result_that_is_there_twice_makes_up_for_no_other() {
+        let journal =
+            parse(VERSION_1.replace(r#""name":"b""#, r#""name":"a""#).as_bytes()).unwrap().unwrap();
+        assert_eq!((journal.is_complete(), journal.without_result()), (false, vec!["b"]));
     }
 
     #[test]

@@ -6,7 +6,7 @@ mod replies;
 mod starting;
 mod stopping;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -45,7 +45,11 @@ pub(crate) struct Supervisor<'a> {
     /// The tests whose lists of parameters a worker of that group has found to be the planned ones.
     checked: HashSet<(TestIndex, GroupId)>,
     clock: Clock,
+    /// For `--bisect`: each job that has failed, with those that its worker had run before.
+    histories: Histories,
 }
+
+pub(crate) type Histories = BTreeMap<JobId, Vec<JobId>>;
 
 /// The time that counts towards limits.
 struct Clock {
@@ -77,7 +81,7 @@ impl<'a> Supervisor<'a> {
         suites: &'a ById<BinaryId, Suite>,
         plan: &'a Plan,
         options: &'a RunOptions,
-        machines: ById<BinaryId, Machine>,
+        machines: &'a mut ById<BinaryId, Machine>,
         launcher: Launcher<'a>,
         observer: &'a mut dyn Observer,
     ) -> Self {
@@ -88,6 +92,7 @@ impl<'a> Supervisor<'a> {
             locks: Locks::new(),
             groups: vec![Group::default(); plan.groups.len()].into(),
             checked: HashSet::new(),
+            histories: Histories::new(),
             clock: Clock { elapsed: Duration::ZERO, updated: Instant::now() },
             suites,
             plan,
@@ -108,7 +113,7 @@ impl<'a> Supervisor<'a> {
         signals: &Signals,
         hooks: &mut [Hooks],
         orphans: &mut Orphans,
-    ) -> io::Result<()> {
+    ) -> io::Result<Histories> {
         let (mut next_tick, mut next_round) = (TICK, Instant::now() + ROUND);
         loop {
             self.take_steps();
@@ -118,7 +123,7 @@ impl<'a> Supervisor<'a> {
             }
             self.results.emit(Event::Waiting);
             if is_done {
-                return Ok(());
+                return Ok(self.histories);
             }
             let woken = self.wait(signals, hooks)?;
             self.count_time();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Supervisor;
 use super::ahead::QUICK;
-use crate::model::{Event, Outcome, SlotId};
+use crate::model::{Event, Failure, Outcome, SlotId};
 use crate::options::Output;
 use crate::protocol::{End, Phase, Reply, Report, Request, Ticket};
 use crate::supervise::facts::Query;
@@ -166,6 +166,16 @@ impl Supervisor<'_> {
             return false;
         };
         let passed = matches!(record.outcome, Outcome::Passed);
+        if self.options.bisect {
+            if let Outcome::Failed {
+                cause: Failure::Assert | Failure::Crash | Failure::Timeout,
+                ..
+            } = record.outcome
+            {
+                self.histories.entry(attempt.ticket.job).or_insert_with(|| worker.history.clone());
+            }
+            worker.history.push(attempt.ticket.job);
+        }
         if !worker.lease.devices.is_empty() {
             self.results.judge_devices(attempt.ticket.job, &record.outcome, &worker.lease.devices);
         }

@@ -9,6 +9,10 @@ defaults! {
     #[timeout("10m")]
 }
 
+mod ctest;
+mod mpi;
+mod page;
+
 use std::process::Command;
 
 use hwtest::Param;
@@ -17,169 +21,6 @@ use support::{Run, Runnable, Sandbox};
 const ATTRIBUTES: &str = env!("CARGO_BIN_EXE_attributes");
 const PROCESSES: &str = env!("CARGO_BIN_EXE_processes");
 const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
-
-mod mpi {
-    use super::*;
-
-    const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hwtest.toml");
-
-    /// Debian installs both launchers under these names.
-    fn launchers() -> [Param<String>; 2] {
-        ["openmpi", "mpich"].map(|name| match hwtest::fact(&format!("exe(mpiexec.{name})")) {
-            Some(hwtest::Fact::Bool(true)) => Param::new(name, format!("mpiexec.{name}")),
-            _ => Param::skip(name, format!("needs mpiexec.{name}, found none")),
-        })
-    }
-
-    #[test]
-    #[params(launcher = launchers())]
-    fn a_test_passes_only_if_every_rank_does(launcher: String) {
-        let sandbox = Sandbox::default();
-
-        let mut command = sandbox.command(
-            env!("CARGO_BIN_EXE_mpi"),
-            "--format json --show-output --test-threads 2 --config",
-        );
-        command.arg(CONFIG).env("HWTEST_MPIEXEC", launcher).run().failed().has_results(&[
-            ("passes", "ok", "[rank 4] A=1 with 5 files\n"),
-            ("optional", "ok", "[rank 1] ran as 1\n"),
-            ("panics", "failed", "[rank 1] wrong sum"),
-            (
-                "panics_and_blocks",
-                "failed",
-                "rank 1 failed: assertion `left == right` failed: wrong halo",
-            ),
-            ("skips_and_blocks", "ignored", "no peer access"),
-            ("catches_a_panic", "ok", ""),
-            ("counts::ranks_1", "ok", "[rank 0] ran"),
-            ("counts::ranks_3", "ok", "[rank 2] ran"),
-            ("exits", "failed", "rank 1 exited with code 0"),
-            ("crashes", "failed", "rank 1 was killed by SIGSEGV"),
-            ("hangs", "failed", "timed out after 5s, waiting for rank 1\n"),
-            ("skips", "ignored", "no peer access"),
-            ("skips_beside_a_failed_subtest", "failed", "subtests failed: rank 1/sum"),
-            ("leaks", "failed", "7 bytes leaked\nnote: rank 1 exited with code 23 after"),
-        ]);
-        assert_eq!(
-            sandbox.pids().into_iter().map(support::is_alive).collect::<Vec<_>>(),
-            [false; 10]
-        );
-    }
-
-    #[params(launcher = launchers())]
-    fn a_crash_and_a_hang_show_the_stacks_of_their_ranks(launcher: String) {
-        let sandbox = Sandbox::default();
-        let mut command = sandbox.command(env!("CARGO_BIN_EXE_mpi"), "crashes hangs --config");
-        let run = command.arg(CONFIG).env("HWTEST_MPIEXEC", launcher).run();
-        run.failed().says("stack of thread 'crashes' on rank 1:").says("support::sys::segfault");
-        run.says("stack of thread 'hangs' on rank 1:").says("mpi::hangs\n");
-    }
-
-    /// Two nodes, as namespaces with a cable between them and nothing else. `agent` stands for ssh.
-    const CLUSTER: &str = r#"
-        hostname a && ip link set lo up && mount --bind hosts /etc/hosts
-        unshare --net --uts sh -c 'hostname b && touch named && exec sleep 600' >/dev/null 2>&1 & b=$!
-        trap 'kill $b' EXIT
-        until [ -e named ]; do sleep 0.01; done
-        ip link add cable type veth peer name cable netns $b
-        ip address add 192.0.2.1/24 dev cable && ip link set cable up
-        nsenter -t $b -n sh -c 'ip address add 192.0.2.2/24 dev cable && ip link set cable up && ip link set lo up'
-        cat >agent <<END && chmod +x agent
-#!/bin/sh
-while [ "\$1" != b ]; do shift; done; shift
-exec nsenter -t $b -n -u env -i PATH="$PATH" HOME="$HOME" sh -c "\$*"
-END
-        export OMPI_MCA_plm_rsh_agent=$PWD/agent OMPI_MCA_orte_default_hostfile=$PWD/slots
-        export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$PWD/agent HYDRA_HOST_FILE=$PWD/counts
-        "$0" --machine m.json --config c.toml --show-output --variant eager
-    "#;
-
-    #[requires("can_confine and exe(ip) and exe(nsenter)")]
-    #[params(launcher = launchers())]
-    fn other_nodes_get_the_environment_and_not_the_lease(launcher: String) {
-        let sandbox = Sandbox::default();
-        sandbox.write("hosts", "127.0.0.1 localhost\n192.0.2.1 a\n192.0.2.2 b\n");
-        sandbox.write("slots", "a slots=2\nb slots=2\n");
-        sandbox.write("counts", "a:2\nb:2\n");
-        sandbox.write("c.toml", "timeout = '60s'\nenv.SUITE = 'toml'");
-        sandbox.machine("m.json", &["sm_90"; 2]);
-        let mut command = sandbox.command("unshare", "--net --uts --mount sh -ec");
-        command.args([CLUSTER, env!("CARGO_BIN_EXE_nodes")]).env("HWTEST_MPIEXEC", launcher);
-        command
-            .envs([("CALLER", "shell"), ("UNWANTED", "1")])
-            .run()
-            .passed()
-            .says("[rank 0] on a: shell toml eager - GPU-0,GPU-1 Some(0)")
-            .says("[rank 1] on a: shell toml eager - GPU-0,GPU-1 Some(1)")
-            .says("[rank 3] on b: shell toml eager - - None");
-    }
-}
-
-#[requires("exe(ctest)")]
-mod ctest {
-    use super::*;
-
-    /// Exports two binaries, and then moves them with their export.
-    fn exported() -> Sandbox {
-        let sandbox = Sandbox::default();
-        sandbox.write("c.toml", "[tiers.quick]\ninclude = ['put::1']");
-        let scale = sandbox.install(env!("CARGO_BIN_EXE_scale"), "build/bin/scale");
-        let cases = sandbox.install(env!("CARGO_BIN_EXE_cases"), "build/bin/cases");
-        for _ in 0..2 {
-            sandbox.run(&scale, "--ctest-export build/ctest --config c.toml").passed();
-            sandbox.run(&cases, "--ctest-export build/ctest locks sees_the_export order").passed();
-        }
-        std::fs::rename(sandbox.path("build"), sandbox.path("moved ${X}")).unwrap();
-        sandbox
-    }
-
-    fn ctest(sandbox: &Sandbox, words: &str) -> Command {
-        let mut command = sandbox.command("ctest", words);
-        command.current_dir(sandbox.path("moved ${X}/ctest"));
-        command
-    }
-
-    #[test]
-    fn runs_an_export_with_labels_skips_locks_and_fixtures() {
-        let sandbox = exported();
-        ctest(&sandbox, "-j 4 -E order")
-            .run()
-            .passed()
-            .says("0 tests failed out of 56")
-            .says("gpu::four (Skipped)")
-            .says(r#"odd ; [ ]==] \ " ${X} <script> |"#);
-        assert_eq!(sandbox.read("hooks"), "set-up\nteardown 127.0.0.1\n");
-        ctest(&sandbox, "-L ^quick$").run().passed().says("out of 11");
-        ctest(&sandbox, "-L ^GENERIC$ -LE slow").run().passed().says("out of 31");
-        ctest(&sandbox, "-R order -j 4").run().exited(8).says("order::z::first::y (Failed)");
-    }
-
-    #[test]
-    fn binaries_of_any_harness_are_exported_together() {
-        let sandbox = Sandbox::default();
-        sandbox.install(env!("CARGO_BIN_EXE_locks"), "moved ${X}/suite");
-        let mut export = sandbox.command(env!("CARGO_BIN_EXE_subcommand"), "run --binary suite");
-        export.args("--binary /bin/false -- --ctest-export ctest --exact inner::a main".split(' '));
-        export.current_dir(sandbox.path("moved ${X}")).run().passed();
-        ctest(&sandbox, "")
-            .run()
-            .exited(8)
-            .says("1 tests failed out of 2")
-            .says("false::main (Failed)");
-    }
-
-    #[test]
-    fn the_harness_obeys_the_gpu_that_ctest_assigns() {
-        let sandbox = exported();
-        sandbox.machine("m.json", &["sm_90"; 3]);
-        let resources =
-            r#"{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "2"}]}]}"#;
-        let mut command = ctest(&sandbox, "-V -j 2 -R matmul --resource-spec-file");
-        command.arg(sandbox.write("resources.json", resources)).env("RUST_TEST_NOCAPTURE", "1");
-        let run = command.env("HWTEST_MACHINE", sandbox.path("m.json")).run();
-        assert_eq!(run.passed().stdout.matches("lease GPU-2").count(), 2, "{run}");
-    }
-}
 
 mod debuggers {
     use super::*;
@@ -375,6 +216,23 @@ mod nextest {
         let run = command.env("HWTEST_HW_CLASSIFICATION", "GENERIC").run();
         run.passed().says("5 tests run: 5 passed, 1 skipped");
         command.env("HWTEST_DENY", "skipped").run().exited(100).says("5 passed, 1 failed");
+    }
+
+    #[test]
+    fn the_journals_of_its_processes_make_one_run() {
+        let sandbox = Sandbox::default();
+        for shard in ["1/2", "2/2", "2/2"] {
+            let mut command = nextest(&sandbox, env!("CARGO_BIN_EXE_scale"), "store");
+            command
+                .env("HWTEST_SHARD", shard)
+                .env("HWTEST_REPORT_DIR", sandbox.path("out"))
+                .run()
+                .passed();
+        }
+        sandbox
+            .run(env!("CARGO_BIN_EXE_subcommand"), "report out")
+            .passed()
+            .says("33 passed; 0 failed");
     }
 
     #[test]

@@ -1,0 +1,59 @@
+// Strings become text nodes, never markup.
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.flat().filter((child) => child || child === 0));
+  return element;
+}
+
+const count = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+
+// Its content is made when it is first opened.
+function fold(summary, content, properties = {}) {
+  const element = make("details", properties, make("summary", {}, summary));
+  let body;
+  element.unfold = () => {
+    element.open = true;
+    return (body ??= element.appendChild(make("div", {}, content())));
+  };
+  element.addEventListener("toggle", () => element.open && element.unfold());
+  return element;
+}
+
+// Shows `size` items at a time. `reveal(position)` turns to that item's page.
+function paged(items, size, show) {
+  const [page, status] = [make("div"), make("span", { className: "muted" })];
+  let first = 0;
+  const turn = (to) => {
+    if (to < 0 || (to > 0 && to >= items.length)) return;
+    first = to;
+    page.replaceChildren(...[show(items.slice(first, first + size))].flat());
+    status.textContent = `${first + 1} to ${Math.min(first + size, items.length)} of ${items.length}`;
+  };
+  const button = (text, step) => make("button", { onclick: () => turn(first + step) }, text);
+  const pager = items.length > size && make("div", { className: "pager" }, button("Previous", -size), button("Next", size), status);
+  turn(0);
+  return Object.assign(make("div", { className: "paged" }, page, pager), { reveal: (at) => turn(at - (at % size)) });
+}
+
+function table(columns, lines, total) {
+  const line = (tag, cells) => make("tr", {}, cells.map((cell) => make(tag, {}, cell)));
+  const parts = [make("thead", {}, line("th", columns)), make("tbody", {}, lines.map((cells) => line("td", cells)))];
+  return make("div", { className: "scroll", tabIndex: 0 }, make("table", {}, parts, total && make("tfoot", {}, line("td", total))));
+}
+
+function command(text) {
+  const code = make("pre", {}, text);
+  const copy = async ({ target }) => {
+    // A page that is not served securely has no clipboard, and there the selection must do.
+    getSelection().selectAllChildren(code);
+    await navigator.clipboard?.writeText(text).then(() => (target.textContent = "Copied"), () => {});
+  };
+  return make("div", { className: "command" }, code, make("button", { onclick: copy }, "Copy"));
+}
+
+// The text, with the words that were searched for marked.
+function marked(text, wanted) {
+  const pattern = new RegExp(`(${wanted.map((word) => word.replace(/\W/g, "\\$&")).join("|")})`, "i");
+  return text.split(pattern).map((part, at) => (at % 2 ? make("mark", {}, part) : part));
+}
+

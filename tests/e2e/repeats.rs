@@ -1,0 +1,106 @@
+//! Several runs into one directory: nothing is lost, and nothing counts twice.
+
+use support::{Run, Runnable, Sandbox};
+
+const SUITE: &str = env!("CARGO_BIN_EXE_scale");
+
+fn run(sandbox: &Sandbox, words: &str) -> Run {
+    sandbox.run(SUITE, &format!("--report-dir out {words}"))
+}
+
+fn crash(sandbox: &Sandbox, words: &str) {
+    sandbox.command(SUITE, &format!("--report-dir out {words}")).env("TROUBLE", "1").run().failed();
+}
+
+fn report(sandbox: &Sandbox, words: &str) -> Run {
+    sandbox.run(env!("CARGO_BIN_EXE_subcommand"), &format!("report out {words}"))
+}
+
+#[test]
+fn the_shards_of_two_selections_all_count() {
+    let sandbox = Sandbox::default();
+    for shard in ["1/2", "2/2"] {
+        sandbox
+            .command(SUITE, &format!("--report-dir out --shard {shard} crashes hangs"))
+            .env("TROUBLE", "1")
+            .run();
+        run(&sandbox, &format!("--shard {shard} put --hw-classification GENERIC")).passed();
+    }
+    report(&sandbox, "")
+        .exited(1)
+        .says("31 passed; 1 failed")
+        .says("from 4 journals\n")
+        .lacks("Problems");
+}
+
+#[test]
+fn the_newest_attempt_wins_also_from_another_folder_and_is_said_to() {
+    let sandbox = Sandbox::default();
+    crash(&sandbox, "crashes put");
+    sandbox.run(SUITE, "put crashes --report-dir again").passed();
+    let run = report(&sandbox, "again");
+    run.passed()
+        .says("31 passed; 0 failed")
+        .says("which replaced results of 1 more")
+        .says("UTC  31       1\n");
+}
+
+#[test]
+fn a_pass_mends_a_failure_only_in_a_run_that_was_meant_to() {
+    let sandbox = Sandbox::default();
+    crash(&sandbox, "crashes put --hw-classification GENERIC,UNCLASSIFIED");
+    run(&sandbox, "crashes").passed();
+    report(&sandbox, "").exited(1).says("30 passed; 1 failed");
+    run(&sandbox, "crashes put --hw-classification GENERIC,UNCLASSIFIED --wrap env").passed();
+    report(&sandbox, "").exited(1).says("61 passed; 1 failed").says("--wrap env");
+    run(&sandbox, "crashes put --failed-in out").passed().says("1 passed");
+    run(&sandbox, "crashes put --failed-in out").passed().says("0 passed");
+    report(&sandbox, "").passed().says("62 passed; 0 failed");
+}
+
+#[test]
+fn runs_that_cannot_belong_together_are_named_and_one_counts() {
+    let sandbox = Sandbox::default();
+    for shard in ["1-2/4", "3-4/4", "1-3/6", "4-6/6"] {
+        run(&sandbox, &format!("put --shard {shard}")).passed();
+    }
+    report(&sandbox, "")
+        .exited(1)
+        .says("30 passed")
+        .says("has a run of 4 shards, which does not count beside the newer of 6");
+
+    let sandbox = Sandbox::default();
+    for words in ["1/2 --run-id monday", "2/2 --run-id monday", "1/2 --run-id tuesday"] {
+        run(&sandbox, &format!("put --shard {words}")).passed();
+    }
+    report(&sandbox, "")
+        .exited(1)
+        .says("MIXED: there are journals of the run `monday`")
+        .says("MISSING: hwtest-tests::scale shard 2/2");
+}
+
+#[test]
+fn missing_shards_are_counted_unless_they_were_not_expected() {
+    let sandbox = Sandbox::default();
+    let others = sandbox.run(SUITE, "put --list --shard 3-5/5").listed().len();
+    run(&sandbox, "put --shard 1-2/5").passed();
+    report(&sandbox, "").exited(1).says(&format!("; {others} with no result"));
+    report(&sandbox, "--expect 1-2/5").passed().lacks("with no result");
+    report(&sandbox, "--expect 1-3/5").exited(1).says("shard 3/5");
+    report(&sandbox, "--expect 3-1/5").exited(2).says("expected K/N");
+}
+
+#[test]
+fn a_shard_that_could_not_begin_has_a_row_that_says_why() {
+    let sandbox = Sandbox::default();
+    run(&sandbox, "put --require gpu").failed();
+    report(&sandbox, "")
+        .exited(1)
+        .says("--require not met")
+        .says("needs a GPU")
+        .says("30 with no result");
+    let mut hooks =
+        sandbox.command(env!("CARGO_BIN_EXE_cases"), "sees_the_export --report-dir out");
+    hooks.env("TROUBLE", "set-up").run().failed();
+    report(&sandbox, "").says("set-up failed  ");
+}

@@ -1,0 +1,80 @@
+//! The report of a made-up night. `UPDATE_EXPECT=1` writes the snapshots again.
+
+use expect_test::expect_file;
+use support::night::{BAD, GOOD, Night};
+use support::{Run, Sandbox};
+
+fn report(sandbox: &Sandbox, words: &str) -> Run {
+    sandbox.run(env!("CARGO_BIN_EXE_subcommand"), &format!("report {words}"))
+}
+
+fn nights() -> Sandbox {
+    let sandbox = Sandbox::default();
+    BAD.write(&sandbox.path("bad"));
+    GOOD.write(&sandbox.path("good"));
+    sandbox
+}
+
+#[test]
+fn failures_are_grouped_by_cause_with_what_they_share() {
+    let sandbox = nights();
+    expect_file!["../snapshots/night.txt"].assert_eq(&report(&sandbox, "bad").exited(1).stdout);
+    expect_file!["../snapshots/night.md"]
+        .assert_eq(&report(&sandbox, "bad --format markdown").stdout);
+    report(&sandbox, "good").passed().lacks("Failures").lacks("with no result");
+}
+
+/// The first cell of each row of a section.
+fn section(run: &Run, title: &str) -> Vec<String> {
+    let Some((_, rest)) = run.stdout.split_once(&format!("{title}\n")) else { return Vec::new() };
+    let rows = rest.lines().skip(1).take_while(|line| !line.is_empty());
+    rows.map(|row| row.split_whitespace().next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn a_baseline_shows_what_has_changed() {
+    let sandbox = nights();
+    let worse = report(&sandbox, "bad --baseline good");
+    assert_eq!(
+        ["Newly failing", "Fixed", "Gone"].map(|title| section(&worse, title).len()),
+        [57, 0, 0]
+    );
+    assert_eq!(section(report(&sandbox, "good --baseline bad").passed(), "Fixed").len(), 57);
+
+    Night { tests: 999, ..GOOD }.write(&sandbox.path("next"));
+    let journal = sandbox.read("next/mi300-x2-ops-1.jsonl").replacen(
+        r#""seconds":0.25"#,
+        r#""seconds":9"#,
+        1,
+    );
+    let (start, end) = journal.rsplit_once(r#""passed""#).unwrap();
+    sandbox.write(
+        "next/mi300-x2-ops-1.jsonl",
+        [start, r#"{"skipped":{"cause":"unable","reason":"no"}}"#, end].concat(),
+    );
+    let run = report(&sandbox, "next --baseline good");
+    assert_eq!(section(&run, "Much slower"), ["norm::batch::0"]);
+    assert_eq!(section(&run, "Newly skipped"), ["reduce::sum::979"]);
+    assert_eq!(
+        section(&run, "Gone"),
+        ["reduce::sum::999", "reduce::sum::999", "file::puts::999", "file::puts::999"]
+    );
+    report(&sandbox, "good --baseline root").exited(2).says("no journal in root");
+}
+
+#[test]
+fn one_quarantine_entry_holds_a_module_that_crashes_on_one_kind_of_machine() {
+    let sandbox = Sandbox::default();
+    Night { tests: 15, ..BAD }.write(&sandbox.path("few"));
+    let entries = report(&sandbox, "few --format quarantine").stdout;
+    assert!(
+        entries.starts_with("[[quarantine]]\nmatch = \"^norm($|::)\"\nwhen = \"arch == gfx942\"\n"),
+        "{entries}"
+    );
+    assert_eq!(entries.matches("[[").count(), 1);
+
+    // Where others of the function pass, those stay out of it.
+    BAD.write(&sandbox.path("all"));
+    let run = report(&sandbox, "all --format quarantine");
+    assert_eq!(run.says(r#"match = "^norm::batch::10$""#).stdout.matches("when = ").count(), 3);
+}

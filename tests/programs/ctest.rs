@@ -1,0 +1,67 @@
+//! CTest, on what `--ctest-export` has written.
+
+use super::*;
+
+defaults! {
+    #[requires("exe(ctest)")]
+}
+
+/// Exports two binaries, and then moves them with their export.
+fn exported() -> Sandbox {
+    let sandbox = Sandbox::default();
+    sandbox.write("c.toml", "[tiers.quick]\ninclude = ['put::1']");
+    let scale = sandbox.install(env!("CARGO_BIN_EXE_scale"), "build/bin/scale");
+    let cases = sandbox.install(env!("CARGO_BIN_EXE_cases"), "build/bin/cases");
+    for _ in 0..2 {
+        sandbox.run(&scale, "--ctest-export build/ctest --config c.toml").passed();
+        sandbox.run(&cases, "--ctest-export build/ctest locks sees_the_export order").passed();
+    }
+    std::fs::rename(sandbox.path("build"), sandbox.path("moved ${X}")).unwrap();
+    sandbox
+}
+
+fn ctest(sandbox: &Sandbox, words: &str) -> Command {
+    let mut command = sandbox.command("ctest", words);
+    command.current_dir(sandbox.path("moved ${X}/ctest"));
+    command
+}
+
+#[test]
+fn runs_an_export_with_labels_skips_locks_and_fixtures() {
+    let sandbox = exported();
+    ctest(&sandbox, "-j 4 -E order")
+        .run()
+        .passed()
+        .says("0 tests failed out of 56")
+        .says("gpu::four (Skipped)")
+        .says(r#"odd ; [ ]==] \ " ${X} <script> |"#);
+    assert_eq!(sandbox.read("hooks"), "set-up\nteardown 127.0.0.1\n");
+    ctest(&sandbox, "-L ^quick$").run().passed().says("out of 11");
+    ctest(&sandbox, "-L ^GENERIC$ -LE slow").run().passed().says("out of 31");
+    ctest(&sandbox, "-R order -j 4").run().exited(8).says("order::z::first::y (Failed)");
+}
+
+#[test]
+fn binaries_of_any_harness_are_exported_together() {
+    let sandbox = Sandbox::default();
+    sandbox.install(env!("CARGO_BIN_EXE_locks"), "moved ${X}/suite");
+    let mut export = sandbox.command(env!("CARGO_BIN_EXE_subcommand"), "run --binary suite");
+    export.args("--binary /bin/false -- --ctest-export ctest --exact inner::a main".split(' '));
+    export.current_dir(sandbox.path("moved ${X}")).run().passed();
+    ctest(&sandbox, "")
+        .run()
+        .exited(8)
+        .says("1 tests failed out of 2")
+        .says("false::main (Failed)");
+}
+
+#[test]
+fn the_harness_obeys_the_gpu_that_ctest_assigns() {
+    let sandbox = exported();
+    sandbox.machine("m.json", &["sm_90"; 3]);
+    let resources = r#"{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "2"}]}]}"#;
+    let mut command = ctest(&sandbox, "-V -j 2 -R matmul --resource-spec-file");
+    command.arg(sandbox.write("resources.json", resources)).env("RUST_TEST_NOCAPTURE", "1");
+    let run = command.env("HWTEST_MACHINE", sandbox.path("m.json")).run();
+    assert_eq!(run.passed().stdout.matches("lease GPU-2").count(), 2, "{run}");
+}

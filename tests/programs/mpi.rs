@@ -1,0 +1,93 @@
+//! Open MPI and MPICH.
+
+use super::*;
+
+const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hwtest.toml");
+
+/// Debian installs both launchers under these names.
+fn launchers() -> [Param<String>; 2] {
+    ["openmpi", "mpich"].map(|name| match hwtest::fact(&format!("exe(mpiexec.{name})")) {
+        Some(hwtest::Fact::Bool(true)) => Param::new(name, format!("mpiexec.{name}")),
+        _ => Param::skip(name, format!("needs mpiexec.{name}, found none")),
+    })
+}
+
+#[test]
+#[params(launcher = launchers())]
+fn a_test_passes_only_if_every_rank_does(launcher: String) {
+    let sandbox = Sandbox::default();
+
+    let mut command = sandbox.command(
+        env!("CARGO_BIN_EXE_mpi"),
+        "--format json --show-output --test-threads 2 --config",
+    );
+    command.arg(CONFIG).env("HWTEST_MPIEXEC", launcher).run().failed().has_results(&[
+        ("passes", "ok", "[rank 4] A=1 with 5 files\n"),
+        ("optional", "ok", "[rank 1] ran as 1\n"),
+        ("panics", "failed", "[rank 1] wrong sum"),
+        (
+            "panics_and_blocks",
+            "failed",
+            "rank 1 failed: assertion `left == right` failed: wrong halo",
+        ),
+        ("skips_and_blocks", "ignored", "no peer access"),
+        ("catches_a_panic", "ok", ""),
+        ("counts::ranks_1", "ok", "[rank 0] ran"),
+        ("counts::ranks_3", "ok", "[rank 2] ran"),
+        ("exits", "failed", "rank 1 exited with code 0"),
+        ("crashes", "failed", "rank 1 was killed by SIGSEGV"),
+        ("hangs", "failed", "timed out after 5s, waiting for rank 1\n"),
+        ("skips", "ignored", "no peer access"),
+        ("skips_beside_a_failed_subtest", "failed", "subtests failed: rank 1/sum"),
+        ("leaks", "failed", "7 bytes leaked\nnote: rank 1 exited with code 23 after"),
+    ]);
+    assert_eq!(sandbox.pids().into_iter().map(support::is_alive).collect::<Vec<_>>(), [false; 10]);
+}
+
+#[params(launcher = launchers())]
+fn a_crash_and_a_hang_show_the_stacks_of_their_ranks(launcher: String) {
+    let sandbox = Sandbox::default();
+    let mut command = sandbox.command(env!("CARGO_BIN_EXE_mpi"), "crashes hangs --config");
+    let run = command.arg(CONFIG).env("HWTEST_MPIEXEC", launcher).run();
+    run.failed().says("stack of thread 'crashes' on rank 1:").says("support::sys::segfault");
+    run.says("stack of thread 'hangs' on rank 1:").says("mpi::hangs\n");
+}
+
+/// Two nodes, as namespaces with a cable between them and nothing else. `agent` stands for ssh.
+const CLUSTER: &str = r#"
+    hostname a && ip link set lo up && mount --bind hosts /etc/hosts
+    unshare --net --uts sh -c 'hostname b && touch named && exec sleep 600' >/dev/null 2>&1 & b=$!
+    trap 'kill $b' EXIT
+    until [ -e named ]; do sleep 0.01; done
+    ip link add cable type veth peer name cable netns $b
+    ip address add 192.0.2.1/24 dev cable && ip link set cable up
+    nsenter -t $b -n sh -c 'ip address add 192.0.2.2/24 dev cable && ip link set cable up && ip link set lo up'
+    cat >agent <<END && chmod +x agent
+#!/bin/sh
+while [ "\$1" != b ]; do shift; done; shift
+exec nsenter -t $b -n -u env -i PATH="$PATH" HOME="$HOME" sh -c "\$*"
+END
+    export OMPI_MCA_plm_rsh_agent=$PWD/agent OMPI_MCA_orte_default_hostfile=$PWD/slots
+    export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$PWD/agent HYDRA_HOST_FILE=$PWD/counts
+    "$0" --machine m.json --config c.toml --show-output --variant eager
+"#;
+
+#[requires("can_confine and exe(ip) and exe(nsenter)")]
+#[params(launcher = launchers())]
+fn other_nodes_get_the_environment_and_not_the_lease(launcher: String) {
+    let sandbox = Sandbox::default();
+    sandbox.write("hosts", "127.0.0.1 localhost\n192.0.2.1 a\n192.0.2.2 b\n");
+    sandbox.write("slots", "a slots=2\nb slots=2\n");
+    sandbox.write("counts", "a:2\nb:2\n");
+    sandbox.write("c.toml", "timeout = '60s'\nenv.SUITE = 'toml'");
+    sandbox.machine("m.json", &["sm_90"; 2]);
+    let mut command = sandbox.command("unshare", "--net --uts --mount sh -ec");
+    command.args([CLUSTER, env!("CARGO_BIN_EXE_nodes")]).env("HWTEST_MPIEXEC", launcher);
+    command
+        .envs([("CALLER", "shell"), ("UNWANTED", "1")])
+        .run()
+        .passed()
+        .says("[rank 0] on a: shell toml eager - GPU-0,GPU-1 Some(0)")
+        .says("[rank 1] on a: shell toml eager - GPU-0,GPU-1 Some(1)")
+        .says("[rank 3] on b: shell toml eager - - None");
+}
