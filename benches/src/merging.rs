@@ -5,16 +5,20 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::json;
+use support::browser::Browser;
 
 use crate::measure::{median, output, row, seconds, usage};
 use crate::project::{Project, executable, workspace};
 
-/// A real journal of 1,000 results, renamed into 100 shards of each of `copies` binaries.
+pub(crate) const SUITE: &str =
+    "#[params(n = 0..1000)] fn t(n: u32) { assert_ne!(n % 20, 0, \"element {n}\"); }";
+
+/// A real journal of 1,000 results with 50 failures, renamed into 100 shards of each of `copies` binaries.
 fn journals(project: &Project, copies: usize) -> std::path::PathBuf {
     let (real, directory) =
         (project.root.join("journals"), project.root.join(format!("journals-{copies}")));
     if !real.exists() {
-        output(project.suite("many", "--report-dir").arg(&real).env("COUNT", "1000"));
+        project.suite("failing", "--report-dir").arg(&real).output().expect("the suite starts");
     }
     let mut files =
         fs::read_dir(&real).expect("the run wrote there").flatten().map(|entry| entry.path());
@@ -26,7 +30,7 @@ fn journals(project: &Project, copies: usize) -> std::path::PathBuf {
             .replacen(r#""first":1,"last":1,"total":1"#, &part, 1)
             .replace("t::", &format!("t{shard}::"));
         for copy in 0..copies {
-            let text = text.replacen("suites::many", &format!("suites::many{copy}"), 1);
+            let text = text.replacen("suites::failing", &format!("suites::failing{copy}"), 1);
             project.write(&format!("journals-{copies}/{copy}-{shard}.jsonl"), &text);
         }
     }
@@ -43,23 +47,42 @@ pub(crate) fn merge(project: &Project) {
         "--features",
         "cli",
     ]));
-    let [(time, memory), (ten_time, ten_memory)] = [1, 10].map(|copies| {
-        let mut command = Command::new(&tool);
-        command.arg("report").arg(journals(project, copies));
-        (median((0..3).map(|_| seconds(&mut command)).collect()), usage(&command).megabytes)
+    let report = |copies, format| {
+        // The exit code of a failed run is 1.
+        let mut command = Command::new("sh");
+        command.args(["-c", r#""$@"; [ $? = 1 ]"#, "sh"]).arg(&tool).arg("report");
+        command.arg(journals(project, copies)).args(["--format", format]);
+        command
+    };
+    for format in ["text", "html"] {
+        let [(time, memory), (ten_time, ten_memory)] = [1, 10].map(|copies| {
+            let mut command = report(copies, format);
+            (median((0..3).map(|_| seconds(&mut command)).collect()), usage(&command).megabytes)
+        });
+        let what = format!("Merging 100,000 results with 5,000 failures, as {format}");
+        row(&what, &format!("{time:.2} s, {memory:.0} MB"), "under 2 s, 150 MB", "");
+        let growth = format!("time {:.1}, memory {:.1}", ten_time / time, ten_memory / memory);
+        row(
+            "Ten times that / the above",
+            &growth,
+            "about 10",
+            &format!("{ten_time:.2} s, {ten_memory:.0} MB"),
+        );
+    }
+    let [time, ten_time] = [1, 10].map(|copies| {
+        let mut browser = Browser::start(1280, 800);
+        browser.open(&project.write("report.html", &output(&mut report(copies, "html"))), "");
+        ["t", "t17::", "failed assertion", "no such words"]
+            .map(|text| browser.search(text))
+            .into_iter()
+            .fold(0.0, f64::max)
     });
+    row("The slowest of four searches on that page", &format!("{time:.0} ms"), "under 200 ms", "");
     row(
-        "Merging 100,000 results in 100 shards",
-        &format!("{time:.2} s, {memory:.0} MB"),
-        "under 5 s, 300 MB",
-        "",
-    );
-    let growth = format!("time {:.1}, memory {:.1}", ten_time / time, ten_memory / memory);
-    row(
-        "Merging ten times that / the above",
-        &growth,
+        "On ten times that / the above",
+        &format!("{:.1}", ten_time / time),
         "about 10",
-        &format!("{ten_time:.2} s, {ten_memory:.0} MB"),
+        &format!("{ten_time:.0} ms"),
     );
 }
 

@@ -46,10 +46,11 @@ impl Project {
 
         let [exclusive, budget] = ["", "memory = \"4GiB\""].map(devices::suite);
         let growing = growth::SUITES.map(|(name, source)| (name, format!("{COUNT}{source}")));
-        let ours = growing
-            .iter()
-            .map(|(name, source)| (*name, source.as_str()))
-            .chain([("exclusive", &*exclusive), ("budget", &*budget)]);
+        let ours = growing.iter().map(|(name, source)| (*name, source.as_str())).chain([
+            ("exclusive", &*exclusive),
+            ("budget", &*budget),
+            ("failing", crate::merging::SUITE),
+        ]);
         let harness = workspace().join("harness");
         let mut manifest = format!(
             "[package]\nname = 'suites'\nedition = '2024'\n[workspace]\n[dependencies]\nhwtest.path = {harness:?}\n"

@@ -75,10 +75,22 @@ fn tracing_does_not_change_the_result(mode: Mode) {
 #[depends_on(tracing_does_not_change_the_result)]
 fn probes_record_each_phase() {
     let output = workload(Mode::Rewrite).arg("100").run();
+    output.rewrite_step().lacks("(?i)error");
     output.json_is("trace-0.json", "/source", "probes").json_is(
         "trace-0.json",
         "/events/1/name",
         "count",
+    );
+}
+
+#[test]
+#[depends_on(tracing_does_not_change_the_result)]
+fn a_sampled_trace_names_its_source() {
+    let traces = hwtest::dir_of("tracing_does_not_change_the_result::Sampling");
+    validator().arg("trace-0.json").current_dir(traces).run().json_is(
+        "trace-*.json",
+        "/source",
+        "sampling",
     );
 }
 
@@ -100,9 +112,7 @@ fn each_rank_writes_a_trace(mode: Mode) {
     let ranks = if hwtest::fact("mpi") == Some(Fact::Bool(true)) { 2 } else { 1 };
     let output =
         workload(mode).arg("1000").launcher((ranks > 1).then(|| Launcher::mpiexec(ranks))).run();
-    output
-        .file_exists(format!("trace-{}.json", ranks - 1))
-        .validate_any("trace-*.json", &validator());
+    output.file_exists(format!("trace-{}.json", ranks - 1)).validate("trace-*.json", &validator());
 }
 
 /// Those of `TRACER_PYTHONS`, such as `3.11:3.12`, or else the default one.

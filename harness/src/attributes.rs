@@ -153,7 +153,7 @@ pub use hwtest_macros::depends_on;
 ///
 /// The values come from any expression that iterates, and must be the same in every process. A
 /// value is named by its `Display`, else its `Debug`; a [`Param`](crate::Param) has a name of its
-/// own, or is a skip.
+/// own, or is a skip. On an inline module, it is for the tests in it that have those arguments.
 ///
 /// ```
 /// #[hwtest::params(size = [1, 1024], unit = ["B", "KiB"])]
@@ -161,7 +161,8 @@ pub use hwtest_macros::depends_on;
 /// ```
 pub use hwtest_macros::params;
 
-/// Makes an instance of a generic function for each type.
+/// Makes an instance of a generic function for each type. On an inline module, it is for the tests in it that
+/// have those generics.
 ///
 /// ```
 /// #[hwtest::types(T = [u8, String])]

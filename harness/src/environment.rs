@@ -197,7 +197,12 @@ pub(crate) fn looks_secret(name: &str) -> bool {
             .any(|secret| word.trim_end_matches('S').ends_with(secret))
             || matches!(word, "AUTH" | "AUTHORIZATION" | "PASS" | "COOKIE")
     };
-    name.split(['_', '-', '.']).any(is_secret)
+    // `MAX_TOKENS` and `KEY_SIZE` are numbers.
+    let is_measure = |word| {
+        matches!(word, "MAX" | "MIN" | "NUM" | "COUNT" | "LIMIT" | "SIZE" | "LENGTH" | "BITS")
+    };
+    let words = || name.split(['_', '-', '.']);
+    words().any(is_secret) && !words().any(is_measure)
 }
 
 #[cfg(test)]
@@ -211,9 +216,12 @@ mod tests {
             ("GONE", None),
             ("PGPASSWORD", Some("x")),
             ("TOKENIZERS_PARALLELISM", Some("a b")),
+            ("TOOL_MAX_TOKENS", Some("9")),
         ]);
-        let expected =
-            "AWS_SECRET_ACCESS_KEY=***|unset GONE|PGPASSWORD=***|TOKENIZERS_PARALLELISM='a b'";
+        let expected = "AWS_SECRET_ACCESS_KEY=***|unset GONE|PGPASSWORD=***|TOKENIZERS_PARALLELISM='a b'|TOOL_MAX_TOKENS=9";
         assert_eq!(changes.shown().join("|"), expected);
+        let line = r#"unset GONE; AWS_SECRET_ACCESS_KEY="$AWS_SECRET_ACCESS_KEY" PGPASSWORD="$PGPASSWORD" TOKENIZERS_PARALLELISM='a b'"#;
+        assert_eq!(pasteable(&changes.shown()[..4]), line);
+        assert_eq!(pasteable(&["A.B=1".into()]), "env A.B=1");
     }
 }

@@ -81,7 +81,7 @@ pub mod fuzz;
 pub use libtest_mimic;
 
 pub use self::api::command::{self, command};
-pub use self::api::{devices, dir, fact, rank, rank_device, subtest};
+pub use self::api::{devices, dir, dir_of, example, fact, rank, rank_device, subtest};
 pub use self::attributes::*;
 pub use self::model::{Device, Fact, ParseVersionError, Vendor, Version};
 pub use self::registry::{Param, Variant};

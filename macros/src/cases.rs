@@ -64,6 +64,48 @@ fn axes<T: Parse>(written: &[Written], kind: Kind, wanted: &[&Ident]) -> syn::Re
     }
 }
 
+/// An axis of either kind, as it was written.
+pub(crate) struct Named {
+    pub(crate) kind: Kind,
+    pub(crate) name: Ident,
+    pub(crate) values: TokenStream,
+}
+
+pub(crate) fn named(written: &Written) -> syn::Result<Vec<Named>> {
+    let (kind, usage, arguments) = (written.kind, written.kind.usage(), written.arguments.clone());
+    let of_types =
+        |Axis { name, values: TypeList(types) }| Named { kind, name, values: quote!([#types]) };
+    let of_values = |Axis::<Expr> { name, values }| Named { kind, name, values: quote!(#values) };
+    Ok(match kind {
+        Kind::Types | Kind::Params if arguments.is_empty() => {
+            return Err(written.error("expected a name and its values"));
+        }
+        Kind::Types => usage.list(arguments)?.into_iter().map(of_types).collect(),
+        Kind::Params => usage.list(arguments)?.into_iter().map(of_values).collect(),
+        _ => Vec::new(),
+    })
+}
+
+pub(crate) fn takes(signature: &Signature, axis: &Named) -> bool {
+    match axis.kind {
+        Kind::Types => generics(signature).any(|name| *name == axis.name),
+        _ => signature.inputs.iter().filter_map(argument).any(|name| *name == axis.name),
+    }
+}
+
+fn generics(signature: &Signature) -> impl Iterator<Item = &Ident> {
+    signature.generics.params.iter().filter_map(|generic| match generic {
+        GenericParam::Type(generic) => Some(&generic.ident),
+        GenericParam::Const(generic) => Some(&generic.ident),
+        GenericParam::Lifetime(_) => None,
+    })
+}
+
+fn argument(input: &FnArg) -> Option<&Ident> {
+    let FnArg::Typed(typed) = input else { return None };
+    if let Pat::Ident(name) = &*typed.pat { Some(&name.ident) } else { None }
+}
+
 /// One way to fill in a function's generics.
 #[derive(Default, Clone)]
 pub(crate) struct Instantiation {
@@ -76,13 +118,8 @@ pub(crate) fn instantiations(
     written: &[Written],
     signature: &Signature,
 ) -> syn::Result<Vec<Instantiation>> {
-    let generics = signature.generics.params.iter().filter_map(|generic| match generic {
-        GenericParam::Type(generic) => Some(&generic.ident),
-        GenericParam::Const(generic) => Some(&generic.ident),
-        GenericParam::Lifetime(_) => None,
-    });
     let mut all = vec![Instantiation::default()];
-    for axis in axes::<TypeList>(written, Kind::Types, &generics.collect::<Vec<_>>())? {
+    for axis in axes::<TypeList>(written, Kind::Types, &Vec::from_iter(generics(signature)))? {
         let name = |argument: &GenericArgument| {
             let plain = type_name(argument, &[]);
             let alike = axis.values.0.iter().filter(|other| type_name(other, &[]) == plain).count();
@@ -119,12 +156,8 @@ pub(crate) struct Params(Vec<Axis<Expr>>);
 impl Params {
     pub(crate) fn read(written: &[Written], signature: &Signature) -> syn::Result<Self> {
         let names = signature.inputs.iter().map(|input| {
-            if let FnArg::Typed(typed) = input
-                && let Pat::Ident(name) = &*typed.pat
-            {
-                return Ok(&name.ident);
-            }
-            Err(Kind::Params.usage().error(input.span(), "expected `name: Type`"))
+            argument(input)
+                .ok_or_else(|| Kind::Params.usage().error(input.span(), "expected `name: Type`"))
         });
         axes(written, Kind::Params, &names.collect::<syn::Result<Vec<_>>>()?).map(Self)
     }

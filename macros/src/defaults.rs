@@ -36,7 +36,13 @@ fn emit(written: &[Written], module: TokenStream) -> syn::Result<TokenStream> {
     let per_function = |kind: Kind| kind == Kind::Test || kind.shapes_the_call();
     if let Some(misplaced) = written.iter().find(|written| per_function(written.kind)) {
         let name = misplaced.kind.name();
-        let problem = format!("`#[{name}]` cannot be a module's default; put it on each function");
+        let or = if matches!(misplaced.kind, Kind::Types | Kind::Params) {
+            ", or on an inline module"
+        } else {
+            ""
+        };
+        let problem =
+            format!("`#[{name}]` cannot be a module's default; put it on each function{or}");
         return Err(Error::new(misplaced.span, problem));
     }
     let (check, entry) = (check_harness()?, entry(module, false, &attribute::emit(written)?));

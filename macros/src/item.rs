@@ -52,7 +52,7 @@ impl Item {
         self.body = self.body.take().map(|body| Group::new(Delimiter::Brace, wrap(body)).into());
     }
 
-    /// The top-level tokens of a function's body.
+    /// The top-level tokens of its body.
     pub(crate) fn statements(&self) -> Vec<TokenTree> {
         match &self.body {
             Some(TokenTree::Group(body)) => body.stream().into_iter().collect(),

@@ -15,6 +15,7 @@ mod item;
 mod register;
 mod serial;
 mod stack;
+mod suite;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
@@ -134,10 +135,13 @@ fn expand(invoked: Written, item: &mut Item) -> syn::Result<Tokens> {
 }
 
 fn declare(written: Vec<Written>, item: &mut Item) -> syn::Result<Tokens> {
-    let written = stack::gather(written, item)?;
+    let mut written = stack::gather(written, item)?;
     match item.shape.clone() {
         Shape::Function(signature) => function::expand(&written, &signature, item),
-        Shape::Module(name) => defaults::of_module(&written, &name),
+        Shape::Module(name) => {
+            suite::pass_down(&mut written, item)?;
+            defaults::of_module(&written, &name)
+        }
         Shape::Other(span) => Err(syn::Error::new(
             span,
             format!("`#[{}]` goes on a function or an inline module", written[0].kind.name()),

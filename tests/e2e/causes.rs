@@ -10,6 +10,11 @@ fn a_crash_shows_the_stack_of_its_thread() {
     run.failed().has_results(&[
         ("crashes::segfault", "failed", "tests/fixtures/causes.rs:17:9\n"),
         ("crashes::on_another_thread", "failed", "stack of thread 'stream':"),
+        (
+            "crashes::unseen_by_the_test",
+            "failed",
+            "killed by SIGSEGV (signal 11) before the test ended",
+        ),
         ("crashes::in_the_allocator", "failed", "causes::crashes::in_the_allocator"),
         ("crashes::overflow", "failed", "has overflowed its stack"),
     ]);

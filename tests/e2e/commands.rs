@@ -11,14 +11,39 @@ fn run(sandbox: &Sandbox, filter: &str) -> Run {
 
 #[test]
 fn right_expectations_pass() {
-    assert_eq!(run(&Sandbox::default(), "pass::").passed().results().len(), 6);
+    let run = run(&Sandbox::default(), "pass:: --show-output");
+    assert_eq!(run.passed().results().len(), 8);
+    run.says("tool lacks TOOL_KEY, whose name looks secret")
+        .says("set lacks TOOL_LINES")
+        .says("env lacks MY_TOKEN");
+}
+
+#[test]
+fn every_command_is_a_part_of_its_tests_output() {
+    let run = run(&Sandbox::default(), "shows:: --show-output");
+    run.lacks("hunter2").says("environment (call): API_KEY=***").has_results(&[
+        (
+            "shows::at_a_plain_assertion",
+            "failed",
+            "--- stdout ---\nfirst 2\nstatus: exited with code 0\ncommand: ",
+        ),
+        ("shows::at_its_time_limit", "failed", "100000\nstuck in 2\n"),
+        ("shows::on_request", "ok", "--- stderr ---\npassed 2\n"),
+    ]);
+    assert!(run.says("bytes of output cut").stdout.len() < 100_000);
 }
 
 #[test]
 fn wrong_ones_fail_at_the_tests_line_and_say_why() {
     let run = run(&Sandbox::default(), "fail::");
     run.failed().has_results(&[
-        ("fail::shown", "failed", "status: exited with code 2\n--- stdout ---\nit's $HOME\n\"x\"|a b;$x|\n--- stderr ---\noops"),
+        ("fail::shown", "failed", "--- stdout ---\nit's $HOME\n\"x\"|a b;$x|\n--- stderr ---\noops\nstatus: exited with code 2\n"),
+        ("fail::one_of_many_files", "failed", "d/b.log should not match `dropped`, but has: dropped 3"),
+        ("fail::no_file_lacks_nothing", "failed", "out/*.log should exist"),
+        ("fail::rewrite_step", "failed", "but has: ERROR: nothing instrumented"),
+        ("fail::validators_output", "failed", "the output should match `enter`"),
+        ("fail::after_a_skipping_check", "failed", "the output should match `b`"),
+        ("fail::unbuilt_example", "failed", "run `cargo build --example transpose`"),
         ("fail::diff", "failed", " a\n-c\n+b\n"),
         ("fail::forbidden_in_the_middle", "failed", "should not match `^ERROR`, but has: ERROR 7\n"),
         ("fail::abort_message", "failed", "abort message"),
@@ -56,6 +81,7 @@ fn the_shown_command_can_be_pasted_and_keeps_secrets() {
 fn skips_come_on_request() {
     run(&Sandbox::default(), "skip::").passed().has_results(&[
         ("skip::missing_wrapper", "ignored", "needs the program `no-such-tool`, found none"),
+        ("skip::on_a_check", "ignored", "should not match `no counters`"),
         ("skip::on_failure", "ignored", "`sh` exited with code 4"),
         ("skip::no_device_code", "ignored", "needs code for sm_90 in `sh`, found none"),
     ]);

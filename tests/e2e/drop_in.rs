@@ -32,7 +32,7 @@ fn comparable(text: &str) -> String {
             // It is said once in a process.
             (r"note: run with `RUST_BACKTRACE=1`[^\n\\]*(\n|\\n)", ""),
             (r"(?m)^---- .* ----\nrerun: .*\n\n|^rerun: .*\n", ""),
-            (r#", "rerun": ".*" \}"#, " }"),
+            (r#"(, "panic": \{.*\})?, "rerun": ".*" \}"#, " }"),
             (r"\x1b\(B\x1b\[m", "\x1b[0m"),
             (r"\n+(---- |failures:)", "\n$1"),
         ];

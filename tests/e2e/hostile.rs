@@ -9,7 +9,7 @@ const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
 #[test]
 fn each_death_costs_one_test_and_is_named() {
     Sandbox::default().run(HOSTILE, "dies reads_stdin --format json").failed().has_results(&[
-        ("dies::segfault", "failed", "last words\nand C's\n\nstack of thread 'dies::segfault':"),
+        ("dies::segfault", "failed", "last words\nand C's\nstack of thread 'dies::segfault':"),
         ("dies::abort", "failed", "SIGABRT"),
         ("dies::abort_under_should_panic", "failed", "SIGABRT"),
         ("dies::abort_in_a_destructor", "failed", "SIGABRT"),
@@ -21,7 +21,7 @@ fn each_death_costs_one_test_and_is_named() {
         (
             "dies::hang_and_ignore_sigterm",
             "failed",
-            "going under\nnote: the test timed out after 1s",
+            "going under\nstack of thread 'dies::hang_and_ignore_sigterm':",
         ),
         ("dies::closing_every_descriptor", "failed", "closed the worker's own pipe"),
         ("dies::writing_to_every_descriptor", "failed", "wrote to the harness's pipe"),

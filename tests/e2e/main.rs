@@ -27,6 +27,7 @@ mod scale;
 mod stand_in;
 mod stored;
 mod stress;
+mod suites;
 mod triage;
 mod verdicts;
 mod workspace;

@@ -65,3 +65,56 @@ fn the_harness_obeys_the_gpu_that_ctest_assigns() {
     let run = command.env("HWTEST_MACHINE", sandbox.path("m.json")).run();
     assert_eq!(run.passed().stdout.matches("lease GPU-2").count(), 2, "{run}");
 }
+
+/// An export of the fixture `suites`, and where `ctest` finds it.
+fn suites(words: &str) -> Sandbox {
+    let sandbox = Sandbox::default();
+    let built = sandbox.install(env!("CARGO_BIN_EXE_suites"), "built/suites");
+    sandbox.command(built, words).args(["--ctest-export", "moved ${X}/ctest"]).run().passed();
+    sandbox
+}
+
+#[test]
+fn a_producer_runs_once_and_its_skip_or_failure_reaches_its_dependants() {
+    let sandbox = suites("trace");
+    ctest(&sandbox, "-j 4").run().passed().says("0 tests failed out of 8").lacks("Skipped");
+    assert_eq!(sandbox.read("recorded").lines().count(), 2);
+    let with = |recorder| ctest(&sandbox, "-j 4 -R checks::trace").env("RECORDER", recorder).run();
+    with("skips").passed().says("checks::trace::eager (Skipped)");
+    with("fails").exited(8).says("checks::trace::eager (Not Run)");
+    with("works").passed().says("out of 4").lacks("Skipped");
+    assert_eq!(sandbox.read("recorded").lines().count(), 8);
+}
+
+#[test]
+fn labels_are_tags_and_no_bare_numbers() {
+    let labels = ctest(&suites(""), "--print-labels").run().stdout;
+    let labels = Vec::from_iter(labels.lines().skip(2).map(str::trim)).join(" ");
+    assert_eq!(
+        labels,
+        "ACCELERATOR CPU GENERIC String UNCLASSIFIED default eager gpu i64 mpi scratch trace u8"
+    );
+}
+
+#[test]
+fn the_limits_of_ctests_time_beat_the_exported_ones() {
+    let sandbox = suites("naps --timeout 1s");
+    let mut command = ctest(&sandbox, "-V");
+    command.run().passed().says("napping").says("timeout computed to be: 31");
+    command.env("NAP", "2").run().exited(8).says("timed out after 1s");
+    for (variable, value) in [("HWTEST_TIMEOUT", "5m"), ("HWTEST_TIMEOUT_SCALE", "300")] {
+        ctest(&sandbox, "-V")
+            .env("NAP", "2")
+            .env(variable, value)
+            .run()
+            .passed()
+            .lacks("computed to be: 31");
+    }
+}
+
+#[test]
+fn an_export_can_be_for_an_installed_layout() {
+    let sandbox = suites("store --ctest-bin-dir ../libexec");
+    std::fs::rename(sandbox.path("built"), sandbox.path("moved ${X}/libexec")).unwrap();
+    ctest(&sandbox, "").run().passed().says("0 tests failed out of 8");
+}

@@ -33,6 +33,15 @@ pub fn free_twice() {
     }
 }
 
+/// Whether one of this process's threads is in its handler for SIGSEGV, and blocks that signal alone.
+pub fn is_held_in_a_crash() -> bool {
+    let statuses = std::fs::read_dir("/proc/self/task")
+        .unwrap()
+        .flatten()
+        .flat_map(|it| std::fs::read_to_string(it.path().join("status")));
+    statuses.into_iter().any(|status| status.contains("SigBlk:\t0000000000000400"))
+}
+
 pub fn block_signals() {
     let mut all = std::mem::MaybeUninit::uninit();
     // SAFETY: the first call fills the set that the second reads.
@@ -147,7 +156,10 @@ pub fn read_freed_memory() {
 pub fn obey_permissions(command: &mut std::process::Command) {
     const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
     // SAFETY: the call takes only integers. It fails for any other user, who needs it not.
-    let drop_override = || Ok(_ = unsafe { libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE) });
+    let drop_override = || unsafe {
+        libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
+        Ok(())
+    };
     // SAFETY: that closure neither allocates nor locks.
     unsafe { std::os::unix::process::CommandExt::pre_exec(command, drop_override) };
 }

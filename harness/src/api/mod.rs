@@ -7,7 +7,9 @@ use std::process::Termination;
 use std::task::{Context, Poll, Waker};
 
 use crate::model::{Device, Fact};
+use crate::text::some_of;
 use crate::worker::{self, context};
+use crate::{program, sys};
 
 /// The running test's own directory.
 ///
@@ -31,6 +33,81 @@ pub fn dir() -> PathBuf {
         Ok(path) => path,
         Err(error) => panic!("the test's directory could not be made: {error}"),
     }
+}
+
+/// The directory of a test that this one [depends on](macro@crate::depends_on), to check what that has produced.
+/// It lives until all its dependants have ended.
+///
+/// Where that test has several instances, name one: `dir_of("records::sampling")`.
+///
+/// ```
+/// #[hwtest::test]
+/// fn records() {
+///     std::fs::write(hwtest::dir().join("trace.json"), "{}").unwrap();
+/// }
+///
+/// #[hwtest::depends_on(records)]
+/// fn has_a_trace() {
+///     assert!(hwtest::dir_of("records").join("trace.json").exists());
+/// }
+/// ```
+///
+/// # Panics
+///
+/// Unless just one of its dependencies has that name, and has called [`dir`].
+#[track_caller]
+pub fn dir_of(test: &str) -> PathBuf {
+    let parts = test.split("::").skip_while(|part| matches!(*part, "crate" | "self" | "super"));
+    let wanted = format!("::{}::", Vec::from_iter(parts).join("::"));
+    let all = context::inputs();
+    let mut named =
+        Vec::from_iter(all.iter().filter(|(name, _)| format!("::{name}::").contains(&wanted)));
+    // A whole name beats its longer ones.
+    if let Some(&whole) = named.iter().find(|(name, _)| format!("::{name}::") == wanted) {
+        named = vec![whole];
+    }
+    let names = |inputs: &[&(String, PathBuf)]| {
+        some_of(&Vec::from_iter(inputs.iter().map(|(name, _)| name)))
+    };
+    match (&*named, &*all) {
+        ([(_, path)], _) => path.clone(),
+        ([], []) => {
+            panic!("`{test}` is not in this test's `#[depends_on]`, or has made no directory")
+        }
+        ([], _) => panic!(
+            "`{test}` is not among the dependencies that have a directory: {}",
+            names(&Vec::from_iter(&all))
+        ),
+        (several, _) => panic!("`{test}` has several instances, so name one: {}", names(several)),
+    }
+}
+
+/// The path of an example that cargo has built with the tests.
+///
+/// ```no_run
+/// hwtest::command(hwtest::example("transpose")).arg("--size=64").run();
+/// ```
+///
+/// # Panics
+///
+/// If it has not been built. `cargo test` builds all examples, unless it is given a target such as `--test ops`.
+#[track_caller]
+pub fn example(name: &str) -> PathBuf {
+    let (program, file) = (
+        program::path().unwrap_or_default(),
+        format!("examples/{name}{}", std::env::consts::EXE_SUFFIX),
+    );
+    // How deep a test lies in its profile's directory depends on cargo's version.
+    let mut directories = program.ancestors().skip(1).take(5);
+    if let Some(found) =
+        directories.clone().map(|it| it.join(&file)).find(|path| sys::is_executable(path))
+    {
+        return found;
+    }
+    let flag = if directories.any(|it| it.ends_with("release")) { " --release" } else { "" };
+    panic!(
+        "the example `{name}` has not been built; run `cargo build{flag} --example {name}`, or `cargo test` without a target"
+    )
 }
 
 /// The devices that the running test has leased with [`#[gpu]`](macro@crate::gpu), in the order in

@@ -131,10 +131,19 @@ impl Instance {
             || self.name_without_model().is_some_and(|name| name == filter)
     }
 
-    /// Its attributes' tags, and the names of its types, its values and its device.
+    /// Its attributes' tags, `gpu` and `mpi`, and the names of its types, values, variant and device.
     pub(crate) fn own_tags(&self) -> Vec<&str> {
         let mut tags: Vec<&str> = self.spec.tags.iter().map(|tag| &**tag).collect();
+        tags.extend(
+            self.spec
+                .gpu
+                .as_ref()
+                .map(|_| "gpu")
+                .into_iter()
+                .chain(self.spec.mpi.as_ref().map(|_| "mpi")),
+        );
         tags.extend(self.case_names());
+        tags.extend(self.variant.as_ref().map(|variant| &*variant.name));
         tags.extend(self.name()[self.stem().len()..].strip_prefix("::"));
         tags
     }

@@ -29,7 +29,9 @@ pub(crate) use self::manifest::{
     TrialName, Value, fingerprint,
 };
 pub(crate) use self::needs::{DeviceNeed, Lock, Needs, Share, Tenant, Wrapper};
-pub(crate) use self::outcome::{Attempt, Failure, Outcome, Ran, Skip, Subtest, TestResult, code};
+pub(crate) use self::outcome::{
+    Attempt, Failure, Outcome, Produced, Ran, Skip, Subtest, TestResult, code,
+};
 pub(crate) use self::shard::{BadShard, Identity, Shard, Timings};
 pub(crate) use self::spec::{Dependency, Env, Gpu, Mpi, Quoted, ShouldPanic, Spec, Variant, Xfail};
 pub(crate) use self::stack::{Frame, Panic, Stack};

@@ -147,6 +147,14 @@ impl Attempt {
     }
 }
 
+/// What a test that had a process of its own has left for its dependants.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Produced {
+    pub(crate) name: String,
+    pub(crate) outcome: Outcome,
+    pub(crate) directory: Option<PathBuf>,
+}
+
 /// The one result that each instance gets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TestResult {

@@ -1,6 +1,6 @@
 //! `hwtest.toml`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -182,6 +182,15 @@ fn with_nearest(message: &str) -> String {
 }
 
 impl Tier {
+    /// Its patterns for tags that match none of these.
+    pub(crate) fn unknown_tags<'a>(
+        &'a self,
+        known: &'a HashSet<&str>,
+    ) -> impl Iterator<Item = &'a str> {
+        let patterns = self.include_tags.iter().chain(&self.exclude_tags).map(|pattern| &pattern.0);
+        patterns.filter(|pattern| !known.iter().any(|tag| pattern.is_match(tag))).map(Regex::as_str)
+    }
+
     pub(crate) fn contains(&self, name: &str, tags: &[&str]) -> bool {
         let names = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.0.is_match(name));
         let tagged = |patterns: &[Pattern]| {

@@ -129,6 +129,9 @@ pub(crate) struct Flags {
     /// Add the selected tests to DIR/CTestTestfile.cmake; run nothing
     #[arg(long, value_name = "DIR", help_heading = SCALE)]
     pub(crate) ctest_export: Option<PathBuf>,
+    /// With --ctest-export: where the binaries will be installed, absolute or from the export's directory
+    #[arg(long, value_name = "DIR", help_heading = SCALE)]
+    pub(crate) ctest_bin_dir: Option<PathBuf>,
     /// Exit with 77 if every test skipped, and fail if none matched
     #[arg(long, help_heading = SCALE)]
     pub(crate) ctest: bool,
@@ -138,6 +141,12 @@ pub(crate) struct Flags {
     /// The file through which the export's set-up gives variables to the tests
     #[arg(long, hide = true)]
     pub(crate) ctest_state: Option<PathBuf>,
+    /// Where the export's producers leave their results for their dependants
+    #[arg(long, hide = true)]
+    pub(crate) ctest_results: Option<PathBuf>,
+    /// This entry has dependants
+    #[arg(long, hide = true, requires = "ctest_results")]
+    pub(crate) ctest_producer: bool,
 
     /// Match FILTER and --skip against whole names; a test's name matches all its instances
     #[arg(long, help_heading = LIBTEST)]

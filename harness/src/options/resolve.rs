@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::stages::Threshold;
 use super::{
     Action, BadVariable, BinaryOptions, Color, Config, CtestOptions, Error, Failed, Flags, Format,
-    Ignoring, Isolation, Limits, MachineOptions, Options, Outer, Output, ReportOptions, RunOptions,
-    Scale, SelectOptions, Single, Thresholds, VENDORS, number,
+    Ignoring, Isolation, Keep, Limits, MachineOptions, Options, Outer, Output, ReportOptions,
+    RunOptions, Scale, SelectOptions, Single, Thresholds, VENDORS, number,
 };
 use crate::environment::{Changes, setting, variable};
 use crate::model::{Binary, Identity, Timings};
@@ -79,7 +79,10 @@ impl Sources {
             },
             retries: flags.retries.or(config.retries).unwrap_or(0),
             too_slow: thresholds.map(|limits| limits.of(binary.kind).critical),
-            keep: flags.keep_output.or(config.keep_output).unwrap_or_default(),
+            keep: (flags.ctest_producer.then_some(Keep::Always))
+                .or(flags.keep_output)
+                .or(config.keep_output)
+                .unwrap_or_default(),
             leases_by_index: flags.lease_by_index || config.lease_by_index,
             env: config.environment(),
             config: Arc::new(config),
@@ -261,7 +264,8 @@ impl Sources {
             format: self.format(),
             color: flags.color.unwrap_or(Color::Auto),
             live_output: run.output != Output::Captured,
-            show_output: flags.show_output,
+            // CTest shows it only with `-V`.
+            show_output: flags.show_output || flags.ctest,
             // Then a test's name comes before its output, where a parent would not expect it.
             one_at_a_time: run.threads == 1 && run.single != Some(Single::Child),
             runs_ignored: self.runs_ignored(),
@@ -324,9 +328,20 @@ impl Sources {
         CtestOptions {
             is_entry: flags.ctest,
             state: flags.ctest_state.clone(),
+            results: flags.ctest_results.clone(),
+            is_producer: flags.ctest_producer,
+            bin_dir: flags.ctest_bin_dir.clone(),
+            limit_flags: [
+                (
+                    "HWTEST_TIMEOUT",
+                    flags.timeout.map(|t| format!("--timeout={}ms", t.0.as_millis().max(1))),
+                ),
+                (
+                    "HWTEST_TIMEOUT_SCALE",
+                    flags.timeout_scale.map(|scale| format!("--timeout-scale={}", scale.0)),
+                ),
+            ],
             entry_flags: self.words([
-                ("--timeout", flags.timeout.map(|t| format!("{}ms", t.0.as_millis().max(1)))),
-                ("--timeout-scale", flags.timeout_scale.map(|scale| scale.0.to_string())),
                 ("--wrap", flags.wrap.as_ref().map(ToString::to_string)),
                 ("--retries", flags.retries.map(|retries| retries.to_string())),
             ]),

@@ -233,4 +233,12 @@ pub(crate) struct CtestOptions {
     pub(crate) state: Option<PathBuf>,
     /// The flags that an export passes on to its entries.
     pub(crate) entry_flags: Vec<String>,
+    /// More of those, each with the variable that beats it when `ctest` runs.
+    pub(crate) limit_flags: [(&'static str, Option<String>); 2],
+    /// Where an export's entries will find the binaries, if not where they are now.
+    pub(crate) bin_dir: Option<PathBuf>,
+    /// Where the results of the entries that have dependants are.
+    pub(crate) results: Option<PathBuf>,
+    /// Whether this is such an entry.
+    pub(crate) is_producer: bool,
 }

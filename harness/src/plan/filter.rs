@@ -1,11 +1,11 @@
 //! The flags that leave instances out.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::{fmt, slice};
 
 use super::depends::Graph;
 use super::expand::instances;
-use crate::model::{BinaryId, Dependency, Instance, Manifest};
+use crate::model::{BinaryId, Class, Dependency, Instance, Manifest, Outcome, Produced};
 use crate::options::{Config, Override, SelectOptions, Tags};
 use crate::text::suggestion;
 
@@ -23,6 +23,15 @@ pub(crate) enum Exclusion {
     Tier,
     Class,
     Shard(u32),
+    /// It is a dependency, and has had a process of its own.
+    Ran(Earlier),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Earlier {
+    Passed,
+    Skipped,
+    Failed,
 }
 
 impl fmt::Display for Exclusion {
@@ -38,6 +47,9 @@ impl fmt::Display for Exclusion {
             Self::Tag => "its tags do not meet --tag",
             Self::Tier => "it is not in --tier",
             Self::Class => "its class is not in --hw-classification",
+            Self::Ran(Earlier::Passed) => "it has passed in its own entry",
+            Self::Ran(Earlier::Skipped) => "it was skipped in its own entry",
+            Self::Ran(Earlier::Failed) => "it failed in its own entry",
             Self::Shard(shard) => return write!(f, "it is in shard {shard}"),
         })
     }
@@ -95,7 +107,8 @@ pub(super) fn candidates(
     let needs_all = options.filters.is_empty()
         || options.lists_left_out
         || !options.tags.is_empty()
-        || !options.variants.is_empty();
+        || !options.variants.is_empty()
+        || !options.tiers.is_empty();
     let is_unwanted = |name: &str| match (options.exact, &*options.filters) {
         (true, [only]) => only != name,
         (exact, filters) => {
@@ -130,6 +143,7 @@ pub(super) struct Filters<'a> {
     pub(super) options: &'a SelectOptions,
     pub(super) config: &'a Config,
     pub(super) rerun: Option<&'a Rerun>,
+    pub(super) produced: &'a BTreeMap<String, Produced>,
 }
 
 impl Filters<'_> {
@@ -254,7 +268,14 @@ impl Filters<'_> {
             let sets = graph.awaited_by(dependent).iter().filter(|&&set| visited.insert(set));
             for &dependency in sets.flat_map(|&set| &graph.sets[set]) {
                 if out[dependency].is_some() {
-                    out[dependency] = self.by_property(&all[dependency]);
+                    let earlier =
+                        self.produced.get(all[dependency].name()).map(|it| match it.outcome {
+                            Outcome::Passed => Earlier::Passed,
+                            Outcome::Skipped { .. } => Earlier::Skipped,
+                            Outcome::Failed { .. } | Outcome::Xfailed { .. } => Earlier::Failed,
+                        });
+                    out[dependency] =
+                        earlier.map(Exclusion::Ran).or_else(|| self.by_property(&all[dependency]));
                     unvisited.extend(out[dependency].is_none().then_some(dependency));
                 }
             }
@@ -274,6 +295,41 @@ pub(super) fn unknown_names<'a>(
         unknown("tag", options.tags.iter().flat_map(Tags::names).collect(), known_tags),
     ]
     .concat()
+}
+
+/// What is likely a slip, and yet may be meant.
+pub(super) fn doubts<'a>(
+    all: impl Iterator<Item = (&'a Instance, &'a Config)> + Clone,
+    options: &SelectOptions,
+) -> BTreeSet<String> {
+    let mut doubts = BTreeSet::new();
+    for filter in options.filters.iter().filter(|_| !options.classes.is_empty() && !options.exact) {
+        if let Ok(class) = filter.parse::<Class>() {
+            doubts.insert(format!(
+                "`{filter}` is taken as a filter on names; for the class, write `{class}`"
+            ));
+        }
+    }
+    if !options.tiers.is_empty() {
+        let known: HashSet<&str> =
+            all.clone().flat_map(|(instance, _)| instance.own_tags()).collect();
+        let mut configs = Vec::from_iter(all.map(|(_, config)| config));
+        configs.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        for (name, tier) in configs
+            .iter()
+            .flat_map(|config| &config.tiers)
+            .filter(|(name, _)| options.tiers.contains(name))
+        {
+            let describe = |tag| {
+                format!(
+                    "no test has the tag `{tag}` of the tier `{name}`{}",
+                    suggestion(tag, known.iter().copied())
+                )
+            };
+            doubts.extend(tier.unknown_tags(&known).map(describe));
+        }
+    }
+    doubts
 }
 
 fn unknown<'a>(what: &str, wanted: Vec<&str>, known: impl Iterator<Item = &'a str>) -> Vec<String> {

@@ -124,9 +124,7 @@ impl Plan {
             let awaited = selection
                 .sets
                 .push(self.selection.dependencies(job).map(|it| added[&it]).collect());
-            selection
-                .after
-                .push(Vec::from_iter((!selection.sets[awaited].is_empty()).then_some(awaited)));
+            selection.after.push(vec![awaited]);
             selection.instances.push(Arc::clone(&self.selection.instances[job]));
             jobs.push(match &self.jobs[job] {
                 Planned::Run(job) => Planned::Run(Job { retries: 0, ..job.clone() }),

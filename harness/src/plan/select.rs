@@ -2,18 +2,23 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Error;
 use super::conditions::{self, Judge};
 use super::depends::Graph;
-use super::filter::{Exclusion, Filters, Rerun, candidates, unknown_names, wants_models};
+use super::filter::{
+    Earlier, Exclusion, Filters, Rerun, candidates, doubts, unknown_names, wants_models,
+};
 use super::shard::{self, Member};
 use crate::machine::Machine;
-use crate::model::{BinaryId, ById, Instance, JobId, Manifest, Outcome, SetId, Shard};
+use crate::model::{BinaryId, ById, Instance, JobId, Manifest, Outcome, Produced, SetId, Shard};
 use crate::options::{Config, SelectOptions};
 use crate::text::fixed_hash;
+
+const PASSED: Option<Exclusion> = Some(Exclusion::Ran(Earlier::Passed));
 
 /// What selecting needs to know of one binary.
 pub(crate) struct Input<'a> {
@@ -24,6 +29,8 @@ pub(crate) struct Input<'a> {
     pub(crate) rerun: Option<Rerun>,
     /// Seconds by name, from its last run.
     pub(crate) last_times: BTreeMap<String, f64>,
+    /// By name. These do not run again as dependencies.
+    pub(crate) produced: BTreeMap<String, Produced>,
 }
 
 #[derive(Default)]
@@ -38,6 +45,8 @@ pub(crate) struct Selection {
     pub(crate) shard: Shard,
     /// Set if the order is shuffled.
     pub(crate) seed: Option<u64>,
+    /// The directories of the dependencies that have had a process of their own.
+    pub(crate) inputs: Vec<(String, PathBuf)>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -81,7 +90,12 @@ impl<'a> Draft<'a> {
             of_models.map(|it| judge.for_each_model(it)).collect::<Result<_, _>>()?;
         all.extend(of_models.into_iter().flatten());
         let graph = Graph::resolve(&all)?;
-        let filters = Filters { options, config: input.config, rerun: input.rerun.as_ref() };
+        let filters = Filters {
+            options,
+            config: input.config,
+            rerun: input.rerun.as_ref(),
+            produced: &input.produced,
+        };
         let mut out = filters.apply(&all, &graph);
         warnings.extend(filters.keep_unlisted(&all, &mut out));
         Ok(Self {
@@ -107,6 +121,7 @@ impl Selection {
 
         let all =
             drafts.iter().flat_map(|draft| draft.all.iter().map(|it| (it, draft.input.config)));
+        selection.warnings.extend(doubts(all.clone(), options));
         for name in unknown_names(all, options) {
             if options.has_all_binaries {
                 return Err(Error::Unknown(name));
@@ -131,6 +146,12 @@ impl Selection {
             }
         }
         settle_the_unsupported(&mut all, &graph, &order, &out);
+        for (instance, _) in
+            all.iter().zip(&out).filter(|(_, why)| !input.produced.is_empty() && **why == PASSED)
+        {
+            let Produced { name, directory, .. } = &input.produced[instance.name()];
+            self.inputs.extend(directory.clone().map(|path| (name.clone(), path)));
+        }
         self.filtered_out += counted + all.len() - order.len();
 
         let (first_job, first_set) = (self.instances.len(), self.sets.len());
@@ -223,7 +244,9 @@ fn settle_the_unsupported(
         return;
     }
     let gap = |set: &Vec<usize>| {
-        let (member, why) = set.iter().find_map(|&member| Some((member, out[member]?)))?;
+        let (member, why) = set
+            .iter()
+            .find_map(|&member| Some((member, out[member].filter(|&why| Some(why) != PASSED)?)))?;
         Some(format!("needs {}, which is left out: {why}", all[member].name()))
     };
     let gaps: ById<SetId, Option<String>> = graph.sets.iter().map(gap).collect();

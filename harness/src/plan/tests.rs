@@ -89,6 +89,7 @@ fn plan_on(
         config: &jobs.config,
         rerun: None,
         last_times: [].into(),
+        produced: [].into(),
     };
     let mut plan = Plan::new(Selection::new(vec![input], &select)?);
     plan.add(BinaryId(0), manifest, &jobs, &mut machine).map(|()| plan)

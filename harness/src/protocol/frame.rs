@@ -71,6 +71,9 @@ impl Message for Request {
             Self::Exit => return write(frames, EXIT, &[], ""),
             _ => return None,
         };
+        if !call.inputs.is_empty() {
+            return None;
+        }
         let Ticket { job, attempt } = call.ticket;
         let start = [word(job.0), attempt.to_le_bytes(), word(call.test.0)];
         match &call.case {
@@ -109,6 +112,7 @@ impl Message for Request {
             case,
             check_lists,
             run_on: RunOn::OwnThread,
+            inputs: Vec::new(),
         };
         match kind {
             RUN => Some(Self::Run(call)),
@@ -269,7 +273,15 @@ mod tests {
     fn requests_arrive_whole_however_the_bytes_are_split() {
         let call = |case, check_lists| {
             let (test, name) = (TestIndex(3), "a::é".into());
-            Call { ticket: TICKET, test, name, case, check_lists, run_on: RunOn::OwnThread }
+            Call {
+                ticket: TICKET,
+                test,
+                name,
+                case,
+                check_lists,
+                run_on: RunOn::OwnThread,
+                inputs: Vec::new(),
+            }
         };
         let params =
             |count| Case::Params(Combination { positions: vec![9; count], picked: 1, lists: 2 });

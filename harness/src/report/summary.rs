@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::journal::Stop;
 use crate::model::{BinaryId, Class, Instance, Outcome, SickDevice, Skip, TestResult};
 use crate::options::{Denied, ReportOptions};
-use crate::plan::{Exclusion, Plan};
+use crate::plan::{Exclusion, Plan, Selection};
 use crate::text::{count, some_of};
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub(crate) struct Summary {
 
 impl Summary {
     pub(super) fn new(plan: &Plan) -> Self {
-        let unclassified_left_out = left_out_for_no_class(plan).count();
+        let unclassified_left_out = left_out_for_no_class(&plan.selection).count();
         Self { filtered_out: plan.selection.filtered_out, unclassified_left_out, ..Self::default() }
     }
 
@@ -96,27 +96,13 @@ impl Summary {
         self.not_run = plan.jobs.len() - self.finished();
         self.problems.dedup();
         let mut deny = |what: Denied, word: &str, names: &dyn Fn() -> Vec<String>| {
-            let mut names = if options.deny.contains(&what) { names() } else { Vec::new() };
-            names.sort_unstable();
-            if !names.is_empty() {
-                let (tests, names) = (count(names.len(), &format!("{word} test")), some_of(&names));
-                self.problems.push((
-                    None,
-                    format!("`--deny {word}` is given, and the run has {tests}: {names}"),
-                ));
-            }
+            let names = if options.deny.contains(&what) { names() } else { Vec::new() };
+            self.problems.extend(denial(word, names).map(|problem| (None, problem)));
         };
         deny(Denied::Skipped, "skipped", &|| self.unable.clone());
         deny(Denied::Flaky, "flaky", &|| self.flaky.clone());
-        deny(Denied::Unclassified, "unclassified", &|| {
-            let selected = plan
-                .selection
-                .instances
-                .iter()
-                .map(|instance| &**instance)
-                .filter(|i| i.spec.class == Class::Unclassified);
-            selected.chain(left_out_for_no_class(plan)).map(|it| options.label(it).into()).collect()
-        });
+        self.problems
+            .extend(denied_unclassified(&plan.selection, options).map(|problem| (None, problem)));
     }
 
     pub(crate) fn passed(&self) -> bool {
@@ -124,8 +110,35 @@ impl Summary {
     }
 }
 
-fn left_out_for_no_class(plan: &Plan) -> impl Iterator<Item = &Instance> {
-    let by_class = plan.selection.left_out().filter(|(_, why)| *why == Exclusion::Class);
+fn denial(word: &str, mut names: Vec<String>) -> Option<String> {
+    names.sort_unstable();
+    let tests = count(names.len(), &format!("{word} test"));
+    (!names.is_empty())
+        .then(|| format!("`--deny {word}` is given, and the run has {tests}: {}", some_of(&names)))
+}
+
+/// It needs no run, so a listing can serve as a lint.
+pub(crate) fn denied_unclassified(
+    selection: &Selection,
+    options: &ReportOptions,
+) -> Option<String> {
+    options.deny.contains(&Denied::Unclassified).then_some(())?;
+    let selected = selection
+        .instances
+        .iter()
+        .map(|it| &**it)
+        .filter(|it| it.spec.class == Class::Unclassified);
+    denial(
+        "unclassified",
+        selected
+            .chain(left_out_for_no_class(selection))
+            .map(|it| options.label(it).into())
+            .collect(),
+    )
+}
+
+fn left_out_for_no_class(selection: &Selection) -> impl Iterator<Item = &Instance> {
+    let by_class = selection.left_out().filter(|(_, why)| *why == Exclusion::Class);
     by_class
         .map(|(instance, _)| instance)
         .filter(|instance| instance.spec.class == Class::Unclassified)

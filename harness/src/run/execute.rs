@@ -63,6 +63,11 @@ impl Execution<'_> {
             reports.fail(None, plan.jobs.is_empty().then_some(ctest::NO_MATCH));
         }
 
+        if let Some(results) =
+            options.ctest.results.as_deref().filter(|_| options.ctest.is_producer)
+        {
+            reports.also(ctest::producer::Recorder(results));
+        }
         let signals = Signals::catch(signals_to_catch(&options.run))?;
         let mut exports: ById<BinaryId, _> = vec![Changes::default(); suites.len()].into();
         let mut hooks = Vec::new();

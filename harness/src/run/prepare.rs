@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::execute::Execution;
 use super::{Code, say};
+use crate::environment::{Edit, variable};
 use crate::interop::{ctest, nextest};
 use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
 use crate::model::code::SUCCESS;
@@ -37,11 +38,16 @@ impl Run<'_> {
         let mut machines = self.machines()?;
         if options.action == Action::ShowConfig {
             let first = self.suites.first().ok_or("there is no test binary to ask")?;
-            let (text, errors) = inspect::show_config(&mut machines, options, &first.options);
+            let manifests = Vec::from_iter(self.suites.iter().map(|suite| &*suite.manifest));
+            let (text, errors) =
+                inspect::show_config(&mut machines, &manifests, options, &first.options);
             return self.answer(&text, errors);
         }
 
         let selection = self.select(&binaries, &mut machines)?;
+        let lints = |selection: &Selection| {
+            Vec::from_iter(report::denied_unclassified(selection, &options.report))
+        };
         match &options.action {
             Action::CtestExport(directory) => {
                 let exports = self.suites.entries().map(|(binary, suite)| ctest::Export {
@@ -57,7 +63,8 @@ impl Run<'_> {
             Action::List => {
                 let instances =
                     Vec::from_iter(selection.instances.iter().map(|instance| &**instance));
-                return self.answer(&inspect::list(&instances, &options.report)?, Vec::new());
+                return self
+                    .answer(&inspect::list(&instances, &options.report)?, lints(&selection));
             }
             _ => {}
         }
@@ -77,6 +84,9 @@ impl Run<'_> {
             return Err(unmet);
         }
         let plan = self.plan(selection, &mut machines)?;
+        if options.action != Action::ListSkips && self.restart.is_none() {
+            self.leftovers(&plan).iter().for_each(|note| say(&format!("note: {note}")));
+        }
         let text = match options.action {
             Action::ListSkips => {
                 inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?
@@ -88,7 +98,7 @@ impl Run<'_> {
                 return Execution { run: self, binaries, plan, machines, origin }.start();
             }
         };
-        self.answer(&text, Vec::new())
+        self.answer(&text, lints(&plan.selection))
     }
 
     /// Prints what an action other than running has found.
@@ -157,6 +167,8 @@ impl Run<'_> {
             self.warn("`--rerun-failed` has no record of a failure, so it selects no test");
         }
         let mut reruns = reruns.into_iter().flatten();
+        let mut produced =
+            self.options.ctest.results.as_deref().map(ctest::producer::read).unwrap_or_default();
         let inputs =
             self.suites.entries().zip(machines.iter_mut()).map(|((binary, suite), machine)| {
                 Input {
@@ -164,6 +176,7 @@ impl Run<'_> {
                     machine,
                     config: &suite.options.config,
                     rerun: reruns.next(),
+                    produced: std::mem::take(&mut produced),
                     last_times: if report.is_workspace {
                         LastTimes::read(&binaries[binary])
                     } else {
@@ -205,6 +218,37 @@ impl Run<'_> {
             machine.stop_probing();
         }
         Ok(plan)
+    }
+
+    /// The variables of other variants that the caller has set, so that a `default` instance is not what it seems.
+    fn leftovers(&self, plan: &Plan) -> BTreeSet<String> {
+        let (mut notes, mut seen) = (BTreeSet::new(), BTreeSet::new());
+        let defaults = plan
+            .selection
+            .instances
+            .entries()
+            .filter(|(_, it)| it.variant.as_ref().is_some_and(|it| it.name == "default"));
+        for (job, instance) in defaults.filter(|(_, it)| seen.insert(Arc::as_ptr(&it.spec))) {
+            let Some(needs) = plan.job(job).map(|job| &plan.groups[job.group]) else { continue };
+            let is_callers = |name| {
+                needs.env.inherits(name)
+                    && !self.suites[instance.binary].options.env.has(name)
+                    && variable(name).is_some()
+            };
+            for variant in &instance.spec.variants {
+                for (name, ..) in variant
+                    .changes
+                    .iter()
+                    .filter(|&(name, edit, _)| edit == Edit::Set && is_callers(name))
+                {
+                    notes.insert(format!(
+                        "{name}, which the variant `{}` sets, is set in this shell too, so the `default` instances also have it",
+                        variant.name
+                    ));
+                }
+            }
+        }
+        notes
     }
 
     /// Where this run will not do what it would under libtest.

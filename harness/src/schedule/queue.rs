@@ -103,9 +103,11 @@ impl Queue {
                 queue.settled.push_back(job);
                 continue;
             };
+            // A set is empty if all its members have passed in other processes.
+            let awaited = after.iter().filter(|&&set| !sets[set].is_empty()).count();
             let entry = &mut queue.jobs[job];
-            (entry.group, entry.cost, entry.awaited) = (*group, *cost, after.len());
-            if after.is_empty() {
+            (entry.group, entry.cost, entry.awaited) = (*group, *cost, awaited);
+            if awaited == 0 {
                 queue.line_of(job).push_back(job);
             }
             after.iter().for_each(|&set| queue.sets[set].dependents.push(job));

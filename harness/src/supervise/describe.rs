@@ -58,7 +58,7 @@ pub(crate) fn ask(
             Ok(Some(News::Reply(Reply::Ready { version: VERSION, .. }))) => is_ours = true,
             Ok(Some(News::Reply(Reply::Described(described)))) => manifest = Some(described),
             Ok(Some(News::Reply(Reply::Starved(why)))) => return Err(io::Error::other(why).into()),
-            Ok(Some(News::Reply(Reply::Stacks(_)))) => {}
+
             Ok(Some(News::Reply(_))) | Err(_) => return Err(Error::Version),
             Ok(Some(News::Ended(status))) => break Some(status),
             Ok(None) if output.len() >> 20 >= MOST_MIB => return Err(Error::Flood),

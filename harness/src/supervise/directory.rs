@@ -1,25 +1,165 @@
 //! The end of a test's directories. The supervisor removes them, so a crash cannot leak one.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use regex::Regex;
 
-use crate::model::Text;
+use super::Suite;
+use crate::environment::variable;
+use crate::model::{BinaryId, ById, JobId, Outcome, SetId, Text};
+use crate::options::Keep;
+use crate::plan::Plan;
 use crate::protocol::Directories;
-use crate::text::wildcard;
+use crate::text::{file_stem, fixed_hash, wildcard};
 
-/// Removes what is not to be kept, and gives the path if anything is left.
-pub(super) fn clean_up(made: Directories, keep: bool, preserve: &[Text]) -> Option<PathBuf> {
-    // What cannot be removed stays, and the test's path is shown.
-    let _ = prune(&made.scratch, &[]);
-    if !keep {
-        let components =
-            |path: &Text| path.split('/').filter(|&part| part != ".").map(wildcard).collect();
-        let patterns: Vec<Vec<Regex>> = preserve.iter().map(components).collect();
-        let _ = prune(&made.test, &patterns.iter().map(Vec::as_slice).collect::<Vec<_>>());
+/// The most directories that one test is told of.
+const MOST_INPUTS: usize = 1000;
+
+/// Decides what becomes of each directory, and when. A producer's stays whole until its dependants have ended.
+pub(super) struct Keeper<'a> {
+    plan: &'a Plan,
+    suites: &'a ById<BinaryId, Suite>,
+    held: BTreeMap<JobId, PathBuf>,
+    /// How many jobs that wait for each set have not ended.
+    waiting: ById<SetId, usize>,
+    /// How many sets that still have such jobs each producer is in.
+    awaited: BTreeMap<JobId, usize>,
+}
+
+impl<'a> Keeper<'a> {
+    pub(super) fn new(plan: &'a Plan, suites: &'a ById<BinaryId, Suite>) -> Self {
+        let selection = &plan.selection;
+        let (mut waiting, mut awaited) =
+            (ById::from(vec![0; selection.sets.len()]), BTreeMap::new());
+        if !selection.sets.is_empty() {
+            selection.after.iter().flatten().for_each(|&set| waiting[set] += 1);
+        }
+        for (_, members) in selection.sets.entries().filter(|&(set, _)| waiting[set] > 0) {
+            members.iter().for_each(|&job| *awaited.entry(job).or_default() += 1);
+        }
+        Self { plan, suites, held: BTreeMap::new(), waiting, awaited }
     }
-    made.test.symlink_metadata().is_ok().then_some(made.test)
+
+    pub(super) fn inputs(&self, job: JobId) -> Vec<(String, PathBuf)> {
+        let selection = &self.plan.selection;
+        if (self.held.is_empty() && selection.inputs.is_empty()) || selection.after[job].is_empty()
+        {
+            return Vec::new();
+        }
+        let held = |other| {
+            Some((selection.instances[other].name().to_owned(), self.held.get(&other)?.clone()))
+        };
+        selection
+            .inputs
+            .iter()
+            .cloned()
+            .chain(selection.dependencies(job).filter_map(held))
+            .take(MOST_INPUTS)
+            .collect()
+    }
+
+    /// For an attempt that has ended. Gives the path of what is to stay.
+    pub(super) fn take(
+        &mut self,
+        job: JobId,
+        made: Directories,
+        outcome: Option<&Outcome>,
+    ) -> Option<PathBuf> {
+        // What cannot be removed stays, and its path is shown.
+        let _ = prune(&made.scratch, &[]);
+        made.test.symlink_metadata().ok()?;
+        match outcome {
+            Some(outcome) if outcome.is_failure() && self.keep(job) != Keep::Never => {
+                Some(made.test)
+            }
+            Some(Outcome::Passed) if self.awaited.contains_key(&job) => {
+                let stays = self.keep(job) == Keep::Always || !self.preserved(job).is_empty();
+                let place = stays.then(|| self.lasting_place(job, &made.test));
+                self.held
+                    .insert(job, made.test)
+                    .into_iter()
+                    .for_each(|earlier| drop(prune(&earlier, &[])));
+                place
+            }
+            _ => self.release(job, made.test),
+        }
+    }
+
+    /// For a job that has its result.
+    pub(super) fn ended(&mut self, job: JobId) {
+        let selection = &self.plan.selection;
+        for &set in &selection.after[job] {
+            self.waiting[set] -= 1;
+            for &producer in
+                selection.sets[set].iter().take(if self.waiting[set] == 0 { usize::MAX } else { 0 })
+            {
+                let sets = self.awaited.entry(producer).or_insert(1);
+                *sets -= 1;
+                if *sets == 0 {
+                    self.awaited.remove(&producer);
+                    self.held
+                        .remove(&producer)
+                        .into_iter()
+                        .for_each(|path| drop(self.release(producer, path)));
+                }
+            }
+        }
+    }
+
+    fn keep(&self, job: JobId) -> Keep {
+        self.suites[self.plan.selection.instances[job].binary].options.keep
+    }
+
+    fn preserved(&self, job: JobId) -> &[Text] {
+        &self.plan.selection.instances[job].spec.preserve
+    }
+
+    /// The same in every run, so that the next replaces what this one keeps.
+    fn lasting_place(&self, job: JobId, path: &Path) -> PathBuf {
+        let instance = &self.plan.selection.instances[job];
+        let binary = &self.suites[instance.binary].manifest.binary;
+        let owner = format!(
+            "{:?} {:?} {} {}",
+            variable("USER"),
+            binary.program.parent(),
+            binary.id,
+            instance.name()
+        );
+        path.with_file_name(format!(
+            "hwtest-{}-kept-{:08x}",
+            file_stem(instance.name()),
+            fixed_hash(&owner)
+        ))
+    }
+
+    /// Removes what is not to be kept, and gives the path of anything that is left.
+    fn release(&self, job: JobId, path: PathBuf) -> Option<PathBuf> {
+        let (is_whole, preserved) = (self.keep(job) == Keep::Always, self.preserved(job));
+        if !is_whole {
+            let components =
+                |path: &Text| path.split('/').filter(|&part| part != ".").map(wildcard).collect();
+            let patterns: Vec<Vec<Regex>> = preserved.iter().map(components).collect();
+            let _ = prune(&path, &Vec::from_iter(patterns.iter().map(Vec::as_slice)));
+        }
+        if is_whole || !preserved.is_empty() {
+            let place = self.lasting_place(job, &path);
+            let _ = prune(&place, &[]);
+            if fs::rename(&path, &place).is_ok() {
+                return Some(place);
+            }
+        }
+        path.symlink_metadata().is_ok().then_some(path)
+    }
+}
+
+impl Drop for Keeper<'_> {
+    fn drop(&mut self) {
+        std::mem::take(&mut self.held)
+            .into_iter()
+            .for_each(|(job, path)| drop(self.release(job, path)));
+    }
 }
 
 /// Removes `path` except for what `kept`, relative to it, names. Links are removed, not followed.

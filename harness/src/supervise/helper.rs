@@ -193,10 +193,7 @@ impl Helper {
         let Some(connection) = &mut self.connection else { return Ok(None) };
         let cause = match connection.poll(|bytes| self.output.push(bytes)) {
             Ok(Some(News::Reply(Reply::Ready { .. }))) => return self.poll(),
-            Ok(Some(News::Reply(Reply::Stacks(stacks)))) => {
-                stacks.iter().for_each(|stack| self.output.push(format!("\n{stack}").as_bytes()));
-                return self.poll();
-            }
+
             Ok(Some(News::Reply(Reply::Starved(why)))) => io::Error::other(why).into(),
             Ok(Some(News::Reply(reply))) => {
                 self.deadline = None;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::directory::Keeper;
 use super::health::Health;
 use crate::model::{
     Attempt, ById, Device, Event, Failure, JobId, Observer, Outcome, SickDevice, TestResult,
@@ -16,6 +17,7 @@ pub(super) struct Results<'a> {
     options: &'a RunOptions,
     observer: &'a mut dyn Observer,
     pub(super) scheduler: Scheduler<'a>,
+    pub(super) keeper: Keeper<'a>,
     progress: ById<JobId, Progress>,
     /// The jobs that will run again, with their result so far and their count of passes.
     open: BTreeMap<JobId, (TestResult, u32)>,
@@ -54,8 +56,10 @@ impl<'a> Results<'a> {
         plan: &'a Plan,
         options: &'a RunOptions,
         observer: &'a mut dyn Observer,
+        keeper: Keeper<'a>,
     ) -> Self {
         Self {
+            keeper,
             scheduler: scheduler(plan, options.threads),
             progress: vec![Progress::Waiting; plan.jobs.len()].into(),
             open: BTreeMap::new(),
@@ -184,6 +188,7 @@ impl<'a> Results<'a> {
         let outcome = &result.last.outcome;
         let is_skip = matches!(outcome, Outcome::Skipped { .. });
         self.progress[job] = if is_skip { Progress::Skipped } else { Progress::Ran };
+        self.keeper.ended(job);
         self.scheduler.finished(job, matches!(outcome, Outcome::Passed));
         if self.options.fail_fast && outcome.is_failure() {
             self.scheduler.stop();

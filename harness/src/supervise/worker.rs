@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::attempt::Attempt;
 use super::connection::Connection;
-use super::directory;
+use super::directory::Keeper;
 use super::locks::Lease;
 use super::verdict::{Evidence, Expected, Stop, Verdict, verdict};
 use crate::capture::Capture;
 use crate::environment::Changes;
 use crate::model::{self, GroupId, JobId, Ran, SlotId, Stack};
-use crate::options::{BinaryOptions, Keep};
+use crate::options::BinaryOptions;
 use crate::plan::{Job, Plan};
 use crate::protocol::{Briefing, Call, Request, RunOn, Ticket};
 
@@ -80,7 +80,7 @@ impl Worker {
     }
 
     /// Queues the call for a job: to be run now if the worker has no other, and else sent ahead.
-    pub(super) fn assign(&mut self, plan: &Plan, job: JobId, check_lists: bool) {
+    pub(super) fn assign(&mut self, plan: &Plan, job: JobId, check_lists: bool, keeper: &Keeper) {
         let instance = &plan.selection.instances[job];
         let ticket = Ticket { job, attempt: fastrand::u64(..) >> 16 };
         let (run_on, ranks) = match plan.job(job) {
@@ -89,7 +89,15 @@ impl Worker {
             _ => (RunOn::OwnThread, 0),
         };
         let (name, case) = (instance.id.name.clone(), instance.case.clone());
-        let call = Call { ticket, test: instance.test, name, case, check_lists, run_on };
+        let call = Call {
+            ticket,
+            test: instance.test,
+            name,
+            case,
+            check_lists,
+            run_on,
+            inputs: keeper.inputs(job),
+        };
         let is_ahead = !self.attempts.is_empty();
         self.recalled &= is_ahead;
         self.connection.queue(&if is_ahead { Request::Next(call) } else { Request::Run(call) });
@@ -173,6 +181,7 @@ impl Worker {
         (slot, now): (SlotId, Duration),
         plan: &Plan,
         options: &BinaryOptions,
+        keeper: &mut Keeper,
     ) -> Option<model::Attempt> {
         let (job, devices) = (attempt.ticket.job, &self.briefing.devices);
         let (instance, duration) = (&plan.selection.instances[job], attempt.duration());
@@ -192,13 +201,12 @@ impl Worker {
             too_slow: options.too_slow,
         };
         let verdict = verdict(&evidence, &expected);
-        let failed = matches!(&verdict, Verdict::Final { outcome, .. } if outcome.is_failure());
-        let keep = options.keep == Keep::Always || (options.keep == Keep::Failed && failed);
+        let outcome =
+            if let Verdict::Final { outcome, .. } = &verdict { Some(outcome) } else { None };
+        let failed = outcome.is_some_and(model::Outcome::is_failure);
         let directories =
             attempt.has_files.then(|| self.briefing.directories(instance.name(), attempt.ticket));
-        let directory = directories
-            .flatten()
-            .and_then(|made| directory::clean_up(made, keep, &instance.spec.preserve));
+        let directory = directories.flatten().and_then(|made| keeper.take(job, made, outcome));
         let Verdict::Final { outcome, subtests } = verdict else { return None };
         let panic = if failed { evidence.panic() } else { None };
 

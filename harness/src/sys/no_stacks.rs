@@ -21,6 +21,8 @@ impl Thread {
 
 pub(crate) fn watch_for_crashes() {}
 
+pub(crate) fn wait_out_a_crash() {}
+
 pub(crate) fn report_crash(_: impl FnOnce(Trace)) {}
 
 pub(crate) fn other_stacks(_: Duration) -> Vec<Trace> {

@@ -47,13 +47,7 @@ impl Runner {
 
     pub(super) fn run(&mut self, call: Call) {
         let ticket = call.ticket;
-        context::open(
-            Arc::clone(&self.link),
-            Arc::clone(&self.briefing),
-            ticket,
-            call.name.clone(),
-            call.run_on,
-        );
+        context::open(Arc::clone(&self.link), Arc::clone(&self.briefing), &call);
         let result = match self.execute(call) {
             Ok(result) => result,
             Err(error) => {

@@ -15,7 +15,7 @@ use super::panics::{self, Counts, Skipped};
 use crate::model::{Fact, Panic, Stack, Text};
 use crate::options::Scale;
 use crate::protocol::{
-    Body, Briefing, Directories, Done, End, Payload, Reply, Report, RunOn, Skip, Ticket,
+    Body, Briefing, Call, Directories, Done, End, Payload, Reply, Report, RunOn, Skip, Ticket,
 };
 use crate::{registry, sys};
 
@@ -36,6 +36,7 @@ pub(super) struct Context {
     briefing: Arc<Briefing>,
     ticket: Ticket,
     name: Text,
+    inputs: Vec<(String, PathBuf)>,
     began: Option<Instant>,
     is_on_own_thread: bool,
     /// The one that runs its body.
@@ -91,21 +92,16 @@ fn current() -> MutexGuard<'static, Option<Context>> {
     TEST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn open(
-    link: Arc<Link>,
-    briefing: Arc<Briefing>,
-    ticket: Ticket,
-    name: Text,
-    run_on: RunOn,
-) {
+pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
     panics::watch();
     *current() = Some(Context {
         link,
         briefing,
-        ticket,
-        name,
+        ticket: call.ticket,
+        name: call.name.clone(),
+        inputs: call.inputs.clone(),
         began: None,
-        is_on_own_thread: run_on == RunOn::OwnThread,
+        is_on_own_thread: call.run_on == RunOn::OwnThread,
         thread: None,
         test: Scope::new(),
         subtests: Vec::new(),
@@ -234,6 +230,15 @@ pub(crate) fn is_stuck() -> bool {
 /// Whether a test's body runs, and not on the main thread.
 pub(super) fn runs_on_own_thread() -> bool {
     current().as_ref().is_some_and(|context| context.is_on_own_thread)
+}
+
+pub(crate) fn is_in_test() -> bool {
+    current().is_some()
+}
+
+/// The directories of the tests that this one depends on, by their names.
+pub(crate) fn inputs() -> Vec<(String, PathBuf)> {
+    current().as_ref().map(|context| context.inputs.clone()).unwrap_or_default()
 }
 
 pub(crate) fn briefing() -> Arc<Briefing> {

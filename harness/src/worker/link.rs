@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use super::{context, stacks};
+use super::{context, echo, stacks};
 use crate::model::code::FAILURE;
 use crate::model::{Fact, Stack};
 use crate::protocol::{Done, Inbox, Message, Reply, Report, Request, Ticket};
@@ -114,7 +114,9 @@ impl Link {
             drop(state);
             self.changed.notify_all();
             if wants_stacks {
-                self.send_stacks(stacks::all());
+                let stacks = stacks::all();
+                echo::show_ends();
+                self.send_stacks(stacks);
             }
             if is_exiting {
                 break;
@@ -176,6 +178,7 @@ impl Link {
 
     /// Sends the last report on a call.
     pub(crate) fn finish(&self, ticket: Ticket, report: Report) {
+        sys::wait_out_a_crash();
         let mut state = self.state();
         let goes_on = matches!(report, Report::Done(Done { goes_on: true, .. }));
         Reply::Test(ticket, report).encode(&mut state.frames);

@@ -3,6 +3,7 @@
 mod around;
 mod body;
 pub(crate) mod context;
+pub(crate) mod echo;
 mod link;
 pub(crate) mod mpi;
 mod panics;
@@ -45,14 +46,17 @@ pub(crate) fn main(handles: &str, serve: impl FnOnce(Arc<Link>, &mut Orphans)) -
 /// Answers requests to their end.
 pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
     sys::unbuffer_c_stdio();
-    if !link.is_in_process {
-        stacks::watch();
-    }
+
     link.send(&Reply::Ready { version: VERSION, tests: TESTS.len() });
     let mut runner = None;
     while let Some(request) = link.receive() {
         match request {
-            Request::Brief(briefing) => runner = Some(Runner::new(Arc::clone(&link), briefing)),
+            Request::Brief(briefing) => {
+                if !link.is_in_process {
+                    stacks::watch();
+                }
+                runner = Some(Runner::new(Arc::clone(&link), briefing));
+            }
             Request::Run(call) | Request::Next(call) => {
                 runner.as_mut().expect("the briefing comes first").run(call);
             }
@@ -62,7 +66,10 @@ pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
             Request::Cases(test) => link.send(&Reply::Cases(cases(test))),
             Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),
             Request::Hook(stage, position) => link.send(&Reply::Hooked(run_hook(stage, position))),
-            Request::Exit => return link.close(),
+            Request::Exit => {
+                sys::wait_out_a_crash();
+                return link.close();
+            }
             Request::Recall | Request::Tell(..) | Request::Stacks => {
                 unreachable!("the link takes these itself")
             }

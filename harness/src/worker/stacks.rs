@@ -11,7 +11,7 @@ use crate::sys::{self, Trace};
 /// Enough for any stack but an endless recursion's.
 const MOST_FRAMES: usize = 64;
 
-/// Unset in a worker that only starts another harness's binary.
+/// Unset in a worker that runs no test itself.
 static MAIN_THREAD: OnceLock<sys::Thread> = OnceLock::new();
 
 pub(super) fn watch() {

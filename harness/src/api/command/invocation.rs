@@ -1,19 +1,19 @@
 //! A command with everything resolved: how it is run, and how it is shown.
 
 use std::ffi::OsString;
-use std::fs;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use super::spool::Spool;
-use super::{Command, Output, device_code};
+use super::{Command, Output, STREAMS, device_code};
 
 use crate::environment::{Changes, is_assignable, looks_secret};
 use crate::machine::find_program_on;
 use crate::sys::{self, Grouping, Tree};
 use crate::text::shell_word;
+use crate::worker::echo::{Echo, say};
 use crate::worker::{context, mpi};
 
 /// How long a launcher has to clean up after a time-out.
@@ -27,6 +27,9 @@ pub(super) struct Invocation {
     layers: [(&'static str, Changes); 3],
     limit: Option<Duration>,
     stdin_bytes: usize,
+    pub(super) rewrite_step: Option<Output>,
+    /// Whether it is shown in a test's output as it runs.
+    pub(super) is_echoed: bool,
 }
 
 impl Invocation {
@@ -63,11 +66,12 @@ impl Invocation {
                 call.lookup("HSA_OVERRIDE_GFX_VERSION").as_deref(),
             );
         }
+        let mut rewrite_step = None;
         if let Some((step, result)) = &command.wrapper.rewrite {
             let mut step = step.clone().arg(&target);
             step.directory.get_or_insert(directory.clone());
             step.skip_if.missing |= command.skip_if.missing;
-            target = step.run().path(result);
+            target = rewrite_step.insert(step.run()).path(result);
         }
         words.push(target.into());
         words.extend_from_slice(&command.args);
@@ -82,6 +86,8 @@ impl Invocation {
             ],
             limit: command.timeout.zip(briefing.scale).map(|(limit, scale)| scale.of(limit)),
             stdin_bytes: command.stdin.len(),
+            rewrite_step,
+            is_echoed: context::is_in_test(),
         })
     }
 
@@ -96,8 +102,10 @@ impl Invocation {
                 self.directory.display()
             )));
         }
-        if let Some(path) = &command.env_file {
-            fs::write(self.directory.join(path), self.env_file())?;
+        let echo = self.is_echoed.then(|| Echo::new(STREAMS));
+        echo.iter().for_each(|_| say(self.shown()));
+        for file in &command.env_files {
+            file.write(&self.directory, self.inherit, &self.changes())?;
         }
         let mut child = std::process::Command::new(&self.words[0]);
         child.args(&self.words[1..]).current_dir(&self.directory).stdin(input(&command.stdin)?);
@@ -112,6 +120,9 @@ impl Invocation {
 
         let mut spools = [Spool::new(stdout), Spool::new(stderr)];
 
+        let fill = |stream, spool: &mut Spool| {
+            spool.fill(|bytes| echo.iter().for_each(|echo| echo.push(stream, bytes)))
+        };
         let start = Instant::now();
         let (status, limit_hit) = loop {
             if let Some(status) = tree.try_wait()? {
@@ -123,34 +134,25 @@ impl Invocation {
             let pipes = spools.each_ref().map(Spool::pipe);
             let is_open = pipes.iter().any(Option::is_some);
             let ready = sys::wait(&pipes, Duration::from_millis(if is_open { 10 } else { 1 }))?;
-            for (ready, spool) in ready.into_iter().zip(&mut spools) {
-                if ready && spool.fill()? == 0 {
+            for (stream, spool) in spools.iter_mut().enumerate() {
+                if ready[stream] && fill(stream, spool)? == 0 {
                     spool.close();
                 }
             }
         };
-        for spool in &mut spools {
-            spool.fill()?;
+        for (stream, spool) in spools.iter_mut().enumerate() {
+            fill(stream, spool)?;
             spool.close();
+        }
+        if let Some(echo) = echo {
+            drop(echo);
+            say(format!("status: {}\n", sys::describe(status)));
         }
         Ok(Output::new(self, status, limit_hit, spools))
     }
 
-    fn env_file(&self) -> String {
-        let mut all = Changes::default();
-        for (name, value) in std::env::vars_os().filter(|_| self.inherit) {
-            all.set(&name.to_string_lossy(), value.to_string_lossy());
-        }
-        all.extend(self.changes().iter());
-        let line = |(name, value): (&str, Option<&str>)| {
-            let value = value.filter(|_| is_assignable(name) && !looks_secret(name))?;
-            Some(format!("{name}={}\n", shell_word(value)))
-        };
-        all.iter().filter_map(line).collect()
-    }
-
-    /// The command, ready to paste into a shell, and its environment by layer.
-    pub(super) fn shown(&self) -> String {
+    /// Ready to paste into a shell.
+    pub(super) fn line(&self) -> String {
         let changes = self.changes();
         let unset = changes.iter().filter(|(_, value)| value.is_none() && self.inherit);
         let assignment = |(name, value): (&str, Option<&str>)| {
@@ -171,11 +173,16 @@ impl Invocation {
         }
         words.extend(self.words.iter().map(|word| shell_word(&word.to_string_lossy())));
 
-        let mut text = format!(
+        format!(
             "command: cd {} && {}\n",
             shell_word(&self.directory.to_string_lossy()),
             words.join(" ")
-        );
+        )
+    }
+
+    /// The command, and its environment by layer.
+    pub(super) fn shown(&self) -> String {
+        let mut text = self.line();
         text.extend((!self.inherit).then_some("environment (inherited): cleared\n"));
         for (name, layer) in self.layers.iter().filter(|(_, layer)| !layer.is_empty()) {
             text += &format!("environment ({name}): {}\n", layer.shown().join(" "));

@@ -17,6 +17,8 @@
 //! ```
 
 mod device_code;
+mod env_file;
+mod files;
 mod invocation;
 mod output;
 mod pointer;
@@ -28,11 +30,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use self::env_file::{EnvFile, Form};
 use self::invocation::Invocation;
 pub use self::output::Output;
 pub use self::prefix::{Launcher, Wrapper};
 use crate::environment::Changes;
 use crate::worker::context;
+
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
 /// What runtimes print as a process dies. A launcher or wrapper may still exit with 0.
 const ABORT_PATTERN: &str = "Segmentation fault|core dumped|terminate called|Assertion `.*' failed|\
@@ -53,7 +58,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         timeout: None,
         env: Changes::default(),
         inherit_env: true,
-        env_file: None,
+        env_files: Vec::new(),
         wrapper: Wrapper::none(),
         launcher: None,
         expected: Expected::Code(0),
@@ -81,7 +86,7 @@ pub struct Command {
     timeout: Option<Duration>,
     env: Changes,
     inherit_env: bool,
-    env_file: Option<PathBuf>,
+    env_files: Vec<EnvFile>,
     wrapper: Wrapper,
     launcher: Option<Launcher>,
     expected: Expected,
@@ -194,13 +199,38 @@ impl Command {
     }
 
     /// Writes the program's environment to this file, as `KEY=VALUE` lines that a shell can source.
-    /// Variables whose names look secret are left out.
+    /// Variables whose names look secret are left out, and the test's output names them.
     ///
     /// ```no_run
     /// hwtest::command("solver").env_file(hwtest::dir().join("solver.env")).run();
     /// ```
-    pub fn env_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { env_file: Some(path.into()), ..self }
+    pub fn env_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.env_files.retain(|file| file.form != Form::Script);
+        self.writing(path.into(), Form::Script)
+    }
+
+    /// Writes the variables that the suite, the test and this call have set, as `KEY=VALUE` lines without quotes.
+    /// The test's output names any that look secret or have several lines, which are left out.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").args(["--config", "tracer.cfg"]).env("RATE", "100").config_file("tracer.cfg").run();
+    /// ```
+    pub fn config_file(self, path: impl Into<PathBuf>) -> Self {
+        self.writing(path.into(), Form::Set)
+    }
+
+    /// Like [`config_file`](Self::config_file), for all variables whose names begin with `prefix`, inherited or not.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").config_file_of("TRACER_", "tracer.cfg").run();
+    /// ```
+    pub fn config_file_of(self, prefix: impl Into<String>, path: impl Into<PathBuf>) -> Self {
+        self.writing(path.into(), Form::Prefixed(prefix.into()))
+    }
+
+    fn writing(mut self, path: PathBuf, form: Form) -> Self {
+        self.env_files.push(EnvFile { path, form });
+        self
     }
 
     /// Runs the program under a tool, or after a tool has rewritten it.
@@ -292,6 +322,8 @@ impl Command {
 
     /// Runs the program to its end. What it leaves running is killed.
     ///
+    /// The command, its environment and both ends of its output become a part of the test's output.
+    ///
     /// ```
     /// let greet = hwtest::command("echo").arg("hello");
     /// assert_eq!(greet.run().stdout(), greet.run().stdout());
@@ -305,7 +337,7 @@ impl Command {
         let output = self.finished();
         if let Some(problem) = self.problem(&output) {
             if self.skip_if.failed
-                && output.limit_hit.is_none()
+                && output.limit_hit().is_none()
                 && output.status().code().is_some()
                 && !self.accepts(&output)
             {
@@ -350,7 +382,7 @@ impl Command {
 
     #[track_caller]
     fn problem(&self, output: &Output) -> Option<String> {
-        if let Some(limit) = output.limit_hit {
+        if let Some(limit) = output.limit_hit() {
             return Some(format!(
                 "the command timed out after {}",
                 humantime::format_duration(limit)

@@ -1,28 +1,26 @@
 //! What a command did, and the checks on it.
 
-use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
-
+use super::STREAMS;
 use super::invocation::Invocation;
 use super::search::Pattern;
 use super::spool::Spool;
-use super::{Command, pointer};
 use crate::capture::Capture;
-use crate::text::{self, some_of, wildcard};
-use crate::{json, sys};
-
-const STREAMS: [&str; 2] = ["stdout", "stderr"];
+use crate::sys;
+use crate::worker::{context, echo};
 
 /// The result of [`Command::run`].
 ///
 /// Its checks chain. One that fails panics at the test's line, and shows the command ready to
-/// paste, the environment by layer, and the output. They see all of the output, however long. In a
-/// pattern, `^` and `$` match at the ends of lines.
+/// paste. They see all of the output, however long. In a pattern, `^` and `$` match at the ends of lines.
+///
+/// A check on a file also takes a glob, such as `out/**/trace-*.json`. Some file must match it, and the check
+/// must hold for all that do.
 ///
 /// ```
 /// hwtest::command("sh")
@@ -34,9 +32,16 @@ const STREAMS: [&str; 2] = ["stdout", "stderr"];
 /// ```
 #[derive(Debug)]
 pub struct Output {
+    ran: Arc<Ran>,
+    /// Whether a check that does not hold is a skip.
+    skips: bool,
+}
+
+#[derive(Debug)]
+struct Ran {
     invocation: Invocation,
     status: ExitStatus,
-    pub(super) limit_hit: Option<Duration>,
+    limit_hit: Option<Duration>,
     streams: [Spool; 2],
 }
 
@@ -47,7 +52,7 @@ impl Output {
         limit_hit: Option<Duration>,
         streams: [Spool; 2],
     ) -> Self {
-        Self { invocation, status, limit_hit, streams }
+        Self { ran: Arc::new(Ran { invocation, status, limit_hit, streams }), skips: false }
     }
 
     /// How the program ended.
@@ -56,7 +61,7 @@ impl Output {
     /// assert_eq!(hwtest::command("true").run().status().code(), Some(0));
     /// ```
     pub fn status(&self) -> ExitStatus {
-        self.status
+        self.ran.status
     }
 
     /// All of the standard output, in memory.
@@ -142,110 +147,56 @@ impl Output {
         )
     }
 
-    /// Checks that a file exists.
+    /// The result of the step of [`Wrapper::rewrite`](super::Wrapper::rewrite), for checks on its output.
     ///
     /// ```no_run
-    /// hwtest::command("tracer").run().file_exists("trace.json");
+    /// let step = hwtest::command("instrument").args(["-o", "app.inst"]);
+    /// let run = hwtest::command("app").wrapper(hwtest::command::Wrapper::rewrite(step, "app.inst")).run();
+    /// run.rewrite_step().lacks("ERROR");
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the command had no such step.
     #[track_caller]
-    pub fn file_exists(&self, path: impl AsRef<Path>) -> &Self {
-        let path = self.path(path.as_ref());
-        self.check((!path.exists()).then(|| missing(&path)))
+    pub fn rewrite_step(&self) -> &Self {
+        self.ran
+            .invocation
+            .rewrite_step
+            .as_ref()
+            .expect("the command's wrapper should have a rewriting step")
     }
 
-    /// Checks that a regular expression matches somewhere in a file.
+    /// Skips the test where these checks would fail it.
     ///
     /// ```no_run
-    /// hwtest::command("tracer").run().file_matches("trace.txt", r"^main +\d+");
+    /// hwtest::command("perf").arg("list").run().skip_unless(|it| it.matches("cycles")).lacks("error");
     /// ```
-    #[track_caller]
-    pub fn file_matches(&self, path: impl AsRef<Path>, pattern: &str) -> &Self {
-        let (compiled, path) = (Pattern::new(pattern), self.path(path.as_ref()));
-        self.file_exists(&path).check(
-            match File::open(&path).and_then(|mut file| compiled.find(&mut file)) {
-                Ok(Some(_)) => None,
-                Ok(None) => Some(format!("{} should match `{pattern}`", path.display())),
-                Err(error) => Some(format!("cannot read {}: {error}", path.display())),
-            },
-        )
+    pub fn skip_unless(&self, checks: impl FnOnce(&Self) -> &Self) -> &Self {
+        checks(&Self { ran: Arc::clone(&self.ran), skips: true });
+        self
     }
 
-    /// Checks the value at a JSON pointer, such as `/events/0/name`, in a file. `1` equals `1.0`.
-    ///
-    /// ```no_run
-    /// hwtest::command("tracer").run().json_is("trace.json", "/events/0/name", "main");
-    /// ```
-    #[track_caller]
-    pub fn json_is(
-        &self,
-        path: impl AsRef<Path>,
-        pointer: &str,
-        expected: impl Serialize,
-    ) -> &Self {
-        let path = self.path(path.as_ref());
-        let Ok(expected) = json::text(&expected) else {
-            panic!(
-                "the expected value must be one that JSON has; write a 128-bit number as 64 bits"
-            )
-        };
-        self.file_exists(&path);
-        let found =
-            text::read(&path, 1024).and_then(|text| pointer::difference(&text, pointer, &expected));
-        let path = path.display();
-        self.check(match found {
-            Ok(found) => found
-                .map(|found| format!("`{pointer}` in {path} should be {expected}, but {found}")),
-            Err(error) => Some(format!("cannot read {path} as JSON: {error}")),
-        })
+    /// With checks that skip if the other's do.
+    pub(super) fn like(self, other: &Self) -> Self {
+        Self { skips: other.skips, ..self }
     }
 
-    /// Checks that `validator` runs as it expects, with a file as its last argument.
-    ///
-    /// ```no_run
-    /// hwtest::command("tracer").run().validate("trace.otf2", &hwtest::command("otf2-print"));
-    /// ```
-    #[track_caller]
-    pub fn validate(&self, path: impl AsRef<Path>, validator: &Command) -> &Self {
-        let path = self.path(path.as_ref());
-        self.file_exists(&path).accepted(&[path], validator)
+    pub(super) fn directory(&self) -> &Path {
+        &self.ran.invocation.directory
     }
 
-    /// Like [`validate`](Self::validate), for any one of the files whose names match, such as one
-    /// for each rank in `trace-*.json`.
-    ///
-    /// ```no_run
-    /// hwtest::command("tracer").run().validate_any("*.json", &hwtest::command("check-trace"));
-    /// ```
-    #[track_caller]
-    pub fn validate_any(&self, files: impl AsRef<Path>, validator: &Command) -> &Self {
-        let files = self.path(files.as_ref());
-        let pattern = wildcard(&files.file_name().unwrap_or_default().to_string_lossy());
-        let names = siblings(&files).into_iter().filter(|name| pattern.is_match(name));
-        let paths: Vec<PathBuf> = names.map(|name| files.with_file_name(name)).collect();
-        self.check(paths.is_empty().then(|| missing(&files))).accepted(&paths, validator)
-    }
-
-    #[track_caller]
-    fn accepted(&self, paths: &[PathBuf], validator: &Command) -> &Self {
-        let mut refusals = String::new();
-        for path in paths {
-            let mut validator = validator.clone().arg(path);
-            validator.directory.get_or_insert(self.invocation.directory.clone());
-            let output = validator.finished();
-            let Some(problem) = validator.problem(&output) else { return self };
-            refusals +=
-                &format!("the validator refused {}: {}\n", path.display(), output.shown(&problem));
-        }
-        self.fail(&format!("{refusals}the files came from this command"))
+    pub(super) fn limit_hit(&self) -> Option<Duration> {
+        self.ran.limit_hit
     }
 
     pub(super) fn path(&self, relative: &Path) -> PathBuf {
-        self.invocation.directory.join(relative)
+        self.directory().join(relative)
     }
 
     fn bytes(&self, stream: usize, most: u64) -> Vec<u8> {
         let mut bytes = Vec::new();
-        self.streams[stream].read(|stream| stream.take(most).read_to_end(&mut bytes));
+        self.ran.streams[stream].read(|stream| stream.take(most).read_to_end(&mut bytes));
         bytes
     }
 
@@ -253,13 +204,13 @@ impl Output {
     #[track_caller]
     pub(super) fn find(&self, pattern: &str) -> Option<String> {
         let pattern = Pattern::new(pattern);
-        self.streams.iter().find_map(|spool| spool.read(|stream| pattern.find(stream)))
+        self.ran.streams.iter().find_map(|spool| spool.read(|stream| pattern.find(stream)))
     }
 
     #[track_caller]
     fn stream_matches(&self, stream: usize, pattern: &str) -> &Self {
         let compiled = Pattern::new(pattern);
-        let found = self.streams[stream].read(|stream| compiled.find(stream));
+        let found = self.ran.streams[stream].read(|stream| compiled.find(stream));
         self.check(found.is_none().then(|| format!("{} should match `{pattern}`", STREAMS[stream])))
     }
 
@@ -281,7 +232,7 @@ impl Output {
     }
 
     #[track_caller]
-    fn check(&self, problem: Option<String>) -> &Self {
+    pub(super) fn check(&self, problem: Option<String>) -> &Self {
         match problem {
             Some(problem) => self.fail(&problem),
             None => self,
@@ -290,18 +241,30 @@ impl Output {
 
     #[track_caller]
     pub(super) fn fail(&self, problem: &str) -> ! {
+        if self.skips {
+            context::skip(problem.lines().next().unwrap_or_default().to_owned());
+        }
         panic!("{}", self.shown(problem))
     }
 
-    fn shown(&self, problem: &str) -> String {
+    pub(super) fn shown(&self, problem: &str) -> String {
+        if self.ran.invocation.is_echoed {
+            let Ran { invocation, status, .. } = &*self.ran;
+            return format!(
+                "{}\n{}status: {}\n",
+                problem.trim_end(),
+                invocation.line(),
+                sys::describe(*status)
+            );
+        }
         let mut text = format!(
             "{}\n{}status: {}\n",
             problem.trim_end(),
-            self.invocation.shown(),
-            sys::describe(self.status)
+            self.ran.invocation.shown(),
+            sys::describe(self.ran.status)
         );
-        for (name, spool) in STREAMS.iter().zip(&self.streams) {
-            let mut capture = Capture::keeping(32 << 10);
+        for (name, spool) in STREAMS.iter().zip(&self.ran.streams) {
+            let mut capture = Capture::keeping(echo::END);
             if spool.read(|stream| io::copy(stream, &mut capture)) > 0 {
                 text += &format!("--- {name} ---\n{}\n", capture.take().trim_end_matches('\n'));
             }
@@ -316,21 +279,4 @@ fn visible(bytes: &[u8]) -> String {
         format!("{}{}", chunk.valid().replace('\r', "\\r"), chunk.invalid().escape_ascii())
     });
     chunks.collect()
-}
-
-/// The sorted names in the directory that `path` would be in.
-fn siblings(path: &Path) -> Vec<String> {
-    let entries =
-        path.parent().and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
-    let mut names: Vec<String> =
-        entries.map(|entry| entry.file_name().to_string_lossy().into()).collect();
-    names.sort_unstable();
-    names
-}
-
-fn missing(path: &Path) -> String {
-    match siblings(path).as_slice() {
-        [] => format!("{} should exist", path.display()),
-        names => format!("{} should exist; its directory has {}", path.display(), some_of(names)),
-    }
 }

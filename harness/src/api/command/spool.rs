@@ -1,6 +1,6 @@
 //! One stream of a child's output, whole: in memory while it is small, then in a nameless file.
 
-use std::io::{self, PipeReader, Read, Seek};
+use std::io::{self, PipeReader, Read, Seek, Write};
 use std::sync::{Mutex, PoisonError};
 
 use tempfile::SpooledTempFile;
@@ -27,10 +27,13 @@ impl Spool {
     }
 
     /// Takes what the pipe holds now, and says how much that was.
-    pub(super) fn fill(&mut self) -> io::Result<u64> {
+    pub(super) fn fill(&mut self, also: impl FnOnce(&[u8])) -> io::Result<usize> {
         let Some(pipe) = &self.pipe else { return Ok(0) };
         let store = self.store.get_mut().unwrap_or_else(PoisonError::into_inner);
-        io::copy(&mut pipe.take(sys::unread(pipe) as u64), store)
+        let mut bytes = vec![0; sys::unread(pipe)];
+        (&*pipe).read_exact(&mut bytes)?;
+        also(&bytes);
+        store.write_all(&bytes).map(|()| bytes.len())
     }
 
     pub(super) fn close(&mut self) {

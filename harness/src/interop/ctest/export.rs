@@ -3,14 +3,14 @@
 //! It is made from the selection alone, so nothing is probed, and its paths are relative to the
 //! file, so it can move together with the binaries.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::SKIP_CODE;
-use crate::model::{BinaryId, Foreign, JobId, Manifest};
+use crate::model::{BinaryId, Foreign, JobId, Manifest, SetId};
 use crate::options::{BinaryOptions, CtestOptions};
 use crate::plan::{self, Selection};
 use crate::report::cannot_write;
@@ -78,7 +78,10 @@ fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
 fn relative(path: &Path, base: &Path) -> String {
     let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
     let up = base.components().skip(shared).map(|_| std::path::Component::ParentDir);
-    let path: PathBuf = up.chain(path.components().skip(shared)).collect();
+    slashed(&up.chain(path.components().skip(shared)).collect::<PathBuf>())
+}
+
+fn slashed(path: &Path) -> String {
     path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
@@ -95,11 +98,22 @@ impl Export<'_> {
         let mut script = "get_filename_component(hwtest_here CTestTestfile.cmake REALPATH)\n\
              get_filename_component(hwtest_here \"${hwtest_here}\" DIRECTORY)\n"
             .to_owned();
-        script +=
-            &set("binary", &relative(&self.manifest.binary.program.canonicalize()?, directory));
+        let program = &self.manifest.binary.program;
+        script += &match self.installed(program) {
+            Some(path) if path.is_absolute() => {
+                format!("set(hwtest_binary {})\n", literal(&slashed(&path)))
+            }
+            Some(path) => set("binary", &slashed(&path)),
+            None => set("binary", &relative(&program.canonicalize()?, directory)),
+        };
         // Tests run in their package's directory, as under cargo, where that has come along.
-        let package =
-            self.manifest.binary.directory.as_ref().and_then(|path| path.canonicalize().ok());
+        let package = self
+            .manifest
+            .binary
+            .directory
+            .as_ref()
+            .filter(|_| self.ctest.bin_dir.is_none())
+            .and_then(|path| path.canonicalize().ok());
         script +=
             &set("directory", &package.map(|path| relative(&path, directory)).unwrap_or_default());
         script += "if(NOT IS_DIRECTORY \"${hwtest_directory}\")\n  set(hwtest_directory \"${hwtest_here}\")\nendif()\n";
@@ -112,6 +126,21 @@ impl Export<'_> {
             command += " --config \"${hwtest_config}\"";
         }
         command += &arguments(&self.ctest.entry_flags);
+        // CTest reads this file each time, and so sees the variables of that time.
+        script += "set(hwtest_limits)\n";
+        for (variable, flag) in self
+            .ctest
+            .limit_flags
+            .iter()
+            .filter_map(|(variable, flag)| Some((variable, flag.as_ref()?)))
+        {
+            script += &format!(
+                "if(\"$ENV{{{variable}}}\" STREQUAL \"\")\n  list(APPEND hwtest_limits {})\nendif()\n",
+                literal(flag)
+            );
+        }
+        command += " ${hwtest_limits}";
+        script += &set("results", &format!("{stem}.results"));
 
         let has_hooks = !self.manifest.setups.is_empty() || !self.manifest.teardowns.is_empty();
         if has_hooks {
@@ -126,18 +155,75 @@ impl Export<'_> {
                 );
             }
         }
+        let (fixtures, mut names) = (self.fixtures(), String::new());
         for (job, instance) in self.selection.jobs_of(self.binary) {
-            let command = format!("{command} --ctest --exact -- {}", literal(instance.name()));
+            let (set_up, awaited) = (fixtures.get(&job), &self.selection.after[job]);
+            let mut command = command.clone();
+            command.extend(
+                (set_up.is_some() || !awaited.is_empty())
+                    .then_some(" --ctest-results \"${hwtest_results}\""),
+            );
+            command.extend(set_up.map(|_| " --ctest-producer"));
+            command += &format!(" --ctest --exact -- {}", literal(instance.name()));
+            let required = awaited
+                .iter()
+                .map(|&set| self.fixture(set))
+                .chain(has_hooks.then(|| self.id().to_owned()));
             let mut properties = self.properties(job);
-            properties.extend(has_hooks.then(|| ("FIXTURES_REQUIRED", self.id().to_owned())));
+            properties.extend(set_up.map(|names| ("FIXTURES_SETUP", list(names))));
+            properties.extend(
+                Some(("FIXTURES_REQUIRED", list(required))).filter(|(_, names)| !names.is_empty()),
+            );
             script += &entry(&self.name(job), &command, properties);
+            names += &format!("    {}\n", literal(&self.name(job)));
+        }
+        if !names.is_empty() {
+            let variables: String = self
+                .ctest
+                .limit_flags
+                .iter()
+                .map(|(variable, _)| format!("$ENV{{{variable}}}"))
+                .collect();
+            script += &format!(
+                "if(NOT \"{variables}\" STREQUAL \"\")\n  set_tests_properties(\n{names}    PROPERTIES TIMEOUT 0)\nendif()\n"
+            );
         }
         Ok(script)
     }
 
+    fn installed(&self, program: &Path) -> Option<PathBuf> {
+        Some(self.ctest.bin_dir.as_ref()?.join(program.file_name()?))
+    }
+
+    fn fixture(&self, set: SetId) -> String {
+        format!("{} producers {}", self.id(), set.0)
+    }
+
+    /// For each test that has dependants, the fixtures that it sets up.
+    fn fixtures(&self) -> BTreeMap<JobId, Vec<String>> {
+        let awaited = BTreeSet::from_iter(
+            self.selection.jobs_of(self.binary).flat_map(|(job, _)| &self.selection.after[job]),
+        );
+        let mut fixtures = BTreeMap::<_, Vec<_>>::new();
+        for &set in awaited {
+            self.selection.sets[set]
+                .iter()
+                .for_each(|&job| fixtures.entry(job).or_default().push(self.fixture(set)));
+        }
+        fixtures
+    }
+
     /// A binary of another harness needs `cargo hwtest run` to tell a skip from a pass.
     fn program(&self) -> io::Result<String> {
-        let ours = || Ok::<_, io::Error>(literal(&crate::program::path()?.to_string_lossy()));
+        let ours = || {
+            // An installed one is found on `PATH`.
+            let path = if self.ctest.bin_dir.is_some() {
+                "cargo-hwtest".into()
+            } else {
+                crate::program::path()?
+            };
+            Ok::<_, io::Error>(literal(&path.to_string_lossy()))
+        };
         Ok(match self.manifest.binary.foreign() {
             None => "\"${hwtest_binary}\"".to_owned(),
             Some(Foreign::Doctests) => {
@@ -160,6 +246,10 @@ impl Export<'_> {
             .filter(|(_, tier)| tier.contains(instance.name(), &instance.own_tags()));
         let labels = plan::tags(instance, config).into_iter().chain(tiers.map(|(name, _)| &**name));
         let mut labels: Vec<&str> = labels.chain([spec.class.name()]).collect();
+        // `-L` takes a pattern, so the label `1` would select far too much.
+        labels.retain(|label| {
+            label.parse::<f64>().is_err() || label.starts_with(char::is_alphabetic)
+        });
         labels.sort_unstable();
         labels.dedup();
 
@@ -169,7 +259,6 @@ impl Export<'_> {
             ("LABELS", Some(list(labels))),
             ("SKIP_RETURN_CODE", Some(SKIP_CODE.to_string())),
             ("TIMEOUT", self.limit(job).map(|limit| limit.as_secs().to_string())),
-            ("DEPENDS", Some(list(self.selection.dependencies(job).map(|other| self.name(other))))),
             ("RUN_SERIAL", spec.alone.then(|| "TRUE".to_owned())),
             (
                 "RESOURCE_LOCK",
@@ -184,7 +273,7 @@ impl Export<'_> {
             .collect()
     }
 
-    /// An entry also runs its test's dependencies, and every retry.
+    /// An entry runs every retry, and those of its test's dependencies that CTest has been told to leave out.
     fn limit(&self, job: JobId) -> Option<Duration> {
         let (mut total, mut seen, mut unvisited) = (MARGIN, HashSet::new(), vec![job]);
         while let Some(job) = unvisited.pop() {

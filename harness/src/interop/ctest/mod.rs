@@ -2,6 +2,7 @@
 
 mod export;
 pub(crate) mod fixture;
+pub(crate) mod producer;
 
 use std::cell::Cell;
 use std::io;

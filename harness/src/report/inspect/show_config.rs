@@ -4,8 +4,12 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::env::consts::{ARCH, OS};
 
+use crate::condition::{self, Atom, Expr};
+use crate::environment::looks_secret;
 use crate::json;
-use crate::machine::{Machine, MachineFile, Scope, prefer_discrete};
+use crate::machine::{
+    Catalog, FactError, Machine, MachineFile, Scope, find_program_on, mpi_launcher, prefer_discrete,
+};
 use crate::model::{Device, Fact, Manifest, Vendor};
 use crate::options::{BinaryOptions, Format, MachineOptions, Options};
 use crate::report::journal::MachineKind;
@@ -16,6 +20,7 @@ use crate::text::{one_line, table};
 /// There is a machine for each binary, and at least one. The devices and settings are the first one's.
 pub(crate) fn show_config(
     machines: &mut [Machine],
+    manifests: &[&Manifest],
     options: &Options,
     first: &BinaryOptions,
 ) -> (String, Vec<String>) {
@@ -33,7 +38,8 @@ pub(crate) fn show_config(
     devices.retain(|device| device.fault.is_none());
     let count = machines[0].fact("gpus", &[]).ok().flatten();
     let (mut facts, mut seen, mut provided) = (Vec::new(), HashSet::new(), BTreeMap::new());
-    for machine in machines {
+    let mut asked = BTreeMap::new();
+    for (machine, manifest) in machines.iter_mut().zip(manifests) {
         let catalog = machine.catalog().clone();
         for entry in catalog
             .entries()
@@ -52,9 +58,15 @@ pub(crate) fn show_config(
                 }
             }
         }
+        for subject in asked_for(manifest, &catalog) {
+            asked.entry(subject).or_insert_with_key(|(name, _)| machine.fact(name, &[]));
+        }
         machine.stop_probing();
     }
     if options.report.format == Format::Json {
+        // A variable is the caller's, and no fact of the machine.
+        let known = asked.into_iter().filter_map(|((name, _), fact)| Some((name, fact.ok()?)));
+        facts.extend(known.filter(|(name, _)| !name.starts_with("env(") && name.contains('(')));
         // A broken driver must not turn into "no GPU" by way of a file.
         let file = MachineFile::describing(devices_known.then_some(devices), provided, facts);
         return (json::indented(&file, 2).expect("the keys are strings"), errors);
@@ -67,8 +79,54 @@ pub(crate) fn show_config(
         (true, true) => "  none\n".to_owned(),
         (true, false) => "  unknown\n".to_owned(),
     };
-    let (facts, settings) = (table(&fact_rows), table(&settings_rows(options, first)));
+    let search_path = first.env.lookup("PATH").unwrap_or_default();
+    let asked = table(&Vec::from_iter(asked.into_iter().map(|it| asked_row(it, &search_path))));
+    let asked =
+        if asked.is_empty() { asked } else { format!("\nFacts that the tests ask for\n{asked}") };
+    let (facts, settings) = (table(&fact_rows) + &asked, table(&settings_rows(options, first)));
     (format!("Devices\n{device_table}\nFacts\n{facts}\nSettings\n{settings}\n"), errors)
+}
+
+/// A fact's name, and the argument in it.
+type Subject = (String, Option<String>);
+
+/// Those of the machine. A condition that does not parse is for a run to report.
+fn asked_for(manifest: &Manifest, catalog: &Catalog) -> BTreeSet<Subject> {
+    let mpi = manifest.specs.iter().any(|spec| spec.mpi.is_some()).then_some("mpi");
+    let texts = manifest.specs.iter().flat_map(|spec| spec.conditions()).map(|it| &*it.text);
+    let conditions = Vec::from_iter(
+        BTreeSet::from_iter(texts.chain(mpi)).into_iter().flat_map(condition::parse),
+    );
+    let is_of_machine = |atom: &&Atom| {
+        catalog
+            .entry(&atom.name.text)
+            .is_some_and(|it| matches!(it.scope, Scope::Machine | Scope::Function(_)))
+    };
+    let atoms = conditions.iter().flat_map(Expr::atoms).filter(is_of_machine);
+    atoms.map(|atom| (atom.subject(), atom.argument.as_ref().map(|it| it.text.clone()))).collect()
+}
+
+fn asked_row(
+    ((name, argument), fact): (Subject, Result<Option<Fact>, FactError>),
+    search_path: &str,
+) -> Vec<String> {
+    let find_program = |name: &str| find_program_on(name.as_ref(), search_path.as_ref());
+    let program = match (name.split('(').next(), &argument) {
+        (Some("exe" | "version"), Some(program)) => find_program(program),
+        (Some("oshrun"), _) => find_program("oshrun"),
+        (Some("mpi" | "mpi_impl"), _) => mpi_launcher().ok().flatten(),
+        _ => None,
+    };
+    let is_found = matches!(&fact, Ok(Some(fact)) if fact.is_true());
+    let mut row = match fact {
+        Ok(Some(Fact::Text(_))) if argument.is_some_and(|it| looks_secret(&it)) => {
+            row(&name, Some("***"), "")
+        }
+        Ok(fact) => row(&name, fact, "none"),
+        Err(error) => row(&name, Some(error), ""),
+    };
+    row.extend(program.filter(|_| is_found).map(|path| one_line(&path.to_string_lossy())));
+    row
 }
 
 fn row(name: &str, value: Option<impl ToString>, otherwise: &str) -> Vec<String> {

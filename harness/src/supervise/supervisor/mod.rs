@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
+use super::directory::Keeper;
 use super::facts::Facts;
 use super::locks::Locks;
 use super::results::Results;
@@ -86,7 +87,7 @@ impl<'a> Supervisor<'a> {
         observer: &'a mut dyn Observer,
     ) -> Self {
         Self {
-            results: Results::new(plan, options, observer),
+            results: Results::new(plan, options, observer, Keeper::new(plan, suites)),
             facts: Facts::new(suites, machines),
             workers: (0..options.threads.min(plan.jobs.len())).map(|_| None).collect(),
             locks: Locks::new(),
@@ -236,7 +237,9 @@ impl<'a> Supervisor<'a> {
         let instance = &plan.selection.instances[job];
         let check_lists = matches!(instance.case, Case::Params(_))
             && !self.checked.contains(&(instance.test, group));
-        self.worker(slot).assign(plan, job, check_lists);
+        let worker =
+            self.workers[slot].as_mut().expect("the scheduler knows which slots have workers");
+        worker.assign(plan, job, check_lists, &self.results.keeper);
     }
 }
 

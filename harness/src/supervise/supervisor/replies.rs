@@ -159,9 +159,13 @@ impl Supervisor<'_> {
         let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
         let Some(attempt) = worker.attempts.pop_front() else { return false };
         let options = &self.suites[self.plan.groups[worker.group].binary].options;
-        let Some(record) =
-            worker.conclude(&attempt, (slot, self.clock.elapsed), self.plan, options)
-        else {
+        let Some(record) = worker.conclude(
+            &attempt,
+            (slot, self.clock.elapsed),
+            self.plan,
+            options,
+            &mut self.results.keeper,
+        ) else {
             self.results.scheduler.requeue(attempt.ticket.job, true);
             return false;
         };

@@ -132,6 +132,17 @@ extern "C" fn on_crash(signal: c_int, info: *mut siginfo_t, context: *mut c_void
     }
 }
 
+/// While a thread that has crashed is held, the others run on, and must not be heard to pass. This returns at once
+/// unless one has crashed, and then only if another handler has let the process live.
+pub(crate) fn wait_out_a_crash() {
+    static HAS_SURVIVED: AtomicBool = AtomicBool::new(false);
+    if CRASHED.thread.load(SeqCst) != 0 && !HAS_SURVIVED.load(SeqCst) {
+        within(2 * HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
+        thread::sleep(HOLD_LIMIT);
+        HAS_SURVIVED.store(true, SeqCst);
+    }
+}
+
 /// If a thread has crashed, gives its stack to `report`, and then lets it die.
 pub(crate) fn report_crash(report: impl FnOnce(Trace)) {
     if let Some(context) = CRASHED.take() {

@@ -48,7 +48,8 @@ function grid() {
     (tests.get(key) ?? tests.set(key, { stem, binary: shard.binary, all: [] }).get(key)).all.push(result);
   }
   const mark = (result) => make("div", {}, badge(result), " ", result.variant, " ", make("small", {}, result.reason));
-  const on = (all, machine) => all.filter(({ shard }) => shard.machine === machine).map(mark);
+  const orNone = (marks) => (marks.length ? marks : badge({ state: "missing" }));
+  const on = (all, machine) => orNone(all.filter(({ shard }) => shard.machine === machine).map(mark));
   const line = ({ stem, binary, all }) => [make("code", {}, stem), binary, ...machines.map((machine) => make("div", {}, on(all, machine)))];
   return paged([...tests.values()], 50, (page) => table(["test", "binary", ...machines], page.map(line)));
 }
