@@ -197,12 +197,14 @@ pub(crate) fn looks_secret(name: &str) -> bool {
             .any(|secret| word.trim_end_matches('S').ends_with(secret))
             || matches!(word, "AUTH" | "AUTHORIZATION" | "PASS" | "COOKIE")
     };
+    let words = Vec::from_iter(name.split(['_', '-', '.']));
     // `MAX_TOKENS` and `KEY_SIZE` are numbers.
-    let is_measure = |word| {
-        matches!(word, "MAX" | "MIN" | "NUM" | "COUNT" | "LIMIT" | "SIZE" | "LENGTH" | "BITS")
+    let is_measured = |at: usize| {
+        let is_counted = words[at].ends_with('S')
+            && words[..at].iter().any(|it| matches!(*it, "MAX" | "MIN" | "NUM"));
+        is_counted || matches!(words[at + 1..], ["COUNT" | "LIMIT" | "SIZE" | "LENGTH" | "BITS"])
     };
-    let words = || name.split(['_', '-', '.']);
-    words().any(is_secret) && !words().any(is_measure)
+    (0..words.len()).any(|at| is_secret(words[at]) && !is_measured(at))
 }
 
 #[cfg(test)]
@@ -222,6 +224,10 @@ mod tests {
         assert_eq!(changes.shown().join("|"), expected);
         let line = r#"unset GONE; AWS_SECRET_ACCESS_KEY="$AWS_SECRET_ACCESS_KEY" PGPASSWORD="$PGPASSWORD" TOKENIZERS_PARALLELISM='a b'"#;
         assert_eq!(pasteable(&changes.shown()[..4]), line);
+        assert_eq!(
+            ["MAX_API_KEY", "RATE_LIMIT_TOKEN", "KEY_SIZE", "MAX_NEW_TOKENS"].map(looks_secret),
+            [true, true, false, false]
+        );
         assert_eq!(pasteable(&["A.B=1".into()]), "env A.B=1");
     }
 }

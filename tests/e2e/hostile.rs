@@ -21,7 +21,7 @@ fn each_death_costs_one_test_and_is_named() {
         (
             "dies::hang_and_ignore_sigterm",
             "failed",
-            "going under\nstack of thread 'dies::hang_and_ignore_sigterm':",
+            "going under\n\nstack of thread 'dies::hang_and_ignore_sigterm':",
         ),
         ("dies::closing_every_descriptor", "failed", "closed the worker's own pipe"),
         ("dies::writing_to_every_descriptor", "failed", "wrote to the harness's pipe"),

@@ -70,12 +70,13 @@ fn runs_that_cannot_belong_together_are_named_and_one_counts() {
         .says("has a run of 4 shards, which does not count beside the newer of 6");
 
     let sandbox = Sandbox::default();
-    for words in ["1/2 --run-id monday", "2/2 --run-id monday", "1/2 --run-id tuesday"] {
+    for words in ["1/2 --run-id monday", "2/2", "1/2 --run-id tuesday"] {
         run(&sandbox, &format!("put --shard {words}")).passed();
     }
     report(&sandbox, "")
         .exited(1)
         .says("MIXED: there are journals of the run `monday`")
+        .says("of a run without an id")
         .says("MISSING: hwtest-tests::scale shard 2/2");
 }
 
@@ -103,4 +104,61 @@ fn a_shard_that_could_not_begin_has_a_row_that_says_why() {
         sandbox.command(env!("CARGO_BIN_EXE_cases"), "sees_the_export --report-dir out");
     hooks.env("TROUBLE", "set-up").run().failed();
     report(&sandbox, "").says("set-up failed  ");
+}
+
+#[test]
+fn a_failure_stays_where_the_pass_was_another_job() {
+    let sandbox = Sandbox::default();
+    sandbox.write("other.toml", "");
+    crash(&sandbox, "crashes");
+    run(&sandbox, "crashes --config other.toml").passed();
+    report(&sandbox, "").exited(1).says("1 passed; 1 failed");
+
+    // Its journal says that it ran for as long as the next run did.
+    let name = sandbox
+        .list("out")
+        .into_iter()
+        .map(|name| format!("out/{name}"))
+        .find(|it| it.ends_with(".jsonl") && sandbox.read(it).contains("SIGSEGV"));
+    let name = name.unwrap();
+    sandbox.write(
+        &name,
+        sandbox.read(&name).replace(r#""ended":{"seconds":"#, r#""ended":{"seconds":900,"was":"#),
+    );
+    run(&sandbox, "crashes").passed();
+    report(&sandbox, "").exited(1).says("1 passed; 1 failed");
+}
+
+#[test]
+fn a_wider_run_makes_up_only_for_a_part_that_had_no_failure() {
+    let sandbox = Sandbox::default();
+    let shard = ["1/2", "2/2"]
+        .into_iter()
+        .find(|it| sandbox.run(SUITE, &format!("crashes --list --shard {it}")).listed().len() == 1);
+    crash(&sandbox, &format!("crashes --shard {}", shard.unwrap()));
+    ["1/2", "2/2"].iter().for_each(|shard| _ = run(&sandbox, &format!("--shard {shard}")).passed());
+    report(&sandbox, "").exited(1).says("1 failed").says("MISSING");
+}
+
+#[test]
+fn a_copy_from_before_the_end_changes_nothing_and_a_rerun_is_counted() {
+    let sandbox = Sandbox::default();
+    run(&sandbox, "put --shard 1/2").passed();
+    let journal = sandbox.list("out").into_iter().find(|name| name.ends_with(".jsonl")).unwrap();
+    sandbox.write(
+        "out/a.jsonl",
+        String::from_iter(sandbox.read(&format!("out/{journal}")).split_inclusive('\n').take(4)),
+    );
+    report(&sandbox, "--expect 1/2").passed().lacks("replaced");
+    run(&sandbox, "put --failed-in out").passed();
+    report(&sandbox, "").exited(1).says("30 passed").says("MISSING").lacks("with no result");
+}
+
+#[test]
+fn a_fit_machine_makes_up_for_one_that_failed_require() {
+    let sandbox = Sandbox::default();
+    run(&sandbox, "put --require gpu").failed();
+    sandbox.write("root/dev/davinci0", "");
+    run(&sandbox, "put --require gpu").passed();
+    report(&sandbox, "").passed().says("30 passed").says("Replaced");
 }

@@ -37,7 +37,7 @@ fn runs_an_export_with_labels_skips_locks_and_fixtures() {
         .says(r#"odd ; [ ]==] \ " ${X} <script> |"#);
     assert_eq!(sandbox.read("hooks"), "set-up\nteardown 127.0.0.1\n");
     ctest(&sandbox, "-L ^quick$").run().passed().says("out of 11");
-    ctest(&sandbox, "-L ^GENERIC$ -LE slow").run().passed().says("out of 31");
+    ctest(&sandbox, "-L ^GENERIC$ -LE slow").run().passed().says("out of 33");
     ctest(&sandbox, "-R order -j 4").run().exited(8).says("order::z::first::y (Failed)");
 }
 
@@ -82,8 +82,9 @@ fn a_producer_runs_once_and_its_skip_or_failure_reaches_its_dependants() {
     let with = |recorder| ctest(&sandbox, "-j 4 -R checks::trace").env("RECORDER", recorder).run();
     with("skips").passed().says("checks::trace::eager (Skipped)");
     with("fails").exited(8).says("checks::trace::eager (Not Run)");
+    ctest(&sandbox, "-R checks::trace -FA .*").run().passed().says("out of 2").lacks("Skipped");
     with("works").passed().says("out of 4").lacks("Skipped");
-    assert_eq!(sandbox.read("recorded").lines().count(), 8);
+    assert_eq!(sandbox.read("recorded").lines().count(), 10);
 }
 
 #[test]

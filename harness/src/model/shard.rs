@@ -17,6 +17,9 @@ pub(crate) struct Identity {
     pub(crate) id: Option<String>,
     /// The flags that chose its tests, in a fixed order.
     pub(crate) selection: String,
+    /// Its `--require`, unless the user has named the machine. Any machine that meets it will then do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) require: Vec<String>,
     /// Whether another runner has started it for one test. Then `selection` lacks that name.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_piece: bool,

@@ -317,6 +317,7 @@ impl Sources {
         Identity {
             attempt: outer.attempt.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..))),
             id: flags.run_id.clone(),
+            require: if self.machine().name.is_none() { flags.require.clone() } else { Vec::new() },
             selection: Vec::from_iter(selection.into_iter().flatten()).join(" "),
             is_piece,
             is_rerun: flags.rerun_failed || flags.failed_in.is_some(),

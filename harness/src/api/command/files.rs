@@ -159,7 +159,10 @@ impl Output {
         };
         let pattern = Path::new(&glob::Pattern::escape(&known.to_string_lossy())).join(rest);
         let found = match glob::glob(&pattern.to_string_lossy()) {
-            Ok(found) => found.collect::<Result<Vec<_>, _>>(),
+            // It also gives links that lead nowhere.
+            Ok(found) => found
+                .filter(|it| it.as_ref().map_or(true, |path| path.exists()))
+                .collect::<Result<Vec<_>, _>>(),
             Err(error) => {
                 panic!("`{}` is neither a file nor a valid glob: {}", rest.display(), error.msg)
             }

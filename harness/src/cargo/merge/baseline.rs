@@ -70,12 +70,13 @@ fn gone(merged: &Merged, baseline: &Merged) -> Section {
         listed.extend(tests.iter().map(|name| (&**binary, &**name)));
         splits.entry((binary, shard.total)).or_default().extend(shard.first..=shard.last);
     }
+    let has_gaps: HashSet<&String> = merged.coverage.gaps.iter().map(|gap| &gap.binary).collect();
     let is_gone = |test: &Test| {
         let Header { binary, shard, .. } = test.header;
         !listed.contains(&(&**binary, &*test.record.name))
-            && splits
-                .get(&(binary, shard.total))
-                .is_none_or(|present| (shard.first..=shard.last).all(|it| present.contains(&it)))
+            && splits.get(&(binary, shard.total)).map_or(!has_gaps.contains(binary), |present| {
+                (shard.first..=shard.last).all(|it| present.contains(&it))
+            })
     };
     let rows = sorted(baseline.tests().filter(is_gone))
         .into_iter()

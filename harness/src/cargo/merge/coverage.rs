@@ -51,6 +51,7 @@ impl Coverage {
         let mut coverage = Self::default();
         coverage.find_missing_binaries(journals);
         coverage.find_missing_shards(journals, expect);
+        coverage.allow_for_reruns(journals);
         coverage.without_result = coverage.gaps.iter().flat_map(|gap| gap.tests).sum();
         coverage.problems.extend(conflicts.iter().map(|conflict| format!("MIXED: {conflict}")));
         journals.iter().for_each(|journal| coverage.check(journal));
@@ -61,6 +62,20 @@ impl Coverage {
             coverage.problems.push("NO TESTS: no journal has any".to_owned());
         }
         coverage
+    }
+
+    /// `--failed-in` also runs the tests of a missing shard. No journal has their names, so the gap stays.
+    fn allow_for_reruns(&mut self, journals: &[Journal]) {
+        for Gap { binary, tests, .. } in &mut self.gaps {
+            let own = || journals.iter().filter(|journal| journal.header.binary == *binary);
+            if own().any(|journal| journal.header.run.as_ref().is_some_and(|run| run.is_rerun)) {
+                let all = own()
+                    .map(|journal| journal.header.sizes.iter().map(|&size| size as usize).sum())
+                    .fold(0, usize::max);
+                let listed: HashSet<_> = own().flat_map(|journal| &journal.header.tests).collect();
+                *tests = tests.map(|count| count.min(all.saturating_sub(listed.len())));
+            }
+        }
     }
 
     fn check(&mut self, journal: &Journal) {

@@ -125,7 +125,8 @@ fn headline(merged: &Merged) -> String {
         "{verdict}. {passed} passed; {failed} failed; {skipped} skipped; {xfailed} xfailed; {flaky} flaky"
     );
     if merged.coverage.gaps.iter().any(|gap| gap.tests.is_none()) {
-        line += &format!("; over {no_result} with no result");
+        let number = if no_result == 0 { "some".into() } else { format!("over {no_result}") };
+        line += &format!("; {number} with no result");
     } else if no_result > 0 {
         line += &format!("; {no_result} with no result");
     }

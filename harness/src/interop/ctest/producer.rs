@@ -7,14 +7,16 @@ use std::{fs, io};
 
 use crate::json;
 use crate::model::{Event, Produced};
-use crate::report::{Console, Reporter, cannot_write};
+use crate::report::{Console, Reporter};
 use crate::text::{fixed_hash, write_atomically};
 
-/// By name. A dependency that has no result here runs again.
+/// By name. A dependency that has no result here runs again. So does one that has failed, which must have been in an
+/// earlier run: CTest starts no dependant after a failure.
 pub(crate) fn read(directory: &Path) -> BTreeMap<String, Produced> {
     let files = fs::read_dir(directory).into_iter().flatten().flatten();
     files
         .flat_map(|file| json::read::<Produced>(file.path()))
+        .filter(|it| !it.outcome.is_failure())
         .map(|it| (it.name.clone(), it))
         .collect()
 }
@@ -34,8 +36,8 @@ impl Reporter for Recorder<'_> {
         };
         let (outcome, directory) = (result.last.outcome.clone(), result.last.directory.clone());
         let text = json::text(&Produced { name: instance.name().to_owned(), outcome, directory })?;
-        fs::create_dir_all(self.0)
-            .and_then(|()| write_atomically(&path, text.as_bytes()))
-            .map_err(cannot_write(&path))
+        // An installed export may be read-only, and its dependants then run this test themselves.
+        let _ = fs::create_dir_all(self.0).and_then(|()| write_atomically(&path, text.as_bytes()));
+        Ok(())
     }
 }

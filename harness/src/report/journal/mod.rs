@@ -224,11 +224,22 @@ fn stem(header: &Header) -> String {
 }
 
 impl Header {
-    /// The flags that make its tests other tests than those of the same names: the build's, and a wrapper.
+    /// The flags that make its tests other tests than those of the same names: the build's, a wrapper and a
+    /// configuration. A directory in them may differ between the jobs of one run.
     pub(crate) fn mode(&self) -> String {
-        let wrapper = self.command.windows(2).find(|pair| pair[0] == "--wrap").unwrap_or_default();
-        let words = [&rerun::build_flags(self.command.clone()), wrapper].concat();
-        Vec::from_iter(words.iter().map(|word| crate::text::shell_word(word))).join(" ")
+        let (cargos, ours) =
+            self.command.split_at(self.command.iter().position(|word| word == "--").unwrap_or(0));
+        let mut words = rerun::build_flags(cargos.into());
+        for pair in ours.windows(2) {
+            match &*pair[0] {
+                "--wrap" => words.extend_from_slice(pair),
+                "--config" => words.extend(
+                    pair[1].rsplit(['/', '\\']).next().map(|name| format!("--config={name}")),
+                ),
+                _ => {}
+            }
+        }
+        Vec::from_iter(words.iter().map(|word| crate::text::one_line(word))).join(" ")
     }
 
     pub(crate) fn selection(&self) -> &str {

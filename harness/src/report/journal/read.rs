@@ -31,6 +31,11 @@ impl Journal {
         self.header.tests.iter().map(String::as_str).filter(|name| !done.contains(name)).collect()
     }
 
+    /// Whether that one had ended by the time this began, as far as is known. If not, they are two jobs.
+    pub(crate) fn follows(&self, other: &Self) -> bool {
+        self.header.started >= other.header.started + other.seconds.unwrap_or(0.0)
+    }
+
     pub(crate) fn failures(&self) -> usize {
         self.records.iter().filter(|record| record.result.last.outcome.is_failure()).count()
     }

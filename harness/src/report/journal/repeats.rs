@@ -4,8 +4,8 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::Header;
 use super::read::Journal;
+use super::{Header, Stop};
 use crate::model::Shard;
 
 #[derive(Default)]
@@ -34,16 +34,18 @@ impl Replaced {
 
 pub(crate) fn resolve(mut journals: Vec<Journal>) -> Resolved {
     tell_modes_apart(&mut journals);
-    journals.sort_by(|a, b| b.header.started.total_cmp(&a.header.started));
-    // A copy of a file is no second attempt.
-    journals.dedup_by(|a, b| {
-        let key = |Journal { header, .. }: &Journal| (header.started, header.title_and_purpose());
-        a.header.started == b.header.started
-            && key(a) == key(b)
-            && a.records.len() == b.records.len()
+    let length = |journal: &Journal| (journal.seconds.is_some(), journal.records.len());
+    journals.sort_by(|a, b| {
+        b.header.started.total_cmp(&a.header.started).then(length(b).cmp(&length(a)))
+    });
+    // A copy of a file, whole or from before its end, is no second attempt.
+    journals.dedup_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
+        a.started == b.started
+            && (a.place(), a.shard, a.purpose()) == (b.place(), b.shard, b.purpose())
     });
     let mut resolved = Resolved { journals, ..Resolved::default() };
     resolved.set_aside(other_runs);
+    resolved.set_aside(refusals);
     resolved.set_aside(earlier_attempts);
     resolved.set_aside(false_starts);
     resolved.count_each_test_once();
@@ -51,10 +53,6 @@ pub(crate) fn resolve(mut journals: Vec<Journal>) -> Resolved {
 }
 
 impl Header {
-    fn title_and_purpose(&self) -> String {
-        format!("{} {} {} {:?}", self.binary, self.machine, self.shard, self.purpose())
-    }
-
     fn place(&self) -> (&str, &str) {
         (&self.binary, &self.machine)
     }
@@ -82,44 +80,70 @@ fn tell_modes_apart(journals: &mut [Journal]) {
 /// For each journal, whether it does not count.
 type Rule = fn(&[Journal], &mut BTreeSet<String>) -> Vec<bool>;
 
-/// Those with another `--run-id` than the newest has.
+/// Those from before the newest that has a `--run-id`, which have another or none.
 fn other_runs(journals: &[Journal], conflicts: &mut BTreeSet<String>) -> Vec<bool> {
-    let ids = journals.iter().map(|journal| journal.header.run.as_ref()?.id.as_deref());
-    let newest = ids.clone().flatten().next();
-    let others = Vec::from_iter(ids.map(|id| id.filter(|_| id != newest)));
-    for (other, newest) in others.iter().filter_map(|other| other.zip(newest)) {
-        conflicts.insert(format!("there are journals of the run `{other}`, which do not count beside the newer `{newest}`"));
-    }
-    others.iter().map(Option::is_some).collect()
-}
-
-/// Those of a shard that has run again, or of the same tests in another number of shards.
-fn earlier_attempts(journals: &[Journal], conflicts: &mut BTreeSet<String>) -> Vec<bool> {
-    let mut kept = HashMap::<_, (u32, HashSet<u32>)>::new();
-    let mut flags = Vec::new();
-    for Journal { header, .. } in journals {
-        let Shard { first, last, total } = header.shard;
-        let (newest, parts) =
-            kept.entry((header.place(), header.purpose())).or_insert((total, HashSet::new()));
-        if *newest != total {
-            let (binary, machine) = header.place();
-            conflicts.insert(format!("{binary} on {machine} has a run of {total} shards, which does not count beside the newer of {newest}"));
+    let (mut newest, mut flags) = (None, Vec::new());
+    for id in journals.iter().map(|journal| journal.header.run.as_ref()?.id.as_deref()) {
+        newest = newest.or(id);
+        if let Some(newest) = newest.filter(|_| id != newest) {
+            let run = id.map_or("a run without an id".into(), |id| format!("the run `{id}`"));
+            conflicts.insert(format!(
+                "there are journals of {run}, which do not count beside the newer `{newest}`"
+            ));
         }
-        flags.push(
-            *newest != total || (first..=last).filter(|&part| parts.insert(part)).count() == 0,
-        );
+        flags.push(id != newest);
     }
     flags
 }
 
-/// Those of a run that lacks shards, where all that it has has run again with other filters.
+/// Those of a shard that a machine was unfit for, and that has since run on one that meets the same `--require`.
+fn refusals(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
+    let (mut fit, mut flags) = (HashMap::<_, &Journal>::new(), Vec::new());
+    for journal @ Journal { header, stop, .. } in journals {
+        let require = header.run.as_ref().map(|run| &run.require).filter(|it| !it.is_empty());
+        let key = require.map(|require| (&header.binary, header.shard, header.purpose(), require));
+        let is_refused = matches!(stop, Some(Stop::Require));
+        flags.push(
+            is_refused
+                && key.and_then(|key| fit.get(&key)).is_some_and(|newer| newer.follows(journal)),
+        );
+        if let Some(key) = key.filter(|_| !is_refused) {
+            fit.entry(key).or_insert(journal);
+        }
+    }
+    flags
+}
+
+/// Those of a shard that has run again, or of the same tests in another number of shards.
+fn earlier_attempts(journals: &[Journal], conflicts: &mut BTreeSet<String>) -> Vec<bool> {
+    let mut kept = HashMap::<_, (u32, HashMap<u32, &Journal>)>::new();
+    let mut flags = Vec::new();
+    for journal @ Journal { header, .. } in journals {
+        let Shard { first, last, total } = header.shard;
+        let (newest, parts) =
+            kept.entry((header.place(), header.purpose())).or_insert((total, HashMap::new()));
+        if *newest != total {
+            let (binary, machine) = header.place();
+            conflicts.insert(format!("{binary} on {machine} has a run of {total} shards, which does not count beside the newer of {newest}"));
+        }
+        let has_run_again =
+            (first..=last).all(|part| parts.get(&part).is_some_and(|newer| newer.follows(journal)));
+        flags.push(*newest != total || has_run_again);
+        if *newest == total {
+            (first..=last).for_each(|part| _ = parts.entry(part).or_insert(journal));
+        }
+    }
+    flags
+}
+
+/// Those of a run that lacks shards and has nothing wrong, where all that it has has run again with other filters.
 fn false_starts(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
     let (mut runs, mut newer) =
         (HashMap::<_, (u32, bool)>::new(), HashMap::<_, Vec<&Header>>::new());
     fn run_of(header: &Header) -> impl std::hash::Hash + Eq {
         (header.place(), header.shard.total, header.purpose())
     }
-    for Journal { header, .. } in
+    for journal @ Journal { header, .. } in
         journals.iter().filter(|it| it.header.shard.total > 1 && it.header.purpose().2.is_empty())
     {
         let others = newer.entry((header.place(), header.shard)).or_default();
@@ -129,7 +153,7 @@ fn false_starts(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
         };
         let (parts, is_covered) = runs.entry(run_of(header)).or_insert((0, true));
         *parts += header.shard.last - header.shard.first + 1;
-        *is_covered &= others.iter().any(covers);
+        *is_covered &= journal.failures() + journal.errors.len() == 0 && others.iter().any(covers);
         others.push(header);
     }
     let is_one = |header| {
@@ -140,13 +164,15 @@ fn false_starts(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
 }
 
 /// Whether `newer` was made to take the place of `older`, whatever its results.
-fn supersedes(newer: &Header, older: &Header) -> bool {
-    match (&newer.run, &older.run) {
-        (Some(newer), Some(older)) => {
-            newer.is_rerun || (newer.selection == older.selection && newer.attempt != older.attempt)
+fn supersedes(newer: &Journal, older: &Journal) -> bool {
+    newer.follows(older)
+        && match (&newer.header.run, &older.header.run) {
+            (Some(newer), Some(older)) => {
+                newer.is_rerun
+                    || (newer.selection == older.selection && newer.attempt != older.attempt)
+            }
+            (newer, _) => newer.as_ref().is_some_and(|run| run.is_rerun),
         }
-        (newer, _) => newer.as_ref().is_some_and(|run| run.is_rerun),
-    }
 }
 
 impl Resolved {
@@ -166,8 +192,8 @@ impl Resolved {
         for positions in places.into_values().filter(|positions| positions.len() > 1) {
             let mut winners = HashMap::new();
             for &at in &positions {
-                let Journal { header, records, .. } = &self.journals[at];
-                for record in records {
+                let journal = &self.journals[at];
+                for record in &journal.records {
                     let weight = record.result.last.outcome.weight();
                     let mut winner = match winners.entry(&*record.name) {
                         Entry::Vacant(vacant) => {
@@ -177,8 +203,7 @@ impl Resolved {
                         Entry::Occupied(winner) => winner,
                     };
                     let (newer, its_weight) = *winner.get();
-                    let is_mended =
-                        its_weight > 0 && supersedes(&self.journals[newer].header, header);
+                    let is_mended = its_weight > 0 && supersedes(&self.journals[newer], journal);
                     let loser = if is_mended || its_weight >= weight {
                         at
                     } else {
