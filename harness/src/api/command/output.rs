@@ -14,7 +14,7 @@ use crate::capture::Capture;
 use crate::sys;
 use crate::worker::{context, echo};
 
-/// The result of [`Command::run`].
+/// The result of [`Command::run`](super::Command::run).
 ///
 /// Its checks chain. One that fails panics at the test's line, and shows the command ready to
 /// paste. They see all of the output, however long. In a pattern, `^` and `$` match at the ends of lines.
