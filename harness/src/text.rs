@@ -134,6 +134,11 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// The rest of `name`, if it starts with all the segments of `path`.
+pub(crate) fn after_path<'a>(name: &'a str, path: &str) -> Option<&'a str> {
+    name.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with("::"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -16,11 +16,34 @@ fn a_crash_shows_the_stack_of_its_thread() {
             "killed by SIGSEGV (signal 11) before the test ended",
         ),
         ("crashes::in_the_allocator", "failed", "causes::crashes::in_the_allocator"),
+        ("crashes::with_a_smashed_stack", "failed", "killed by SIGABRT"),
         ("crashes::overflow", "failed", "has overflowed its stack"),
     ]);
     let results = run.lacks("on_own_signal").says("killed by SIGSEGV").results();
     assert_eq!(results["crashes::segfault"]["frame"]["function"], "support::sys::segfault");
     assert_eq!(results["crashes::overflow"]["frame"]["function"], "causes::crashes::descend");
+}
+
+#[test]
+fn watching_for_crashes_changes_no_verdict() {
+    let sandbox = Sandbox::default();
+    sandbox.run(SUITE, "signals:: --format json").failed().has_results(&[
+        ("signals::handled::5", "ok", ""),
+        ("signals::handled::6", "ok", ""),
+        (
+            "signals::crash_beside_the_exit",
+            "failed",
+            "SIGSEGV (signal 11) after the test had ended",
+        ),
+    ]);
+
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/crash_logger.c");
+    sandbox.command("cc", "-shared -fPIC -o logger.so").arg(source).run().passed();
+    let run = sandbox
+        .command(SUITE, "crashes::segfault")
+        .env("LD_PRELOAD", sandbox.path("logger.so"))
+        .run();
+    assert_eq!(run.failed().says("killed by SIGSEGV").stdout.matches("logged a crash").count(), 1);
 }
 
 #[test]
@@ -73,6 +96,7 @@ fn bisect_gives_the_shortest_command_that_shows_the_fault() {
         .says("order::wrong fails alone")
         .says("order::x_unlucky fails at random")
         .says("64 passed; 3 failed");
+    assert_eq!(sandbox.list("").iter().filter(|name| name.contains("earlier")).count(), 64);
     follow(
         &sandbox,
         &run,

@@ -129,6 +129,8 @@ const MACHINES: &[Machine] = &[
                 &["1 passed", "NVIDIA GPU 1 cannot be used"],
             ),
             ("two eight", 101, &["1 passed; 1 failed", "NVIDIA GPU 1 cannot be used"]),
+            ("CUDA_VISIBLE_DEVICES=1 compiles_for_it", 101, &["1 failed", "GPU is lost"]),
+            ("CUDA_VISIBLE_DEVICES=0,1 asks_for_peers", 101, &["1 ignored", "GPU is lost"]),
         ],
     },
     Machine {
@@ -206,6 +208,8 @@ const MACHINES: &[Machine] = &[
                 &["Devices\n  intel  3  ?  ?      0000:9a:00.0\n\n"],
             ),
             ("ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE eight", 0, &["found 2"]),
+            ("hierarchy", 101, &["tiles ... ok", "1 failed", "set it for the whole suite"]),
+            ("ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE hierarchy", 101, &["cards ... ok", "1 failed"]),
             (
                 "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE ZE_AFFINITY_MASK=1,0.1 two",
                 0,

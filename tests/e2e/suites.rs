@@ -35,6 +35,11 @@ fn a_producers_directory_lives_for_its_dependants_and_a_rerun_replaces_what_is_p
 }
 
 #[test]
+fn a_directory_is_never_that_of_a_namesake() {
+    Sandbox::default().run(SUITE, "namesakes").passed().says("3 passed");
+}
+
+#[test]
 fn an_example_is_found_from_the_tests_binary() {
     let sandbox = Sandbox::default();
     sandbox.install("/bin/echo", "target/debug/examples/my-demo");

@@ -33,13 +33,25 @@ pub fn free_twice() {
     }
 }
 
-/// Whether one of this process's threads is in its handler for SIGSEGV, and blocks that signal alone.
+/// As a stack protector aborts: with the return addresses overwritten.
+pub fn smash_the_stack() {
+    let mut buffer = [0u8; 16];
+    // SAFETY: none; the fault is the purpose.
+    unsafe {
+        libc::memset(std::hint::black_box(buffer.as_mut_ptr().cast()), 0x41, 512);
+        libc::abort();
+    }
+}
+
+/// Whether one of this process's threads sleeps in its handler for SIGSEGV, and blocks that signal alone.
 pub fn is_held_in_a_crash() -> bool {
     let statuses = std::fs::read_dir("/proc/self/task")
         .unwrap()
         .flatten()
         .flat_map(|it| std::fs::read_to_string(it.path().join("status")));
-    statuses.into_iter().any(|status| status.contains("SigBlk:\t0000000000000400"))
+    statuses
+        .into_iter()
+        .any(|status| status.contains("SigBlk:\t0000000000000400") && status.contains("State:\tS"))
 }
 
 pub fn block_signals() {

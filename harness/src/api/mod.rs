@@ -7,7 +7,7 @@ use std::process::Termination;
 use std::task::{Context, Poll, Waker};
 
 use crate::model::{Device, Fact};
-use crate::text::some_of;
+use crate::text::{after_path, some_of};
 use crate::worker::{self, context};
 use crate::{program, sys};
 
@@ -38,7 +38,7 @@ pub fn dir() -> PathBuf {
 /// The directory of a test that this one [depends on](macro@crate::depends_on), to check what that has produced.
 /// It lives until all its dependants have ended.
 ///
-/// Where that test has several instances, name one: `dir_of("records::sampling")`.
+/// Spell it as that attribute does. Where that test has several instances, name one: `dir_of("records::sampling")`.
 ///
 /// ```
 /// #[hwtest::test]
@@ -57,15 +57,9 @@ pub fn dir() -> PathBuf {
 /// Unless just one of its dependencies has that name, and has called [`dir`].
 #[track_caller]
 pub fn dir_of(test: &str) -> PathBuf {
-    let parts = test.split("::").skip_while(|part| matches!(*part, "crate" | "self" | "super"));
-    let wanted = format!("::{}::", Vec::from_iter(parts).join("::"));
     let all = context::inputs();
-    let mut named =
-        Vec::from_iter(all.iter().filter(|(name, _)| format!("::{name}::").contains(&wanted)));
-    // A whole name beats its longer ones.
-    if let Some(&whole) = named.iter().find(|(name, _)| format!("::{name}::") == wanted) {
-        named = vec![whole];
-    }
+    let is_named = |(name, _): &&(String, PathBuf)| after_path(name, test).is_some();
+    let named = Vec::from_iter(all.iter().filter(is_named));
     let names = |inputs: &[&(String, PathBuf)]| {
         some_of(&Vec::from_iter(inputs.iter().map(|(name, _)| name)))
     };

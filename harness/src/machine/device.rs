@@ -30,6 +30,11 @@ impl Device {
         })
     }
 
+    /// Whether a fault keeps it from saying what it is.
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.fault.is_some() && self.arch.is_none()
+    }
+
     /// Whether it is a CPU's graphics, which few compute libraries have code for.
     pub(crate) fn is_integrated(&self) -> bool {
         self.provider.is_none() && self.arch.as_deref().is_some_and(|arch| amd::APU.contains(&arch))

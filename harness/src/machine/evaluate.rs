@@ -60,7 +60,10 @@ impl Machine {
             }
             Scope::Device => match focus.devices.or(visible) {
                 Some(devices) => of(devices),
-                None => of(&self.devices(Vendor::having(name))?),
+                None => {
+                    let devices = self.devices(Vendor::having(name))?;
+                    of(&self.known(devices)?)
+                }
             },
             Scope::Test(None) => Vec::from_iter(focus.test.map(|test| test.variant.into())),
             Scope::Test(Some(_)) => {
@@ -81,6 +84,15 @@ impl Machine {
         match self.take_faulty(&mut devices) {
             Some(fault) if devices.is_empty() => Err(fault),
             _ => Ok(devices.len()),
+        }
+    }
+
+    /// Takes out those that are too broken to tell what they are, as any of them might have had the fact.
+    fn known(&mut self, mut devices: Vec<Device>) -> Result<Vec<Device>, ProbeError> {
+        let mut unknown = Vec::from_iter(devices.extract_if(.., |it| it.is_unknown()));
+        match self.take_faulty(&mut unknown) {
+            Some(fault) if devices.is_empty() => Err(fault),
+            _ => Ok(devices),
         }
     }
 

@@ -25,8 +25,9 @@ pub(crate) use self::host::{find_program_on, mpi_launcher};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::sysroot::Sysroot;
 pub(crate) use self::vendor::hiding_all;
+use self::vendor::intel;
 use crate::condition::Atom;
-use crate::environment::{Changes, setting};
+use crate::environment::{Changes, Edits, setting};
 use crate::model::{Device, Fact, Hook, Vendor};
 #[cfg(any(test, fuzzing))]
 use crate::options::VENDORS;
@@ -91,6 +92,11 @@ pub(crate) enum ProbeError {
     /// Holds the fault of a device that would have served.
     #[error("{0}")]
     Unusable(String),
+    #[error(
+        "a test with a lease cannot change {}, by which devices are numbered; set it for the whole suite",
+        intel::HIERARCHY
+    )]
+    OtherHierarchy,
     /// From a machine without a prober. Give the answer to [`Machine::learn`], and ask again.
     #[error("`{0}` has not been probed")]
     Pending(Question),
@@ -232,6 +238,22 @@ impl Machine {
             Vec::from_iter(devices.extract_if(.., |it| it.fault.is_some()).flat_map(|it| it.fault));
         self.faults.extend(faults.iter().cloned());
         faults.into_iter().next().map(ProbeError::Unusable)
+    }
+
+    /// Refuses a test's environment in which the mask of a lease from this pool would mean other devices.
+    pub(crate) fn check_mask(&mut self, pool: &[Device], env: &Edits) -> Result<(), ProbeError> {
+        if !pool.iter().any(|it| it.vendor == Vendor::Intel && it.provider.is_none()) {
+            return Ok(());
+        }
+        let tiles = self.found_by(Provider::BuiltIn(Vendor::Intel))?;
+        let suites = self.environment.lookup(intel::HIERARCHY);
+        let [suites, own] = [suites.clone(), env.value(intel::HIERARCHY, suites)]
+            .map(|it| intel::counts_cards(&tiles, it.as_deref()));
+        if own == suites || !tiles.iter().any(Device::is_part) {
+            Ok(())
+        } else {
+            Err(ProbeError::OtherHierarchy)
+        }
     }
 
     pub(crate) fn faults(&self) -> impl Iterator<Item = &String> {

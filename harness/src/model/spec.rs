@@ -98,6 +98,26 @@ pub(crate) struct Dependency {
     pub(crate) path: Quoted,
 }
 
+impl Dependency {
+    /// That of the test which it means.
+    pub(crate) fn name(&self) -> String {
+        absolute(&self.module, &self.path.text)
+    }
+}
+
+fn absolute(module: &str, path: &str) -> String {
+    let mut segments: Vec<&str> = module.split_terminator("::").collect();
+    for segment in path.split("::") {
+        match segment {
+            "crate" => segments.clear(),
+            "self" => {}
+            "super" if !segments.is_empty() => drop(segments.pop()),
+            name => segments.push(name),
+        }
+    }
+    segments.join("::")
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mpi {
     /// An instance's spec has one count.
@@ -111,4 +131,17 @@ pub(crate) struct Mpi {
 pub(crate) struct ShouldPanic {
     /// A part of the message.
     pub(crate) expected: Option<Text>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_resolve_as_in_rust() {
+        let paths = ["t", "self::m::t", "super::t", "super::super::m::t", "crate::t"];
+        let expected = ["a::b::t", "a::b::m::t", "a::t", "m::t", "t"];
+        assert_eq!(paths.map(|path| absolute("a::b", path)), expected);
+        assert_eq!(absolute("", "t"), "t");
+    }
 }

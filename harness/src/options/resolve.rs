@@ -225,6 +225,7 @@ impl Sources {
             repeats: flags.repeat.map_or(1, u32::from),
             fail_fast: flags.fail_fast,
             bisect: flags.bisect,
+            keeps_directories: true,
 
             temp_dir: std::path::absolute(&temp_dir).unwrap_or(temp_dir),
 

@@ -126,6 +126,8 @@ pub(crate) struct RunOptions {
     pub(crate) repeats: u32,
     pub(crate) fail_fast: bool,
     pub(crate) bisect: bool,
+    /// Unset while bisecting, as what the run itself has kept must stay.
+    pub(crate) keeps_directories: bool,
     /// Where the tests' directories go.
     pub(crate) temp_dir: PathBuf,
 

@@ -32,8 +32,8 @@ impl Graph {
         }
         let mut known = HashMap::new();
         for (position, instance) in all.iter().enumerate() {
-            for Dependency { module, path } in &instance.spec.depends_on {
-                let wanted = absolute(module, &path.text);
+            for dependency @ Dependency { module, path } in &instance.spec.depends_on {
+                let wanted = dependency.name();
                 let Some(targets) = by_name.get(wanted.as_str()) else {
                     return Err(Error::UnknownDependency {
                         place: path.place.clone(),
@@ -158,31 +158,4 @@ fn most_like(dependent: &Instance, targets: &[usize], all: &[Instance]) -> Vec<u
     });
     let targets = narrow(targets, &|it| it.spec.gpu.is_some() == spec.gpu.is_some());
     narrow(targets, &|it| placement.is_some() && it.placement == *placement)
-}
-
-/// The test's name that `path` means in `module`.
-fn absolute(module: &str, path: &str) -> String {
-    let mut segments: Vec<&str> = module.split_terminator("::").collect();
-    for segment in path.split("::") {
-        match segment {
-            "crate" => segments.clear(),
-            "self" => {}
-            "super" if !segments.is_empty() => drop(segments.pop()),
-            name => segments.push(name),
-        }
-    }
-    segments.join("::")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn paths_resolve_as_in_rust() {
-        let paths = ["t", "self::m::t", "super::t", "super::super::m::t", "crate::t"];
-        let expected = ["a::b::t", "a::b::m::t", "a::t", "m::t", "t"];
-        assert_eq!(paths.map(|path| absolute("a::b", path)), expected);
-        assert_eq!(absolute("", "t"), "t");
-    }
 }

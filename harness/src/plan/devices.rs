@@ -41,8 +41,7 @@ impl Judge<'_> {
             prefer_discrete(&mut visible);
         }
         // No condition can rule out a device of which nothing is known.
-        let mut matching =
-            Vec::from_iter(visible.extract_if(.., |it| it.fault.is_some() && it.arch.is_none()));
+        let mut matching = Vec::from_iter(visible.extract_if(.., |it| it.is_unknown()));
         matching.extend(match &when {
             Some(when) => self.those_where(subject, when, &visible)?,
             None => visible.clone(),

@@ -192,9 +192,11 @@ impl Planner<'_> {
             .options
             .is_serial
             .then(|| Lock { name: self.binary.id.to_string().into(), shared: false });
+        let env = self.judge.environment(subject, &overrides)?;
+        self.judge.machine.check_mask(suitable.unwrap_or_default(), &env)?;
         let needs = Needs {
             binary: instance.binary,
-            env: self.judge.environment(subject, &overrides)?,
+            env,
             devices,
             locks: spec.locks.iter().cloned().chain(serial).collect(),
             alone: spec.alone,

@@ -69,7 +69,7 @@ pub(crate) struct Call {
     /// Whether to compare whole lists of parameters with the plan, and not just this case's values.
     pub(crate) check_lists: bool,
     pub(crate) run_on: RunOn,
-    /// The directories of the tests that it depends on, by their names.
+    /// The directories of the tests that it depends on, named as it spells them.
     pub(crate) inputs: Vec<(String, PathBuf)>,
 }
 

@@ -57,7 +57,7 @@ impl Execution<'_> {
         let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
         let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
         reports.fail(None, run.errors());
-        reports.fail(None, BTreeSet::from_iter(machines.iter().flat_map(Machine::faults)));
+
         if options.ctest.is_entry {
             reports.also(&entry);
             reports.fail(None, plan.jobs.is_empty().then_some(ctest::NO_MATCH));
@@ -127,6 +127,7 @@ impl Execution<'_> {
                     repeats: 1,
                     fail_fast: false,
                     bisect: false,
+                    keeps_directories: false,
                     ..options.run.clone()
                 };
                 bisect(histories, context, &mut reports, |plan, observer| {
@@ -138,6 +139,8 @@ impl Execution<'_> {
             }
             Err(error) => reports.fail(None, [format!("the supervisor failed: {error}")]),
         }
+        // Only now, since a running test may have asked about them too.
+        reports.fail(None, BTreeSet::from_iter(machines.iter().flat_map(Machine::faults)));
         for hooks in hooks.into_iter().rev() {
             reports.fail(Some(hooks.binary), hooks.tear_down(&signals));
         }

@@ -12,7 +12,7 @@ use crate::model::{BinaryId, ById, JobId, Outcome, SetId, Text};
 use crate::options::Keep;
 use crate::plan::Plan;
 use crate::protocol::Directories;
-use crate::text::{file_stem, fixed_hash, wildcard};
+use crate::text::{after_path, file_stem, fixed_hash, wildcard};
 
 /// The most directories that one test is told of.
 const MOST_INPUTS: usize = 1000;
@@ -21,6 +21,7 @@ const MOST_INPUTS: usize = 1000;
 pub(super) struct Keeper<'a> {
     plan: &'a Plan,
     suites: &'a ById<BinaryId, Suite>,
+    may_keep: bool,
     held: BTreeMap<JobId, PathBuf>,
     /// How many jobs that wait for each set have not ended.
     waiting: ById<SetId, usize>,
@@ -29,7 +30,7 @@ pub(super) struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    pub(super) fn new(plan: &'a Plan, suites: &'a ById<BinaryId, Suite>) -> Self {
+    pub(super) fn new(plan: &'a Plan, suites: &'a ById<BinaryId, Suite>, may_keep: bool) -> Self {
         let selection = &plan.selection;
         let (mut waiting, mut awaited) =
             (ById::from(vec![0; selection.sets.len()]), BTreeMap::new());
@@ -39,23 +40,29 @@ impl<'a> Keeper<'a> {
         for (_, members) in selection.sets.entries().filter(|&(set, _)| waiting[set] > 0) {
             members.iter().for_each(|&job| *awaited.entry(job).or_default() += 1);
         }
-        Self { plan, suites, held: BTreeMap::new(), waiting, awaited }
+        Self { plan, suites, may_keep, held: BTreeMap::new(), waiting, awaited }
     }
 
+    /// The directories of its dependencies, named as its `#[depends_on]` spells them.
     pub(super) fn inputs(&self, job: JobId) -> Vec<(String, PathBuf)> {
         let selection = &self.plan.selection;
         if (self.held.is_empty() && selection.inputs.is_empty()) || selection.after[job].is_empty()
         {
             return Vec::new();
         }
-        let held = |other| {
-            Some((selection.instances[other].name().to_owned(), self.held.get(&other)?.clone()))
+        let held = |other| Some((selection.instances[other].name(), self.held.get(&other)?));
+        let earlier = selection.inputs.iter().map(|(name, path)| (&**name, path));
+        let declared = &selection.instances[job].spec.depends_on;
+        let spellings = Vec::from_iter(declared.iter().map(|it| (it.name(), &it.path.text)));
+        let spell = |(name, path): (&str, &PathBuf)| {
+            let (rest, spelling) = spellings
+                .iter()
+                .find_map(|(whole, spelling)| Some((after_path(name, whole)?, spelling)))?;
+            Some((format!("{spelling}{rest}"), path.clone()))
         };
-        selection
-            .inputs
-            .iter()
-            .cloned()
+        earlier
             .chain(selection.dependencies(job).filter_map(held))
+            .filter_map(spell)
             .take(MOST_INPUTS)
             .collect()
     }
@@ -109,11 +116,12 @@ impl<'a> Keeper<'a> {
     }
 
     fn keep(&self, job: JobId) -> Keep {
-        self.suites[self.plan.selection.instances[job].binary].options.keep
+        let binary = self.plan.selection.instances[job].binary;
+        if self.may_keep { self.suites[binary].options.keep } else { Keep::Never }
     }
 
     fn preserved(&self, job: JobId) -> &[Text] {
-        &self.plan.selection.instances[job].spec.preserve
+        if self.may_keep { &self.plan.selection.instances[job].spec.preserve } else { &[] }
     }
 
     /// The same in every run, so that the next replaces what this one keeps.

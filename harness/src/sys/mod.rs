@@ -28,7 +28,8 @@ pub(crate) use self::beacon::Beacon;
 pub(crate) use self::exit::{allow_exit, exit_at_once, forbid_exit};
 pub(crate) use self::library::can_load;
 pub(crate) use self::stacks::{
-    LAST_OWN_FRAME, Thread, other_stacks, report_crash, wait_out_a_crash, watch_for_crashes,
+    LAST_OWN_FRAME, Thread, other_stacks, prepare_to_exit, report_crash, wait_out_a_crash,
+    watch_for_crashes,
 };
 
 /// Where a thread is.

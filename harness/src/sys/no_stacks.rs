@@ -23,6 +23,8 @@ pub(crate) fn watch_for_crashes() {}
 
 pub(crate) fn wait_out_a_crash() {}
 
+pub(crate) fn prepare_to_exit() {}
+
 pub(crate) fn report_crash(_: impl FnOnce(Trace)) {}
 
 pub(crate) fn other_stacks(_: Duration) -> Vec<Trace> {

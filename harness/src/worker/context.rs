@@ -1,6 +1,7 @@
 //! The running test, as any of its threads sees it. A worker runs one test at a time, so this is
 //! one global.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::panic::{self, AssertUnwindSafe};
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::Link;
 use super::panics::{self, Counts, Skipped};
+use super::unwinding::Watcher;
 use crate::model::{Fact, Panic, Stack, Text};
 use crate::options::Scale;
 use crate::protocol::{
@@ -21,8 +23,6 @@ use crate::{registry, sys};
 
 static TEST: Mutex<Option<Context>> = Mutex::new(None);
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
-
-const LONGEST_UNWINDING: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// The test whose body this thread runs.
@@ -46,8 +46,8 @@ pub(super) struct Context {
     subtests: Vec<Option<(String, Scope)>>,
     subtests_passed: bool,
     has_files: bool,
-    /// How often a rank's body has begun to unwind.
-    unwinds: usize,
+    /// For the last time that a rank's body has begun to unwind.
+    watcher: Option<Watcher>,
 }
 
 /// The test, or one subtest.
@@ -64,19 +64,16 @@ impl Scope {
         Self { panics: Counts::now(), skip: None, panic: None }
     }
 
+    /// What it means to unwind with this payload.
+    fn end_of(&self, payload: &(dyn Any + Send)) -> End {
+        match &self.skip {
+            Some(skip) if self.panics.is_skip(payload, skip.by_own_thread) => End::Skipped,
+            _ => End::Panicked(panics::describe(payload)),
+        }
+    }
+
     fn close(self, result: thread::Result<End>) -> Body {
-        let end = match result {
-            Ok(end) => end,
-            Err(payload)
-                if self
-                    .skip
-                    .as_ref()
-                    .is_some_and(|skip| self.panics.is_skip(&*payload, skip.by_own_thread)) =>
-            {
-                End::Skipped
-            }
-            Err(payload) => End::Panicked(panics::describe(&*payload)),
-        };
+        let end = result.unwrap_or_else(|payload| self.end_of(&*payload));
         let panic = match &end {
             End::Panicked(Payload::Text(text)) => {
                 self.panic.or_else(|| Some(Panic::new(text, None).into()))
@@ -107,7 +104,7 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
         subtests: Vec::new(),
         subtests_passed: true,
         has_files: false,
-        unwinds: 0,
+        watcher: None,
     });
 }
 
@@ -135,7 +132,9 @@ pub(super) fn report_stacks(stacks: Vec<Stack>) {
 
 /// Whether the process is clean is not known here, unless a subtest has not passed.
 pub(super) fn close(result: thread::Result<End>) -> Done {
-    current().take().expect("a test is open").close(result)
+    let mut context = current().take().expect("a test is open");
+    context.watcher.take().into_iter().for_each(Watcher::stop);
+    context.close(result)
 }
 
 impl Context {
@@ -183,23 +182,14 @@ pub(super) fn own_thread() -> Option<(sys::Thread, String)> {
 }
 
 /// Called as a rank begins to unwind. If it is still at it a moment later, it reports this end ahead.
-pub(super) fn report_if_stuck(end: End) {
+pub(super) fn report_if_stuck(payload: &(dyn Any + Send)) {
     let Some(mut test) = without_waiting() else { return };
     let is_ranks_body =
         |it: &&mut Context| it.briefing.rank.is_some() && OWN.get() == Some(it.ticket);
     let Some(context) = test.as_mut().filter(is_ranks_body) else { return };
-    context.unwinds += 1;
-    let (ticket, unwinds, thread) = (context.ticket, context.unwinds, sys::Thread::current());
-    let body = context.innermost().0.clone().close(Ok(end));
-    let is_last =
-        move || current().as_ref().is_some_and(|it| (it.ticket, it.unwinds) == (ticket, unwinds));
-    // Without a thread to watch it, the test's time limit still ends it.
-    let _ = thread::Builder::new().name("hwtest-watch".into()).spawn(move || {
-        thread::sleep(LONGEST_UNWINDING);
-        if is_last() && thread.is_unwinding() && is_last() {
-            report(Report::Stuck(body));
-        }
-    });
+    let scope = context.innermost().0;
+    let body = scope.clone().close(Ok(scope.end_of(payload)));
+    context.watcher = Watcher::start(|| report(Report::Stuck(body)));
 }
 
 /// Under `panic=abort` nothing unwinds, so the test ends here, and its process with it.
@@ -236,7 +226,7 @@ pub(crate) fn is_in_test() -> bool {
     current().is_some()
 }
 
-/// The directories of the tests that this one depends on, by their names.
+/// The directories of the tests that this one depends on, named as it spells them.
 pub(crate) fn inputs() -> Vec<(String, PathBuf)> {
     current().as_ref().map(|context| context.inputs.clone()).unwrap_or_default()
 }
@@ -290,10 +280,11 @@ pub(crate) fn skip(reason: String) -> ! {
     if registry::panics_abort() && is_whole_test {
         end_before_abort(End::Skipped);
     }
+    let payload = Skipped(Counts::now());
     if is_whole_test {
-        report_if_stuck(End::Skipped);
+        report_if_stuck(&payload);
     }
-    panic::resume_unwind(Box::new(Skipped(Counts::now())))
+    panic::resume_unwind(Box::new(payload))
 }
 
 /// Says whether the skip is that of the whole test, or gives `None` outside a test.

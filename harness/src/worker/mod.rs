@@ -9,6 +9,7 @@ pub(crate) mod mpi;
 mod panics;
 mod stacks;
 mod trial;
+mod unwinding;
 
 use std::error::Error;
 use std::io;
@@ -67,7 +68,7 @@ pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
             Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),
             Request::Hook(stage, position) => link.send(&Reply::Hooked(run_hook(stage, position))),
             Request::Exit => {
-                sys::wait_out_a_crash();
+                sys::prepare_to_exit();
                 return link.close();
             }
             Request::Recall | Request::Tell(..) | Request::Stacks => {

@@ -53,7 +53,7 @@ pub(super) fn watch() {
                 around::take_blame().unwrap_or(End::Panicked(describe(info.payload()))),
             );
         }
-        context::report_if_stuck(End::Panicked(describe(info.payload())));
+        context::report_if_stuck(info.payload());
     }));
 }
 

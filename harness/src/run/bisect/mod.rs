@@ -22,12 +22,10 @@ struct Watch<'a> {
 
 impl Observer for Watch<'_> {
     fn observe(&mut self, event: &Event) -> ControlFlow<()> {
-        if let Event::Finished(instance, result) = event {
-            // The run itself has kept the directory that matters.
-            result.last.directory.iter().for_each(|path| drop(std::fs::remove_dir_all(path)));
-            if instance.id == *self.test {
-                self.outcome = Some(result.last.outcome.clone());
-            }
+        if let Event::Finished(instance, result) = event
+            && instance.id == *self.test
+        {
+            self.outcome = Some(result.last.outcome.clone());
         }
         ControlFlow::Continue(())
     }

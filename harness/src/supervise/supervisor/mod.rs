@@ -87,7 +87,12 @@ impl<'a> Supervisor<'a> {
         observer: &'a mut dyn Observer,
     ) -> Self {
         Self {
-            results: Results::new(plan, options, observer, Keeper::new(plan, suites)),
+            results: Results::new(
+                plan,
+                options,
+                observer,
+                Keeper::new(plan, suites, options.keeps_directories),
+            ),
             facts: Facts::new(suites, machines),
             workers: (0..options.threads.min(plan.jobs.len())).map(|_| None).collect(),
             locks: Locks::new(),

@@ -16,12 +16,13 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use libc::{SIG_DFL, SIG_IGN, siginfo_t, ucontext_t};
+use libc::{
+    SA_ONSTACK, SA_SIGINFO, SIG_DFL, SIGABRT, SIGBUS, SIGSEGV, SIGTRAP, siginfo_t, ucontext_t,
+};
 
 use crate::sys::Trace;
 
-const CRASHES: [c_int; 6] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
+const CRASHES: [c_int; 6] = [SIGSEGV, SIGBUS, libc::SIGILL, libc::SIGFPE, SIGABRT, SIGTRAP];
 
 /// How long a thread waits in its handler. The healthy one may need a lock that it holds.
 const HOLD_LIMIT: Duration = Duration::from_secs(4);
@@ -44,9 +45,13 @@ struct Hold {
 
 static CRASHED: Hold = Hold::new();
 static VISITED: Hold = Hold::new();
+/// The thread that ends the process, once one does.
+static EXITING: AtomicI32 = AtomicI32::new(0);
+/// The thread that reads another's stack, while it does.
+static READING: AtomicI32 = AtomicI32::new(0);
 
-/// The process that watches, which the child of a `fork` is not; and the actions that ours have replaced.
-static WATCH: OnceLock<(u32, [libc::sigaction; CRASHES.len()])> = OnceLock::new();
+/// The process that watches, which the child of a `fork` is not; and the handlers that it has found.
+static WATCH: OnceLock<(u32, [libc::sighandler_t; CRASHES.len()])> = OnceLock::new();
 
 impl Hold {
     const fn new() -> Self {
@@ -85,51 +90,92 @@ fn within(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
     false
 }
 
-/// Gives the action that it replaces.
-fn install(signal: c_int, handler: Handler, flags: c_int) -> libc::sigaction {
-    // SAFETY: all zeros is a valid action, and each of our handlers is safe where its signal can come.
+fn action(signal: c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid action, and the call only writes it.
     unsafe {
-        let [mut action, mut earlier] = [MaybeUninit::<libc::sigaction>::zeroed().assume_init(); 2];
-        (action.sa_sigaction, action.sa_flags) = (handler as usize, flags | libc::SA_SIGINFO);
-        libc::sigaction(signal, &action, &mut earlier);
-        earlier
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action
     }
 }
 
-/// From now on a thread that crashes waits for [`report_crash`], and then dies as it would have.
+fn install(signal: c_int, handler: Handler, flags: c_int) {
+    // SAFETY: all zeros is a valid action, and each of our handlers is safe where its signal can come.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handler as usize, flags | SA_SIGINFO);
+        libc::sigaction(signal, &action, null_mut());
+    }
+}
+
+/// Whether it looks like the standard library's, which names a stack overflow.
+fn is_rusts(signal: c_int, action: &libc::sigaction) -> bool {
+    let others = libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART;
+    matches!(signal, SIGSEGV | SIGBUS)
+        && action.sa_sigaction != libc::SIG_IGN
+        && action.sa_flags & (SA_SIGINFO | SA_ONSTACK | others) == SA_SIGINFO | SA_ONSTACK
+}
+
+/// From now on a thread that crashes waits for [`report_crash`], and then dies as it would have. A signal that a
+/// library has taken stays its own: to a runtime, a fault may be no crash.
 pub(crate) fn watch_for_crashes() {
-    WATCH.get_or_init(|| {
-        (std::process::id(), CRASHES.map(|signal| install(signal, on_crash, libc::SA_ONSTACK)))
-    });
+    let watch = |signal| {
+        let earlier = action(signal);
+        if earlier.sa_sigaction == SIG_DFL || is_rusts(signal, &earlier) {
+            install(signal, on_crash, SA_ONSTACK);
+        }
+        earlier.sa_sigaction
+    };
+    WATCH.get_or_init(|| (std::process::id(), CRASHES.map(watch)));
 }
 
 extern "C" fn on_crash(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    // Some libraries, such as signal-hook, call the handler that they have replaced for each signal.
+    if matches!(signal, SIGABRT | SIGTRAP)
+        && action(signal).sa_sigaction != on_crash as Handler as usize
+    {
+        return;
+    }
     let watch = WATCH.get();
     if watch.is_some_and(|&(process, _)| process == std::process::id()) {
-        if CRASHED.thread.compare_exchange(0, Thread::current().0, SeqCst, SeqCst).is_ok() {
-            CRASHED.enter(context);
-            CRASHED.is_needed.store(false, SeqCst);
-        }
-        // Or a second thread's crash would end the process before the first is reported.
-        within(HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
+        hold_for_report(context);
     }
     let earlier =
-        watch.zip(CRASHES.iter().position(|&it| it == signal)).map(|((_, all), at)| &all[at]);
-    // SAFETY: a handler is called in the form that its flags say. The other calls take only integers.
+        watch.zip(CRASHES.iter().position(|&it| it == signal)).map(|((_, all), at)| all[at]);
+    // SAFETY: we have replaced no handler of another form. The other calls take only integers.
     unsafe {
-        match earlier.filter(|action| !matches!(action.sa_sigaction, SIG_DFL | SIG_IGN)) {
-            Some(action) if action.sa_flags & libc::SA_SIGINFO != 0 => {
-                std::mem::transmute::<usize, Handler>(action.sa_sigaction)(signal, info, context);
-            }
-            Some(action) => {
-                std::mem::transmute::<usize, extern "C" fn(c_int)>(action.sa_sigaction)(signal)
-            }
-            None => {
+        match earlier {
+            Some(SIG_DFL) | None => {
                 libc::signal(signal, SIG_DFL);
                 libc::raise(signal);
             }
+            Some(handler) => std::mem::transmute::<usize, Handler>(handler)(signal, info, context),
         }
     }
+}
+
+fn hold_for_report(context: *mut c_void) {
+    let own = Thread::current().0;
+    if READING.load(SeqCst) == own {
+        // The other stack is smashed. Its thread's signal is the true cause, so that goes first.
+        CRASHED.is_needed.store(false, SeqCst);
+        return thread::sleep(HOLD_LIMIT);
+    }
+    if CRASHED.thread.compare_exchange(0, own, SeqCst, SeqCst).is_ok() {
+        // Held, it would let another thread exit with success.
+        if [0, own].contains(&EXITING.load(SeqCst)) {
+            CRASHED.enter(context);
+        }
+        CRASHED.is_needed.store(false, SeqCst);
+    }
+    // Or a second thread's crash would end the process before the first is reported.
+    within(HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
+}
+
+/// From now on, a crash of any other thread ends the process at once.
+pub(crate) fn prepare_to_exit() {
+    EXITING.store(Thread::current().0, SeqCst);
+    wait_out_a_crash();
 }
 
 /// While a thread that has crashed is held, the others run on, and must not be heard to pass. This returns at once
@@ -208,7 +254,7 @@ impl Thread {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let signal = libc::SIGRTMAX() - 2;
-        install(signal, on_visit, libc::SA_ONSTACK | libc::SA_RESTART);
+        install(signal, on_visit, SA_ONSTACK | libc::SA_RESTART);
         VISITED.is_needed.store(true, SeqCst);
         VISITED.thread.store(self.0, SeqCst);
         if !self.blocks(signal) && self.signal(signal) {
@@ -250,13 +296,18 @@ fn backtrace_from(context: *mut ucontext_t) -> Backtrace {
     let signal = libc::SIGRTMAX() - 1;
     install(signal, on_own_signal, 0);
     BORROWED.set(context);
-    let mut only = MaybeUninit::<libc::sigset_t>::uninit();
-    // SAFETY: the first call fills the set that the others use.
+    READING.store(Thread::current().0, SeqCst);
+    let [mut open, mut earlier] = [MaybeUninit::<libc::sigset_t>::uninit(); 2];
+    // SAFETY: each set is filled before it is read.
     unsafe {
-        libc::sigemptyset(only.as_mut_ptr());
-        libc::sigaddset(only.as_mut_ptr(), signal);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, only.as_ptr(), null_mut());
+        libc::sigemptyset(open.as_mut_ptr());
+        for signal in [signal, SIGSEGV, SIGBUS] {
+            libc::sigaddset(open.as_mut_ptr(), signal);
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, open.as_ptr(), earlier.as_mut_ptr());
         libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_SETMASK, earlier.as_ptr(), null_mut());
     }
+    READING.store(0, SeqCst);
     TAKEN.take().unwrap_or(Backtrace::disabled())
 }
