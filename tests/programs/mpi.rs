@@ -31,7 +31,7 @@ fn a_test_passes_only_if_every_rank_does(launcher: String) {
             "rank 1 failed: assertion `left == right` failed: wrong halo",
         ),
         ("skips_and_blocks", "ignored", "no peer access"),
-        ("passes_a_skip_on_and_blocks", "ignored", "no streams"),
+        ("joins_a_skip_and_blocks", "ignored", "no streams"),
         ("catches_a_panic", "ok", ""),
         ("counts::ranks_1", "ok", "[rank 0] ran"),
         ("counts::ranks_3", "ok", "[rank 2] ran"),
