@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::environment::variable;
 use crate::model::Manifest;
 use crate::options::{Flags, PROGRAM};
+use crate::text::after_path;
 use crate::{program, sys};
 
 /// The variables of expect-test and snapbox. A second process would patch a file by lines that the first
@@ -25,10 +26,8 @@ pub(super) fn is_child(flags: &Flags, manifest: &Manifest) -> bool {
     if flags.has_own || !is_inside_own_test() {
         return false;
     }
-    let is_meant = |name: &&str| {
-        filter.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
-            || (!flags.exact && name.contains(filter))
-    };
+    let is_meant =
+        |name: &&str| after_path(filter, name).is_some() || (!flags.exact && name.contains(filter));
     let mut meant = manifest.tests.iter().map(|test| &*test.name).filter(is_meant);
     // A function with `#[types]` is there once for each. With `--exact` and no match, it is a trial.
     meant.next().map_or(flags.exact, |first| meant.all(|name| name == first))

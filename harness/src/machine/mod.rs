@@ -246,14 +246,10 @@ impl Machine {
             return Ok(());
         }
         let tiles = self.found_by(Provider::BuiltIn(Vendor::Intel))?;
-        let suites = self.environment.lookup(intel::HIERARCHY);
-        let [suites, own] = [suites.clone(), env.value(intel::HIERARCHY, suites)]
-            .map(|it| intel::counts_cards(&tiles, it.as_deref()));
-        if own == suites || !tiles.iter().any(Device::is_part) {
-            Ok(())
-        } else {
-            Err(ProbeError::OtherHierarchy)
+        if intel::renumbers(&tiles, &self.environment, env) {
+            return Err(ProbeError::OtherHierarchy);
         }
+        Ok(())
     }
 
     pub(crate) fn faults(&self) -> impl Iterator<Item = &String> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{BinaryId, Outcome, Place, Spec, TestIndex, Text, TrialName, Variant};
+use crate::text::after_path;
 
 /// Tells an instance from all others of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,9 +126,7 @@ impl Instance {
 
     /// Whether `filter` is this instance's name, its test's, or one between the two.
     pub(crate) fn is_named(&self, filter: &str) -> bool {
-        let is_whole_parts = |rest: &str| rest.is_empty() || rest.starts_with("::");
-        (filter.len() >= self.base_length
-            && self.name().strip_prefix(filter).is_some_and(is_whole_parts))
+        (filter.len() >= self.base_length && after_path(self.name(), filter).is_some())
             || self.name_without_model().is_some_and(|name| name == filter)
     }
 

@@ -5,7 +5,7 @@ mod fork;
 mod host;
 mod pipes;
 mod shared;
-mod signals;
+pub(super) mod signals;
 mod tree;
 
 #[cfg(target_os = "linux")]

@@ -67,13 +67,18 @@ pub(crate) fn is_stopped() -> bool {
     STOPPED.load(Ordering::Relaxed)
 }
 
-pub(super) fn is_ignored(signal: c_int) -> bool {
-    let mut action = MaybeUninit::<libc::sigaction>::uninit();
-    // SAFETY: without a new action it only fills in the old, when it returns 0.
+/// What this process does on the signal. Safe in a handler.
+pub(in crate::sys) fn action(signal: c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid action, and the call only writes it.
     unsafe {
-        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr()) == 0
-            && (*action.as_ptr()).sa_sigaction == libc::SIG_IGN
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action
     }
+}
+
+pub(super) fn is_ignored(signal: c_int) -> bool {
+    action(signal).sa_sigaction == libc::SIG_IGN
 }
 
 /// Stops this process; returns when it is continued.

@@ -21,6 +21,7 @@ use libc::{
 };
 
 use crate::sys::Trace;
+use crate::sys::unix::signals::action;
 
 const CRASHES: [c_int; 6] = [SIGSEGV, SIGBUS, libc::SIGILL, libc::SIGFPE, SIGABRT, SIGTRAP];
 
@@ -88,15 +89,6 @@ fn within(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
         thread::sleep(Duration::from_micros(500));
     }
     false
-}
-
-fn action(signal: c_int) -> libc::sigaction {
-    // SAFETY: all zeros is a valid action, and the call only writes it.
-    unsafe {
-        let mut action = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut action);
-        action
-    }
 }
 
 fn install(signal: c_int, handler: Handler, flags: c_int) {
