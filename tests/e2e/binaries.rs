@@ -1,5 +1,6 @@
 //! `cargo hwtest run --binary`: one schedule for built binaries, with no toolchain.
 
+use std::fs::File;
 use std::process::Command;
 
 use support::{Run, Runnable, Sandbox, is_alive, sys, wait_until};
@@ -155,4 +156,96 @@ fn a_test_can_start_its_own_binary_though_that_was_given_through_a_link() {
     let sandbox = with_suite(env!("CARGO_BIN_EXE_processes"));
     std::os::unix::fs::symlink(".", sandbox.path("link")).unwrap();
     command(&sandbox, &["link/suite"], "own_binary").run().passed().says("6 passed");
+}
+
+#[test]
+fn a_benchmark_that_exits_before_criterion_says_success_has_not_passed() {
+    let sandbox = Sandbox::default();
+    let list = "printf 'ends: benchmark\\nexits: benchmark\\n'";
+    let cases = format!(
+        "case $1 in --list) {list};; ends) echo Testing $1; echo Success;; *) echo Testing $1;; esac"
+    );
+    script(&sandbox, "bench", &cases);
+    command(&sandbox, &["bench"], "--format json").run().failed().has_results(&[
+        ("bench ends", "ok", ""),
+        ("bench exits", "failed", "exited with code 0 before the test ended"),
+    ]);
+}
+
+#[test]
+fn ignored_selects_from_a_harness_whose_tests_are_all_ignored() {
+    let sandbox = Sandbox::default();
+    let counts = "echo 'test result: ok. 0 passed; 0 failed; 1 ignored;'";
+    let cases =
+        format!("case $* in --list*) echo 'only: test';; *-ignored) exit 1;; *) {counts};; esac");
+    script(&sandbox, "mimic", &cases);
+    command(&sandbox, &["mimic"], "").run().passed().says("0 failed; 1 ignored");
+    command(&sandbox, &["mimic"], "--ignored").run().failed().says("1 failed");
+}
+
+#[test]
+fn the_pass_of_a_part_does_not_mend_a_whole_job() {
+    let sandbox = Sandbox::default();
+    script(&sandbox, "opaque", "[ \"$1\" != --list ] && [ \"$1\" = good -o -e mended ]");
+    let run =
+        |words: &str| command(&sandbox, &["opaque"], &format!("--report-dir out {words}")).run();
+    let report = || sandbox.run(env!("CARGO_BIN_EXE_subcommand"), "report out");
+    run("").failed();
+    run("good --failed-in out").passed().says("1 passed");
+    report().exited(1).says("0 passed; 1 failed");
+    run("--rerun-failed").failed();
+    sandbox.write("mended", "");
+    run("--failed-in out").passed().says("1 passed");
+    report().passed();
+    run("--rerun-failed").passed().says("0 passed");
+}
+
+#[test]
+fn each_binary_has_its_own_set_up_and_teardown() {
+    let sandbox = with_suite(env!("CARGO_BIN_EXE_cases"));
+    command(&sandbox, &["suite"; 2], "reaches_the_server").run().passed().says("4 passed");
+    assert_eq!(sandbox.read("hooks"), "set-up\nset-up\nteardown 127.0.0.1\nteardown 127.0.0.1\n");
+}
+
+#[test]
+fn a_driver_is_asked_once_for_all_binaries() {
+    let sandbox = with_suite(LOCKS);
+    let mut command = command(&sandbox, &["suite"; 3], "inner::gpu");
+    command.env("CUDA_VISIBLE_DEVICES", "0");
+    let run = command.env("LD_LIBRARY_PATH", &*crate::detection::NVML).env("NVML", "counted").run();
+    run.passed().says("3 passed");
+    assert_eq!(sandbox.read("nvml-calls"), "init\n");
+}
+
+#[test]
+fn a_failure_is_shown_while_the_run_goes_on() {
+    let sandbox = Sandbox::default();
+    script(&sandbox, "fails", "echo its own words; exit 3");
+    script(
+        &sandbox,
+        "waits",
+        "[ $# = 0 ] || exit 2; until grep -q 'its own words' shown; do sleep 0.01; done",
+    );
+    let mut command = command(&sandbox, &["fails", "waits"], "--test-threads 2 --timeout 60s");
+    let status = command.stdout(File::create(sandbox.path("shown")).unwrap()).status().unwrap();
+    assert!(!status.success() && sandbox.read("shown").contains("1 passed; 1 failed"));
+}
+
+#[test]
+fn flags_that_judge_or_stop_a_run_span_the_binaries() {
+    let sandbox = with_suite(LOCKS);
+    sandbox.install(env!("CARGO_BIN_EXE_causes"), "causes");
+    script(&sandbox, "fails", "exit 3");
+    script(&sandbox, "wrapped", "[ $# = 0 -a \"$WRAPPED\" = yes ]");
+    let run =
+        |binaries: &[&str], words| command(&sandbox, binaries, words).env("CULPRITS", "17").run();
+    run(&["suite"; 2], "inner::gpu --deny skipped").failed().says("has 2 skipped tests");
+    run(&["suite"; 2], "inner::a --require gpu").failed().says("does not meet --require");
+    run(&["suite", "causes"], "--show-config").passed().says("Devices");
+    run(&["fails"; 2], "--fail-fast --test-threads 1").failed().says("0 passed; 1 failed");
+    run(&["suite", "causes"], "earlier victim --bisect --test-threads 1")
+        .failed()
+        .says("fails after order::earlier::17");
+    let mut wrapped = command(&sandbox, &["wrapped", "suite"], "--exact main inner::a --wrap");
+    wrapped.arg("env WRAPPED=yes").run().passed().says("2 passed");
 }

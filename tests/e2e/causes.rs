@@ -112,6 +112,17 @@ fn bisect_gives_the_shortest_command_that_shows_the_fault() {
 }
 
 #[test]
+fn the_command_fails_although_the_suite_has_retries_and_keeps_the_choice_of_devices() {
+    let sandbox = Sandbox::default();
+    sandbox.write("c.toml", "retries = 1");
+    let words =
+        "earlier victim --bisect --test-threads 1 --config c.toml --vendors amd --lease-by-index";
+    let run = sandbox.command(SUITE, words).env("CULPRITS", "17").run();
+    run.passed().says(" --vendors amd --lease-by-index ");
+    follow(&sandbox, &run, "passes alone", "17").failed();
+}
+
+#[test]
 fn the_command_keeps_an_order_that_the_names_would_not_give() {
     let shuffled = |seed| bisect("5,40", &format!("earlier victim --shuffle-seed {seed}"));
     let (sandbox, run) = (0..)

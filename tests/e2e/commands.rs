@@ -82,7 +82,19 @@ fn skips_come_on_request() {
     run(&Sandbox::default(), "skip::").passed().has_results(&[
         ("skip::missing_wrapper", "ignored", "needs the program `no-such-tool`, found none"),
         ("skip::on_a_check", "ignored", "should not match `no counters`"),
+        ("skip::on_the_output_of_a_step", "ignored", "should not match `ERROR`"),
         ("skip::on_failure", "ignored", "`sh` exited with code 4"),
         ("skip::no_device_code", "ignored", "needs code for sm_90 in `sh`, found none"),
     ]);
+}
+
+#[test]
+fn an_amd_device_needs_the_code_of_the_architecture_that_it_is_told_to_be() {
+    let sandbox = Sandbox::default();
+    sandbox.write(
+        "m.json",
+        r#"{"version": 1, "devices": [{"vendor": "amd", "id": "0", "arch": "gfx1032"}]}"#,
+    );
+    let run = sandbox.run(env!("CARGO_BIN_EXE_commands"), "no_device_code --machine m.json");
+    run.passed().says("needs code for gfx1030 in `sh`");
 }

@@ -122,6 +122,20 @@ fn serial_tests_line_changes_and_its_locks_then_hold_between_workers() {
     let explained = package.shell("cargo test -- --explain");
     explained.says("d [UNCLASSIFIED]: shares the lock `serial`").says("holds the lock `serial y`");
 
+    let for_unix = format!("[target.'cfg( unix )'.dev-dependencies]\n{line}");
+    let package = Package::bare("serialised", "2024", &for_unix, &[("tests/ops.rs", source)]);
+    package.shell(INIT).passed().lacks("serial_test's locks");
+    package.shell("cargo test -- --test-threads 5").passed().says("6 passed").lacks("warning");
+
+    let renamed = line.replace("serial_test = {", "other = { package = 'serial_test',");
+    let package =
+        Package::bare("serialised", "2024", &renamed, &[("tests/ops.rs", "#[test] fn a() {}")]);
+    package.shell(INIT).passed().says("note: serial_test's locks do not hold");
+    package
+        .shell("cargo test -- --test-threads 2")
+        .passed()
+        .says("locks do not hold between workers");
+
     let unmoved = Package::on_stand_in("serialised", "2024", line, &[("tests/ops.rs", source)]);
     unmoved
         .shell("cargo test -- keyed --test-threads 2")

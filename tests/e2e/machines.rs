@@ -72,6 +72,15 @@ const MACHINES: &[Machine] = &[
         runs: &[("ROCM_PATH=/opt/rocm-7.1 one --require rocm==7.1", 0, &["amd 0: "])],
     },
     Machine {
+        name: "the integrated graphics of five Ryzens, and a small Radeon",
+        nvml: "none",
+        files: |root| amd(root, &[90_002, 90_009, 90_012, 100_303, 110_500, 100_304]),
+        runs: &[
+            ("one two --require radeon", 0, &["amd 5: ", "found 1"]),
+            ("--show-config", 0, &["gfx1034", "0000:06:00.0"]),
+        ],
+    },
+    Machine {
         name: "a Radeon, for a user outside the render group",
         nvml: "none",
         files: |root| {
@@ -233,6 +242,9 @@ const MACHINES: &[Machine] = &[
         },
         runs: &[
             ("eight", 0, &["found 4"]),
+            ("two", 0, &["TPU_CHIPS_PER_PROCESS_BOUNDS=1,2,1 "]),
+            ("four", 0, &["TPU_CHIPS_PER_PROCESS_BOUNDS=2,2,1 "]),
+            ("--show-config", 0, &["0000:00:03.0"]),
             (
                 "TPU_VISIBLE_DEVICES=3 one",
                 0,
@@ -252,8 +264,10 @@ fn amd(root: &Sandbox, targets: &[u32]) {
     root.write("root/dev/kfd", "");
     for (node, target) in (1..).zip(targets) {
         let minor = 128 + node;
-        let properties =
-            format!("simd_count 4\ngfx_target_version {target}\ndrm_render_minor {minor}\n");
+        let properties = format!(
+            "simd_count 4\ngfx_target_version {target}\ndrm_render_minor {minor}\nlocation_id {}\ndomain 0\n",
+            node << 8
+        );
         root.write(&format!("root/sys/class/kfd/kfd/topology/nodes/{node}/properties"), properties);
         root.write(&format!("root/dev/dri/renderD{minor}"), "");
     }

@@ -68,3 +68,14 @@ fn a_wrapper_has_one_test_and_its_exit_is_that_tests() {
     wrapped("no-such-tool").failed().says("no-such-tool: No such file");
     wrapped("'open").failed().says("with its quotes closed");
 }
+
+#[test]
+fn without_isolation_the_process_replaces_itself_once_for_all_environments() {
+    let sandbox = Sandbox::default();
+    let mut command = sandbox.command(env!("CARGO_BIN_EXE_devices"), "grow errs --isolation none");
+    // The loader then logs each start of a program, under its process id.
+    let process = command.env("LD_DEBUG", "libs").start();
+    let start = format!("{}:\ttransferring control", process.id());
+    let run = support::Run::of(process);
+    assert_eq!(run.passed().says("3 passed").stderr.matches(&start).count(), 2);
+}

@@ -162,3 +162,63 @@ fn a_fit_machine_makes_up_for_one_that_failed_require() {
     run(&sandbox, "put --require gpu").passed();
     report(&sandbox, "").passed().says("30 passed").says("Replaced");
 }
+
+#[test]
+fn only_a_run_without_filters_makes_up_for_one_that_lacks_shards() {
+    let others = Sandbox::default().run(SUITE, "put --list --shard 2/2");
+    let sandbox = Sandbox::default();
+    run(&sandbox, "put --shard 1/2").passed();
+    let both = |words: &str| {
+        ["1/2", "2/2"].map(|shard| run(&sandbox, &format!("{words} --shard {shard}")).code)
+    };
+    assert_eq!(both(&format!("put --skip {}", others.listed().last().unwrap())), [Some(0); 2]);
+    report(&sandbox, "").exited(1).says("MISSING: hwtest-tests::scale shard 2/2 (put)");
+    assert_eq!(both(""), [Some(0); 2]);
+    report(&sandbox, "").passed();
+}
+
+#[test]
+fn another_builds_pass_mends_no_failure() {
+    let sandbox = Sandbox::default();
+    let [debug, release] = ["debug/ops-0123456789abcdef", "release/ops-fedcba9876543210"]
+        .map(|name| sandbox.install(SUITE, name));
+    let words = "crashes --report-dir out";
+    sandbox.command(&debug, words).env("TROUBLE", "1").run().failed();
+    sandbox.run(&release, words).passed();
+    report(&sandbox, "").exited(1).says("0 passed; 1 failed");
+    sandbox.run(&debug, words).passed();
+    sandbox.run(&release, words).passed();
+    report(&sandbox, "").passed().says("1 passed");
+}
+
+#[test]
+fn a_shard_that_one_kind_of_machine_has_lost_is_rerun_there() {
+    let sandbox = Sandbox::default();
+    sandbox.machine("cpu.json", &[]);
+    sandbox.machine("gpu.json", &["sm_90"]);
+    for (machine, shard) in [("cpu", 1), ("cpu", 2), ("gpu", 1)] {
+        run(&sandbox, &format!("put --machine {machine}.json --shard {shard}/2")).passed();
+    }
+    let lost = sandbox.run(SUITE, "put --list --shard 2/2");
+    assert_eq!(sandbox.run(SUITE, "put --list --failed-in out").listed(), lost.listed());
+    run(&sandbox, "put --failed-in out --machine cpu.json").passed();
+    report(&sandbox, "").exited(1).says(&format!("; {} with no result", lost.listed().len()));
+    run(&sandbox, "put --failed-in out --machine gpu.json").passed();
+    report(&sandbox, "").says("60 passed").lacks("with no result");
+    run(&sandbox, "put --failed-in out").passed().says("0 passed");
+}
+
+#[test]
+fn a_quarantine_entry_spares_a_test_of_the_same_name_in_another_binary() {
+    let sandbox = Sandbox::default();
+    let run = |words: &str| {
+        let words = format!("run --binary suite --binary suite -- crashes {words}");
+        sandbox.run(env!("CARGO_BIN_EXE_subcommand"), &words)
+    };
+    sandbox.install(SUITE, "suite");
+    sandbox.write("trouble.toml", "[[override]]\nbinary = '/bin$'\nenv.TROUBLE = '1'");
+    run("--config trouble.toml --report-dir out").failed().says("1 passed; 1 failed");
+    let entries = report(&sandbox, "--format quarantine").stdout;
+    sandbox.write("held.toml", sandbox.read("trouble.toml") + "\n" + &entries);
+    run("--config held.toml").passed().says("1 passed; 0 failed; 1 ignored");
+}

@@ -78,3 +78,20 @@ fn one_quarantine_entry_holds_a_module_that_crashes_on_one_kind_of_machine() {
     let run = report(&sandbox, "all --format quarantine");
     assert_eq!(run.says(r#"match = "^norm::batch::10$""#).stdout.matches("when = ").count(), 3);
 }
+
+#[test]
+fn one_quarantine_entry_holds_a_variant_that_crashes() {
+    let sandbox = Sandbox::default();
+    Night { tests: 15, ..BAD }.write(&sandbox.path("few"));
+    for name in ["few/mi300-x2-ops-1.jsonl", "few/mi210-x4-ops-1.jsonl"] {
+        let crash = |line: &str| match line.contains(r#""variant":"eager""#) {
+            true => line
+                .replace(r#""passed""#, r#"{"failed":{"cause":"assert"}}"#)
+                .replace("assert", "crash"),
+            false => line.to_owned(),
+        };
+        sandbox.write(name, String::from_iter(sandbox.read(name).split_inclusive('\n').map(crash)));
+    }
+    report(&sandbox, "few --format quarantine")
+        .says("match = \"^matmul($|::)\"\nwhen = \"variant == eager\"\n");
+}

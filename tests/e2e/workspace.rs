@@ -176,4 +176,5 @@ fn binaries_and_doctests_get_cargos_runner_however_it_is_given() {
         package.write(".cargo/config.toml", &format!("[target.{platform}]\nrunner = {runner}"));
         shell(&package, "hwtest run").passed().says("2 passed");
     }
+    shell(&package, "hwtest run -- --ctest-export out").passed().says("without cargo's runner");
 }

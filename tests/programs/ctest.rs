@@ -66,6 +66,19 @@ fn the_harness_obeys_the_gpu_that_ctest_assigns() {
     assert_eq!(run.passed().stdout.matches("lease GPU-2").count(), 2, "{run}");
 }
 
+#[test]
+fn a_report_counts_the_tests_that_ctest_has_not_started() {
+    let sandbox = suites("");
+    let all = sandbox.run(env!("CARGO_BIN_EXE_suites"), "--list").listed().len();
+    ctest(&sandbox, "-R store")
+        .env("HWTEST_REPORT_DIR", sandbox.path("out"))
+        .run()
+        .passed()
+        .says("out of 8");
+    let report = sandbox.run(env!("CARGO_BIN_EXE_subcommand"), "report out");
+    report.says(&format!("; {} not started by nextest or CTest", all - 8));
+}
+
 /// An export of the fixture `suites`, and where `ctest` finds it.
 fn suites(words: &str) -> Sandbox {
     let sandbox = Sandbox::default();

@@ -88,6 +88,24 @@ fn a_terminal_gets_colours_and_a_status_line() {
         .says("\x1b[32mok\x1b[0m");
 }
 
+#[requires("exe(script)")]
+fn the_status_line_of_a_workspace_has_devices_and_the_time_left() {
+    let sandbox = Sandbox::default();
+    sandbox.machine("m.json", &["sm_90"]);
+    let binaries = concat!(" --binary ", env!("CARGO_BIN_EXE_locks")).repeat(8);
+    let line = format!(
+        "{} run {binaries} -- inner::gpu --machine m.json",
+        env!("CARGO_BIN_EXE_subcommand")
+    );
+    let mut script = sandbox.command("script", "--quiet --return /dev/null --command");
+    script
+        .arg(line)
+        .env("TERM", "xterm")
+        .run()
+        .passed()
+        .says("s left, running: [gpu 0] hwtest-tests::locks");
+}
+
 #[requires("exe(script) and exe(stty)")]
 fn a_test_that_uses_the_terminal_does_not_hang() {
     let sandbox = Sandbox::default();
@@ -232,7 +250,8 @@ mod nextest {
         sandbox
             .run(env!("CARGO_BIN_EXE_subcommand"), "report out")
             .passed()
-            .says("33 passed; 0 failed");
+            .says("33 passed; 0 failed")
+            .says("; 8 not started by nextest or CTest");
     }
 
     #[test]

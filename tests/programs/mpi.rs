@@ -52,6 +52,8 @@ fn a_crash_and_a_hang_show_the_stacks_of_their_ranks(launcher: String) {
     let run = command.arg(CONFIG).env("HWTEST_MPIEXEC", launcher).run();
     run.failed().says("stack of thread 'crashes' on rank 1:").says("support::sys::segfault");
     run.says("stack of thread 'hangs' on rank 1:").says("mpi::hangs\n");
+    let run = command.env("ALL_HANG", "1").run();
+    run.failed().says("thread 'hangs' on rank 0:").says("thread 'hangs' on rank 1:");
 }
 
 /// Two nodes, as namespaces with a cable between them and nothing else. `agent` stands for ssh.

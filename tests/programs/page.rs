@@ -138,3 +138,32 @@ fn all_of_it_fits_a_phone_even_with_very_long_output() {
     let grid = browser.text("#grid");
     assert!(grid.find("tiled::5\t").unwrap() < grid.find("tiled::10\t").unwrap(), "{grid}");
 }
+
+#[test]
+fn a_command_can_be_copied() {
+    let (_sandbox, mut browser) = open(BAD, 1280, |text| text);
+    open_everything(&mut browser);
+    browser.click(".cause .command button");
+    let selected = browser.eval("getSelection().toString()");
+    assert!(
+        selected.as_str().unwrap().starts_with("cargo test -p app --test ops -- --exact matmul::"),
+        "{selected}"
+    );
+}
+
+#[test]
+fn a_devices_busy_share_counts_overlapping_tests_once() {
+    let (sandbox, mut browser) = (Sandbox::default(), Browser::start(1280, 800));
+    let mut journal = String::from(
+        r#"{"version":1,"binary":"b","machine":"m","shard":{"first":1,"last":1,"total":1},"digest":"0","started":1,"tests":[],"left_out":[]}"#,
+    );
+    for (name, start, seconds, device) in [("a", 0, 2, 0), ("b", 1, 2, 0), ("c", 6, 4, 1)] {
+        let ran = serde_json::json!({"start": start, "seconds": seconds, "worker": start, "devices": [format!("amd {device}")]});
+        let record = serde_json::json!({"name": name, "class": "ROCM", "result": {"last": {"outcome": "passed", "ran": ran}}});
+        journal += &format!("\n{{\"finished\":{record}}}");
+    }
+    sandbox.write("out/j.jsonl", journal);
+    browser.open(&page_of(&sandbox), "");
+    open_everything(&mut browser);
+    shows(&mut browser, "#timelines", &["amd 0 30% busy", "amd 1 40% busy"]);
+}

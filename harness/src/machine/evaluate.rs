@@ -1,8 +1,8 @@
 //! Conditions evaluated on the machine, and the reason when one does not hold.
 
-use super::{Machine, ProbeError, Scope, lease_env, prefer_discrete};
+use super::{Machine, ProbeError, Scope, lease_env, mesa_env, prefer_discrete};
 use crate::condition::{Atom, Expr, Mistake};
-use crate::environment::{Edits, looks_secret};
+use crate::environment::{Changes, Edits, looks_secret};
 use crate::model::{Device, Fact, Vendor};
 
 /// What a condition is judged for. By default, that is the machine.
@@ -13,11 +13,14 @@ pub(crate) struct Focus<'a> {
     pub(crate) test: Option<&'a TestFacts<'a>>,
     /// What `env` sees over the suite's environment.
     pub(crate) env: Option<&'a Edits>,
+    /// `env` also sees the variables that a lease of this device sets.
+    pub(crate) leased: Option<&'a Device>,
 }
 
 impl<'a> Focus<'a> {
     pub(crate) fn on(self, devices: &'a [Device]) -> Self {
-        Self { devices: Some(devices), ..self }
+        let leased = devices.first().filter(|_| devices.len() == 1);
+        Self { devices: Some(devices), leased, ..self }
     }
 }
 
@@ -103,13 +106,20 @@ impl Machine {
         focus: Focus,
     ) -> Result<Option<Fact>, ProbeError> {
         let Some(edits) = focus.env else { return self.probed(atom) };
-        if let Some(lease @ [_]) = focus.devices
-            && let Some((_, value)) = lease_env(lease).iter().find(|&(key, _)| key == name)
-        {
-            return Ok(value.map(Fact::from));
+        let lease = focus.leased.map_or(&[][..], std::slice::from_ref);
+        let among = |changes: Changes| {
+            changes.iter().find(|&(key, _)| key == name).map(|(_, value)| value.map(str::to_owned))
+        };
+        // In the order in which a worker gets them: the mask beats the test, and that beats Mesa's variable.
+        if let Some(masked) = among(lease_env(lease)) {
+            return Ok(masked.map(Fact::Text));
         }
-        let inherited = if edits.inherits(name) { self.probed(atom)? } else { None };
-        Ok(edits.value(name, inherited.map(|fact| fact.to_string())).map(Fact::Text))
+        let inherited = match among(mesa_env(lease)) {
+            Some(value) => value,
+            None if edits.inherits(name) => self.probed(atom)?.map(|fact| fact.to_string()),
+            None => None,
+        };
+        Ok(edits.value(name, inherited).map(Fact::Text))
     }
 
     /// One fact by its name, for a test. A device fact is that of the lease, if there is one.

@@ -32,6 +32,9 @@ pub(crate) struct Spec {
     pub(crate) is_bench: bool,
     /// It stands for all tests of a binary that cannot list them, and takes the name filters itself.
     pub(crate) is_whole: bool,
+    /// Whether such a job has got filters, so that its pass says nothing of its other tests.
+    #[serde(skip)]
+    pub(crate) is_filtered: bool,
     pub(crate) ignored: bool,
     pub(crate) ignore_reason: Option<Text>,
     pub(crate) should_panic: Option<ShouldPanic>,

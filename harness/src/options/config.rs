@@ -49,6 +49,7 @@ pub(crate) struct Tier {
 pub(crate) struct Quarantine {
     #[serde(rename = "match")]
     pattern: Pattern,
+    binary: Option<Pattern>,
     pub(crate) when: Option<When>,
     pub(crate) reason: String,
 }
@@ -219,8 +220,9 @@ impl Override {
 }
 
 impl Quarantine {
-    pub(crate) fn matches(&self, name: &str) -> bool {
-        self.pattern.0.is_match(name)
+    pub(crate) fn matches(&self, test: &TestId) -> bool {
+        self.pattern.0.is_match(&test.name)
+            && self.binary.as_ref().is_none_or(|it| it.0.is_match(&test.binary))
     }
 }
 

@@ -122,14 +122,20 @@ impl Sources {
         })
     }
 
-    /// What a binary of another harness is given, if it is one job.
+    /// What a binary of another harness is given, if it is one job of this name.
     #[cfg(feature = "cli")]
-    pub(crate) fn libtest_filters(&self) -> Vec<String> {
+    pub(crate) fn libtest_filters(&self, job: &str) -> Vec<String> {
         let Flags { filters, skip, exact, ignored, .. } = &self.flags;
         let skips = skip.iter().flat_map(|name| ["--skip", name]);
-        let switches =
-            [exact.then_some("--exact"), ignored.then_some("--ignored")].into_iter().flatten();
-        skips.chain(switches).chain(filters.iter().map(String::as_str)).map(Into::into).collect()
+        let by_name =
+            skips.chain(exact.then_some("--exact")).chain(filters.iter().map(String::as_str));
+        // Whoever names the job means all of it.
+        let is_named = filters.iter().any(|filter| filter == job);
+        by_name
+            .filter(|_| !is_named)
+            .chain(ignored.then_some("--ignored"))
+            .map(Into::into)
+            .collect()
     }
 
     fn action(&self) -> Action {
@@ -277,15 +283,23 @@ impl Sources {
             junit_file: self.outer.junit_file.clone(),
             deny: flags.deny.clone(),
             identity: self.identity(),
-            rerun_flags: self.words([
-                ("--config", flags.config.as_deref().map(absolute)),
-                ("--machine", flags.machine.as_deref().map(absolute)),
-                ("--timeout", flags.timeout.map(|t| humantime::format_duration(t.0).to_string())),
-                ("--timeout-scale", flags.timeout_scale.map(|scale| scale.0.to_string())),
-                ("--wrap", flags.wrap.as_ref().map(ToString::to_string)),
-                ("--repeat", flags.repeat.map(|count| count.to_string())),
-            ]),
+            rerun_flags: self.rerun_flags(),
         }
+    }
+
+    fn rerun_flags(&self) -> Vec<String> {
+        let flags = &self.flags;
+        let mut words = self.words([
+            ("--config", flags.config.as_deref().map(absolute)),
+            ("--machine", flags.machine.as_deref().map(absolute)),
+            ("--vendors", Some(flags.vendors.join(",")).filter(|list| !list.is_empty())),
+            ("--timeout", flags.timeout.map(|t| humantime::format_duration(t.0).to_string())),
+            ("--timeout-scale", flags.timeout_scale.map(|scale| scale.0.to_string())),
+            ("--wrap", flags.wrap.as_ref().map(ToString::to_string)),
+            ("--repeat", flags.repeat.map(|count| count.to_string())),
+        ]);
+        words.extend(flags.lease_by_index.then(|| "--lease-by-index".to_owned()));
+        words
     }
 
     fn identity(&self) -> Identity {

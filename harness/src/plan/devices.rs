@@ -3,7 +3,7 @@
 use super::Error;
 use super::conditions::{Asked, Judge, Stop, Subject, budget, skip};
 use super::expand::{name_parts, placed};
-use crate::machine::{ProbeError, prefer_discrete};
+use crate::machine::{Focus, ProbeError, prefer_discrete};
 use crate::model::{Device, DeviceNeed, Fact, Gpu, Instance, Placement, Share, Skip};
 
 /// The devices at each step of choosing.
@@ -77,6 +77,27 @@ impl Judge<'_> {
         };
         let share = (gpu.shared || choice.memory.is_some()).then_some(share);
         Ok(DeviceNeed { count: gpu.count, share, pools })
+    }
+
+    /// A lease has variables of its own, so a requirement on the environment may hold on only some devices.
+    pub(super) fn narrow(
+        &mut self,
+        subject: &Subject,
+        asked: &Asked,
+        need: &mut DeviceNeed,
+    ) -> Result<(), Stop> {
+        let mut reason = None;
+        for pool in &mut need.pools {
+            for device in std::mem::take(pool) {
+                let focus = Focus { leased: Some(&device), ..asked.focus(subject) };
+                match self.machine.unmet(&asked.expr, focus)? {
+                    None => pool.push(device),
+                    unmet => reason = reason.or(unmet),
+                }
+            }
+        }
+        need.pools.retain(|pool| pool.len() >= need.count);
+        if need.pools.is_empty() { skip(Skip::Unable, reason) } else { Ok(()) }
     }
 
     fn found(&mut self, subject: &Subject, choice: &Choice) -> Result<String, ProbeError> {

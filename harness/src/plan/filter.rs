@@ -207,7 +207,7 @@ impl Filters<'_> {
         let Self { options, config, .. } = self;
         let (name, is_whole) = (instance.name(), instance.spec.is_whole);
         let is_ignored =
-            || instance.is_ignored() || config.quarantine.iter().any(|q| q.matches(name));
+            || instance.is_ignored() || config.quarantine.iter().any(|q| q.matches(&instance.id));
         if !options.filters.is_empty() && !is_whole && !self.names(&options.filters, instance) {
             Some(Exclusion::Name)
         } else if !options.patterns.is_empty() && !options.patterns.iter().all(|p| p.is_match(name))

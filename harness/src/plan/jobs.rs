@@ -160,13 +160,20 @@ impl Planner<'_> {
         }
         let subject = &self.judge.subject(instance)?;
         // The GPU comes first: without one, the facts of its software need no probing.
-        let devices = spec.gpu.as_ref().map(|gpu| self.judge.devices(subject, gpu)).transpose()?;
+        let mut devices =
+            spec.gpu.as_ref().map(|gpu| self.judge.devices(subject, gpu)).transpose()?;
+        for quoted in &spec.requires {
+            let suitable = devices.as_ref().map(|need| need.pools.concat());
+            let asked = self.judge.ask(subject, quoted, suitable.as_deref())?;
+            match &mut devices {
+                Some(need) if asked.expr.mentions("env") => {
+                    self.judge.narrow(subject, &asked, need)?
+                }
+                _ => self.require(&asked.expr, asked.focus(subject))?,
+            }
+        }
         let suitable = devices.as_ref().map(|need| need.pools.concat());
         let suitable = suitable.as_deref();
-        for quoted in &spec.requires {
-            let asked = self.judge.ask(subject, quoted, suitable)?;
-            self.require(&asked.expr, asked.focus(subject))?;
-        }
         let mut ranks = None;
         if let Some(mpi) = &spec.mpi {
             let has_mpi =
@@ -253,7 +260,7 @@ impl Planner<'_> {
         if (*ignoring == Ignoring::Tests && !instance.spec.is_bench) || instance.is_ignored() {
             return skip(Skip::Ignored, instance.spec.ignore_reason.as_deref().map(str::to_owned));
         }
-        for entry in config.quarantine.iter().filter(|entry| entry.matches(instance.name())) {
+        for entry in config.quarantine.iter().filter(|entry| entry.matches(&instance.id)) {
             if let Some(when) = &entry.when {
                 let subject = self.judge.subject(instance)?;
                 let when = config

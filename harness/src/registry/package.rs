@@ -1,12 +1,10 @@
 //! The cargo target of a binary without `main!`. rustc's list says nothing of it, so it is found from
 //! the crate's root file, the binary's name and the package's Cargo.toml.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::environment::variable;
 use crate::model::{Binary, Source, TargetKind};
@@ -21,7 +19,6 @@ struct CargoToml {
     test: Vec<Table>,
     example: Vec<Table>,
     bench: Vec<Table>,
-    dev_dependencies: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,7 +55,8 @@ fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<
         let text = read(directory)?;
         let manifest: CargoToml = toml::from_str(&text).ok()?;
         let selector = manifest.selector(file.strip_prefix(directory).ok()?, crate_name)?;
-        let has_plain_serial_test = manifest.dev_dependencies.contains_key("serial_test")
+        // It may be in any table of dependencies, under any name.
+        let has_plain_serial_test = text.contains("serial_test")
             && !(text + &read(workspace).unwrap_or_default()).contains("hwtest-serial-test");
         Some(Binary {
             id: Binary::id_of(manifest.package.name.as_deref()?, &selector),

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::journal::{read, repeats};
+use super::journal::{Header, read, repeats};
 use super::{Console, Reporter, Summary};
 use crate::model::{Binary, Event, Outcome};
 use crate::options::Failed;
@@ -38,17 +38,46 @@ fn settled_in(place: &Path) -> Result<HashMap<String, HashSet<String>>, Box<dyn 
         return Err(format!("in --failed-in: there is no journal in {}", place.display()).into());
     }
     let (mut settled, mut open) = (left_out_by_all(&journals), Vec::new());
-    for read::Journal { header, records, .. } in journals {
-        let good = records.into_iter().filter(|record| !record.result.last.outcome.is_failure());
-        let good: HashSet<String> = good.map(|record| record.name.into()).collect();
-        let others = header.tests.into_iter().filter(|name| !good.contains(name));
-        open.extend(others.map(|name| (header.binary.clone(), name)));
-        settled.entry(header.binary).or_default().extend(good);
+    let lost = lost_on_one_machine(&journals);
+    for read::Journal { header, records, .. } in &journals {
+        let good =
+            records.iter().filter(|it| !it.result.last.outcome.is_failure() && !it.is_filtered);
+        let good: HashSet<&str> = good.map(|record| &*record.name).collect();
+        let others = header.tests.iter().filter(|name| !good.contains(name.as_str()));
+        open.extend(others.map(|name| (&header.binary, name)));
+        settled.entry(header.binary.clone()).or_default().extend(good.into_iter().map(Into::into));
     }
-    for (binary, name) in open {
-        settled.entry(binary).or_default().remove(&name);
+    for (binary, name) in open.into_iter().chain(lost) {
+        settled.entry(binary.clone()).or_default().remove(name);
     }
     Ok(settled)
+}
+
+/// Two kinds of machine that ran the same shard each had a run, so neither's results fill the other's gap.
+/// Gives binaries, each with a test.
+fn lost_on_one_machine(journals: &[read::Journal]) -> Vec<(&String, &String)> {
+    let mut splits = HashMap::<_, HashMap<_, HashSet<u32>>>::new();
+    let mut listed = HashMap::<_, HashSet<_>>::new();
+    for read::Journal { header: Header { binary, machine, shard, digest, tests, .. }, .. } in
+        journals
+    {
+        let split = splits.entry((binary, shard.total, digest)).or_default();
+        split.entry(machine).or_default().extend(shard.first..=shard.last);
+        listed.entry((binary, machine)).or_default().extend(tests);
+    }
+    let mut lost = Vec::new();
+    for ((binary, ..), by_machine) in splits {
+        for (&machine, shards) in &by_machine {
+            let has_more = |(_, theirs): &(_, &HashSet<_>)| {
+                !theirs.is_disjoint(shards) && !theirs.is_subset(shards)
+            };
+            for (&other, _) in by_machine.iter().filter(has_more) {
+                let unlisted = listed[&(binary, other)].difference(&listed[&(binary, machine)]);
+                lost.extend(unlisted.map(|&name| (binary, name)));
+            }
+        }
+    }
+    lost
 }
 
 /// What one run left out, another may have meant for a shard that has left no journal.
@@ -120,7 +149,9 @@ impl Reporter for LastFailures {
                 let line = format!("{}\n", instance.name());
                 let _ = open(&self.path).and_then(|mut file| file.write_all(line.as_bytes()));
             }
-            Outcome::Passed | Outcome::Xfailed { .. } if !self.recorded.is_empty() => {
+            Outcome::Passed | Outcome::Xfailed { .. }
+                if !self.recorded.is_empty() && !instance.spec.is_filtered =>
+            {
                 self.mended.extend(self.recorded.take(instance.name()));
                 self.mended.extend(
                     instance.name_without_model().and_then(|name| self.recorded.take(&name)),

@@ -50,7 +50,8 @@ pub(crate) fn start(binary: BinaryId, Context { binaries, options, .. }: Context
         Some(package)
             if variable("CARGO_PKG_NAME").as_deref() == Some(package)
                 && variable(HELD_LOCKS).is_none()
-                && is_built_for_test(&program) =>
+                // `cargo run`, and a test that starts its package's program, have cargo's variables too.
+                && build_hash(program.as_ref()).is_some() =>
         {
             let start = ["cargo", "test", "-p", package].map(str::to_owned).into_iter();
             start
@@ -65,11 +66,10 @@ pub(crate) fn start(binary: BinaryId, Context { binaries, options, .. }: Context
     words
 }
 
-/// `cargo run`, and a test that starts its package's program, have cargo's variables too.
-fn is_built_for_test(program: &str) -> bool {
-    let stem = Path::new(program).file_stem().unwrap_or_default().to_string_lossy();
-    stem.rsplit_once('-')
-        .is_some_and(|(_, hash)| hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok())
+/// What cargo has added to the name of a file in `deps`.
+pub(super) fn build_hash(program: &Path) -> Option<&str> {
+    let (_, hash) = program.file_stem()?.to_str()?.rsplit_once('-')?;
+    (hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok()).then_some(hash)
 }
 
 /// Our parent's, if it is cargo.

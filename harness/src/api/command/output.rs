@@ -35,6 +35,7 @@ pub struct Output {
     ran: Arc<Ran>,
     /// Whether a check that does not hold is a skip.
     skips: bool,
+    rewrite_step: Option<Box<Self>>,
 }
 
 #[derive(Debug)]
@@ -47,12 +48,17 @@ struct Ran {
 
 impl Output {
     pub(super) fn new(
-        invocation: Invocation,
+        mut invocation: Invocation,
         status: ExitStatus,
         limit_hit: Option<Duration>,
         streams: [Spool; 2],
     ) -> Self {
-        Self { ran: Arc::new(Ran { invocation, status, limit_hit, streams }), skips: false }
+        let rewrite_step = invocation.rewrite_step.take().map(Box::new);
+        Self {
+            ran: Arc::new(Ran { invocation, status, limit_hit, streams }),
+            skips: false,
+            rewrite_step,
+        }
     }
 
     /// How the program ended.
@@ -160,11 +166,7 @@ impl Output {
     /// If the command had no such step.
     #[track_caller]
     pub fn rewrite_step(&self) -> &Self {
-        self.ran
-            .invocation
-            .rewrite_step
-            .as_ref()
-            .expect("the command's wrapper should have a rewriting step")
+        self.rewrite_step.as_ref().expect("the command's wrapper should have a rewriting step")
     }
 
     /// Skips the test where these checks would fail it.
@@ -173,13 +175,18 @@ impl Output {
     /// hwtest::command("perf").arg("list").run().skip_unless(|it| it.matches("cycles")).lacks("error");
     /// ```
     pub fn skip_unless(&self, checks: impl FnOnce(&Self) -> &Self) -> &Self {
-        checks(&Self { ran: Arc::clone(&self.ran), skips: true });
+        checks(&self.skipping(true));
         self
     }
 
     /// With checks that skip if the other's do.
     pub(super) fn like(self, other: &Self) -> Self {
-        Self { skips: other.skips, ..self }
+        self.skipping(other.skips)
+    }
+
+    fn skipping(&self, skips: bool) -> Self {
+        let rewrite_step = self.rewrite_step.as_ref().map(|step| step.skipping(skips).into());
+        Self { ran: Arc::clone(&self.ran), skips, rewrite_step }
     }
 
     pub(super) fn directory(&self) -> &Path {

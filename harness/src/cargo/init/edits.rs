@@ -124,11 +124,13 @@ impl Manifest {
             table.insert(ours.name, version.map_or(value(keys.clone()), value));
             has_changed = true;
         }
-        if let Some(original) = find("serial_test")
-            .filter(|it| it.kind == DependencyKind::Development && it.rename.is_none())
-        {
-            replace_serial_test(table, original, origin.keys(SERIAL_TEST, directory));
-            has_changed = true;
+        let is_serial_test = |it: &&Dependency| it.name == "serial_test" && is_replaceable(it);
+        for original in package.dependencies.iter().filter(is_serial_test) {
+            let source = origin.keys(SERIAL_TEST, directory);
+            if let Some(table) = dev_dependencies_with(&mut self.document, original) {
+                replace_serial_test(table, original, source);
+                has_changed = true;
+            }
         }
         Ok(has_changed)
     }
@@ -139,6 +141,24 @@ impl Manifest {
         let end = if self.original.contains("\r\n") { "\r\n" } else { "\n" };
         mark.to_owned() + &self.document.to_string().replace("\r\n", "\n").replace('\n', end)
     }
+}
+
+/// Our macros name `serial_test`, and only tests may depend on them.
+pub(super) fn is_replaceable(serial_test: &Dependency) -> bool {
+    serial_test.kind == DependencyKind::Development && serial_test.rename.is_none()
+}
+
+fn dev_dependencies_with<'a>(
+    document: &'a mut DocumentMut,
+    dependency: &Dependency,
+) -> Option<&'a mut dyn TableLike> {
+    let mut table: &mut dyn TableLike = document.as_table_mut();
+    if let Some(platform) = &dependency.target {
+        let mut targets = table.get_mut("target")?.as_table_like_mut()?.iter_mut();
+        let (_, own) = targets.find(|(key, _)| key.parse().ok().as_ref() == Some(platform))?;
+        table = own.as_table_like_mut()?;
+    }
+    table.get_mut("dev-dependencies")?.as_table_like_mut()
 }
 
 fn replace_serial_test(table: &mut dyn TableLike, original: &Dependency, source: InlineTable) {

@@ -90,6 +90,13 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     {
         writeln!(out, "note: `cargo bench` now runs each `#[bench]` once, and measures nothing")?;
     }
+    let mut dependencies = packages.iter().flat_map(|package| &package.dependencies);
+    if dependencies.any(|it| it.name == "serial_test" && !edits::is_replaceable(it)) {
+        writeln!(
+            out,
+            "note: serial_test's locks do not hold between workers; make it a dev-dependency under its own name, and run `init` again"
+        )?;
+    }
     if packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {
         writeln!(
             out,

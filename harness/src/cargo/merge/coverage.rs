@@ -15,6 +15,8 @@ pub(super) struct Coverage {
     pub(super) gaps: Vec<Gap>,
     /// How many tests should have a result and have none, as far as the journals tell.
     pub(super) without_result: usize,
+    /// How many tests nextest or CTest has not started. Only that runner knows whether it meant to.
+    pub(super) unstarted: usize,
 }
 
 /// Shards that have left no journal.
@@ -53,6 +55,7 @@ impl Coverage {
         coverage.find_missing_shards(journals, expect);
         coverage.allow_for_reruns(journals);
         coverage.without_result = coverage.gaps.iter().flat_map(|gap| gap.tests).sum();
+        coverage.unstarted = unstarted(journals);
         coverage.problems.extend(conflicts.iter().map(|conflict| format!("MIXED: {conflict}")));
         journals.iter().for_each(|journal| coverage.check(journal));
         coverage.problems.extend(
@@ -66,8 +69,11 @@ impl Coverage {
 
     /// `--failed-in` also runs the tests of a missing shard. No journal has their names, so the gap stays.
     fn allow_for_reruns(&mut self, journals: &[Journal]) {
-        for Gap { binary, tests, .. } in &mut self.gaps {
-            let own = || journals.iter().filter(|journal| journal.header.binary == *binary);
+        for Gap { binary, machine, tests, .. } in &mut self.gaps {
+            let is_own = |Journal { header, .. }: &&Journal| {
+                header.binary == *binary && (machine.is_empty() || header.machine == *machine)
+            };
+            let own = || journals.iter().filter(is_own);
             if own().any(|journal| journal.header.run.as_ref().is_some_and(|run| run.is_rerun)) {
                 let all = own()
                     .map(|journal| journal.header.sizes.iter().map(|&size| size as usize).sum())
@@ -212,6 +218,23 @@ impl Coverage {
             .filter(|_| like.run.as_ref().is_some_and(|run| !run.is_piece));
         self.gaps.push(Gap { binary, shards, machine: machine.into(), tests });
     }
+}
+
+fn unstarted(journals: &[Journal]) -> usize {
+    let mut places = HashMap::<_, (usize, HashSet<&str>)>::new();
+    for Journal { header, .. } in journals {
+        if let Some(count) = header.piece_of {
+            let (all, _) = places.entry((&header.binary, &header.machine)).or_default();
+            *all = count.max(*all);
+        }
+    }
+    for journal @ Journal { header, records, .. } in journals {
+        if let Some((_, started)) = places.get_mut(&(&header.binary, &header.machine)) {
+            started.extend(records.iter().map(|it| it.each_of.as_deref().unwrap_or(&it.name)));
+            started.extend(journal.without_result());
+        }
+    }
+    places.values().map(|(all, started)| all.saturating_sub(started.len())).sum()
 }
 
 /// `1-3,7/8`.

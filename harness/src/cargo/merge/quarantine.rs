@@ -17,18 +17,22 @@ fn prefixes(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices("::").map(|(end, _)| &name[..end]).chain([name])
 }
 
-/// What an entry may hold: the tests under a prefix, all or those of one variant.
+/// What an entry may hold: the tests under a prefix, all or those of one variant or binary.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Scope<'a> {
     prefix: &'a str,
     variant: Option<&'a str>,
+    binary: Option<&'a str>,
 }
 
 /// The widest is first.
 fn scopes(test: Test<'_>) -> impl Iterator<Item = Scope<'_>> {
     let variants = [None].into_iter().chain(test.record.variant.as_deref().map(Some));
-    prefixes(&test.record.name)
-        .flat_map(move |prefix| variants.clone().map(move |variant| Scope { prefix, variant }))
+    let limits =
+        variants.flat_map(|variant| [(variant, None), (variant, Some(&*test.header.binary))]);
+    prefixes(&test.record.name).flat_map(move |prefix| {
+        limits.clone().map(move |(variant, binary)| Scope { prefix, variant, binary })
+    })
 }
 
 #[derive(Default)]
@@ -62,7 +66,10 @@ pub(super) fn write(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
         let holds_only_crashes = |scope: &Scope| {
             matches!(tallies[scope][&*test.header.condition], Tally { crashed: 2.., others: 0 })
         };
-        let alone = Scope { prefix: &test.record.name, variant: None };
+        let everywhere = Scope { prefix: &test.record.name, variant: None, binary: None };
+        let here = Scope { binary: Some(&test.header.binary), ..everywhere };
+        let others = |scope: &Scope| tallies[scope][&*test.header.condition].others;
+        let alone = std::cmp::min_by_key(everywhere, here, others);
         entries
             .entry(scopes(test).find(holds_only_crashes).unwrap_or(alone))
             .or_default()
@@ -83,6 +90,9 @@ fn entry(
     let pattern =
         format!("^{}{}", regex::escape(scope.prefix), if is_one_name { "$" } else { "($|::)" });
     writeln!(out, "[[quarantine]]\nmatch = {}", string(&pattern)?)?;
+    if let Some(binary) = scope.binary {
+        writeln!(out, "binary = {}", string(&format!("^{}$", regex::escape(binary)))?)?;
+    }
 
     // A machine is named only if the tests have also run on another kind.
     let kinds = BTreeSet::from_iter(tests.iter().map(|test| &*test.header.condition));

@@ -130,6 +130,9 @@ fn headline(merged: &Merged) -> String {
     } else if no_result > 0 {
         line += &format!("; {no_result} with no result");
     }
+    if merged.coverage.unstarted > 0 {
+        line += &format!("; {} not started by nextest or CTest", merged.coverage.unstarted);
+    }
     line += &format!("; from {}", count(merged.journals.len(), "journal"));
     line.extend(
         (!merged.replaced.is_empty())

@@ -80,7 +80,7 @@ impl Target {
             kind,
             words: self.words.iter().cloned().chain(program).collect(),
             tests: manifest.tests.len(),
-            filters: sources.libtest_filters(),
+            filters: sources.libtest_filters(job_name(kind)),
             runs_ignored: options.report.runs_ignored,
         };
         launch.env.set(proxy::VARIABLE, json::text(&assignment)?);
@@ -111,8 +111,10 @@ impl Target {
         manifest
     }
 
-    fn whole(&self, kind: Foreign, name: &str) -> Manifest {
-        self.foreign(kind, [(name.to_owned(), Spec { is_whole: true, ..Spec::default() })])
+    fn whole(&self, kind: Foreign, sources: &Sources) -> Manifest {
+        let is_filtered = !sources.libtest_filters(job_name(kind)).is_empty();
+        let spec = Spec { is_whole: true, is_filtered, ..Spec::default() };
+        self.foreign(kind, [(job_name(kind).to_owned(), spec)])
     }
 
     /// Cargo knows the target better than the binary does.
@@ -128,9 +130,19 @@ impl Target {
     }
 }
 
-pub(super) fn identify(target: &Target, scale: Scale) -> Result<Manifest, Error> {
+/// Of a binary that is one job.
+fn job_name(kind: Foreign) -> &'static str {
+    if kind == Foreign::Doctests { "doctests" } else { "main" }
+}
+
+pub(super) fn identify(
+    target: &Target,
+    scale: Scale,
+    sources: &Sources,
+    options: &Options,
+) -> Result<Manifest, Error> {
     if target.binary.foreign() == Some(Foreign::Doctests) {
-        return Ok(target.whole(Foreign::Doctests, "doctests"));
+        return Ok(target.whole(Foreign::Doctests, sources));
     }
     // In our process group, where Ctrl-C reaches it.
     let (launch, limit) = (target.direct(Grouping::Ours), scale.of(LIMIT));
@@ -142,7 +154,7 @@ pub(super) fn identify(target: &Target, scale: Scale) -> Result<Manifest, Error>
     let (output, status) = match ask(&launch, &["--list"], limit, is_running_tests)? {
         Answer::Manifest(manifest) => return Ok(target.adopt(*manifest)),
         Answer::Printed(output, Some(status)) => (output, status),
-        Answer::Printed(_, None) => return Ok(target.whole(Foreign::Opaque, "main")),
+        Answer::Printed(_, None) => return Ok(target.whole(Foreign::Opaque, sources)),
     };
 
     static TOTAL: LazyLock<Regex> =
@@ -151,7 +163,7 @@ pub(super) fn identify(target: &Target, scale: Scale) -> Result<Manifest, Error>
     let kind = match status.code() {
         Some(0) if TOTAL.is_match(&output) => Foreign::Libtest,
         Some(0) if !listed.is_empty() => Foreign::Listing,
-        Some(_) if target.may_be_opaque() => return Ok(target.whole(Foreign::Opaque, "main")),
+        Some(_) if target.may_be_opaque() => return Ok(target.whole(Foreign::Opaque, sources)),
         _ => return Err(Error::Ended(status, output)),
     };
 
@@ -162,8 +174,8 @@ pub(super) fn identify(target: &Target, scale: Scale) -> Result<Manifest, Error>
     {
         ignored.extend(entries(&output).into_iter().map(|(name, _)| name.to_owned()));
     }
-    // Another harness may not know that flag, and list them all.
-    if kind == Foreign::Listing && ignored.len() == listed.len() {
+    // Another harness may not know that flag, and list them all. So they run with `--ignored` and without.
+    if kind == Foreign::Listing && ignored.len() == listed.len() && !options.select.only_ignored {
         ignored.clear();
     }
     let test = |&(name, is_bench): &(&str, bool)| {

@@ -16,7 +16,7 @@ use self::build::Build;
 use self::identify::{Target, identify};
 use crate::interop;
 use crate::model::Binary;
-use crate::options::{self, Sources};
+use crate::options::{self, Action, Sources};
 use crate::run::{Code, Run};
 use crate::supervise::Suite;
 use crate::sys::{self, Orphans};
@@ -59,11 +59,17 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     let sources = Sources::new(flags, variables, outer)?;
     let options = sources.of_run(None)?;
     let orphans = Orphans::adopt();
+    let has_runner = |target: &Target| target.artifact.is_some() && !target.words.is_empty();
+    if matches!(options.action, Action::CtestExport(_)) && targets.iter().any(has_runner) {
+        eprintln!(
+            "warning: CTest will start the binaries without cargo's runner; `--wrap` is exported"
+        );
+    }
 
     let identified = in_parallel(targets, |target| {
         let scale = sources.of_binary(&target.binary)?.limits.scale;
         Ok::<_, options::Error>(
-            identify(&target, scale)
+            identify(&target, scale, &sources, &options)
                 .map_err(|error| (target.binary.id.clone(), error.to_string()))
                 .map(|manifest| (target, manifest)),
         )

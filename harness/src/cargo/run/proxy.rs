@@ -82,13 +82,7 @@ impl Assignment {
             }
             Foreign::Listing => vec![name, "--exact", "--nocapture"],
             Foreign::Opaque | Foreign::Doctests => {
-                // Whoever names the job means all of it.
-                let is_named = self.filters.iter().any(|word| word == name);
-                self.filters
-                    .iter()
-                    .map(String::as_str)
-                    .filter(|&word| !is_named || word == "--ignored")
-                    .collect()
+                self.filters.iter().map(String::as_str).collect()
             }
         };
         if self.runs_ignored && !arguments.contains(&"--ignored") {

@@ -29,6 +29,8 @@ pub(super) struct Transcript<'a> {
     counts: Option<[u64; 3]>,
     ignore_reason: Option<String>,
     has_failed_subtest: bool,
+    /// Set between criterion's words for the start of the test and for its success.
+    is_in_criterion: bool,
 }
 
 /// Where the output is, relative to the test.
@@ -47,6 +49,7 @@ impl<'a> Transcript<'a> {
             counts: None,
             ignore_reason: None,
             has_failed_subtest: false,
+            is_in_criterion: false,
         }
     }
 
@@ -75,6 +78,10 @@ impl<'a> Transcript<'a> {
         }
 
         let bare = line.trim_ascii();
+        if self.kind == Foreign::Listing {
+            self.is_in_criterion |= bare.strip_prefix(b"Testing ") == Some(self.name.as_bytes());
+            self.is_in_criterion &= !bare.ends_with(b"Success");
+        }
         let is_frame = match self.stage {
             Stage::Before if HEADING.is_match(bare) => {
                 self.stage = Stage::Within;
@@ -106,6 +113,9 @@ impl<'a> Transcript<'a> {
             || (self.kind == Foreign::Listing && !matches!(self.stage, Stage::Before));
         match (self.counts, status.code()) {
             (None, _) if owes_counts => End::Crashed(format!("{how} before the test ended")),
+            (None, Some(0)) if self.is_in_criterion => {
+                End::Crashed(format!("{how} before the test ended"))
+            }
             (_, None) => End::Crashed(how),
             // The verdict names them.
             _ if self.has_failed_subtest => End::Returned,

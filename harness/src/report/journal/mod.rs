@@ -7,6 +7,7 @@ pub(crate) mod read;
 pub(crate) mod repeats;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::{Console, Context, Reporter, Summary, cannot_write, rerun};
 use crate::model::{BinaryId, ById, Event, Identity, Instance, Shard, SickDevice, TestResult};
 use crate::options::ReportOptions;
-use crate::plan::Exclusion;
+use crate::plan::{Exclusion, Plan};
 use crate::text::{file_stem, fixed_hash};
 use crate::{json, sys};
 
@@ -58,6 +59,12 @@ pub(crate) struct Header {
     /// How many tests each shard has, unless there are too many shards to say.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) sizes: Vec<u32>,
+    /// The hash in the name of its file, if that has one. It differs by profile, features and compiler.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) build: String,
+    /// For one test under another runner: how many the binary has, with all models of a test as one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) piece_of: Option<usize>,
 }
 
 /// For the same reason as `MOST_BINARIES`.
@@ -115,6 +122,9 @@ pub(crate) struct Record {
     /// For the instance of one model: its name on a machine that has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) each_of: Option<String>,
+    /// For a binary that is one job: whether filters chose only some of its tests.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_filtered: bool,
     pub(crate) result: TestResult,
 }
 
@@ -132,6 +142,7 @@ impl Record {
             class: instance.spec.class.name().into(),
             variant,
             each_of: instance.name_without_model(),
+            is_filtered: instance.spec.is_filtered,
             result,
         }
     }
@@ -203,6 +214,8 @@ fn header(
             .filter(|sizes| sizes.len() <= MOST_SIZES)
             .cloned()
             .unwrap_or_default(),
+        build: rerun::build_hash(&binaries[id].program).unwrap_or_default().to_owned(),
+        piece_of: options.identity.is_piece.then(|| count_tests(id, plan)),
         shard: plan.selection.shard,
         digest: format!("{:016x}", plan.selection.parts[id].digest),
         started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
@@ -212,10 +225,19 @@ fn header(
     }
 }
 
+/// A process looks for the models of only the test that it is to run.
+fn count_tests(id: BinaryId, Plan { selection, .. }: &Plan) -> usize {
+    let left_out = selection.parts[id].left_out.iter().map(|(instance, _)| instance);
+    let all = selection.jobs_of(id).map(|(_, instance)| instance).chain(left_out);
+    let names = all.map(|it| it.name_without_model().map_or(Cow::from(it.name()), Cow::from));
+    HashSet::<_>::from_iter(names).len()
+}
+
 /// The same for every attempt at one shard, and different for any other.
 fn stem(header: &Header) -> String {
-    let Header { binary, machine, shard, .. } = header;
-    let hash = fixed_hash(&format!("{binary} {machine} {} {:?}", header.mode(), header.purpose()));
+    let Header { binary, build, machine, shard, .. } = header;
+    let hash =
+        fixed_hash(&format!("{binary} {build} {machine} {} {:?}", header.mode(), header.purpose()));
     format!(
         "{}-{}-{hash:014x}",
         file_stem(&binary.replace("::", "-")),

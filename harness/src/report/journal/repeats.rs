@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::read::Journal;
-use super::{Header, Stop};
+use super::{Header, Record, Stop};
 use crate::model::Shard;
 
 #[derive(Default)]
@@ -114,9 +114,9 @@ fn refusals(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
     flags
 }
 
-/// Those of a shard that has run again, or of the same tests in another number of shards.
+/// Those of a shard that has run again from the same build, or of the same tests in another number of shards.
 fn earlier_attempts(journals: &[Journal], conflicts: &mut BTreeSet<String>) -> Vec<bool> {
-    let mut kept = HashMap::<_, (u32, HashMap<u32, &Journal>)>::new();
+    let mut kept = HashMap::<_, (u32, HashMap<_, &Journal>)>::new();
     let mut flags = Vec::new();
     for journal @ Journal { header, .. } in journals {
         let Shard { first, last, total } = header.shard;
@@ -126,17 +126,19 @@ fn earlier_attempts(journals: &[Journal], conflicts: &mut BTreeSet<String>) -> V
             let (binary, machine) = header.place();
             conflicts.insert(format!("{binary} on {machine} has a run of {total} shards, which does not count beside the newer of {newest}"));
         }
+        let own = (first..=last).map(|part| (part, &header.build));
         let has_run_again =
-            (first..=last).all(|part| parts.get(&part).is_some_and(|newer| newer.follows(journal)));
+            own.clone().all(|part| parts.get(&part).is_some_and(|newer| newer.follows(journal)));
         flags.push(*newest != total || has_run_again);
         if *newest == total {
-            (first..=last).for_each(|part| _ = parts.entry(part).or_insert(journal));
+            own.for_each(|part| _ = parts.entry(part).or_insert(journal));
         }
     }
     flags
 }
 
-/// Those of a run that lacks shards and has nothing wrong, where all that it has has run again with other filters.
+/// Those of a run that lacks shards and has nothing wrong, where all that it has has run again without filters.
+/// With other filters, nothing would tell whether they cover the shards that it lacks.
 fn false_starts(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
     let (mut runs, mut newer) =
         (HashMap::<_, (u32, bool)>::new(), HashMap::<_, Vec<&Header>>::new());
@@ -148,8 +150,14 @@ fn false_starts(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
     {
         let others = newer.entry((header.place(), header.shard)).or_default();
         let covers = |other: &&Header| {
+            let has_no_filter = other.selection().is_empty() && other.purpose().2.is_empty();
+            let adds_tests =
+                ["ignored", "--bench"].iter().any(|it| header.selection().contains(it));
             let names: HashSet<&String> = other.tests.iter().collect();
-            !header.tests.is_empty() && header.tests.iter().all(|name| names.contains(name))
+            has_no_filter
+                && !adds_tests
+                && !header.tests.is_empty()
+                && header.tests.iter().all(|name| names.contains(name))
         };
         let (parts, is_covered) = runs.entry(run_of(header)).or_insert((0, true));
         *parts += header.shard.last - header.shard.first + 1;
@@ -163,16 +171,17 @@ fn false_starts(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
     journals.iter().map(|journal| is_one(&journal.header)).collect()
 }
 
-/// Whether `newer` was made to take the place of `older`, whatever its results.
-fn supersedes(newer: &Journal, older: &Journal) -> bool {
+/// Whether `newer`, with this record, was made to take the place of `older`, whatever its results.
+fn supersedes(newer: &Journal, record: &Record, older: &Journal) -> bool {
+    let (ours, theirs) = (&newer.header, &older.header);
+    let has_same_filters = ours.selection() == theirs.selection();
     newer.follows(older)
-        && match (&newer.header.run, &older.header.run) {
-            (Some(newer), Some(older)) => {
-                newer.is_rerun
-                    || (newer.selection == older.selection && newer.attempt != older.attempt)
-            }
-            (newer, _) => newer.as_ref().is_some_and(|run| run.is_rerun),
-        }
+        && ours.run.as_ref().is_some_and(|run| {
+            let is_another_attempt =
+                theirs.run.as_ref().is_some_and(|it| it.attempt != run.attempt);
+            (run.is_rerun && (has_same_filters || !record.is_filtered))
+                || (is_another_attempt && has_same_filters && ours.build == theirs.build)
+        })
 }
 
 impl Resolved {
@@ -197,17 +206,19 @@ impl Resolved {
                     let weight = record.result.last.outcome.weight();
                     let mut winner = match winners.entry(&*record.name) {
                         Entry::Vacant(vacant) => {
-                            vacant.insert((at, weight));
+                            vacant.insert((at, record));
                             continue;
                         }
                         Entry::Occupied(winner) => winner,
                     };
-                    let (newer, its_weight) = *winner.get();
-                    let is_mended = its_weight > 0 && supersedes(&self.journals[newer], journal);
+                    let (newer, its_record) = *winner.get();
+                    let its_weight = its_record.result.last.outcome.weight();
+                    let is_mended =
+                        its_weight > 0 && supersedes(&self.journals[newer], its_record, journal);
                     let loser = if is_mended || its_weight >= weight {
                         at
                     } else {
-                        winner.insert((at, weight)).0
+                        winner.insert((at, record)).0
                     };
                     lost[loser].extend((at != newer).then(|| record.name.to_string()));
                 }

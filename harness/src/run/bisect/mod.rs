@@ -94,6 +94,10 @@ fn command(jobs: &[JobId], run: Context) -> String {
         is_in_order(&order)
     };
     let mut flags = vec!["--test-threads".to_owned(), "1".to_owned()];
+    // A retry has a fresh worker, and would pass.
+    if jobs.last().and_then(|&job| run.plan.job(job)).is_some_and(|job| job.retries > 0) {
+        flags.extend(["--deny", "flaky"].map(str::to_owned));
+    }
     let mut caveat = "";
     if !is_in_order(&by_name) {
         match (0..200_000).take_while(|_| jobs.len() < 10).find(gives_order) {

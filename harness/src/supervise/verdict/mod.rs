@@ -344,15 +344,15 @@ fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outco
     }
 }
 
-/// A panic's heading and backtrace have the test's own name and file, whatever its cause.
+/// The heading of a panic or an overflow, and a backtrace, have the test's own name and file, whatever its cause.
 fn without_panic_places(output: &str) -> Cow<'_, str> {
     static PLACES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
-            r"(?mR)thread '.*panicked at .*|stack backtrace:(\s(\[rank \d+\])? +(\d+: |at ).*)+",
+            r"(?mR)thread '.*panicked at .*|thread '.*(?<kept>has overflowed)|stack backtrace:(\s(\[rank \d+\])? +(\d+: |at ).*)+",
         )
         .expect("it is valid")
     });
-    PLACES.replace_all(output, "")
+    PLACES.replace_all(output, "$kept")
 }
 
 /// A process that failed after its body had ended.

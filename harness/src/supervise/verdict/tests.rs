@@ -257,6 +257,7 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
 #[test]
 fn an_xfail_with_a_pattern_excuses_only_what_matches() {
     const PANIC: &str = "thread 'overflow' (7) panicked at overflow.rs:1:1:\nno\nstack backtrace:\n   0: t::overflow\n      at overflow.rs:1:1\nlater";
+    const OVERFLOW: &str = "thread 'deep' (7) has overflowed its stack";
     let printing = |output, case: Case| Case { output, ..case };
     let lenient =
         |case: Case| Case { xfails: vec![Xfail { may_pass: true, ..Xfail::default() }], ..case };
@@ -273,6 +274,8 @@ fn an_xfail_with_a_pattern_excuses_only_what_matches() {
         (mpi(None, [began(), panicked("halo")]).xfail_matching("halo"), "xfail"),
         (printing(PANIC, one(panicked("no"))).xfail_matching("overflow"), "assert"),
         (printing(PANIC, one(panicked("no"))).xfail_matching("later"), "xfail"),
+        (printing(OVERFLOW, one(began().exiting(1))).xfail_matching("deep"), "crash"),
+        (printing(OVERFLOW, one(began().exiting(1))).xfail_matching("has overflowed"), "xfail"),
         (lenient(one(ended(End::Returned))), "pass"),
         (lenient(one(panicked("no"))), "xfail"),
     ]);
