@@ -239,6 +239,7 @@ fn conditions_and_lists_see_the_instance() {
             ("conditions::may_pass", "ok", ""),
             ("conditions::on_no_board", "ignored", "needs env(BOARD) != a, found a"),
             ("conditions::on_the_board_with_the_variable", "ok", ""),
+            ("conditions::over_mesas_variable", "ok", ""),
             ("conditions::overflows_under_its_name", "failed", "has overflowed its stack"),
             ("conditions::only_masked::default", "ignored", "needs env(X), found none"),
             ("conditions::only_masked::masked", "ok", ""),

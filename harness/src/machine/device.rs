@@ -1,7 +1,7 @@
 //! The facts about one device, and the variables of a lease.
 
 use super::vendor::amd;
-use crate::environment::Changes;
+use crate::environment::{Changes, Edits};
 use crate::model::{Device, Fact, Vendor, Version};
 
 impl Device {
@@ -48,8 +48,20 @@ pub(crate) fn prefer_discrete(devices: &mut Vec<Device>) {
     }
 }
 
+/// The variables of a test's attributes and of its lease. `inherited` gives what it would have otherwise.
+pub(crate) fn test_env(
+    edits: &Edits,
+    lease: &[Device],
+    inherited: impl Fn(&str) -> Option<String>,
+) -> Changes {
+    let mut env = mesa_env(lease);
+    env.extend(edits.resolve(inherited).iter());
+    env.extend(lease_env(lease).iter());
+    env
+}
+
 /// The environment in which a process sees just these devices, which one vendor or provider has found.
-pub(crate) fn lease_env(lease: &[Device]) -> Changes {
+fn lease_env(lease: &[Device]) -> Changes {
     let Some(first) = lease.first() else { return Changes::default() };
     if first.provider.is_none() {
         return first.vendor.mask(lease);
@@ -66,7 +78,7 @@ pub(crate) fn lease_env(lease: &[Device]) -> Changes {
 }
 
 /// Mesa's OpenGL and Vulkan obey no vendor's mask, but can be held to one device.
-pub(crate) fn mesa_env(lease: &[Device]) -> Changes {
+fn mesa_env(lease: &[Device]) -> Changes {
     let mut env = Changes::default();
     if let [only] = lease
         && let Some(pci) = &only.pci

@@ -1,8 +1,8 @@
 //! Conditions evaluated on the machine, and the reason when one does not hold.
 
-use super::{Machine, ProbeError, Scope, lease_env, mesa_env, prefer_discrete};
+use super::{Machine, ProbeError, Scope, prefer_discrete, test_env};
 use crate::condition::{Atom, Expr, Mistake};
-use crate::environment::{Changes, Edits, looks_secret};
+use crate::environment::{Edits, looks_secret};
 use crate::model::{Device, Fact, Vendor};
 
 /// What a condition is judged for. By default, that is the machine.
@@ -107,19 +107,10 @@ impl Machine {
     ) -> Result<Option<Fact>, ProbeError> {
         let Some(edits) = focus.env else { return self.probed(atom) };
         let lease = focus.leased.map_or(&[][..], std::slice::from_ref);
-        let among = |changes: Changes| {
-            changes.iter().find(|&(key, _)| key == name).map(|(_, value)| value.map(str::to_owned))
-        };
-        // In the order in which a worker gets them: the mask beats the test, and that beats Mesa's variable.
-        if let Some(masked) = among(lease_env(lease)) {
-            return Ok(masked.map(Fact::Text));
-        }
-        let inherited = match among(mesa_env(lease)) {
-            Some(value) => value,
-            None if edits.inherits(name) => self.probed(atom)?.map(|fact| fact.to_string()),
-            None => None,
-        };
-        Ok(edits.value(name, inherited).map(Fact::Text))
+        let inherited = if edits.inherits(name) { self.probed(atom)? } else { None };
+        let inherited = inherited.map(|fact| fact.to_string());
+        let env = test_env(edits, lease, |key| inherited.clone().filter(|_| key == name));
+        Ok(if env.has(name) { env.lookup(name) } else { inherited }.map(Fact::Text))
     }
 
     /// One fact by its name, for a test. A device fact is that of the lease, if there is one.

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::catalog::{Catalog, Scope};
-pub(crate) use self::device::{lease_env, mesa_env, prefer_discrete};
+pub(crate) use self::device::{prefer_discrete, test_env};
 pub(crate) use self::error::DetectError;
 pub(crate) use self::evaluate::{FactError, Focus, TestFacts};
 pub(crate) use self::file::MachineFile;

@@ -13,10 +13,10 @@ use std::sync::mpsc::{self, Sender};
 use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
-use super::launcher::test_env;
 use super::locks::Locks;
 use super::{Launch, results};
 use crate::environment::{Changes, variable};
+use crate::machine::test_env;
 use crate::model::{Binary, Device};
 use crate::options::{RunOptions, Single};
 use crate::plan::Plan;
@@ -56,7 +56,7 @@ impl Restart {
         };
         let needs = &plan.groups[group];
         let devices = Locks::new().likely_devices(needs, &pools);
-        let test_env = test_env(needs, &devices, |name| suite_env.lookup(name));
+        let test_env = test_env(&needs.env, &devices, |name| suite_env.lookup(name));
         let started_with = difference(suite_env, &test_env, |name| std::env::var_os(name));
         let replaced =
             started_with.iter().map(|(name, _)| (name.into(), std::env::var_os(name))).collect();

@@ -6,8 +6,8 @@ use super::connection::Connection;
 use super::locks::{Lease, Locks};
 use super::{InProcess, Launch, Suite};
 use crate::environment::Changes;
-use crate::machine::{lease_env, mesa_env};
-use crate::model::{BinaryId, ById, Device, Needs, Text};
+use crate::machine::test_env;
+use crate::model::{BinaryId, ById, Needs, Text};
 use crate::options::{BinaryOptions, HELD_LOCKS, RunOptions, Single};
 use crate::protocol::{Briefing, Request};
 
@@ -18,18 +18,6 @@ pub(crate) struct Launcher<'a> {
     exports: ById<BinaryId, Changes>,
     /// Set if tests run in this process where they can.
     pub(super) in_process: Option<InProcess>,
-}
-
-/// The variables of a test's attributes and of its lease. `inherited` gives what it would have otherwise.
-pub(super) fn test_env(
-    needs: &Needs,
-    lease: &[Device],
-    inherited: impl Fn(&str) -> Option<String>,
-) -> Changes {
-    let mut env = mesa_env(lease);
-    env.extend(needs.env.resolve(inherited).iter());
-    env.extend(lease_env(lease).iter());
-    env
 }
 
 fn wrapper(needs: &Needs, on_children: bool) -> &[Text] {
@@ -52,7 +40,7 @@ impl<'a> Launcher<'a> {
         let exports = &self.exports[needs.binary];
         let inherited = |name: &str| launch.clone().with_env(exports).lookup(name);
         let (test, own) =
-            (test_env(needs, &lease.devices, inherited), needs.env.resolve(inherited));
+            (test_env(&needs.env, &lease.devices, inherited), needs.env.resolve(inherited));
         let mut unleased = Changes::default();
         for (name, _) in test.iter().filter(|&change| own.iter().all(|it| it != change)) {
             unleased.extend([(name, inherited(name).as_deref())]);
