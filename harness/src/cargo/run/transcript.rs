@@ -111,11 +111,9 @@ impl<'a> Transcript<'a> {
         // A harness that begins as libtest does will also end that way.
         let owes_counts = self.kind == Foreign::Libtest
             || (self.kind == Foreign::Listing && !matches!(self.stage, Stage::Before));
+        let is_cut_short = owes_counts || (self.is_in_criterion && status.success());
         match (self.counts, status.code()) {
-            (None, _) if owes_counts => End::Crashed(format!("{how} before the test ended")),
-            (None, Some(0)) if self.is_in_criterion => {
-                End::Crashed(format!("{how} before the test ended"))
-            }
+            (None, _) if is_cut_short => End::Crashed(format!("{how} before the test ended")),
             (_, None) => End::Crashed(how),
             // The verdict names them.
             _ if self.has_failed_subtest => End::Returned,

@@ -149,15 +149,12 @@ fn false_starts(journals: &[Journal], _: &mut BTreeSet<String>) -> Vec<bool> {
         journals.iter().filter(|it| it.header.shard.total > 1 && it.header.purpose().2.is_empty())
     {
         let others = newer.entry((header.place(), header.shard)).or_default();
+        let adds_tests = ["ignored", "--bench"].iter().any(|it| header.selection().contains(it));
         let covers = |other: &&Header| {
-            let has_no_filter = other.selection().is_empty() && other.purpose().2.is_empty();
-            let adds_tests =
-                ["ignored", "--bench"].iter().any(|it| header.selection().contains(it));
-            let names: HashSet<&String> = other.tests.iter().collect();
-            has_no_filter
-                && !adds_tests
-                && !header.tests.is_empty()
-                && header.tests.iter().all(|name| names.contains(name))
+            !adds_tests && !header.tests.is_empty() && other.selection().is_empty() && {
+                let names: HashSet<&String> = other.tests.iter().collect();
+                header.tests.iter().all(|name| names.contains(name))
+            }
         };
         let (parts, is_covered) = runs.entry(run_of(header)).or_insert((0, true));
         *parts += header.shard.last - header.shard.first + 1;
