@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
@@ -63,8 +64,10 @@ impl Link {
         let shared = Arc::clone(&link);
         let read = move || {
             sys::leave_signals_to_others();
-            if let Err(error) = shared.read(&requests) {
-                give_up(&error);
+            match panic::catch_unwind(AssertUnwindSafe(|| shared.read(&requests))) {
+                Ok(result) => result.unwrap_or_else(|error| lose_pipe(&error)),
+                // Without this thread, the worker would wait for its next request for good.
+                Err(_) => give_up("the worker's own thread has panicked"),
             }
             if !is_in_process && !shared.state().is_exiting {
                 sys::die_with_descendants();
@@ -231,14 +234,19 @@ impl State {
 
     fn flush(&mut self) {
         match self.replies.write_all(&self.frames) {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => give_up(&error),
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => lose_pipe(&error),
             // With the supervisor gone, the reader ends the work.
             _ => self.frames.clear(),
         }
     }
 }
 
-fn give_up(error: &io::Error) -> ! {
-    eprintln!("hwtest: a test has closed the worker's own pipe: {error}");
+fn lose_pipe(error: &io::Error) -> ! {
+    give_up(&format!("a test has closed the worker's own pipe: {error}"))
+}
+
+fn give_up(reason: &str) -> ! {
+    // `eprintln!` would panic on a broken pipe, and the process would stay.
+    let _ = writeln!(io::stderr(), "hwtest: {reason}");
     std::process::exit(FAILURE.into())
 }
