@@ -276,6 +276,27 @@ mod nextest {
     }
 }
 
+/// A session or process group whose leader is outside the PID namespace has the id 0 there.
+#[requires("can_unshare_pids")]
+mod in_a_container {
+    use super::*;
+
+    const UNSHARE: &str = "--pid --kill-child --mount-proc";
+
+    #[probe]
+    fn can_unshare_pids() -> bool {
+        let output = Command::new("unshare").args(UNSHARE.split(' ')).arg("true").output();
+        output.is_ok_and(|output| output.status.success())
+    }
+
+    #[test]
+    fn stopped_daemons_go_away() {
+        let sandbox = Sandbox::default();
+        let run = sandbox.command("unshare", UNSHARE).args([PROCESSES, "daemons"]).run();
+        run.passed().says("3 passed");
+    }
+}
+
 /// Limits that only root can set up for another process.
 #[requires("can_confine")]
 mod confined {

@@ -6,6 +6,7 @@
 //! Linux gives orphans to the main thread. It also gives it the children of threads that have ended,
 //! whose status a test may still want. So only a zombie that looks like a daemon's is reaped.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::time::Duration;
 
@@ -54,17 +55,37 @@ fn dead_daemons(main_thread_is_ours: bool) -> Vec<Pid> {
 }
 
 fn is_dead_daemon(pid: i32, main_thread_is_ours: bool) -> Option<bool> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    // The fields as proc_pid_stat(5) numbers them. The third is the first after the name.
-    let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split_whitespace());
-    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
-    let has_own_session = number(6)? != process::getsid(None).ok()?.as_raw_pid() as u64;
+    let stat = Stat::of(pid)?;
+    // In a container ours may be 0, which rustix's `getsid` cannot give.
+    let has_own_session = stat.session != Stat::of("self")?.session;
     // A shell makes its background jobs ignore this signal.
     let is_background_job =
-        number(33)? & 1 << (libc::SIGQUIT - 1) != 0 && !is_ignored(libc::SIGQUIT);
-    let was_killed = [libc::SIGTERM, libc::SIGINT, libc::SIGKILL].contains(&(number(52)? as i32));
+        stat.ignored_signals & 1 << (libc::SIGQUIT - 1) != 0 && !is_ignored(libc::SIGQUIT);
+    let was_killed = [libc::SIGTERM, libc::SIGINT, libc::SIGKILL].contains(&stat.wait_status);
     Some(
-        fields[0] == "Z"
+        stat.is_zombie
             && (has_own_session || is_background_job || (was_killed && main_thread_is_ours)),
     )
+}
+
+struct Stat {
+    is_zombie: bool,
+    session: i32,
+    ignored_signals: u64,
+    wait_status: i32,
+}
+
+impl Stat {
+    fn of(process: impl Display) -> Option<Self> {
+        let text = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+        let fields = Vec::from_iter(text.rsplit_once(") ")?.1.split_whitespace());
+        // As proc_pid_stat(5) numbers them. The third is the first after the name.
+        let field = |number: usize| fields.get(number - 3);
+        Some(Self {
+            is_zombie: *field(3)? == "Z",
+            session: field(6)?.parse().ok()?,
+            ignored_signals: field(33)?.parse().ok()?,
+            wait_status: field(52)?.parse().ok()?,
+        })
+    }
 }
