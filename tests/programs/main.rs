@@ -375,4 +375,14 @@ mod confined {
             _ => run.passed().says("300 passed").says("going on with"),
         };
     }
+
+    /// That worker is gone before the shortage is heard of in only some of the runs.
+    #[test]
+    fn no_test_fails_for_a_thread_that_another_worker_had() {
+        let suite = "setpriv --reuid 61101 prlimit --nproc=5 ./suite many --test-threads 16";
+        confined(&format!(
+            "for run in $(seq 100); do MANY=20 {suite} >out || {{ cat out; exit 1; }}; done"
+        ))
+        .passed();
+    }
 }

@@ -198,6 +198,10 @@ impl<'a> Scheduler<'a> {
         self.workers
     }
 
+    pub(crate) fn most_workers(&self) -> usize {
+        self.most_workers
+    }
+
     pub(crate) fn started(&mut self, slot: SlotId, group: GroupId, lease: Vec<Device>) {
         self.empty.retain(|&other| other != slot);
         self.slots[slot] = Some(Worker { group, lease, used: false, reusable: true });

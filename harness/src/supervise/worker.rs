@@ -31,6 +31,8 @@ pub(super) struct Worker {
     pub(super) lease: Lease,
     pub(super) group: GroupId,
     pub(super) briefing: Briefing,
+    /// Whether no other worker can run at any time in its life.
+    pub(super) is_alone: bool,
     pub(super) output: Capture,
     /// The first is the current one, and the others were sent ahead.
     pub(super) attempts: VecDeque<Attempt>,
@@ -59,12 +61,14 @@ impl Worker {
         lease: Lease,
         group: GroupId,
         briefing: Briefing,
+        is_alone: bool,
     ) -> Self {
         Self {
             connection,
             lease,
             group,
             briefing,
+            is_alone,
             output: Capture::default(),
             attempts: VecDeque::new(),
             last: None,

@@ -121,9 +121,15 @@ impl Supervisor<'_> {
 
     fn on_starved(&mut self, slot: SlotId, why: &str) {
         let others = self.results.scheduler.workers() - 1;
-        let Some(attempt) = self.worker(slot).attempts.front() else { return };
+        let worker = self.worker(slot);
+        let Some(attempt) = worker.attempts.front() else { return };
         // Its earlier tests may have left the threads, and then a fresh worker is enough.
-        if attempt.follows_another || self.narrow(others.max(1), why) || others > 0 {
+        let is_used = attempt.follows_another;
+        // Or another worker had them, even one that has gone since.
+        if is_used || !worker.is_alone {
+            if !is_used {
+                self.narrow(others.max(1), why);
+            }
             self.take_back(slot, 0);
             return self.results.scheduler.rest(slot, false);
         }

@@ -49,14 +49,12 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Allows only so many workers from now on, and says whether that is fewer than before.
-    pub(super) fn narrow(&mut self, most: usize, why: &str) -> bool {
-        let fewer = self.results.scheduler.narrow(most);
-        if fewer {
+    /// Allows only so many workers from now on.
+    pub(super) fn narrow(&mut self, most: usize, why: &str) {
+        if self.results.scheduler.narrow(most) {
             self.results
                 .emit(Event::Notice(format!("going on with {}: {why}", count(most, "worker"))));
         }
-        fewer
     }
 
     fn launch(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) -> Result<(), Error> {
@@ -81,7 +79,9 @@ impl Supervisor<'_> {
         match started? {
             Some(connection) => {
                 self.results.scheduler.started(slot, group, lease.devices.clone());
-                self.workers[slot] = Some(Worker::new(connection, lease, group, briefing));
+                let is_alone = self.results.scheduler.most_workers() == 1;
+                self.workers[slot] =
+                    Some(Worker::new(connection, lease, group, briefing, is_alone));
             }
             None => {
                 let what = self.options.single.map(|single| single.to_string()).unwrap_or_default();
