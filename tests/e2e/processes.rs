@@ -24,7 +24,7 @@ fn a_test_that_starts_its_own_binary_gets_that_processs_own_end() {
 
 #[test]
 fn a_stopped_daemon_goes_away_and_other_children_keep_their_status() {
-    Sandbox::default().run(SUITE, "daemons").passed().says("3 passed");
+    Sandbox::default().run(SUITE, "daemons").passed().says("4 passed");
 }
 
 #[test]

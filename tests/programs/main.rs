@@ -276,7 +276,6 @@ mod nextest {
     }
 }
 
-/// A session or process group whose leader is outside the PID namespace has the id 0 there.
 #[requires("can_unshare_pids")]
 mod in_a_container {
     use super::*;
@@ -289,11 +288,30 @@ mod in_a_container {
         output.is_ok_and(|output| output.status.success())
     }
 
+    /// A session whose leader is outside the PID namespace has the id 0 there.
     #[test]
     fn stopped_daemons_go_away() {
         let sandbox = Sandbox::default();
         let run = sandbox.command("unshare", UNSHARE).args([PROCESSES, "daemons"]).run();
-        run.passed().says("3 passed");
+        run.passed().says("4 passed");
+    }
+
+    /// The inner namespace keeps the outer one's `/proc`, where each id is higher by one. So the
+    /// bystander's id is listed there as a child of the suite's.
+    #[test]
+    fn the_proc_of_another_namespace_costs_no_bystander_its_life() {
+        let sandbox = Sandbox::default();
+        sandbox.command("mkfifo", "start").run().passed();
+        let script = r#"
+            { read _ <start; exec "$0" many --isolation process; } & suite=$!
+            sleep 600 & bystander=$!
+            echo >start; wait $suite; code=$?
+            kill $bystander; wait $bystander; echo "the bystander ended by $(kill -l $?)"
+            exit $code"#;
+        let mut unshare = sandbox.command("unshare", UNSHARE);
+        unshare.args(["unshare", "--pid", "--kill-child", "sh", "-c", script]);
+        let run = unshare.arg(env!("CARGO_BIN_EXE_scale")).env("MANY", "20").run();
+        run.says("the bystander ended by TERM").passed().says("20 passed");
     }
 }
 

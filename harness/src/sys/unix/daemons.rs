@@ -7,13 +7,14 @@
 //! whose status a test may still want. So only a zombie that looks like a daemon's is reaped.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::File;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{self, Pid, WaitOptions};
 
 use super::pipes::poll_for;
+use super::procfs;
 use super::signals::is_ignored;
 use super::tree::{has_dead_child, is_owned};
 
@@ -47,7 +48,7 @@ impl Daemons {
 
 /// None where there is no `/proc`, and there we adopt none.
 fn dead_daemons(main_thread_is_ours: bool) -> Vec<Pid> {
-    let children = fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()));
+    let children = procfs::read("self", &format!("task/{}/children", std::process::id()));
     let pids = children.iter().flat_map(|list| list.split_whitespace().flat_map(str::parse));
     let is_one =
         |&pid: &i32| !is_owned(pid) && is_dead_daemon(pid, main_thread_is_ours) == Some(true);
@@ -77,7 +78,7 @@ struct Stat {
 
 impl Stat {
     fn of(process: impl Display) -> Option<Self> {
-        let text = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+        let text = procfs::read(process, "stat")?;
         let fields = Vec::from_iter(text.rsplit_once(") ")?.1.split_whitespace());
         // As proc_pid_stat(5) numbers them. The third is the first after the name.
         let field = |number: usize| fields.get(number - 3);

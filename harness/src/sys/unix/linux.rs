@@ -1,6 +1,7 @@
 //! What Linux alone offers, mostly through `/proc`.
 
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -9,9 +10,22 @@ use std::sync::atomic::AtomicPtr;
 use libc::{c_char, pid_t};
 use rustix::process::{self, Resource, Rlimit};
 
+use super::procfs::{field, read};
+
+/// Whether the ids in `/proc` are those that our signals go by. After `unshare --pid` it still
+/// shows the outer namespace, and then lists an id of ours for each of the two.
+fn has_own_proc() -> bool {
+    // Not every kernel has the first field.
+    let ids = field("self", "status", "NSpid:").or_else(|| field("self", "status", "Pid:"));
+    ids == Some(std::process::id().to_string())
+}
+
 /// Makes descendants that lose their parent our children, so that none gets away.
 pub(super) fn become_subreaper() {
-    let _ = process::set_child_subreaper(Some(process::getpid()));
+    // Those that we could not find would stay zombies.
+    if has_own_proc() {
+        let _ = process::set_child_subreaper(Some(process::getpid()));
+    }
 }
 
 /// A mark that all our later descendants inherit, whatever they do to their environment, group or
@@ -26,13 +40,15 @@ impl Mark {
     }
 
     pub(super) fn is_on(&self, pid: pid_t) -> bool {
-        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
-        let line = limits.lines().find_map(|line| line.strip_prefix("Max file locks"));
+        let line = field(pid, "limits", "Max file locks");
         line.and_then(|line| line.split_whitespace().next()?.parse().ok()) == Some(self.0)
     }
 }
 
 pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
+    if !has_own_proc() {
+        return Vec::new();
+    }
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
@@ -70,25 +86,23 @@ pub(super) fn c_stdout() -> *mut libc::FILE {
     unsafe { stdout }
 }
 
-fn status_number(process: &str, field: &str) -> Option<u32> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let number = status.lines().find_map(|line| line.strip_prefix(field))?.trim().parse().ok();
+fn status_number(process: impl Display, label: &str) -> Option<u32> {
+    let number = field(process, "status", label)?.parse().ok();
     number.filter(|&number| number != 0)
 }
 
 /// Tracers such as `strace` do not count: under them a run should behave as usual.
 pub(crate) fn debugger_attached() -> bool {
     let tracer = status_number("self", "TracerPid:");
-    let name = tracer.and_then(|pid| fs::read_to_string(format!("/proc/{pid}/comm")).ok());
+    let name = tracer.and_then(|pid| read(pid, "comm"));
     name.is_some_and(|name| ["gdb", "lldb", "dbg", "debug"].iter().any(|part| name.contains(part)))
 }
 
 /// The NUL-separated words of a file in `/proc`, for our parent, its parent and so on.
 fn of_ancestors(file: &str) -> impl Iterator<Item = Vec<String>> {
-    let parent = |pid: &u32| status_number(&pid.to_string(), "PPid:");
-    std::iter::successors(parent(&std::process::id()), parent).map(move |pid| {
-        let words = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        String::from_utf8_lossy(&words).split_terminator('\0').map(str::to_owned).collect()
+    let parent = status_number("self", "PPid:");
+    std::iter::successors(parent, |pid| status_number(pid, "PPid:")).map(move |pid| {
+        read(pid, file).unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
     })
 }
 

@@ -4,6 +4,7 @@ mod environ;
 mod fork;
 mod host;
 mod pipes;
+pub(super) mod procfs;
 mod shared;
 pub(super) mod signals;
 mod tree;

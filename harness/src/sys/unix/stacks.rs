@@ -21,6 +21,7 @@ use libc::{
 };
 
 use crate::sys::Trace;
+use crate::sys::unix::procfs;
 use crate::sys::unix::signals::action;
 
 const CRASHES: [c_int; 6] = [SIGSEGV, SIGBUS, libc::SIGILL, libc::SIGFPE, SIGABRT, SIGTRAP];
@@ -210,9 +211,13 @@ impl Thread {
         self.visit(|_| VISITED.is_unwinding.load(SeqCst)) == Some(true)
     }
 
+    /// Within `/proc`.
+    fn directory(self) -> String {
+        format!("self/task/{}", self.0)
+    }
+
     fn trace(self, backtrace: Option<Backtrace>) -> Trace {
-        let name =
-            fs::read_to_string(format!("/proc/self/task/{}/comm", self.0)).unwrap_or_default();
+        let name = procfs::read(self.directory(), "comm").unwrap_or_default();
         Trace { thread: self, name: name.trim_end().to_owned(), backtrace }
     }
 
@@ -222,11 +227,8 @@ impl Thread {
     }
 
     fn blocks(self, signal: c_int) -> bool {
-        let status =
-            fs::read_to_string(format!("/proc/self/task/{}/status", self.0)).unwrap_or_default();
-        let mask = status
-            .lines()
-            .find_map(|line| u128::from_str_radix(line.strip_prefix("SigBlk:")?.trim(), 16).ok());
+        let mask = procfs::field(self.directory(), "status", "SigBlk:");
+        let mask = mask.and_then(|mask| u128::from_str_radix(&mask, 16).ok());
         mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
     }
 
