@@ -3,6 +3,7 @@
 pub mod browser;
 pub mod fixture;
 pub mod night;
+pub mod script;
 pub mod sys;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,328 @@
+//! A case is a suite and a way to run it. The strategies shrink towards one passing test in one plain run.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::{bool as chance, option};
+use support::script::{Act, Attr, Hook, Late, MOST_TESTS, Suite, Test, Trouble, Xfail};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Case {
+    pub(crate) suite: Suite,
+    /// The other binaries of `cargo hwtest run`. Without a list the suite's binary runs itself, as under `cargo test`.
+    pub(crate) workspace: Option<Vec<Foreign>>,
+    /// The first is an `sm_80`, and the others are `sm_90`s.
+    pub(crate) gpus: u32,
+    pub(crate) filter: Option<Filter>,
+    pub(crate) steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Foreign {
+    pub(crate) harness: Harness,
+    /// For each test, the act of each attempt.
+    pub(crate) scripts: [Vec<Act>; 3],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Harness {
+    Libtest,
+    Mimic,
+    Opaque,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Filter {
+    Generic,
+    NotSlow,
+}
+
+/// One command, or one for each shard. All write their journals to one folder.
+#[derive(Clone, Debug)]
+pub(crate) struct Step(pub(crate) Vec<Flag>);
+
+/// A test's number in these is taken modulo the number of tests.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Flag {
+    Threads(u32),
+    Retries(u32),
+    Repeat,
+    IsolateProcess,
+    IsolateNone,
+    FailFast,
+    Shuffle(u8),
+    NoCapture,
+    IncludeIgnored,
+    DenyFlaky,
+    DenySkipped,
+    Only(usize),
+    Shards(u32),
+    /// The last shard is never started.
+    LoseShard,
+    RerunFailed,
+    FailedIn,
+    /// The test sends the run this signal.
+    Terminate(usize),
+    Kill(usize),
+    RebuildFirst,
+    ExplainFirst,
+}
+
+impl Harness {
+    pub(crate) fn binary(self) -> &'static str {
+        match self {
+            Self::Libtest => "libtest",
+            Self::Mimic => "mimic",
+            Self::Opaque => "opaque",
+        }
+    }
+
+    pub(crate) fn ids(self) -> impl Iterator<Item = String> {
+        let names: &[&str] = match self {
+            Self::Libtest => &["tests::f0", "tests::f1", "tests::f2"],
+            Self::Mimic => &["-h", "plain"],
+            Self::Opaque => &["main"],
+        };
+        names.iter().map(move |name| format!("{} {name}", self.binary()))
+    }
+}
+
+impl Foreign {
+    pub(crate) fn may_hang(&self) -> bool {
+        self.scripts.iter().flatten().any(|&act| act == Act::Hang)
+    }
+}
+
+impl Case {
+    pub(crate) fn foreign(&self) -> &[Foreign] {
+        self.workspace.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn has_time_limit(&self) -> bool {
+        self.suite.tests.iter().any(Test::may_hang) || self.foreign().iter().any(Foreign::may_hang)
+    }
+}
+
+/// The value in the first item of a list that matches a pattern.
+macro_rules! find {
+    ($list:expr, $pattern:pat => $value:expr) => {
+        $list.iter().find_map(|&item| if let $pattern = item { Some($value) } else { None })
+    };
+}
+pub(crate) use find;
+
+impl Step {
+    pub(crate) fn has(&self, flag: Flag) -> bool {
+        self.0.contains(&flag)
+    }
+
+    pub(crate) fn is_rerun(&self) -> bool {
+        self.has(Flag::RerunFailed) || self.has(Flag::FailedIn)
+    }
+
+    pub(crate) fn shards(&self) -> u32 {
+        find!(self.0, Flag::Shards(total) => total).unwrap_or(1)
+    }
+
+    pub(crate) fn loses_shard(&self) -> bool {
+        self.has(Flag::LoseShard) && self.shards() > 1
+    }
+}
+
+/// Keeps the first of the items that have a `group` in common. Each bit is one group.
+fn without_conflicts<T: Copy>(mut items: Vec<T>, groups: impl Fn(T) -> u32) -> Vec<T> {
+    let mut taken = 0;
+    items.retain(|&item| {
+        let is_free = taken & groups(item) == 0;
+        taken |= if is_free { groups(item) } else { 0 };
+        is_free
+    });
+    items
+}
+
+fn attrs() -> impl Strategy<Value = Vec<Attr>> {
+    use self::Xfail::{Always, Known, MayPass, OnFirstGpu};
+    use Attr::*;
+    let common = vec![
+        Xfail(Always),
+        Xfail(Known),
+        Xfail(MayPass),
+        ShouldPanic,
+        Retries(1),
+        Retries(2),
+        DependsOn(0),
+        DependsOn(1),
+        DependsOn(2),
+        DependsOn(3),
+        Generic,
+        Params,
+        Gpus(1),
+    ];
+    let rare = vec![
+        Slow,
+        Env,
+        Variants,
+        Types,
+        Trial,
+        Gpus(2),
+        SharedGpu,
+        Requires(true),
+        Requires(false),
+        Xfail(OnFirstGpu),
+        ShouldPanicWithBug,
+        Ignore,
+        Exclusive,
+        Lock,
+        Isolated,
+        MainThread,
+        Mpi,
+        Preserve,
+        Wrap,
+        WrapTwice,
+    ];
+    let [gpu, xfail, panic, retries, wrap, thread, form] = std::array::from_fn(|bit| 1 << bit);
+    let groups = move |attr| match attr {
+        Gpus(_) | SharedGpu => gpu,
+        Xfail(_) => xfail,
+        ShouldPanic | ShouldPanicWithBug => panic,
+        Retries(_) => retries,
+        Wrap | WrapTwice => wrap,
+        MainThread | Mpi => thread,
+        // The fixture reads a parameter from the name of the test's thread.
+        Params => thread | form,
+        Trial => form | panic,
+        _ => 0,
+    };
+    vec(prop_oneof![3 => select(common), 2 => select(rare)], 0..4)
+        .prop_map(move |attrs| without_conflicts(attrs, groups))
+}
+
+fn act() -> impl Strategy<Value = Act> {
+    use Act::*;
+    let others = vec![
+        Err,
+        FailSubtest,
+        Crash,
+        Exit,
+        Hang,
+        CatchPanic,
+        CatchPanicThenSkip,
+        IgnoreThreadPanic,
+        PassOnThreadPanic,
+        ThreadPanicThenPanicKnown,
+        ThreadPanicThenSkip,
+        SkipInThread,
+        CrashInThread,
+        LeaveProcess,
+        ChangeProcess,
+        FailAtExit,
+        Rebuild,
+    ];
+    prop_oneof![
+        6 => Just(Pass),
+        4 => select(vec![Panic, PanicKnown, Skip]),
+        2 => select(vec![Late::PanicKnown, Late::Skip, Late::Crash, Late::Exit]).prop_map(Leave),
+        4 => select(others),
+    ]
+}
+
+fn test() -> impl Strategy<Value = Test> {
+    use Hook::*;
+    let hook = select(vec![
+        CallTest,
+        SkipBefore,
+        SkipAfter,
+        PanicBefore,
+        PanicAfter,
+        CrashBefore,
+        CrashAfter,
+        HangAfter,
+        OmitTest,
+    ]);
+    (attrs(), vec((act(), option::weighted(0.12, hook)), 1..4))
+        .prop_map(|(attrs, attempts)| Test { attrs, attempts })
+}
+
+fn suite() -> impl Strategy<Value = Suite> {
+    use Trouble::*;
+    let trouble = select(vec![TeardownPanics, TeardownCrashes, SetUpPanics, SetUpCrashes]);
+    (vec(test(), 1..=MOST_TESTS), vec(option::weighted(0.12, trouble), 0..3), chance::weighted(0.1))
+        .prop_map(|(tests, troubles, has_sick_gpu)| Suite { tests, troubles, has_sick_gpu })
+}
+
+fn workspace() -> impl Strategy<Value = Vec<Foreign>> {
+    use Act::*;
+    let script = || {
+        vec(prop_oneof![5 => Just(Pass), 2 => select(vec![Panic, Panic, Crash, Exit, Hang])], 1..3)
+    };
+    let harness = select(vec![Harness::Libtest, Harness::Libtest, Harness::Mimic, Harness::Opaque]);
+    let foreign = (harness, [script(), script(), script()])
+        .prop_map(|(harness, scripts)| Foreign { harness, scripts });
+    vec(foreign, 0..3).prop_map(|mut binaries| {
+        binaries.dedup_by_key(|binary| binary.harness);
+        binaries
+    })
+}
+
+fn flags() -> impl Strategy<Value = Vec<Flag>> {
+    use Flag::*;
+    let plain = vec![
+        Threads(2),
+        Threads(3),
+        Retries(1),
+        Retries(2),
+        Repeat,
+        IsolateProcess,
+        IsolateNone,
+        FailFast,
+        NoCapture,
+        IncludeIgnored,
+        DenyFlaky,
+        DenySkipped,
+        Shards(2),
+        Shards(3),
+        LoseShard,
+        RebuildFirst,
+        ExplainFirst,
+    ];
+    let position = || 0..MOST_TESTS;
+    let flag = prop_oneof![
+        17 => select(plain),
+        1 => any::<u8>().prop_map(Shuffle),
+        2 => position().prop_map(Only),
+        1 => position().prop_map(Terminate),
+        1 => position().prop_map(Kill),
+    ];
+    vec(flag, 0..4)
+}
+
+fn step(may_rerun: bool) -> impl Strategy<Value = Step> {
+    use Flag::*;
+    let [threads, retries, isolation, shuffle, only, split, signal] =
+        std::array::from_fn(|bit| 1 << bit);
+    let groups = move |flag| match flag {
+        Threads(_) => threads,
+        Retries(_) => retries,
+        IsolateProcess | IsolateNone => isolation,
+        Shuffle(_) => shuffle,
+        Only(_) => only,
+        Shards(_) | RerunFailed | FailedIn => split,
+        Terminate(_) | Kill(_) => signal,
+        _ => 0,
+    };
+    (option::weighted(0.7, select(vec![FailedIn, RerunFailed])), flags()).prop_map(
+        move |(rerun, flags)| {
+            let rerun = rerun.filter(|_| may_rerun);
+            Step(without_conflicts(rerun.into_iter().chain(flags).collect(), groups))
+        },
+    )
+}
+
+pub(crate) fn cases() -> impl Strategy<Value = Case> {
+    let filter = option::weighted(0.12, select(vec![Filter::Generic, Filter::NotSlow]));
+    let steps = (step(false), vec(step(true), 0..3))
+        .prop_map(|(first, later)| [vec![first], later].concat());
+    (suite(), option::weighted(0.35, workspace()), 0..4u32, filter, steps).prop_map(
+        |(suite, workspace, gpus, filter, steps)| Case { suite, workspace, gpus, filter, steps },
+    )
+}

@@ -1,0 +1,248 @@
+//! Runs a case's commands in a sandbox, and hands what they leave behind to the model.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use support::script::{Attr, PASSWORD};
+use support::{Run, Runnable, Sandbox, is_alive, sys};
+
+use crate::case::{Case, Filter, Flag, Step};
+use crate::evidence::{Evidence, Journals, Log, Verdict};
+use crate::model::{History, ensure};
+
+/// No command of a case takes nearly this long, unless it hangs.
+const HANG: Duration = Duration::from_secs(90);
+
+/// The programs of all cases. They have no symbols, which would make each crash take a second.
+pub(crate) struct Programs(Sandbox);
+
+impl Programs {
+    pub(crate) fn build() -> Self {
+        let folder = Sandbox::default();
+        let suite = env!("CARGO_BIN_EXE_generated");
+        for (name, program) in [
+            ("build-0", suite),
+            ("build-1", suite),
+            ("opaque", env!("CARGO_BIN_EXE_foreign")),
+            ("cargo-hwtest", env!("CARGO_BIN_EXE_subcommand")),
+        ] {
+            folder.command("strip", "-o").arg(name).arg(program).run().passed();
+        }
+        File::options().append(true).open(folder.path("build-1")).unwrap().write_all(&[0]).unwrap();
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--edition=2024", "--test", "fixtures/generated/foreign.rs", "-o"]);
+        rustc.arg(folder.path("libtest")).run().passed();
+        let launcher = folder.write("source", "#!/bin/sh\nshift 2\nPMI_RANK=0 exec \"$@\"\n");
+        folder.command("install", "").arg(launcher).arg("mpiexec").run().passed();
+        Self(folder)
+    }
+}
+
+struct Driver<'a> {
+    case: &'a Case,
+    programs: &'a Programs,
+    sandbox: Sandbox,
+    timeout_scale: u32,
+    /// How many commands have run tests.
+    runs: usize,
+    /// Whether the suite's binary is `build-1`.
+    is_rebuilt: bool,
+}
+
+/// Gives the first thing in which hwtest differs from the model.
+pub(crate) fn check(case: &Case, programs: &Programs, timeout_scale: u32) -> Result<(), String> {
+    let sandbox = Sandbox::default();
+    let mut driver = Driver { case, programs, sandbox, timeout_scale, runs: 0, is_rebuilt: false };
+    driver.prepare();
+    let mut history = History::new(case);
+    for (number, step) in case.steps.iter().enumerate() {
+        driver.take(step, &mut history).map_err(|why| format!("in step {number}, {why}"))?;
+    }
+    let report = |words| driver.sandbox.run(programs.0.path("cargo-hwtest"), words);
+    let denying = || report("report out --deny flaky").code;
+    let text = report("report out");
+    history
+        .check_report(text.code, &text.stdout, denying)
+        .map_err(|why| format!("in the report, {why}"))
+}
+
+impl Driver<'_> {
+    fn link(&self, program: &str, name: &str) {
+        let _ = fs::remove_file(self.sandbox.path(name));
+        fs::hard_link(self.programs.0.path(program), self.sandbox.path(name)).unwrap();
+    }
+
+    fn prepare(&self) {
+        let Self { case, sandbox, .. } = self;
+        sandbox.write("suite.json", serde_json::to_string(&case.suite).unwrap());
+        sandbox.write("log", "");
+        sandbox.machine("machine.json", &["sm_80", "sm_90", "sm_90"][..case.gpus as usize]);
+        fs::create_dir(sandbox.path("out")).and(fs::create_dir(sandbox.path("tmp"))).unwrap();
+        let mut config = String::new();
+        for foreign in case.foreign() {
+            let binary = foreign.harness.binary();
+            self.link(if binary == "mimic" { "build-0" } else { binary }, binary);
+            for (id, script) in foreign.harness.ids().zip(&foreign.scripts) {
+                sandbox.write(
+                    &id,
+                    Vec::from_iter(script.iter().map(|act| format!("{act:?}"))).join(" "),
+                );
+            }
+            if foreign.may_hang() {
+                config += &format!("[[override]]\nbinary = '{binary}'\ntimeout = '400ms'\n");
+            }
+        }
+        sandbox.write("config.toml", config);
+    }
+
+    fn take(&mut self, step: &Step, history: &mut History) -> Result<(), String> {
+        self.is_rebuilt ^= step.has(Flag::RebuildFirst);
+        if step.has(Flag::ExplainFirst) {
+            let before = self.sandbox.read("log");
+            let explained = self.command(step).arg("--explain").run();
+            ensure!(self.sandbox.read("log") == before, "--explain has run something");
+            ensure!(explained.code == Some(0), "--explain has failed: {explained}");
+        }
+        let total = step.shards();
+        let mut runs = Vec::new();
+        for shard in 1..=total - u32::from(step.loses_shard()) {
+            runs.push(self.run(self.command(step).arg(format!("--shard={shard}/{total}")))?);
+            self.runs += 1;
+        }
+        history.check_step(step, &runs)
+    }
+
+    fn command(&self, step: &Step) -> Command {
+        let Self { case, sandbox, .. } = self;
+        let builds = if self.is_rebuilt { ["build-1", "build-0"] } else { ["build-0", "build-1"] };
+        self.link(builds[0], "ours");
+        self.link(builds[1], "next-build");
+        let mut command = sandbox.command(sandbox.path("ours"), "");
+        if let Some(others) = &case.workspace {
+            command = sandbox.command(self.programs.0.path("cargo-hwtest"), "run --binary=ours");
+            command
+                .args(others.iter().map(|it| format!("--binary={}", it.harness.binary())))
+                .arg("--");
+        }
+        command
+            .env("CASE", sandbox.path(""))
+            .env("RUN", self.runs.to_string())
+            .env("TMPDIR", sandbox.path("tmp"));
+        command
+            .env("HWTEST_MPIEXEC", self.programs.0.path("mpiexec"))
+            .env("RUST_TEST_THREADS", "1");
+        let always = "--format=json --report-dir=out --machine=machine.json --config=config.toml --keep-output=never";
+        command.args(always.split(' ')).arg(format!("--timeout-scale={}", self.timeout_scale));
+        command.args(match case.filter {
+            Some(Filter::Generic) => Some("--hw-classification=GENERIC"),
+            // A tag that no test has is an error.
+            Some(Filter::NotSlow) if case.suite.tests.iter().any(|it| it.has(Attr::Slow)) => {
+                Some("--tag=not slow")
+            }
+            _ => None,
+        });
+        let path = |number: usize| case.suite.path(number % case.suite.tests.len());
+        let mut words = Vec::new();
+        for &flag in &step.0 {
+            let mut stop =
+                |signal, test| _ = command.env("STOP", format!("{signal} ours {}", path(test)));
+            words.push(match flag {
+                Flag::Threads(count) => format!("--test-threads={count}"),
+                Flag::Retries(count) => format!("--retries={count}"),
+                Flag::Repeat => "--repeat=2".into(),
+                Flag::IsolateProcess => "--isolation=process".into(),
+                Flag::IsolateNone => "--isolation=none".into(),
+                Flag::FailFast => "--fail-fast".into(),
+                Flag::Shuffle(seed) => format!("--shuffle-seed={seed}"),
+                Flag::NoCapture => "--nocapture".into(),
+                Flag::IncludeIgnored => "--include-ignored".into(),
+                Flag::DenyFlaky => "--deny=flaky".into(),
+                Flag::DenySkipped => "--deny=skipped".into(),
+                Flag::Only(test) => format!("--match=^{}", path(test)),
+                Flag::RerunFailed => "--rerun-failed".into(),
+                Flag::FailedIn => "--failed-in=out".into(),
+                Flag::Terminate(test) | Flag::Kill(test) => {
+                    stop(if flag == Flag::Kill(test) { sys::SIGKILL } else { sys::SIGTERM }, test);
+                    continue;
+                }
+                Flag::Shards(_) | Flag::LoseShard | Flag::RebuildFirst | Flag::ExplainFirst => {
+                    continue;
+                }
+            });
+        }
+        command.args(BTreeSet::from_iter(words));
+        command
+    }
+
+    fn journals(&self) -> BTreeSet<PathBuf> {
+        let names = self.sandbox.list("out").into_iter().filter(|name| name.ends_with(".jsonl"));
+        names.map(|name| self.sandbox.path("out").join(name)).collect()
+    }
+
+    /// Also checks what holds for any command: it ends, leaves nothing, and shows no password.
+    fn run(&self, command: &mut Command) -> Result<Evidence, String> {
+        let sandbox = &self.sandbox;
+        let (old_log, old_journals, old_files) =
+            (sandbox.read("log").len(), self.journals(), sandbox.list("tmp"));
+        let file = |name| File::create(sandbox.path(name)).unwrap();
+        sandbox.write("run", "");
+        let mut child = command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
+        sandbox.write("run", format!("{}\n", child.id()));
+        let has_ended = comes_true(|| child.try_wait().unwrap().is_some());
+        let code = child.kill().and_then(|()| child.wait()).unwrap().code();
+        ensure!(has_ended, "the run hangs");
+
+        // After SIGKILL the workers take a moment to notice, and may log until then.
+        let read_log = || Log::parse(&sandbox.read("log")[old_log..]);
+        let is_left = || read_log().processes.into_iter().any(is_alive);
+        ensure!(comes_true(|| !is_left()), "a process is left");
+
+        let run = Run { code, stdout: sandbox.read("stdout"), stderr: sandbox.read("stderr") };
+        let (mut journals, mut texts) = (Journals::default(), run.stdout.clone() + &run.stderr);
+        for path in self.journals().difference(&old_journals) {
+            let text = fs::read_to_string(path).unwrap();
+            journals.add(&text);
+            texts += &text;
+        }
+        ensure!(!journals.binaries.is_empty(), "there is no journal: {run}");
+        ensure!(!texts.contains(PASSWORD), "the password is shown");
+        if journals.has_ended {
+            ensure!(sandbox.list("tmp") == old_files, "files are left: {:?}", sandbox.list("tmp"));
+            check_output(&run, &journals)?;
+        }
+        Ok(Evidence { process: child.id() as i32, code, log: read_log(), journals })
+    }
+}
+
+fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() > HANG {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(4));
+    }
+    true
+}
+
+/// The model judges the journals, so the terminal must have been told the same.
+fn check_output(run: &Run, journals: &Journals) -> Result<(), String> {
+    let shown = run.results();
+    ensure!(shown.len() == journals.results.len(), "the output and the journals have other tests");
+    for (id, reported) in &journals.results {
+        let shown = shown.get(id).unwrap_or_else(|| &shown[id.trim_start_matches("ours ")]);
+        let verdict = match shown["event"].as_str() {
+            Some("ok") if shown["xfail"] == true => Verdict::Xfail,
+            Some("ok") => Verdict::Pass,
+            Some("ignored") => Verdict::Skip,
+            _ => Verdict::Fail,
+        };
+        let is_same = (verdict, shown["flaky"] == true) == (reported.verdict, reported.is_flaky());
+        ensure!(is_same, "the output has {shown}, and the journal {reported:?}");
+    }
+    Ok(())
+}

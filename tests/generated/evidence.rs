@@ -1,0 +1,176 @@
+//! What a run has left behind: the log of what its tests did, and the journals of what hwtest made of that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use support::script::{Act, Hook, Late, Trouble};
+
+/// A binary and a test, with a space between them.
+pub(crate) type Id = String;
+
+pub(crate) fn binary_of(id: &str) -> &str {
+    id.split(' ').next().unwrap()
+}
+
+/// What really happened in one attempt.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Deeds {
+    pub(crate) process: i32,
+    pub(crate) devices: Vec<String>,
+    pub(crate) body: Option<Act>,
+    pub(crate) hook: Option<Hook>,
+    /// What the threads of earlier tests did meanwhile.
+    pub(crate) leftovers: Vec<Late>,
+    /// It was the last in its process, whose exit then failed.
+    pub(crate) exit_failed: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Log {
+    pub(crate) attempts: BTreeMap<Id, Vec<Deeds>>,
+    pub(crate) troubles: Vec<Trouble>,
+    pub(crate) was_signalled: bool,
+    pub(crate) processes: BTreeSet<i32>,
+}
+
+impl Log {
+    pub(crate) fn parse(text: &str) -> Self {
+        let (mut log, mut last_in) = (Self::default(), BTreeMap::new());
+        for line in text.lines() {
+            let [process, id, event] = Vec::from_iter(line.split('\t'))[..] else {
+                panic!("{line}")
+            };
+            let (process, (kind, value)) =
+                (process.parse().unwrap(), event.split_once(' ').unwrap_or((event, "")));
+            log.processes.insert(process);
+            match kind {
+                "begin" => {
+                    let attempts = log.attempts.entry(id.into()).or_default();
+                    attempts.push(Deeds { process, ..Deeds::default() });
+                    last_in.insert(process, (id, attempts.len() - 1));
+                }
+                "devices" => log.last(id).devices = json(value),
+                "body" => log.last(id).body = json(value),
+                "hook" => log.last(id).hook = json(value),
+                "leftover" => log.last(id).leftovers.push(json(value)),
+                "failing-exit" => {
+                    let (id, attempt) = last_in[&process];
+                    log.attempts.get_mut(id).unwrap()[attempt].exit_failed = true;
+                }
+                "trouble" => log.troubles.push(json(value)),
+                "child" => _ = log.processes.insert(json(value)),
+                "stop" => log.was_signalled = true,
+                _ => panic!("{line}"),
+            }
+        }
+        log
+    }
+
+    fn last(&mut self, id: &str) -> &mut Deeds {
+        self.attempts.get_mut(id).unwrap().last_mut().unwrap()
+    }
+
+    pub(crate) fn of(&self, id: &str) -> &[Deeds] {
+        self.attempts.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&Id, &Deeds)> {
+        self.attempts.iter().flat_map(|(id, all)| all.iter().map(move |deeds| (id, deeds)))
+    }
+}
+
+fn json<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    serde_json::from_str(text).unwrap()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Verdict {
+    Pass,
+    Xfail,
+    Skip,
+    Fail,
+}
+
+/// One test's result, as hwtest has reported it.
+#[derive(Clone, Debug)]
+pub(crate) struct Reported {
+    pub(crate) verdict: Verdict,
+    /// Attempts before the last have failed.
+    pub(crate) was_retried: bool,
+    pub(crate) was_interrupted: bool,
+    pub(crate) is_blocked: bool,
+    pub(crate) devices: Value,
+}
+
+impl Reported {
+    pub(crate) fn is_flaky(&self) -> bool {
+        self.was_retried && self.verdict != Verdict::Fail
+    }
+}
+
+/// All that one command's journals say.
+#[derive(Debug, Default)]
+pub(crate) struct Journals {
+    pub(crate) binaries: BTreeSet<String>,
+    pub(crate) planned: BTreeSet<Id>,
+    pub(crate) results: BTreeMap<Id, Reported>,
+    /// The binaries whose journals have an error other than a signal.
+    pub(crate) errors: BTreeSet<String>,
+    pub(crate) has_ended: bool,
+    pub(crate) sick: Vec<String>,
+}
+
+impl Journals {
+    pub(crate) fn add(&mut self, text: &str) {
+        let mut lines = text.lines().map(json::<Value>);
+        let header = lines.next().unwrap();
+        let binary = header["binary"].as_str().unwrap();
+        let id = |name: &Value| format!("{binary} {}", name.as_str().unwrap());
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+        self.binaries.insert(binary.into());
+        self.planned.extend(list(&header["tests"]).iter().map(id));
+        for line in lines {
+            let (finished, ended) = (&line["finished"], &line["ended"]);
+            if finished.is_object() {
+                let earlier =
+                    self.results.insert(id(&finished["name"]), reported(&finished["result"]));
+                assert!(earlier.is_none(), "a second result: {line}");
+            }
+            let errors = [list(&ended["errors"]), vec![line["error"].clone()]].concat();
+            if errors
+                .iter()
+                .flat_map(Value::as_str)
+                .any(|it| !it.starts_with("the run was interrupted"))
+            {
+                self.errors.insert(binary.into());
+            }
+            self.has_ended |= ended.is_object();
+            self.sick
+                .extend(list(&ended["sick_devices"]).iter().map(|it| it["device"].to_string()));
+        }
+    }
+}
+
+fn reported(result: &Value) -> Reported {
+    let outcome = &result["last"]["outcome"];
+    let kinds =
+        [("xfailed", Verdict::Xfail), ("skipped", Verdict::Skip), ("failed", Verdict::Fail)];
+    Reported {
+        verdict: kinds
+            .iter()
+            .find(|(key, _)| outcome[key].is_object())
+            .map_or(Verdict::Pass, |it| it.1),
+        was_retried: result["retried"].is_array(),
+        was_interrupted: outcome["failed"]["cause"] == "interrupted",
+        is_blocked: result["is_blocked"] == true,
+        devices: result["last"]["ran"]["devices"].clone(),
+    }
+}
+
+/// One command.
+pub(crate) struct Evidence {
+    pub(crate) process: i32,
+    pub(crate) code: Option<i32>,
+    pub(crate) log: Log,
+    pub(crate) journals: Journals,
+}

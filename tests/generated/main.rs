@@ -1,0 +1,69 @@
+//! Generated suites, whose verdicts and exit codes are held to a model. `docs/testing.md` says how to run more.
+
+#![cfg(target_os = "linux")]
+
+mod case;
+mod drive;
+mod evidence;
+mod model;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::thread;
+
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+
+use self::case::Case;
+use self::drive::Programs;
+
+const CASES_OF_A_SEED: u32 = 10;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+/// On a loaded machine a test that does not hang can pass its short limit, so such a case gets longer limits too.
+fn check(case: &Case, programs: &Programs) -> Result<(), String> {
+    drive::check(case, programs, 1).or_else(|mismatch| match case.has_time_limit() {
+        true => drive::check(case, programs, 15),
+        false => Err(mismatch),
+    })
+}
+
+/// Gives the smallest failing case that it can find among those of this seed.
+fn failure(seed: u64, programs: &Programs) -> Option<String> {
+    let mut runner = TestRunner::new(Config {
+        cases: CASES_OF_A_SEED,
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_iters: setting("HWTEST_GENERATED_SHRINK", 600) as u32,
+        failure_persistence: None,
+        ..Config::default()
+    });
+    match runner.run(&case::cases(), |case| check(&case, programs).map_err(TestCaseError::fail)) {
+        Ok(()) => None,
+        Err(TestError::Fail(why, case)) => Some(format!("seed {seed}: {why}\n{case:?}\n")),
+        Err(TestError::Abort(why)) => Some(format!("seed {seed}: {why}")),
+    }
+}
+
+#[test]
+fn verdicts_and_exit_codes_are_those_of_the_model() {
+    let first = setting("HWTEST_GENERATED_SEED", 0);
+    let end = first + setting("HWTEST_GENERATED_CASES", 300).div_ceil(CASES_OF_A_SEED.into());
+    let (next, failed, programs) =
+        (AtomicU64::new(first), Mutex::new(Vec::new()), Programs::build());
+    let work = || {
+        for seed in
+            std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|&seed| seed < end)
+        {
+            if let Some(failure) = failure(seed, &programs) {
+                println!("{failure}");
+                failed.lock().unwrap().push(seed);
+            }
+        }
+    };
+    // A case spends most of its time waiting, for a time limit or for the stack of a crash.
+    let threads = 4 * thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    assert_eq!(failed.into_inner().unwrap(), [0; 0], "these seeds have failed");
+}

@@ -1,0 +1,238 @@
+//! One command: each test's result, the errors of the run, and the exit code.
+
+use std::collections::BTreeSet;
+
+use support::script::{Act, Attr, Trouble};
+
+use super::attempt::Terms;
+use super::{Instance, ensure};
+use crate::case::{Case, Flag, Harness, Step, find};
+use crate::evidence::{Deeds, Evidence, Id, Reported, Verdict, binary_of};
+
+pub(super) struct Run<'a> {
+    pub(super) case: &'a Case,
+    pub(super) instances: &'a [Instance],
+    pub(super) step: &'a Step,
+    pub(super) seen: &'a Evidence,
+}
+
+impl Run<'_> {
+    /// `owes_error` is set for a rerun that leaves an earlier error standing.
+    pub(super) fn check(&self, owes_error: bool) -> Result<(), String> {
+        let Evidence { code, log, journals, .. } = self.seen;
+        for id in log.attempts.keys().chain(journals.results.keys()) {
+            ensure!(journals.planned.contains(id), "{id} was not planned");
+        }
+        for instance in self.planned() {
+            let (id, reported) = (&instance.id, journals.results.get(&instance.id));
+            ensure!(self.allows(instance, reported), "{id} is {reported:?} after {:?}", log.of(id));
+        }
+        self.check_devices()?;
+        self.check_libtests_process()?;
+        if !journals.has_ended {
+            ensure!(self.may_die() && *code != Some(0), "the run has ended early, with {code:?}");
+            return Ok(());
+        }
+
+        let (has_error, needs_error) =
+            (!journals.errors.is_empty(), owes_error || self.needs_error());
+        ensure!(has_error || !needs_error, "an error of the run is dropped");
+        ensure!(
+            !has_error || needs_error || self.may_have_error(),
+            "the run has an error for no fault"
+        );
+        let is_red = has_error
+            || log.was_signalled
+            || journals.results.len() < journals.planned.len()
+            || self.has_result(|it| it.verdict == Verdict::Fail);
+        ensure!(*code == Some(if is_red { 101 } else { 0 }), "the exit code is {code:?}");
+        Ok(())
+    }
+
+    fn planned(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|it| self.seen.journals.planned.contains(&it.id))
+    }
+
+    fn has_result(&self, is_wanted: impl Fn(&Reported) -> bool) -> bool {
+        self.seen.journals.results.values().any(is_wanted)
+    }
+
+    fn verdict_of(&self, id: &Id) -> Option<Verdict> {
+        self.seen.journals.results.get(id).map(|it| it.verdict)
+    }
+
+    fn terms<'a>(&self, instance: &'a Instance) -> Terms<'a> {
+        let test = &instance.test;
+        let own = [Attr::Isolated, Attr::MainThread, Attr::Mpi, Attr::Wrap, Attr::WrapTwice];
+        let retries = find!(test.attrs, Attr::Retries(count) => count);
+        Terms {
+            instance,
+            retries: retries.or(find!(self.step.0, Flag::Retries(count) => count)).unwrap_or(0),
+            repeats: if self.step.has(Flag::Repeat) { 2 } else { 1 },
+            machine_has_gpu: self.case.gpus > 0,
+            has_own_process: self.step.has(Flag::IsolateProcess)
+                || own.iter().any(|&it| test.has(it)),
+        }
+    }
+
+    /// A signal, or a test in the run's own process, may have ended it.
+    fn may_die(&self) -> bool {
+        let Evidence { log, process, .. } = self.seen;
+        log.was_signalled
+            || log.all().any(|(_, deeds)| deeds.process == *process && deeds.is_fatal())
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.may_die()
+            || (self.step.has(Flag::FailFast) && self.has_result(|it| it.verdict == Verdict::Fail))
+    }
+
+    /// A worker of the new build is refused, which fails its tests and the run.
+    fn was_rebuilt(&self) -> bool {
+        self.seen.log.all().any(|(_, deeds)| deeds.body == Some(Act::Rebuild))
+    }
+
+    fn is_ignored(&self, instance: &Instance) -> bool {
+        instance.test.has(Attr::Ignore) && !self.step.has(Flag::IncludeIgnored)
+    }
+
+    fn is_unable(&self, instance: &Instance) -> bool {
+        self.is_ignored(instance)
+            || instance.test.has(Attr::Requires(false))
+            || instance.gpus() > self.case.gpus
+            || instance.dependencies.iter().any(|id| !self.seen.journals.planned.contains(id))
+    }
+
+    /// Whether only failures have kept the instance from running.
+    pub(super) fn is_blocked(&self, instance: &Instance) -> bool {
+        let unmet =
+            instance.dependencies.iter().filter(|id| self.verdict_of(id) != Some(Verdict::Pass));
+        let unmet =
+            Vec::from_iter(self.instances.iter().filter(|it| unmet.clone().any(|id| *id == it.id)));
+        let is_failure =
+            |it: &&Instance| self.verdict_of(&it.id) == Some(Verdict::Fail) || self.is_blocked(it);
+        !self.is_unable(instance) && !unmet.is_empty() && unmet.iter().all(is_failure)
+    }
+
+    fn allows(&self, instance: &Instance, reported: Option<&Reported>) -> bool {
+        let Evidence { log, journals, .. } = self.seen;
+        let attempts = log.of(&instance.id);
+        let Some(reported) = reported else { return self.is_stopped() };
+        let lacks_dependency =
+            instance.dependencies.iter().any(|id| self.verdict_of(id) != Some(Verdict::Pass));
+        if self.is_unable(instance) || lacks_dependency {
+            return attempts.is_empty() && reported.verdict == Verdict::Skip;
+        }
+        let is_failure = reported.verdict == Verdict::Fail;
+        let is_ours = instance.harness.is_none();
+        if is_ours
+            && log
+                .troubles
+                .iter()
+                .any(|it| matches!(it, Trouble::SetUpPanics | Trouble::SetUpCrashes))
+        {
+            return attempts.is_empty() && is_failure;
+        }
+        if reported.was_interrupted {
+            return log.was_signalled;
+        }
+        if instance.harness == Some(Harness::Libtest) {
+            return self.allows_of_libtest(instance, reported);
+        }
+        let may_get_no_worker =
+            (is_ours && self.was_rebuilt()) || (instance.gpus() > 0 && !journals.sick.is_empty());
+        self.terms(instance).readings(attempts).iter().any(|reading| {
+            let is_same = (reading.verdict, reading.is_flaky)
+                == (Some(reported.verdict), reported.is_flaky());
+            (is_same && (reading.is_complete || self.is_stopped()))
+                || (is_failure && may_get_no_worker)
+        })
+    }
+
+    /// The processes of the libtest binary that a test has ended, while others may have run in them.
+    fn shared_deaths(&self) -> BTreeSet<i32> {
+        let is_shared = find!(self.step.0, Flag::Threads(_) => ()).is_some()
+            && !self.step.has(Flag::IsolateProcess);
+        let deaths = self
+            .seen
+            .log
+            .all()
+            .filter(|(id, deeds)| binary_of(id) == "libtest" && deeds.is_fatal());
+        deaths.filter(|_| is_shared).map(|(_, deeds)| deeds.process).collect()
+    }
+
+    /// Nothing tells which test has ended a shared process, so each that may have been running gets its own.
+    fn allows_of_libtest(&self, instance: &Instance, reported: &Reported) -> bool {
+        let (attempts, deaths) = (self.seen.log.of(&instance.id), self.shared_deaths());
+        let doubtful = Vec::from_iter(
+            (0..attempts.len()).filter(|&at| deaths.contains(&attempts[at].process)),
+        );
+        (0..1u32 << doubtful.len()).any(|void| {
+            let is_void = |at| {
+                doubtful.iter().position(|&it| it == at).is_some_and(|bit| void >> bit & 1 == 1)
+            };
+            let counted = attempts.iter().enumerate().filter(|&(at, _)| !is_void(at));
+            let counted: Vec<Deeds> = counted.map(|(_, deeds)| deeds.clone()).collect();
+            self.terms(instance).readings(&counted).iter().any(|reading| {
+                (reading.verdict, reading.is_flaky) == (Some(reported.verdict), reported.is_flaky())
+                    && (reading.is_complete || self.is_stopped())
+            })
+        })
+    }
+
+    fn check_libtests_process(&self) -> Result<(), String> {
+        let Evidence { log, journals, .. } = self.seen;
+        let own = || log.attempts.iter().filter(|(id, _)| binary_of(id) == "libtest");
+        if own().all(|(_, all)| !all.iter().any(Deeds::is_fatal)) {
+            let processes = BTreeSet::from_iter(own().map(|(_, all)| all[0].process));
+            ensure!(
+                processes.len() <= 1 || self.step.has(Flag::IsolateProcess),
+                "libtest's tests share no process"
+            );
+        } else if !self.is_stopped() {
+            let mut results = journals.results.iter().filter(|(id, _)| binary_of(id) == "libtest");
+            let is_shown = results.any(|(_, it)| it.verdict == Verdict::Fail || it.was_retried);
+            ensure!(
+                is_shown || journals.errors.contains("libtest"),
+                "the death of libtest's process is dropped"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_devices(&self) -> Result<(), String> {
+        for instance in self.planned().filter(|it| self.verdict_of(&it.id) == Some(Verdict::Pass)) {
+            let devices = &self.seen.log.of(&instance.id).last().unwrap().devices;
+            ensure!(
+                devices.len() as u32 == instance.gpus(),
+                "{} has passed on {devices:?}",
+                instance.id
+            );
+            let is_sick =
+                |id: &String| self.seen.journals.sick.iter().any(|sick| sick.contains(id));
+            ensure!(!devices.iter().any(is_sick), "{} has passed on a sick device", instance.id);
+        }
+        Ok(())
+    }
+
+    /// The faults that no test owns, and what `--deny` makes one.
+    fn needs_error(&self) -> bool {
+        let is_the_runs = |instance: &Instance| {
+            let exit_is_its_own = self.terms(instance).has_own_process;
+            let is_fault = |deeds: &Deeds| {
+                deeds.was_ended_by_leftover() || (deeds.exit_failed && !exit_is_its_own)
+            };
+            self.seen.log.of(&instance.id).iter().any(is_fault)
+        };
+        let is_denied_skip =
+            |it: &Instance| self.verdict_of(&it.id) == Some(Verdict::Skip) && !self.is_ignored(it);
+        !self.seen.log.troubles.is_empty()
+            || (!self.seen.log.was_signalled && self.planned().any(is_the_runs))
+            || (self.step.has(Flag::DenyFlaky) && self.has_result(Reported::is_flaky))
+            || (self.step.has(Flag::DenySkipped) && self.planned().any(is_denied_skip))
+    }
+
+    fn may_have_error(&self) -> bool {
+        self.seen.log.was_signalled || self.was_rebuilt() || !self.shared_deaths().is_empty()
+    }
+}

@@ -1,0 +1,159 @@
+//! A generated suite as data. The fixture `generated` reads one and becomes that suite, so no case is compiled.
+
+use serde::{Deserialize, Serialize};
+
+/// The fixture has a function and a hook for each position.
+pub const MOST_TESTS: usize = 6;
+
+/// The set-up exports a URL with this password.
+pub const PASSWORD: &str = "hunter2";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suite {
+    pub tests: Vec<Test>,
+    /// The faults of the set-up and the teardown in each run. Later runs have none.
+    pub troubles: Vec<Option<Trouble>>,
+    /// Every body that has leased `GPU-0` panics.
+    pub has_sick_gpu: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Test {
+    pub attrs: Vec<Attr>,
+    /// What each instance does on its first attempt, its second and so on, counted over all runs. The last repeats.
+    pub attempts: Vec<(Act, Option<Hook>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Attr {
+    Generic,
+    Slow,
+    Env,
+    Variants,
+    Params,
+    Types,
+    Trial,
+    Gpus(u32),
+    SharedGpu,
+    Requires(bool),
+    Xfail(Xfail),
+    ShouldPanic,
+    /// With `expected = "bug"`.
+    ShouldPanicWithBug,
+    Ignore,
+    Retries(u32),
+    Exclusive,
+    Lock,
+    Isolated,
+    MainThread,
+    /// The number is taken modulo the test's own position.
+    DependsOn(usize),
+    Mpi,
+    Preserve,
+    Wrap,
+    /// A wrapper that runs its command twice.
+    WrapTwice,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Xfail {
+    Always,
+    /// With `matches = "known"`.
+    Known,
+    /// With `strict = false`.
+    MayPass,
+    OnFirstGpu,
+}
+
+/// What a body does. The threads in these are the test's own, except under `Leave`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Act {
+    Pass,
+    /// With the message "known bug".
+    PanicKnown,
+    Panic,
+    Err,
+    FailSubtest,
+    Crash,
+    Exit,
+    Hang,
+    Skip,
+    CatchPanic,
+    CatchPanicThenSkip,
+    IgnoreThreadPanic,
+    PassOnThreadPanic,
+    ThreadPanicThenPanicKnown,
+    ThreadPanicThenSkip,
+    SkipInThread,
+    CrashInThread,
+    /// Leaves a thread, which acts when the next body in its process begins.
+    Leave(Late),
+    LeaveProcess,
+    ChangeProcess,
+    /// Makes its process exit with 23, as a leak checker does.
+    FailAtExit,
+    /// Replaces the binary with a build that has its tests in another order.
+    Rebuild,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Late {
+    PanicKnown,
+    Skip,
+    Crash,
+    Exit,
+}
+
+/// What an `#[around_each]` function does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Hook {
+    CallTest,
+    SkipBefore,
+    SkipAfter,
+    PanicBefore,
+    PanicAfter,
+    CrashBefore,
+    CrashAfter,
+    HangAfter,
+    OmitTest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Trouble {
+    SetUpPanics,
+    SetUpCrashes,
+    TeardownPanics,
+    TeardownCrashes,
+}
+
+impl Test {
+    pub fn has(&self, attr: Attr) -> bool {
+        self.attrs.contains(&attr)
+    }
+
+    pub fn has_hook(&self) -> bool {
+        self.attempts.iter().any(|(_, hook)| hook.is_some())
+    }
+
+    pub fn may_hang(&self) -> bool {
+        self.attempts.iter().any(|&(act, hook)| act == Act::Hang || hook == Some(Hook::HangAfter))
+    }
+}
+
+impl Suite {
+    /// The path of the test's function. Each hook has a module to itself.
+    pub fn path(&self, position: usize) -> String {
+        match self.tests[position].has_hook() {
+            true => format!("t{position}::hooked"),
+            false => format!("t{position}"),
+        }
+    }
+
+    /// The positions of the tests that this one depends on.
+    pub fn dependencies(&self, position: usize) -> impl Iterator<Item = usize> {
+        self.tests[position].attrs.iter().filter_map(move |attr| match attr {
+            Attr::DependsOn(number) => number.checked_rem(position),
+            _ => None,
+        })
+    }
+}
