@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets::is_secret;
 use crate::text::shell_word;
 
 /// Variables to set, and with `None` to remove. A later change to a name replaces an earlier one.
@@ -52,7 +53,7 @@ impl Changes {
     /// For people: `A=1`, `unset B`, and `TOKEN=***`.
     pub(crate) fn shown(&self) -> Vec<String> {
         let show = |(name, value): (&str, Option<&str>)| match value {
-            Some(_) if looks_secret(name) => format!("{name}=***"),
+            Some(value) if is_secret(name, value) => format!("{name}=***"),
             Some(value) => format!("{name}={}", shell_word(value)),
             None => format!("unset {name}"),
         };
@@ -189,24 +190,6 @@ pub(crate) fn is_valid(name: &str, value: &str) -> bool {
     !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
 }
 
-pub(crate) fn looks_secret(name: &str) -> bool {
-    let name = name.to_uppercase();
-    let is_secret = |word: &str| {
-        ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "KEY", "CREDENTIAL"]
-            .iter()
-            .any(|secret| word.trim_end_matches('S').ends_with(secret))
-            || matches!(word, "AUTH" | "AUTHORIZATION" | "PASS" | "COOKIE")
-    };
-    let words = Vec::from_iter(name.split(['_', '-', '.']));
-    // `MAX_TOKENS` and `KEY_SIZE` are numbers.
-    let is_measured = |at: usize| {
-        let is_counted = words[at].ends_with('S')
-            && words[..at].iter().any(|it| matches!(*it, "MAX" | "MIN" | "NUM"));
-        is_counted || matches!(words[at + 1..], ["COUNT" | "LIMIT" | "SIZE" | "LENGTH" | "BITS"])
-    };
-    (0..words.len()).any(|at| is_secret(words[at]) && !is_measured(at))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -224,10 +207,6 @@ mod tests {
         assert_eq!(changes.shown().join("|"), expected);
         let line = r#"unset GONE; AWS_SECRET_ACCESS_KEY="$AWS_SECRET_ACCESS_KEY" PGPASSWORD="$PGPASSWORD" TOKENIZERS_PARALLELISM='a b'"#;
         assert_eq!(pasteable(&changes.shown()[..4]), line);
-        assert_eq!(
-            ["MAX_API_KEY", "RATE_LIMIT_TOKEN", "KEY_SIZE", "MAX_NEW_TOKENS"].map(looks_secret),
-            [true, true, false, false]
-        );
         assert_eq!(pasteable(&["A.B=1".into()]), "env A.B=1");
     }
 }

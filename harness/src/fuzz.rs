@@ -99,6 +99,7 @@ pub fn journals(input: &[u8]) {
                 format,
                 baseline: vec![journal.path().into()],
                 expect: Vec::new(),
+                deny: vec![merge::Denied::Flaky],
             },
             &mut report,
         )

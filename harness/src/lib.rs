@@ -35,6 +35,8 @@ mod text;
 
 mod json;
 
+mod secrets;
+
 mod environment;
 
 mod condition;
@@ -42,6 +44,8 @@ mod condition;
 mod capture;
 
 mod model;
+
+mod package;
 
 mod registry;
 

@@ -3,9 +3,12 @@
 //! Runners that only start a program, such as `sudo` and `srun`, are not seen here, and not repeated.
 
 use std::ffi::OsString;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
 
 use crate::sys;
 
@@ -61,6 +64,25 @@ pub(crate) fn command() -> io::Result<Vec<OsString>> {
     let follows = host.follows_exec(&std::env::var("VALGRIND_OPTS").unwrap_or_default());
     let words = if follows { &[] } else { &*host.words };
     Ok([words, &[host.program.clone().into()]].concat())
+}
+
+/// Tells one build of a program from the next, by the size and the times of its file. So it stands for the manifest
+/// and for the tests' bodies too, and costs the same for any number of tests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Build(pub(crate) u64);
+
+impl Build {
+    pub(crate) fn of(program: &Path) -> io::Result<Self> {
+        let (file, mut hasher) = (program.metadata()?, DefaultHasher::new());
+        (file.len(), file.modified().ok(), file.created().ok()).hash(&mut hasher);
+        Ok(Self(hasher.finish()))
+    }
+
+    /// The build that this process runs, even if another has since taken its path.
+    pub(crate) fn own() -> Self {
+        let image = Self::of("/proc/self/exe".as_ref()).ok().filter(|_| HOST.is_none());
+        image.or_else(|| Self::of(&path().ok()?).ok()).unwrap_or_default()
+    }
 }
 
 /// Whether a tool may find fault with a process as a whole, and tell by its exit.

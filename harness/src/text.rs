@@ -134,6 +134,11 @@ pub(crate) fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// A Rust path without its `r#`s. Whether the compiler writes one depends on the edition of the code that has the name.
+pub(crate) fn without_raw(path: &str) -> Cow<'_, str> {
+    if path.contains('#') { path.replace("r#", "").into() } else { path.into() }
+}
+
 /// The rest of `name`, if it starts with all the segments of `path`.
 pub(crate) fn after_path<'a>(name: &'a str, path: &str) -> Option<&'a str> {
     name.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with("::"))

@@ -76,6 +76,12 @@ impl ToTokens for CratePath {
     }
 }
 
+pub(crate) fn edition() -> u32 {
+    // Without the flag rustc takes 2015, and an IDE has no flags at all.
+    let unnamed = if has("--crate-name") { 2015 } else { 2024 };
+    values("--edition").find_map(|year| year.parse().ok()).unwrap_or(unnamed)
+}
+
 pub(crate) fn cfg_options() -> Option<Vec<&'static str>> {
     has("--crate-name").then(|| values("--cfg").collect())
 }

@@ -8,7 +8,7 @@ use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::ext::IdentExt;
 
-use crate::compiler::{HARNESS, HWTEST, Harness};
+use crate::compiler::{HARNESS, HWTEST, Harness, edition};
 
 pub(crate) fn register(kind: TokenStream, fields: TokenStream) -> TokenStream {
     quote!(#HWTEST::__private::submit! { #HWTEST::__private::#kind { #fields } })
@@ -50,10 +50,11 @@ pub(crate) fn optional(value: Option<impl ToTokens>) -> TokenStream {
 /// An identifier as it stands in libtest's names: with `r#` only where it is a keyword.
 pub(crate) fn spelling(ident: &Ident) -> String {
     let written = ident.to_string();
-    match written.strip_prefix("r#") {
-        Some(bare) if syn::parse2::<Ident>(ident.unraw().into_token_stream()).is_ok() => {
-            bare.to_owned()
-        }
-        _ => written,
-    }
+    let Some(bare) = written.strip_prefix("r#") else { return written };
+    let is_keyword = match bare {
+        "async" | "await" | "dyn" | "try" => edition() >= 2018,
+        "gen" => edition() >= 2024,
+        _ => syn::parse2::<Ident>(ident.unraw().into_token_stream()).is_err(),
+    };
+    if is_keyword { written } else { bare.to_owned() }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use support::{Run, Sandbox, is_alive, sys, wait_until};
+use support::{Run, Sandbox, sys, wait_until};
 
 const SUITE: &str = env!("CARGO_BIN_EXE_chaos");
 const TESTS: usize = 10_600;
@@ -168,7 +168,8 @@ fn harass(sandbox: &Sandbox, runner: Runner, trouble: Trouble, seed: u64) -> (Op
 }
 
 fn check_nothing_is_left(sandbox: &Sandbox, trouble: Trouble) {
-    assert!(!sandbox.read("workers").lines().any(|pid| is_alive(pid.parse().unwrap())));
+    let is_left = |pid: &str| sandbox.has_process(pid.parse().unwrap());
+    assert!(!sandbox.read("workers").lines().any(is_left), "a worker is left");
     let mut files = sandbox.list("");
     files.retain(|name| trouble != Trouble::Kills || name != "moments");
     assert_eq!(

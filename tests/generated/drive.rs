@@ -8,14 +8,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use support::script::{Attr, PASSWORD};
-use support::{Run, Runnable, Sandbox, is_alive, sys};
+use support::{Run, Runnable, Sandbox, sys};
 
 use crate::case::{Case, Filter, Flag, Step};
 use crate::evidence::{Evidence, Journals, Log, Verdict};
 use crate::model::{History, ensure};
 
 /// No command of a case takes nearly this long, unless it hangs.
-const HANG: Duration = Duration::from_secs(90);
+const HANG: Duration = Duration::from_secs(40);
 
 /// The programs of all cases. They have no symbols, which would make each crash take a second.
 pub(crate) struct Programs(Sandbox);
@@ -198,7 +198,7 @@ impl Driver<'_> {
 
         // After SIGKILL the workers take a moment to notice, and may log until then.
         let read_log = || Log::parse(&sandbox.read("log")[old_log..]);
-        let is_left = || read_log().processes.into_iter().any(is_alive);
+        let is_left = || read_log().processes.into_iter().any(|pid| sandbox.has_process(pid));
         ensure!(comes_true(|| !is_left()), "a process is left");
 
         let run = Run { code, stdout: sandbox.read("stdout"), stderr: sandbox.read("stderr") };

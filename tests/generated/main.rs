@@ -36,6 +36,7 @@ fn failure(seed: u64, programs: &Programs) -> Option<String> {
         cases: CASES_OF_A_SEED,
         rng_seed: RngSeed::Fixed(seed),
         max_shrink_iters: setting("HWTEST_GENERATED_SHRINK", 600) as u32,
+        max_shrink_time: 60_000,
         failure_persistence: None,
         ..Config::default()
     });

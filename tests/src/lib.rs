@@ -84,6 +84,14 @@ impl Sandbox {
         self.write(name, json!({"version": 1, "devices": devices}).to_string());
     }
 
+    /// Whether this id belongs to a living process that was started in this sandbox. Threads and processes draw their
+    /// ids from one range, often of only 32,768, so after a long run an id may well be a stranger's.
+    pub fn has_process(&self, pid: i32) -> bool {
+        let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        is_alive(pid)
+            && String::from_utf8_lossy(&variables).contains(self.0.path().to_str().unwrap())
+    }
+
     /// The process ids that the tests have left in `*.pid` files.
     pub fn pids(&self) -> Vec<i32> {
         let files = self.list("").into_iter().filter(|name| name.ends_with(".pid"));

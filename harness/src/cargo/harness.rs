@@ -37,10 +37,8 @@ pub(super) fn calls_our_main(source: &str, name: Option<&str>) -> bool {
     })
 }
 
-/// Whether it is on neither libtest nor hwtest, as far as its files show.
-pub(super) fn has_other_harness(Artifact { manifest_path, target, .. }: &Artifact) -> bool {
-    let [manifest, source] = [manifest_path, &target.src_path]
-        .map(|path| text::read(path.as_ref(), 64).unwrap_or_default());
-    manifest.parse().is_ok_and(|manifest| !has_harness(&manifest, target))
-        && !calls_our_main(&source, None)
+/// Whether rustc has made its `main`, which is then libtest's or the stand-in's.
+pub(super) fn has_rustcs_main(Artifact { manifest_path, target, .. }: &Artifact) -> bool {
+    let manifest = text::read(manifest_path.as_ref(), 64).ok().and_then(|text| text.parse().ok());
+    manifest.is_some_and(|manifest| has_harness(&manifest, target))
 }

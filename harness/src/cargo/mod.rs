@@ -22,7 +22,7 @@ use crate::run::reported;
 enum Subcommand {
     /// Move a package's tests from libtest to hwtest; safe to repeat
     ///
-    /// It adds two dev-dependencies, and changes no source. It builds the tests before and after, and
+    /// It adds two dev-dependencies, and for doctests a script around rustdoc. It changes no source. It builds the tests before and after, and
     /// puts the files back unless each target lists the same ones.
     Init(init::Options),
     /// Like `cargo test`, with one schedule, one pool of devices and one summary for all binaries
@@ -41,8 +41,8 @@ enum Subcommand {
 /// The main function of `cargo-hwtest`.
 pub fn cargo_hwtest() -> ExitCode {
     let helped = match [WORKER_VARIABLE, proxy::VARIABLE, record::VARIABLE].map(variable) {
-        [Some(handles), Some(assignment), _] => proxy::main(&handles, &assignment),
-        [.., Some(file)] => record::main(&file),
+        [Some(handles), Some(_), _] => proxy::main(&handles),
+        [.., Some(rustdoc)] => record::main(&rustdoc),
         _ => return command(),
     };
     reported(helped.map(|()| SUCCESS).map_err(Into::into)).into()

@@ -2,8 +2,9 @@
 
 use super::{Machine, ProbeError, Scope, prefer_discrete, test_env};
 use crate::condition::{Atom, Expr, Mistake};
-use crate::environment::{Edits, looks_secret};
+use crate::environment::Edits;
 use crate::model::{Device, Fact, Vendor};
+use crate::secrets::is_secret;
 
 /// What a condition is judged for. By default, that is the machine.
 #[derive(Clone, Copy, Default)]
@@ -173,9 +174,9 @@ fn satisfies(values: &[Fact], atom: &Atom) -> bool {
 }
 
 fn finding(atom: &Atom, values: &[Fact], alone: bool) -> String {
-    let secret = atom.argument.as_ref().is_some_and(|argument| looks_secret(&argument.text));
+    let name = atom.argument.as_ref().map_or("", |argument| &argument.text);
     let show = |value: &Fact| match value {
-        Fact::Text(_) if secret => "***".to_owned(),
+        Fact::Text(text) if is_secret(name, text) => "***".to_owned(),
         value => value.to_string(),
     };
     let mut shown: Vec<_> = values.iter().filter(|v| **v != Fact::Bool(false)).map(show).collect();

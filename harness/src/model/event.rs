@@ -21,6 +21,8 @@ pub(crate) enum Event {
     Notice(String),
     /// The run has stopped using this device.
     Sick(SickDevice),
+    /// A test that was still running on a sick device has passed there, so the run uses it again.
+    Recovered(String),
     /// Something that fails the run, and is no one test's result.
     Problem(Option<BinaryId>, String),
     /// No more is coming right now.
@@ -47,6 +49,9 @@ impl std::fmt::Display for SickDevice {
         )
     }
 }
+
+/// How the problem begins that a signal causes. Unlike the others, it is no fault in what the run did get to.
+pub(crate) const INTERRUPTED: &str = "the run was interrupted by";
 
 pub(crate) const SLOW_SECONDS: u64 = 60;
 

@@ -7,11 +7,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{ById, Kind, Spec, SpecId, TestIndex, Text};
+use crate::program::Build;
 use crate::text::fixed_hash;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub(crate) binary: Binary,
+    /// A worker of any other build has another manifest.
+    pub(crate) build: Build,
     pub(crate) tests: ById<TestIndex, Test>,
     /// The tests of a module that have no attributes of their own share one.
     pub(crate) specs: ById<SpecId, Arc<Spec>>,
@@ -25,7 +28,7 @@ pub(crate) struct Manifest {
 /// The cargo target that a binary was built from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Binary {
-    /// Tells it from the others of a workspace: `package`, or `package::target`.
+    /// Tells it from the others of a workspace: `package`, `package::target` or `package::target/kind`.
     pub(crate) id: Arc<str>,
     pub(crate) kind: TargetKind,
     pub(crate) package: Option<String>,
@@ -47,10 +50,6 @@ pub(crate) struct Binary {
 }
 
 impl Binary {
-    pub(crate) fn id_of(package: &str, selector: &[impl fmt::Display]) -> Arc<str> {
-        selector.get(1).map_or(package.into(), |target| format!("{package}::{target}").into())
-    }
-
     pub(crate) fn foreign(&self) -> Option<Foreign> {
         if let Source::Foreign(foreign) = self.source { Some(foreign) } else { None }
     }
@@ -82,7 +81,8 @@ pub(crate) enum Source {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Foreign {
-    Libtest,
+    /// A runner may not give it our files, so there each of its tests has a process.
+    Libtest { has_runner: bool },
     /// Another harness that answers `--list` and takes `--exact`, as libtest does.
     Listing,
     /// Any other program, which is one job.

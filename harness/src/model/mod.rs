@@ -18,7 +18,7 @@ mod version;
 pub use self::class::Class;
 pub(crate) use self::device::pci_address;
 pub use self::device::{Device, Vendor};
-pub(crate) use self::event::{Event, Observer, SLOW_SECONDS, SickDevice};
+pub(crate) use self::event::{Event, INTERRUPTED, Observer, SLOW_SECONDS, SickDevice};
 pub use self::fact::Fact;
 pub(crate) use self::fact::{Kind, Written};
 pub(crate) use self::index::{BinaryId, ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};

@@ -14,6 +14,12 @@ pub(crate) struct Needs {
     pub(crate) locks: Vec<Lock>,
     /// No other worker may live beside it.
     pub(crate) alone: bool,
+    /// How many workers of its binary may live at once, with this one.
+    pub(crate) most_of_binary: Option<usize>,
+    /// Set if it gets all ready jobs of its group at once, for one libtest process with this many threads.
+    pub(crate) batch_threads: Option<usize>,
+    /// Its tests start an MPI launcher.
+    pub(crate) has_ranks: bool,
     /// It runs one test only.
     pub(crate) isolated: bool,
     pub(crate) wrapper: Option<Wrapper>,

@@ -69,13 +69,8 @@ impl Outcome {
         matches!(self, Self::Failed { .. })
     }
 
-    /// How much it says of its test: 0 for a skip, and most for a failure.
-    pub(crate) fn weight(&self) -> u8 {
-        match self {
-            Self::Skipped { .. } => 0,
-            Self::Passed | Self::Xfailed { .. } => 1,
-            Self::Failed { .. } => 2,
-        }
+    pub(crate) fn is_skip(&self) -> bool {
+        matches!(self, Self::Skipped { .. })
     }
 
     /// The reason or the note.
@@ -131,6 +126,22 @@ pub(crate) struct Ran {
 }
 
 impl Attempt {
+    /// Whether this later attempt makes a failure of the same instance merely flaky. An expected failure does so only
+    /// on the same devices, since another `#[xfail]` may apply elsewhere.
+    pub(crate) fn excuses(&self, failure: &Self) -> bool {
+        match self.outcome {
+            Outcome::Passed => true,
+            Outcome::Xfailed { .. } => {
+                failure.devices().is_empty() || failure.devices() == self.devices()
+            }
+            Outcome::Skipped { .. } | Outcome::Failed { .. } => false,
+        }
+    }
+
+    pub(crate) fn devices(&self) -> &[String] {
+        self.ran.as_ref().map_or(&[], |ran| &ran.devices)
+    }
+
     /// The outcome's, with where it failed.
     pub(crate) fn message(&self) -> Option<String> {
         let place = self
@@ -162,9 +173,16 @@ pub(crate) struct TestResult {
     /// The failed attempts before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) retried: Vec<Attempt>,
+    /// It is a skip only because a test that it depends on has failed, so a rerun takes it too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_blocked: bool,
 }
 
 impl TestResult {
+    pub(crate) fn after(retried: Vec<Attempt>, last: Attempt) -> Self {
+        Self { last, retried, is_blocked: false }
+    }
+
     pub(crate) fn without_running(outcome: Outcome) -> Self {
         let last = Attempt {
             outcome,
@@ -176,7 +194,7 @@ impl TestResult {
             environment: Vec::new(),
             directory: None,
         };
-        Self { last, retried: Vec::new() }
+        Self::after(Vec::new(), last)
     }
 
     pub(crate) fn is_flaky(&self) -> bool {

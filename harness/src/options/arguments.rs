@@ -43,6 +43,12 @@ fn mirrored(command: &clap::Command) -> Vec<Mirrored> {
     command.get_arguments().filter(is_ours).filter_map(mirror).collect()
 }
 
+/// Each flag that libtest lacks, and whether it takes a value.
+#[cfg(feature = "cli")]
+pub(crate) fn own_flags() -> Vec<(String, bool)> {
+    mirrored(&Flags::command()).into_iter().map(|it| (it.flag, it.takes_value)).collect()
+}
+
 impl Mirrored {
     fn is_in(&self, arguments: &[OsString]) -> bool {
         let mut words = arguments.iter().map(|argument| argument.to_string_lossy());

@@ -55,11 +55,11 @@ pub(crate) struct Flags {
     /// Tests in these tiers of hwtest.toml
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = SELECT)]
     pub(crate) tier: Vec<String>,
-    /// Tests that failed when they last ran
+    /// Tests that failed, were blocked by a failure or got no result when they last ran
     #[arg(long, help_heading = SELECT)]
     pub(crate) rerun_failed: bool,
 
-    /// Tests that failed, or have no result, in the journals that --report-dir wrote there
+    /// Tests that have no good result in the journals that --report-dir wrote there
     #[arg(long, value_name = "DIR", conflicts_with = "rerun_failed", help_heading = SELECT)]
     pub(crate) failed_in: Option<PathBuf>,
 

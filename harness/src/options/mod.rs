@@ -12,6 +12,8 @@ use std::io;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::arguments::own_flags;
 pub(crate) use self::arguments::{UsageError, parse};
 pub(crate) use self::config::{Config, Error as ConfigError, Override};
 pub(crate) use self::flags::{Color, Denied, Fixture, Flags, Format, Isolation, Keep};
@@ -21,7 +23,7 @@ pub(crate) use self::stages::{
     RunOptions, SelectOptions, Single, Thresholds,
 };
 pub(crate) use self::values::{Limit, Scale, ShardFlag, Tags, Words};
-use crate::environment::setting;
+use crate::environment::Changes;
 use crate::model::Shard;
 
 /// Names the leases that a test holds. It is set in every test, and so marks a nested run.
@@ -101,6 +103,15 @@ pub(crate) fn number<T: FromStr>(
     name: &'static str,
     expected: &'static str,
 ) -> Result<Option<T>, BadVariable> {
+    number_in(&Changes::default(), name, expected)
+}
+
+/// The value that it has in a process with these changes.
+fn number_in<T: FromStr>(
+    env: &Changes,
+    name: &'static str,
+    expected: &'static str,
+) -> Result<Option<T>, BadVariable> {
     let parse = |value: String| value.parse().map_err(|_| BadVariable { name, value, expected });
-    setting(name).map(parse).transpose()
+    env.lookup(name).filter(|value| !value.is_empty()).map(parse).transpose()
 }

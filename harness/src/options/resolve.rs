@@ -10,7 +10,7 @@ use super::stages::Threshold;
 use super::{
     Action, BadVariable, BinaryOptions, Color, Config, CtestOptions, Error, Failed, Flags, Format,
     Ignoring, Isolation, Keep, Limits, MachineOptions, Options, Outer, Output, ReportOptions,
-    RunOptions, Scale, SelectOptions, Single, Thresholds, VENDORS, number,
+    RunOptions, Scale, SelectOptions, Single, Thresholds, VENDORS, number_in,
 };
 use crate::environment::{Changes, setting, variable};
 use crate::model::{Binary, Identity, Timings};
@@ -24,6 +24,8 @@ pub(crate) struct Sources {
     outer: Outer,
     single: Option<Single>,
     thresholds: Option<Thresholds>,
+    /// The most that a target of the workspace wants.
+    most_threads: Option<usize>,
 }
 
 impl Sources {
@@ -44,14 +46,46 @@ impl Sources {
         }
         Ok(Self {
             single: debugger.or(outer.single),
-            thresholds: (flags.report_time || flags.ensure_time).then(thresholds).transpose()?,
+            thresholds: (flags.report_time || flags.ensure_time)
+                .then(|| thresholds(&Changes::default()))
+                .transpose()?,
+            most_threads: None,
             flags,
             variables,
             outer,
         })
     }
 
-    pub(crate) fn of_binary(&self, binary: &Binary) -> Result<BinaryOptions, Error> {
+    /// Gives the run as many threads as any target wants. Each has the variables that cargo would give it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_targets<'a>(
+        self,
+        envs: impl Iterator<Item = &'a Changes>,
+    ) -> Result<Self, Error> {
+        let threads = envs.map(|env| self.threads(env)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { most_threads: threads.into_iter().max(), ..self })
+    }
+
+    fn threads(&self, env: &Changes) -> Result<usize, Error> {
+        let threads = match self.flags.test_threads {
+            Some(threads) => Some(threads),
+            None => number_in(env, "RUST_TEST_THREADS", "a number above zero")?
+                .or_else(|| std::thread::available_parallelism().ok()),
+        };
+        Ok(threads.map_or(1, NonZeroUsize::get))
+    }
+
+    fn seed(&self, env: &Changes) -> Result<Option<u64>, Error> {
+        let seed = match self.flags.shuffle_seed {
+            None => number_in(env, "RUST_TEST_SHUFFLE_SEED", "a number")?,
+            seed => seed,
+        };
+        Ok(seed
+            .or((self.flags.shuffle || is_on(env, "RUST_TEST_SHUFFLE")).then(|| fastrand::u64(..))))
+    }
+
+    /// `env` has the variables that cargo would give the binary, where it is not this process.
+    pub(crate) fn of_binary(&self, binary: &Binary, env: &Changes) -> Result<BinaryOptions, Error> {
         let Self { flags, single, .. } = self;
         let config = Config::load(flags.config.as_deref(), binary.directory.as_deref())?;
         let ignoring = if flags.bench && !flags.test {
@@ -65,11 +99,19 @@ impl Sources {
         let checked = binary.is_checked.then_some(Isolation::Process);
         let isolation = single.map(|_| Isolation::None).or(flags.isolation).or(checked);
         let isolation = isolation.or(config.isolation).unwrap_or_default();
-        let thresholds = self.thresholds.filter(|_| flags.ensure_time);
+        let thresholds = flags.ensure_time.then(|| thresholds(env)).transpose()?;
+        let threads = match isolation {
+            _ if !self.outer.is_workspace => None,
+            Isolation::None => Some(1),
+            _ => Some(self.threads(env)?),
+        };
         Ok(BinaryOptions {
             ignoring,
             isolation,
-            is_serial: isolation == Isolation::None && self.outer.is_workspace,
+            threads,
+            seed: self.seed(env)?,
+            is_live: is_on(env, "RUST_TEST_NOCAPTURE")
+                && matches!(self.format(), Format::Pretty | Format::Terse),
             wrapper: single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
             limits: Limits {
                 forced: flags.timeout.map(|limit| limit.0),
@@ -127,13 +169,17 @@ impl Sources {
     pub(crate) fn libtest_filters(&self, job: &str) -> Vec<String> {
         let Flags { filters, skip, exact, ignored, .. } = &self.flags;
         let skips = skip.iter().flat_map(|name| ["--skip", name]);
-        let by_name =
-            skips.chain(exact.then_some("--exact")).chain(filters.iter().map(String::as_str));
-        // Whoever names the job means all of it.
+        let end_of_flags = filters.iter().any(|filter| filter.starts_with('-')).then_some("--");
+        let by_name = skips
+            .chain(exact.then_some("--exact"))
+            .chain(end_of_flags)
+            .chain(filters.iter().map(String::as_str));
+        // A filter that is the job's own name means all of its tests.
         let is_named = filters.iter().any(|filter| filter == job);
-        by_name
-            .filter(|_| !is_named)
-            .chain(ignored.then_some("--ignored"))
+        ignored
+            .then_some("--ignored")
+            .into_iter()
+            .chain(by_name.filter(|_| !is_named))
             .map(Into::into)
             .collect()
     }
@@ -170,11 +216,6 @@ impl Sources {
 
     fn select(&self) -> Result<SelectOptions, Error> {
         let Self { flags, outer, .. } = self;
-        let seed = match flags.shuffle_seed {
-            None => number("RUST_TEST_SHUFFLE_SEED", "a number")?,
-            seed => seed,
-        };
-        let shuffles = flags.shuffle || is_on("RUST_TEST_SHUFFLE");
         Ok(SelectOptions {
             filters: [&*flags.filters, &outer.filters].concat(),
             skip: flags.skip.clone(),
@@ -191,8 +232,11 @@ impl Sources {
             exclude_should_panic: flags.exclude_should_panic,
             shard: outer.shard,
             timings: flags.timings.as_deref().map(read_timings).transpose()?,
-            seed: seed.or(shuffles.then(|| fastrand::u64(..))),
-            lists_left_out: flags.explain || flags.report_dir.is_some(),
+            seed: self.seed(&Changes::default())?,
+            lists_left_out: flags.explain
+                || flags.report_dir.is_some()
+                || flags.rerun_failed
+                || flags.failed_in.is_some(),
             is_portable: matches!(self.action(), Action::CtestExport(_)),
             has_all_binaries: outer.is_workspace,
         })
@@ -200,24 +244,23 @@ impl Sources {
 
     fn run(&self, in_process: bool) -> Result<RunOptions, Error> {
         let &Self { ref flags, ref outer, single, .. } = self;
-        let threads = match flags.test_threads {
+        let threads = match self.most_threads {
             _ if in_process
                 || flags.isolation == Some(Isolation::None)
                 || outer.process_per_test =>
             {
-                None
+                1
             }
-            Some(threads) => Some(threads),
-            None => number("RUST_TEST_THREADS", "a number above zero")?
-                .or_else(|| std::thread::available_parallelism().ok()),
+            Some(threads) => threads,
+            None => self.threads(&Changes::default())?,
         };
         let live = flags.no_capture
             || flags.nocapture
-            || is_on("RUST_TEST_NOCAPTURE")
+            || is_on(&Changes::default(), "RUST_TEST_NOCAPTURE")
             || matches!(single, Some(Single::Debugger | Single::Child));
         let temp_dir = outer.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
         Ok(RunOptions {
-            threads: threads.map_or(1, NonZeroUsize::get),
+            threads,
             in_process,
             single,
             has_own_flags: flags.has_own,
@@ -281,6 +324,7 @@ impl Sources {
             logfile: flags.logfile.clone(),
             report_dir: flags.report_dir.clone(),
             junit_file: self.outer.junit_file.clone(),
+            keeps_record: run.single != Some(Single::Child),
             deny: flags.deny.clone(),
             identity: self.identity(),
             rerun_flags: self.rerun_flags(),
@@ -380,8 +424,8 @@ impl Sources {
     }
 }
 
-fn is_on(name: &str) -> bool {
-    variable(name).is_some_and(|value| value != "0")
+fn is_on(env: &Changes, name: &str) -> bool {
+    env.lookup(name).is_some_and(|value| value != "0")
 }
 
 fn absolute(path: &Path) -> String {
@@ -403,13 +447,15 @@ fn read_timings(path: &Path) -> Result<Timings, Error> {
     timings.map_err(|cause| Error::Timings { path: path.to_owned(), cause })
 }
 
-fn thresholds() -> Result<Thresholds, BadVariable> {
+fn thresholds(env: &Changes) -> Result<Thresholds, BadVariable> {
     let threshold = |(warn, critical)| Threshold {
         warn: Duration::from_millis(warn),
         critical: Duration::from_millis(critical),
     };
     let read = |name, default| {
-        let Some(value) = setting(name) else { return Ok(threshold(default)) };
+        let Some(value) = env.lookup(name).filter(|it| !it.is_empty()) else {
+            return Ok(threshold(default));
+        };
         let pair = value.split_once(',').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
         let expected = "two ascending numbers of milliseconds, such as 500,2000";
         pair.filter(|(a, b)| a <= b).map(threshold).ok_or(BadVariable { name, value, expected })

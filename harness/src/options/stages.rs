@@ -61,8 +61,12 @@ pub(crate) struct BinaryOptions {
     pub(crate) config: Arc<Config>,
     pub(crate) ignoring: Ignoring,
     pub(crate) isolation: Isolation,
-    /// Whether its tests must run one at a time, though the run has other threads.
-    pub(crate) is_serial: bool,
+    /// In a workspace's run: how many of its tests may run at once.
+    pub(crate) threads: Option<usize>,
+    /// This and `is_live` are set by its package's own `RUST_TEST_*` variables.
+    pub(crate) seed: Option<u64>,
+    /// Whether its output goes straight to the terminal.
+    pub(crate) is_live: bool,
     /// Beats a test's own. With no words, no test has a wrapper.
     pub(crate) wrapper: Option<Vec<Text>>,
     pub(crate) limits: Limits,
@@ -185,6 +189,8 @@ pub(crate) struct ReportOptions {
     pub(crate) logfile: Option<PathBuf>,
     pub(crate) report_dir: Option<PathBuf>,
     pub(crate) junit_file: Option<PathBuf>,
+    /// Whether to update the record of `--rerun-failed`. A death test's child is meant to die, and does not.
+    pub(crate) keeps_record: bool,
     pub(crate) deny: Vec<Denied>,
     /// The flags that a test needs to run again as it did.
     pub(crate) rerun_flags: Vec<String>,

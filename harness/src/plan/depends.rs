@@ -1,11 +1,12 @@
 //! `#[depends_on]`: each path becomes a set of instances. An instance waits for sets, so N instances
 //! that depend on N others cost 2N edges, and not N².
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use super::Error;
 use crate::model::{ById, Dependency, Instance, SetId};
-use crate::text::suggestion;
+use crate::text::{suggestion, without_raw};
 
 /// Instances go by their positions in the list of all.
 #[derive(Default)]
@@ -26,19 +27,19 @@ impl Graph {
         if all.iter().all(|instance| instance.spec.depends_on.is_empty()) {
             return Ok(graph);
         }
-        let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
+        let mut by_name: HashMap<Cow<str>, Vec<usize>> = HashMap::new();
         for (position, instance) in all.iter().enumerate() {
-            by_name.entry(instance.base_name()).or_default().push(position);
+            by_name.entry(without_raw(instance.base_name())).or_default().push(position);
         }
         let mut known = HashMap::new();
         for (position, instance) in all.iter().enumerate() {
             for dependency @ Dependency { module, path } in &instance.spec.depends_on {
                 let wanted = dependency.name();
-                let Some(targets) = by_name.get(wanted.as_str()) else {
+                let Some(targets) = by_name.get(&*without_raw(&wanted)) else {
                     return Err(Error::UnknownDependency {
                         place: path.place.clone(),
                         test: instance.base_name().to_owned(),
-                        nearest: suggestion(&wanted, by_name.keys().copied()),
+                        nearest: suggestion(&wanted, by_name.keys().map(|name| &**name)),
                         wanted,
                     });
                 };

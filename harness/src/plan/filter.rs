@@ -7,7 +7,7 @@ use super::depends::Graph;
 use super::expand::instances;
 use crate::model::{BinaryId, Class, Dependency, Instance, Manifest, Outcome, Produced};
 use crate::options::{Config, Override, SelectOptions, Tags};
-use crate::text::suggestion;
+use crate::text::{suggestion, without_raw};
 
 /// What left an instance out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl fmt::Display for Exclusion {
             Self::Pattern => "its name does not match --match",
             Self::Variant => "its variant is not in --variant",
             Self::NotIgnored => "it is not ignored, and --ignored is given",
-            Self::NotFailed => "it has not failed, and only failures are to run",
+            Self::NotFailed => "it has a good result, and this is a rerun",
             Self::Skip => "its name matches --skip",
             Self::ShouldPanic => "it should panic, and --exclude-should-panic is given",
             Self::Tag => "its tags do not meet --tag",
@@ -73,13 +73,25 @@ pub(crate) fn overrides<'a>(instance: &Instance, config: &'a Config) -> Vec<&'a 
     config.overrides.iter().filter(|entry| entry.matches(&instance.id, &tags)).collect()
 }
 
-/// The instances of one binary that are to run again, by name.
-pub(crate) enum Rerun {
+/// What the earlier runs of one binary have left open.
+pub(crate) struct Rerun {
+    pub(crate) due: Due,
+    pub(crate) errors: Vec<StandingError>,
+}
+
+/// An error of an earlier run. It stands until all these tests have run again without one.
+pub(crate) struct StandingError {
+    pub(crate) text: String,
+    pub(crate) tests: Vec<String>,
+}
+
+/// The instances that are to run again, by name.
+pub(crate) enum Due {
     These(HashSet<String>),
     AllBut(HashSet<String>),
 }
 
-impl Rerun {
+impl Due {
     fn contains(&self, instance: &Instance) -> bool {
         let name = instance.name();
         match self {
@@ -94,7 +106,7 @@ impl Rerun {
 
 fn contains(name: &str, filter: &str) -> bool {
     // rust-analyzer asks for `m::match` where the function is `m::r#match`.
-    name.contains(filter) || (name.contains('#') && name.replace("r#", "").contains(filter))
+    name.contains(filter) || (name.contains('#') && without_raw(name).contains(filter))
 }
 
 /// The instances, less those that the name filters leave out and nothing else looks at.
@@ -142,15 +154,21 @@ pub(super) fn wants_models(
 pub(super) struct Filters<'a> {
     pub(super) options: &'a SelectOptions,
     pub(super) config: &'a Config,
-    pub(super) rerun: Option<&'a Rerun>,
+    pub(super) due: Option<&'a Due>,
     pub(super) produced: &'a BTreeMap<String, Produced>,
 }
 
 impl Filters<'_> {
     /// For each instance, what leaves it out.
     pub(super) fn apply(&self, all: &[Instance], graph: &Graph) -> Vec<Option<Exclusion>> {
-        let mut out: Vec<_> =
-            all.iter().map(|i| self.by_request(i).or_else(|| self.by_property(i))).collect();
+        // A rerun asks last, so that it counts and denies what its filters leave out as the first run did.
+        let is_done = |instance| self.due.is_some_and(|due| !due.contains(instance));
+        let exclusion = |it| {
+            self.by_request(it)
+                .or_else(|| self.by_property(it))
+                .or_else(|| is_done(it).then_some(Exclusion::NotFailed))
+        };
+        let mut out: Vec<_> = all.iter().map(exclusion).collect();
         if !graph.is_empty() {
             self.pull_in_dependencies(all, graph, &mut out);
         }
@@ -175,7 +193,7 @@ impl Filters<'_> {
             |filter| !all.iter().any(|it| self.names(slice::from_ref(filter), it));
         let is_missing = self.options.filters.iter().any(matches_nothing)
             || out.iter().all(Option::is_some)
-            || matches!(self.rerun, Some(Rerun::These(failed))
+            || matches!(self.due, Some(Due::These(failed))
                 if all.iter().filter(|it| failed.contains(it.name())).count() < failed.len());
         for (instance, why) in all.iter().zip(out) {
             if is_unlisted(instance)
@@ -219,8 +237,6 @@ impl Filters<'_> {
             Some(Exclusion::Variant)
         } else if options.only_ignored && !is_whole && !is_ignored() {
             Some(Exclusion::NotIgnored)
-        } else if self.rerun.is_some_and(|rerun| !rerun.contains(instance)) {
-            Some(Exclusion::NotFailed)
         } else {
             None
         }

@@ -11,8 +11,8 @@ use super::{Error, Selection};
 use crate::condition::Expr;
 use crate::machine::{Focus, Machine};
 use crate::model::{
-    self, Binary, BinaryId, ById, Case, Device, Foreign, GroupId, Instance, JobId, Lock, Manifest,
-    Needs, Outcome, Skip, Text, Wrapper,
+    self, Binary, BinaryId, ById, Case, Device, Foreign, GroupId, Instance, JobId, Manifest, Needs,
+    Outcome, Skip, Text, Wrapper,
 };
 use crate::options::{BinaryOptions, Ignoring, Isolation};
 
@@ -195,21 +195,26 @@ impl Planner<'_> {
             .as_ref()
             .or(last_first().find_map(|it| Some(&it.wrap.as_ref()?.0)));
         let wrapper = self.wrapper(words.unwrap_or(&spec.wrapper), ranks.is_some());
-        let serial = self
-            .options
-            .is_serial
-            .then(|| Lock { name: self.binary.id.to_string().into(), shared: false });
         let env = self.judge.environment(subject, &overrides)?;
         self.judge.machine.check_mask(suitable.unwrap_or_default(), &env)?;
+        let isolated =
+            spec.isolated || self.options.isolation == Isolation::Process || wrapper.is_some();
+        let (foreign, threads) = (self.binary.foreign(), self.options.threads);
         let needs = Needs {
             binary: instance.binary,
             env,
             devices,
-            locks: spec.locks.iter().cloned().chain(serial).collect(),
+            locks: spec.locks.clone(),
             alone: spec.alone,
-            isolated: spec.isolated
-                || self.options.isolation == Isolation::Process
-                || wrapper.is_some(),
+            // Another harness's tests may count on a static lock, which does not hold between processes.
+            most_of_binary: foreign
+                .filter(|_| self.options.isolation != Isolation::Process)
+                .map(|_| 1)
+                .or(threads),
+            batch_threads: threads
+                .filter(|_| foreign == Some(Foreign::Libtest { has_runner: false }) && !isolated),
+            has_ranks: ranks.is_some(),
+            isolated,
             wrapper,
             is_captured: xfails.iter().any(|xfail| xfail.matches.is_some()),
         };

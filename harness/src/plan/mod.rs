@@ -14,7 +14,7 @@ mod shard;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::filter::{Exclusion, Rerun, overrides, tags};
+pub(crate) use self::filter::{Due, Exclusion, Rerun, StandingError, overrides, tags};
 pub(crate) use self::jobs::{Job, Plan, Planned, Xfail};
 pub(crate) use self::select::{Input, Selection, shuffle};
 

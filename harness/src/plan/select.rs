@@ -27,6 +27,8 @@ pub(crate) struct Input<'a> {
     pub(crate) machine: &'a mut Machine,
     pub(crate) config: &'a Config,
     pub(crate) rerun: Option<Rerun>,
+    /// Shuffles its tests, if the run as a whole has no seed.
+    pub(crate) seed: Option<u64>,
     /// Seconds by name, from its last run.
     pub(crate) last_times: BTreeMap<String, f64>,
     /// By name. These do not run again as dependencies.
@@ -48,6 +50,8 @@ pub(crate) struct Selection {
     /// The directories of the dependencies that have had a process of their own.
     pub(crate) inputs: Vec<(String, PathBuf)>,
     pub(crate) warnings: Vec<String>,
+    /// The errors of earlier runs that this rerun cannot mend, since it leaves some of their tests out.
+    pub(crate) standing_errors: Vec<(BinaryId, String)>,
 }
 
 /// One binary's part of a selection.
@@ -93,7 +97,7 @@ impl<'a> Draft<'a> {
         let filters = Filters {
             options,
             config: input.config,
-            rerun: input.rerun.as_ref(),
+            due: input.rerun.as_ref().map(|rerun| &rerun.due),
             produced: &input.produced,
         };
         let mut out = filters.apply(&all, &graph);
@@ -137,7 +141,7 @@ impl Selection {
 
     fn append(&mut self, draft: Draft) {
         let Draft { input, mut all, counted, graph, out, mut order, digest, sizes } = draft;
-        if let Some(seed) = self.seed {
+        if let Some(seed) = self.seed.or(input.seed) {
             shuffle(&mut order, seed);
         } else if !input.last_times.is_empty() {
             for instance in &mut all {
@@ -151,6 +155,21 @@ impl Selection {
         {
             let Produced { name, directory, .. } = &input.produced[instance.name()];
             self.inputs.extend(directory.clone().map(|path| (name.clone(), path)));
+        }
+        for error in input.rerun.iter().flat_map(|rerun| &rerun.errors) {
+            let owed: HashSet<&str> = error.tests.iter().map(String::as_str).collect();
+            let is_left_out =
+                |why: &Option<Exclusion>| !matches!(why, None | Some(Exclusion::Shard(_)));
+            if let Some((it, _)) =
+                all.iter().zip(&out).find(|(it, why)| is_left_out(why) && owed.contains(it.name()))
+            {
+                let text = format!(
+                    "an earlier run's error stands until {} has run again: {}",
+                    it.name(),
+                    error.text
+                );
+                self.standing_errors.push((it.binary, text));
+            }
         }
         self.filtered_out += counted + all.len() - order.len();
 

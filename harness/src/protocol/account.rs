@@ -1,18 +1,25 @@
 //! What happened in a process that was given a test, with no judgement in it.
 
 use std::process::{ExitCode, ExitStatus};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Report;
-use crate::model::Panic;
+use crate::model::{JobId, Panic};
 use crate::sys;
 
 /// All that one process has said of a test, and how that process ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Account {
     pub(crate) phase: Phase,
+    /// The body has ended, and an `#[around_each]` function runs on.
+    pub(crate) is_after_body: bool,
     pub(crate) subtests: Vec<(String, Body)>,
+    /// The first few panics in the threads that the test has started.
+    pub(crate) thread_panics: Vec<Panic>,
+    /// A thread that an earlier test may have left has panicked or skipped meanwhile.
+    pub(crate) was_disturbed: bool,
     pub(crate) body: Option<Body>,
     pub(crate) exit: Option<Exit>,
 }
@@ -26,6 +33,25 @@ pub(crate) enum Phase {
     Running,
     /// The body has begun, and waits for a probe.
     Probing,
+}
+
+/// Where a thread of a worker comes from, as seen from the running test.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum ThreadOrigin {
+    /// It runs the test's body and hooks.
+    Own,
+    /// It has started since the test did.
+    Started,
+    /// It started during this earlier job.
+    Leftover(JobId),
+    /// The worker has run earlier tests, and cannot tell whether one of them left it.
+    Unknown,
+}
+
+impl ThreadOrigin {
+    pub(crate) fn may_be_leftover(self) -> bool {
+        matches!(self, Self::Leftover(_) | Self::Unknown)
+    }
 }
 
 /// How the body of a test or subtest went.
@@ -48,12 +74,16 @@ pub(crate) enum End {
     Panicked(Payload),
     /// A `skip!` unwound all of it: its own, or one that joining a thread passed on.
     Skipped,
+    /// An `#[around_each]` function panicked after it, with this note.
+    HookPanicked(String),
     /// It could not be run.
     Refused(String),
     /// Another harness passed over it, or found nothing to run.
     Ignored(Option<String>),
     /// Another harness's process ended in this way, which it should not have.
     Crashed(String),
+    /// Another harness's test has passed this limit.
+    TimedOut(Duration),
     /// Ranks ran it. Their launcher ended like this, unless we ended it.
     Launched(Option<Exit>),
 }
@@ -68,8 +98,9 @@ pub(crate) enum Payload {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Skip {
     pub(crate) reason: Option<String>,
-    /// Whether the test's own thread called it. Any other may be left over from an earlier test.
     pub(crate) by_own_thread: bool,
+    /// It came from a hook, and too late to change how the body went.
+    pub(crate) is_after_body: bool,
 }
 
 /// How a process ended.
@@ -98,10 +129,18 @@ impl Account {
             Report::Preparing => self.phase = Phase::Preparing,
             Report::InHook => self.phase = Phase::InHook,
             Report::Began => self.phase = Phase::Running,
+            Report::AfterBody => self.is_after_body = true,
+            Report::ThreadPanicked(panic) => self.thread_panics.push(panic),
+            Report::Disturbed => self.was_disturbed = true,
             Report::Subtest(name, body) => self.subtests.push((name, body)),
-            Report::Stuck(body) => self.body = Some(body),
+            Report::Ended(body) => self.body = Some(body),
             Report::Done(done) => self.body = Some(done.body),
-            Report::Declined | Report::Starved(_) | Report::Ask(_) | Report::Rank(..) => {}
+            Report::Declined
+            | Report::Starved(_)
+            | Report::Ask(_)
+            | Report::Slow
+            | Report::Output(_)
+            | Report::Rank(..) => {}
         }
     }
 }
@@ -111,12 +150,13 @@ impl Body {
     pub(crate) fn is_success(&self) -> bool {
         matches!(self, Self { end: End::Returned, skip: None, .. })
     }
+}
 
-    /// Whether a thread that may be left over from an earlier test has had a say in it.
-    pub(crate) fn may_be_foreign(&self) -> bool {
-        let foreign_skip = self.skip.as_ref().is_some_and(|skip| !skip.by_own_thread);
-        self.ended_by_other_thread || (foreign_skip && self.end != End::Skipped)
-    }
+/// Whether a panic's message is what `unwrap` on a `join`, a scope or tokio says of another thread's panic.
+pub(crate) fn passes_a_panic_on(message: &str) -> bool {
+    ["Any { .. }", "a scoped thread panicked", "JoinError::Panic("]
+        .iter()
+        .any(|it| message.contains(it))
 }
 
 impl From<End> for Body {

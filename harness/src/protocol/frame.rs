@@ -12,12 +12,14 @@ use serde::de::DeserializeOwned;
 use super::{Call, Done, End, Reply, Report, Request, RunOn, Ticket};
 use crate::json;
 use crate::model::{Case, Combination, JobId, TestIndex};
+use crate::program::Build;
 
 const MARK: [u8; 2] = [0xf7, b'h'];
 
 const JSON: u8 = b'j';
 const RUN: u8 = b'r';
 const NEXT: u8 = b'n';
+const EXPECT: u8 = b'e';
 const EXIT: u8 = b'x';
 const READY: u8 = b'y';
 const PREPARING: u8 = b'p';
@@ -68,6 +70,7 @@ impl Message for Request {
         let (kind, call) = match self {
             Self::Run(call @ Call { run_on: RunOn::OwnThread, .. }) => (RUN, call),
             Self::Next(call @ Call { run_on: RunOn::OwnThread, .. }) => (NEXT, call),
+            Self::Expect(build) => return write(frames, EXPECT, &[build.0.to_le_bytes()], ""),
             Self::Exit => return write(frames, EXIT, &[], ""),
             _ => return None,
         };
@@ -91,7 +94,11 @@ impl Message for Request {
 
     fn from_short(kind: u8, numbers: &[Word], text: &str) -> Option<Self> {
         let [job, attempt, test, ref rest @ ..] = *numbers else {
-            return (kind == EXIT).then_some(Self::Exit);
+            return match (kind, numbers) {
+                (EXIT, _) => Some(Self::Exit),
+                (EXPECT, &[build]) => Some(Self::Expect(Build(u64::from_le_bytes(build)))),
+                _ => None,
+            };
         };
         let (case, check_lists) = match *rest {
             [] => (Case::Only, false),
@@ -126,8 +133,8 @@ impl Message for Reply {
     fn encode_short(&self, frames: &mut Vec<u8>) -> Option<()> {
         let (ticket, report) = match self {
             Self::Test(ticket, report) => (ticket, report),
-            Self::Ready { version, tests } => {
-                return write(frames, READY, &[word(*version), word(*tests)], "");
+            Self::Ready { version, build } => {
+                return write(frames, READY, &[word(*version), build.0.to_le_bytes()], "");
             }
             _ => return None,
         };
@@ -147,8 +154,8 @@ impl Message for Reply {
 
     fn from_short(kind: u8, numbers: &[Word], _: &str) -> Option<Self> {
         Some(match (kind, numbers) {
-            (READY, &[version, tests]) => {
-                Self::Ready { version: number(version), tests: number(tests) }
+            (READY, &[version, build]) => {
+                Self::Ready { version: number(version), build: Build(u64::from_le_bytes(build)) }
             }
             (PREPARING, &[job, attempt]) => Self::Test(ticket(job, attempt), Report::Preparing),
             (BEGAN, &[job, attempt]) => Self::Test(ticket(job, attempt), Report::Began),
@@ -167,7 +174,7 @@ impl Message for Reply {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("something else wrote to the harness's pipe")]
 pub(crate) struct Garbled;
 
@@ -291,6 +298,7 @@ mod tests {
             Request::Next(call(params(300), false)),
             Request::Run(call(Case::Trial(TrialName { name: "t".into(), ignored: true }), false)),
             Request::Recall,
+            Request::Expect(Build(u64::MAX)),
             Request::Exit,
         ]);
     }

@@ -11,12 +11,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::account::{Account, Body, End, Exit, Payload, Phase, Skip};
+pub(crate) use self::account::{
+    Account, Body, End, Exit, Payload, Phase, Skip, ThreadOrigin, passes_a_panic_on,
+};
 pub(crate) use self::frame::{Garbled, Inbox, Message};
 use crate::environment::Changes;
 use crate::machine::{Answer, Question};
-use crate::model::{Case, Cases, Device, Fact, JobId, Manifest, Stack, Stage, TestIndex, Text};
+use crate::model::{
+    Case, Cases, Device, Fact, JobId, Manifest, Panic, Stack, Stage, TestIndex, Text,
+};
 use crate::options::Scale;
+use crate::program::Build;
 use crate::text::file_stem;
 
 /// Makes a process a worker, and names the handles that it has inherited. A variable and not an
@@ -24,13 +29,15 @@ use crate::text::file_stem;
 pub(crate) const WORKER_VARIABLE: &str = "HWTEST_WORKER";
 /// `cargo hwtest run` speaks only to binaries that have the same. Raise it with any change to a message,
 /// or to a type of `model` that one holds. Only the frame of [`Reply::Ready`] must stay as it is.
-pub(crate) const VERSION: usize = 1;
+pub(crate) const VERSION: usize = 2;
 
 /// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
 pub(crate) const RANK_FLAG: &str = "--hwtest-rank";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
+    /// Comes before any work, once the manifest is known. A worker of another build ends, and runs nothing.
+    Expect(Build),
     /// Comes before the first test.
     Brief(Briefing),
     Run(Call),
@@ -38,6 +45,10 @@ pub(crate) enum Request {
     /// After [`Report::Declined`], or a [`Done`] that does not go on, a worker drops these until
     /// the next `Run`.
     Next(Call),
+    /// For the proxy of another harness, before all else: what it stands for, as JSON.
+    Proxy(String),
+    /// For the proxy of a libtest binary: tests that share a process. Their reports come in any order.
+    Batch(Batch),
     /// Decline what was sent ahead and has not been taken up.
     Recall,
     /// Answers [`Report::Ask`].
@@ -60,6 +71,12 @@ pub(crate) struct Ticket {
     pub(crate) attempt: u64,
 }
 
+impl Ticket {
+    pub(crate) fn new(job: JobId) -> Self {
+        Self { job, attempt: fastrand::u64(..) >> 16 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub(crate) ticket: Ticket,
@@ -73,6 +90,21 @@ pub(crate) struct Call {
     pub(crate) inputs: Vec<(String, PathBuf)>,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Batch {
+    /// In the order of their names, in which libtest starts them.
+    pub(crate) tests: Vec<BatchTest>,
+    pub(crate) threads: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct BatchTest {
+    pub(crate) ticket: Ticket,
+    pub(crate) name: Text,
+    /// Only the proxy knows when the test begins, so it keeps this limit.
+    pub(crate) limit: Option<Duration>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum RunOn {
     OwnThread,
@@ -83,16 +115,20 @@ pub(crate) enum RunOn {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
-    /// The first message. The count shows that the worker is the same build.
+    /// The first message.
     Ready {
         version: usize,
-        tests: usize,
+        build: Build,
     },
     /// Instead of `Ready`: the system has no room for the worker's threads.
     Starved(String),
     Test(Ticket, Report),
     /// As asked for, or unasked that of a thread which has crashed.
     Stacks(Vec<Stack>),
+    /// This thread is ending the process, by a crash or by calling `exit`.
+    Dying(ThreadOrigin),
+    /// A fault of a batch's process that is no one test's.
+    Problem(String),
     Described(Box<Manifest>),
     Cases(Cases),
     Probed(Result<Answer, String>),
@@ -111,11 +147,22 @@ pub(crate) enum Report {
     InHook,
     /// The body is about to run.
     Began,
+    /// The body has ended, and its hooks go on.
+    AfterBody,
+    /// In a thread that the test has started.
+    ThreadPanicked(Panic),
+    /// A thread that an earlier test may have left has panicked or skipped.
+    Disturbed,
     /// For the fact of this name.
     Ask(String),
     Subtest(String, Body),
-    /// The body unwinds from this end, and does not get out. MPI bindings wait for the other ranks there.
-    Stuck(Body),
+    /// The body has ended like this, but `Done` may be long in coming or never come: an MPI binding waits for the
+    /// other ranks as it unwinds, or libtest holds the output back.
+    Ended(Body),
+    /// In a batch: it has run for [`SLOW_SECONDS`](crate::model::SLOW_SECONDS).
+    Slow,
+    /// In a batch, right before `Done`: what the test has printed.
+    Output(String),
     /// All that is known of this rank so far.
     Rank(u32, Box<Account>),
     Done(Done),

@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::sync::OnceLock;
 
 use super::{Test, collect};
+use crate::text::without_raw;
 
 static LIST: OnceLock<(Vec<Test>, Panics)> = OnceLock::new();
 
@@ -19,10 +20,11 @@ pub enum Panics {
 pub(crate) fn adopt(mut list: Vec<Test>, panics: Panics) {
     let ours = collect::<Test>();
     if !ours.is_empty() {
-        // A library's test may have the same name, but hardly the same line too.
+        // Both lists have the place of the function's name. A nested function, or a library's, may have the same path.
         let ours: HashSet<_> =
-            ours.iter().map(|test| (without_crate(test.path), test.place.line)).collect();
-        let in_both = list.iter().filter(|test| ours.contains(&(test.path, test.place.line)));
+            ours.iter().map(|test| (without_raw(without_crate(test.path)), test.place)).collect();
+        let in_both =
+            list.iter().filter(|test| ours.contains(&(without_raw(test.path), test.place)));
         let in_both: HashSet<&str> = in_both.map(|test| test.path).collect();
         list.retain(|test| !in_both.contains(test.path));
     }

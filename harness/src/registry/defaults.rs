@@ -7,11 +7,12 @@ use super::{Attr, Body, Defaults, Quoted, Test, Variant, collect};
 use crate::model::{
     self, ById, Class, Dependency, Env, Gpu, Lock, Mpi, ShouldPanic, Spec, SpecId, Text, Xfail,
 };
+use crate::text::without_raw;
 
 pub(super) struct Specs {
     pub(super) all: ById<SpecId, Arc<Spec>>,
     /// By path, and in the order of the source; the linker's differs between builds.
-    defaults: HashMap<&'static str, Vec<&'static Defaults>>,
+    defaults: HashMap<Text, Vec<&'static Defaults>>,
     by_module: HashMap<String, SpecId>,
     /// The crate that rustc's list is of, if it has any defaults.
     listed_crate: Option<&'static str>,
@@ -26,7 +27,7 @@ impl Specs {
         all.sort_by_key(|defaults| defaults.place);
         let mut defaults: HashMap<_, Vec<_>> = HashMap::new();
         for &entry in &all {
-            defaults.entry(entry.module).or_default().push(entry);
+            defaults.entry(without_raw(entry.module)).or_default().push(entry);
         }
         let listed_crate =
             all.iter().find(|it| it.has_harness).and_then(|it| it.module.split("::").next());
@@ -71,7 +72,7 @@ impl Specs {
         path: &str,
         applies: fn(&&Defaults) -> bool,
     ) -> SpecId {
-        let Some(own) = self.defaults.get(path).cloned() else { return outer };
+        let Some(own) = self.defaults.get(&*without_raw(path)).cloned() else { return outer };
         own.into_iter()
             .filter(applies)
             .fold(outer, |spec, defaults| self.refine(spec, defaults.attrs))

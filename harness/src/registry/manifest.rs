@@ -3,7 +3,7 @@
 use super::defaults::Specs;
 use super::{Body, PROBES, PROVIDERS, Place, TESTS, built_in, hooks};
 use crate::model::{self, Binary, Cases, Hook, Manifest, Probe, Stage, Test, Text};
-use crate::program;
+use crate::program::{self, Build};
 
 pub(crate) fn manifest(binary: Binary) -> Manifest {
     let mut specs = Specs::new();
@@ -41,6 +41,7 @@ pub(crate) fn manifest(binary: Binary) -> Manifest {
     let (program, is_checked) = (program::path().unwrap_or_default(), program::is_checked());
     Manifest {
         binary: Binary { program, is_checked, ..binary },
+        build: Build::own(),
         tests: tests.into(),
         specs: specs.all,
         probes: probes(),

@@ -9,7 +9,6 @@ mod built_in;
 mod defaults;
 mod expand;
 mod manifest;
-mod package;
 mod params;
 mod spares;
 mod target;
@@ -25,7 +24,6 @@ use libtest_mimic::Trial;
 pub use self::built_in::{Bencher, Panics};
 pub(crate) use self::built_in::{adopt, panics_abort};
 pub(crate) use self::manifest::{manifest, probes, providers};
-pub(crate) use self::package::find_target;
 pub use self::params::{NameByDebug, NameByDisplay, Named, Param};
 pub(crate) use self::params::{Params, ParamsBody};
 pub(crate) use self::spares::Spares;
@@ -86,7 +84,7 @@ pub(crate) fn around(test: TestIndex) -> Vec<&'static Around> {
     ALL.iter().copied().filter(applies).collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub file: &'static str,
     pub line: u32,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::environment::variable;
 use crate::model::{Binary, Source, TargetKind};
+use crate::package;
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -22,15 +23,15 @@ pub struct Target {
 
 impl Target {
     pub(crate) fn describe(&self) -> Binary {
-        let selector = self.selector();
+        let (selector, directory) = (self.selector(), self.directory());
         Binary {
-            id: self
-                .package
-                .map_or(self.crate_name.into(), |package| Binary::id_of(package, &selector)),
+            id: self.package.map_or(self.crate_name.into(), |package| {
+                package::id(package, &selector, directory.as_deref())
+            }),
             kind: TargetKind::of(self.file.as_ref()),
             package: self.package.map(Into::into),
             selector: selector.into_iter().map(Into::into).collect(),
-            directory: self.directory(),
+            directory,
             root: self.file.into(),
             source: Source::Attributes {
                 cfg: self.cfg.map(|all| all.iter().map(|&it| it.into()).collect()),

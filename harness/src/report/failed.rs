@@ -1,56 +1,68 @@
-//! What is to run again. The record behind `--rerun-failed` is a file beside the binary, with a name on
-//! each line, which a test leaves when it passes. `--failed-in` reads journals.
+//! What is to run again: by the journals for `--failed-in`, and by each binary's record for `--rerun-failed`.
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::journal::{Header, read, repeats};
-use super::{Console, Reporter, Summary};
-use crate::model::{Binary, Event, Outcome};
+use super::journal::{Header, read, standing};
+use super::record;
+use crate::model::Binary;
 use crate::options::Failed;
-use crate::plan::Rerun;
+use crate::plan::{Due, Rerun, StandingError};
 
-/// One for each binary.
-pub(crate) fn reruns(failed: &Failed, binaries: &[Binary]) -> Result<Vec<Rerun>, Box<dyn Error>> {
-    Ok(match failed {
-        Failed::LastRun => {
-            let recorded =
-                binaries.iter().map(|binary| recorded(&binary.record("failed")).map(Rerun::These));
-            recorded.collect::<io::Result<_>>()?
-        }
-        Failed::InJournals(place) => {
-            let mut settled = settled_in(place)?;
-            binaries
-                .iter()
-                .map(|it| Rerun::AllBut(settled.remove(&*it.id).unwrap_or_default()))
-                .collect()
-        }
-    })
+/// One for each binary. It is `None` where nothing is known, so that all its tests are due.
+pub(crate) fn reruns(
+    failed: &Failed,
+    binaries: &[Binary],
+) -> Result<Vec<Option<Rerun>>, Box<dyn Error>> {
+    match failed {
+        Failed::LastRun => Ok(binaries.iter().map(record::read).collect::<Result<_, _>>()?),
+        Failed::InJournals(place) => in_journals(place, binaries),
+    }
 }
 
-/// By binary, the tests that were left out on purpose or have a result, and that no run failed or missed.
-fn settled_in(place: &Path) -> Result<HashMap<String, HashSet<String>>, Box<dyn Error>> {
-    let journals = repeats::resolve(read::all(&[place.to_owned()])?.0).journals;
+fn in_journals(place: &Path, binaries: &[Binary]) -> Result<Vec<Option<Rerun>>, Box<dyn Error>> {
+    let (mut journals, _) = read::all(&[place.to_owned()])?;
+    standing::resolve(&mut journals);
     if journals.is_empty() {
         return Err(format!("in --failed-in: there is no journal in {}", place.display()).into());
     }
-    let (mut settled, mut open) = (left_out_by_all(&journals), Vec::new());
-    let lost = lost_on_one_machine(&journals);
-    for read::Journal { header, records, .. } in &journals {
+    let mut settled = settled(&journals);
+    let mut errors = HashMap::<&str, Vec<_>>::new();
+    for journal in &journals {
+        let standing = |text: &String| StandingError {
+            text: text.clone(),
+            tests: journal.owed_for_errors.clone(),
+        };
+        errors
+            .entry(&journal.header.binary)
+            .or_default()
+            .extend(journal.errors.first().map(standing));
+    }
+    let of_binary = |Binary { id, .. }: &Binary| {
+        let due = Due::AllBut(settled.remove(&**id).unwrap_or_default());
+        Some(Rerun { due, errors: errors.remove(&**id).unwrap_or_default() })
+    };
+    Ok(binaries.iter().map(of_binary).collect())
+}
+
+/// By binary, the tests that were left out on purpose or have a good result, and that no journal leaves open.
+fn settled(journals: &[read::Journal]) -> HashMap<String, HashSet<String>> {
+    let (mut settled, mut open) = (left_out_by_all(journals), lost_on_one_machine(journals));
+    for read::Journal { header, records, blocked, owed_for_errors, .. } in journals {
         let good =
             records.iter().filter(|it| !it.result.last.outcome.is_failure() && !it.is_filtered);
         let good: HashSet<&str> = good.map(|record| &*record.name).collect();
         let others = header.tests.iter().filter(|name| !good.contains(name.as_str()));
-        open.extend(others.map(|name| (&header.binary, name)));
+        open.extend(
+            others.chain(blocked).chain(owed_for_errors).map(|name| (&header.binary, name)),
+        );
         settled.entry(header.binary.clone()).or_default().extend(good.into_iter().map(Into::into));
     }
-    for (binary, name) in open.into_iter().chain(lost) {
+    for (binary, name) in open {
         settled.entry(binary.clone()).or_default().remove(name);
     }
-    Ok(settled)
+    settled
 }
 
 /// Two kinds of machine that ran the same shard each had a run, so neither's results fill the other's gap.
@@ -100,72 +112,4 @@ fn left_out_by_all(journals: &[read::Journal]) -> HashMap<String, HashSet<String
         }
     }
     common
-}
-
-pub(super) struct LastFailures {
-    path: PathBuf,
-    recorded: HashSet<String>,
-    /// They leave the file together, at the end, as each would cost a copy of it.
-    mended: HashSet<String>,
-}
-
-fn recorded(path: &Path) -> io::Result<HashSet<String>> {
-    match fs::read_to_string(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(HashSet::new()),
-        text => Ok(text?.lines().map(str::to_owned).collect()),
-    }
-}
-
-impl LastFailures {
-    pub(super) fn recorder(binary: &Binary) -> Self {
-        let path = binary.record("failed");
-        Self { recorded: recorded(&path).unwrap_or_default(), mended: HashSet::new(), path }
-    }
-}
-
-/// Under a lock, since nextest and CTest run many processes of one binary.
-fn open(path: &Path) -> io::Result<File> {
-    let file = File::options().read(true).append(true).create(true).open(path)?;
-    file.lock().map(|()| file)
-}
-
-fn remove(path: &Path, names: &HashSet<String>) -> io::Result<()> {
-    let mut file = open(path)?;
-    let text = io::read_to_string(&file)?;
-    let others: String = text
-        .split_inclusive('\n')
-        .filter(|line| !names.contains(line.trim_end_matches('\n')))
-        .collect();
-    file.set_len(0)?;
-    file.write_all(others.as_bytes())
-}
-
-// Nobody asked for this file, so a binary in a read-only place does without it.
-impl Reporter for LastFailures {
-    fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
-        let Event::Finished(instance, result) = event else { return Ok(()) };
-        match result.last.outcome {
-            Outcome::Failed { .. } if !self.recorded.contains(instance.name()) => {
-                let line = format!("{}\n", instance.name());
-                let _ = open(&self.path).and_then(|mut file| file.write_all(line.as_bytes()));
-            }
-            Outcome::Passed | Outcome::Xfailed { .. }
-                if !self.recorded.is_empty() && !instance.spec.is_filtered =>
-            {
-                self.mended.extend(self.recorded.take(instance.name()));
-                self.mended.extend(
-                    instance.name_without_model().and_then(|name| self.recorded.take(&name)),
-                );
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn end(&mut self, _: &Summary, _: &mut Console) -> io::Result<()> {
-        if !self.mended.is_empty() {
-            let _ = remove(&self.path, &self.mended);
-        }
-        Ok(())
-    }
 }

@@ -2,10 +2,10 @@
 
 use std::io;
 
-use super::failed::LastFailures;
 use super::journal::{self, Origin};
 use super::junit::Junit;
 use super::logfile::Logfile;
+use super::record::Recorder;
 use super::{Console, Context, LastTimes, Reporter, Summary};
 use crate::model::{BinaryId, ById, Event};
 
@@ -60,6 +60,22 @@ impl<'a> Files<'a> {
         }
     }
 
+    /// Tells the files of one binary, or of all, at once.
+    pub(super) fn problem(
+        &mut self,
+        of: Option<BinaryId>,
+        text: String,
+        summary: &mut Summary,
+        console: &mut Console,
+    ) {
+        let event = Event::Problem(of, text);
+        for binary in self.of_binaries.ids().filter(|&binary| of.is_none_or(|of| of == binary)) {
+            each(&mut self.of_binaries[binary], summary, |file, _| {
+                file.event(&event, console).and_then(|()| file.flush())
+            });
+        }
+    }
+
     pub(super) fn end(&mut self, summary: &mut Summary, console: &mut Console) {
         for files in self.of_binaries.iter_mut().chain([&mut self.of_run]) {
             each(files, summary, |file, summary| file.end(summary, console));
@@ -73,7 +89,10 @@ fn of_binary<'a>(
     origin: &Origin,
     summary: &mut Summary,
 ) -> Reporters<'a> {
-    let mut files: Reporters = vec![Box::new(LastFailures::recorder(&run.binaries[binary]))];
+    let mut files = Reporters::new();
+    if run.options.keeps_record {
+        files.push(Box::new(Recorder::begin(binary, run)));
+    }
     if run.options.is_workspace {
         files.push(Box::new(LastTimes::recorder(&run.binaries[binary])));
     }

@@ -63,7 +63,7 @@ impl Sections {
         run: Context,
         console: &mut Console,
     ) {
-        let TestResult { last, retried } = result;
+        let TestResult { last, retried, .. } = result;
         let earlier = || -> String {
             let numbered = |(number, attempt)| format!("[attempt {number}]\n{}", details(attempt));
             (1..).zip(retried).map(numbered).collect()

@@ -12,6 +12,7 @@ mod last_times;
 mod logfile;
 mod pretty;
 mod progress;
+mod record;
 pub(crate) mod rerun;
 mod summary;
 mod terse;
@@ -121,9 +122,10 @@ impl<'a> Reports<'a> {
         let named = binary.filter(|_| self.run.options.is_workspace);
         let start =
             named.map(|binary| format!("{}: ", self.run.binaries[binary].id)).unwrap_or_default();
-        problems
-            .into_iter()
-            .for_each(|problem| self.summary.fail(binary, start.clone() + &problem.to_string()));
+        for problem in problems.into_iter().map(|problem| start.clone() + &problem.to_string()) {
+            self.summary.fail(binary, &problem);
+            self.files.problem(binary, problem, &mut self.summary, &mut self.console);
+        }
     }
 
     pub(crate) fn end(mut self, elapsed: Duration) -> Summary {
@@ -161,6 +163,11 @@ impl Observer for Reports<'_> {
             Event::Sick(sick) => {
                 self.console.aside(&format!("warning: {sick}"));
                 self.summary.sick.push(sick.clone());
+            }
+            Event::Recovered(device) => {
+                self.console
+                    .aside(&format!("note: a test has passed on {device}, so it is not sick"));
+                self.summary.sick.retain(|sick| sick.device != *device);
             }
             Event::Output(bytes) => self.console.echo(bytes),
             Event::Started(_)

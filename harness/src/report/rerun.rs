@@ -6,6 +6,7 @@ use super::Context;
 use crate::environment::variable;
 use crate::model::{BinaryId, Instance};
 use crate::options::HELD_LOCKS;
+use crate::secrets::masked_setting;
 use crate::sys;
 use crate::text::shell_word;
 
@@ -63,7 +64,7 @@ pub(crate) fn start(binary: BinaryId, Context { binaries, options, .. }: Context
         _ => vec![program],
     };
     words.extend_from_slice(&options.rerun_flags);
-    words
+    words.iter().map(|word| masked_setting(word)).collect()
 }
 
 /// What cargo has added to the name of a file in `deps`.

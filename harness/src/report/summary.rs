@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::journal::Stop;
-use crate::model::{BinaryId, Class, Instance, Outcome, SickDevice, Skip, TestResult};
+use crate::model::{BinaryId, Class, INTERRUPTED, Instance, Outcome, SickDevice, Skip, TestResult};
 use crate::options::{Denied, ReportOptions};
 use crate::plan::{Exclusion, Plan, Selection};
 use crate::text::{count, some_of};
@@ -44,7 +44,7 @@ impl Summary {
         self.problems.push((binary, problem.to_string()));
     }
 
-    /// All, or those for one binary's files. The first binary's also have those of the run as a whole.
+    /// All, or those for one binary's JUnit file. The first binary's also have those of the run as a whole.
     pub(super) fn problems(&self, only: Option<BinaryId>) -> Vec<String> {
         let is_wanted =
             |of: Option<BinaryId>| only.is_none_or(|only| of.unwrap_or_default() == only);
@@ -53,6 +53,14 @@ impl Summary {
             .filter(|(of, _)| is_wanted(*of))
             .map(|(_, text)| text.clone())
             .collect()
+    }
+
+    /// The problems of one binary, and those of the run as a whole, which any binary's tests may have caused.
+    pub(super) fn errors_of(&self, binary: BinaryId) -> impl Iterator<Item = &String> {
+        self.problems
+            .iter()
+            .filter(move |(of, _)| of.is_none_or(|of| of == binary))
+            .map(|(_, text)| text)
     }
 
     pub(super) fn finished(&self) -> usize {
@@ -94,6 +102,12 @@ impl Summary {
     pub(super) fn close(&mut self, plan: &Plan, options: &ReportOptions, elapsed: Duration) {
         self.elapsed = elapsed;
         self.not_run = plan.jobs.len() - self.finished();
+        // A signal during the set-up or the teardown has not come through the supervisor.
+        if self.stops.iter().any(|&(_, why)| why == Stop::Interrupted)
+            && !self.problems.iter().any(|(_, text)| text.starts_with(INTERRUPTED))
+        {
+            self.fail(None, format!("{INTERRUPTED} a signal"));
+        }
         self.problems.dedup();
         let mut deny = |what: Denied, word: &str, names: &dyn Fn() -> Vec<String>| {
             let names = if options.deny.contains(&what) { names() } else { Vec::new() };

@@ -57,6 +57,9 @@ impl Execution<'_> {
         let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
         let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
         reports.fail(None, run.errors());
+        for (binary, error) in &plan.selection.standing_errors {
+            reports.fail(Some(*binary), [error]);
+        }
 
         if options.ctest.is_entry {
             reports.also(&entry);

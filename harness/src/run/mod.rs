@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 pub(crate) use self::prepare::Run;
-use crate::environment::variable;
+use crate::environment::{Changes, variable};
 use crate::interop::{self, ctest, libtest};
 use crate::machine::Catalog;
 use crate::model::code::{FAILURE, SUCCESS};
@@ -21,7 +21,7 @@ use crate::protocol::{RANK_FLAG, WORKER_VARIABLE};
 use crate::registry::{self, Panics, Target, Test};
 use crate::supervise::{self, Launch, Restart, Suite};
 use crate::sys::Orphans;
-use crate::worker;
+use crate::{package, worker};
 
 pub(crate) type Code = Result<u8, Box<dyn Error>>;
 
@@ -33,7 +33,7 @@ pub fn main(target: Target) -> ExitCode {
 /// The same for the `main` that rustc generates, with its list of tests and the crate's root file.
 pub fn main_with_list(list: Vec<Test>, root: &str, panics: Panics) -> u8 {
     registry::adopt(list, panics);
-    start(|| registry::find_target(root))
+    start(|| package::find_target(root))
 }
 
 fn start(describe: impl Fn() -> Binary) -> u8 {
@@ -82,7 +82,7 @@ fn command(arguments: Vec<OsString>, mut manifest: Manifest) -> Code {
         (manifest.setups, manifest.teardowns) = Default::default();
     }
     let sources = Sources::new(flags, variables, outer)?;
-    let own = sources.of_binary(&manifest.binary)?;
+    let own = sources.of_binary(&manifest.binary, &Changes::default())?;
     sources.check_tiers(&[&own.config])?;
     let mut options = sources.of_run(Some(&own))?;
     options.select.seed = restart.as_ref().map_or(options.select.seed, |restart| restart.seed);

@@ -13,7 +13,7 @@ use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
 use crate::model::code::SUCCESS;
 use crate::model::{Binary, BinaryId, ById, Source};
 use crate::options::{Action, Ignoring, Options, Single};
-use crate::plan::{Input, Plan, Rerun, Selection};
+use crate::plan::{Input, Plan, Selection};
 use crate::report::journal::Origin;
 use crate::report::{self, Context, LastTimes, inspect};
 use crate::supervise::{Restart, Suite};
@@ -161,10 +161,13 @@ impl Run<'_> {
             .as_ref()
             .map(|failed| report::reruns(failed, binaries))
             .transpose()?;
-        if reruns.as_ref().is_some_and(|all| {
-            all.iter().all(|it| matches!(it, Rerun::These(names) if names.is_empty()))
-        }) {
-            self.warn("`--rerun-failed` has no record of a failure, so it selects no test");
+        for (binary, _) in
+            binaries.iter().zip(reruns.iter().flatten()).filter(|(_, it)| it.is_none())
+        {
+            self.warn(&format!(
+                "`--rerun-failed` has no record of {}, so it selects all its tests",
+                binary.id
+            ));
         }
         let mut reruns = reruns.into_iter().flatten();
         let mut produced =
@@ -175,7 +178,8 @@ impl Run<'_> {
                     manifest: &suite.manifest,
                     machine,
                     config: &suite.options.config,
-                    rerun: reruns.next(),
+                    rerun: reruns.next().flatten(),
+                    seed: suite.options.seed,
                     produced: std::mem::take(&mut produced),
                     last_times: if report.is_workspace {
                         LastTimes::read(&binaries[binary])

@@ -83,6 +83,11 @@ impl Scheduler<'_> {
         has_others
     }
 
+    pub(crate) fn readmit(&mut self, device: &Device) {
+        self.sick.retain(|sick| !sick.is_same(device));
+        self.full_at = None;
+    }
+
     /// No test starts on this device any more.
     pub(crate) fn ban(&mut self, device: Device) {
         self.sick.push(device);

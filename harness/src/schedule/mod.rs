@@ -23,9 +23,9 @@ pub(crate) enum Step {
     /// Skip the job, since `by` did not pass, then call `finished`.
     Block { job: JobId, by: JobId },
     /// Start a worker with devices from one of `pools`, which have the least used first. Then call
-    /// `started`, `defer`, `abandon` or `narrow`.
+    /// `started`, `defer`, `take_all` or `narrow`.
     Start { slot: SlotId, group: GroupId, pools: Vec<Vec<Device>> },
-    /// The group has too few devices left that are not sick. Call `abandon`.
+    /// The group has too few devices left that are not sick. Call `take_all`.
     Strand { group: GroupId },
     /// Give the job to the slot's worker. Later call `finished`, `requeue` or `put_back`, and `rest`.
     Run { slot: SlotId, job: JobId },
@@ -36,6 +36,8 @@ pub(crate) enum Step {
 struct Worker {
     group: GroupId,
     lease: Vec<Device>,
+    /// How many tests it runs at once.
+    threads: usize,
     used: bool,
     reusable: bool,
 }
@@ -184,7 +186,17 @@ impl<'a> Scheduler<'a> {
                 || other.alone
                 || needs.locks.iter().any(|lock| other.locks.iter().any(|it| it.excludes(lock)))
         };
-        if self.living().any(|(_, other)| clashes(other)) {
+        let siblings = || self.living().filter(|(_, other)| other.binary == needs.binary);
+        let most = siblings()
+            .map(|(_, other)| other)
+            .chain([needs])
+            .filter_map(|it| it.most_of_binary)
+            .min();
+        if self.living().any(|(_, other)| clashes(other))
+            || most.is_some_and(|most| siblings().count() >= most)
+            // A batch starts on one free thread, and then keeps others from starting.
+            || self.living().map(|(worker, _)| worker.threads).sum::<usize>() >= self.slots.len()
+        {
             return None;
         }
         needs.devices.as_ref().map_or(Some(Vec::new()), |need| self.free_devices(group, need))
@@ -204,7 +216,10 @@ impl<'a> Scheduler<'a> {
 
     pub(crate) fn started(&mut self, slot: SlotId, group: GroupId, lease: Vec<Device>) {
         self.empty.retain(|&other| other != slot);
-        self.slots[slot] = Some(Worker { group, lease, used: false, reusable: true });
+        let threads = self.groups[group]
+            .batch_threads
+            .map_or(1, |most| most.min(self.queue.ready_jobs(group)));
+        self.slots[slot] = Some(Worker { group, lease, threads, used: false, reusable: true });
         self.workers += 1;
         self.idle.push(slot);
     }
@@ -229,8 +244,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Takes the group's ready jobs, for which no worker can be had. Call `finished` for each.
-    pub(crate) fn abandon(&mut self, group: GroupId) -> Vec<JobId> {
+    /// Takes the group's ready jobs: for a batch, or since no worker can be had for them. Answer each as `Step::Run`.
+    pub(crate) fn take_all(&mut self, group: GroupId) -> Vec<JobId> {
         std::iter::from_fn(|| self.queue.pop(group, &[])).collect()
     }
 

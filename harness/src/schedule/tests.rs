@@ -106,7 +106,7 @@ impl<'a> Simulation<'a> {
                             < need.count
                     );
                     self.scheduler
-                        .abandon(group)
+                        .take_all(group)
                         .into_iter()
                         .for_each(|job| self.finish(job, false));
                 }

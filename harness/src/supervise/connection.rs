@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use crate::program::Build;
 use crate::protocol::{Garbled, Inbox, Message, Reply, Request};
 use crate::sys::{self, Signals, Tree};
 
@@ -20,6 +21,23 @@ pub(super) struct Connection {
     output: Option<PipeReader>,
     /// `None` for a thread of this process.
     pub(super) process: Option<Tree>,
+    planned: Option<Build>,
+    is_ready: bool,
+}
+
+/// Why nothing more that a worker says can be believed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Breach {
+    #[error(transparent)]
+    Garbled(#[from] Garbled),
+    #[error("it sent a message out of turn")]
+    OutOfTurn,
+    #[error("its binary was built again after the run had begun; start the run again")]
+    OtherBuild,
+    #[error(
+        "a wrapper or runner started it a second time; make that tool run its command only once"
+    )]
+    StartedTwice,
 }
 
 /// What a worker did next.
@@ -34,6 +52,7 @@ impl Connection {
         replies: PipeReader,
         output: Option<PipeReader>,
         process: Option<Tree>,
+        planned: Option<Build>,
     ) -> io::Result<Self> {
         sys::never_wait(&requests)?;
         output.iter().chain([&replies]).try_for_each(sys::never_wait)?;
@@ -44,6 +63,8 @@ impl Connection {
             inbox: Inbox::default(),
             output,
             process,
+            planned,
+            is_ready: false,
         })
     }
 
@@ -92,8 +113,17 @@ impl Connection {
     /// Enough to empty the largest pipe.
     const MOST_READS: usize = 64;
 
-    pub(super) fn reply(&mut self) -> Result<Option<Reply>, Garbled> {
-        self.inbox.take().inspect_err(|_| self.inbox = Inbox::default())
+    pub(super) fn reply(&mut self) -> Result<Option<Reply>, Breach> {
+        let reply = self.inbox.take().inspect_err(|_| self.inbox = Inbox::default())?;
+        match reply {
+            Some(Reply::Ready { .. }) if std::mem::replace(&mut self.is_ready, true) => {
+                Err(Breach::StartedTwice)
+            }
+            Some(Reply::Ready { build, .. }) if self.planned.is_some_and(|it| it != build) => {
+                Err(Breach::OtherBuild)
+            }
+            reply => Ok(reply),
+        }
     }
 
     pub(super) fn has_hung_up(&self) -> bool {

@@ -19,8 +19,8 @@ const MOST_MIB: usize = 256;
 
 pub(crate) enum Answer {
     Manifest(Box<Manifest>),
-    /// Standard output and error. There is no status if it was ended, having printed enough.
-    Printed(String, Option<ExitStatus>),
+    /// Standard output and error.
+    Printed(String, ExitStatus),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,12 +39,10 @@ pub(crate) enum Error {
     Flood,
 }
 
-/// `is_enough` sees the output so far, and the time.
 pub(crate) fn ask(
     launch: &Launch,
     arguments: &[&'static str],
     limit: Duration,
-    is_enough: impl Fn(&[u8], Duration) -> bool,
 ) -> Result<Answer, Error> {
     let mut launch = Launch { arguments: arguments.into(), ..launch.clone() };
     launch.env.set(TRIPWIRE.0, TRIPWIRE.1);
@@ -58,20 +56,19 @@ pub(crate) fn ask(
             Ok(Some(News::Reply(Reply::Ready { version: VERSION, .. }))) => is_ours = true,
             Ok(Some(News::Reply(Reply::Described(described)))) => manifest = Some(described),
             Ok(Some(News::Reply(Reply::Starved(why)))) => return Err(io::Error::other(why).into()),
-
+            Err(error) if is_ours => return Err(error.into()),
             Ok(Some(News::Reply(_))) | Err(_) => return Err(Error::Version),
-            Ok(Some(News::Ended(status))) => break Some(status),
+            Ok(Some(News::Ended(status))) => break status,
             Ok(None) if output.len() >> 20 >= MOST_MIB => return Err(Error::Flood),
-            Ok(None) if !is_ours && is_enough(&output, start.elapsed()) => break None,
             Ok(None) if start.elapsed() > limit => return Err(Error::Hung(limit)),
             Ok(None) => connection.pause(None)?,
         }
     };
     let output = String::from_utf8_lossy(&output).into_owned();
-    match (manifest, status) {
+    match manifest {
         // A failing exit will show again after its tests.
-        (Some(manifest), _) => Ok(Answer::Manifest(manifest)),
-        (None, Some(status)) if is_ours => Err(Error::Ended(status, output)),
+        Some(manifest) => Ok(Answer::Manifest(manifest)),
+        None if is_ours => Err(Error::Ended(status, output)),
         _ if output.contains(&format!("in the variable {}", TRIPWIRE.0)) => Err(Error::Version),
         _ => Ok(Answer::Printed(output, status)),
     }

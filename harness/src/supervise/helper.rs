@@ -55,7 +55,7 @@ enum Cause {
     Hung(Duration),
     #[error("it was interrupted by {0}")]
     Interrupted(&'static str),
-    #[error("its process is another build of this binary")]
+    #[error("its process gave the answer to another question")]
     WrongReply,
 }
 
@@ -253,7 +253,7 @@ impl Drop for Helper {
     }
 }
 
-pub(super) fn with_output(cause: impl std::fmt::Display, output: &str) -> String {
+pub(crate) fn with_output(cause: impl std::fmt::Display, output: &str) -> String {
     match output.trim() {
         "" => cause.to_string(),
         output => format!("{cause}. Its output:\n{output}"),

@@ -186,6 +186,6 @@ impl InProcess {
         let link = Link::open(sys::into_file(their_requests), sys::into_file(their_replies), true)?;
         self.main_thread.send(link).map_err(|_| io::ErrorKind::BrokenPipe)?;
         let output = self.output.as_ref().map(PipeReader::try_clone).transpose()?;
-        Connection::new(requests, replies, output, None)
+        Connection::new(requests, replies, output, None, None)
     }
 }

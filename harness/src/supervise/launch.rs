@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::connection::Connection;
 use crate::environment::Changes;
 use crate::model::Text;
-use crate::program;
-use crate::protocol::WORKER_VARIABLE;
+use crate::program::{self, Build};
+use crate::protocol::{Request, WORKER_VARIABLE};
 use crate::sys::{self, Grouping, Handle, Tree};
 
 #[derive(Clone)]
@@ -19,6 +19,10 @@ pub(crate) struct Launch {
     pub(crate) wrapper: Vec<OsString>,
     /// Absent for this program, which is found anew each time, as a build may replace its file.
     pub(crate) program: Option<PathBuf>,
+    /// The build that the worker must be, once its manifest is known.
+    pub(crate) build: Option<Build>,
+    /// For the proxy of another harness: what it stands for. That can be too long for a variable.
+    pub(crate) proxy: Option<Arc<str>>,
     pub(crate) arguments: Vec<&'static str>,
     /// What `env` is laid over. This and `directory` are absent where ours will do.
     pub(crate) base_env: Option<Arc<[(OsString, OsString)]>>,
@@ -34,6 +38,8 @@ impl Launch {
         Self {
             wrapper: Vec::new(),
             program: None,
+            build: None,
+            proxy: None,
             arguments: Vec::new(),
             base_env: None,
             env: Changes::default(),
@@ -84,7 +90,10 @@ impl Launch {
         let process = Tree::spawn(&mut command, &inherit, self.grouping).map_err(|error| {
             io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
         })?;
-        Connection::new(requests, replies, output, Some(process))
+        let mut connection = Connection::new(requests, replies, output, Some(process), self.build)?;
+        self.proxy.iter().for_each(|proxy| connection.queue(&Request::Proxy(proxy.to_string())));
+        self.build.iter().for_each(|&build| connection.queue(&Request::Expect(build)));
+        Ok(connection)
     }
 
     fn command(&self) -> io::Result<Command> {

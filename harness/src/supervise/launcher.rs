@@ -73,12 +73,14 @@ impl<'a> Launcher<'a> {
             .with_env(&self.exports[needs.binary])
             .with_env(&briefing.test);
         launch.env.set(HELD_LOCKS, locks.held(lease));
-        let suits = |host: &&mut InProcess| {
-            wrapper.is_empty() && host.suits(&suite.options.env, &briefing.test)
-        };
+        let forbids_workers = self.options.single.is_some_and(Single::forbids_workers);
+        // Only a worker can end the ranks if the run is killed.
+        let wants_worker = !wrapper.is_empty() || (needs.has_ranks && !forbids_workers);
+        let suits =
+            |host: &&mut InProcess| !wants_worker && host.suits(&suite.options.env, &briefing.test);
         let mut connection = match self.in_process.as_mut().filter(suits) {
             Some(host) => host.start(&launch)?,
-            None if self.options.single.is_some_and(Single::forbids_workers) => return Ok(None),
+            None if forbids_workers => return Ok(None),
             None => Launch { capture: launch.capture || needs.is_captured, ..launch }
                 .start(locks.handle(lease).as_slice())?,
         };

@@ -21,7 +21,11 @@ mod supervisor;
 mod verdict;
 mod worker;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::connection::Breach;
 pub(crate) use self::helper::Helper;
+#[cfg(feature = "cli")]
+pub(crate) use self::helper::with_output;
 pub(crate) use self::hooks::{HookError, HookFailure, Hooks};
 pub(crate) use self::in_process::{InProcess, Restart};
 pub(crate) use self::launch::Launch;

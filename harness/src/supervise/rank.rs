@@ -26,7 +26,7 @@ fn number_in(variables: &[&str]) -> Option<u32> {
 
 /// Gives this process the test's environment, whatever the launcher has dropped or overwritten. The lease is
 /// only for its own node.
-fn take_up(Assignment { call, mut briefing, node, inherited }: Assignment) -> (Call, Briefing) {
+fn take_up(Assignment { call, mut briefing, node, inherited, .. }: Assignment) -> (Call, Briefing) {
     let mut changes = Changes::default();
     if node != sys::host_name() {
         let lacking = inherited.iter().filter(|(name, _)| variable(name).is_none());
@@ -45,14 +45,17 @@ pub(crate) fn supervise_rank(exchange: PathBuf, catalog: Catalog) -> Result<(), 
     let rank = number_in(&RANK_VARIABLES).ok_or("the launcher gave this process no rank")?;
     let local = number_in(&LOCAL_RANK_VARIABLES).unwrap_or(rank);
     let exchange = Exchange(exchange);
-    let (call, briefing) = take_up(exchange.assignment().map_err(|error| {
+    let assignment = exchange.assignment().map_err(|error| {
         format!(
             "rank {rank} cannot read {}, which every node must share: {error}",
             exchange.0.display()
         )
-    })?);
+    })?;
+    // Another node may have a copy of the binary, with other times.
+    let build = (assignment.node == sys::host_name()).then_some(assignment.build);
+    let (call, briefing) = take_up(assignment);
     let (launch, ticket, lease) =
-        (Launch::bare(Grouping::Ours), call.ticket, briefing.devices.clone());
+        (Launch { build, ..Launch::bare(Grouping::Ours) }, call.ticket, briefing.devices.clone());
     let mut helper = Helper::new(launch.clone(), briefing.scale.unwrap_or(Scale(1.0)));
     let mut machine = Machine::inherited(catalog)?.probing(move |question| helper.probe(question));
     let mut worker = launch.under(&briefing.child_wrapper).start(&[])?;
@@ -77,6 +80,12 @@ pub(crate) fn supervise_rank(exchange: PathBuf, catalog: Catalog) -> Result<(), 
             output.end_line();
         }
         let had_ended = account.body.is_some();
+        let news = news.inspect_err(|error| {
+            let refused =
+                Account { body: Some(End::Refused(error.to_string()).into()), ..account.clone() };
+            // The error that ends this process says the same.
+            let _ = exchange.publish(rank, &refused);
+        });
         match news? {
             None => {
                 worker.pause(None)?;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::directory::Keeper;
 use super::health::Health;
+use super::helper::with_output;
+use super::verdict::{Death, Repeat, Suspicion};
 use crate::model::{
     Attempt, ById, Device, Event, Failure, JobId, Observer, Outcome, SickDevice, TestResult,
 };
@@ -19,8 +21,12 @@ pub(super) struct Results<'a> {
     pub(super) scheduler: Scheduler<'a>,
     pub(super) keeper: Keeper<'a>,
     progress: ById<JobId, Progress>,
+    /// Whether each job has failed, or was blocked by a failure.
+    blocks: ById<JobId, bool>,
     /// The jobs that will run again, with their result so far and their count of passes.
     open: BTreeMap<JobId, (TestResult, u32)>,
+    /// The jobs whose last attempt did not count because of a leftover thread, with that attempt's output.
+    repeating: BTreeMap<JobId, (Repeat, String)>,
     health: Health,
     /// Set once the observer wants no more.
     pub(super) abandoned: bool,
@@ -62,7 +68,9 @@ impl<'a> Results<'a> {
             keeper,
             scheduler: scheduler(plan, options.threads),
             progress: vec![Progress::Waiting; plan.jobs.len()].into(),
+            blocks: vec![false; plan.jobs.len()].into(),
             open: BTreeMap::new(),
+            repeating: BTreeMap::new(),
             health: Health::default(),
             abandoned: false,
             plan,
@@ -92,16 +100,49 @@ impl<'a> Results<'a> {
     fn after_earlier(&mut self, job: JobId, last: Attempt) -> (TestResult, u32) {
         let open = if self.open.is_empty() { None } else { self.open.remove(&job) };
         let Some((mut earlier, passes)) = open else {
-            return (TestResult { last, retried: Vec::new() }, 0);
+            return (TestResult::after(Vec::new(), last), 0);
         };
         earlier.retried.extend(Some(earlier.last).filter(|last| last.outcome.is_failure()));
-        (TestResult { last, retried: earlier.retried }, passes)
+        (TestResult::after(earlier.retried, last), passes)
     }
 
     pub(super) fn block(&mut self, job: JobId, by: JobId) {
         let name = self.plan.selection.instances[by].name();
         let word = if self.progress[by] == Progress::Skipped { "was skipped" } else { "failed" };
-        self.settle(job, Outcome::unable(format!("needs {name}, which {word}")));
+        let skip =
+            TestResult::without_running(Outcome::unable(format!("needs {name}, which {word}")));
+        self.close(job, TestResult { is_blocked: self.blocks[by], ..skip });
+    }
+
+    pub(super) fn is_repeating(&self, job: JobId) -> bool {
+        !self.repeating.is_empty() && self.repeating.contains_key(&job)
+    }
+
+    /// Queues the job for a fresh worker, at no cost to its retries.
+    pub(super) fn repeat(&mut self, job: JobId, repeat: Repeat, output: String) {
+        self.repeating.insert(job, (repeat, output));
+        self.scheduler.requeue(job, true);
+    }
+
+    /// Fails the run for a worker's death that the job has not brought about again by itself.
+    pub(super) fn end_repeat(&mut self, job: JobId, again: Option<Death>) {
+        let earlier = if self.repeating.is_empty() { None } else { self.repeating.remove(&job) };
+        let Some((Repeat::Died(Suspicion { death, left_by }), output)) = earlier else { return };
+        if again.as_ref() != Some(&death) {
+            let instances = &self.plan.selection.instances;
+            let cause = match left_by {
+                Some(other) => {
+                    format!("in a thread that {} had left running", instances[other].name())
+                }
+                None => {
+                    "and not when that test ran again alone; an earlier test may have left a thread"
+                        .into()
+                }
+            };
+            let problem =
+                format!("a worker {} during {}, {cause}", death.how, instances[job].name());
+            self.emit(Event::Problem(Some(instances[job].binary), with_output(problem, &output)));
+        }
     }
 
     /// Before `record`, for an attempt on these devices.
@@ -123,6 +164,15 @@ impl<'a> Results<'a> {
                 }
             }
             Outcome::Passed => {
+                for device in lease
+                    .iter()
+                    .filter(|device| self.health.is_sick(device))
+                    .cloned()
+                    .collect::<Vec<_>>()
+                {
+                    self.emit(Event::Recovered(device.to_string()));
+                    self.scheduler.readmit(&device);
+                }
                 for (device, jobs) in self.health.passed(job, lease) {
                     let tests = jobs
                         .iter()
@@ -166,28 +216,25 @@ impl<'a> Results<'a> {
 
     /// Gives the jobs that were to run again the result that they have.
     pub(super) fn close_open(&mut self) {
+        for job in Vec::from_iter(self.repeating.keys().copied()) {
+            self.end_repeat(job, None);
+        }
         for (job, (result, _)) in std::mem::take(&mut self.open) {
             self.close(job, result);
         }
     }
 
     fn close(&mut self, job: JobId, mut result: TestResult) {
-        // A skip does not excuse the failure that it was the retry of, nor does an expected failure elsewhere.
-        let devices = |attempt: &Attempt| attempt.ran.as_ref().map(|ran| ran.devices.clone());
-        let is_no_excuse = match result.last.outcome {
-            Outcome::Skipped { .. } => true,
-            Outcome::Xfailed { .. } => {
-                result.retried.last().map(devices) != Some(devices(&result.last))
-            }
-            Outcome::Passed | Outcome::Failed { .. } => false,
+        let stands = |failure: &mut Attempt| {
+            !result.last.outcome.is_failure() && !result.last.excuses(failure)
         };
-        if is_no_excuse && let Some(failure) = result.retried.pop() {
+        if let Some(failure) = result.retried.pop_if(stands) {
             result.last = failure;
         }
         self.announce(job);
         let outcome = &result.last.outcome;
-        let is_skip = matches!(outcome, Outcome::Skipped { .. });
-        self.progress[job] = if is_skip { Progress::Skipped } else { Progress::Ran };
+        self.progress[job] = if outcome.is_skip() { Progress::Skipped } else { Progress::Ran };
+        self.blocks[job] = outcome.is_failure() || result.is_blocked;
         self.keeper.ended(job);
         self.scheduler.finished(job, matches!(outcome, Outcome::Passed));
         if self.options.fail_fast && outcome.is_failure() {

@@ -23,10 +23,11 @@ impl Suite {
     ) -> Self {
         let mut launch = launch.with_env(&run.run.harness_env).with_env(&options.env);
         launch.env.extend([(PROGRAM, manifest.binary.program.to_str())]);
+        launch.build = Some(manifest.build);
         if run.action != Action::ShowConfig {
             Helper::new(launch.clone(), options.limits.scale).list_cases(&mut manifest);
         }
-        launch.capture = run.run.output != Output::Inherited;
+        launch.capture = run.run.output != Output::Inherited && !options.is_live;
         Self { manifest: Arc::new(manifest), options, launch }
     }
 

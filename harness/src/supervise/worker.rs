@@ -7,13 +7,13 @@ use super::attempt::Attempt;
 use super::connection::Connection;
 use super::directory::Keeper;
 use super::locks::Lease;
-use super::verdict::{Evidence, Expected, Stop, Verdict, verdict};
+use super::verdict::{Death, Evidence, Expected, Repeat, Stop, Verdict, verdict};
 use crate::capture::Capture;
 use crate::environment::Changes;
 use crate::model::{self, GroupId, JobId, Ran, SlotId, Stack};
 use crate::options::BinaryOptions;
 use crate::plan::{Job, Plan};
-use crate::protocol::{Briefing, Call, Request, RunOn, Ticket};
+use crate::protocol::{Briefing, Call, Request, RunOn, ThreadOrigin, Ticket};
 
 /// How long a test has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
@@ -48,11 +48,21 @@ pub(super) struct Worker {
     pub(super) recalled: bool,
     /// Set once we have decided to end it, whatever it may still say.
     pub(super) stop: Option<Stop>,
+    /// The thread that has said that it is ending the process.
+    pub(super) dying_thread: Option<ThreadOrigin>,
     /// Those of a crash or a time-out.
     stacks: Vec<Stack>,
     /// Set while it shows its stacks, before it is ended.
     terminate_at: Option<Duration>,
     kill_at: Option<Duration>,
+}
+
+/// What has come of an attempt.
+pub(super) enum Conclusion {
+    /// Its record, and how its process died if that may have been another thread's doing.
+    Counts(Box<model::Attempt>, Option<Death>),
+    /// With its output and its stacks.
+    Repeat(Repeat, String),
 }
 
 impl Worker {
@@ -77,6 +87,7 @@ impl Worker {
             pace: Duration::ZERO,
             recalled: false,
             stop: None,
+            dying_thread: None,
             stacks: Vec::new(),
             terminate_at: None,
             kill_at: None,
@@ -86,7 +97,7 @@ impl Worker {
     /// Queues the call for a job: to be run now if the worker has no other, and else sent ahead.
     pub(super) fn assign(&mut self, plan: &Plan, job: JobId, check_lists: bool, keeper: &Keeper) {
         let instance = &plan.selection.instances[job];
-        let ticket = Ticket { job, attempt: fastrand::u64(..) >> 16 };
+        let ticket = Ticket::new(job);
         let (run_on, ranks) = match plan.job(job) {
             Some(&Job { ranks: Some(ranks), .. }) => (RunOn::Ranks(ranks), ranks),
             _ if instance.spec.main_thread => (RunOn::MainThread, 0),
@@ -178,15 +189,14 @@ impl Worker {
         overdue > KILL_LIMIT
     }
 
-    /// The record of an attempt that has ended, or `None` if it must be made again on a new worker.
     pub(super) fn conclude(
         &mut self,
-        attempt: &Attempt,
+        (attempt, is_repeat): (&Attempt, bool),
         (slot, now): (SlotId, Duration),
         plan: &Plan,
         options: &BinaryOptions,
         keeper: &mut Keeper,
-    ) -> Option<model::Attempt> {
+    ) -> Conclusion {
         let (job, devices) = (attempt.ticket.job, &self.briefing.devices);
         let (instance, duration) = (&plan.selection.instances[job], attempt.duration());
         let output = self.output.take();
@@ -196,7 +206,10 @@ impl Worker {
             ranks: &attempt.ranks,
             stop: self.stop.as_ref(),
             duration,
-            may_have_strays: attempt.follows_another && self.connection.process.is_some(),
+            dying_thread: self.dying_thread,
+            frame: self.stacks.iter().find_map(Stack::top),
+            follows_another: attempt.follows_another,
+            is_repeat,
         };
         let expected = Expected {
             should_panic: instance.spec.should_panic.as_ref(),
@@ -211,8 +224,13 @@ impl Worker {
         let directories =
             attempt.has_files.then(|| self.briefing.directories(instance.name(), attempt.ticket));
         let directory = directories.flatten().and_then(|made| keeper.take(job, made, outcome));
-        let Verdict::Final { outcome, subtests } = verdict else { return None };
+        let (outcome, subtests) = match verdict {
+            Verdict::Final { outcome, subtests } => (outcome, subtests),
+            Verdict::Repeat(repeat) => return Conclusion::Repeat(repeat, self.with_stacks(output)),
+        };
         let panic = if failed { evidence.panic() } else { None };
+        let (death, frame) =
+            (evidence.death(), evidence.frame.filter(|_| failed).cloned().map(Box::new));
 
         let mut ran = Ran {
             start: attempt.began.unwrap_or(now).as_secs_f64(),
@@ -224,10 +242,8 @@ impl Worker {
             ran.devices.push(device.to_string());
         }
         let environment = if failed { self.environment().shown() } else { Vec::new() };
-        let frame =
-            self.stacks.iter().find_map(Stack::top).filter(|_| failed).cloned().map(Box::new);
         let output = if self.stacks.is_empty() { output } else { self.with_stacks(output) };
-        Some(model::Attempt {
+        let record = model::Attempt {
             outcome,
             ran: Some(ran),
             output,
@@ -236,7 +252,8 @@ impl Worker {
             frame,
             environment,
             directory,
-        })
+        };
+        Conclusion::Counts(Box::new(record), death)
     }
 
     fn environment(&self) -> Changes {

@@ -23,6 +23,11 @@ extern "C" fn on_exit() {
     }
 }
 
+/// `handler` runs on the thread that calls `exit`.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    atexit(handler);
+}
+
 /// Runs no exit handler, and flushes no buffer.
 pub(crate) fn exit_at_once(code: u8) -> ! {
     _exit(code.into())

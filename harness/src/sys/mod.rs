@@ -25,10 +25,10 @@ mod windows;
 pub(crate) use windows::*;
 
 pub(crate) use self::beacon::Beacon;
-pub(crate) use self::exit::{allow_exit, exit_at_once, forbid_exit};
+pub(crate) use self::exit::{allow_exit, at_exit, exit_at_once, forbid_exit};
 pub(crate) use self::library::can_load;
 pub(crate) use self::stacks::{
-    LAST_OWN_FRAME, Thread, other_stacks, prepare_to_exit, report_crash, wait_out_a_crash,
+    Birth, LAST_OWN_FRAME, Thread, other_stacks, prepare_to_exit, report_crash, wait_out_a_crash,
     watch_for_crashes,
 };
 
@@ -43,6 +43,22 @@ pub(crate) struct Trace {
 
 /// What stands between the entries of a list such as `PATH`.
 pub(crate) const LIST_SEPARATOR: char = if cfg!(windows) { ';' } else { ':' };
+
+#[cfg(feature = "cli")]
+pub(crate) const HAS_POSIX_SHELL: bool = cfg!(unix);
+
+/// Lets everyone run the file, where that takes a permission.
+#[cfg(feature = "cli")]
+#[cfg_attr(windows, expect(unused_variables, reason = "Windows goes by a file's name"))]
+pub(crate) fn make_executable(path: &std::path::Path) -> std::io::Result<()> {
+    #[cfg(unix)]
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    Ok(())
+}
+
+/// How many bytes of arguments a command can safely have, counting 9 more for each.
+#[cfg(feature = "cli")]
+pub(crate) const LONGEST_COMMAND: usize = if cfg!(windows) { 28_000 } else { 500_000 };
 
 /// What the outside asks of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,20 @@ pub(crate) const LAST_OWN_FRAME: &str = "";
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Thread;
 
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Birth;
+
+impl Birth {
+    pub(crate) fn now() -> Self {
+        Self
+    }
+}
+
 impl Thread {
+    pub(crate) fn birth(self) -> Option<Birth> {
+        None
+    }
+
     pub(crate) fn current() -> Self {
         Self
     }
@@ -25,7 +38,7 @@ pub(crate) fn wait_out_a_crash() {}
 
 pub(crate) fn prepare_to_exit() {}
 
-pub(crate) fn report_crash(_: impl FnOnce(Trace)) {}
+pub(crate) fn report_crash(_: impl FnOnce(Thread), _: impl FnOnce(Trace)) {}
 
 pub(crate) fn other_stacks(_: Duration) -> Vec<Trace> {
     Vec::new()

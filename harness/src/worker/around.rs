@@ -21,7 +21,7 @@ pub(super) fn take_blame() -> Option<End> {
 }
 
 /// Runs `body` within `hooks`, of which the first is outermost. The body's end does not unwind through a
-/// hook, so none can hide it; and a hook's panic is not the body's, so `should_panic` does not take it.
+/// hook, so none can hide it; and a hook's panic is not the body's, so no attribute excuses it.
 pub(super) fn run(
     hooks: &[&Around],
     body: &mut dyn FnMut() -> thread::Result<End>,
@@ -37,21 +37,22 @@ pub(super) fn run(
             context::report(Report::Preparing);
         }
         let result = inner.insert(run(inner_hooks, body));
+        context::end_body(result);
         on_panic(Some(match result {
             Ok(refused @ End::Refused(_)) => refused.clone(),
-            _ => End::Erred(Some(describe("panicked after the test"))),
+            _ => End::HookPanicked(describe("panicked after the test")),
         }));
     };
     let outer = panic::catch_unwind(AssertUnwindSafe(|| (hook.run)(AssertUnwindSafe(&mut test))));
     match (outer, take_blame(), inner) {
-        (Err(payload), Some(End::Erred(Some(note))), _) if !payload.is::<Skipped>() => {
-            Ok(End::Erred(Some(format!(
+        (Err(payload), Some(End::HookPanicked(note)), _) if !payload.is::<Skipped>() => {
+            Ok(End::HookPanicked(format!(
                 "{note}: {}",
                 panics::message(&*payload).unwrap_or("without a message")
-            ))))
+            )))
         }
         (Err(payload), Some(blame), _) if !payload.is::<Skipped>() => Ok(blame),
-        (Err(skip), _, None | Some(Ok(End::Returned))) => Err(skip),
+        (Err(skip), _, None) => Err(skip),
         (_, _, Some(result)) => result,
         (Ok(()), _, None) => Ok(End::Refused(describe("did not call the test"))),
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use super::trial::{self, Trials};
-use super::{Link, around, context, mpi};
+use super::{Link, around, context, mpi, threads};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Case, Combination, TestIndex, fingerprint};
 use crate::protocol::{Briefing, Call, End, Report, RunOn};
@@ -47,6 +47,7 @@ impl Runner {
 
     pub(super) fn run(&mut self, call: Call) {
         let ticket = call.ticket;
+        threads::set_running(Some(ticket));
         context::open(Arc::clone(&self.link), Arc::clone(&self.briefing), &call);
         let result = match self.execute(call) {
             Ok(result) => result,
@@ -60,6 +61,7 @@ impl Runner {
         done.clean &= self.baseline.holds();
         done.goes_on = done.clean && done.body.is_success() && sys::stdout_is_drained();
         self.link.finish(ticket, Report::Done(done));
+        threads::set_running(None);
     }
 
     /// Fails if there is no thread to be had.
@@ -78,9 +80,12 @@ impl Runner {
                 panic::catch_unwind(AssertUnwindSafe(body.take().expect("a test is called once")));
             end_if_forked(process, result)
         };
-        let mut run = move || match hooks.is_empty() {
-            true => guarded_body(),
-            false => end_if_forked(process, around::run(&hooks, &mut guarded_body)),
+        let mut run = move || {
+            threads::enter(call.ticket);
+            match hooks.is_empty() {
+                true => guarded_body(),
+                false => end_if_forked(process, around::run(&hooks, &mut guarded_body)),
+            }
         };
         if call.run_on == RunOn::MainThread {
             return Ok(run());

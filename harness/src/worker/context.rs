@@ -11,22 +11,24 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Link;
 use super::panics::{self, Counts, Skipped};
 use super::unwinding::Watcher;
+use super::{Link, threads};
 use crate::model::{Fact, Panic, Stack, Text};
 use crate::options::Scale;
 use crate::protocol::{
-    Body, Briefing, Call, Directories, Done, End, Payload, Reply, Report, RunOn, Skip, Ticket,
+    Body, Briefing, Call, Directories, Done, End, Payload, Reply, Report, RunOn, Skip,
+    ThreadOrigin, Ticket, passes_a_panic_on,
 };
 use crate::{registry, sys};
 
 static TEST: Mutex<Option<Context>> = Mutex::new(None);
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
 
+/// A test may panic in any number of threads on purpose, and each report costs a message.
+const MOST_THREAD_PANICS: usize = 16;
+
 thread_local! {
-    /// The test whose body this thread runs.
-    static OWN: Cell<Option<Ticket>> = const { Cell::new(None) };
     /// The subtest that this thread is in.
     static SUBTEST: Cell<Option<usize>> = const { Cell::new(None) };
 }
@@ -42,6 +44,9 @@ pub(super) struct Context {
     /// The one that runs its body.
     thread: Option<sys::Thread>,
     test: Scope,
+    /// How the body ended, while its hooks run on.
+    body_end: Option<End>,
+    thread_panics: usize,
     /// The subtests that have begun; `None` for those that have ended.
     subtests: Vec<Option<(String, Scope)>>,
     subtests_passed: bool,
@@ -53,6 +58,7 @@ pub(super) struct Context {
 /// The test, or one subtest.
 #[derive(Clone)]
 struct Scope {
+    /// The counts at its start, or at a skip by its own thread, which may follow a panic that it has caught.
     panics: Counts,
     skip: Option<Skip>,
     /// The likeliest cause, should it end in a panic.
@@ -67,7 +73,7 @@ impl Scope {
     /// What it means to unwind with this payload.
     fn end_of(&self, payload: &(dyn Any + Send)) -> End {
         match &self.skip {
-            Some(skip) if self.panics.is_skip(payload, skip.by_own_thread) => End::Skipped,
+            Some(_) if self.panics.is_skip(payload) => End::Skipped,
             _ => End::Panicked(panics::describe(payload)),
         }
     }
@@ -78,7 +84,7 @@ impl Scope {
             End::Panicked(Payload::Text(text)) => {
                 self.panic.or_else(|| Some(Panic::new(text, None).into()))
             }
-            End::Panicked(_) | End::Erred(Some(_)) => self.panic,
+            End::Panicked(_) | End::Erred(Some(_)) | End::HookPanicked(_) => self.panic,
             _ => None,
         };
         Body { end, skip: self.skip, ended_by_other_thread: false, panic }
@@ -101,6 +107,8 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
         is_on_own_thread: call.run_on == RunOn::OwnThread,
         thread: None,
         test: Scope::new(),
+        body_end: None,
+        thread_panics: 0,
         subtests: Vec::new(),
         subtests_passed: true,
         has_files: false,
@@ -111,16 +119,26 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
 /// Called by the test's own thread, right before its body.
 pub(super) fn begin() {
     if let Some(context) = current().as_mut() {
-        OWN.set(Some(context.ticket));
         context.thread = Some(sys::Thread::current());
-        context.link.send(&Reply::Test(context.ticket, Report::Began));
+        context.report(Report::Began);
         context.began = Some(Instant::now());
+    }
+}
+
+/// Called as a hook gets control back.
+pub(super) fn end_body(result: &thread::Result<End>) {
+    if let Some(context) = current().as_mut() {
+        context.body_end = Some(match result {
+            Ok(end) => end.clone(),
+            Err(payload) => context.test.end_of(&**payload),
+        });
+        context.report(Report::AfterBody);
     }
 }
 
 pub(super) fn report(report: Report) {
     if let Some(context) = current().as_ref() {
-        context.link.send(&Reply::Test(context.ticket, report));
+        context.report(report);
     }
 }
 
@@ -138,6 +156,10 @@ pub(super) fn close(result: thread::Result<End>) -> Done {
 }
 
 impl Context {
+    fn report(&self, report: Report) {
+        self.link.send(&Reply::Test(self.ticket, report));
+    }
+
     /// The calling thread's subtest or else the test, and whether it is the test.
     fn innermost(&mut self) -> (&mut Scope, bool) {
         // A thread that a subtest has spawned is in that subtest.
@@ -157,58 +179,76 @@ impl Context {
     }
 }
 
-/// The test's own thread's last panic counts, unless that only passes another thread's on.
-pub(super) fn note_panic(panic: Panic, passes_on: bool) {
-    let Some(mut test) = without_waiting() else { return };
+/// Reports another thread's panic, and keeps the likeliest cause of a failure: the last panic of the test's own
+/// thread, unless that only passes another thread's on.
+pub(super) fn note_panic(panic: Panic, origin: ThreadOrigin) {
+    let Some(mut test) = without_waiting(&TEST) else { return };
     let Some(context) = test.as_mut() else { return };
-    let is_own = OWN.get() == Some(context.ticket);
+    let passes_on = passes_a_panic_on(&panic.message);
+    if origin != ThreadOrigin::Own && !passes_on && context.thread_panics < MOST_THREAD_PANICS {
+        context.thread_panics += 1;
+        context.report(match origin.may_be_leftover() {
+            true => Report::Disturbed,
+            false => Report::ThreadPanicked(panic.clone()),
+        });
+    }
     let scope = context.innermost().0;
-    if scope.panic.is_none() || (is_own && !passes_on) {
+    if scope.panic.is_none() || (origin == ThreadOrigin::Own && !passes_on) {
         scope.panic = Some(panic.into());
     }
 }
 
+/// An exit handler: says which thread has called `exit` in the middle of a test.
+pub(super) extern "C" fn report_exit() {
+    let link = without_waiting(&TEST).and_then(|test| Some(Arc::clone(&test.as_ref()?.link)));
+    if let Some(link) = link.filter(|link| !link.is_forked()) {
+        link.send_unless_busy(&Reply::Dying(threads::origin_of_current()));
+    }
+}
+
 /// For a caller that may have interrupted the lock's holder, or be that itself.
-fn without_waiting() -> Option<MutexGuard<'static, Option<Context>>> {
-    (0..20)
-        .find_map(|_| TEST.try_lock().inspect_err(|_| thread::sleep(Duration::from_millis(1))).ok())
+pub(super) fn without_waiting<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..20).find_map(|_| {
+        mutex.try_lock().inspect_err(|_| thread::sleep(Duration::from_millis(1))).ok()
+    })
 }
 
 /// The thread that runs the body, and the test's name.
 pub(super) fn own_thread() -> Option<(sys::Thread, String)> {
-    without_waiting()?
+    without_waiting(&TEST)?
         .as_ref()
         .and_then(|context| Some((context.thread?, context.name.to_string())))
 }
 
 /// Called as a rank begins to unwind. If it is still at it a moment later, it reports this end ahead.
 pub(super) fn report_if_stuck(payload: &(dyn Any + Send)) {
-    let Some(mut test) = without_waiting() else { return };
+    let Some(mut test) = without_waiting(&TEST) else { return };
     let is_ranks_body =
-        |it: &&mut Context| it.briefing.rank.is_some() && OWN.get() == Some(it.ticket);
+        |it: &&mut Context| it.briefing.rank.is_some() && threads::is_own_thread_of(it.ticket);
     let Some(context) = test.as_mut().filter(is_ranks_body) else { return };
     let scope = context.innermost().0;
     let body = scope.clone().close(Ok(scope.end_of(payload)));
-    context.watcher = Watcher::start(|| report(Report::Stuck(body)));
+    context.watcher = Watcher::start(|| report(Report::Ended(body)));
 }
 
 /// Under `panic=abort` nothing unwinds, so the test ends here, and its process with it.
-pub(super) fn end_before_abort(end: End) {
-    let Some(context) = TEST.try_lock().ok().and_then(|mut test| test.take()) else { return };
+pub(super) fn end_before_abort(end: End, origin: ThreadOrigin) {
+    let Some(mut context) = TEST.try_lock().ok().and_then(|mut test| test.take()) else { return };
     let (link, ticket) = (Arc::clone(&context.link), context.ticket);
-    if !link.is_forked() {
-        sys::flush_stdio();
-        let mut done = Done { clean: false, ..context.close(Ok(end)) };
-        done.body.ended_by_other_thread = OWN.get() != Some(ticket);
-        IS_STUCK.store(true, Ordering::SeqCst);
-        link.finish(ticket, Report::Done(done));
-        if !link.is_in_process {
-            std::process::exit(0);
-        }
-        // The supervisor is in this process, and still has its report to write.
-        loop {
-            thread::park();
-        }
+    sys::flush_stdio();
+    // A hook's skip does not take the place of the body's end.
+    let end = context.body_end.take().filter(|_| end == End::Skipped).unwrap_or(end);
+    let mut done = Done { clean: false, ..context.close(Ok(end)) };
+    done.body.ended_by_other_thread = origin != ThreadOrigin::Own;
+    link.send(&Reply::Dying(origin));
+    IS_STUCK.store(true, Ordering::SeqCst);
+    link.finish(ticket, Report::Done(done));
+    if !link.is_in_process {
+        std::process::exit(0);
+    }
+    // The supervisor is in this process, and still has its report to write.
+    loop {
+        thread::park();
     }
 }
 
@@ -277,27 +317,38 @@ pub(crate) fn skip(reason: String) -> ! {
     let Some(is_whole_test) = record_skip(Some(reason.clone())) else {
         panic!("`skip!` works only while hwtest runs a test, not here: {reason}");
     };
-    if registry::panics_abort() && is_whole_test {
-        end_before_abort(End::Skipped);
+    if registry::panics_abort() && is_whole_test && !is_forked() {
+        end_before_abort(End::Skipped, threads::origin_of_current());
     }
-    let payload = Skipped(Counts::now());
     if is_whole_test {
-        report_if_stuck(&payload);
+        report_if_stuck(&Skipped);
     }
-    panic::resume_unwind(Box::new(payload))
+    panic::resume_unwind(Box::new(Skipped))
 }
 
 /// Says whether the skip is that of the whole test, or gives `None` outside a test.
 pub(super) fn record_skip(reason: Option<String>) -> Option<bool> {
     let mut test = current();
     let context = test.as_mut()?;
-    let by_own_thread = OWN.get() == Some(context.ticket);
+    let (by_own_thread, is_after_body) =
+        (threads::is_own_thread_of(context.ticket), context.body_end.is_some());
+    if !by_own_thread && !context.link.is_forked() && threads::origin_of_current().may_be_leftover()
+    {
+        context.report(Report::Disturbed);
+    }
     let (scope, is_whole_test) = context.innermost();
-    scope.skip.get_or_insert(Skip { reason, by_own_thread });
+    if by_own_thread && !is_after_body {
+        scope.panics = Counts::now();
+    }
+    scope.skip.get_or_insert(Skip { reason, by_own_thread, is_after_body });
     Some(is_whole_test)
 }
 
-/// Whether the test has skipped, and nothing in it has panicked.
+fn is_forked() -> bool {
+    current().as_ref().is_some_and(|context| context.link.is_forked())
+}
+
+/// Whether the test has skipped, and no panic stands beside that.
 pub(super) fn has_skipped() -> bool {
     current()
         .as_ref()

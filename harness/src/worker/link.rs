@@ -9,8 +9,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use super::{context, echo, stacks};
+use crate::model::Fact;
 use crate::model::code::FAILURE;
-use crate::model::{Fact, Stack};
 use crate::protocol::{Done, Inbox, Message, Reply, Report, Request, Ticket};
 use crate::{program, sys};
 
@@ -97,7 +97,7 @@ impl Link {
         let (mut inbox, mut batch) = (Inbox::default(), Vec::new());
         let mut daemons = sys::Daemons::default();
         let mut read = |buffer: &mut [u8]| {
-            let report_crash = || stacks::report_crash(|stacks| self.send_stacks(stacks));
+            let report_crash = || stacks::report_crash(|reply| self.send_last_words(&reply));
             daemons.reap_until_readable(requests, context::runs_on_own_thread, report_crash);
             requests.read(buffer)
         };
@@ -119,7 +119,7 @@ impl Link {
             if wants_stacks {
                 let stacks = stacks::all();
                 echo::show_ends();
-                self.send_stacks(stacks);
+                self.send_last_words(&Reply::Stacks(stacks));
             }
             if is_exiting {
                 break;
@@ -170,13 +170,20 @@ impl Link {
     }
 
     /// Growing the shared buffer could take a lock of the allocator that a crashed thread holds.
-    fn send_stacks(&self, stacks: Vec<Stack>) {
+    fn send_last_words(&self, reply: &Reply) {
         let mut frame = Vec::new();
-        Reply::Stacks(stacks).encode(&mut frame);
+        reply.encode(&mut frame);
         let mut state = self.state();
         state.flush();
         // With the supervisor gone, there is nobody to tell.
         let _ = state.replies.write_all(&frame);
+    }
+
+    /// For an exit handler, whose thread may be the one that holds the lock.
+    pub(super) fn send_unless_busy(&self, reply: &Reply) {
+        if !self.is_forked() && context::without_waiting(&self.state).is_some() {
+            self.send_last_words(reply);
+        }
     }
 
     /// Sends the last report on a call.

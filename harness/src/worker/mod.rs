@@ -8,6 +8,7 @@ mod link;
 pub(crate) mod mpi;
 mod panics;
 mod stacks;
+mod threads;
 mod trial;
 mod unwinding;
 
@@ -20,6 +21,7 @@ pub(crate) use self::link::Link;
 use crate::environment::{self, Changes};
 use crate::machine::{Answer, Catalog, Machine, Provider, Question};
 use crate::model::{Binary, Cases, Fact, Stage, TestIndex};
+use crate::program::Build;
 use crate::protocol::{Reply, Request, VERSION, WORKER_VARIABLE};
 use crate::registry::{self, Body, PROBES, PROVIDERS, Params, TESTS};
 use crate::sys::{self, Orphans};
@@ -48,13 +50,17 @@ pub(crate) fn main(handles: &str, serve: impl FnOnce(Arc<Link>, &mut Orphans)) -
 pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
     sys::unbuffer_c_stdio();
 
-    link.send(&Reply::Ready { version: VERSION, tests: TESTS.len() });
+    let build = Build::own();
+    link.send(&Reply::Ready { version: VERSION, build });
     let mut runner = None;
     while let Some(request) = link.receive() {
         match request {
+            Request::Expect(planned) if planned != build => return,
+            Request::Expect(_) => {}
             Request::Brief(briefing) => {
                 if !link.is_in_process {
                     stacks::watch();
+                    sys::at_exit(context::report_exit);
                 }
                 runner = Some(Runner::new(Arc::clone(&link), briefing));
             }
@@ -71,6 +77,7 @@ pub(crate) fn serve(link: Arc<Link>, describe: impl Fn() -> Binary) {
                 sys::prepare_to_exit();
                 return link.close();
             }
+            Request::Proxy(_) | Request::Batch(_) => unreachable!("only a proxy gets these"),
             Request::Recall | Request::Tell(..) | Request::Stacks => {
                 unreachable!("the link takes these itself")
             }

@@ -16,6 +16,7 @@ use super::context;
 use crate::environment::{Changes, variable};
 use crate::machine::mpi_launcher;
 use crate::model::Stack;
+use crate::program::Build;
 use crate::protocol::{Account, Briefing, Call, End, Exit, RANK_FLAG, Report, RunOn};
 use crate::registry::{Attr, TESTS};
 use crate::sys::{self, Grouping, Tree};
@@ -36,6 +37,7 @@ pub(crate) struct Assignment {
     pub(crate) briefing: Briefing,
     /// The name of the worker's node, which holds the lease.
     pub(crate) node: String,
+    pub(crate) build: Build,
     /// What the launcher starts with. Open MPI passes little of that to other nodes.
     pub(crate) inherited: Vec<(String, String)>,
 }
@@ -148,6 +150,7 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         call,
         briefing: Briefing::clone(&briefing),
         node: sys::host_name(),
+        build: Build::own(),
         inherited,
     };
     json::write(exchange.0.join(Exchange::ASSIGNMENT), &assignment)?;

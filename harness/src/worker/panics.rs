@@ -7,16 +7,13 @@ use std::any::Any;
 use std::panic;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use super::{around, context};
+use super::{around, context, threads};
 use crate::model::Panic;
-use crate::protocol::{End, Payload};
+use crate::protocol::{End, Payload, passes_a_panic_on};
 use crate::registry;
 
 /// The payload with which `skip!` unwinds.
-pub(super) struct Skipped(pub(super) Counts);
-
-/// What `unwrap` on a `join`, a scope, and tokio say of a payload that is no text.
-const PASSING_ON: [&str; 3] = ["Any { .. }", "a scoped thread panicked", "JoinError::Panic("];
+pub(super) struct Skipped;
 
 static PASSED_ON: AtomicUsize = AtomicUsize::new(0);
 static OTHERS: AtomicUsize = AtomicUsize::new(0);
@@ -38,26 +35,34 @@ pub(super) fn watch() {
     if INSTALLED.swap(true, SeqCst) {
         return;
     }
-    let (earlier, installed) = (panic::take_hook(), Installed);
+    let (earlier, installed, process) = (panic::take_hook(), Installed, std::process::id());
     panic::set_hook(Box::new(move |info| {
         let _ = &installed;
-        if passes_on(info.payload()) { &PASSED_ON } else { &OTHERS }.fetch_add(1, SeqCst);
         let text = message(info.payload()).unwrap_or("Box<dyn Any>");
-        context::note_panic(
-            Panic::new(text, info.location().map(ToString::to_string)),
-            passes_on(info.payload()),
-        );
+        // In a forked child, the lock on the list of threads may be held for good.
+        let origin = (std::process::id() == process).then(threads::origin_of_current);
+        let is_the_tests = origin.is_none_or(|origin| !origin.may_be_leftover());
+        if passes_a_panic_on(text) {
+            PASSED_ON.fetch_add(1, SeqCst);
+        } else if is_the_tests {
+            OTHERS.fetch_add(1, SeqCst);
+        }
+        if let Some(origin) = origin {
+            context::note_panic(Panic::new(text, info.location().map(ToString::to_string)), origin);
+        }
         earlier(info);
-        if registry::panics_abort() {
+        if let Some(origin) = origin.filter(|_| registry::panics_abort()) {
+            let blame = around::take_blame().filter(|_| is_the_tests);
             context::end_before_abort(
-                around::take_blame().unwrap_or(End::Panicked(describe(info.payload()))),
+                blame.unwrap_or(End::Panicked(describe(info.payload()))),
+                origin,
             );
         }
         context::report_if_stuck(info.payload());
     }));
 }
 
-/// The counts at the start of a test or subtest.
+/// The counts at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct Counts {
     passed_on: usize,
@@ -74,15 +79,16 @@ impl Counts {
         }
     }
 
-    /// Whether a body that began at these counts, and in which a thread skipped, unwound with
-    /// nothing but that skip. The test's own thread may skip because of a panic that it has caught.
-    pub(super) fn is_skip(self, payload: &(dyn Any + Send), by_own_thread: bool) -> bool {
+    /// Whether a body in which a thread skipped has unwound with nothing but that skip since these counts.
+    pub(super) fn is_skip(self, payload: &(dyn Any + Send)) -> bool {
         let now = Self::now();
-        match payload.downcast_ref() {
-            Some(Skipped(then)) => {
-                now.others == if by_own_thread { then.others } else { self.others }
+        match payload.is::<Skipped>() {
+            true => now.others == self.others,
+            false => {
+                message(payload).is_some_and(passes_a_panic_on)
+                    && now.passed_on > self.passed_on
+                    && self.no_others_since()
             }
-            None => passes_on(payload) && now.passed_on > self.passed_on && self.no_others_since(),
         }
     }
 
@@ -90,10 +96,6 @@ impl Counts {
         let now = Self::now();
         (now.others, now.replaced) == (self.others, self.replaced)
     }
-}
-
-fn passes_on(payload: &(dyn Any + Send)) -> bool {
-    message(payload).is_some_and(|text| PASSING_ON.iter().any(|words| text.contains(words)))
 }
 
 pub(super) fn message(payload: &(dyn Any + Send)) -> Option<&str> {

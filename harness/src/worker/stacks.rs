@@ -3,9 +3,10 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::{context, mpi};
+use super::{context, mpi, threads};
 use crate::model::{Frame, Stack};
 use crate::program;
+use crate::protocol::Reply;
 use crate::sys::{self, Trace};
 
 /// Enough for any stack but an endless recursion's.
@@ -22,8 +23,11 @@ pub(super) fn watch() {
     }
 }
 
-pub(super) fn report_crash(send: impl FnOnce(Vec<Stack>)) {
-    sys::report_crash(|trace| send(vec![stack(trace, context::own_thread().as_ref())]));
+pub(super) fn report_crash(send: impl Fn(Reply)) {
+    sys::report_crash(
+        |thread| send(Reply::Dying(threads::origin_of_crashed(thread))),
+        |trace| send(Reply::Stacks(vec![stack(trace, context::own_thread().as_ref())])),
+    );
 }
 
 /// The test's own thread is first. Ours are left out.

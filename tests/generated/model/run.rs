@@ -164,9 +164,19 @@ impl Run<'_> {
     /// Nothing tells which test has ended a shared process, so each that may have been running gets its own.
     fn allows_of_libtest(&self, instance: &Instance, reported: &Reported) -> bool {
         let (attempts, deaths) = (self.seen.log.of(&instance.id), self.shared_deaths());
-        let doubtful = Vec::from_iter(
-            (0..attempts.len()).filter(|&at| deaths.contains(&attempts[at].process)),
-        );
+        // A failure whose process then died has lost its output, and runs once more just for that.
+        let has_lost_output = |deeds: &Deeds| {
+            deeds.body == Some(Act::Panic)
+                && self
+                    .seen
+                    .log
+                    .all()
+                    .any(|(_, other)| other.process == deeds.process && other.is_fatal())
+        };
+        let is_doubtful = |&at: &usize| {
+            deaths.contains(&attempts[at].process) || (at > 0 && has_lost_output(&attempts[at - 1]))
+        };
+        let doubtful = Vec::from_iter((0..attempts.len()).filter(is_doubtful));
         (0..1u32 << doubtful.len()).any(|void| {
             let is_void = |at| {
                 doubtful.iter().position(|&it| it == at).is_some_and(|bit| void >> bit & 1 == 1)

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::environment::{Changes, is_assignable, looks_secret};
+use crate::environment::{Changes, is_assignable};
 use crate::report::cannot_write;
+use crate::secrets::is_secret;
 use crate::text::shell_word;
 use crate::worker::echo::say;
 
@@ -45,7 +46,7 @@ impl EnvFile {
                 |why| say(format!("note: {} lacks {name}, {why}\n", self.path.display()));
             match value {
                 None => {}
-                Some(_) if looks_secret(name) => left_out("whose name looks secret"),
+                Some(value) if is_secret(name, value) => left_out("which looks secret"),
                 Some(_) if is_script && !is_assignable(name) => {
                     left_out("which a shell cannot have")
                 }

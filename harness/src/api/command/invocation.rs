@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use super::spool::Spool;
 use super::{Command, Output, STREAMS, device_code};
 
-use crate::environment::{Changes, is_assignable, looks_secret};
+use crate::environment::{Changes, is_assignable};
 use crate::machine::find_program_on;
+use crate::secrets::{is_secret, masked};
 use crate::sys::{self, Grouping, Tree};
 use crate::text::shell_word;
 use crate::worker::echo::{Echo, say};
@@ -156,7 +157,7 @@ impl Invocation {
         let changes = self.changes();
         let unset = changes.iter().filter(|(_, value)| value.is_none() && self.inherit);
         let assignment = |(name, value): (&str, Option<&str>)| {
-            Some(match (value?, looks_secret(name)) {
+            Some(match (value?, is_secret(name, value?)) {
                 (_, true) if is_assignable(name) => format!("{name}=\"${name}\""),
                 (value, secret) => format!(
                     "{}={}",
@@ -171,7 +172,7 @@ impl Invocation {
         if !words.is_empty() {
             words.insert(0, "env".into());
         }
-        words.extend(self.words.iter().map(|word| shell_word(&word.to_string_lossy())));
+        words.extend(self.words.iter().map(|word| shell_word(&masked(&word.to_string_lossy()))));
 
         format!(
             "command: cd {} && {}\n",

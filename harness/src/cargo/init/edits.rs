@@ -1,4 +1,4 @@
-//! The changes to manifests. They keep the files' formatting, and can be undone.
+//! The changes to manifests and other files. They keep the files' formatting, and can be undone.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -9,11 +9,66 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
 use super::Result;
 use super::origin::{Crate, HWTEST, LIBTEST, Origin, SERIAL_TEST};
+use crate::sys;
 
 pub(super) struct Edits {
-    manifests: Vec<Manifest>,
+    pub(super) all: Vec<Edit>,
     /// Cargo changes or makes this file as it builds.
     lock_file: (PathBuf, Option<Vec<u8>>),
+}
+
+pub(super) struct Edit {
+    path: PathBuf,
+    /// Absent for a new file.
+    original: Option<String>,
+    text: String,
+    is_script: bool,
+}
+
+impl Edit {
+    /// With the line ends and the byte order mark that the file had.
+    pub(super) fn of_document(
+        path: PathBuf,
+        original: Option<String>,
+        document: &DocumentMut,
+    ) -> Self {
+        let old = original.as_deref().unwrap_or_default();
+        let mark = if old.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+        let end = if old.contains("\r\n") { "\r\n" } else { "\n" };
+        let text = mark.to_owned() + &document.to_string().replace("\r\n", "\n").replace('\n', end);
+        Self { path, original, text, is_script: false }
+    }
+
+    /// Gives `None` if the script is there already.
+    pub(super) fn of_script(path: PathBuf, text: String) -> Result<Option<Self>> {
+        let original = if path.exists() { Some(read(&path)?) } else { None };
+        let is_there = original.as_ref() == Some(&text) && sys::is_executable(&path);
+        Ok((!is_there).then_some(Self { path, original, text, is_script: true }))
+    }
+
+    fn apply(&self) -> Result<()> {
+        self.path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+        write(&self.path, self.text.as_bytes())?;
+        if self.is_script {
+            sys::make_executable(&self.path)?;
+        }
+        Ok(())
+    }
+
+    fn undo(&self) -> Result<()> {
+        match &self.original {
+            Some(original) if read(&self.path)? != *original => {
+                write(&self.path, original.as_bytes())?
+            }
+            None if self.path.exists() => {
+                fs::remove_file(&self.path)?;
+                // Its folder goes too, unless other files are in it.
+                let _ = self.path.parent().map(fs::remove_dir);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 struct Manifest {
@@ -46,11 +101,15 @@ impl Edits {
             .and_then(|it| entry_for(HWTEST, it.get("dependencies")?));
         let origin =
             shared.and_then(|entry| Origin::of_entry(entry, root)).unwrap_or(origin.clone());
-        let mut manifests = Vec::new();
+        let mut all = Vec::new();
         for package in packages {
             let mut manifest = Manifest::open(package.manifest_path.clone().into())?;
             if manifest.add_dependencies(package, &origin)? {
-                manifests.push(manifest);
+                all.push(Edit::of_document(
+                    manifest.path,
+                    Some(manifest.original),
+                    &manifest.document,
+                ));
             }
         }
         let lock_file = root.join("Cargo.lock");
@@ -58,25 +117,19 @@ impl Edits {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             content => Some(content?),
         };
-        Ok(Self { manifests, lock_file: (lock_file, locked) })
+        Ok(Self { all, lock_file: (lock_file, locked) })
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
-        self.manifests.iter().map(|manifest| &*manifest.path)
+        self.all.iter().map(|edit| &*edit.path)
     }
 
     pub(super) fn apply(&self) -> Result<()> {
-        self.manifests
-            .iter()
-            .try_for_each(|manifest| write(&manifest.path, manifest.text().as_bytes()))
+        self.all.iter().try_for_each(Edit::apply)
     }
 
     pub(super) fn undo(&self) -> Result<()> {
-        for Manifest { path, original, .. } in &self.manifests {
-            if read(path)? != *original {
-                write(path, original.as_bytes())?;
-            }
-        }
+        self.all.iter().try_for_each(Edit::undo)?;
         match &self.lock_file {
             (path, Some(content)) => write(path, content),
             (path, None) if path.exists() => fs::remove_file(path).map_err(io::Error::into),
@@ -133,13 +186,6 @@ impl Manifest {
             }
         }
         Ok(has_changed)
-    }
-
-    /// With the line ends and the byte order mark that it had.
-    fn text(&self) -> String {
-        let mark = if self.original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-        let end = if self.original.contains("\r\n") { "\r\n" } else { "\n" };
-        mark.to_owned() + &self.document.to_string().replace("\r\n", "\n").replace('\n', end)
     }
 }
 

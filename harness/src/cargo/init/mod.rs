@@ -3,6 +3,7 @@
 mod edits;
 mod lists;
 mod origin;
+mod rustdoc;
 mod targets;
 
 use std::error::Error;
@@ -43,6 +44,9 @@ pub(super) struct Options {
     /// Compare the tests with all features on
     #[arg(long)]
     all_features: bool,
+    /// Add no script around rustdoc; doctests then refuse hwtest's flags
+    #[arg(long)]
+    keep_rustdoc: bool,
 }
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -59,7 +63,13 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     for target in targets.iter().filter(|target| target.harness == Harness::Other) {
         writeln!(out, "not moved: {target}: it has a harness of its own")?;
     }
-    let edits = Edits::plan(&metadata, &packages, &Origin::of(options)?)?;
+    let mut edits = Edits::plan(&metadata, &packages, &Origin::of(options)?)?;
+    let mut doctest_note = None;
+    if packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {
+        let (more, note) = rustdoc::plan(metadata.workspace_root.as_ref(), !options.keep_rustdoc)?;
+        edits.all.extend(more);
+        doctest_note = Some(note);
+    }
     let moving = Vec::from_iter(targets.iter().filter(|target| target.harness == Harness::Libtest));
     if options.dry_run {
         moving.iter().try_for_each(|target| writeln!(out, "would move: {target}"))?;
@@ -97,12 +107,7 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
             "note: serial_test's locks do not hold between workers; make it a dev-dependency under its own name, and run `init` again"
         )?;
     }
-    if packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {
-        writeln!(
-            out,
-            "note: doctests stay on libtest, which refuses hwtest's flags; use its variables, or `--tests`"
-        )?;
-    }
+    doctest_note.iter().try_for_each(|note| writeln!(out, "note: {note}"))?;
     writeln!(out, "{} before, {} after", count(comparison.before, "test"), comparison.after)?;
     Ok(true)
 }

@@ -29,7 +29,7 @@ pub(super) fn changes(merged: &Merged, baseline: &Merged) -> [Section; 5] {
         let is_comparable =
             |it: &&Test| it.header.machine == machine || !machines.contains(machine);
         let all = earlier.get(&(binary, name))?.iter().filter(is_comparable);
-        all.max_by_key(|it| it.last().outcome.weight()).copied()
+        all.max_by_key(|it| (it.has_failed(), !it.last().outcome.is_skip())).copied()
     };
     let changed = |title, column, change: &dyn Fn(Test, Option<Test>) -> Option<String>| {
         let tests = sorted(merged.tests().filter(|&test| change(test, before(test)).is_some()));

@@ -58,6 +58,17 @@ impl Coverage {
         coverage.unstarted = unstarted(journals);
         coverage.problems.extend(conflicts.iter().map(|conflict| format!("MIXED: {conflict}")));
         journals.iter().for_each(|journal| coverage.check(journal));
+        coverage.find_blocked(journals);
+        let interruptions =
+            distinct_errors(
+                journals,
+                |it| if it.is_cut_off { it.interruption.as_slice() } else { &[] },
+            );
+        for (journal, error) in
+            [interruptions, distinct_errors(journals, |journal| &journal.errors)].concat()
+        {
+            coverage.problems.push(format!("ERROR: {}: {error}", journal.title()));
+        }
         coverage.problems.extend(
             headless.iter().map(|path| format!("INCOMPLETE: {} has no first line", path.display())),
         );
@@ -87,7 +98,7 @@ impl Coverage {
     fn check(&mut self, journal: &Journal) {
         let (lacking, all) = (journal.without_result().len(), journal.header.tests.len());
         self.without_result += lacking;
-        if lacking > 0 || journal.seconds.is_none() {
+        if lacking > 0 || (journal.is_cut_off && journal.seconds.is_none()) {
             let running = match some_of(&Vec::from_iter(&journal.running)) {
                 names if names.is_empty() => names,
                 names => format!("; it ended while running {names}"),
@@ -98,9 +109,24 @@ impl Coverage {
                 all - lacking
             ));
         }
-        self.problems.extend(
-            journal.errors.iter().map(|error| format!("ERROR: {}: {error}", journal.title())),
-        );
+    }
+
+    /// While a failure stands, it says enough about the tests that it may have blocked.
+    fn find_blocked(&mut self, journals: &[Journal]) {
+        if journals
+            .iter()
+            .flat_map(|it| &it.records)
+            .any(|record| record.result.last.outcome.is_failure())
+        {
+            return;
+        }
+        for journal in journals.iter().filter(|journal| !journal.blocked.is_empty()) {
+            self.problems.push(format!(
+                "INCOMPLETE: {} has tests that a failure had blocked, and that have not run since: {}",
+                journal.title(),
+                some_of(&journal.blocked)
+            ));
+        }
     }
 
     /// Those that a workspace's run has listed, and that have no journal of any of its shards.
@@ -218,6 +244,21 @@ impl Coverage {
             .filter(|_| like.run.as_ref().is_some_and(|run| !run.is_piece));
         self.gaps.push(Gap { binary, shards, machine: machine.into(), tests });
     }
+}
+
+/// Each error once: that of a workspace's run as a whole is in the journals of all its binaries.
+pub(super) fn distinct_errors(
+    journals: &[Journal],
+    errors: fn(&Journal) -> &[String],
+) -> Vec<(&Journal, &String)> {
+    let (mut seen, all) = (
+        HashSet::new(),
+        journals.iter().flat_map(|it| errors(it).iter().map(move |error| (it, error))),
+    );
+    all.filter(|(it, error)| {
+        it.header.run.as_ref().is_none_or(|run| seen.insert((&run.attempt, *error)))
+    })
+    .collect()
 }
 
 fn unstarted(journals: &[Journal]) -> usize {

@@ -22,9 +22,9 @@ use self::coverage::Coverage;
 use crate::model::{Attempt, BadShard, Shard};
 use crate::options::ShardFlag;
 use crate::report::journal::read::{self, Journal};
-use crate::report::journal::repeats::{self, Replaced, Resolved};
-use crate::report::journal::{Header, Record};
+use crate::report::journal::{Header, Record, standing};
 use crate::report::rerun;
+use crate::text::some_of;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -40,6 +40,15 @@ pub(crate) struct Options {
     /// The shards that should be there, for a run of only some
     #[arg(long, value_name = "J-K/N", value_delimiter = ',', value_parser = shard)]
     pub(crate) expect: Vec<Shard>,
+    /// Fail if there are such results
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    pub(crate) deny: Vec<Denied>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Denied {
+    /// A test that failed and then passed, or an error of a run that a later run did not have
+    Flaky,
 }
 
 fn shard(text: &str) -> Result<Shard, BadShard> {
@@ -68,7 +77,6 @@ pub(crate) enum Format {
 struct Merged {
     /// By binary, machine and shard.
     journals: Vec<Journal>,
-    replaced: Vec<Replaced>,
     coverage: Coverage,
 }
 
@@ -93,7 +101,7 @@ impl<'a> Test<'a> {
     }
 
     fn devices(self) -> &'a [String] {
-        self.last().ran.as_ref().map_or(&[], |ran| &ran.devices)
+        self.last().devices()
     }
 
     /// Its binary, name and machine, which no other has.
@@ -119,19 +127,44 @@ fn naturally<const N: usize>(a: [&str; N], b: [&str; N]) -> Ordering {
 
 impl Merged {
     fn read(places: &[PathBuf], expect: &[Shard]) -> Result<Self, read::Error> {
-        let (journals, headless) = read::all(places)?;
-        let Resolved { mut journals, replaced, conflicts } = repeats::resolve(journals);
+        let (mut journals, headless) = read::all(places)?;
+        let conflicts = standing::resolve(&mut journals);
         journals.sort_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
             naturally([&a.binary, &a.machine], [&b.binary, &b.machine]).then(a.shard.cmp(&b.shard))
         });
         let coverage = Coverage::of(&journals, &headless, &conflicts, expect);
-        Ok(Self { journals, replaced, coverage })
+        Ok(Self { journals, coverage })
     }
 
     fn tests(&self) -> impl Iterator<Item = Test<'_>> + Clone {
         self.journals.iter().flat_map(|Journal { header, records, .. }| {
             records.iter().map(move |record| Test { header, record })
         })
+    }
+
+    fn flaky(&self) -> impl Iterator<Item = Test<'_>> {
+        self.tests().filter(|test| test.record.result.is_flaky())
+    }
+
+    /// The errors that later runs have not had, each with its journal.
+    fn mended_errors(&self) -> Vec<(&Journal, &String)> {
+        coverage::distinct_errors(&self.journals, |journal| &journal.mended_errors)
+    }
+
+    fn deny_flaky(&mut self) {
+        let tests = self.flaky().map(|test| test.record.name.to_string());
+        let runs = self
+            .mended_errors()
+            .into_iter()
+            .map(|(journal, _)| format!("the run of {}", journal.title()));
+        let names = Vec::from_iter(tests.chain(runs));
+        let problem = || {
+            format!(
+                "FLAKY: `--deny flaky` is given, and these failed before they passed: {}",
+                some_of(&names)
+            )
+        };
+        self.coverage.problems.extend((!names.is_empty()).then(problem));
     }
 
     fn passed(&self) -> bool {
@@ -141,7 +174,10 @@ impl Merged {
 
 /// Says whether the merged run passed.
 pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Box<dyn Error>> {
-    let merged = Merged::read(&options.places, &options.expect)?;
+    let mut merged = Merged::read(&options.places, &options.expect)?;
+    if options.deny.contains(&Denied::Flaky) {
+        merged.deny_flaky();
+    }
     let baseline = Some(&options.baseline).filter(|places| !places.is_empty());
     let baseline = baseline.map(|places| Merged::read(places, &[])).transpose()?;
     if baseline.as_ref().is_some_and(|baseline| baseline.journals.is_empty()) {

@@ -17,7 +17,8 @@ pub(super) fn report(merged: &Merged, baseline: Option<&Merged>) -> Report {
     let mut sections =
         Vec::from_iter(baseline.into_iter().flat_map(|it| baseline::changes(merged, it)));
     sections.extend(
-        [sick, never_ran, flaky, replaced, by_shard, by_module, slowest].map(|make| make(merged)),
+        [sick, never_ran, flaky, mended_errors, by_shard, by_module, slowest]
+            .map(|make| make(merged)),
     );
     sections.retain(|section| !section.groups.is_empty());
     Report {
@@ -133,12 +134,9 @@ fn headline(merged: &Merged) -> String {
     if merged.coverage.unstarted > 0 {
         line += &format!("; {} not started by nextest or CTest", merged.coverage.unstarted);
     }
-    line += &format!("; from {}", count(merged.journals.len(), "journal"));
-    line.extend(
-        (!merged.replaced.is_empty())
-            .then(|| format!(", which replaced results of {} more", merged.replaced.len())),
-    );
-    line
+    let mended = merged.mended_errors().len();
+    line.extend((mended > 0).then(|| format!("; {} that did not recur", count(mended, "error"))));
+    line + &format!("; from {}", count(merged.journals.len(), "journal"))
 }
 
 /// `2031-05-17 03:20 UTC`.
@@ -211,7 +209,7 @@ fn flaky(merged: &Merged) -> Section {
         let retried = &test.record.result.retried;
         Row::of(test, &[&(retried.len() + 1).to_string(), Cause::of(&retried[0]).first_line()])
     };
-    let tests = sorted(merged.tests().filter(|test| test.record.result.is_flaky()));
+    let tests = sorted(merged.flaky());
     Section::table(
         "Flaky",
         &[&Row::PLACE[..], &["attempts", "first cause"]].concat(),
@@ -219,31 +217,30 @@ fn flaky(merged: &Merged) -> Section {
     )
 }
 
-fn replaced(merged: &Merged) -> Section {
-    let rows = merged.replaced.iter().map(|it| Row {
-        is_quiet: it.failures == 0,
-        ..Row::new([
-            &it.title,
-            &minute(it.started),
-            &it.results.to_string(),
-            &it.failures.to_string(),
+fn mended_errors(merged: &Merged) -> Section {
+    let row = |(journal, error): (&Journal, &String)| {
+        Row::new([
+            &*journal.title(),
+            &minute(journal.header.started),
+            error.lines().next().unwrap_or_default(),
         ])
-    });
+    };
     Section::table(
-        "Replaced by another attempt",
-        &["journal", "started", "results", "failures"],
-        rows,
+        "Errors that did not recur",
+        &["journal", "started", "error"],
+        merged.mended_errors().into_iter().map(row),
     )
 }
 
-fn state(journal: &Journal, is_complete: bool) -> &'static str {
+fn state(journal: &Journal) -> &'static str {
+    let is_complete = journal.is_complete();
     match journal.stop {
+        _ if is_complete && journal.errors.is_empty() => "complete",
         Some(Stop::Require) => "--require not met",
         Some(Stop::SetUp) => "set-up failed",
         Some(Stop::Interrupted) => "interrupted",
         None if !is_complete => "INCOMPLETE",
-        None if !journal.errors.is_empty() => "ERROR",
-        None => "complete",
+        None => "ERROR",
     }
 }
 
@@ -263,10 +260,10 @@ fn by_shard(merged: &Merged) -> Section {
             journals.iter().flat_map(|it| &it.records),
             journals.iter().map(|it| it.without_result().len()).sum(),
         );
-        let trouble = journals
-            .iter()
-            .map(|it| state(it, it.is_complete()))
-            .find(|&state| state != "complete");
+        let trouble = journals.iter().map(state).find(|&state| state != "complete");
+        if trouble.is_none() && journals.iter().all(|journal| journal.is_replaced) {
+            continue;
+        }
         let shard = [header.shard.to_string(), header.selection().to_owned()].join(" ");
         let mut row = counts.row([
             &header.binary,

@@ -1,7 +1,8 @@
 //! What kind of harness each binary has, its manifest, and how its workers start.
 
 use std::collections::{BTreeSet, HashSet};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -10,19 +11,23 @@ use cargo_metadata::Artifact;
 use regex::Regex;
 
 use super::proxy::{self, Assignment};
-use crate::cargo::harness::has_other_harness;
+use crate::cargo::harness::has_rustcs_main;
 use crate::environment::Changes;
-use crate::json;
 use crate::model::{Binary, Cases, Foreign, Manifest, Place, Source, Spec, Test};
-use crate::options::{Options, Scale, Sources};
+use crate::options::{BinaryOptions, Options, Output, Scale, Sources};
+use crate::program::Build;
+use crate::protocol::WORKER_VARIABLE;
 use crate::supervise::Launch;
 use crate::supervise::describe::{Answer, Error, ask};
 use crate::sys::Grouping;
+use crate::{json, sys};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
-/// A program that has printed no list for this long, but other text, is running its tests instead.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Text that is in the file of every program which answers `--list`: hwtest's variable, and the help for that flag in
+/// libtest and libtest-mimic, in criterion and in divan. Any other program might run its tests if it were asked.
+const SIGNS_OF_LISTING: [&str; 4] =
+    [WORKER_VARIABLE, "List all tests and benchmarks", "List all benchmarks", "Lists benchmarks"];
 
 /// Something that cargo would run.
 pub(super) struct Target {
@@ -33,6 +38,8 @@ pub(super) struct Target {
     pub(super) env: Changes,
     /// Absent for doctests, and without cargo.
     pub(super) artifact: Option<Artifact>,
+    /// rustdoc's arguments are too long for a command line.
+    pub(super) needs_argfile: bool,
 }
 
 impl Target {
@@ -52,6 +59,7 @@ impl Target {
             directory: None,
             env: Changes::default(),
             artifact: None,
+            needs_argfile: false,
         })
     }
 
@@ -69,27 +77,52 @@ impl Target {
     pub(super) fn launch(
         &self,
         manifest: &Manifest,
+        own: &BinaryOptions,
         sources: &Sources,
         options: &Options,
     ) -> io::Result<Launch> {
         let mut launch = self.direct(options.run.grouping);
         let Some(kind) = manifest.binary.foreign() else { return Ok(launch) };
-        let program =
-            (kind != Foreign::Doctests).then(|| self.binary.program.to_string_lossy().into());
+        let program = (kind != Foreign::Doctests).then(|| self.binary.program.clone());
         let assignment = Assignment {
             kind,
-            words: self.words.iter().cloned().chain(program).collect(),
-            tests: manifest.tests.len(),
+            words: self
+                .words
+                .iter()
+                .cloned()
+                .chain(program.iter().map(|it| it.to_string_lossy().into()))
+                .collect(),
+            program,
+            needs_argfile: self.needs_argfile,
             filters: sources.libtest_filters(job_name(kind)),
             runs_ignored: options.report.runs_ignored,
+            shows_output: options.report.show_output,
+            is_live: own.is_live || options.run.output != Output::Captured,
         };
-        launch.env.set(proxy::VARIABLE, json::text(&assignment)?);
-        Ok(Launch { wrapper: Vec::new(), program: None, ..launch })
+        launch.env.set(proxy::VARIABLE, "1");
+        Ok(Launch {
+            wrapper: Vec::new(),
+            program: None,
+            proxy: Some(json::text(&assignment)?.into()),
+            ..launch
+        })
     }
 
-    /// Whether it is free to know nothing of `--list`.
-    fn may_be_opaque(&self) -> bool {
-        self.artifact.as_ref().is_none_or(has_other_harness)
+    /// Runs nothing to find out.
+    fn can_list(&self) -> io::Result<bool> {
+        if self.artifact.as_ref().is_some_and(has_rustcs_main) {
+            return Ok(true);
+        }
+        const PIECE: u64 = 1 << 20;
+        let (mut file, mut bytes) = (File::open(&self.binary.program)?, Vec::new());
+        while file.by_ref().take(PIECE).read_to_end(&mut bytes)? > 0 {
+            if SIGNS_OF_LISTING.iter().any(|sign| sys::find(&bytes, sign.as_bytes()).is_some()) {
+                return Ok(true);
+            }
+            // A sign may lie across two pieces.
+            bytes.drain(..bytes.len().saturating_sub(64));
+        }
+        Ok(false)
     }
 
     /// `tests` are names, each with its attributes.
@@ -144,33 +177,33 @@ pub(super) fn identify(
     if target.binary.foreign() == Some(Foreign::Doctests) {
         return Ok(target.whole(Foreign::Doctests, sources));
     }
+    let build = Build::of(&target.binary.program)?;
+    let opaque = || Manifest { build, ..target.whole(Foreign::Opaque, sources) };
+    if !target.can_list()? {
+        return Ok(opaque());
+    }
     // In our process group, where Ctrl-C reaches it.
     let (launch, limit) = (target.direct(Grouping::Ours), scale.of(LIMIT));
-    let is_running_tests = |output: &[u8], time| {
-        let is_other_text =
-            || !output.is_empty() && entries(&String::from_utf8_lossy(output)).is_empty();
-        time > scale.of(PATIENCE) && is_other_text() && target.may_be_opaque()
-    };
-    let (output, status) = match ask(&launch, &["--list"], limit, is_running_tests)? {
+    let (output, status) = match ask(&launch, &["--list"], limit)? {
         Answer::Manifest(manifest) => return Ok(target.adopt(*manifest)),
-        Answer::Printed(output, Some(status)) => (output, status),
-        Answer::Printed(_, None) => return Ok(target.whole(Foreign::Opaque, sources)),
+        Answer::Printed(output, status) => (output, status),
     };
 
     static TOTAL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?mR)^\d+ tests?, \d+ benchmarks?$").expect("it is valid"));
     let listed = entries(&output);
     let kind = match status.code() {
-        Some(0) if TOTAL.is_match(&output) => Foreign::Libtest,
+        Some(0) if TOTAL.is_match(&output) => {
+            Foreign::Libtest { has_runner: !target.words.is_empty() }
+        }
         Some(0) if !listed.is_empty() => Foreign::Listing,
-        Some(_) if target.may_be_opaque() => return Ok(target.whole(Foreign::Opaque, sources)),
+        Some(0) => return Ok(opaque()),
         _ => return Err(Error::Ended(status, output)),
     };
 
     let mut ignored = HashSet::new();
     if !listed.is_empty()
-        && let Answer::Printed(output, _) =
-            ask(&launch, &["--list", "--ignored"], limit, |_, _| false)?
+        && let Answer::Printed(output, _) = ask(&launch, &["--list", "--ignored"], limit)?
     {
         ignored.extend(entries(&output).into_iter().map(|(name, _)| name.to_owned()));
     }
@@ -181,7 +214,7 @@ pub(super) fn identify(
     let test = |&(name, is_bench): &(&str, bool)| {
         (name.to_owned(), Spec { is_bench, ignored: ignored.contains(name), ..Spec::default() })
     };
-    Ok(target.foreign(kind, listed.iter().map(test)))
+    Ok(Manifest { build, ..target.foreign(kind, listed.iter().map(test)) })
 }
 
 /// Each name, and whether it is a benchmark's. libtest lists a function twice if two macros have made it

@@ -4,7 +4,7 @@ mod build;
 mod identify;
 pub(super) mod proxy;
 pub(super) mod record;
-mod transcript;
+mod runner;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -15,9 +15,9 @@ use std::thread;
 use self::build::Build;
 use self::identify::{Target, identify};
 use crate::interop;
-use crate::model::Binary;
+use crate::model::{Binary, INTERRUPTED};
 use crate::options::{self, Action, Sources};
-use crate::run::{Code, Run};
+use crate::run::{Code, Run, reported};
 use crate::supervise::Suite;
 use crate::sys::{self, Orphans};
 
@@ -37,6 +37,9 @@ pub(super) struct Options {
 pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     // A mistake should not have to wait for the build.
     options::parse(arguments.clone())?;
+    sys::kill_descendants_on_stop(|signal| {
+        sys::exit_at_once(reported(Err(format!("{INTERRUPTED} {signal}").into())))
+    })?;
     let targets = if options.binary.is_empty() {
         match build::build(&options.cargo)? {
             Build::Ended(code) => return Ok(code),
@@ -48,15 +51,19 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     } else {
         options.binary.iter().map(|path| Target::given(path)).collect::<Result<_, _>>()?
     };
-    // `[env]` in cargo's configuration may have settings for the harness.
-    let variables = targets.iter().take(1).flat_map(|target| target.env.iter());
-    sys::change_environment(
-        variables.filter(|(name, _)| name.starts_with("HWTEST_") || name.starts_with("RUST_TEST_")),
-    );
+    // `[env]` in cargo's configuration may have settings for the harness. libtest's stay each package's own.
+    let is_the_runs = |&(name, value): &(&str, Option<&str>)| {
+        let is_shared = || targets.iter().all(|target| target.env.lookup(name).as_deref() == value);
+        name.starts_with("HWTEST_") || (name.starts_with("RUST_TEST_") && is_shared())
+    };
+    let variables =
+        Vec::from_iter(targets.iter().take(1).flat_map(|it| it.env.iter()).filter(is_the_runs));
+    sys::change_environment(variables);
 
     let (flags, variables) = options::parse(arguments)?;
     let outer = interop::outer(&flags, None)?;
-    let sources = Sources::new(flags, variables, outer)?;
+    let sources = Sources::new(flags, variables, outer)?
+        .for_targets(targets.iter().map(|target| &target.env))?;
     let options = sources.of_run(None)?;
     let orphans = Orphans::adopt();
     let has_runner = |target: &Target| target.artifact.is_some() && !target.words.is_empty();
@@ -67,7 +74,7 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     }
 
     let identified = in_parallel(targets, |target| {
-        let scale = sources.of_binary(&target.binary)?.limits.scale;
+        let scale = sources.of_binary(&target.binary, &target.env)?.limits.scale;
         Ok::<_, options::Error>(
             identify(&target, scale, &sources, &options)
                 .map_err(|error| (target.binary.id.clone(), error.to_string()))
@@ -81,8 +88,8 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     make_distinct(described.iter_mut().map(|(_, manifest)| &mut manifest.binary));
 
     let suites = in_parallel(described, |(target, manifest)| {
-        let own = sources.of_binary(&manifest.binary)?;
-        let launch = target.launch(&manifest, &sources, &options)?;
+        let own = sources.of_binary(&manifest.binary, &target.env)?;
+        let launch = target.launch(&manifest, &own, &sources, &options)?;
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Suite::new(
             manifest, own, launch, &options,
         ))
@@ -111,7 +118,7 @@ fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Sync) ->
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// A package's program and its test may have one name. The test keeps it, and the others get their kind.
+/// `--binary` may be given two copies of one target, or targets away from the package that tells them apart.
 fn make_distinct<'a>(binaries: impl Iterator<Item = &'a mut Binary>) {
     let kind = |binary: &Binary| {
         binary.selector.first().map_or("copy", |flag| flag.trim_start_matches('-')).to_owned()

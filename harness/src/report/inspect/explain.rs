@@ -4,6 +4,7 @@ use crate::model::{Fact, Instance, JobId, Outcome};
 use crate::options::{Format, ReportOptions};
 use crate::plan::{Job, Plan, Planned};
 use crate::report::json::Line;
+use crate::secrets::masked_setting;
 use crate::text::{count, one_line, some_of_all};
 
 const VERBS: [&str; 4] = ["runs", "skips", "fails", "left out"];
@@ -76,8 +77,12 @@ fn circumstances(id: JobId, instance: &Instance, job: &Job, plan: &Plan) -> Stri
             lock.name
         ));
     }
-    parts
-        .extend(needs.wrapper.iter().map(|wrapper| format!("under `{}`", wrapper.words.join(" "))));
+    parts.extend(
+        needs
+            .wrapper
+            .iter()
+            .map(|wrapper| format!("under `{}`", masked_setting(&wrapper.words.join(" ")))),
+    );
     parts.extend(instance.spec.isolated.then(|| "in a process of its own".to_owned()));
     parts.extend(job.timeout.map(|limit| format!("within {}", humantime::format_duration(limit))));
     let selection = &plan.selection;

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::env::consts::{ARCH, OS};
 
 use crate::condition::{self, Atom, Expr};
-use crate::environment::looks_secret;
 use crate::json;
 use crate::machine::{
     Catalog, FactError, Machine, MachineFile, Scope, find_program_on, mpi_launcher, prefer_discrete,
@@ -13,6 +12,7 @@ use crate::machine::{
 use crate::model::{Device, Fact, Manifest, Vendor};
 use crate::options::{BinaryOptions, Format, MachineOptions, Options};
 use crate::report::journal::MachineKind;
+use crate::secrets::is_secret;
 use crate::text::{one_line, table};
 
 /// Gives the text, and the probes that failed. A machine file leaves those out.
@@ -119,7 +119,7 @@ fn asked_row(
     };
     let is_found = matches!(&fact, Ok(Some(fact)) if fact.is_true());
     let mut row = match fact {
-        Ok(Some(Fact::Text(_))) if argument.is_some_and(|it| looks_secret(&it)) => {
+        Ok(Some(Fact::Text(text))) if is_secret(&argument.unwrap_or_default(), &text) => {
             row(&name, Some("***"), "")
         }
         Ok(fact) => row(&name, fact, "none"),

@@ -3,8 +3,7 @@
 
 #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "`--failed-in` needs only a part"))]
 pub(crate) mod read;
-#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "`--failed-in` needs only a part"))]
-pub(crate) mod repeats;
+pub(crate) mod standing;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -71,7 +70,7 @@ pub(crate) struct Header {
 const MOST_SIZES: usize = 1000;
 
 /// Why a run did not take its course.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stop {
     Require,
@@ -101,6 +100,8 @@ pub(crate) struct Origin {
 pub(crate) enum Entry {
     Started(Cow<'static, str>),
     Finished(Box<Record>),
+    /// Written as it happens, in case the run is killed. `Ended` has them all again.
+    Error(String),
     Ended {
         seconds: f64,
         errors: Vec<String>,
@@ -268,7 +269,7 @@ impl Header {
         self.run.as_ref().map_or("", |run| &run.selection)
     }
 
-    /// What the run was asked to do. A later attempt at the same stands for an earlier one.
+    /// What the run was asked to do. A later attempt at the same replaces an earlier one's JUnit file.
     fn purpose(&self) -> (&str, &str, &[String]) {
         match &self.run {
             Some(run) if run.is_rerun => (&run.selection, &run.attempt, &self.tests),
@@ -293,6 +294,7 @@ impl Reporter for Writer<'_> {
             Event::Finished(instance, result) => {
                 self.append(&Entry::Finished(Box::new(Record::new(instance, result, self.options))))
             }
+            Event::Problem(_, error) => self.append(&Entry::Error(error.clone())),
             _ => Ok(()),
         }
     }
@@ -300,7 +302,7 @@ impl Reporter for Writer<'_> {
     fn end(&mut self, summary: &Summary, _: &mut Console) -> io::Result<()> {
         self.append(&Entry::Ended {
             seconds: summary.elapsed.as_secs_f64(),
-            errors: summary.problems(Some(self.binary)),
+            errors: summary.errors_of(self.binary).cloned().collect(),
             stop: summary
                 .stops
                 .iter()

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Entry, Header, Record, Stop, VERSION};
 use crate::json;
-use crate::model::SickDevice;
+use crate::model::{INTERRUPTED, SickDevice};
 
+#[derive(Default)]
 pub(crate) struct Journal {
     pub(crate) header: Header,
     pub(crate) records: Vec<Record>,
@@ -16,28 +17,33 @@ pub(crate) struct Journal {
     pub(crate) running: BTreeSet<String>,
     /// How long the run took, if it came to its end.
     pub(crate) seconds: Option<f64>,
+    /// It lacks its end, or a signal has ended it.
+    pub(crate) is_cut_off: bool,
+    /// The error that names that signal.
+    pub(crate) interruption: Option<String>,
+    /// All other errors.
     pub(crate) errors: Vec<String>,
     pub(crate) sick_devices: Vec<SickDevice>,
     pub(crate) stop: Option<Stop>,
+
+    // The other journals decide these; see `standing`.
+    /// The tests that must run again without an error before `errors` are mended.
+    pub(crate) owed_for_errors: Vec<String>,
+    pub(crate) mended_errors: Vec<String>,
+    /// The tests that a failure has blocked, and that have had no result since.
+    pub(crate) blocked: Vec<String>,
+    /// Later journals have the results of all its tests.
+    pub(crate) is_replaced: bool,
 }
 
 impl Journal {
     pub(crate) fn is_complete(&self) -> bool {
-        self.seconds.is_some() && self.without_result().is_empty()
+        !self.is_cut_off && self.without_result().is_empty()
     }
 
     pub(crate) fn without_result(&self) -> Vec<&str> {
         let done: HashSet<&str> = self.records.iter().map(|record| &*record.name).collect();
         self.header.tests.iter().map(String::as_str).filter(|name| !done.contains(name)).collect()
-    }
-
-    /// Whether that one had ended by the time this began, as far as is known. If not, they are two jobs.
-    pub(crate) fn follows(&self, other: &Self) -> bool {
-        self.header.started >= other.header.started + other.seconds.unwrap_or(0.0)
-    }
-
-    pub(crate) fn failures(&self) -> usize {
-        self.records.iter().filter(|record| record.result.last.outcome.is_failure()).count()
     }
 
     pub(crate) fn title(&self) -> String {
@@ -122,7 +128,9 @@ fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
                     && json::tree(text).is_err()
                     && input.fill_buf()?.is_empty() =>
             {
-                journal.iter_mut().for_each(|journal| journal.seconds = None);
+                journal
+                    .iter_mut()
+                    .for_each(|journal| (journal.seconds, journal.is_cut_off) = (None, true));
             }
             Err(error) => return Err(Cause::Line(number, error)),
         }
@@ -132,14 +140,13 @@ fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
 
 impl Journal {
     pub(crate) fn new(header: Header) -> Self {
-        Self {
-            header,
-            records: Vec::new(),
-            running: BTreeSet::new(),
-            seconds: None,
-            errors: Vec::new(),
-            sick_devices: Vec::new(),
-            stop: None,
+        Self { header, is_cut_off: true, ..Self::default() }
+    }
+
+    fn add_error(&mut self, error: String) {
+        match error.starts_with(INTERRUPTED) {
+            true => self.interruption = Some(error),
+            false => self.errors.push(error),
         }
     }
 
@@ -150,9 +157,12 @@ impl Journal {
                 self.running.remove(&*record.name);
                 self.records.push(*record);
             }
+            Entry::Error(error) => self.add_error(error),
             Entry::Ended { seconds, errors, sick_devices, stop } => {
-                (self.seconds, self.errors, self.sick_devices, self.stop) =
-                    (Some(seconds), errors, sick_devices, stop);
+                (self.seconds, self.sick_devices, self.stop) = (Some(seconds), sick_devices, stop);
+                self.errors.clear();
+                errors.into_iter().for_each(|error| self.add_error(error));
+                self.is_cut_off = self.interruption.is_some();
             }
         }
     }

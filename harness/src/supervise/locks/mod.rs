@@ -102,12 +102,9 @@ impl Locks {
             let mut devices: Vec<Device> = pools.concat();
             devices.retain(|device| cards.contains(&Card::of(device)));
             devices.sort_by_key(|device| device.index);
-            return Ok(Taken::Lease(Lease {
-                id: claim.id,
-                devices,
-                due: Instant::now() + TIME_SLICE,
-                is_wanted: false,
-            }));
+            // A worker that needs nothing has no GPU context to lose, and must leave while a waiter still drains.
+            let due = Instant::now() + if claim.is_plain() { LOOK_AGAIN } else { TIME_SLICE };
+            return Ok(Taken::Lease(Lease { id: claim.id, devices, due, is_wanted: false }));
         }
         if self.ours.contains_key(&claim.id) {
             self.waiting.insert(group, (claim.id, true));
@@ -139,9 +136,7 @@ impl Locks {
         };
         Claim {
             id: Id(format!("{}-{:x}", std::process::id(), fastrand::u64(..))),
-            waiting_since: Some(
-                SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
-            ),
+            waiting_since: Some(microseconds()),
             parents: self.parents.clone().unwrap_or_default(),
             alone: needs.alone,
             locks: names(false),
@@ -169,7 +164,7 @@ impl Locks {
             self.directory.in_turn(self.ours.values_mut().chain(&mut place), |directory| {
                 let with_plain = claim.alone || !claim.parents.is_empty();
                 let others = directory.others(|id| ids.contains(id), with_plain, tidy)?;
-                let decision = decide(claim, [others, own].concat());
+                let decision = decide(claim, [others, own].concat(), microseconds());
                 let published = match &decision {
                     Decision::Grant(devices) => {
                         Some(directory.publish(claim.holding(devices.clone()))?)
@@ -271,7 +266,7 @@ impl Locks {
             lease.is_wanted = self
                 .ours
                 .get(&lease.id)
-                .is_some_and(|ours| waiters.any(|w| ours.claim.is_in_way_of(w)));
+                .is_some_and(|ours| waiters.any(|w| ours.claim.is_in_way_of(w, microseconds())));
         }
         lease.is_wanted
     }
@@ -300,4 +295,9 @@ impl Drop for Locks {
 
 fn ids(list: &str) -> Vec<Id> {
     list.split_terminator(',').map(|id| Id(id.into())).collect()
+}
+
+/// Since 1970.
+fn microseconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }

@@ -4,10 +4,19 @@
 //! ordinary runs neither deadlock nor starve. A run that a test has started is *nested*: its test
 //! holds a lease and waits for it. It may use what that test holds, and passes older waiters, who
 //! may be waiting for that very test.
+//!
+//! A worker that needs nothing queues behind a blocked `#[exclusive]` test only for moments; see [`DRAIN`].
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Device, Share, Tenant};
+
+/// A test that waits to run alone holds back the workers that need nothing for this long, so that quick tests can drain
+/// from the machine, and tries again after each [`DRAIN_PERIOD`]. Otherwise one slow test would stop all other runs.
+const DRAIN: Duration = Duration::from_secs(1);
+const DRAIN_PERIOD: Duration = Duration::from_secs(10);
 
 /// Names one lease, or one wait for a lease.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -109,10 +118,17 @@ impl Claim {
         Self { waiting_since: None, count: devices.len(), pools: vec![devices], ..self.clone() }
     }
 
-    /// Whether this lease may be what `waiter` waits for.
-    pub(super) fn is_in_way_of(&self, waiter: &Self) -> bool {
+    /// Whether this lease, or this wait for one, must let an older waiter go first.
+    fn defers_to(&self, waiter: &Self, now: u64) -> bool {
+        let waited = u128::from(now.saturating_sub(waiter.waiting_since.unwrap_or(now)));
+        !self.is_plain() || waited % DRAIN_PERIOD.as_micros() < DRAIN.as_micros()
+    }
+
+    /// Whether this lease may be what `waiter` waits for. `now` is in microseconds since 1970.
+    pub(super) fn is_in_way_of(&self, waiter: &Self, now: u64) -> bool {
         let has = |device| self.on(device).is_some();
         !waiter.parents.contains(&self.id)
+            && self.defers_to(waiter, now)
             && (waiter.clash(self, false).is_some() || waiter.pools.iter().flatten().any(has))
     }
 
@@ -193,7 +209,7 @@ impl Claim {
 }
 
 /// `ours` is a waiter that is not among `others`.
-pub(super) fn decide(ours: &Claim, others: Vec<Claim>) -> Decision {
+pub(super) fn decide(ours: &Claim, others: Vec<Claim>, now: u64) -> Decision {
     let (mut waiters, holders): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|c| c.waiting_since.is_some());
     waiters.push(ours.clone());
@@ -202,15 +218,21 @@ pub(super) fn decide(ours: &Claim, others: Vec<Claim>) -> Decision {
         |holder: &Claim| waiters.iter().any(|waiter| waiter.parents.contains(&holder.id));
 
     // Each older waiter either takes what it needs, or keeps it from those behind it.
-    let (mut taken, mut reserved) = (Vec::new(), Vec::new());
+    let (mut taken, mut reserved) = (Vec::new(), Vec::<(&Claim, Claim)>::new());
     for waiter in &waiters {
         let fit = match waiter.is_nested_in(&holders) {
             true => waiter.fit(holders.iter().chain(&taken), is_parked),
-            false => waiter.fit(holders.iter().chain(&taken).chain(&reserved), |_| false),
+            false => {
+                let reserved = reserved
+                    .iter()
+                    .filter(|(older, _)| waiter.defers_to(older, now))
+                    .map(|(_, held)| held);
+                waiter.fit(holders.iter().chain(&taken).chain(reserved), |_| false)
+            }
         };
         match (fit, waiter.id == ours.id) {
             (Ok(devices), false) => taken.push(waiter.holding(devices)),
-            (Err(blocked), false) => reserved.push(waiter.holding(blocked.devices)),
+            (Err(blocked), false) => reserved.push((waiter, waiter.holding(blocked.devices))),
             (Ok(devices), true) => return Decision::Grant(devices),
             (Err(Blocked { what, on, .. }), true) => {
                 return deadlock(ours, &holders, &waiters).unwrap_or(Decision::Wait { what, on });
@@ -287,7 +309,7 @@ mod tests {
     fn check(table: &[(&str, &[&str], &str)]) {
         for (ours, others, expected) in table {
             let ours = claim(&format!("us since:5 {ours}").trim().replace("  ", " "));
-            let decision = match decide(&ours, others.iter().copied().map(claim).collect()) {
+            let decision = match decide(&ours, others.iter().copied().map(claim).collect(), 9) {
                 Decision::Grant(devices) => format!(
                     "grant {}",
                     Vec::from_iter(devices.into_iter().map(|it| it.name)).join(" ")
@@ -346,6 +368,19 @@ mod tests {
             ("alone", &["w since:1"], "other tests to end: w"),
             ("lock:b", &["x lock:a", "w lock:a since:1"], "grant"),
         ]);
+    }
+
+    #[test]
+    fn a_blocked_exclusive_test_holds_back_those_that_need_nothing_only_for_moments() {
+        let is_granted = |ours: &str, seconds: f64| {
+            let others = ["slow", "w alone since:0"].map(claim).into();
+            matches!(decide(&claim(ours), others, (seconds * 1e6) as u64), Decision::Grant(_))
+        };
+        assert_eq!(
+            [0.9, 1.0, 9.9, 10.5].map(|now| is_granted("us since:5", now)),
+            [false, true, true, false]
+        );
+        assert!(!is_granted("us since:5 lock:a", 5.0));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::process::ExitStatus;
 
 use super::Supervisor;
 use crate::model::SlotId;
-use crate::protocol::{Exit, Phase};
+use crate::protocol::{Exit, Phase, ThreadOrigin};
 use crate::supervise::helper::with_output;
 use crate::supervise::verdict::Stop;
 use crate::supervise::worker::{EXIT_LIMIT, WRAPPED_EXIT_LIMIT, Worker};
@@ -41,6 +41,9 @@ impl Supervisor<'_> {
             orphans.sweep();
         }
         self.read_rest_of_output(slot);
+        if self.batch_threads(slot).is_some() {
+            self.conclude_known_failures(slot);
+        }
         self.take_back(slot, 1);
         if let Some(stuck) = self.workers[slot].as_ref().filter(|_| status.is_none()) {
             self.locks.abandon(&stuck.lease);
@@ -48,7 +51,7 @@ impl Supervisor<'_> {
         let exit =
             status.map_or(Exit { success: false, how: "could not be killed".into() }, Exit::from);
         let worker = self.worker(slot);
-        let is_on_test = |stop: &Stop| !matches!(stop, Stop::Garbled(_));
+        let is_on_test = |stop: &Stop| !matches!(stop, Stop::Breach(_));
         match worker.attempts.front_mut() {
             Some(attempt)
                 if attempt.phase() > Phase::Sent
@@ -68,7 +71,7 @@ impl Supervisor<'_> {
         self.take_back(slot, 0);
         let worker = self.workers[slot].as_mut().expect("the slot is not vacated yet");
         match &worker.stop {
-            Some(Stop::Garbled(why)) => {
+            Some(Stop::Breach(why)) => {
                 exit = Exit { success: false, how: format!("was ended ({why})") }
             }
             Some(_) => return,
@@ -79,7 +82,11 @@ impl Supervisor<'_> {
             // A leak checker, say, reports only at the exit.
             Some(job) if !exit.success => {
                 let name = self.plan.selection.instances[job].name();
-                let why = format!("a worker {how} after its last test, {name}, had ended");
+                let mut why = format!("a worker {how} after its last test, {name}, had ended");
+                if let Some(ThreadOrigin::Leftover(job)) = worker.dying_thread {
+                    let name = self.plan.selection.instances[job].name();
+                    why += &format!(", in a thread that {name} had left running");
+                }
                 self.complain(group, with_output(why, &output));
             }
             None if had_job => {

@@ -1,6 +1,7 @@
 //! The supervisor's loop: it does what the scheduler says, and tells it what the workers did.
 
 mod ahead;
+mod batch;
 mod ending;
 mod replies;
 mod starting;
@@ -223,10 +224,13 @@ impl<'a> Supervisor<'a> {
                         "it needs a device that the run has stopped using",
                     ),
                 ),
-                Step::Run { slot, job } => {
-                    self.results.announce(job);
-                    self.assign(slot, job);
-                }
+                Step::Run { slot, job } => match self.batch_threads(slot) {
+                    Some(threads) => self.assign_batch(slot, job, threads),
+                    None => {
+                        self.results.announce(job);
+                        self.assign(slot, job);
+                    }
+                },
                 Step::Retire { slot } => self.retire(slot),
             }
         }

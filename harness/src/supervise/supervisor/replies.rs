@@ -8,8 +8,10 @@ use super::ahead::QUICK;
 use crate::model::{Event, Failure, Outcome, SlotId};
 use crate::options::Output;
 use crate::protocol::{End, Phase, Reply, Report, Request, Ticket};
+use crate::supervise::connection::Breach;
 use crate::supervise::facts::Query;
 use crate::supervise::verdict::Stop;
+use crate::supervise::worker::Conclusion;
 use crate::sys::Orphans;
 
 impl Supervisor<'_> {
@@ -45,15 +47,19 @@ impl Supervisor<'_> {
             match worker.connection.reply() {
                 Ok(None) => return,
                 Ok(Some(Reply::Stacks(stacks))) => worker.note_stacks(stacks, self.clock.elapsed),
+                Ok(Some(Reply::Dying(thread))) => _ = worker.dying_thread.get_or_insert(thread),
                 Ok(Some(_)) if worker.stop.is_some() => {}
-                Ok(Some(Reply::Test(ticket, report))) => self.on_report(slot, ticket, report),
-                Ok(Some(Reply::Ready { tests, .. }))
-                    if tests == self.suite(group).manifest.tests.len() => {}
-                Ok(Some(Reply::Starved(why))) => self.on_starved(slot, &why),
-                Ok(Some(_)) => {
-                    self.stop(slot, Stop::Garbled("it is another build of this binary".into()))
+                Ok(Some(Reply::Test(ticket, report))) => {
+                    match self.plan.groups[group].batch_threads {
+                        Some(_) => self.on_batch_report(slot, ticket, report),
+                        None => self.on_report(slot, ticket, report),
+                    }
                 }
-                Err(error) => self.stop(slot, Stop::Garbled(error.to_string())),
+                Ok(Some(Reply::Problem(problem))) => self.complain(group, problem),
+                Ok(Some(Reply::Ready { .. })) => {}
+                Ok(Some(Reply::Starved(why))) => self.on_starved(slot, &why),
+                Ok(Some(_)) => self.stop(slot, Stop::Breach(Breach::OutOfTurn)),
+                Err(breach) => self.stop(slot, Stop::Breach(breach)),
             }
         }
     }
@@ -77,8 +83,7 @@ impl Supervisor<'_> {
                     lease: worker.briefing.devices.clone(),
                 });
             }
-            (_, None) => self
-                .stop(slot, Stop::Garbled("it reported on a test that it was not running".into())),
+            (_, None) => self.stop(slot, Stop::Breach(Breach::OutOfTurn)),
             (Report::Starved(why), Some(_)) => self.on_starved(slot, &why),
             (Report::Done(done), Some(attempt)) => {
                 let (goes_on, reusable) = (done.goes_on, done.clean);
@@ -165,15 +170,19 @@ impl Supervisor<'_> {
         let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
         let Some(attempt) = worker.attempts.pop_front() else { return false };
         let options = &self.suites[self.plan.groups[worker.group].binary].options;
-        let Some(record) = worker.conclude(
-            &attempt,
-            (slot, self.clock.elapsed),
-            self.plan,
-            options,
-            &mut self.results.keeper,
-        ) else {
-            self.results.scheduler.requeue(attempt.ticket.job, true);
-            return false;
+        let job = attempt.ticket.job;
+        let is_repeat = self.results.is_repeating(job);
+        let (when, keeper) = ((slot, self.clock.elapsed), &mut self.results.keeper);
+        let record = match worker.conclude((&attempt, is_repeat), when, self.plan, options, keeper)
+        {
+            Conclusion::Counts(record, death) => {
+                self.results.end_repeat(job, death);
+                *record
+            }
+            Conclusion::Repeat(repeat, output) => {
+                self.results.repeat(job, repeat, output);
+                return false;
+            }
         };
         let passed = matches!(record.outcome, Outcome::Passed);
         if self.options.bisect {
@@ -182,14 +191,14 @@ impl Supervisor<'_> {
                 ..
             } = record.outcome
             {
-                self.histories.entry(attempt.ticket.job).or_insert_with(|| worker.history.clone());
+                self.histories.entry(job).or_insert_with(|| worker.history.clone());
             }
-            worker.history.push(attempt.ticket.job);
+            worker.history.push(job);
         }
         if !worker.lease.devices.is_empty() {
-            self.results.judge_devices(attempt.ticket.job, &record.outcome, &worker.lease.devices);
+            self.results.judge_devices(job, &record.outcome, &worker.lease.devices);
         }
-        self.results.record(attempt.ticket.job, record);
+        self.results.record(job, record);
         passed
     }
 

@@ -44,7 +44,7 @@ impl Supervisor<'_> {
 
     /// Gives the group's ready jobs this outcome.
     pub(super) fn abandon(&mut self, group: GroupId, outcome: &Outcome) {
-        for job in self.results.scheduler.abandon(group) {
+        for job in self.results.scheduler.take_all(group) {
             self.results.settle(job, outcome.clone());
         }
     }

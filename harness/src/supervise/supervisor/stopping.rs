@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Supervisor;
-use crate::model::{Event, SLOW_SECONDS, SlotId};
+use crate::model::{Event, INTERRUPTED, SLOW_SECONDS, SlotId};
 use crate::supervise::verdict::Stop;
 use crate::sys::{self, Orphans, Signal};
 
@@ -19,7 +19,10 @@ impl Supervisor<'_> {
                 self.on_exit(slot, None, orphans);
                 continue;
             }
-            let Some(attempt) = worker.attempts.front_mut().filter(|it| !it.has_ended()) else {
+            let is_batch = self.plan.groups[worker.group].batch_threads.is_some();
+            let Some(attempt) =
+                worker.attempts.front_mut().filter(|it| !it.has_ended() && !is_batch)
+            else {
                 continue;
             };
             let job = attempt.ticket.job;
@@ -69,8 +72,7 @@ impl Supervisor<'_> {
         match signal {
             None => {}
             Some(Signal::Stop(name)) => {
-                self.results
-                    .emit(Event::Problem(None, format!("the run was interrupted by {name}")));
+                self.results.emit(Event::Problem(None, format!("{INTERRUPTED} {name}")));
                 self.interrupt(name);
             }
             // The terminal stops only our own process group.

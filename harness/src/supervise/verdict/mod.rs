@@ -1,19 +1,22 @@
 //! The verdict on an attempt. It is a pure function of what the worker said, how its process ended,
 //! the clock and the test's expectations, and nothing else makes the outcome of a test that ran.
 
+mod excuses;
+mod leftovers;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use humantime::format_duration;
-use regex::Regex;
 
-use crate::model::{Failure, Outcome, Panic, Place, ShouldPanic, Skip, Subtest};
+pub(super) use self::leftovers::{Death, Repeat, Suspicion};
+use super::connection::Breach;
+use crate::model::{
+    Failure, Frame, INTERRUPTED, Outcome, Panic, Place, ShouldPanic, Skip, Subtest,
+};
 use crate::plan::Xfail;
-use crate::protocol::{Account, Body, End, Exit, Payload, Phase};
+use crate::protocol::{Account, Body, End, Exit, Payload, Phase, ThreadOrigin};
 use crate::text::some_of;
 
 pub(super) struct Evidence<'a> {
@@ -24,8 +27,14 @@ pub(super) struct Evidence<'a> {
     pub(super) stop: Option<&'a Stop>,
     pub(super) duration: Duration,
     pub(super) output: &'a str,
-    /// Whether threads of earlier tests may live in its process, and a new process can be had.
-    pub(super) may_have_strays: bool,
+    /// The thread that ended the process, if the worker could tell.
+    pub(super) dying_thread: Option<ThreadOrigin>,
+    /// Where it crashed or hung.
+    pub(super) frame: Option<&'a Frame>,
+    /// Whether its worker has run other tests before.
+    pub(super) follows_another: bool,
+    /// Whether it is itself a [`Verdict::Repeat`], which is made only once.
+    pub(super) is_repeat: bool,
 }
 
 /// Why we ended a worker.
@@ -36,8 +45,7 @@ pub(super) enum Stop {
     NeverBegan(Duration),
     /// By this signal or event.
     Interrupted(&'static str),
-    /// It broke the protocol, in this way.
-    Garbled(String),
+    Breach(Breach),
 }
 
 pub(super) struct Expected<'a> {
@@ -54,26 +62,31 @@ pub(super) enum Verdict {
         outcome: Outcome,
         subtests: Vec<Subtest>,
     },
-    /// It is no failure, but maybe only because a thread of an earlier test skipped, panicked or
-    /// crashed. A new worker will tell.
-    Doubtful,
+    /// A thread of an earlier test may have decided it, so it does not count, and is made again in a fresh worker.
+    Repeat(Repeat),
 }
 
+/// Each step can add a fault, and only `excuses` can lift one.
 pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
-    let &Evidence { worker, ranks, stop, duration, may_have_strays, .. } = evidence;
+    let &Evidence { worker, ranks, stop, duration, .. } = evidence;
     let outcome = match (stop, &worker.body) {
         (Some(stop), _) => of_stop(stop, evidence),
         (None, Some(Body { end: End::Launched(launcher), .. })) => {
             of_ranks(ranks, launcher.as_ref(), expected)
         }
-        (None, None) if !ranks.is_empty() => {
-            ended_early(worker.exit.as_ref(), evidence.has_begun())
-        }
+        (None, None) if !ranks.is_empty() => ended_early(worker, evidence.has_begun()),
         (None, _) => of_process(worker, expected),
     };
-
     let subtests = subtests(evidence);
-    let outcome = with_xfail(with_subtests(outcome, &subtests), evidence, &expected.xfails);
+    let outcome = match with_subtests(outcome, &subtests) {
+        // Nearly every test is this case, and this code runs unoptimised.
+        Outcome::Passed
+            if expected.xfails.is_empty() && !worker.is_after_body && ranks.is_empty() =>
+        {
+            Outcome::Passed
+        }
+        outcome => excuses::apply(outcome, evidence, &expected.xfails),
+    };
     let outcome = match (outcome, failing_exit(evidence)) {
         (failure @ Outcome::Failed { .. }, _) => failure,
         // No expectation excuses this: a leak checker, say, reports only at the exit.
@@ -83,36 +96,26 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
         }
         (outcome, None) => outcome,
     };
-    if may_have_strays && stop.is_none() && !outcome.is_failure() && may_be_a_strays_doing(worker) {
-        return Verdict::Doubtful;
+    match leftovers::repeat(&outcome, evidence) {
+        Some(repeat) => Verdict::Repeat(repeat),
+        None => Verdict::Final { outcome, subtests },
     }
-    Verdict::Final { outcome, subtests }
-}
-
-fn may_be_a_strays_doing(Account { body, subtests, exit, .. }: &Account) -> bool {
-    let has_crashed = body.is_none() && exit.is_some();
-    has_crashed
-        || body.as_ref().is_some_and(Body::may_be_foreign)
-        || subtests.iter().any(|(_, body)| body.may_be_foreign())
 }
 
 impl Evidence<'_> {
+    fn accounts(&self) -> impl Iterator<Item = &Account> {
+        self.ranks.iter().chain([self.worker])
+    }
+
     fn bodies(&self) -> impl Iterator<Item = &Body> {
-        let accounts = self.ranks.iter().chain([self.worker]);
-        accounts.flat_map(|it| it.subtests.iter().map(|(_, body)| body).chain(&it.body))
+        self.accounts().flat_map(|it| it.subtests.iter().map(|(_, body)| body).chain(&it.body))
     }
 
-    /// The first that has ended a subtest or a body.
+    /// The first that has ended a subtest or a body, or else a thread.
     pub(super) fn panic(&self) -> Option<Box<Panic>> {
-        self.bodies().find_map(|body| body.panic.clone())
-    }
-
-    /// Those of its panics, which are not in the output if that is not captured.
-    fn messages(&self) -> impl Iterator<Item = &str> {
-        self.bodies().filter_map(|body| match &body.end {
-            End::Panicked(Payload::Text(message)) => Some(&**message),
-            _ => None,
-        })
+        let in_a_thread =
+            || self.accounts().find_map(|it| it.thread_panics.first().cloned().map(Box::new));
+        self.bodies().find_map(|body| body.panic.clone()).or_else(in_a_thread)
     }
 
     fn has_begun(&self) -> bool {
@@ -135,11 +138,11 @@ fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
     };
     match stop {
         Stop::Interrupted(by) => {
-            Outcome::failed(Failure::Interrupted, format!("the run was interrupted by {by}"))
+            Outcome::failed(Failure::Interrupted, format!("{INTERRUPTED} {by}"))
         }
         Stop::TimedOut(limit) => Outcome::failed(
             blame(evidence.has_begun(), Failure::Timeout),
-            format!("the test timed out after {}{waiting}", format_duration(*limit)),
+            format!("{}{waiting}{}", timed_out(*limit), in_hook(evidence.worker)),
         ),
         Stop::NeverBegan(limit) => {
             let what = match (evidence.worker.phase, evidence.ranks) {
@@ -150,26 +153,37 @@ fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
             };
             Outcome::failed(Failure::Harness, format!("{what} after {}", format_duration(*limit)))
         }
-        Stop::Garbled(why) => {
-            let exit = Exit { success: false, how: format!("was ended ({why})") };
-            ended_early(Some(&exit), evidence.has_begun())
-        }
+        Stop::Breach(breach) => Outcome::failed(
+            // A test can write to the worker's pipe.
+            blame(evidence.has_begun() && matches!(breach, Breach::Garbled(_)), Failure::Crash),
+            format!("the test's process was ended: {breach}"),
+        ),
     }
 }
 
-fn ended_early(exit: Option<&Exit>, has_begun: bool) -> Outcome {
-    let how = exit.map_or("stopped answering", |exit| &exit.how);
+fn timed_out(limit: Duration) -> String {
+    format!("the test timed out after {}", format_duration(limit))
+}
+
+fn in_hook(account: &Account) -> &'static str {
+    if account.is_after_body { ", in a hook after its body" } else { "" }
+}
+
+fn ended_early(account: &Account, has_begun: bool) -> Outcome {
+    let how = account.exit.as_ref().map_or("stopped answering", |exit| &exit.how);
     let when = if has_begun { "ended" } else { "began" };
     Outcome::failed(
         blame(has_begun, Failure::Crash),
-        format!("the test's process {how} before the test {when}"),
+        format!("the test's process {how} before the test {when}{}", in_hook(account)),
     )
 }
 
 fn of_process(account: &Account, expected: &Expected) -> Outcome {
     match &account.body {
-        None => ended_early(account.exit.as_ref(), account.has_begun()),
-        Some(body @ Body { end: End::Refused(_) | End::Skipped, .. }) => of_body(body, |_| None),
+        None => ended_early(account, account.has_begun()),
+        Some(body @ Body { end: End::Refused(_) | End::HookPanicked(_) | End::Skipped, .. }) => {
+            of_body(body, |_| None)
+        }
         Some(_) if !account.has_begun() => {
             Outcome::failed(Failure::Harness, "making the test's parameters failed")
         }
@@ -189,11 +203,13 @@ fn of_body(
         End::Skipped => Outcome::Skipped { cause: Skip::Unable, reason: None },
         End::Ignored(reason) => Outcome::Skipped { cause: Skip::Ignored, reason: reason.clone() },
         End::Crashed(how) => Outcome::failed(Failure::Crash, format!("the test's process {how}")),
+        End::TimedOut(limit) => Outcome::failed(Failure::Timeout, timed_out(*limit)),
+        End::HookPanicked(note) => Outcome::failed(Failure::Assert, note),
         End::Refused(why) => Outcome::failed(Failure::Harness, why),
         End::Launched(_) => Outcome::failed(Failure::Harness, "a rank started ranks of its own"),
     });
     match skip {
-        Some(skip) if !outcome.is_failure() || *end == End::Returned => {
+        Some(skip) if !skip.is_after_body && (!outcome.is_failure() || *end == End::Returned) => {
             Outcome::Skipped { cause: Skip::Unable, reason: skip.reason.clone() }
         }
         _ => outcome,
@@ -307,52 +323,6 @@ fn with_subtests(outcome: Outcome, subtests: &[Subtest]) -> Outcome {
     let note =
         format!("{} of {} subtests failed: {}", failed.len(), subtests.len(), some_of(&failed));
     Outcome::failed(Failure::Assert, note)
-}
-
-fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
-    let Some(nearest) = xfails.last() else { return outcome };
-    match outcome {
-        Outcome::Failed {
-            cause: cause @ (Failure::Assert | Failure::Crash | Failure::Timeout),
-            note,
-        } => {
-            let output = without_panic_places(evidence.output);
-            let texts =
-                Vec::from_iter(evidence.messages().chain(note.as_deref()).chain([&*output]));
-            let is_met = |pattern: &Regex| texts.iter().any(|text| pattern.is_match(text));
-            if let Some(xfail) =
-                xfails.iter().rfind(|xfail| xfail.matches.as_ref().is_none_or(is_met))
-            {
-                return Outcome::Xfailed { reason: xfail.reason.as_deref().map(str::to_owned) };
-            }
-            let pattern = nearest.matches.as_ref().map_or("", Regex::as_str);
-            let note = note.map(|note| note + "; ").unwrap_or_default();
-            Outcome::failed(
-                cause,
-                format!("{note}`#[xfail]` expects a failure that matches `{pattern}`"),
-            )
-        }
-        Outcome::Passed if !nearest.may_pass => {
-            let reason =
-                nearest.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-            Outcome::failed(
-                Failure::Assert,
-                format!("the test passed, but `#[xfail]` expects a failure{reason}"),
-            )
-        }
-        outcome => outcome,
-    }
-}
-
-/// The heading of a panic or an overflow, and a backtrace, have the test's own name and file, whatever its cause.
-fn without_panic_places(output: &str) -> Cow<'_, str> {
-    static PLACES: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r"(?mR)thread '.*panicked at .*|thread '.*(?<kept>has overflowed)|stack backtrace:(\s(\[rank \d+\])? +(\d+: |at ).*)+",
-        )
-        .expect("it is valid")
-    });
-    PLACES.replace_all(output, "$kept")
 }
 
 /// A process that failed after its body had ended.

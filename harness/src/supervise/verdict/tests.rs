@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::JobId;
 use crate::protocol;
 
 /// What happened, and what was expected.
@@ -7,7 +8,9 @@ struct Case {
     worker: Account,
     ranks: Vec<Account>,
     stop: Option<Stop>,
-    may_have_strays: bool,
+    dying_thread: Option<ThreadOrigin>,
+    follows_another: bool,
+    is_repeat: bool,
     should_panic: Option<ShouldPanic>,
     xfails: Vec<Xfail>,
     output: &'static str,
@@ -36,14 +39,35 @@ impl Account {
     }
 
     fn skipping(mut self, by_own_thread: bool) -> Self {
-        let skip = protocol::Skip { reason: Some("why".into()), by_own_thread };
+        let skip =
+            protocol::Skip { reason: Some("why".into()), by_own_thread, is_after_body: false };
         self.body.as_mut().unwrap().skip = Some(skip);
         self
     }
 
+    /// As under `panic=abort`.
     fn by_other_thread(mut self) -> Self {
-        self.body.as_mut().unwrap().ended_by_other_thread = true;
+        let body = self.body.as_mut().unwrap();
+        (body.ended_by_other_thread, body.panic) = (true, Some(Panic::new("no", None).into()));
         self
+    }
+
+    fn skipping_late(self) -> Self {
+        let mut account = self.skipping(true).after_body();
+        account.body.as_mut().unwrap().skip.as_mut().unwrap().is_after_body = true;
+        account
+    }
+
+    fn after_body(self) -> Self {
+        Self { is_after_body: true, ..self }
+    }
+
+    fn disturbed(self) -> Self {
+        Self { was_disturbed: true, ..self }
+    }
+
+    fn with_thread_panic(self) -> Self {
+        Self { thread_panics: vec![Panic::new("in a helper", None)], ..self }
     }
 
     fn with_subtest(mut self, subtest: Account) -> Self {
@@ -83,7 +107,11 @@ impl Case {
     }
 
     fn on_a_used_worker(self) -> Self {
-        Self { may_have_strays: true, ..self }
+        Self { follows_another: true, ..self }
+    }
+
+    fn dying_in(self, thread: ThreadOrigin) -> Self {
+        Self { dying_thread: Some(thread), ..self.on_a_used_worker() }
     }
 
     /// The kind of outcome, and its message.
@@ -94,7 +122,10 @@ impl Case {
             stop: self.stop.as_ref(),
             duration: SECOND,
             output: self.output,
-            may_have_strays: self.may_have_strays,
+            dying_thread: self.dying_thread,
+            frame: None,
+            follows_another: self.follows_another,
+            is_repeat: self.is_repeat,
         };
         let expected = Expected {
             should_panic: self.should_panic.as_ref(),
@@ -102,8 +133,12 @@ impl Case {
             xfails: self.xfails.iter().collect(),
             too_slow: self.too_slow.then_some(SECOND),
         };
-        let Verdict::Final { outcome, .. } = verdict(&evidence, &expected) else {
-            return "again".into();
+        let outcome = match verdict(&evidence, &expected) {
+            Verdict::Final { outcome, .. } => outcome,
+            Verdict::Repeat(Repeat::Disturbed) => return "again".into(),
+            Verdict::Repeat(Repeat::Died(it)) => {
+                return format!("suspects {:?}: {}", it.left_by, it.death.how);
+            }
         };
         let kind = match &outcome {
             Outcome::Passed => "pass".into(),
@@ -137,8 +172,8 @@ fn a_pass_needs_a_body_that_began_and_returned() {
         (one(ended(End::Returned)).stopped(TIMED_OUT), "timeout: the test timed out after 1s"),
         (one(ended(End::Returned)).stopped(Stop::Interrupted("SIGINT")), "interrupted"),
         (
-            one(began()).stopped(Stop::Garbled("noise".into())),
-            "crash: the test's process was ended (noise)",
+            one(began()).stopped(Stop::Breach(protocol::Garbled.into())),
+            "crash: the test's process was ended: something else wrote",
         ),
         (
             one(ended(End::Returned).with_subtest(panicked("no"))),
@@ -179,18 +214,81 @@ fn a_skip_never_hides_a_failure() {
             "crash: the test's process exited with 23 after",
         ),
         (one(ended(End::Skipped).skipping(true).with_subtest(panicked("no"))), "assert"),
-        (one(ended(End::Returned).skipping(false)).on_a_used_worker(), "again"),
-        (one(ended(End::Returned).skipping(true)).on_a_used_worker(), "skip"),
-        (one(ended(End::Skipped).skipping(false)).on_a_used_worker(), "skip"),
-        (one(panicked("no").skipping(false)).on_a_used_worker(), "assert"),
-        (one(ended(End::Skipped).skipping(false).by_other_thread()).on_a_used_worker(), "again"),
-        (one(panicked("no").by_other_thread()).should_panic(None).on_a_used_worker(), "again"),
-        (one(panicked("no").by_other_thread()).should_panic(None), "pass"),
+    ]);
+}
+
+#[test]
+fn nothing_excuses_a_hook_and_its_skip_replaces_only_a_pass() {
+    let hook_panicked = || ended(End::HookPanicked("a leak".into())).after_body();
+    let late = || ended(End::Returned).skipping_late();
+    check([
+        (one(hook_panicked()).xfail(), "assert: a leak"),
+        (one(hook_panicked()).should_panic(None), "assert: a leak"),
         (
-            one(ended(End::Returned).with_subtest(ended(End::Returned).skipping(false)))
-                .on_a_used_worker(),
-            "again",
+            one(began().after_body().exiting(1)).xfail(),
+            "crash: the test's process exited with 1 before the test ended, in a hook",
         ),
+        (
+            one(began().after_body()).stopped(TIMED_OUT).xfail(),
+            "timeout: the test timed out after 1s, in a hook",
+        ),
+        (one(panicked("no").after_body()).xfail(), "xfail"),
+        (mpi(None, [began().after_body(), panicked("no")]).xfail(), "xfail"),
+        (one(late()), "skip: why"),
+        (mpi(exit(0), [late().exiting(0)]), "skip: why"),
+        (one(late()).xfail(), "assert: the test passed, but"),
+        (one(late()).should_panic(None), "assert: test did not panic"),
+        (one(panicked("no").skipping_late()).xfail(), "xfail"),
+    ]);
+}
+
+#[test]
+fn only_a_pass_excuses_a_panic_in_a_thread_that_the_body_has_not_passed_on() {
+    let beside = |account: Account| one(account.with_thread_panic());
+    let skipped = || ended(End::Skipped).skipping(true);
+    check([
+        (beside(ended(End::Returned)), "pass"),
+        (beside(panicked("no")).should_panic(None), "pass"),
+        (beside(skipped()), "assert: a thread of the test panicked: in a helper; a skip"),
+        (beside(skipped()).xfail_matching("helper"), "assert"),
+        (
+            beside(panicked("no")).xfail(),
+            "assert: a thread of the test panicked: in a helper; `#[xfail]`",
+        ),
+        (beside(panicked("no")).xfail_matching("no"), "assert"),
+        (beside(panicked("no")).xfail_matching("no|helper"), "xfail"),
+        (beside(panicked("in a helper")).xfail(), "xfail"),
+        (beside(panicked("a scoped thread panicked")).xfail(), "xfail"),
+    ]);
+}
+
+#[test]
+fn a_leftover_thread_costs_the_running_test_nothing() {
+    let (crashed, leftover) = (|| one(began().exiting(1)), ThreadOrigin::Leftover(JobId(7)));
+    let skipped_by_other = || ended(End::Returned).skipping(false).disturbed();
+    check([
+        (crashed().dying_in(leftover), "suspects Some(JobId(7)): exited with 1"),
+        (crashed().dying_in(leftover).stopped(TIMED_OUT).xfail(), "suspects Some"),
+        (crashed().dying_in(leftover).stopped(Stop::Interrupted("SIGINT")), "interrupted"),
+        (crashed().dying_in(ThreadOrigin::Own).xfail(), "xfail"),
+        (crashed().dying_in(ThreadOrigin::Started).xfail(), "xfail"),
+        (crashed().dying_in(ThreadOrigin::Unknown).xfail(), "suspects None"),
+        (crashed().dying_in(ThreadOrigin::Unknown), "crash"),
+        (crashed().on_a_used_worker().stopped(TIMED_OUT).xfail(), "xfail"),
+        (
+            one(panicked("no").by_other_thread()).should_panic(None).dying_in(leftover),
+            "suspects Some",
+        ),
+        (one(panicked("no").by_other_thread()).should_panic(None), "pass"),
+        (one(skipped_by_other()), "again"),
+        (Case { is_repeat: true, ..one(skipped_by_other()) }, "skip"),
+        (one(skipped_by_other().with_thread_panic()), "again"),
+        (one(ended(End::Skipped).skipping(true).disturbed().with_thread_panic()), "assert"),
+        (one(ended(End::Returned).skipping(false)).on_a_used_worker(), "skip"),
+        (one(ended(End::Returned).disturbed()), "pass"),
+        (one(ended(End::Returned).disturbed().with_subtest(skipped_by_other())), "again"),
+        (one(panicked("no").disturbed()).xfail(), "again"),
+        (one(panicked("no").skipping(false).disturbed()), "assert"),
     ]);
 }
 
@@ -200,7 +298,8 @@ fn xfail_excuses_only_a_body_that_ran() {
     check([
         (one(panicked("no")).xfail(), "xfail"),
         (one(began().exiting(1)).xfail(), "xfail"),
-        (one(began().exiting(1)).xfail().on_a_used_worker(), "again"),
+        (one(began().exiting(1)).xfail().on_a_used_worker(), "suspects None"),
+        (one(panicked("no")).stopped(Stop::Breach(Breach::StartedTwice)).xfail(), "harness"),
         (one(began()).stopped(TIMED_OUT).xfail(), "xfail"),
         (one(ended(End::Returned)).xfail(), "assert: the test passed, but"),
         (one(ended(End::Skipped).skipping(true)).xfail(), "skip"),

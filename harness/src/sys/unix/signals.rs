@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, c_int};
 use signal_hook::low_level::{emulate_default_handler, raise, register, signal_name};
@@ -16,8 +16,10 @@ use crate::sys::{Catch, Signal};
 const STOPS: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
 
 static STOPPED: AtomicBool = AtomicBool::new(false);
+/// How many [`Signals`] have been made.
+static CATCHERS: AtomicUsize = AtomicUsize::new(0);
 
-/// Signals as bytes in a pipe, so that one wait covers them and the workers.
+/// Signals as bytes in a pipe, so that one wait covers them and the workers. Only the newest of these gets any.
 pub(crate) struct Signals(PipeReader);
 
 impl Signals {
@@ -25,6 +27,7 @@ impl Signals {
         let (reader, writer) = io::pipe()?;
         never_wait(&reader).and_then(|()| never_wait(&writer))?;
         let (writer, process) = (Arc::new(writer), std::process::id());
+        let number = CATCHERS.load(Ordering::SeqCst) + 1;
         let signals = match which {
             Catch::Nothing => Vec::new(),
             Catch::Stops => STOPS.to_vec(),
@@ -40,11 +43,14 @@ impl Signals {
                     return drop(emulate_default_handler(signal));
                 }
                 STOPPED.fetch_or(STOPS.contains(&signal), Ordering::Relaxed);
-                let _ = rustix::io::write(&*writer, &[signal as u8]);
+                if number >= CATCHERS.load(Ordering::SeqCst) {
+                    let _ = rustix::io::write(&*writer, &[signal as u8]);
+                }
             };
             // SAFETY: it neither allocates nor locks, and its calls are safe in a handler.
             unsafe { register(signal, note) }?;
         }
+        CATCHERS.store(number, Ordering::SeqCst);
         Ok(Self(reader))
     }
 

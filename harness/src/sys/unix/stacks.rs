@@ -36,6 +36,24 @@ type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Thread(c_int);
 
+/// Orders threads by when they were made: by the kernel's clock tick, and within one by their ids.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Birth(u64, c_int);
+
+impl Birth {
+    /// After the threads that were made before the calling one, and before all that it will make.
+    pub(crate) fn now() -> Self {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: it writes one `timespec`.
+        unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+        let ticks = rustix::param::clock_ticks_per_second();
+        Self(
+            time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000,
+            Thread::current().0,
+        )
+    }
+}
+
 /// Where one thread at a time waits in a handler.
 struct Hold {
     thread: AtomicI32,
@@ -182,10 +200,13 @@ pub(crate) fn wait_out_a_crash() {
     }
 }
 
-/// If a thread has crashed, gives its stack to `report`, and then lets it die.
-pub(crate) fn report_crash(report: impl FnOnce(Trace)) {
+/// If a thread has crashed, gives it to `name` and its stack to `report`, and then lets it die. Reading a smashed
+/// stack can end the process, so `name` comes first.
+pub(crate) fn report_crash(name: impl FnOnce(Thread), report: impl FnOnce(Trace)) {
     if let Some(context) = CRASHED.take() {
-        report(Thread(CRASHED.thread.load(SeqCst)).trace(Some(backtrace_from(context))));
+        let thread = Thread(CRASHED.thread.load(SeqCst));
+        name(thread);
+        report(thread.trace(Some(backtrace_from(context))));
         CRASHED.is_needed.store(false, SeqCst);
     }
 }
@@ -204,6 +225,12 @@ pub(crate) fn other_stacks(limit: Duration) -> Vec<Trace> {
 impl Thread {
     pub(crate) fn current() -> Self {
         Self(rustix::thread::gettid().as_raw_pid())
+    }
+
+    pub(crate) fn birth(self) -> Option<Birth> {
+        // `starttime` is field 22 of proc_pid_stat(5), and the third is the first after the name.
+        let stat = procfs::read(self.directory(), "stat")?;
+        Some(Birth(stat.rsplit_once(") ")?.1.split(' ').nth(22 - 3)?.parse().ok()?, self.0))
     }
 
     /// Only a thread itself can tell this, so it is interrupted.

@@ -191,6 +191,33 @@ pub(crate) fn die_with_descendants() -> ! {
     crate::sys::exit_at_once(101)
 }
 
+/// Until a run catches signals itself, one that asks us to stop kills all that we have started from now on. Then
+/// `exit` gets its name.
+#[cfg(feature = "cli")]
+pub(crate) fn kill_descendants_on_stop(exit: fn(&str) -> !) -> io::Result<()> {
+    use crate::sys::{Catch, Signals, wait};
+    let (signals, spared) = (Signals::catch(Catch::Stops)?, own_children());
+    let ours = move || {
+        let children = own_children().into_iter().filter(|pid| !spared.contains(pid));
+        Vec::from_iter(children.flat_map(|pid| [vec![pid], descendants(pid)].concat()))
+    };
+    let watch = move || {
+        let name = loop {
+            if let Some(crate::sys::Signal::Stop(name)) = signals.take() {
+                break name;
+            }
+            let _ = wait(&[Some(signals.pipe())], Duration::from_secs(3600));
+        };
+        // No other thread can start or reap a child any more.
+        let _owned = owned();
+        // A stopped process cannot fork, so the second pass finds all.
+        (0..2).flat_map(|_| ours()).for_each(|pid| send(pid, Signal::STOP));
+        ours().into_iter().rev().for_each(|pid| send(pid, Signal::KILL));
+        exit(name)
+    };
+    std::thread::Builder::new().name("hwtest-signals".into()).spawn(watch).map(drop)
+}
+
 /// Becomes `command`. Returns only on failure.
 pub(crate) fn replace_process(command: &mut Command) -> io::Error {
     command.exec()

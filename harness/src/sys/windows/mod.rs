@@ -19,6 +19,8 @@ pub(crate) use signals::{
     Signals, describe, is_stopped, leave_signals_to_others, suspend, use_terminal_from_background,
     was_killed,
 };
+#[cfg(feature = "cli")]
+pub(crate) use tree::kill_descendants_on_stop;
 pub(crate) use tree::{Orphans, Tree, die_with_descendants, is_shortage, replace_process};
 
 fn checked(succeeded: i32) -> std::io::Result<()> {

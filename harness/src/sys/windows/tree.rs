@@ -195,3 +195,9 @@ pub(crate) fn is_shortage(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::OutOfMemory
         || [ERROR_TOO_MANY_OPEN_FILES, ERROR_NO_SYSTEM_RESOURCES].contains(&code)
 }
+
+/// Each [`Tree`] is a job, which the system ends with this process.
+#[cfg(feature = "cli")]
+pub(crate) fn kill_descendants_on_stop(_: fn(&str) -> !) -> io::Result<()> {
+    Ok(())
+}

@@ -109,7 +109,7 @@ impl<'a> Transcript<'a> {
         let how = sys::describe(status);
         let is_whole = matches!(self.kind, Foreign::Opaque | Foreign::Doctests);
         // A harness that begins as libtest does will also end that way.
-        let owes_counts = self.kind == Foreign::Libtest
+        let owes_counts = matches!(self.kind, Foreign::Libtest { .. })
             || (self.kind == Foreign::Listing && !matches!(self.stage, Stage::Before));
         let is_cut_short = owes_counts || (self.is_in_criterion && status.success());
         match (self.counts, status.code()) {

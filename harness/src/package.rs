@@ -1,8 +1,8 @@
-//! The cargo target of a binary without `main!`. rustc's list says nothing of it, so it is found from
-//! the crate's root file, the binary's name and the package's Cargo.toml.
+//! What a package's Cargo.toml says of a test binary: which target it is, and that target's id.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -25,9 +25,60 @@ struct CargoToml {
 struct Table {
     name: Option<String>,
     path: Option<PathBuf>,
+    /// Of `[package]`: whether cargo finds each kind of target by its folder.
+    autotests: Option<bool>,
+    autobins: Option<bool>,
+    autobenches: Option<bool>,
+    autoexamples: Option<bool>,
 }
 
-/// `root` is the crate's root file, relative to the workspace.
+/// Tells a target from all others of its workspace, whichever of them run: `package` for the library, and else
+/// `package::target`. Of targets with one name, all but the first of [`CargoToml::kinds`] add their kind.
+///
+/// `selector` has cargo's arguments for the target, and `directory` is the package's.
+pub(crate) fn id(
+    package: &str,
+    selector: &[impl AsRef<str>],
+    directory: Option<&Path>,
+) -> Arc<str> {
+    let (flag, name) = match selector {
+        [flag, name] => (flag.as_ref(), name.as_ref()),
+        [flag] if flag.as_ref() == "--doc" => ("--doc", "doc"),
+        _ => return package.into(),
+    };
+    let is_taken = |directory: &Path| {
+        let manifest: CargoToml =
+            toml::from_str(&fs::read_to_string(directory.join("Cargo.toml")).ok()?).ok()?;
+        let mut before = manifest.kinds().into_iter().take_while(|kind| kind.flag != flag);
+        Some(before.any(|kind| kind.has(name, package, directory)))
+    };
+    match directory.filter(|_| flag != "--test").and_then(is_taken) {
+        Some(true) => format!("{package}::{name}/{}", flag.trim_start_matches('-')).into(),
+        _ => format!("{package}::{name}").into(),
+    }
+}
+
+/// One kind of target in a package.
+struct Kind<'a> {
+    flag: &'static str,
+    declared: &'a [Table],
+    home: &'static str,
+    is_discovered: bool,
+}
+
+impl Kind<'_> {
+    fn has(&self, name: &str, package: &str, directory: &Path) -> bool {
+        let is_bin = self.flag == "--bin";
+        let folder = directory.join(if is_bin { "src/bin" } else { self.home });
+        let mut roots = vec![folder.join(format!("{name}.rs")), folder.join(name).join("main.rs")];
+        roots.extend((is_bin && name == package).then(|| directory.join("src/main.rs")));
+        self.declared.iter().any(|table| table.name.as_deref() == Some(name))
+            || (self.is_discovered && roots.iter().any(|root| root.is_file()))
+    }
+}
+
+/// The target of a binary without `main!`, of which rustc's list says nothing. `root` is the crate's root file,
+/// relative to the workspace.
 pub(crate) fn find_target(root: &str) -> Binary {
     let program = program::path().unwrap_or_default();
     let stem = program.file_stem().unwrap_or_default().to_string_lossy();
@@ -59,7 +110,7 @@ fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<
         let has_plain_serial_test = text.contains("serial_test")
             && !(text + &read(workspace).unwrap_or_default()).contains("hwtest-serial-test");
         Some(Binary {
-            id: Binary::id_of(manifest.package.name.as_deref()?, &selector),
+            id: id(manifest.package.name.as_deref()?, &selector, Some(directory)),
             package: manifest.package.name.clone(),
             selector: selector.into_iter().map(str::to_owned).collect(),
             directory: Some(directory.into()),
@@ -70,6 +121,21 @@ fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<
 }
 
 impl CargoToml {
+    fn kinds(&self) -> [Kind<'_>; 4] {
+        let kind = |flag, declared, home, is_on: Option<bool>| Kind {
+            flag,
+            declared,
+            home,
+            is_discovered: is_on != Some(false),
+        };
+        [
+            kind("--test", &self.test, "tests", self.package.autotests),
+            kind("--bin", &self.bin, "src", self.package.autobins),
+            kind("--bench", &self.bench, "benches", self.package.autobenches),
+            kind("--example", &self.example, "examples", self.package.autoexamples),
+        ]
+    }
+
     /// Cargo's arguments for the target of this name whose root is `file`.
     fn selector<'a>(&'a self, file: &'a Path, crate_name: &str) -> Option<Vec<&'a str>> {
         let package = self.package.name.as_deref()?;
@@ -80,13 +146,8 @@ impl CargoToml {
         if is_file(self.lib.path.as_deref().unwrap_or("src/lib.rs".as_ref())) {
             return is_named(&self.lib.name.as_deref().unwrap_or(package)).then(|| vec!["--lib"]);
         }
-        let kinds = [
-            ("--bin", &self.bin, "src"),
-            ("--test", &self.test, "tests"),
-            ("--example", &self.example, "examples"),
-            ("--bench", &self.bench, "benches"),
-        ];
-        let declared = kinds.iter().find_map(|&(flag, tables, home)| {
+        let kinds = self.kinds();
+        let declared = kinds.iter().find_map(|&Kind { flag, declared: tables, home, .. }| {
             let has_file =
                 |table: &&Table| table.path.as_deref().map_or(file.starts_with(home), is_file);
             let mut names =
@@ -94,7 +155,7 @@ impl CargoToml {
             Some(vec![flag, names.find(is_named)?])
         });
         declared.or_else(|| {
-            let &(flag, ..) = kinds.iter().find(|(.., home)| file.starts_with(home))?;
+            let flag = kinds.iter().find(|kind| file.starts_with(kind.home))?.flag;
             let from_path = file.ancestors().take(2).filter_map(|path| path.file_stem()?.to_str());
             Some(vec![flag, from_path.chain([package]).find(is_named)?])
         })
@@ -104,6 +165,41 @@ impl CargoToml {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn targets_of_one_name_have_distinct_ids() {
+        let package = tempfile::tempdir().unwrap();
+        let manifest = "package = {name = 'p', autobenches = false}\nbin = [{name = 'declared'}]";
+        let files = [
+            "tests/x.rs",
+            "tests/doc/main.rs",
+            "src/bin/x.rs",
+            "src/main.rs",
+            "benches/off.rs",
+            "Cargo.toml",
+        ];
+        for file in files.map(|file| package.path().join(file)) {
+            fs::create_dir_all(file.parent().unwrap())
+                .and_then(|()| fs::write(file, manifest))
+                .unwrap();
+        }
+        for (selector, expected) in [
+            ("--lib", "p"),
+            ("--test x", "p::x"),
+            ("--bin x", "p::x/bin"),
+            ("--example x", "p::x/example"),
+            ("--bin p", "p::p"),
+            ("--bench p", "p::p/bench"),
+            ("--example declared", "p::declared/example"),
+            ("--example off", "p::off"),
+            ("--doc", "p::doc/doc"),
+        ] {
+            assert_eq!(
+                &*id("p", &Vec::from_iter(selector.split(' ')), Some(package.path())),
+                expected
+            );
+        }
+    }
 
     #[test]
     fn a_target_is_known_by_its_root_and_its_crates_name() {

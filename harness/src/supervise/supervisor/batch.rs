@@ -1,0 +1,73 @@
+//! The tests of a libtest binary, which share one process as they do under cargo. Their worker is a proxy that gets
+//! them all at once, keeps their time limits, and reports on them in any order.
+
+use std::sync::Arc;
+
+use super::Supervisor;
+use crate::model::{Event, JobId, SlotId};
+use crate::protocol::{Batch, BatchTest, Report, Request, Ticket};
+use crate::supervise::attempt::Attempt;
+use crate::supervise::connection::Breach;
+use crate::supervise::verdict::Stop;
+
+impl Supervisor<'_> {
+    pub(super) fn batch_threads(&self, slot: SlotId) -> Option<usize> {
+        self.plan.groups[self.workers[slot].as_ref()?.group].batch_threads
+    }
+
+    /// Gives the worker this job, and all others of its group that are ready.
+    pub(super) fn assign_batch(&mut self, slot: SlotId, first: JobId, threads: usize) {
+        let (plan, group) = (self.plan, self.worker(slot).group);
+        let test = |job| BatchTest {
+            ticket: Ticket::new(job),
+            name: plan.selection.instances[job].id.name.clone(),
+            limit: plan.job(job).and_then(|job| job.timeout),
+        };
+        let mut tests = Vec::from_iter(
+            [first].into_iter().chain(self.results.scheduler.take_all(group)).map(test),
+        );
+        tests.sort_by(|a, b| a.name.cmp(&b.name));
+        let worker = self.worker(slot);
+        worker.attempts.extend(tests.iter().map(|test| Attempt::new(test.ticket, 0, false, false)));
+        worker.connection.queue(&Request::Batch(Batch { tests, threads }));
+    }
+
+    pub(super) fn on_batch_report(&mut self, slot: SlotId, ticket: Ticket, report: Report) {
+        let now = self.clock.elapsed;
+        let worker = self.worker(slot);
+        let Some(position) = worker.attempts.iter().position(|attempt| attempt.ticket == ticket)
+        else {
+            return self.stop(slot, Stop::Breach(Breach::OutOfTurn));
+        };
+        match report {
+            Report::Slow => self
+                .results
+                .emit(Event::Slow(Arc::clone(&self.plan.selection.instances[ticket.job]))),
+            Report::Output(text) => worker.output.push(text.as_bytes()),
+            Report::Done(_) => {
+                worker.attempts[position].note(report, now);
+                self.conclude_at(slot, position);
+                if self.worker(slot).attempts.is_empty() {
+                    self.results.scheduler.rest(slot, false);
+                }
+            }
+            report => worker.attempts[position].note(report, now),
+        }
+    }
+
+    /// For a proxy that has ended early: the failures that were only waiting for their output still count.
+    pub(super) fn conclude_known_failures(&mut self, slot: SlotId) {
+        let stop = self.worker(slot).stop.take();
+        while let Some(position) = self.worker(slot).attempts.iter().position(Attempt::has_ended) {
+            self.conclude_at(slot, position);
+        }
+        self.worker(slot).stop = stop;
+    }
+
+    fn conclude_at(&mut self, slot: SlotId, position: usize) {
+        let attempts = &mut self.worker(slot).attempts;
+        let attempt = attempts.remove(position).expect("the caller has found it there");
+        attempts.push_front(attempt);
+        self.conclude(slot);
+    }
+}

@@ -1,0 +1,113 @@
+//! What `#[xfail]` and a skip can cover. `xfail` covers only a fault of the body, and a skip covers no fault.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Evidence;
+use crate::model::{Failure, Outcome, Panic, Skip};
+use crate::plan::Xfail;
+use crate::protocol::{End, Payload, passes_a_panic_on};
+
+/// `xfails` are those that apply, with the nearest last.
+pub(super) fn apply(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
+    let outcome =
+        if has_hook_fault(evidence) { outcome } else { with_xfail(outcome, evidence, xfails) };
+    with_thread_panics(with_late_skip(outcome, evidence), evidence, xfails)
+}
+
+/// A fault before the body needs no check here: it is a [`Failure::Harness`], which nothing excuses.
+fn has_hook_fault(evidence: &Evidence) -> bool {
+    evidence.accounts().any(|account| match &account.body {
+        Some(body) => matches!(body.end, End::HookPanicked(_)),
+        None => account.is_after_body && (account.exit.is_some() || evidence.stop.is_some()),
+    })
+}
+
+/// The messages that its bodies ended with, which are not in the output if that is not captured.
+fn messages<'a>(evidence: &'a Evidence) -> impl Iterator<Item = &'a str> {
+    evidence.bodies().filter_map(|body| match &body.end {
+        End::Panicked(Payload::Text(message)) | End::Erred(Some(message)) => Some(&**message),
+        _ => None,
+    })
+}
+
+fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
+    let Some(nearest) = xfails.last() else { return outcome };
+    match outcome {
+        Outcome::Failed {
+            cause: cause @ (Failure::Assert | Failure::Crash | Failure::Timeout),
+            note,
+        } => {
+            let output = without_panic_places(evidence.output);
+            let texts = Vec::from_iter(messages(evidence).chain(note.as_deref()).chain([&*output]));
+            let is_met = |pattern: &Regex| texts.iter().any(|text| pattern.is_match(text));
+            if let Some(xfail) =
+                xfails.iter().rfind(|xfail| xfail.matches.as_ref().is_none_or(is_met))
+            {
+                return Outcome::Xfailed { reason: xfail.reason.as_deref().map(str::to_owned) };
+            }
+            let pattern = nearest.matches.as_ref().map_or("", Regex::as_str);
+            let note = note.map(|note| note + "; ").unwrap_or_default();
+            Outcome::failed(
+                cause,
+                format!("{note}`#[xfail]` expects a failure that matches `{pattern}`"),
+            )
+        }
+        Outcome::Passed if !nearest.may_pass => {
+            let reason =
+                nearest.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            Outcome::failed(
+                Failure::Assert,
+                format!("the test passed, but `#[xfail]` expects a failure{reason}"),
+            )
+        }
+        outcome => outcome,
+    }
+}
+
+/// A hook that skips after the body takes the place of a pass, and of nothing else.
+fn with_late_skip(outcome: Outcome, evidence: &Evidence) -> Outcome {
+    match (outcome, evidence.accounts().find_map(|account| account.body.as_ref()?.skip.as_ref())) {
+        (Outcome::Passed, Some(skip)) => {
+            Outcome::Skipped { cause: Skip::Unable, reason: skip.reason.clone() }
+        }
+        (outcome, _) => outcome,
+    }
+}
+
+/// A pass excuses a panic in a thread of the test, as under libtest. Otherwise the body must have passed that panic
+/// on, and so made it its own, or an `xfail` must name it.
+fn with_thread_panics(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
+    let is_covered = |Panic { message, .. }: &&Panic| {
+        let is_passed_on =
+            |own: &str| passes_a_panic_on(own) || own.contains(message.trim_end_matches('…'));
+        let is_named =
+            |xfail: &&Xfail| xfail.matches.as_ref().is_some_and(|it| it.is_match(message));
+        messages(evidence).any(is_passed_on)
+            || (matches!(outcome, Outcome::Xfailed { .. }) && xfails.iter().any(is_named))
+    };
+    let uncovered =
+        evidence.accounts().flat_map(|account| &account.thread_panics).find(|it| !is_covered(it));
+    let (panic, why) = match (uncovered, &outcome) {
+        (Some(panic), Outcome::Skipped { .. }) => (panic, "a skip does not excuse that"),
+        (Some(panic), Outcome::Xfailed { .. }) => (
+            panic,
+            "`#[xfail]` covers that only if the test passes the panic on, or `matches` names it",
+        ),
+        _ => return outcome,
+    };
+    Outcome::failed(Failure::Assert, format!("a thread of the test {panic}; {why}"))
+}
+
+/// The heading of a panic or an overflow, and a backtrace, have the test's own name and file, whatever its cause.
+fn without_panic_places(output: &str) -> Cow<'_, str> {
+    static PLACES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?mR)thread '.*panicked at .*|thread '.*(?<kept>has overflowed)|stack backtrace:(\s(\[rank \d+\])? +(\d+: |at ).*)+",
+        )
+        .expect("it is valid")
+    });
+    PLACES.replace_all(output, "$kept")
+}

@@ -1,0 +1,74 @@
+//! Tells the running test's threads from those that earlier tests have left in this process.
+//!
+//! A thread counts as made by the test that was running when it started. That costs each test one reading of a
+//! clock, and the question is only asked after a panic, a skip or a crash.
+
+use std::cell::Cell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::protocol::{ThreadOrigin, Ticket};
+use crate::sys::{Birth, Thread};
+
+/// The tests that this process has run, in their order.
+static TESTS: Mutex<Tests> = Mutex::new(Tests { begun: Vec::new(), running: None });
+
+struct Tests {
+    begun: Vec<(Ticket, Thread, Birth)>,
+    running: Option<Ticket>,
+}
+
+thread_local! {
+    /// The test whose body and hooks this thread runs.
+    static OWN: Cell<Option<Ticket>> = const { Cell::new(None) };
+}
+
+fn tests() -> MutexGuard<'static, Tests> {
+    TESTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A test counts as running from its call until its result has been sent.
+pub(super) fn set_running(test: Option<Ticket>) {
+    tests().running = test;
+}
+
+/// Called by a test's own thread, before any of the user's code.
+pub(super) fn enter(test: Ticket) {
+    OWN.set(Some(test));
+    tests().begun.push((test, Thread::current(), Birth::now()));
+}
+
+pub(super) fn is_own_thread_of(test: Ticket) -> bool {
+    OWN.get() == Some(test)
+}
+
+pub(super) fn origin_of_current() -> ThreadOrigin {
+    let tests = tests();
+    match tests.running.is_some_and(is_own_thread_of) {
+        true => ThreadOrigin::Own,
+        false => tests.origin_of_other(Thread::current()),
+    }
+}
+
+pub(super) fn origin_of_crashed(thread: Thread) -> ThreadOrigin {
+    let tests = tests();
+    match tests.begun.last() {
+        Some(&(test, own, _)) if Some(test) == tests.running && own == thread => ThreadOrigin::Own,
+        _ => tests.origin_of_other(thread),
+    }
+}
+
+impl Tests {
+    fn origin_of_other(&self, thread: Thread) -> ThreadOrigin {
+        if self.begun.iter().all(|&(test, ..)| Some(test) == self.running) {
+            return ThreadOrigin::Started;
+        }
+        match thread
+            .birth()
+            .and_then(|birth| self.begun.iter().rfind(|(.., start)| *start <= birth))
+        {
+            Some(&(test, ..)) if Some(test) == self.running => ThreadOrigin::Started,
+            Some((test, ..)) => ThreadOrigin::Leftover(test.job),
+            None => ThreadOrigin::Unknown,
+        }
+    }
+}
