@@ -27,6 +27,11 @@ fn script(sandbox: &Sandbox, name: &str, text: &str) {
     Command::new("install").arg(source).arg(sandbox.path(name)).run().passed();
 }
 
+/// A script that has the help text by which hwtest knows a harness that can list its tests.
+fn harness(sandbox: &Sandbox, name: &str, text: &str) {
+    script(sandbox, name, &format!("# List all tests and benchmarks\n{text}"));
+}
+
 #[test]
 fn locks_and_devices_hold_across_binaries() {
     let sandbox = with_suite(LOCKS);
@@ -38,10 +43,10 @@ fn locks_and_devices_hold_across_binaries() {
 #[test]
 fn a_binary_that_cannot_describe_itself_is_named_and_the_others_run() {
     let sandbox = with_suite(LOCKS);
-    script(&sandbox, "crashes", "echo last words; kill -SEGV $$");
-    script(&sandbox, "hangs", "echo $$ > hangs.pid; exec sleep 600");
-    // What the last release answers.
-    script(
+    harness(&sandbox, "crashes", "echo last words; kill -SEGV $$");
+    harness(&sandbox, "hangs", "echo $$ > hangs.pid; exec sleep 600");
+    // What an older hwtest answers.
+    harness(
         &sandbox,
         "older",
         "echo 'error: a bad value in the variable HWTEST_ISOLATION'; exit 101",
@@ -76,7 +81,7 @@ fn a_harness_that_cannot_list_is_one_job() {
 #[test]
 fn an_interrupt_gives_the_summary_so_far() {
     let sandbox = with_suite(LOCKS);
-    script(&sandbox, "waits", "[ $# = 0 ] || exit 2; echo $$ > waits.pid; exec sleep 600");
+    script(&sandbox, "waits", "echo $$ > waits.pid; exec sleep 600");
     let runner =
         command(&sandbox, &["suite", "waits"], "--exact inner::a main --test-threads 1").start();
     wait_until(|| !sandbox.pids().is_empty());
@@ -86,11 +91,24 @@ fn an_interrupt_gives_the_summary_so_far() {
 }
 
 #[test]
-fn a_run_with_no_record_of_failures_says_so() {
-    command(&with_suite(LOCKS), &["suite"], "--rerun-failed")
+fn a_signal_while_a_harness_lists_leaves_no_process_and_no_file() {
+    let sandbox = Sandbox::default();
+    harness(&sandbox, "lists", "sleep 600 & echo $! > server.pid; echo $$ > lists.pid; wait");
+    let runner = command(&sandbox, &["lists"], "").start();
+    wait_until(|| sandbox.pids().len() == 2);
+    sys::kill(runner.id(), sys::SIGTERM);
+    Run::of(runner).failed().says("interrupted by SIGTERM");
+    wait_until(|| !sandbox.pids().into_iter().any(|pid| sandbox.has_process(pid)));
+    assert_eq!(sandbox.list(""), ["lists", "lists.pid", "root", "server.pid", "source"]);
+}
+
+#[test]
+fn a_rerun_with_no_record_takes_all_tests_and_says_so() {
+    command(&with_suite(LOCKS), &["suite"], "--exact inner::a inner::b --rerun-failed")
         .run()
         .passed()
-        .says("has no record of a failure");
+        .says("so it selects all its tests")
+        .says("2 passed");
 }
 
 #[test]
@@ -100,7 +118,7 @@ fn the_binary_that_took_longest_starts_first_the_next_time() {
         let pause = format!("[ -e again ] || sleep {seconds}");
         // The first two to start wait for each other.
         let meet = "echo ${0##*/} >> order; until [ $(wc -l < order) -ge 2 ]; do sleep 0.01; done";
-        script(&sandbox, name, &format!("[ $# = 0 ] || exit 2; {meet}; {pause}"));
+        script(&sandbox, name, &format!("{meet}; {pause}"));
     }
     let last = || {
         sandbox.write("order", "");
@@ -117,7 +135,7 @@ fn overrides_apply_by_name_binary_and_machine_and_the_last_wins() {
     let sandbox = Sandbox::default();
     for name in ["a", "b"] {
         let body = "echo ${0##*/} $SET $WRAPPED >> log; [ $(grep -c ^${0##*/} log) = 2 ]";
-        script(&sandbox, name, &format!("[ $# = 0 ] || exit 2; {body}"));
+        script(&sandbox, name, body);
     }
     let config = "[[override]]\nmatch = '^main$'\nenv.SET = 'first'\n\
         [[override]]\nbinary = '^b$'\nretries = 1\nwrap = 'env WRAPPED=yes'\nenv.SET = 'second'\n\
@@ -132,7 +150,7 @@ fn overrides_apply_by_name_binary_and_machine_and_the_last_wins() {
 #[test]
 fn a_harness_that_exits_before_its_counts_has_not_passed() {
     let sandbox = Sandbox::default();
-    script(
+    harness(
         &sandbox,
         "mimic",
         "case $1 in --list) echo 'exits: test';; *) echo running 1 test;; esac",
@@ -146,7 +164,7 @@ fn a_harness_that_exits_before_its_counts_has_not_passed() {
 #[test]
 fn skip_takes_out_a_whole_job_only_by_its_full_name() {
     let sandbox = Sandbox::default();
-    script(&sandbox, "opaque", "[ \"$1\" != --list ]");
+    script(&sandbox, "opaque", "true");
     command(&sandbox, &["opaque"], "--skip ai").run().passed().says("1 passed");
     command(&sandbox, &["opaque"], "--skip main").run().passed().says("0 passed");
 }
@@ -163,9 +181,9 @@ fn a_benchmark_that_exits_before_criterion_says_success_has_not_passed() {
     let sandbox = Sandbox::default();
     let list = "printf 'ends: benchmark\\nexits: benchmark\\n'";
     let cases = format!(
-        "case $1 in --list) {list};; ends) echo Testing $1; echo Success;; *) echo Testing $1;; esac"
+        "case $* in --list*) {list};; *ends) echo Testing ends; echo Success;; *) echo Testing exits;; esac"
     );
-    script(&sandbox, "bench", &cases);
+    harness(&sandbox, "bench", &cases);
     command(&sandbox, &["bench"], "--format json").run().failed().has_results(&[
         ("bench ends", "ok", ""),
         ("bench exits", "failed", "exited with code 0 before the test ended"),
@@ -177,8 +195,8 @@ fn ignored_selects_from_a_harness_whose_tests_are_all_ignored() {
     let sandbox = Sandbox::default();
     let counts = "echo 'test result: ok. 0 passed; 0 failed; 1 ignored;'";
     let cases =
-        format!("case $* in --list*) echo 'only: test';; *-ignored) exit 1;; *) {counts};; esac");
-    script(&sandbox, "mimic", &cases);
+        format!("case $* in --list*) echo 'only: test';; *-ignored*) exit 1;; *) {counts};; esac");
+    harness(&sandbox, "mimic", &cases);
     command(&sandbox, &["mimic"], "").run().passed().says("0 failed; 1 ignored");
     command(&sandbox, &["mimic"], "--ignored").run().failed().says("1 failed");
 }
@@ -186,7 +204,7 @@ fn ignored_selects_from_a_harness_whose_tests_are_all_ignored() {
 #[test]
 fn the_pass_of_a_part_does_not_mend_a_whole_job() {
     let sandbox = Sandbox::default();
-    script(&sandbox, "opaque", "[ \"$1\" != --list ] && [ \"$1\" = good -o -e mended ]");
+    script(&sandbox, "opaque", "[ \"$1\" = good -o -e mended ]");
     let run =
         |words: &str| command(&sandbox, &["opaque"], &format!("--report-dir out {words}")).run();
     let report = || sandbox.run(env!("CARGO_BIN_EXE_subcommand"), "report out");
@@ -221,11 +239,7 @@ fn a_driver_is_asked_once_for_all_binaries() {
 fn a_failure_is_shown_while_the_run_goes_on() {
     let sandbox = Sandbox::default();
     script(&sandbox, "fails", "echo its own words; exit 3");
-    script(
-        &sandbox,
-        "waits",
-        "[ $# = 0 ] || exit 2; until grep -q 'its own words' shown; do sleep 0.01; done",
-    );
+    script(&sandbox, "waits", "until grep -q 'its own words' shown; do sleep 0.01; done");
     let mut command = command(&sandbox, &["fails", "waits"], "--test-threads 2 --timeout 60s");
     let status = command.stdout(File::create(sandbox.path("shown")).unwrap()).status().unwrap();
     assert!(!status.success() && sandbox.read("shown").contains("1 passed; 1 failed"));

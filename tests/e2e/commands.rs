@@ -13,7 +13,7 @@ fn run(sandbox: &Sandbox, filter: &str) -> Run {
 fn right_expectations_pass() {
     let run = run(&Sandbox::default(), "pass:: --show-output");
     assert_eq!(run.passed().results().len(), 8);
-    run.says("tool lacks TOOL_KEY, whose name looks secret")
+    run.says("tool lacks TOOL_KEY, which looks secret")
         .says("set lacks TOOL_LINES")
         .says("env lacks MY_TOKEN");
 }

@@ -188,6 +188,14 @@ fn a_sick_device_is_given_up_and_the_report_says_so() {
 }
 
 #[test]
+fn flaky_tests_make_no_device_sick() {
+    let sandbox = Sandbox::default();
+    sandbox.machine("m.json", &["sm_90"; 8]);
+    let run = sandbox.run(SUITE, "cold:: --machine m.json --test-threads 8");
+    run.passed().says("61 passed").lacks("stopped using");
+}
+
+#[test]
 fn a_retry_does_not_move_to_where_the_failure_is_expected() {
     let sandbox = Sandbox::default();
     sandbox.machine("m.json", &["sm_90", "sm_80"]);

@@ -15,7 +15,7 @@ fn hooks_nest_and_can_fail_a_test_but_never_make_it_pass() {
             ("early::panics", "failed", "the hook `moody` panicked before the test"),
             ("early::skips", "ignored", "no layers"),
             ("late::fails", "failed", "its own"),
-            ("leaky::is_known", "ok", "a leak"),
+            ("leaky::is_known", "failed", "the hook `check` panicked after the test: a leak"),
             ("leaky::is_not_excused", "failed", "the hook `check` panicked after the test: a leak"),
             ("leaky::skips", "failed", "a leak"),
             ("nested::fails", "failed", "])"),

@@ -66,6 +66,16 @@ fn let_both_end(runs: [Child; 2], sandbox: &Sandbox) {
 }
 
 #[test]
+fn a_run_that_waits_for_a_slow_test_holds_up_no_other() {
+    let sandbox = Sandbox::default();
+    let slow = start_holder(&mut sandbox.command(SUITE, "holds"), &sandbox);
+    let alone = start_waiter(&mut sandbox.command(SUITE, "inner::alone"), &sandbox);
+    // Only this test lets the slow one end.
+    sandbox.run(SUITE, "gets_in").passed().says("1 passed");
+    let_both_end([slow, alone], &sandbox);
+}
+
+#[test]
 fn a_lock_holds_although_its_directory_is_removed() {
     let sandbox = Sandbox::default();
     let holder = start_holder(&mut sandbox.command(SUITE, "holds"), &sandbox);

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod as_cargo;
 mod attributes;
 mod binaries;
 mod cases;
@@ -11,12 +12,15 @@ mod commands;
 mod consumer;
 mod detection;
 mod devices;
+mod doctests;
 mod drop_in;
 mod hardware;
 mod hooks;
 mod hostile;
+mod identity;
 mod init;
 mod layout;
+mod leftovers;
 mod locks;
 mod machines;
 mod package;

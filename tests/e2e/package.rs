@@ -8,6 +8,9 @@ use support::{Run, Runnable};
 
 pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
+/// `cargo-hwtest`, for a shell.
+pub(crate) const SUBCOMMAND: &str = concat!("'", env!("CARGO_BIN_EXE_subcommand"), "'");
+
 /// A package of its own, with a fresh lock file. All share one build directory.
 pub(crate) struct Package(pub(crate) PathBuf);
 

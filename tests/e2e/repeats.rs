@@ -1,6 +1,6 @@
 //! Several runs into one directory: nothing is lost, and nothing counts twice.
 
-use support::{Run, Runnable, Sandbox};
+use support::{Run, Runnable, Sandbox, sys};
 
 const SUITE: &str = env!("CARGO_BIN_EXE_scale");
 
@@ -34,24 +34,37 @@ fn the_shards_of_two_selections_all_count() {
 }
 
 #[test]
-fn the_newest_attempt_wins_also_from_another_folder_and_is_said_to() {
+fn a_later_pass_makes_a_failure_flaky_also_from_another_folder() {
     let sandbox = Sandbox::default();
     crash(&sandbox, "crashes put");
     sandbox.run(SUITE, "put crashes --report-dir again").passed();
-    let run = report(&sandbox, "again");
-    run.passed()
-        .says("31 passed; 0 failed")
-        .says("which replaced results of 1 more")
-        .says("UTC  31       1\n");
+    report(&sandbox, "again").passed().says("31 passed; 0 failed; 0 skipped; 0 xfailed; 1 flaky");
 }
 
 #[test]
-fn a_pass_mends_a_failure_only_in_a_run_that_was_meant_to() {
+fn the_red_nights_of_a_week_stay_in_its_report() {
     let sandbox = Sandbox::default();
-    crash(&sandbox, "crashes put --hw-classification GENERIC,UNCLASSIFIED");
-    run(&sandbox, "crashes").passed();
+    for night in 1..=7 {
+        match night {
+            2 | 5 => crash(&sandbox, "crashes put"),
+            _ => _ = run(&sandbox, "crashes put").passed(),
+        }
+    }
+    let week = report(&sandbox, "");
+    week.passed().says("31 passed; 0 failed; 0 skipped; 0 xfailed; 1 flaky");
+    let flaky = week.stdout.split_once("Flaky\n").unwrap().1.lines().nth(1).unwrap();
+    let row = Vec::from_iter(flaky.split_whitespace());
+    assert_eq!((row[0], row[3]), ("trouble::crashes", "3"), "two failures and a pass");
+    report(&sandbox, "--deny flaky").exited(1).says("Result: FAILED");
+    crash(&sandbox, "crashes put");
     report(&sandbox, "").exited(1).says("30 passed; 1 failed");
-    run(&sandbox, "crashes put --hw-classification GENERIC,UNCLASSIFIED --wrap env").passed();
+}
+
+#[test]
+fn a_pass_under_a_wrapper_mends_no_failure_without_it() {
+    let sandbox = Sandbox::default();
+    crash(&sandbox, "crashes put");
+    run(&sandbox, "crashes put --wrap env").passed();
     report(&sandbox, "").exited(1).says("61 passed; 1 failed").says("--wrap env");
     run(&sandbox, "crashes put --failed-in out").passed().says("1 passed");
     run(&sandbox, "crashes put --failed-in out").passed().says("0 passed");
@@ -59,16 +72,33 @@ fn a_pass_mends_a_failure_only_in_a_run_that_was_meant_to() {
 }
 
 #[test]
-fn runs_that_cannot_belong_together_are_named_and_one_counts() {
+fn a_rerun_does_not_trust_a_record_that_it_cannot_write() {
+    let sandbox = Sandbox::default();
+    let suite = sandbox.install(SUITE, "deps/suite");
+    sandbox.run(&suite, "crashes put").passed();
+    let run = |words: &str| {
+        let mut command = sandbox.command(&suite, &format!("crashes put {words}"));
+        sys::obey_permissions(&mut command);
+        command.env("TROUBLE", "1").run()
+    };
+    sandbox.run("chmod", "-R a-w deps").passed();
+    let (first, rerun) = (run(""), run("--rerun-failed"));
+    sandbox.run("chmod", "-R u+w deps").passed();
+    first.failed().says("30 passed; 1 failed");
+    rerun.failed().says("may be out of date, as this user cannot update it");
+}
+
+#[test]
+fn a_test_counts_once_however_its_runs_were_sharded() {
     let sandbox = Sandbox::default();
     for shard in ["1-2/4", "3-4/4", "1-3/6", "4-6/6"] {
         run(&sandbox, &format!("put --shard {shard}")).passed();
     }
-    report(&sandbox, "")
-        .exited(1)
-        .says("30 passed")
-        .says("has a run of 4 shards, which does not count beside the newer of 6");
+    report(&sandbox, "").passed().says("30 passed");
+}
 
+#[test]
+fn journals_with_an_older_run_id_are_named_and_fill_no_gap() {
     let sandbox = Sandbox::default();
     for words in ["1/2 --run-id monday", "2/2", "1/2 --run-id tuesday"] {
         run(&sandbox, &format!("put --shard {words}")).passed();
@@ -130,14 +160,14 @@ fn a_failure_stays_where_the_pass_was_another_job() {
 }
 
 #[test]
-fn a_wider_run_makes_up_only_for_a_part_that_had_no_failure() {
+fn a_wider_run_hides_neither_a_failure_nor_a_missing_shard() {
     let sandbox = Sandbox::default();
     let shard = ["1/2", "2/2"]
         .into_iter()
         .find(|it| sandbox.run(SUITE, &format!("crashes --list --shard {it}")).listed().len() == 1);
     crash(&sandbox, &format!("crashes --shard {}", shard.unwrap()));
     ["1/2", "2/2"].iter().for_each(|shard| _ = run(&sandbox, &format!("--shard {shard}")).passed());
-    report(&sandbox, "").exited(1).says("1 failed").says("MISSING");
+    report(&sandbox, "").exited(1).says("1 flaky").says("MISSING");
 }
 
 #[test]
@@ -149,7 +179,7 @@ fn a_copy_from_before_the_end_changes_nothing_and_a_rerun_is_counted() {
         "out/a.jsonl",
         String::from_iter(sandbox.read(&format!("out/{journal}")).split_inclusive('\n').take(4)),
     );
-    report(&sandbox, "--expect 1/2").passed().lacks("replaced");
+    report(&sandbox, "--expect 1/2").passed().says("from 1 journal");
     run(&sandbox, "put --failed-in out").passed();
     report(&sandbox, "").exited(1).says("30 passed").says("MISSING").lacks("with no result");
 }
@@ -160,21 +190,7 @@ fn a_fit_machine_makes_up_for_one_that_failed_require() {
     run(&sandbox, "put --require gpu").failed();
     sandbox.write("root/dev/davinci0", "");
     run(&sandbox, "put --require gpu").passed();
-    report(&sandbox, "").passed().says("30 passed").says("Replaced");
-}
-
-#[test]
-fn only_a_run_without_filters_makes_up_for_one_that_lacks_shards() {
-    let others = Sandbox::default().run(SUITE, "put --list --shard 2/2");
-    let sandbox = Sandbox::default();
-    run(&sandbox, "put --shard 1/2").passed();
-    let both = |words: &str| {
-        ["1/2", "2/2"].map(|shard| run(&sandbox, &format!("{words} --shard {shard}")).code)
-    };
-    assert_eq!(both(&format!("put --skip {}", others.listed().last().unwrap())), [Some(0); 2]);
-    report(&sandbox, "").exited(1).says("MISSING: hwtest-tests::scale shard 2/2 (put)");
-    assert_eq!(both(""), [Some(0); 2]);
-    report(&sandbox, "").passed();
+    report(&sandbox, "").passed().says("30 passed").says("Errors that did not recur");
 }
 
 #[test]
@@ -185,10 +201,10 @@ fn another_builds_pass_mends_no_failure() {
     let words = "crashes --report-dir out";
     sandbox.command(&debug, words).env("TROUBLE", "1").run().failed();
     sandbox.run(&release, words).passed();
-    report(&sandbox, "").exited(1).says("0 passed; 1 failed");
+    report(&sandbox, "").exited(1).says("1 passed; 1 failed");
     sandbox.run(&debug, words).passed();
     sandbox.run(&release, words).passed();
-    report(&sandbox, "").passed().says("1 passed");
+    report(&sandbox, "").passed().says("2 passed").says("1 flaky");
 }
 
 #[test]

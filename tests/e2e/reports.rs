@@ -50,6 +50,10 @@ fn shards_that_write_at_once_merge_and_a_lost_one_is_missing() {
 
     sandbox.run(SUITE, "--report-dir out --shard 3/4 --skip put::1").passed();
     report(&sandbox, "text").exited(1).says("DISAGREE");
+    let astray = |name: &String| sandbox.read(&format!("out/{name}")).contains("--skip put::1");
+    for name in sandbox.list("out").into_iter().filter(astray) {
+        std::fs::remove_file(sandbox.path("out").join(name)).unwrap();
+    }
 
     sandbox.run(SUITE, "--report-dir out --shard 3/4").passed();
     report(&sandbox, "text")

@@ -1,21 +1,28 @@
-//! What users stored with a release still opens whole. Each folder of `tests/stored` is one version,
-//! as the release that introduced it wrote the files.
+//! What users stored with a release still opens whole. Each folder of `tests/stored` has the files as one release
+//! wrote them.
 
 use serde_json::Value;
 use support::{Run, Sandbox};
 
 const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/stored/version-1");
+/// That release added fields.
+const WITH_MORE_FIELDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/stored/version-1-4568ce9");
 
-fn stored(name: &str) -> String {
-    std::fs::read_to_string(format!("{VERSION_1}/{name}")).unwrap()
+fn stored(release: &str, name: &str) -> String {
+    std::fs::read_to_string(format!("{release}/{name}")).unwrap()
 }
 
-fn run(program: &str, words: &str) -> Run {
+fn run(release: &str, program: &str, words: &str) -> Run {
     let sandbox = Sandbox::default();
     for name in ["hwtest.toml", "journal.jsonl", "machine.json", "timings.json"] {
-        sandbox.write(name, stored(name));
+        sandbox.write(name, stored(release, name));
     }
     sandbox.run(program, words)
+}
+
+fn report(release: &str, format: &str) -> Run {
+    let words = format!("report journal.jsonl --format {format}");
+    run(release, env!("CARGO_BIN_EXE_subcommand"), &words)
 }
 
 fn json(text: &str) -> Value {
@@ -24,36 +31,75 @@ fn json(text: &str) -> Value {
 
 #[test]
 fn a_journal_keeps_its_results_causes_and_times() {
-    let report = |format| {
-        run(env!("CARGO_BIN_EXE_subcommand"), &format!("report journal.jsonl --format {format}"))
-    };
-    report("text")
+    report(VERSION_1, "text")
         .exited(1)
         .says("12 passed; 2 failed; 3 skipped; 0 xfailed; 1 flaky")
         .says("killed by SIGSEGV")
         .says("quarantined: a fault in the driver")
         .lacks("INCOMPLETE");
-    assert_eq!(json(&report("timings").stdout), json(&stored("timings.json")));
+    for release in [VERSION_1, WITH_MORE_FIELDS] {
+        let timings = json(&stored(release, "timings.json"));
+        assert_eq!(json(&report(release, "timings").stdout), timings);
+    }
+}
+
+#[test]
+fn a_journal_keeps_the_fields_that_were_added() {
+    report(WITH_MORE_FIELDS, "text")
+        .exited(1)
+        .says("7 passed; 2 failed; 1 skipped; 0 xfailed; 1 flaky")
+        .says("1-2/2 gpu:: tied trouble::")
+        .says("attempt 1")
+        .says("rerun: ./scale-0123456789abcdef --config /srv/hwtest.toml")
+        .lacks("Problems");
+    report(WITH_MORE_FIELDS, "html").says("builder");
 }
 
 #[test]
 fn timings_still_balance_the_shards() {
-    let shard = |words| run(env!("CARGO_BIN_EXE_scale"), &format!("--list --shard 2/3 {words}"));
-    assert_ne!(shard("--timings timings.json").listed(), shard("").listed());
+    let timings = json(&stored(VERSION_1, "timings.json"));
+    let timings = timings["binaries"]["hwtest-tests::scale"].as_object().unwrap();
+    let mut known = Vec::from_iter(timings.values().filter_map(Value::as_f64));
+    known.sort_by(f64::total_cmp);
+    let median = known[known.len() / 2];
+    let seconds = |name: &str| timings.get(name).and_then(Value::as_f64).unwrap_or(median);
+    // How much longer the slowest shard takes than the quickest.
+    let spread = |words: &str| {
+        let mut loads = [1, 2, 3].map(|shard| {
+            let words = format!("--list --shard {shard}/3 {words}");
+            let run = run(VERSION_1, env!("CARGO_BIN_EXE_scale"), &words);
+            run.listed().into_iter().map(seconds).sum::<f64>()
+        });
+        loads.sort_by(f64::total_cmp);
+        loads[2] - loads[0]
+    };
+    let (with, without) = (spread("--timings timings.json"), spread(""));
+    assert!(with <= median && without > 5.0 * median, "{with} and {without} for {median}");
 }
 
 #[test]
 fn a_machine_file_keeps_every_device_and_fact() {
     let words = "--machine machine.json --show-config --format json";
-    let written = json(&run(env!("CARGO_BIN_EXE_hardware"), words).passed().stdout);
-    assert_eq!(written, json(&stored("machine.json")));
+    for release in [VERSION_1, WITH_MORE_FIELDS] {
+        let written = json(&run(release, env!("CARGO_BIN_EXE_hardware"), words).passed().stdout);
+        assert_eq!(written, json(&stored(release, "machine.json")));
+    }
+}
+
+#[test]
+fn a_config_keeps_the_settings_that_were_added() {
+    let words = "--config hwtest.toml --machine machine.json trouble:: matmul --show-output";
+    run(WITH_MORE_FIELDS, env!("CARGO_BIN_EXE_scale"), words)
+        .failed()
+        .says("4 passed; 2 failed")
+        .says("1 flaky (passed on a retry): trouble::flaky");
 }
 
 #[test]
 fn a_config_keeps_every_setting() {
     let run = |words| {
         let files = "--config hwtest.toml --machine machine.json";
-        run(env!("CARGO_BIN_EXE_scale"), &format!("{files} {words}"))
+        run(VERSION_1, env!("CARGO_BIN_EXE_scale"), &format!("{files} {words}"))
     };
     let shown = run("--show-config").passed().stdout.split_whitespace().collect::<String>();
     for setting in

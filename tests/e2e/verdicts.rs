@@ -46,7 +46,7 @@ fn the_first_ctrl_c_lets_a_teardown_finish() {
     sys::kill(run.id(), sys::SIGINT);
     std::thread::sleep(std::time::Duration::from_millis(200));
     sandbox.write("go", "");
-    Run::of(run).says("test result");
+    Run::of(run).failed().says("the run was interrupted").says("test result");
     assert_eq!(sandbox.read("teardown"), "80\n");
 }
 
@@ -59,7 +59,7 @@ fn a_skip_hides_no_failure() {
             ("skips::c_replaces_the_hook", "ok", ""),
             ("skips::d_passes_a_skip_on", "ignored", "no second device"),
             ("skips::e_replaces_the_hook_fails_and_skips", "failed", "a real failure"),
-            ("skips::for_a_panic_that_it_has_joined", "ignored", "no driver"),
+            ("skips::for_a_panic_that_it_has_joined", "failed", "no driver"),
             ("skips::resumed_beside_a_failure", "failed", "a real failure"),
             ("skips::then_aborts", "failed", "SIGABRT"),
             ("skips::then_errs", "failed", "a real error"),
@@ -168,7 +168,7 @@ fn ctrl_c_ends_a_run_whose_workers_take_sigterm() {
         wait_until(|| sandbox.path("reports").exists());
         std::thread::sleep(std::time::Duration::from_millis(40 + 10 * round));
         sys::kill(runner.id(), sys::SIGINT);
-        assert_ne!(Run::of(runner).code, Some(0));
+        Run::of(runner).failed().says("interrupted by");
     }
 }
 

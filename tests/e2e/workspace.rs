@@ -4,9 +4,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use support::Run;
 
-use crate::package::Package;
-
-const SUBCOMMAND: &str = concat!("'", env!("CARGO_BIN_EXE_subcommand"), "'");
+use crate::package::{Package, SUBCOMMAND};
 
 /// One test at a time, since a run leaves records for the next.
 fn workspace() -> MutexGuard<'static, Package> {

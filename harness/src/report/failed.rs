@@ -27,9 +27,13 @@ fn in_journals(place: &Path, binaries: &[Binary]) -> Result<Vec<Option<Rerun>>, 
     if journals.is_empty() {
         return Err(format!("in --failed-in: there is no journal in {}", place.display()).into());
     }
-    let mut settled = settled(&journals);
+    Ok(from_journals(&journals, binaries).into_iter().map(Some).collect())
+}
+
+fn from_journals(journals: &[read::Journal], binaries: &[Binary]) -> Vec<Rerun> {
+    let mut settled = settled(journals);
     let mut errors = HashMap::<&str, Vec<_>>::new();
-    for journal in &journals {
+    for journal in journals {
         let standing = |text: &String| StandingError {
             text: text.clone(),
             tests: journal.owed_for_errors.clone(),
@@ -41,9 +45,9 @@ fn in_journals(place: &Path, binaries: &[Binary]) -> Result<Vec<Option<Rerun>>, 
     }
     let of_binary = |Binary { id, .. }: &Binary| {
         let due = Due::AllBut(settled.remove(&**id).unwrap_or_default());
-        Some(Rerun { due, errors: errors.remove(&**id).unwrap_or_default() })
+        Rerun { due, errors: errors.remove(&**id).unwrap_or_default() }
     };
-    Ok(binaries.iter().map(of_binary).collect())
+    binaries.iter().map(of_binary).collect()
 }
 
 /// By binary, the tests that were left out on purpose or have a good result, and that no journal leaves open.
@@ -112,4 +116,46 @@ fn left_out_by_all(journals: &[read::Journal]) -> HashMap<String, HashSet<String
         }
     }
     common
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::journal::standing::tests::journals;
+
+    /// The tests that need not run again, and after a `!` those that each standing error waits for.
+    fn spared(lines: &[&'static str]) -> String {
+        let mut journals = journals(lines);
+        standing::resolve(&mut journals);
+        let binary = Binary { id: "b".into(), ..Binary::default() };
+        let [Rerun { due: Due::AllBut(names), errors }] = &from_journals(&journals, &[binary])[..]
+        else {
+            panic!()
+        };
+        let mut names = Vec::from_iter(names.iter().cloned());
+        names.sort();
+        names
+            .into_iter()
+            .chain(errors.iter().map(|error| format!("!{}", error.tests.concat())))
+            .collect()
+    }
+
+    #[test]
+    fn a_rerun_spares_only_what_has_a_good_result_everywhere_or_was_left_out() {
+        for (lines, expected) in [
+            (&["a:pass b:skip c:xfail d:fail e:blocked f g:part-pass out=h"][..], "abch"),
+            (&["a:pass b:pass", "a:fail machine=n", "b:fail binary=other"], "b"),
+            (&["a:pass b:pass error", "a:pass c:pass"], "ac!b"),
+            (&["out=a out=b", "out=b"], "b"),
+            // Only the first shard knows what was left out.
+            (&["out=a", "b:pass shard=222 out=a"], "b"),
+            (&["a:pass shard=112 out=c", "b:pass shard=222"], "abc"),
+            // Unlike machines may share one run. But two that ran the same shard each had a run.
+            (&["a:pass shard=112", "b:pass shard=222 machine=n"], "ab"),
+            (&["a:pass shard=112", "b:pass shard=222", "a:pass shard=112 machine=n"], "a"),
+            (&["a:pass b:pass", "a:pass machine=n"], "ab"),
+        ] {
+            assert_eq!(spared(lines), expected, "{lines:?}");
+        }
+    }
 }

@@ -55,6 +55,7 @@ impl Execution<'_> {
         let (start, options, suites) = (Instant::now(), run.options, &run.suites);
         let entry = ctest::Entry::new(&options.select);
         let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
+        let signals = Signals::catch(signals_to_catch(&options.run))?;
         let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
         reports.fail(None, run.errors());
         for (binary, error) in &plan.selection.standing_errors {
@@ -71,7 +72,6 @@ impl Execution<'_> {
         {
             reports.also(ctest::producer::Recorder(results));
         }
-        let signals = Signals::catch(signals_to_catch(&options.run))?;
         let mut exports: ById<BinaryId, _> = vec![Changes::default(); suites.len()].into();
         let mut hooks = Vec::new();
         match &options.ctest.state {

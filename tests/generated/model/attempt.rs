@@ -47,7 +47,9 @@ impl Terms<'_> {
     /// What the attempt deserves for its own deeds. A leftover thread's are no part of that.
     pub(super) fn verdict(&self, deeds: &Deeds) -> Verdict {
         let exit_fails_it = deeds.exit_failed && self.has_own_process;
-        if deeds.has_hook_fault() || exit_fails_it || self.instance.test.has(Attr::WrapTwice) {
+        // The time limit ends the wrapper too, before it starts its command again.
+        let is_refused = self.instance.test.has(Attr::WrapTwice) && deeds.body != Some(Act::Hang);
+        if deeds.has_hook_fault() || exit_fails_it || is_refused {
             return Verdict::Fail;
         }
         let act = match (deeds.hook, deeds.body) {

@@ -199,7 +199,8 @@ impl Command {
     }
 
     /// Writes the program's environment to this file, as `KEY=VALUE` lines that a shell can source.
-    /// Variables whose names look secret are left out, and the test's output names them.
+    /// Variables whose names look secret, or that hold a URL with a password, are left out, and the test's output
+    /// names them.
     ///
     /// ```no_run
     /// hwtest::command("solver").env_file(hwtest::dir().join("solver.env")).run();

@@ -1,6 +1,9 @@
 //! What still stands after several runs into one folder: a failure until the same instance passes later, a gap until
 //! it is filled, and an error of a run until all that run's tests have run again without one.
 
+#[cfg(test)]
+pub(in crate::report) mod tests;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::read::Journal;

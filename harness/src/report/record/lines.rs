@@ -1,0 +1,248 @@
+//! The text of the record, and what one run does to it.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::model::{INTERRUPTED, Text};
+use crate::plan::{Due, Rerun, StandingError};
+use crate::text::one_line;
+
+/// A line has its reason, a detail and the names of its tests, with this between them.
+const SEPARATOR: char = '\0';
+
+/// The detail is the devices that the test failed on.
+const FAILED: &str = "failed";
+/// The detail tells a run its own line.
+const UNFINISHED: &str = "unfinished";
+/// The detail is the error of the run that these tests were in.
+const ERROR: &str = "error";
+
+fn line<'a>(reason: &str, detail: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut line = format!("{reason}{SEPARATOR}{detail}");
+    for name in names {
+        line.push(SEPARATOR);
+        line.push_str(name);
+    }
+    line + "\n"
+}
+
+fn lines(record: &str) -> impl Iterator<Item = (&str, &str, impl Iterator<Item = &str>)> {
+    let fields = record.lines().map(|line| line.split(SEPARATOR));
+    fields.filter_map(|mut fields| Some((fields.next()?, fields.next()?, fields)))
+}
+
+pub(super) fn rerun(record: &str) -> Rerun {
+    let (mut due, mut errors) = (HashSet::new(), Vec::new());
+    for (reason, detail, names) in lines(record) {
+        let tests = Vec::from_iter(names.map(str::to_owned));
+        due.extend(tests.iter().cloned());
+        errors.extend((reason == ERROR).then(|| StandingError { text: detail.into(), tests }));
+    }
+    Rerun { due: Due::These(due), errors }
+}
+
+/// What one run has to enter.
+pub(super) struct Run<'a> {
+    token: String,
+    planned: Vec<&'a str>,
+    results: Vec<Finished>,
+    /// Its first, other than a signal.
+    error: Option<String>,
+    is_interrupted: bool,
+}
+
+pub(super) struct Finished {
+    pub(super) name: Text,
+    /// For an instance of `#[gpu(each)]`: its name on a machine that has no model.
+    pub(super) each_of: Option<String>,
+    /// Filters chose only some of this job's tests, so its pass says nothing of the others.
+    pub(super) is_filtered: bool,
+    pub(super) status: Status,
+}
+
+/// A failure and an expected one have their devices.
+#[derive(PartialEq)]
+pub(super) enum Status {
+    Passed,
+    Xfailed(String),
+    Failed(String),
+    Skipped,
+    Blocked,
+}
+
+impl Finished {
+    fn failure(&self) -> Option<String> {
+        let Status::Failed(devices) = &self.status else { return None };
+        Some(line(FAILED, devices, [&*self.name]))
+    }
+}
+
+/// Each `note_*` gives the line to append at once, in case the run is killed.
+impl<'a> Run<'a> {
+    pub(super) fn new(planned: Vec<&'a str>) -> Self {
+        let token = fastrand::u64(..).to_string();
+        Self { token, planned, results: Vec::new(), error: None, is_interrupted: false }
+    }
+
+    pub(super) fn note_start(&self) -> String {
+        line(UNFINISHED, &self.token, self.planned.iter().copied())
+    }
+
+    pub(super) fn note_result(&mut self, result: Finished) -> Option<String> {
+        let failure = result.failure();
+        self.results.push(result);
+        failure
+    }
+
+    pub(super) fn note_error(&mut self, error: &str) -> Option<String> {
+        if error.starts_with(INTERRUPTED) {
+            self.is_interrupted = true;
+        } else if self.error.is_none() {
+            return Some(
+                self.error
+                    .insert(line(ERROR, &one_line(error), self.planned.iter().copied()))
+                    .clone(),
+            );
+        }
+        None
+    }
+
+    /// The record without what this run has mended, and with what it leaves open.
+    pub(super) fn enter_into(&self, record: &str) -> String {
+        let mut others = lines(record).filter(|&(_, detail, _)| detail != self.token).peekable();
+        let is_done = |result: &&Finished| result.status != Status::Blocked;
+        let is_finished = self.results.iter().filter(is_done).count() == self.planned.len();
+        let mut text = self.error.clone().unwrap_or_default();
+        // The usual case, which need not look up any name.
+        if others.peek().is_none() && is_finished {
+            return text;
+        }
+
+        let mut results = HashMap::new();
+        for result in &self.results {
+            results.extend(
+                [&*result.name]
+                    .into_iter()
+                    .chain(result.each_of.as_deref())
+                    .map(|name| (name, result)),
+            );
+        }
+        for (reason, detail, names) in others {
+            let mut names = names
+                .filter(|name| {
+                    !results.get(name).is_some_and(|it| self.settles(reason, detail, it))
+                })
+                .peekable();
+            text.extend(names.peek().is_some().then(|| line(reason, detail, names)));
+        }
+        text.extend(self.results.iter().filter_map(Finished::failure));
+        let open =
+            self.planned.iter().copied().filter(|name| !results.get(name).is_some_and(is_done));
+        text.extend((!is_finished).then(|| line(UNFINISHED, "", open)));
+        text
+    }
+
+    /// Whether the result takes its test off such a line. What is still wrong gets a new line of this run.
+    fn settles(&self, reason: &str, detail: &str, result: &Finished) -> bool {
+        match (reason, &result.status) {
+            (FAILED, Status::Failed(_)) => true,
+            _ if result.is_filtered => false,
+            (FAILED, Status::Xfailed(devices)) => detail.is_empty() || detail == devices,
+            (FAILED, status) => *status == Status::Passed,
+            (ERROR, _) => !self.is_interrupted,
+            _ => true,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The record after these runs, with commas for separators. Each word is a test and its result, as in `a:fail:gpu0`;
+    /// a test without one gets none. The words `error`, `signal` and `kill` happen to the run.
+    fn after(runs: &[&'static str]) -> String {
+        let mut record = String::new();
+        for words in runs.iter().map(|run| Vec::from_iter(run.split(' '))) {
+            let tests = words.iter().filter(|word| !["error", "signal", "kill"].contains(word));
+            let mut run = Run::new(tests.map(|word| word.split(':').next().unwrap()).collect());
+            record += &run
+                .note_start()
+                .replace(&run.token, if words.contains(&"kill") { "" } else { &run.token });
+            for word in &words {
+                let parts = Vec::from_iter(word.split(':'));
+                let devices = parts.get(2).map_or(String::new(), |it| it.to_string());
+                let status = match parts[..] {
+                    ["error" | "signal"] => {
+                        let text = if *word == "error" {
+                            "it\nbroke".into()
+                        } else {
+                            format!("{INTERRUPTED} SIGINT")
+                        };
+                        record.extend(run.note_error(&text));
+                        continue;
+                    }
+                    [_] => continue,
+                    [_, "fail", ..] => Status::Failed(devices),
+                    [_, "xfail", ..] => Status::Xfailed(devices),
+                    [_, "skip"] => Status::Skipped,
+                    [_, "blocked"] => Status::Blocked,
+                    _ => Status::Passed,
+                };
+                let each_of = parts[0].strip_suffix("_h100").map(Into::into);
+                let is_filtered = parts[1] == "part";
+                record.extend(run.note_result(Finished {
+                    name: parts[0].into(),
+                    each_of,
+                    is_filtered,
+                    status,
+                }));
+            }
+            if !words.contains(&"kill") {
+                record = run.enter_into(&record);
+            }
+        }
+        record.replace(SEPARATOR, ",").trim_end().replace('\n', " ")
+    }
+
+    #[test]
+    fn a_test_stays_in_the_record_until_it_has_a_good_result() {
+        for (runs, expected) in [
+            (&["a:pass b:skip c:xfail"][..], ""),
+            (&["a:fail b:blocked c d:pass"], "failed,,a unfinished,,b,c"),
+            (&["a:pass b:fail:0 kill"], "unfinished,,a,b failed,0,b"),
+            (
+                &["a:fail b:fail c:fail d:fail", "a:pass b:skip c:fail"],
+                "failed,,b failed,,d failed,,c",
+            ),
+            (&["a b c", "a:skip b:blocked"], "unfinished,,c unfinished,,b"),
+            (&["a:fail:0 b:fail:0 c:fail", "a:xfail:0 b:xfail:1 c:xfail:1"], "failed,0,b"),
+            (&["a:fail b", "a:part b:part"], "failed,,a unfinished,,b"),
+            (&["a:fail", "a_h100:pass"], ""),
+        ] {
+            assert_eq!(after(runs), expected, "{runs:?}");
+        }
+    }
+
+    #[test]
+    fn an_error_stays_until_all_its_tests_have_run_again() {
+        for (runs, expected) in [
+            (&["a:pass b:pass error error"][..], r"error,it\nbroke,a,b"),
+            (&["a:pass error kill"], r"unfinished,,a error,it\nbroke,a"),
+            (&["a:pass b:pass error", "a:pass"], r"error,it\nbroke,b"),
+            (&["a:pass error", "a:pass signal"], r"error,it\nbroke,a"),
+            (&["a:pass error", "a:fail"], "failed,,a"),
+            (&["a:pass signal"], ""),
+        ] {
+            assert_eq!(after(runs), expected, "{runs:?}");
+        }
+        let Rerun { due: Due::These(due), errors } = rerun("failed\0\0a\nerror\0why\0b\ncut")
+        else {
+            panic!()
+        };
+        assert_eq!(due, HashSet::from(["a".into(), "b".into()]));
+        assert_eq!(
+            Vec::from_iter(errors.iter().map(|it| (&*it.text, it.tests.concat()))),
+            [("why", "b".into())]
+        );
+    }
+}

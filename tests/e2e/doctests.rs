@@ -1,0 +1,85 @@
+//! hwtest's flags beside a library's doctests.
+
+use crate::package::{Package, SUBCOMMAND};
+
+const LIBRARY: &str =
+    "//! ```\n//! assert!(std::env::var(\"BROKEN\").is_err());\n//! ```\n#[test] fn plain() {}";
+
+/// No single argument may be this long on Linux, so cargo writes rustdoc's into a file.
+fn lengthen_rustdocs_command(package: &Package, config: &str) {
+    let flag = format!("--cfg={}", "x".repeat(140_000));
+    package.write(".cargo/config.toml", &format!("{config}\nrustdocflags = ['{flag}']"));
+}
+
+#[test]
+fn after_init_our_flags_pass_the_doctests_and_none_is_lost() {
+    let package = Package::bare("documented", "2021", "", &[("src/lib.rs", LIBRARY)]);
+    package.write(".cargo/config.toml", "# Kept.\n[build]\njobs = 2\n");
+    package.shell(&format!("{SUBCOMMAND} init")).passed().says("On Windows it takes no flag out");
+    package.shell(&format!("{SUBCOMMAND} init")).passed().says("nothing to change");
+    let config = package.read(".cargo/config.toml");
+    assert!(config.starts_with("# Kept.\n[build]\njobs = 2\nrustdoc = "), "{config}");
+
+    let test = |words: &str| package.shell(&format!("BROKEN=1 cargo test {words}"));
+    let left_out = "0 passed; 0 failed; 0 ignored; 0 measured; 1 filtered out";
+    for words in [
+        "--hw-classification GENERIC",
+        "--hw-classification=cpu,cuda GENERIC --exact --tag 'not slow'",
+    ] {
+        assert_eq!(
+            test(&format!("-- {words}")).passed().stdout.matches(left_out).count(),
+            2,
+            "{words}"
+        );
+    }
+    package
+        .shell("BROKEN=1 HWTEST_HW_CLASSIFICATION=GENERIC cargo test --doc")
+        .passed()
+        .says(left_out);
+    test("-- --explain").passed().lacks("src/lib.rs - ");
+    test("-- --hw-classification unclassified plain").passed().says("1 passed").says(left_out);
+    for words in [
+        "",
+        "--hw-classification GENERIC UNCLASSIFIED",
+        "--retries 1 --timeout=9s --bisect --format json --shuffle --report-dir 'a b'",
+    ] {
+        test(&format!("-- {words}")).failed().says("test src/lib.rs - (line 1) ... FAILED");
+    }
+    package.shell("cargo doc --no-deps").passed().says("Generated");
+    package.shell(&format!("{SUBCOMMAND} run")).passed().says("2 passed");
+
+    lengthen_rustdocs_command(&package, &config);
+    test("--doc -- --hw-classification GENERIC").passed().says(left_out);
+    package.shell("cargo test --doc -- --retries 1").passed().says("1 passed");
+}
+
+#[test]
+fn init_keeps_a_rustdoc_that_the_user_has_chosen() {
+    let config = "build.rustdoc = 'rustdoc'";
+    let package = Package::bare(
+        "own-rustdoc",
+        "2021",
+        "",
+        &[("src/lib.rs", ""), (".cargo/config.toml", config)],
+    );
+    package
+        .shell(&format!("{SUBCOMMAND} init"))
+        .passed()
+        .says("has its own `build.rustdoc`")
+        .says("--tests");
+    assert_eq!(package.read(".cargo/config.toml"), config);
+
+    let package = Package::bare("own-rustdoc", "2021", "", &[("src/lib.rs", "")]);
+    package.shell(&format!("{SUBCOMMAND} init --keep-rustdoc --dry-run")).passed().lacks(".cargo");
+}
+
+#[test]
+fn a_workspace_run_has_the_doctests_that_cargo_passes_in_a_file() {
+    let package = Package::bare("argfile", "2021", "", &[("src/lib.rs", LIBRARY)]);
+    lengthen_rustdocs_command(&package, "[build]");
+    package
+        .shell(&format!("{SUBCOMMAND} run"))
+        .passed()
+        .says("subtest src/lib.rs - (line 1) ... ok");
+    package.shell(&format!("BROKEN=1 {SUBCOMMAND} run")).failed().says("1 passed; 1 failed");
+}
