@@ -95,6 +95,8 @@ pub(crate) struct Batch {
     /// In the order of their names, in which libtest starts them.
     pub(crate) tests: Vec<BatchTest>,
     pub(crate) threads: usize,
+    /// A name for libtest's log, or why there is none. The supervisor removes that file, even if the proxy is killed.
+    pub(crate) log: Result<PathBuf, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

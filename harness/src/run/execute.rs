@@ -52,11 +52,13 @@ impl Execution<'_> {
 
     fn execute(self, host: Option<InProcess>) -> Code {
         let Self { mut run, binaries, plan, mut machines, origin } = self;
-        let (start, options, suites) = (Instant::now(), run.options, &run.suites);
+        let (options, suites) = (run.options, &run.suites);
         let entry = ctest::Entry::new(&options.select);
         let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
         let signals = Signals::catch(signals_to_catch(&options.run))?;
         let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
+        // After the journals have their start, or they would seem to end later than the next run begins.
+        let start = Instant::now();
         reports.fail(None, run.errors());
         for (binary, error) in &plan.selection.standing_errors {
             reports.fail(Some(*binary), [error]);

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use tempfile::TempPath;
+
 use super::attempt::Attempt;
 use super::connection::Connection;
 use super::directory::Keeper;
@@ -50,6 +52,8 @@ pub(super) struct Worker {
     pub(super) stop: Option<Stop>,
     /// The thread that has said that it is ending the process.
     pub(super) dying_thread: Option<ThreadOrigin>,
+    /// Of a proxy's batch.
+    pub(super) log: Option<TempPath>,
     /// Those of a crash or a time-out.
     stacks: Vec<Stack>,
     /// Set while it shows its stacks, before it is ended.
@@ -83,6 +87,7 @@ impl Worker {
             attempts: VecDeque::new(),
             last: None,
             history: Vec::new(),
+            log: None,
             streak: 0,
             pace: Duration::ZERO,
             recalled: false,

@@ -159,7 +159,10 @@ fn record_calls(
         } else {
             errors.try_clone()?.into()
         });
-        failure = run(cargo, |line| Ok(calls.extend(record::parse(line).transpose()?)))?;
+        failure = run(cargo, |line| {
+            calls.extend(record::parse(line).transpose()?);
+            Ok(())
+        })?;
         if failure.success() {
             return Ok(Ok(calls));
         }

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use tempfile::NamedTempFile;
+
 use super::Supervisor;
 use crate::model::{Event, JobId, SlotId};
 use crate::protocol::{Batch, BatchTest, Report, Request, Ticket};
@@ -29,7 +31,9 @@ impl Supervisor<'_> {
         tests.sort_by(|a, b| a.name.cmp(&b.name));
         let worker = self.worker(slot);
         worker.attempts.extend(tests.iter().map(|test| Attempt::new(test.ticket, 0, false, false)));
-        worker.connection.queue(&Request::Batch(Batch { tests, threads }));
+        let log = NamedTempFile::new().map_err(|error| error.to_string());
+        let log = log.map(|file| worker.log.insert(file.into_temp_path()).to_path_buf());
+        worker.connection.queue(&Request::Batch(Batch { tests, threads, log }));
     }
 
     pub(super) fn on_batch_report(&mut self, slot: SlotId, ticket: Ticket, report: Report) {

@@ -4,8 +4,9 @@
 //! one. Those that had not started go on in a new shared process.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -37,7 +38,7 @@ struct Shared {
 }
 
 impl Proxy<'_> {
-    pub(super) fn run_batch(&mut self, Batch { tests, threads }: Batch) {
+    pub(super) fn run_batch(&mut self, Batch { tests, threads, log }: Batch) {
         let mut waiting = VecDeque::from(tests);
         while !waiting.is_empty() {
             let mut length = 0;
@@ -51,12 +52,14 @@ impl Proxy<'_> {
                 self.judge_alone(&tests[0]);
                 continue;
             }
-            let unstarted = self.share(&tests, threads).unwrap_or_else(|error| {
-                tests.iter().for_each(|test| {
-                    self.finish(test.ticket, End::Refused(error.to_string()), Duration::ZERO)
+            let log = log.as_deref().map_err(|error| io::Error::other(&**error));
+            let unstarted =
+                log.and_then(|log| self.share(&tests, threads, log)).unwrap_or_else(|error| {
+                    tests.iter().for_each(|test| {
+                        self.finish(test.ticket, End::Refused(error.to_string()), Duration::ZERO)
+                    });
+                    VecDeque::new()
                 });
-                VecDeque::new()
-            });
             unstarted.into_iter().rev().for_each(|test| waiting.push_front(test));
         }
     }
@@ -88,8 +91,10 @@ impl Proxy<'_> {
         &mut self,
         tests: &VecDeque<BatchTest>,
         threads: usize,
+        path: &Path,
     ) -> io::Result<VecDeque<BatchTest>> {
-        let (log, path) = tempfile::NamedTempFile::new()?.into_parts();
+        let _ = fs::remove_file(path);
+        let log = File::create_new(path)?;
         let Self { assignment, .. } = &*self;
         let valued = [format!("--test-threads={threads}"), format!("--logfile={}", path.display())];
         let switches = [
@@ -116,7 +121,7 @@ impl Proxy<'_> {
         let status = loop {
             let status = process.poll(|line| {
                 // libtest has the log open by now, and without a name no kill can leave it behind.
-                path.take_if(|_| line.starts_with(b"running "));
+                let _ = path.take_if(|_| line.starts_with(b"running ")).map(fs::remove_file);
                 let has_ended = |name: &str| {
                     self.follow(&mut shared);
                     shared.held.contains_key(name)
