@@ -19,7 +19,7 @@ pub(crate) fn masked(text: &str) -> String {
     mask(text, names_password)
 }
 
-/// The same for an argument that may set a variable, such as `env.API_KEY="x"` after cargo's `--config`.
+/// Hides the secret in an argument that may set a variable, such as `env.API_KEY="x"` after cargo's `--config`.
 pub(crate) fn masked_setting(argument: &str) -> String {
     mask(argument, looks_secret)
 }

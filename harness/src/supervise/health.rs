@@ -101,6 +101,13 @@ mod tests {
     }
 
     #[test]
+    fn a_job_knows_each_device_that_it_has_failed_on_once() {
+        let mut health = Health::default();
+        let failed_on = ["a", "b", "a"].map(|id| health.failed(JobId(0), &[Device::new(id)]));
+        assert_eq!(Vec::from_iter(failed_on[2].iter().map(|device| &device.id)), ["b", "a"]);
+    }
+
+    #[test]
     fn it_takes_more_where_tests_also_fail_on_working_devices() {
         assert_eq!(after("9bc 0ab 1ab 2ab 3ab 4ab").1, "");
         assert_eq!(after("9bc 0ab 1ab 2ab 3ab 4ab 5ab").1, "a");

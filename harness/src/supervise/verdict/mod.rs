@@ -74,19 +74,11 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
         (None, Some(Body { end: End::Launched(launcher), .. })) => {
             of_ranks(ranks, launcher.as_ref(), expected)
         }
-        (None, None) if !ranks.is_empty() => ended_early(worker, evidence.has_begun()),
+        (None, None) => ended_early(worker, evidence.has_begun()),
         (None, _) => of_process(worker, expected),
     };
     let subtests = subtests(evidence);
-    let outcome = match with_subtests(outcome, &subtests) {
-        // Nearly every test is this case, and this code runs unoptimised.
-        Outcome::Passed
-            if expected.xfails.is_empty() && !worker.is_after_body && ranks.is_empty() =>
-        {
-            Outcome::Passed
-        }
-        outcome => excuses::apply(outcome, evidence, &expected.xfails),
-    };
+    let outcome = excuses::apply(with_subtests(outcome, &subtests), evidence, &expected.xfails);
     let outcome = match (outcome, failing_exit(evidence)) {
         (failure @ Outcome::Failed { .. }, _) => failure,
         // No expectation excuses this: a leak checker, say, reports only at the exit.
@@ -312,12 +304,9 @@ fn subtests(&Evidence { worker, ranks, .. }: &Evidence) -> Vec<Subtest> {
 }
 
 fn with_subtests(outcome: Outcome, subtests: &[Subtest]) -> Outcome {
-    if subtests.is_empty() || outcome.is_failure() {
-        return outcome;
-    }
     let failed: Vec<&str> =
         subtests.iter().filter(|s| s.outcome.is_failure()).map(|s| &*s.name).collect();
-    if failed.is_empty() {
+    if failed.is_empty() || outcome.is_failure() {
         return outcome;
     }
     let note =

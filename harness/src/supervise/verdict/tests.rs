@@ -114,9 +114,8 @@ impl Case {
         Self { dying_thread: Some(thread), ..self.on_a_used_worker() }
     }
 
-    /// The kind of outcome, and its message.
-    fn verdict(&self) -> String {
-        let evidence = Evidence {
+    fn evidence(&self) -> Evidence<'_> {
+        Evidence {
             worker: &self.worker,
             ranks: &self.ranks,
             stop: self.stop.as_ref(),
@@ -126,14 +125,18 @@ impl Case {
             frame: None,
             follows_another: self.follows_another,
             is_repeat: self.is_repeat,
-        };
+        }
+    }
+
+    /// The kind of outcome, and its message.
+    fn verdict(&self) -> String {
         let expected = Expected {
             should_panic: self.should_panic.as_ref(),
             place: &Place::default(),
             xfails: self.xfails.iter().collect(),
             too_slow: self.too_slow.then_some(SECOND),
         };
-        let outcome = match verdict(&evidence, &expected) {
+        let outcome = match verdict(&self.evidence(), &expected) {
             Verdict::Final { outcome, .. } => outcome,
             Verdict::Repeat(Repeat::Disturbed) => return "again".into(),
             Verdict::Repeat(Repeat::Died(it)) => {
@@ -180,8 +183,18 @@ fn a_pass_needs_a_body_that_began_and_returned() {
             "assert: 1 of 1 subtests failed: part",
         ),
         (one(ended(End::Returned).with_subtest(ended(End::Skipped).skipping(true))), "pass"),
+        (one(began().exiting(1).with_subtest(panicked("no"))), "crash"),
         (Case { too_slow: true, ..one(ended(End::Returned)) }, "slow"),
     ]);
+}
+
+#[test]
+fn a_failure_keeps_the_words_of_its_panics() {
+    let case = one(ended(End::Returned).with_subtest(panicked("no")).with_thread_panic());
+    assert_eq!(subtests(&case.evidence())[0].outcome, Outcome::failed(Failure::Assert, "no"));
+    assert_eq!(case.evidence().panic().unwrap().message, "in a helper");
+    let case = one(panicked("no").by_other_thread().with_thread_panic());
+    assert_eq!(case.evidence().panic().unwrap().message, "no");
 }
 
 #[test]
@@ -342,6 +355,8 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
         (mpi(None, [panicked("no"), skipped()]), "assert: rank 0 failed"),
         (mpi(None, [began(), skipped()]), "skip: why (rank 0 did not finish)"),
         (mpi(exit(0), [passed(), skipped().exiting(23)]), "crash"),
+        (Case { worker: began().preparing().exiting(1), ..mpi(None, [began()]) }, "crash"),
+        (Case { worker: began().exiting(1), ..mpi(None, [Account::default()]) }, "harness"),
         (
             mpi(None, [passed(), began()]).stopped(TIMED_OUT),
             "timeout: the test timed out after 1s, waiting for rank 1",
@@ -351,6 +366,7 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
             "assert: 1 of 1 subtests failed: rank 1/part",
         ),
     ]);
+    assert_eq!(mpi(exit(0), [passed(), skipped().exiting(0)]).verdict(), "skip: why");
 }
 
 #[test]

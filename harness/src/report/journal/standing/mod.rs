@@ -15,7 +15,8 @@ use crate::model::{Attempt, Failure, Outcome};
 pub(crate) fn resolve(journals: &mut Vec<Journal>) -> BTreeSet<String> {
     let length = |journal: &Journal| (journal.seconds.is_some(), journal.records.len());
     journals.sort_by(|a, b| {
-        a.header.started.total_cmp(&b.header.started).then(length(b).cmp(&length(a)))
+        let order = a.header.started.total_cmp(&b.header.started);
+        order.then_with(|| (a.header.kind(), length(b)).cmp(&(b.header.kind(), length(a))))
     });
     // A copy of a file, whole or from before its end, is no second attempt.
     journals.dedup_by(|Journal { header: a, .. }, Journal { header: b, .. }| {

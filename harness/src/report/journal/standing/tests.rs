@@ -146,6 +146,8 @@ fn another_machine_binary_or_build_has_other_instances() {
         (&["a:fail build=1", "a:pass binary=c build=2"], "a:fail | a:pass"),
         (&["a:fail build=1", "a:pass build=2"], "[m build 1] a:fail | [m build 2] a:pass"),
         (&["a:fail build=1", "a:pass build=2 cargo=--release"], "a:fail | [m --release] a:pass"),
+        // The second is a copy of the first, from before its end.
+        (&["a:fail", "a:fail at=10 kill", "a:pass at=10 machine=n"], "a:fail | [n] a:pass"),
     ]);
 }
 
