@@ -303,6 +303,8 @@ fn a_leftover_thread_costs_the_running_test_nothing() {
         (one(panicked("no").disturbed()).xfail(), "again"),
         (one(panicked("no").skipping(false).disturbed()), "assert"),
     ]);
+    let is_suspect = |thread| crashed().dying_in(thread).evidence().death().is_some();
+    assert!(is_suspect(leftover) && !is_suspect(ThreadOrigin::Own));
 }
 
 #[test]

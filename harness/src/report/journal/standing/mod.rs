@@ -81,8 +81,8 @@ fn drop_other_runs(journals: &mut Vec<Journal>) -> BTreeSet<String> {
 /// Makes the machine's name hold all that tells two instances of one name apart.
 fn name_kinds(journals: &mut [Journal]) {
     // A shard that a machine was unfit for belongs to the machine that has then run it.
-    for position in 0..journals.len() {
-        let ([.., refused], later) = journals.split_at_mut(position + 1) else { continue };
+    for split in 1..journals.len() {
+        let ([.., refused], later) = journals.split_at_mut(split) else { continue };
         let require = |it: &Journal| {
             it.header.run.as_ref().map(|run| run.require.clone()).unwrap_or_default()
         };
@@ -179,7 +179,7 @@ fn count_each_test_once(journals: &mut [Journal]) {
     }
 
     let (mut replaced, mut histories) = (HashSet::<At>::new(), Vec::new());
-    for all in results.values().filter(|all| all.len() > 1) {
+    for all in results.values() {
         let counts = the_one_that_counts(journals, all);
         replaced.extend(all.iter().filter(|&&at| at != counts));
         histories.push((counts, other_failures(journals, all, counts)));
@@ -237,8 +237,8 @@ fn other_failures(journals: &[Journal], all: &[At], counts: At) -> Vec<Attempt> 
 
 /// A run that was cut off is made up for once it lacks no result, and a later one has come to its end.
 fn mend_cuts(journals: &mut [Journal]) {
-    for position in 0..journals.len() {
-        let ([.., journal], later) = journals.split_at_mut(position + 1) else { continue };
+    for split in 1..journals.len() {
+        let ([.., journal], later) = journals.split_at_mut(split) else { continue };
         if journal.is_cut_off && journal.without_result().is_empty() {
             journal.is_cut_off = !later.iter().any(|it| !it.is_cut_off && it.repeats(journal));
         }
