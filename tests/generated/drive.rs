@@ -196,9 +196,13 @@ impl Driver<'_> {
         let code = child.kill().and_then(|()| child.wait()).unwrap().code();
         ensure!(has_ended, "the run hangs");
 
-        // After SIGKILL the workers take a moment to notice, and may log until then.
+        // After SIGKILL the workers take a moment to notice, and may write their first line until then.
         let read_log = || Log::parse(&sandbox.read("log")[old_log..]);
-        let is_left = || read_log().processes.into_iter().any(|pid| sandbox.has_process(pid));
+        let suspects = || match code {
+            Some(_) => Vec::from_iter(read_log().processes),
+            None => all_processes(),
+        };
+        let is_left = || suspects().into_iter().any(|pid| sandbox.has_process(pid));
         ensure!(comes_true(|| !is_left()), "a process is left");
 
         let run = Run { code, stdout: sandbox.read("stdout"), stderr: sandbox.read("stderr") };
@@ -216,6 +220,11 @@ impl Driver<'_> {
         }
         Ok(Evidence { process: child.id() as i32, code, log: read_log(), journals })
     }
+}
+
+fn all_processes() -> Vec<i32> {
+    let entries = fs::read_dir("/proc").unwrap();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
 fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
