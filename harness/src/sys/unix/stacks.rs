@@ -46,7 +46,8 @@ impl Birth {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: it writes one `timespec`.
         unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-        let ticks = rustix::param::clock_ticks_per_second();
+        // SAFETY: it takes only an integer. rustix would read the kernel's own vector, which crashes under valgrind.
+        let ticks = unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as u64;
         Self(
             time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000,
             Thread::current().0,
