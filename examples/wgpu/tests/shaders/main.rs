@@ -12,13 +12,18 @@ hwtest::defaults! { #[gpu(from = adapters, each, shared)] }
 /// Made once in each worker, which keeps its adapter for as long as it lives.
 static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::open(&adapters::leased()).unwrap());
 
-#[around_each]
-fn validation(test: impl FnOnce()) {
+/// Panics if `work` causes a validation error.
+fn validated(work: impl FnOnce()) {
     let scope = GPU.device.push_error_scope(wgpu::ErrorFilter::Validation);
-    test();
+    work();
     if let Some(error) = pollster::block_on(scope.pop()) {
         panic!("{error}");
     }
+}
+
+#[around_each]
+fn validation(test: impl FnOnce()) {
+    validated(test);
 }
 
 /// `SIZES=200` grows the suite, for the benchmark.
@@ -46,7 +51,7 @@ fn carries_past_32_bits() {
     assert_eq!(GPU.map("x + 1", &[u64::from(u32::MAX)]), [1 << 32]);
 }
 
-/// Nothing here looks for the error. The hook does.
+/// `xfail` excuses a fault of the body and never a hook's, so the body looks for the error itself.
 #[xfail(
     when = "name ~ '^llvmpipe'",
     matches = "binding_size",
@@ -59,5 +64,5 @@ fn binds_a_large_buffer() {
         usage: wgpu::BufferUsages::STORAGE,
         mapped_at_creation: false,
     });
-    GPU.map_in_place::<u32>("x + 1", &buffer, 64);
+    validated(|| GPU.map_in_place::<u32>("x + 1", &buffer, 64));
 }
