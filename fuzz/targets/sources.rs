@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| hwtest::fuzz::sources(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| cargo_hwtest::fuzz::sources(input));

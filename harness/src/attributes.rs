@@ -75,6 +75,7 @@ pub use hwtest_macros::variants;
 ///     (1..4).map(|size| Trial::test(format!("size_{size}"), || Ok(()))).collect()
 /// }
 /// ```
+#[cfg(feature = "trials")]
 pub use hwtest_macros::trials;
 
 /// Skips the test unless a condition holds.

@@ -22,73 +22,38 @@
 //!
 //! Then `cargo test -- --hw-classification GENERIC` runs the first, and `cargo test -- --help`
 //! shows the rest.
+//!
+//! # Features
+//!
+//! All are on by default.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `engine` | The supervisor in the test binary. Without it the binary is *thin*, and hands over to the installed `cargo-hwtest` |
+//! | `command` | `hwtest::command` |
+//! | `trials` | `#[trials]` and `hwtest::libtest_mimic` |
+//! | `nvidia` | The linked engine detects NVIDIA GPUs, as `cargo-hwtest` always does |
 
 #![warn(missing_docs)]
 
-// Each module may import only those above it; a test holds them to that. The blank lines keep rustfmt
-// from sorting them.
-mod sys;
-
-mod program;
-
-mod text;
-
-mod json;
-
-mod secrets;
-
-mod environment;
-
-mod condition;
-
-mod capture;
-
-mod model;
-
-mod package;
-
-mod registry;
-
-mod options;
-
-mod machine;
-
-mod plan;
-
-mod schedule;
-
-mod protocol;
-
-mod worker;
-
-mod supervise;
-
-mod report;
-
 mod api;
-
 mod attributes;
+#[cfg(feature = "command")]
+pub mod command;
+mod expand;
+mod start;
 
-mod lost;
+#[cfg(feature = "trials")]
+pub use hwtest_runtime::libtest_mimic;
+#[doc(inline)]
+pub use hwtest_runtime::model::{Device, Fact, ParseVersionError, Vendor, Version};
+#[doc(inline)]
+pub use hwtest_runtime::registry::{Param, Variant};
 
-mod interop;
-
-mod run;
-
-#[cfg(feature = "cli")]
-mod cargo;
-
-#[cfg(all(feature = "cli", any(test, fuzzing)))]
-#[doc(hidden)]
-pub mod fuzz;
-
-pub use libtest_mimic;
-
-pub use self::api::command::{self, command};
 pub use self::api::{devices, dir, dir_of, example, fact, rank, rank_device, subtest};
 pub use self::attributes::*;
-pub use self::model::{Device, Fact, ParseVersionError, Vendor, Version};
-pub use self::registry::{Param, Variant};
+#[cfg(feature = "command")]
+pub use self::command::command;
 
 /// Defines the `main` function of a test target that has `harness = false`. That way needs no
 /// hwtest-libtest, and knows only the tests under hwtest's attributes.
@@ -100,15 +65,17 @@ pub use self::registry::{Param, Variant};
 macro_rules! main {
     () => {
         fn main() -> $crate::__private::ExitCode {
-            $crate::__private::main($crate::__private::Target {
-                crate_name: ::core::module_path!(),
-                file: ::core::file!(),
-                package: ::core::option_env!("CARGO_PKG_NAME"),
-                manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR"),
-                bin_name: ::core::option_env!("CARGO_BIN_NAME"),
-                tmp_dir: ::core::option_env!("CARGO_TARGET_TMPDIR"),
-                cfg: $crate::__private::cfg_options!(),
-            })
+            let compiled = $crate::__private::Compiled {
+                crate_name: $crate::__private::Text::Borrowed(::core::module_path!()),
+                package: ::core::option_env!("CARGO_PKG_NAME")
+                    .map($crate::__private::Text::Borrowed),
+                manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR")
+                    .map($crate::__private::Text::Borrowed),
+                bin_name: ::core::option_env!("CARGO_BIN_NAME")
+                    .map($crate::__private::Text::Borrowed),
+                is_test_or_bench: ::core::option_env!("CARGO_TARGET_TMPDIR").is_some(),
+            };
+            $crate::__private::main(::core::file!(), compiled, $crate::__private::cfg_options!())
         }
     };
 }
@@ -160,20 +127,20 @@ pub mod __private {
     pub use std::time::Duration;
 
     pub use hwtest_macros::{cfg_options, postponed, synchronous};
-    pub use inventory::submit;
+    pub use hwtest_runtime::environment::Edit;
+    pub use hwtest_runtime::model::{Class, Compiled, Stage, Text};
+    pub use hwtest_runtime::registry::{
+        Around, Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe,
+        ProbeValue, Provider, ProviderValue, Quoted, Test, variant,
+    };
+    pub use hwtest_runtime::submit;
 
     pub use crate::api::{at_once, skip};
-    #[cfg(feature = "cli")]
-    pub use crate::cargo::cargo_hwtest;
-    pub use crate::environment::Edit;
-    pub use crate::model::{Class, Stage};
-    pub use crate::registry::{
-        Around, Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe,
-        ProbeValue, Provider, ProviderValue, Quoted, Target, Test, variant,
-    };
-    pub use crate::run::{main, main_with_list};
+    pub use crate::start::{main, main_with_list};
 
     pub mod values {
-        pub use crate::registry::{KeepNothing, KeepVec, List, NameByDebug, NameByDisplay, Named};
+        pub use hwtest_runtime::registry::{
+            KeepNothing, KeepVec, List, NameByDebug, NameByDisplay, Named,
+        };
     }
 }

@@ -45,12 +45,8 @@ fn a_binary_that_cannot_describe_itself_is_named_and_the_others_run() {
     let sandbox = with_suite(LOCKS);
     harness(&sandbox, "crashes", "echo last words; kill -SEGV $$");
     harness(&sandbox, "hangs", "echo $$ > hangs.pid; exec sleep 600");
-    // What an older hwtest answers.
-    harness(
-        &sandbox,
-        "older",
-        "echo 'error: a bad value in the variable HWTEST_ISOLATION'; exit 101",
-    );
+    // How the first reply of an older hwtest begins.
+    harness(&sandbox, "older", r"printf '\367hy' > /dev/fd/${HWTEST_WORKER#*,}");
     let binaries = ["crashes", "hangs", "older", "absent", "suite"];
     command(&sandbox, &binaries, "--exact inner::a --timeout-scale 0.05 --report-dir out")
         .run()

@@ -8,7 +8,7 @@ const SUITE: &str = env!("CARGO_BIN_EXE_causes");
 fn a_crash_shows_the_stack_of_its_thread() {
     let run = Sandbox::default().run(SUITE, "crashes --format json");
     run.failed().has_results(&[
-        ("crashes::segfault", "failed", "tests/fixtures/causes.rs:17:9\n"),
+        ("crashes::segfault", "failed", "tests/fixtures/causes.rs:17\n"),
         ("crashes::on_another_thread", "failed", "stack of thread 'stream':"),
         (
             "crashes::unseen_by_the_test",

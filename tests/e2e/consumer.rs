@@ -46,8 +46,9 @@ fn a_strict_crate_builds_cleanly_and_has_the_same_tests_everywhere() {
     let builds =
         [("2018", "dev"), ("2021", "dev"), ("2024", "dev"), ("2024", "release"), ("2024", "lto")];
     for (edition, profile) in builds {
-        let package =
-            Package::new("strict", edition, "[lib]\nharness = false", &[("src/lib.rs", STRICT)]);
+        // The optimiser and the linker could lose a test's registration, in which the engine has no part.
+        let new = if profile == "dev" { Package::new } else { Package::thin };
+        let package = new("strict", edition, "[lib]\nharness = false", &[("src/lib.rs", STRICT)]);
         let test = format!("cargo test --lib --profile {profile}");
         package.shell(&test).passed().lacks("warning").says("5 passed; 0 failed; 2 ignored");
         let names = [
@@ -138,7 +139,7 @@ fn two_versions_of_hwtest_in_one_binary_do_not_link() {
         "other = { package = 'hwtest', path = 'other' }\n[[test]]\nname = 'ops'\nharness = false";
     let other = format!(
         "[package]\nname = 'hwtest'\nversion = '9.0.0'\nedition = '2024'\n[lib]\npath = '{}'",
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../harness/src/sys/single.rs")
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../harness/runtime/src/sys/single.rs")
     );
     let source = format!("{PRELUDE}extern crate other;");
     let files = [("tests/ops.rs", &*source), ("other/Cargo.toml", &other)];

@@ -142,3 +142,17 @@ fn serial_tests_line_changes_and_its_locks_then_hold_between_workers() {
         .passed()
         .says("locks do not hold between workers");
 }
+
+#[test]
+fn it_shows_its_progress_and_takes_the_old_spelling_of_dev_dependencies() {
+    let package =
+        Package::bare("underscored", "2021", "", &[("tests/ops.rs", "#[test] fn t() {}")]);
+    package.write(
+        "Cargo.toml",
+        &package.read("Cargo.toml").replace("dev-dependencies", "dev_dependencies"),
+    );
+    let run = package.shell(INIT);
+    run.passed().says("[1/1] building test ops of underscored").says("Compiling underscored");
+    assert!(package.read("Cargo.toml").contains("[dev_dependencies]\nhwtest = "));
+    package.shell("cargo test -- --hw-classification UNCLASSIFIED").passed().says("1 passed");
+}

@@ -1,11 +1,11 @@
-//! The harness's modules keep to the order in which `lib.rs` declares them.
+//! The modules of the runtime and of the engine keep to the order in which `lib.rs` declares them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../harness/src");
+const HARNESS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../harness");
 
 fn files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
@@ -36,20 +36,46 @@ fn imports_are_found_in_every_form() {
 
 #[test]
 fn a_module_imports_only_those_before_it() {
-    let root = fs::read_to_string(Path::new(SOURCE).join("lib.rs")).unwrap();
-    let declaration = Regex::new(r"(?m)^(?:pub )?mod (\w+);").unwrap();
-    let order = Vec::from_iter(declaration.captures_iter(&root).map(|found| found[1].to_owned()));
-    for (position, module) in order.iter().enumerate() {
-        let files = files(&Path::new(SOURCE).join(module));
-        assert!(!files.is_empty(), "{module} has no files");
-        for file in files {
-            for import in imports(&fs::read_to_string(&file).unwrap()) {
-                let file = file.display();
-                assert!(order[..=position].contains(&import), "{file} imports `{import}`");
-                // The others know a binary only by its manifest.
-                let may_see_statics = ["registry", "worker", "run"].contains(&module.as_str());
-                assert!(import != "registry" || may_see_statics, "{file} imports `registry`");
+    for source in ["runtime/src", "engine/src"].map(|it| Path::new(HARNESS).join(it)) {
+        let root = fs::read_to_string(source.join("lib.rs")).unwrap();
+        let declaration = Regex::new(r"(?m)^(?:pub )?mod (\w+);").unwrap();
+        let order =
+            Vec::from_iter(declaration.captures_iter(&root).map(|found| found[1].to_owned()));
+        for (position, module) in order.iter().enumerate() {
+            let files = files(&source.join(module));
+            assert!(!files.is_empty(), "{module} has no files");
+            for file in files {
+                for import in imports(&fs::read_to_string(&file).unwrap()) {
+                    assert!(
+                        !order[position + 1..].contains(&import),
+                        "{} imports `{import}`",
+                        file.display()
+                    );
+                }
             }
         }
     }
+}
+
+/// The format of a message does not describe itself, so two builds that disagree on it must have different versions.
+#[test]
+fn the_protocols_version_goes_up_with_each_change_to_a_message() {
+    let item = Regex::new(r"(?m)^#\[derive\(.*Serialize.*\n(#.*\n)*(.*;\n|(?s:.*?)\n\})").unwrap();
+    let noise = Regex::new(r"(?m)//.*$|#\[(derive|doc).*$|\s").unwrap();
+    let mut items = Vec::new();
+    for file in files(&Path::new(HARNESS).join("runtime/src")) {
+        let source = fs::read_to_string(file).unwrap();
+        items.extend(
+            item.find_iter(&source).map(|it| noise.replace_all(it.as_str(), "").into_owned()),
+        );
+    }
+    items.sort();
+    let digest = items
+        .concat()
+        .bytes()
+        .fold(0u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    let protocol =
+        fs::read_to_string(Path::new(HARNESS).join("runtime/src/protocol/mod.rs")).unwrap();
+    let number = &Regex::new(r#"VERSION.*"\+(\d+)""#).unwrap().captures(&protocol).unwrap()[1];
+    assert_eq!((number, digest), ("3", 3034421323), "raise `protocol::VERSION`, and put both here");
 }

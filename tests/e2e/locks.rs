@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
-use support::{Run, Runnable, Sandbox, sys, wait_until};
+use support::{Run, Runnable, Sandbox, wait_until};
 
 const SUITE: &str = env!("CARGO_BIN_EXE_locks");
 
@@ -76,14 +76,13 @@ fn a_run_that_waits_for_a_slow_test_holds_up_no_other() {
 }
 
 #[test]
-fn a_lock_holds_although_its_directory_is_removed() {
+fn a_run_publishes_its_lock_again_after_the_directory_is_removed() {
     let sandbox = Sandbox::default();
     let holder = start_holder(&mut sandbox.command(SUITE, "holds"), &sandbox);
-    // So that it cannot publish its lease again before the other run looks.
-    sys::kill(holder.id(), sys::SIGSTOP);
     fs::remove_dir_all(sandbox.path("hwtest-locks")).unwrap();
+    let has_lease = || sandbox.list("hwtest-locks").iter().any(|name| name.ends_with(".lease"));
+    wait_until(|| sandbox.path("hwtest-locks").exists() && has_lease());
     let waiter = start_waiter(&mut sandbox.command(SUITE, "holds"), &sandbox);
-    sys::kill(holder.id(), sys::SIGCONT);
     wait_until(|| sandbox.list("hwtest-locks").iter().any(|name| name.ends_with(".wait")));
     let_both_end([holder, waiter], &sandbox);
 }

@@ -32,6 +32,7 @@ mod stand_in;
 mod stored;
 mod stress;
 mod suites;
+mod thin;
 mod triage;
 mod verdicts;
 mod workspace;

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use regex::Regex;
 use support::{Run, Runnable};
 
 pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -11,16 +12,26 @@ pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// `cargo-hwtest`, for a shell.
 pub(crate) const SUBCOMMAND: &str = concat!("'", env!("CARGO_BIN_EXE_subcommand"), "'");
 
+const HAS_ENGINE: bool = cfg!(feature = "engine");
+
 /// A package of its own, with a fresh lock file. All share one build directory.
 pub(crate) struct Package(pub(crate) PathBuf);
 
 impl Package {
     /// `manifest` goes on in `[dev-dependencies]`, after hwtest.
     pub(crate) fn new(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
-        Self::bare(name, edition, &format!("hwtest.path = '{CHECKOUT}/harness'\n{manifest}"), files)
+        let line =
+            format!("hwtest = {{ path = '{CHECKOUT}/harness', default-features = {HAS_ENGINE} }}");
+        Self::bare(name, edition, &format!("{line}\n{manifest}"), files)
     }
 
-    /// The same, after hwtest-libtest too.
+    /// The same with a thin hwtest, however these tests are run.
+    pub(crate) fn thin(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
+        let line = format!("hwtest = {{ path = '{CHECKOUT}/harness', default-features = false }}");
+        Self::bare(name, edition, &format!("{line}\n{manifest}"), files)
+    }
+
+    /// The same as `new`, after hwtest-libtest too.
     pub(crate) fn on_stand_in(
         name: &str,
         edition: &str,
@@ -30,7 +41,9 @@ impl Package {
         Self::new(
             name,
             edition,
-            &format!("hwtest-libtest.path = '{CHECKOUT}/libtest'\n{manifest}"),
+            &format!(
+                "hwtest-libtest = {{ path = '{CHECKOUT}/libtest', default-features = {HAS_ENGINE} }}\n{manifest}"
+            ),
             files,
         )
     }
@@ -43,7 +56,7 @@ impl Package {
         let manifest = format!(
             "[package]\nname = '{name}'\nedition = '{edition}'\n[workspace]\nresolver = '3'\n\
              [profile.dev]\ndebug = false\n[profile.release.package.'*']\nopt-level = 0\n\
-             [profile.release.package.hwtest]\nopt-level = 1\n[profile.lto]\ninherits = 'release'\nlto = true\nopt-level = 1\n\
+             [profile.release.package.hwtest-runtime]\nopt-level = 1\n[profile.lto]\ninherits = 'release'\nlto = true\nopt-level = 1\n\
              [dev-dependencies]\n{manifest}"
         );
         package.write("Cargo.toml", &manifest);
@@ -55,7 +68,10 @@ impl Package {
     pub(crate) fn copy_of(name: &str) -> Self {
         let package = Self::bare(name, "2024", "", &[]);
         package.shell(&format!("cp -r '{CHECKOUT}/tests/ecosystem/{name}/.' .")).passed();
-        package.write("Cargo.toml", &package.read("Cargo.toml").replace("../../..", CHECKOUT));
+        let manifest = package.read("Cargo.toml").replace("../../..", CHECKOUT);
+        let with_features = format!("$0\n$1.default-features = {HAS_ENGINE}");
+        let entry = Regex::new(r"(?m)^(hwtest\S*)\.path = .*").unwrap();
+        package.write("Cargo.toml", &entry.replace_all(&manifest, with_features));
         package
     }
 
@@ -76,8 +92,10 @@ impl Package {
     /// The same with `panic=abort`, for a file in `tests`.
     pub(crate) fn aborting_binary(&self, name: &str) -> PathBuf {
         let flags = "-Cpanic=abort -Zpanic-abort-tests";
+        // Build scripts watch this variable, so giving it to cargo would rebuild every dependency, twice.
+        self.write("bootstrap", "#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec \"$@\"");
         self.built_by(&format!(
-            "RUSTC_BOOTSTRAP={name} cargo rustc --test {name} --message-format json -- {flags}"
+            "install -m 755 bootstrap rustc && RUSTC_WORKSPACE_WRAPPER=$PWD/rustc cargo rustc --test {name} --message-format json -- {flags}"
         ))
     }
 
@@ -100,6 +118,9 @@ impl Package {
             .current_dir(&self.0)
             .env("CARGO_TARGET_DIR", self.0.with_file_name("target"));
         command.env("HWTEST_LOCK_DIR", self.0.join("locks")).env_remove("NEXTEST");
+        command
+            .env("CARGO_INCREMENTAL", "0")
+            .env("HWTEST_ENGINE", env!("CARGO_BIN_EXE_subcommand"));
         // CI resolves the newest dependencies; elsewhere the tests need no network.
         command
             .envs(std::env::var_os("CI").is_none().then_some(("CARGO_NET_OFFLINE", "true")))

@@ -7,6 +7,7 @@ pub mod script;
 pub mod sys;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -61,13 +62,15 @@ impl Sandbox {
 
     /// `words` are split at spaces. Nothing of the outer run, or of this machine's GPUs, shows.
     pub fn command(&self, program: impl AsRef<Path>, words: &str) -> Command {
+        let is_kept =
+            |name: &OsString| ["PATH", "HOME", "HWTEST_ENGINE"].iter().any(|it| name == it);
         let mut command = Command::new(program.as_ref());
         command
             .args(words.split_whitespace())
             .current_dir(self.0.path())
             .stdin(Stdio::null())
             .env_clear();
-        command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"));
+        command.envs(std::env::vars_os().filter(|(name, _)| is_kept(name)));
         command.env("TMPDIR", self.0.path()).env("HWTEST_SYSROOT", self.path("root"));
         command.env("HWTEST_LOCK_DIR", self.path("hwtest-locks"));
         command

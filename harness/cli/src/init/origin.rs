@@ -1,0 +1,126 @@
+//! Where a package is to get hwtest's crates from.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml_edit::{InlineTable, TableLike};
+
+use super::{Options, Result};
+
+/// One of our crates.
+#[derive(Clone, Copy)]
+pub(super) struct Crate {
+    pub(super) name: &'static str,
+    folder: &'static str,
+}
+
+pub(super) const HWTEST: Crate = Crate { name: "hwtest", folder: "harness" };
+pub(super) const LIBTEST: Crate = Crate { name: "hwtest-libtest", folder: "libtest" };
+pub(super) const SERIAL_TEST: Crate = Crate { name: "hwtest-serial-test", folder: "serial-test" };
+
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    /// The root of a checkout, as an absolute path.
+    Checkout { root: PathBuf, write_relative: bool },
+    /// A registry or a repository, where the same keys serve for all our crates.
+    Keys(InlineTable),
+}
+
+impl Origin {
+    pub(super) fn of(options: &Options) -> Result<Self> {
+        match (&options.path, &options.git) {
+            (Some(path), _) => Self::checkout(path, path.is_relative())
+                .ok_or_else(|| format!("{} is no checkout of hwtest", path.display()).into()),
+            (None, Some(url)) => Ok(Self::Keys(InlineTable::from_iter([("git", url)]))),
+            (None, None) => Ok(Self::installed()),
+        }
+    }
+
+    /// `path` is the checkout, or its folder for one of our crates.
+    fn checkout(path: &Path, write_relative: bool) -> Option<Self> {
+        let path = path.canonicalize().ok()?;
+        let root = path
+            .ancestors()
+            .take(3)
+            .find(|root| root.join(LIBTEST.folder).join("Cargo.toml").exists())?;
+        Some(Self::Checkout { root: root.into(), write_relative })
+    }
+
+    /// That of a dependency on hwtest in the manifest in `directory`. The other crates must match it.
+    pub(super) fn of_entry(entry: &toml_edit::Item, directory: &Path) -> Option<Self> {
+        let Some(table) = entry.as_table_like() else {
+            return Some(Self::Keys(InlineTable::from_iter([("version", entry.as_str()?)])));
+        };
+        match table.get("path").and_then(|path| path.as_str()).map(Path::new) {
+            Some(path) => Self::checkout(&directory.join(path), path.is_relative()),
+            None => {
+                Some(Self::Keys(source_keys(table))).filter(|_| !table.contains_key("workspace"))
+            }
+        }
+    }
+
+    /// Where this program is from, by the record that `cargo install` keeps.
+    fn installed() -> Self {
+        #[derive(Deserialize)]
+        struct Record {
+            v1: BTreeMap<String, Vec<String>>,
+        }
+        let program = std::env::current_exe().unwrap_or_default();
+        let record = program.ancestors().nth(2).and_then(|root| {
+            toml::from_str::<Record>(&std::fs::read_to_string(root.join(".crates.toml")).ok()?).ok()
+        });
+        let mut packages = record.iter().flat_map(|record| record.v1.keys());
+        let source = packages.find_map(|package| {
+            package.strip_prefix("cargo-hwtest ")?.split_once('(')?.1.strip_suffix(')')
+        });
+        source
+            .and_then(Self::git)
+            .or_else(|| Self::checkout(env!("CARGO_MANIFEST_DIR").as_ref(), false))
+            .unwrap_or_else(|| {
+                Self::Keys(InlineTable::from_iter([("version", env!("CARGO_PKG_VERSION"))]))
+            })
+    }
+
+    /// From cargo's `git+URL?branch=NAME#COMMIT`.
+    fn git(source: &str) -> Option<Self> {
+        let (address, _commit) = source.strip_prefix("git+")?.rsplit_once('#')?;
+        let (url, query) = address.split_once('?').unwrap_or((address, ""));
+        let reference = query.split_once('=').map(|(key, value)| (key, value.replace("%2F", "/")));
+        Some(Self::Keys([("git", url.to_owned())].into_iter().chain(reference).collect()))
+    }
+
+    /// The keys of a dependency in the manifest in `directory`.
+    pub(super) fn keys(&self, ours: Crate, directory: &Path) -> InlineTable {
+        match self {
+            Self::Keys(keys) => keys.clone(),
+            Self::Checkout { root, write_relative } => {
+                let path = root.join(ours.folder);
+                let base = directory.canonicalize().ok().filter(|_| *write_relative);
+                let path = base.and_then(|base| pathdiff::diff_paths(&path, base)).unwrap_or(path);
+                InlineTable::from_iter([("path", &*path.to_string_lossy())])
+            }
+        }
+    }
+}
+
+fn source_keys(table: &dyn TableLike) -> InlineTable {
+    let keys = ["version", "registry", "git", "branch", "tag", "rev"].into_iter();
+    keys.filter_map(|key| Some((key, table.get(key)?.as_str()?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_installation_from_git_keeps_its_branch() {
+        let keys = |source| Some(Origin::git(source)?.keys(LIBTEST, ".".as_ref()).to_string());
+        assert_eq!(keys("git+file:///r#0123").unwrap(), r#"{ git = "file:///r" }"#);
+        assert_eq!(
+            keys("git+file:///r?branch=a%2Fb#0123").unwrap(),
+            r#"{ git = "file:///r", branch = "a/b" }"#
+        );
+        assert_eq!(keys("path+file:///r"), None);
+    }
+}

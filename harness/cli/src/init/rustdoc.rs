@@ -1,0 +1,74 @@
+//! Lets hwtest's flags pass the doctests, through a script that cargo calls in rustdoc's place.
+//!
+//! No way works on every system. The script is for a POSIX shell, but it has a name and a start that Windows can run
+//! too, so that `cargo doc` works for every contributor.
+
+use std::path::Path;
+
+use toml_edit::{DocumentMut, Table, value};
+
+use super::Result;
+use super::edits::{Edit, read};
+use hwtest_engine::options::{Refused, refused_by_libtest};
+use hwtest_runtime::sys;
+
+/// From the workspace's root.
+const SCRIPT: &str = ".cargo/hwtest-rustdoc.cmd";
+
+const WITHOUT_SCRIPT: &str =
+    "rustdoc refuses hwtest's flags; use `cargo test --tests`, or the HWTEST_* variables";
+
+fn script() -> String {
+    // The script matches its patterns against `1:WORD` under `-Z unstable-options`, and else against `:WORD`.
+    let pattern = |Refused { flag, takes_value, is_unstable }| {
+        (format!("{}:{flag}", if is_unstable { "" } else { "*" }), takes_value)
+    };
+    let flags = Vec::from_iter(refused_by_libtest().into_iter().map(pattern));
+    let with_value =
+        flags.iter().filter(|(_, takes_value)| *takes_value).map(|(flag, _)| flag.clone());
+    let alone = flags
+        .iter()
+        .map(|(flag, takes_value)| format!("{flag}{}", if *takes_value { "=*" } else { "" }));
+    let patterns = |all: Vec<String>| {
+        Vec::from_iter(all.chunks(4).map(|line| line.join(" | "))).join(" | \\\n        ")
+    };
+    include_str!("hwtest-rustdoc.sh")
+        .replace("@WITH_VALUE@", &patterns(with_value.collect()))
+        .replace("@ALONE@", &patterns(alone.collect()))
+}
+
+/// The edits for a workspace that has doctests, and a note on what they do or why there are none.
+pub(super) fn plan(root: &Path, is_wanted: bool) -> Result<(Vec<Edit>, String)> {
+    if !is_wanted || !sys::HAS_POSIX_SHELL {
+        return Ok((Vec::new(), WITHOUT_SCRIPT.into()));
+    }
+    // Cargo prefers the older name.
+    let path = Some(root.join(".cargo/config"))
+        .filter(|it| it.is_file())
+        .unwrap_or(root.join(".cargo/config.toml"));
+    let original = if path.exists() { Some(read(&path)?) } else { None };
+    let parsed = original.as_deref().unwrap_or_default().parse::<DocumentMut>();
+    let mut config = parsed.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let build = config.entry("build").or_insert(Table::new().into()).as_table_like_mut();
+    let build = build.ok_or_else(|| format!("`build` in {} is not a table", path.display()))?;
+    let mut edits = Vec::new();
+    match build.get("rustdoc").map(|rustdoc| rustdoc.as_str()) {
+        Some(Some(SCRIPT)) => {}
+        Some(_) => {
+            return Ok((
+                edits,
+                format!("{} has its own `build.rustdoc`, so {WITHOUT_SCRIPT}", path.display()),
+            ));
+        }
+        None => {
+            build.insert("rustdoc", value(SCRIPT));
+            edits.push(Edit::of_document(path, original, &config));
+        }
+    }
+    edits.extend(Edit::of_script(root.join(SCRIPT), script())?);
+    let note = format!(
+        "cargo now calls rustdoc through {SCRIPT}, which keeps hwtest's flags from the doctests; commit it. \
+         On Windows it takes no flag out, so use `cargo test --tests` there. `--keep-rustdoc` does without it"
+    );
+    Ok((edits, note))
+}

@@ -1,0 +1,5 @@
+//! `cargo hwtest`.
+
+fn main() -> std::process::ExitCode {
+    cargo_hwtest::main()
+}

@@ -1,0 +1,85 @@
+//! `--baseline`: what has changed since an earlier run.
+
+use std::collections::{HashMap, HashSet};
+
+use super::causes::Cause;
+use super::section::{Row, Section, sorted};
+use super::{Merged, Test};
+use hwtest_engine::model::Outcome;
+use hwtest_engine::report::journal::Header;
+
+/// Twice as long, and by more than a busy machine would explain.
+fn is_much_slower(now: f64, before: f64) -> bool {
+    now >= 2.0 * before && now >= before + 1.0
+}
+
+fn is_skip(test: Test) -> bool {
+    matches!(test.last().outcome, Outcome::Skipped { .. })
+}
+
+/// A test is compared with itself on the same kind of machine, or on any where the earlier run lacks that kind.
+pub(super) fn changes(merged: &Merged, baseline: &Merged) -> [Section; 5] {
+    let machines: HashSet<&str> = baseline.journals.iter().map(|it| &*it.header.machine).collect();
+    let mut earlier = HashMap::<_, Vec<Test>>::new();
+    baseline
+        .tests()
+        .for_each(|test| earlier.entry((test.key()[0], test.key()[1])).or_default().push(test));
+    let before = |test: Test| {
+        let [binary, name, machine] = test.key();
+        let is_comparable =
+            |it: &&Test| it.header.machine == machine || !machines.contains(machine);
+        let all = earlier.get(&(binary, name))?.iter().filter(is_comparable);
+        all.max_by_key(|it| (it.has_failed(), !it.last().outcome.is_skip())).copied()
+    };
+    let changed = |title, column, change: &dyn Fn(Test, Option<Test>) -> Option<String>| {
+        let tests = sorted(merged.tests().filter(|&test| change(test, before(test)).is_some()));
+        let rows = tests
+            .into_iter()
+            .filter_map(|test| Some(Row::of(test, &[&change(test, before(test))?])));
+        Section::table(title, &[&Row::PLACE[..], &[column]].concat(), rows)
+    };
+    let cause = |test: Test| Cause::of(test.last()).first_line().to_owned();
+    [
+        changed("Newly failing", "cause", &|now, before| {
+            (now.has_failed() && !before.is_some_and(Test::has_failed)).then(|| cause(now))
+        }),
+        changed("Fixed", "earlier cause", &|now, before| {
+            before.filter(|it| it.has_failed() && !now.has_failed() && !is_skip(now)).map(cause)
+        }),
+        changed("Newly skipped", "reason", &|now, before| {
+            before
+                .filter(|&it| is_skip(now) && !is_skip(it))
+                .map(|_| now.last().outcome.message().unwrap_or("ignored").into())
+        }),
+        gone(merged, baseline),
+        changed("Much slower", "seconds", &|now, before| {
+            let have_passed =
+                |it: &Test| [it, &now].iter().all(|it| it.last().outcome == Outcome::Passed);
+            let before = before.filter(have_passed)?.seconds();
+            is_much_slower(now.seconds(), before)
+                .then(|| format!("{:.2}, was {before:.2}", now.seconds()))
+        }),
+    ]
+}
+
+/// The tests of a shard that has no journal now are not gone, only unheard of.
+fn gone(merged: &Merged, baseline: &Merged) -> Section {
+    let (mut listed, mut splits) = (HashSet::new(), HashMap::<_, HashSet<u32>>::new());
+    for Header { binary, tests, shard, .. } in merged.journals.iter().map(|journal| &journal.header)
+    {
+        listed.extend(tests.iter().map(|name| (&**binary, &**name)));
+        splits.entry((binary, shard.total)).or_default().extend(shard.first..=shard.last);
+    }
+    let has_gaps: HashSet<&String> = merged.coverage.gaps.iter().map(|gap| &gap.binary).collect();
+    let is_gone = |test: &Test| {
+        let Header { binary, shard, .. } = test.header;
+        !listed.contains(&(&**binary, &*test.record.name))
+            && splits.get(&(binary, shard.total)).map_or(!has_gaps.contains(binary), |present| {
+                (shard.first..=shard.last).all(|it| present.contains(&it))
+            })
+    };
+    let rows = sorted(baseline.tests().filter(is_gone))
+        .into_iter()
+        .map(|test| Row { anchor: None, ..Row::of(test, &[]) });
+    Section::table("Gone", &Row::PLACE, rows)
+}

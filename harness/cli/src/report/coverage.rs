@@ -1,0 +1,382 @@
+//! What the journals do not cover: shards that are missing or incomplete, and tests that never ran.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+
+use hwtest_engine::model::{Outcome, Shard};
+use hwtest_engine::report::journal::Header;
+use hwtest_engine::report::journal::read::Journal;
+use hwtest_engine::text::some_of;
+
+#[derive(Default)]
+pub(super) struct Coverage {
+    /// Why the run as a whole cannot be trusted.
+    pub(super) problems: Vec<String>,
+    pub(super) gaps: Vec<Gap>,
+    /// How many tests should have a result and have none, as far as the journals tell.
+    pub(super) without_result: usize,
+    /// How many tests nextest or CTest has not started. Only that runner knows whether it meant to.
+    pub(super) unstarted: usize,
+}
+
+/// Shards that have left no journal.
+pub(super) struct Gap {
+    pub(super) binary: String,
+    /// Such as `1-3,7/8`.
+    pub(super) shards: String,
+    /// Empty where it could have been any.
+    pub(super) machine: String,
+    pub(super) tests: Option<usize>,
+}
+
+type Shards = BTreeSet<u32>;
+
+/// The journals that agree on one list of tests and its split.
+struct Split<'a> {
+    any: &'a Header,
+    by_machine: BTreeMap<&'a str, Shards>,
+}
+
+impl Split<'_> {
+    fn present(&self) -> Shards {
+        self.by_machine.values().flatten().copied().collect()
+    }
+}
+
+impl Coverage {
+    pub(super) fn of(
+        journals: &[Journal],
+        headless: &[PathBuf],
+        conflicts: &BTreeSet<String>,
+        expect: &[Shard],
+    ) -> Self {
+        let mut coverage = Self::default();
+        coverage.find_missing_binaries(journals);
+        coverage.find_missing_shards(journals, expect);
+        coverage.allow_for_reruns(journals);
+        coverage.without_result = coverage.gaps.iter().flat_map(|gap| gap.tests).sum();
+        coverage.unstarted = unstarted(journals);
+        coverage.problems.extend(conflicts.iter().map(|conflict| format!("MIXED: {conflict}")));
+        journals.iter().for_each(|journal| coverage.check(journal));
+        coverage.find_blocked(journals);
+        let interruptions =
+            distinct_errors(
+                journals,
+                |it| if it.is_cut_off { it.interruption.as_slice() } else { &[] },
+            );
+        for (journal, error) in
+            [interruptions, distinct_errors(journals, |journal| &journal.errors)].concat()
+        {
+            coverage.problems.push(format!("ERROR: {}: {error}", journal.title()));
+        }
+        coverage.problems.extend(
+            headless.iter().map(|path| format!("INCOMPLETE: {} has no first line", path.display())),
+        );
+        if journals.iter().all(|journal| journal.header.tests.is_empty()) {
+            coverage.problems.push("NO TESTS: no journal has any".to_owned());
+        }
+        coverage
+    }
+
+    /// `--failed-in` also runs the tests of a missing shard. No journal has their names, so the gap stays.
+    fn allow_for_reruns(&mut self, journals: &[Journal]) {
+        for Gap { binary, machine, tests, .. } in &mut self.gaps {
+            let is_own = |Journal { header, .. }: &&Journal| {
+                header.binary == *binary && (machine.is_empty() || header.machine == *machine)
+            };
+            let own = || journals.iter().filter(is_own);
+            if own().any(|journal| journal.header.run.as_ref().is_some_and(|run| run.is_rerun)) {
+                let all = own()
+                    .map(|journal| journal.header.sizes.iter().map(|&size| size as usize).sum())
+                    .fold(0, usize::max);
+                let listed: HashSet<_> = own().flat_map(|journal| &journal.header.tests).collect();
+                *tests = tests.map(|count| count.min(all.saturating_sub(listed.len())));
+            }
+        }
+    }
+
+    fn check(&mut self, journal: &Journal) {
+        let (lacking, all) = (journal.without_result().len(), journal.header.tests.len());
+        self.without_result += lacking;
+        if lacking > 0 || (journal.is_cut_off && journal.seconds.is_none()) {
+            let running = match some_of(&Vec::from_iter(&journal.running)) {
+                names if names.is_empty() => names,
+                names => format!("; it ended while running {names}"),
+            };
+            self.problems.push(format!(
+                "INCOMPLETE: {} has {} of {all} results{running}",
+                journal.title(),
+                all - lacking
+            ));
+        }
+    }
+
+    /// While a failure stands, it says enough about the tests that it may have blocked.
+    fn find_blocked(&mut self, journals: &[Journal]) {
+        if journals
+            .iter()
+            .flat_map(|it| &it.records)
+            .any(|record| record.result.last.outcome.is_failure())
+        {
+            return;
+        }
+        for journal in journals.iter().filter(|journal| !journal.blocked.is_empty()) {
+            self.problems.push(format!(
+                "INCOMPLETE: {} has tests that a failure had blocked, and that have not run since: {}",
+                journal.title(),
+                some_of(&journal.blocked)
+            ));
+        }
+    }
+
+    /// Those that a workspace's run has listed, and that have no journal of any of its shards.
+    fn find_missing_binaries(&mut self, journals: &[Journal]) {
+        let headers = || journals.iter().map(|journal| &journal.header);
+        let present: HashSet<_> =
+            headers().map(|header| (&*header.binary, header.shard.total)).collect();
+        let listed = headers()
+            .flat_map(|header| header.binaries.iter().map(|id| (&**id, header.shard.total)));
+        for binary in
+            BTreeSet::from_iter(listed.filter(|it| !present.contains(it)).map(|(id, _)| id))
+        {
+            self.problems.push(format!("MISSING: {binary} has no journal"));
+            self.gaps.push(Gap {
+                binary: binary.into(),
+                shards: "all".into(),
+                machine: String::new(),
+                tests: None,
+            });
+        }
+    }
+
+    fn find_missing_shards(&mut self, journals: &[Journal], expect: &[Shard]) {
+        // One binary may be split several times, with other selections on other machines.
+        let mut splits = BTreeMap::<(&str, u32), BTreeMap<&str, Split>>::new();
+        for Journal { header, .. } in journals {
+            // Each process of another runner knows only its own test.
+            let is_piece = header.run.as_ref().is_some_and(|run| run.is_piece);
+            let key = if is_piece { header.selection() } else { &header.digest };
+            let split = splits.entry((&header.binary, header.shard.total)).or_default().entry(key);
+            let split = split.or_insert(Split { any: header, by_machine: BTreeMap::new() });
+            split
+                .by_machine
+                .entry(&header.machine)
+                .or_default()
+                .extend(header.shard.first..=header.shard.last);
+        }
+        let wanted = |total| -> Shards {
+            let given = expect.iter().filter(|shard| shard.total == total);
+            Some(Shards::from_iter(given.flat_map(|shard| shard.first..=shard.last)))
+                .filter(|it| !it.is_empty())
+                .unwrap_or((1..=total).collect())
+        };
+        let binaries = BTreeSet::from_iter(splits.keys().map(|&(binary, _)| binary));
+        for (binary, total) in BTreeSet::from_iter(
+            binaries.iter().flat_map(|&it| expect.iter().map(move |shard| (it, shard.total))),
+        ) {
+            if !splits.contains_key(&(binary, total)) {
+                let header = Header {
+                    binary: binary.into(),
+                    shard: Shard { total, ..Shard::WHOLE },
+                    ..Header::default()
+                };
+                self.note_gap(&header, &wanted(total), "");
+            }
+        }
+        for (&(_, total), splits) in &splits {
+            // A rerun of failures may be of any shards.
+            let is_rerun = |split: &&Split| {
+                split.any.run.as_ref().is_some_and(|run| run.is_rerun) && splits.len() > 1
+            };
+            self.check_splits(splits.values().filter(|it| !is_rerun(it)).collect(), &wanted(total));
+        }
+    }
+
+    fn check_splits(&mut self, splits: Vec<&Split>, wanted: &Shards) {
+        let (whole, partial): (Vec<_>, Vec<_>) =
+            splits.into_iter().partition(|it| it.present().is_superset(wanted));
+        // Unlike machines may share one run. But two that ran the same shard each had a run.
+        for Split { any, by_machine } in whole {
+            for (machine, shards) in by_machine {
+                if by_machine
+                    .iter()
+                    .any(|(other, theirs)| other != machine && !shards.is_disjoint(theirs))
+                {
+                    self.note_gap(any, &(wanted - shards), machine);
+                }
+            }
+        }
+        let parts = Vec::from_iter(partial.iter().map(|split| split.present()));
+        let together: Shards = parts.iter().flatten().copied().collect();
+        // The same holds for selections.
+        if parts.len() < 2 || parts.iter().map(Shards::len).sum::<usize>() > together.len() {
+            return partial
+                .iter()
+                .zip(&parts)
+                .for_each(|(split, part)| self.note_gap(split.any, &(wanted - part), ""));
+        }
+        let Header { binary, shard, .. } = partial[0].any;
+        self.note_gap(partial[0].any, &(wanted - &together), "");
+        let mut sides =
+            Vec::from_iter(parts.iter().map(|part| (part.first(), ranges(part, shard.total))));
+        sides.sort();
+        self.problems.push(format!(
+            "DISAGREE: the shards of {binary} have different lists of tests, filters or timings: {}",
+            Vec::from_iter(sides.into_iter().map(|(_, side)| side)).join(" against ")
+        ));
+    }
+
+    /// `like` is any journal of the same split.
+    fn note_gap(&mut self, like: &Header, absent: &Shards, machine: &str) {
+        if absent.is_empty() {
+            return;
+        }
+        let (binary, shards) = (like.binary.clone(), ranges(absent, like.shard.total));
+        let mut problem = format!("MISSING: {binary} shard {shards}");
+        problem.extend((!machine.is_empty()).then(|| format!(" on {machine}")));
+        problem.extend((!like.selection().is_empty()).then(|| format!(" ({})", like.selection())));
+        self.problems.push(problem);
+        let size = |&shard: &u32| Some(*like.sizes.get(shard as usize - 1)? as usize);
+        let tests = absent
+            .iter()
+            .map(size)
+            .sum::<Option<usize>>()
+            .filter(|_| like.run.as_ref().is_some_and(|run| !run.is_piece));
+        self.gaps.push(Gap { binary, shards, machine: machine.into(), tests });
+    }
+}
+
+/// Each error once: that of a workspace's run as a whole is in the journals of all its binaries.
+pub(super) fn distinct_errors(
+    journals: &[Journal],
+    errors: fn(&Journal) -> &[String],
+) -> Vec<(&Journal, &String)> {
+    let (mut seen, all) = (
+        HashSet::new(),
+        journals.iter().flat_map(|it| errors(it).iter().map(move |error| (it, error))),
+    );
+    all.filter(|(it, error)| {
+        it.header.run.as_ref().is_none_or(|run| seen.insert((&run.attempt, *error)))
+    })
+    .collect()
+}
+
+fn unstarted(journals: &[Journal]) -> usize {
+    let mut places = HashMap::<_, (usize, HashSet<&str>)>::new();
+    for Journal { header, .. } in journals {
+        if let Some(count) = header.piece_of {
+            let (all, _) = places.entry((&header.binary, &header.machine)).or_default();
+            *all = count.max(*all);
+        }
+    }
+    for journal @ Journal { header, records, .. } in journals {
+        if let Some((_, started)) = places.get_mut(&(&header.binary, &header.machine)) {
+            started.extend(records.iter().map(|it| it.each_of.as_deref().unwrap_or(&it.name)));
+            started.extend(journal.without_result());
+        }
+    }
+    places.values().map(|(all, started)| all.saturating_sub(started.len())).sum()
+}
+
+/// `1-3,7/8`.
+fn ranges(shards: &Shards, total: u32) -> String {
+    let shards = Vec::from_iter(shards);
+    let range = |run: &[&u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    format!(
+        "{}/{total}",
+        Vec::from_iter(shards.chunk_by(|a, b| *a + 1 == **b).map(range)).join(",")
+    )
+}
+
+pub(super) const NO_RESULT: &str = "its shard did not get to it";
+
+/// What kept a test from running, by machine.
+pub(super) type Reasons<'a> = BTreeMap<&'a str, &'a str>;
+
+/// The tests that ran on no machine, by binary and name.
+pub(super) fn never_ran(journals: &[Journal]) -> HashMap<[&str; 2], Reasons<'_>> {
+    let mut never = HashMap::<_, Reasons>::new();
+    for journal @ Journal { header, records, .. } in journals {
+        let mut add = |name, reason, is_weak: bool| {
+            let known = never
+                .entry([&*header.binary, name])
+                .or_default()
+                .entry(&header.machine)
+                .or_insert(reason);
+            *known = if is_weak { known } else { reason };
+        };
+        header.left_out.iter().for_each(|name| add(name, "not selected", true));
+        journal.without_result().into_iter().for_each(|name| add(name, NO_RESULT, false));
+        for record in records.iter().filter(|record| !has_run(&record.result.last)) {
+            add(&record.name, record.result.last.outcome.message().unwrap_or("ignored"), false);
+        }
+    }
+    for Journal { header, records, .. } in journals {
+        for record in records.iter().filter(|record| has_run(&record.result.last)) {
+            for name in [&*record.name].into_iter().chain(record.each_of.as_deref()) {
+                never.remove(&[&*header.binary, name]);
+            }
+        }
+    }
+    never
+}
+
+fn has_run(attempt: &hwtest_engine::model::Attempt) -> bool {
+    attempt.ran.is_some() && !matches!(attempt.outcome, Outcome::Skipped { .. })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each journal is its machine, its digest, and its first and last of four shards.
+    fn missing(journals: &[(&str, &str, u32, u32)], expect: &[Shard]) -> Vec<String> {
+        let journal = |&(machine, digest, first, last): &(&str, &str, u32, u32)| {
+            let shard = Shard::new(first, last, 4).unwrap();
+            Journal::new(Header {
+                binary: "b".into(),
+                machine: machine.into(),
+                shard,
+                digest: digest.into(),
+                ..Header::default()
+            })
+        };
+        let mut coverage = Coverage::default();
+        coverage.find_missing_shards(&Vec::from_iter(journals.iter().map(journal)), expect);
+        coverage.problems
+    }
+
+    #[test]
+    fn unlike_machines_may_share_a_run_or_each_have_their_own() {
+        assert_eq!(missing(&[("x", "d", 1, 2), ("y", "d", 3, 4)], &[]), [""; 0]);
+        assert_eq!(missing(&[("x", "d", 1, 4), ("y", "other", 1, 4)], &[]), [""; 0]);
+    }
+
+    #[test]
+    fn gaps_and_disagreements_are_named() {
+        assert_eq!(missing(&[("x", "d", 3, 3)], &[]), ["MISSING: b shard 1-2,4/4"]);
+        assert_eq!(
+            missing(&[("x", "d", 1, 4), ("y", "d", 1, 3)], &[]),
+            ["MISSING: b shard 4/4 on y"]
+        );
+        assert_eq!(
+            missing(&[("x", "d", 1, 3), ("x", "e", 2, 4)], &[]),
+            ["MISSING: b shard 4/4", "MISSING: b shard 1/4"]
+        );
+        let problems = missing(&[("x", "d", 1, 3), ("x", "other", 4, 4)], &[]);
+        assert!(
+            matches!(&problems[..], [only] if only.starts_with("DISAGREE") && only.ends_with("1-3/4 against 4/4"))
+        );
+    }
+
+    #[test]
+    fn only_the_expected_shards_can_be_missing() {
+        let of = |last, total| missing(&[("x", "d", 1, 2)], &[Shard::new(1, last, total).unwrap()]);
+        assert_eq!(of(2, 4), [""; 0]);
+        assert_eq!(of(3, 4), ["MISSING: b shard 3/4"]);
+        assert_eq!(of(2, 6), ["MISSING: b shard 1-2/6", "MISSING: b shard 3-4/4"]);
+    }
+}

@@ -1,0 +1,40 @@
+//! The merged run as input for other programs, and for the next run.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::{Merged, Test};
+use hwtest_engine::model::Timings;
+use hwtest_engine::report::junit::{self, Suite};
+use hwtest_runtime::json;
+
+/// A dead shard is an error in the file, so that no viewer shows it as green.
+pub(super) fn junit(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
+    let mut records: BTreeMap<(&str, &str), Vec<_>> = BTreeMap::new();
+    for Test { header, record } in merged.tests() {
+        records.entry((&header.binary, &header.machine)).or_default().push(record);
+    }
+    let names: Vec<String> =
+        records.keys().map(|(binary, machine)| format!("{binary} on {machine}")).collect();
+    let suite = |(name, records)| Suite { name, records, errors: Vec::new(), like_libtest: None };
+    let mut suites: Vec<_> =
+        names.iter().map(String::as_str).zip(records.into_values()).map(suite).collect();
+    if !merged.coverage.problems.is_empty() {
+        suites.push(Suite {
+            errors: merged.coverage.problems.clone(),
+            ..suite(("hwtest", Vec::new()))
+        });
+    }
+    junit::write(&suites, out)
+}
+
+/// A test's time is its longest on any machine. One that never got a worker costs nothing.
+pub(super) fn timings(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
+    let mut timings = Timings { version: Timings::VERSION, binaries: BTreeMap::new() };
+    for Test { header, record } in merged.tests() {
+        let tests = timings.binaries.entry(header.binary.clone()).or_default();
+        let longest = tests.entry(record.name.to_string()).or_default();
+        *longest = longest.max(record.result.last.ran.as_ref().map_or(0.0, |ran| ran.seconds));
+    }
+    out.write_all(json::indented(&timings, 3)?.as_bytes())
+}

@@ -1,0 +1,203 @@
+//! `cargo hwtest report`: journals in, one report out.
+
+mod baseline;
+mod causes;
+mod coverage;
+mod document;
+mod exports;
+mod html;
+mod quarantine;
+mod section;
+mod tables;
+
+use std::cmp::Ordering;
+use std::error::Error;
+use std::io::Write;
+use std::path::PathBuf;
+
+use alphanumeric_sort::compare_str;
+use clap::ValueEnum;
+
+use self::coverage::Coverage;
+use hwtest_engine::model::{Attempt, BadShard, Shard};
+use hwtest_engine::options::ShardFlag;
+use hwtest_engine::report::journal::read::{self, Journal};
+use hwtest_engine::report::journal::{Header, Record, standing};
+use hwtest_engine::report::rerun;
+use hwtest_engine::text::some_of;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Journals, or directories with journals at any depth
+    #[arg(value_name = "DIR", required = true)]
+    pub(crate) places: Vec<PathBuf>,
+    /// What to write
+    #[arg(long, default_value = "text")]
+    pub(crate) format: Format,
+    /// Compare with an earlier run's journals
+    #[arg(long, value_name = "DIR")]
+    pub(crate) baseline: Vec<PathBuf>,
+    /// The shards that should be there, for a run of only some
+    #[arg(long, value_name = "J-K/N", value_delimiter = ',', value_parser = shard)]
+    pub(crate) expect: Vec<Shard>,
+    /// Fail if there are such results
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    pub(crate) deny: Vec<Denied>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Denied {
+    /// A test that failed and then passed, or an error of a run that a later run did not have
+    Flaky,
+}
+
+fn shard(text: &str) -> Result<Shard, BadShard> {
+    match text.parse()? {
+        ShardFlag::Given(shard) => Ok(shard),
+        ShardFlag::Auto => Err(BadShard),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    /// Totals and tables, for a terminal
+    Text,
+    /// The same, for a CI job's summary
+    Markdown,
+    /// One self-contained page
+    Html,
+    /// One JUnit file
+    Junit,
+    /// The file that `--timings` reads
+    Timings,
+    /// Entries for hwtest.toml, for the tests that crashed
+    Quarantine,
+}
+
+struct Merged {
+    /// By binary, machine and shard.
+    journals: Vec<Journal>,
+    coverage: Coverage,
+}
+
+/// One result, and where it is from.
+#[derive(Clone, Copy)]
+struct Test<'a> {
+    header: &'a Header,
+    record: &'a Record,
+}
+
+impl<'a> Test<'a> {
+    fn last(self) -> &'a Attempt {
+        &self.record.result.last
+    }
+
+    fn has_failed(self) -> bool {
+        self.last().outcome.is_failure()
+    }
+
+    fn seconds(self) -> f64 {
+        self.last().ran.as_ref().map_or(0.0, |ran| ran.seconds)
+    }
+
+    fn devices(self) -> &'a [String] {
+        self.last().devices()
+    }
+
+    /// Its binary, name and machine, which no other has.
+    fn key(self) -> [&'a str; 3] {
+        [&self.header.binary, &self.record.name, &self.header.machine]
+    }
+
+    fn command(self) -> String {
+        // An older journal does not say how it was run, but its binary's id holds the package.
+        let package = self.header.binary.split("::").next().unwrap_or_default();
+        let through_cargo = ["cargo", "test", "-p", package, "--"].map(str::to_owned);
+        let start =
+            if self.header.command.is_empty() { &through_cargo[..] } else { &self.header.command };
+        rerun::line(start, &[&self.record.name])
+    }
+}
+
+/// 2 comes before 10.
+fn naturally<const N: usize>(a: [&str; N], b: [&str; N]) -> Ordering {
+    let mut unequal = a.into_iter().zip(b).filter(|(a, b)| a != b);
+    unequal.next().map_or(Ordering::Equal, |(a, b)| compare_str(a, b).then(a.cmp(b)))
+}
+
+impl Merged {
+    fn read(places: &[PathBuf], expect: &[Shard]) -> Result<Self, read::Error> {
+        let (mut journals, headless) = read::all(places)?;
+        let conflicts = standing::resolve(&mut journals);
+        journals.sort_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
+            naturally([&a.binary, &a.machine], [&b.binary, &b.machine]).then(a.shard.cmp(&b.shard))
+        });
+        let coverage = Coverage::of(&journals, &headless, &conflicts, expect);
+        Ok(Self { journals, coverage })
+    }
+
+    fn tests(&self) -> impl Iterator<Item = Test<'_>> + Clone {
+        self.journals.iter().flat_map(|Journal { header, records, .. }| {
+            records.iter().map(move |record| Test { header, record })
+        })
+    }
+
+    fn flaky(&self) -> impl Iterator<Item = Test<'_>> {
+        self.tests().filter(|test| test.record.result.is_flaky())
+    }
+
+    /// The errors that later runs have not had, each with its journal.
+    fn mended_errors(&self) -> Vec<(&Journal, &String)> {
+        coverage::distinct_errors(&self.journals, |journal| &journal.mended_errors)
+    }
+
+    fn deny_flaky(&mut self) {
+        let tests = self.flaky().map(|test| test.record.name.to_string());
+        let runs = self
+            .mended_errors()
+            .into_iter()
+            .map(|(journal, _)| format!("the run of {}", journal.title()));
+        let names = Vec::from_iter(tests.chain(runs));
+        let problem = || {
+            format!(
+                "FLAKY: `--deny flaky` is given, and these failed before they passed: {}",
+                some_of(&names)
+            )
+        };
+        self.coverage.problems.extend((!names.is_empty()).then(problem));
+    }
+
+    fn passed(&self) -> bool {
+        self.coverage.problems.is_empty() && !self.tests().any(Test::has_failed)
+    }
+}
+
+/// Says whether the merged run passed.
+pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Box<dyn Error>> {
+    let mut merged = Merged::read(&options.places, &options.expect)?;
+    if options.deny.contains(&Denied::Flaky) {
+        merged.deny_flaky();
+    }
+    let baseline = Some(&options.baseline).filter(|places| !places.is_empty());
+    let baseline = baseline.map(|places| Merged::read(places, &[])).transpose()?;
+    if baseline.as_ref().is_some_and(|baseline| baseline.journals.is_empty()) {
+        return Err(format!(
+            "in --baseline: there is no journal in {}",
+            options.baseline[0].display()
+        )
+        .into());
+    }
+    let report = || tables::report(&merged, baseline.as_ref());
+    match options.format {
+        Format::Text => document::text(&report(), out)?,
+        Format::Markdown => document::markdown(&report(), out)?,
+        Format::Html => html::page(&merged, &report(), out)?,
+        Format::Junit => exports::junit(&merged, out)?,
+        Format::Timings => exports::timings(&merged, out)?,
+        Format::Quarantine => quarantine::write(&merged, out)?,
+    }
+    if matches!(options.format, Format::Timings | Format::Quarantine) {
+        merged.coverage.problems.iter().for_each(|problem| eprintln!("{problem}"));
+    }
+    Ok(merged.passed())
+}

@@ -1,0 +1,242 @@
+//! Building through cargo, and learning from it how it would run each binary.
+//!
+//! Cargo's messages name the binaries, but not their variables. Those follow from rules that only cargo knows in full,
+//! so it is asked once more, with nothing left to build.
+
+use std::collections::{BTreeSet, HashMap};
+use std::error::Error;
+use std::io::{self, BufRead, BufReader, Seek};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use cargo_metadata::{Artifact, Message};
+
+use super::identify::Target;
+use super::record::{self, Call};
+use super::runner::{Configuration, values_of};
+use crate::harness::kind_of;
+use hwtest_engine::model::code::FAILURE;
+use hwtest_engine::model::{Binary, Foreign, Source, TargetKind};
+use hwtest_engine::package;
+use hwtest_engine::report::rerun::build_flags;
+use hwtest_runtime::sys::{Grouping, Tree};
+use hwtest_runtime::{json, program};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// An argument for the tests while we record. It marks the calls, and would keep a test from running.
+pub(super) const SAFEGUARD: &str = "--list";
+
+pub(super) enum Build {
+    /// `filter` is the name that cargo takes before its `--`.
+    Done { targets: Vec<Target>, filter: Option<String> },
+    /// With cargo's exit code: it has failed, or there is nothing to run.
+    Ended(u8),
+}
+
+fn cargo_test() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.arg("test").stdin(Stdio::null());
+    cargo
+}
+
+/// Runs cargo to its end, and passes on each line of its standard output.
+fn run(mut cargo: Command, mut take: impl FnMut(&str) -> Result<()>) -> Result<ExitStatus> {
+    let (output, writer) = io::pipe()?;
+    let mut process = Tree::spawn(cargo.stdout(writer), &[], Grouping::Ours).map_err(|error| {
+        format!("cannot start cargo: {error}; `--binary PATH` runs built tests without it")
+    })?;
+    drop(cargo);
+    for line in BufReader::new(output).split(b'\n') {
+        take(&String::from_utf8_lossy(&line?))?;
+    }
+    loop {
+        match process.try_wait()? {
+            Some(status) => return Ok(status),
+            None => std::thread::sleep(Duration::from_millis(1)),
+        }
+    }
+}
+
+fn ended(status: ExitStatus) -> Build {
+    Build::Ended(status.code().and_then(|code| code.try_into().ok()).unwrap_or(FAILURE))
+}
+
+/// The arguments with a `--message-format` in JSON, which names the binaries. Says whether the user wants to see that.
+fn with_json_messages(arguments: &[String]) -> (Vec<String>, bool) {
+    const FLAG: &str = "--message-format";
+    let formats = values_of(FLAG, arguments).join(",").to_lowercase();
+    let format = match &*formats {
+        "" | "human" => "json-render-diagnostics",
+        "short" => "json-render-diagnostics,json-diagnostic-short",
+        _ => return (arguments.into(), true),
+    };
+    let is_kept = |&(position, word): &(usize, &String)| {
+        word.split('=').next() != Some(FLAG) && (position == 0 || arguments[position - 1] != FLAG)
+    };
+    let kept = arguments.iter().enumerate().filter(is_kept).map(|(_, word)| word.clone());
+    (kept.chain([format!("{FLAG}={format}")]).collect(), false)
+}
+
+pub(super) fn build(arguments: &[String]) -> Result<Build> {
+    let has = |flag: &str| arguments.iter().any(|word| word == flag);
+    let mut artifacts = HashMap::new();
+    // Cargo cannot only build doctests.
+    if !has("--doc") {
+        let ((arguments, shows_messages), mut cargo) =
+            (with_json_messages(arguments), cargo_test());
+        cargo.args(arguments).args((!has("--no-run")).then_some("--no-run"));
+        let status = run(cargo, |line| {
+            match Message::parse_stream(line.as_bytes()).next().transpose()? {
+                Some(Message::CompilerArtifact(artifact)) if artifact.profile.test => {
+                    artifacts.extend(
+                        artifact.executable.clone().map(|path| (path.into_string(), artifact)),
+                    );
+                }
+                Some(Message::TextLine(_)) | None if !shows_messages => eprintln!("{line}"),
+                _ => {}
+            }
+            if shows_messages {
+                println!("{line}");
+            }
+            Ok(())
+        })?;
+        if !status.success() || has("--no-run") || has("--help") || has("-h") {
+            return Ok(ended(status));
+        }
+    }
+
+    let configuration = Configuration::load(arguments)?;
+    let platform = |program: &String| configuration.platform_of(program.as_ref());
+    let platforms = artifacts.keys().map(platform).collect::<Result<BTreeSet<_>>>()?;
+    let calls = match record_calls(arguments, &platforms, &configuration.rustdoc())? {
+        Ok(calls) => calls,
+        Err(status) => return Ok(ended(status)),
+    };
+    let runners = platforms.iter().map(|platform| Ok((platform, configuration.runner(platform)?)));
+    let (runners, flags) =
+        (runners.collect::<Result<HashMap<_, _>>>()?, build_flags(arguments.to_vec()));
+
+    let (mut targets, mut filter) = (Vec::<Target>::new(), None);
+    for call in calls {
+        let (target, passed) = match artifacts.remove(&call.arguments[0]) {
+            Some(artifact) => {
+                let runner = runners[&platform(&call.arguments[0])?].clone();
+                (of_binary(&call, artifact, runner), call.arguments[1..].to_vec())
+            }
+            None => of_doctests(&call, &targets, configuration.rustdoc()),
+        };
+        // Cargo adds a flag of its own under `--quiet`.
+        filter = passed.into_iter().find(|word| !word.starts_with('-'));
+        targets.push(with_command(target, &flags));
+    }
+    match artifacts.keys().next() {
+        Some(program) => Err(format!("cargo has not told how it would run {program}").into()),
+        None => Ok(Build::Done { targets, filter }),
+    }
+}
+
+/// Lets cargo "run" the tests with our recorder. The inner error is cargo's, which it has shown.
+fn record_calls(
+    arguments: &[String],
+    platforms: &BTreeSet<String>,
+    rustdoc: &str,
+) -> Result<std::result::Result<Vec<Call>, ExitStatus>> {
+    let (recorder, mut errors) = (program::path()?, tempfile::tempfile()?);
+    // Cargo lets a runner replace only one of the same form. A list takes any path, so that is tried first.
+    let forms = [json::text(&[&recorder])?, json::text(&recorder)?];
+    let mut failure = ExitStatus::default();
+    for runner in forms.iter().take(if platforms.is_empty() { 1 } else { 2 }) {
+        let (mut cargo, mut calls) = (cargo_test(), Vec::new());
+        cargo.args(arguments);
+        for platform in platforms {
+            cargo.arg("--config").arg(format!("target.{}.runner={runner}", json::text(platform)?));
+        }
+        record::prepare(cargo.args(["--", SAFEGUARD]), &recorder, rustdoc);
+        // For doctests alone, this is the build.
+        cargo.stderr(if platforms.is_empty() {
+            Stdio::inherit()
+        } else {
+            errors.try_clone()?.into()
+        });
+        failure = run(cargo, |line| {
+            calls.extend(record::parse(line).transpose()?);
+            Ok(())
+        })?;
+        if failure.success() {
+            return Ok(Ok(calls));
+        }
+    }
+    errors.rewind()?;
+    io::copy(&mut errors, &mut io::stderr())?;
+    Ok(Err(failure))
+}
+
+/// What binaries and doctests have in common.
+fn of_call(call: &Call, selector: Vec<String>) -> Target {
+    let package = call.variables.get("CARGO_PKG_NAME").cloned().unwrap_or_default();
+    let directory = call.variables.get("CARGO_MANIFEST_DIR").map(Path::new);
+    let binary = Binary {
+        id: package::id(&package, &selector, directory),
+        package: Some(package),
+        selector,
+        directory: directory.map(Into::into),
+        ..Binary::default()
+    };
+    Target {
+        binary,
+        words: Vec::new(),
+        directory: Some(call.directory.clone()),
+        env: call.changes(),
+        artifact: None,
+        needs_argfile: call.was_in_file,
+    }
+}
+
+fn of_binary(call: &Call, artifact: Artifact, runner: Vec<String>) -> Target {
+    let (program, kind) = (&call.arguments[0], kind_of(&artifact.target));
+    let name = (kind != "lib").then(|| artifact.target.name.clone());
+    let mut target = of_call(call, [format!("--{kind}")].into_iter().chain(name).collect());
+    target.binary.kind = TargetKind::of(artifact.target.src_path.as_ref());
+    target.binary.program = program.into();
+    Target { words: runner, artifact: Some(artifact), ..target }
+}
+
+/// Also gives the arguments that were meant for the tests.
+fn of_doctests(call: &Call, others: &[Target], rustdoc: String) -> (Target, Vec<String>) {
+    let mut target = of_call(call, vec!["--doc".into()]);
+    target.binary.source = Source::Foreign(Foreign::Doctests);
+
+    // Where there are binaries, the runner in this call is our recorder.
+    let binaries = || others.iter().filter(|other| other.artifact.is_some());
+    let sibling = binaries()
+        .find(|other| other.binary.package == target.binary.package)
+        .or(binaries().next());
+    let (mut words, mut passed) = (vec![rustdoc], Vec::new());
+    let mut arguments = call.arguments.iter().cloned();
+    while let Some(word) = arguments.next() {
+        match &*word {
+            "--test-args" => passed.extend(arguments.next()),
+            "--test-runtool" | "--test-runtool-arg" if sibling.is_some() => drop(arguments.next()),
+            _ => words.push(word),
+        }
+    }
+    for (position, word) in sibling.iter().flat_map(|sibling| &sibling.words).enumerate() {
+        words.push(format!("--test-runtool{}={word}", if position == 0 { "" } else { "-arg" }));
+    }
+
+    // Their records go beside the library.
+    let own = format!("{}=", call.variables.get("CARGO_CRATE_NAME").map_or("", String::as_str));
+    target.binary.program =
+        words.iter().find_map(|word| word.strip_prefix(&own)).unwrap_or_default().into();
+    (Target { words, ..target }, passed)
+}
+
+fn with_command(mut target: Target, flags: &[String]) -> Target {
+    let Binary { package, selector, command, .. } = &mut target.binary;
+    command.extend(["cargo", "hwtest", "run", "-p"].map(str::to_owned));
+    command.extend(package.iter().chain(&*selector).chain(flags).cloned());
+    command.push("--".into());
+    target
+}

@@ -1,0 +1,229 @@
+//! What kind of harness each binary has, its manifest, and how its workers start.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use cargo_metadata::Artifact;
+use regex::Regex;
+
+use super::proxy::{self, Assignment};
+use crate::harness::has_rustcs_main;
+use hwtest_engine::model::{Binary, Cases, Foreign, Manifest, Place, Scale, Source, Spec, Test};
+use hwtest_engine::options::{BinaryOptions, Options, Output, Sources};
+use hwtest_engine::supervise::Launch;
+use hwtest_engine::supervise::describe::{Answer, Error, ask};
+use hwtest_runtime::environment::Changes;
+use hwtest_runtime::program::{Build, Program};
+use hwtest_runtime::protocol::WORKER_VARIABLE;
+use hwtest_runtime::protocol::host::ENGINE_VARIABLE;
+use hwtest_runtime::sys::Grouping;
+use hwtest_runtime::{json, sys};
+
+const LIMIT: Duration = Duration::from_secs(60);
+
+/// Text that is in the file of every program which answers `--list`: hwtest's variable, and the help for that flag in
+/// libtest and libtest-mimic, in criterion and in divan. Any other program might run its tests if it were asked.
+const SIGNS_OF_LISTING: [&str; 4] =
+    [WORKER_VARIABLE, "List all tests and benchmarks", "List all benchmarks", "Lists benchmarks"];
+
+/// Something that cargo would run.
+pub(super) struct Target {
+    pub(super) binary: Binary,
+    /// The runner. For doctests, rustdoc's whole command.
+    pub(super) words: Vec<String>,
+    pub(super) directory: Option<PathBuf>,
+    pub(super) env: Changes,
+    /// Absent for doctests, and without cargo.
+    pub(super) artifact: Option<Artifact>,
+    /// rustdoc's arguments are too long for a command line.
+    pub(super) needs_argfile: bool,
+}
+
+impl Target {
+    /// For `--binary`.
+    pub(super) fn given(path: &Path) -> io::Result<Self> {
+        let binary = Binary {
+            id: path.file_stem().unwrap_or(path.as_ref()).to_string_lossy().into(),
+            program: std::path::absolute(path)?,
+            command: ["cargo-hwtest", "run", "--binary", &path.to_string_lossy(), "--"]
+                .map(Into::into)
+                .into(),
+            ..Binary::default()
+        };
+        Ok(Self {
+            binary,
+            words: Vec::new(),
+            directory: None,
+            env: Changes::default(),
+            artifact: None,
+            needs_argfile: false,
+        })
+    }
+
+    fn direct(&self, grouping: Grouping) -> Launch {
+        // A thin binary needs its engine for death tests and MPI ranks.
+        let mut env = self.env.clone();
+        env.extend([(ENGINE_VARIABLE, Program::own().path().to_str())]);
+        Launch {
+            wrapper: self.words.iter().map(Into::into).collect(),
+            env,
+            directory: self.directory.clone(),
+            ..Launch::bare(Program::at(&self.binary.program), grouping)
+        }
+    }
+
+    /// Starts a worker: the binary itself, or else our proxy for it.
+    pub(super) fn launch(
+        &self,
+        manifest: &Manifest,
+        own: &BinaryOptions,
+        sources: &Sources,
+        options: &Options,
+    ) -> io::Result<Launch> {
+        let launch = self.direct(options.run.grouping);
+        let Some(kind) = manifest.binary.foreign() else { return Ok(launch) };
+        let program = (kind != Foreign::Doctests).then(|| self.binary.program.clone());
+        let assignment = Assignment {
+            kind,
+            words: self
+                .words
+                .iter()
+                .cloned()
+                .chain(program.iter().map(|it| it.to_string_lossy().into()))
+                .collect(),
+            program,
+            needs_argfile: self.needs_argfile,
+            filters: sources.libtest_filters(job_name(kind)),
+            runs_ignored: options.report.runs_ignored,
+            shows_output: options.report.show_output,
+            is_live: own.is_live || options.run.output != Output::Captured,
+        };
+        Ok(Launch {
+            proxy: Some(json::text(&assignment)?.into()),
+            ..launch.of_engine(proxy::VARIABLE)
+        })
+    }
+
+    /// Runs nothing to find out.
+    fn can_list(&self) -> io::Result<bool> {
+        if self.artifact.as_ref().is_some_and(has_rustcs_main) {
+            return Ok(true);
+        }
+        const PIECE: u64 = 1 << 20;
+        let (mut file, mut bytes) = (File::open(&self.binary.program)?, Vec::new());
+        while file.by_ref().take(PIECE).read_to_end(&mut bytes)? > 0 {
+            if SIGNS_OF_LISTING.iter().any(|sign| sys::find(&bytes, sign.as_bytes()).is_some()) {
+                return Ok(true);
+            }
+            // A sign may lie across two pieces.
+            bytes.drain(..bytes.len().saturating_sub(64));
+        }
+        Ok(false)
+    }
+
+    /// `tests` are names, each with its attributes.
+    fn foreign(&self, kind: Foreign, tests: impl IntoIterator<Item = (String, Spec)>) -> Manifest {
+        let binary = Binary { source: Source::Foreign(kind), ..self.binary.clone() };
+        let file = self.artifact.as_ref().map(|artifact| artifact.target.src_path.to_string());
+        let place = Place { file: file.unwrap_or_default().into(), ..Place::default() };
+        let mut manifest = Manifest { binary, ..Manifest::default() };
+        for (name, spec) in tests {
+            let spec = manifest.specs.push(Arc::new(spec));
+            manifest.tests.push(Test {
+                name: name.into(),
+                types: Vec::new(),
+                place: place.clone(),
+                spec,
+                cases: Cases::One,
+            });
+        }
+        manifest
+    }
+
+    fn whole(&self, kind: Foreign, sources: &Sources) -> Manifest {
+        let is_filtered = !sources.libtest_filters(job_name(kind)).is_empty();
+        let spec = Spec { is_whole: true, is_filtered, ..Spec::default() };
+        self.foreign(kind, [(job_name(kind).to_owned(), spec)])
+    }
+
+    /// Cargo knows the target better than the binary does.
+    fn adopt(&self, mut manifest: Manifest) -> Manifest {
+        let (own, known) = (manifest.binary, self.binary.clone());
+        manifest.binary = match self.artifact {
+            Some(_) => {
+                Binary { root: own.root, source: own.source, is_checked: own.is_checked, ..known }
+            }
+            None => Binary { program: known.program, command: known.command, ..own },
+        };
+        manifest
+    }
+}
+
+/// Of a binary that is one job.
+fn job_name(kind: Foreign) -> &'static str {
+    if kind == Foreign::Doctests { "doctests" } else { "main" }
+}
+
+pub(super) fn identify(
+    target: &Target,
+    scale: Scale,
+    sources: &Sources,
+    options: &Options,
+) -> Result<Manifest, Error> {
+    if target.binary.foreign() == Some(Foreign::Doctests) {
+        return Ok(target.whole(Foreign::Doctests, sources));
+    }
+    let build = Build::of(&target.binary.program)?;
+    let opaque = || Manifest { build, ..target.whole(Foreign::Opaque, sources) };
+    if !target.can_list()? {
+        return Ok(opaque());
+    }
+    // In our process group, where Ctrl-C reaches it.
+    let (launch, limit) = (target.direct(Grouping::Ours), scale.of(LIMIT));
+    let (output, status) = match ask(&launch, &["--list"], limit)? {
+        Answer::Manifest(manifest) => return Ok(target.adopt(*manifest)),
+        Answer::Printed(output, status) => (output, status),
+    };
+
+    static TOTAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?mR)^\d+ tests?, \d+ benchmarks?$").expect("it is valid"));
+    let listed = entries(&output);
+    let kind = match status.code() {
+        Some(0) if TOTAL.is_match(&output) => {
+            Foreign::Libtest { has_runner: !target.words.is_empty() }
+        }
+        Some(0) if !listed.is_empty() => Foreign::Listing,
+        Some(0) => return Ok(opaque()),
+        _ => return Err(Error::Ended(status, output)),
+    };
+
+    let mut ignored = HashSet::new();
+    if !listed.is_empty()
+        && let Answer::Printed(output, _) = ask(&launch, &["--list", "--ignored"], limit)?
+    {
+        ignored.extend(entries(&output).into_iter().map(|(name, _)| name.to_owned()));
+    }
+    // Another harness may not know that flag, and list them all. So they run with `--ignored` and without.
+    if kind == Foreign::Listing && ignored.len() == listed.len() && !options.select.only_ignored {
+        ignored.clear();
+    }
+    let test = |&(name, is_bench): &(&str, bool)| {
+        (name.to_owned(), Spec { is_bench, ignored: ignored.contains(name), ..Spec::default() })
+    };
+    Ok(Manifest { build, ..target.foreign(kind, listed.iter().map(test)) })
+}
+
+/// Each name, and whether it is a benchmark's. libtest lists a function twice if two macros have made it
+/// a test.
+fn entries(output: &str) -> BTreeSet<(&str, bool)> {
+    let entry = |line| match str::rsplit_once(line, ": ")? {
+        (name, "test") => Some((name, false)),
+        (name, "benchmark" | "bench") => Some((name, true)),
+        _ => None,
+    };
+    output.lines().filter_map(entry).collect()
+}

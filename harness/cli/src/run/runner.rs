@@ -1,0 +1,184 @@
+//! The runner and the rustdoc that cargo's configuration names.
+//!
+//! cargo-config2 reads the usual files and variables. It knows neither `--config` nor `include`, so those are read here.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cargo_config2::{Config, Walk};
+use cargo_metadata::cargo_platform::{Cfg, Platform};
+use serde::Deserialize;
+
+use hwtest_engine::text;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+pub(super) struct Configuration {
+    usual: Config,
+    /// These and `included` have the strongest first.
+    given: Vec<Layer>,
+    included: Vec<Layer>,
+    /// What the tests are built for, besides the host.
+    targets: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Layer {
+    include: Vec<Include>,
+    build: Table,
+    target: BTreeMap<String, Table>,
+    /// Where its relative programs start from.
+    #[serde(skip)]
+    root: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+struct Table {
+    runner: Option<Words>,
+    target: Option<Words>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Include {
+    Path(PathBuf),
+    Table { path: PathBuf },
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Words {
+    Line(String),
+    List(Vec<String>),
+}
+
+impl Words {
+    fn split(&self) -> Vec<String> {
+        match self {
+            Self::Line(line) => line.split_whitespace().map(Into::into).collect(),
+            Self::List(words) => words.clone(),
+        }
+    }
+}
+
+/// The file and those that it includes. Cargo has already refused a cycle, and a missing file that is not optional.
+fn layers_of_file(path: &Path) -> Result<Vec<Layer>> {
+    let (Some(folder), true) = (path.parent(), path.exists()) else { return Ok(Vec::new()) };
+    layers(&text::read(path, 16)?, folder, folder.parent().unwrap_or(folder))
+}
+
+fn layers(text: &str, folder: &Path, root: &Path) -> Result<Vec<Layer>> {
+    let layer = Layer { root: root.into(), ..toml::from_str(text)? };
+    let included =
+        layer.include.iter().rev().map(|(Include::Path(path) | Include::Table { path })| {
+            layers_of_file(&folder.join(path))
+        });
+    let included = included.collect::<Result<Vec<_>>>()?;
+    Ok([layer].into_iter().chain(included.into_iter().flatten()).collect())
+}
+
+impl Configuration {
+    /// `arguments` are those for cargo.
+    pub(super) fn load(arguments: &[String]) -> Result<Self> {
+        let (here, usual) = (std::env::current_dir()?, Config::load()?);
+        let (mut given, mut included) = (Vec::new(), Vec::new());
+        for value in values_of("--config", arguments).into_iter().rev() {
+            let path = here.join(value);
+            given.extend(if path.is_file() {
+                layers_of_file(&path)?
+            } else {
+                layers(value, &here, &here)?
+            });
+        }
+        for file in Walk::new(&here) {
+            included.extend(layers_of_file(&file)?.into_iter().skip(1));
+        }
+        let mut targets =
+            Vec::from_iter(values_of("--target", arguments).into_iter().map(str::to_owned));
+        targets.extend(
+            given.iter().chain(&included).flat_map(|it| &it.build.target).flat_map(Words::split),
+        );
+        targets.extend(usual.build_target_for_cli([""; 0])?);
+        Ok(Self { usual, given, included, targets })
+    }
+
+    pub(super) fn rustdoc(&self) -> String {
+        self.usual
+            .build
+            .rustdoc
+            .as_ref()
+            .map_or("rustdoc".into(), |path| path.to_string_lossy().into())
+    }
+
+    /// The name of the platform that a binary is for. Cargo builds for each `--target` in a folder of its name.
+    pub(super) fn platform_of(&self, program: &Path) -> Result<String> {
+        let names = self
+            .targets
+            .iter()
+            .map(|it| it.rsplit(['/', '\\']).next().unwrap_or(it).trim_end_matches(".json"));
+        let mut own = names.filter(|name| program.iter().any(|folder| folder == *name));
+        Ok(own.next().map_or_else(|| self.usual.host_triple(), Ok)?.to_owned())
+    }
+
+    /// The words before a binary for this platform.
+    pub(super) fn runner(&self, platform: &str) -> Result<Vec<String>> {
+        let target =
+            self.targets.iter().find(|it| it.contains(platform)).map_or(platform, String::as_str);
+        if let Some(words) = self.runner_in(&self.given, platform, target)? {
+            return Ok(words);
+        }
+        let Some(runner) = self.usual.runner(target)? else {
+            return Ok(self.runner_in(&self.included, platform, target)?.unwrap_or_default());
+        };
+        let words =
+            [runner.path.as_os_str()].into_iter().chain(runner.args.iter().map(|word| &**word));
+        Ok(words.map(|word| word.to_string_lossy().into()).collect())
+    }
+
+    /// A table with the platform's name beats one with a `cfg(..)`.
+    fn runner_in(
+        &self,
+        layers: &[Layer],
+        platform: &str,
+        target: &str,
+    ) -> Result<Option<Vec<String>>> {
+        let tables = layers
+            .iter()
+            .flat_map(|layer| layer.target.iter().map(move |(key, table)| (key, table, layer)));
+        let mut runners = Vec::from_iter(
+            tables.filter_map(|(key, it, layer)| Some((key, it.runner.as_ref()?, layer))),
+        );
+        if runners.is_empty() {
+            return Ok(None);
+        }
+        runners.sort_by_key(|(key, ..)| *key != platform);
+        let printed = Command::from(self.usual.rustc())
+            .args(["--print=cfg", "--target", target])
+            .output()?
+            .stdout;
+        let cfgs: Vec<Cfg> =
+            String::from_utf8_lossy(&printed).lines().flat_map(str::parse).collect();
+        let applies = |key: &str| key.parse().is_ok_and(|it: Platform| it.matches(platform, &cfgs));
+        Ok(runners.into_iter().find(|(key, ..)| applies(key)).map(|(_, words, layer)| {
+            let mut words = words.split();
+            if let Some(program) =
+                words.first_mut().filter(|it| it.contains(std::path::is_separator))
+            {
+                *program = layer.root.join(&program).to_string_lossy().into();
+            }
+            words
+        }))
+    }
+}
+
+/// The values of `--flag VALUE` and `--flag=VALUE` among these arguments.
+pub(super) fn values_of<'a>(flag: &str, arguments: &'a [String]) -> Vec<&'a str> {
+    let value = |(position, word): (usize, &'a String)| match word.strip_prefix(flag)? {
+        "" => arguments.get(position + 1).map(String::as_str),
+        rest => rest.strip_prefix('='),
+    };
+    arguments.iter().enumerate().filter_map(value).collect()
+}

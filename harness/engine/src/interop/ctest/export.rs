@@ -1,0 +1,314 @@
+//! `--ctest-export`: each binary's part of a `CTestTestfile.cmake`.
+//!
+//! It is made from the selection alone, so nothing is probed, and its paths are relative to the
+//! file, so it can move together with the binaries.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::SKIP_CODE;
+use crate::model::{BinaryId, Foreign, JobId, Manifest, SetId};
+use crate::options::{BinaryOptions, CtestOptions};
+use crate::plan::{self, Selection};
+use crate::text::{cannot_write, count, file_stem};
+
+/// Room for hwtest to start, and to end a test itself and say why, before CTest does.
+const MARGIN: Duration = Duration::from_secs(30);
+
+pub(crate) struct Export<'a> {
+    pub binary: BinaryId,
+    pub manifest: &'a Manifest,
+    pub selection: &'a Selection,
+    pub options: &'a BinaryOptions,
+    pub(crate) ctest: &'a CtestOptions,
+}
+
+/// Gives a line that says what it did.
+pub(crate) fn export(binaries: &[Export], directory: &Path) -> io::Result<String> {
+    let path = directory.join("CTestTestfile.cmake");
+    let export = || {
+        fs::create_dir_all(directory)?;
+        let directory = directory.canonicalize()?;
+        let parts = binaries.iter().map(|binary| Ok((binary.id(), binary.script(&directory)?)));
+        replace_parts(&path, &parts.collect::<io::Result<Vec<_>>>()?)
+    };
+    export().map_err(cannot_write(&path))?;
+    let tests = binaries.first().map_or(0, |binary| binary.selection.instances.len());
+    Ok(format!("exported {} to {}\n", count(tests, "test"), path.display()))
+}
+
+/// Each part has its binary's id.
+fn replace_parts(path: &Path, parts: &[(&str, String)]) -> io::Result<()> {
+    const BEGIN: &str = "# hwtest: begin ";
+    const END: &str = "# hwtest: end ";
+    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    file.lock()?;
+    let ids: HashSet<&str> = parts.iter().map(|&(id, _)| id).collect();
+    let (mut text, mut is_replaced) = (String::new(), false);
+    for line in io::read_to_string(&file)?.lines() {
+        is_replaced |= line.strip_prefix(BEGIN).is_some_and(|id| ids.contains(id));
+        text.extend((!is_replaced).then(|| format!("{line}\n")));
+        is_replaced &= !line.starts_with(END);
+    }
+    text.extend(parts.iter().map(|(id, part)| format!("{BEGIN}{id}\n{part}{END}{id}\n")));
+    file.set_len(0)?;
+    file.write_all(text.as_bytes())
+}
+
+/// A bracket argument, in which nothing has a meaning.
+fn literal(text: &str) -> String {
+    let closes = |fence: &String| format!("{text}]").contains(&format!("]{fence}]"));
+    let fence =
+        (1..).map(|length| "=".repeat(length)).find(|fence| !closes(fence)).unwrap_or_default();
+    format!("[{fence}[{text}]{fence}]")
+}
+
+fn arguments(words: &[String]) -> String {
+    words.iter().map(|word| format!(" {}", literal(word))).collect()
+}
+
+fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.as_ref().replace(';', r"\;")).collect::<Vec<_>>().join(";")
+}
+
+fn relative(path: &Path, base: &Path) -> String {
+    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
+    let up = base.components().skip(shared).map(|_| std::path::Component::ParentDir);
+    slashed(&up.chain(path.components().skip(shared)).collect::<PathBuf>())
+}
+
+fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+impl Export<'_> {
+    fn id(&self) -> &str {
+        &self.manifest.binary.id
+    }
+
+    fn script(&self, directory: &Path) -> io::Result<String> {
+        let set = |name: &str, path: &str| {
+            format!("string(CONCAT hwtest_{name} \"${{hwtest_here}}/\" {})\n", literal(path))
+        };
+        // CTest reads the file from its directory, and leaves CMAKE_CURRENT_LIST_DIR empty.
+        let mut script = "get_filename_component(hwtest_here CTestTestfile.cmake REALPATH)\n\
+             get_filename_component(hwtest_here \"${hwtest_here}\" DIRECTORY)\n"
+            .to_owned();
+        let program = &self.manifest.binary.program;
+        script += &match self.installed(program) {
+            Some(path) if path.is_absolute() => {
+                format!("set(hwtest_binary {})\n", literal(&slashed(&path)))
+            }
+            Some(path) => set("binary", &slashed(&path)),
+            None => set("binary", &relative(&program.canonicalize()?, directory)),
+        };
+        // Tests run in their package's directory, as under cargo, where that has come along.
+        let package = self
+            .manifest
+            .binary
+            .directory
+            .as_ref()
+            .filter(|_| self.ctest.bin_dir.is_none())
+            .and_then(|path| path.canonicalize().ok());
+        script +=
+            &set("directory", &package.map(|path| relative(&path, directory)).unwrap_or_default());
+        script += "if(NOT IS_DIRECTORY \"${hwtest_directory}\")\n  set(hwtest_directory \"${hwtest_here}\")\nendif()\n";
+
+        let stem = file_stem(&self.id().replace("::", "-"));
+        let mut command = self.program()?;
+        if let Some(config) = self.options.config.path() {
+            fs::write(directory.join(format!("{stem}.toml")), fs::read(config)?)?;
+            script += &set("config", &format!("{stem}.toml"));
+            command += " --config \"${hwtest_config}\"";
+        }
+        command += &arguments(&self.ctest.entry_flags);
+        // CTest reads this file each time, and so sees the variables of that time.
+        script += "set(hwtest_limits)\n";
+        for (variable, flag) in self
+            .ctest
+            .limit_flags
+            .iter()
+            .filter_map(|(variable, flag)| Some((variable, flag.as_ref()?)))
+        {
+            script += &format!(
+                "if(\"$ENV{{{variable}}}\" STREQUAL \"\")\n  list(APPEND hwtest_limits {})\nendif()\n",
+                literal(flag)
+            );
+        }
+        command += " ${hwtest_limits}";
+        script += &set("results", &format!("{stem}.results"));
+
+        let has_hooks = !self.manifest.setups.is_empty() || !self.manifest.teardowns.is_empty();
+        if has_hooks {
+            script += &set("state", &format!("{stem}.state.json"));
+            command += " --ctest-state \"${hwtest_state}\"";
+            for (role, property) in [("setup", "FIXTURES_SETUP"), ("cleanup", "FIXTURES_CLEANUP")] {
+                let command = format!("{command} --ctest-fixture {role}");
+                script += &entry(
+                    &format!("{} {role}", self.id()),
+                    &command,
+                    vec![(property, self.id().to_owned())],
+                );
+            }
+        }
+        let (fixtures, mut names) = (self.fixtures(), String::new());
+        for (job, instance) in self.selection.jobs_of(self.binary) {
+            let (set_up, awaited) = (fixtures.get(&job), &self.selection.after[job]);
+            let mut command = command.clone();
+            command.extend(
+                (set_up.is_some() || !awaited.is_empty())
+                    .then_some(" --ctest-results \"${hwtest_results}\""),
+            );
+            command.extend(set_up.map(|_| " --ctest-producer"));
+            command += &format!(" --ctest --exact -- {}", literal(instance.name()));
+            let required = awaited
+                .iter()
+                .map(|&set| self.fixture(set))
+                .chain(has_hooks.then(|| self.id().to_owned()));
+            let mut properties = self.properties(job);
+            properties.extend(set_up.map(|names| ("FIXTURES_SETUP", list(names))));
+            properties.extend(
+                Some(("FIXTURES_REQUIRED", list(required))).filter(|(_, names)| !names.is_empty()),
+            );
+            script += &entry(&self.name(job), &command, properties);
+            names += &format!("    {}\n", literal(&self.name(job)));
+        }
+        if !names.is_empty() {
+            let variables: String = self
+                .ctest
+                .limit_flags
+                .iter()
+                .map(|(variable, _)| format!("$ENV{{{variable}}}"))
+                .collect();
+            script += &format!(
+                "if(NOT \"{variables}\" STREQUAL \"\")\n  set_tests_properties(\n{names}    PROPERTIES TIMEOUT 0)\nendif()\n"
+            );
+        }
+        Ok(script)
+    }
+
+    fn installed(&self, program: &Path) -> Option<PathBuf> {
+        Some(self.ctest.bin_dir.as_ref()?.join(program.file_name()?))
+    }
+
+    fn fixture(&self, set: SetId) -> String {
+        format!("{} producers {}", self.id(), set.0)
+    }
+
+    /// For each test that has dependants, the fixtures that it sets up.
+    fn fixtures(&self) -> BTreeMap<JobId, Vec<String>> {
+        let awaited = BTreeSet::from_iter(
+            self.selection.jobs_of(self.binary).flat_map(|(job, _)| &self.selection.after[job]),
+        );
+        let mut fixtures = BTreeMap::<_, Vec<_>>::new();
+        for &set in awaited {
+            self.selection.sets[set]
+                .iter()
+                .for_each(|&job| fixtures.entry(job).or_default().push(self.fixture(set)));
+        }
+        fixtures
+    }
+
+    /// A binary of another harness needs `cargo hwtest run` to tell a skip from a pass.
+    fn program(&self) -> io::Result<String> {
+        let ours = || {
+            // An installed one is found on `PATH`.
+            let path = if self.ctest.bin_dir.is_some() {
+                "cargo-hwtest".into()
+            } else {
+                crate::program::path()?
+            };
+            Ok::<_, io::Error>(literal(&path.to_string_lossy()))
+        };
+        Ok(match self.manifest.binary.foreign() {
+            None => "\"${hwtest_binary}\"".to_owned(),
+            Some(Foreign::Doctests) => {
+                format!("{}{}", ours()?, arguments(&self.manifest.binary.command[2..]))
+            }
+            Some(_) => format!("{} run --binary \"${{hwtest_binary}}\" --", ours()?),
+        })
+    }
+
+    fn name(&self, job: JobId) -> String {
+        format!("{}::{}", self.id(), self.selection.instances[job].name())
+    }
+
+    fn properties(&self, job: JobId) -> Vec<(&'static str, String)> {
+        let (instance, config) = (&self.selection.instances[job], &self.options.config);
+        let spec = &instance.spec;
+        let tiers = config
+            .tiers
+            .iter()
+            .filter(|(_, tier)| tier.contains(instance.name(), &instance.own_tags()));
+        let labels = plan::tags(instance, config).into_iter().chain(tiers.map(|(name, _)| &**name));
+        let mut labels: Vec<&str> = labels.chain([spec.class.name()]).collect();
+        // `-L` takes a pattern, so the label `1` would select far too much.
+        labels.retain(|label| {
+            label.parse::<f64>().is_err() || label.starts_with(char::is_alphabetic)
+        });
+        labels.sort_unstable();
+        labels.dedup();
+
+        // CTest knows nothing of a provider's devices, and would assign one model where `each` wants all.
+        let gpu = spec.gpu.as_ref().filter(|gpu| gpu.from.is_none() && !gpu.each);
+        let properties = [
+            ("LABELS", Some(list(labels))),
+            ("SKIP_RETURN_CODE", Some(SKIP_CODE.to_string())),
+            ("TIMEOUT", self.limit(job).map(|limit| limit.as_secs().to_string())),
+            ("RUN_SERIAL", spec.alone.then(|| "TRUE".to_owned())),
+            (
+                "RESOURCE_LOCK",
+                Some(list(spec.locks.iter().filter(|it| !it.shared).map(|it| &it.name))),
+            ),
+            ("RESOURCE_GROUPS", gpu.map(|gpu| format!("{},gpus:1", gpu.count))),
+            ("PROCESSORS", spec.mpi.as_ref().map(|mpi| mpi.ranks[0].to_string())),
+        ];
+        properties
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value.filter(|v| !v.is_empty())?)))
+            .collect()
+    }
+
+    /// An entry runs every retry, and those of its test's dependencies that CTest has been told to leave out.
+    fn limit(&self, job: JobId) -> Option<Duration> {
+        let (mut total, mut seen, mut unvisited) = (MARGIN, HashSet::new(), vec![job]);
+        while let Some(job) = unvisited.pop() {
+            let instance = &self.selection.instances[job];
+            let BinaryOptions { config, limits, retries, .. } = self.options;
+            // Which overrides hold is known only on the machine, so the most generous counts.
+            let overrides = plan::overrides(instance, config);
+            let retries = overrides
+                .iter()
+                .filter_map(|it| it.retries)
+                .fold(instance.spec.retries.unwrap_or(*retries), u32::max);
+            let longer = overrides.iter().filter_map(|it| limits.of(Some(it.timeout?.0)));
+            let limit = longer.fold(limits.of(instance.spec.timeout)?, Duration::max);
+            total = total.saturating_add(limit.saturating_mul(retries.saturating_add(1)));
+            unvisited.extend(self.selection.dependencies(job).filter(|&other| seen.insert(other)));
+        }
+        Some(total)
+    }
+}
+
+fn entry(name: &str, command: &str, properties: Vec<(&str, String)>) -> String {
+    let name = literal(name);
+    let properties: String =
+        properties.iter().map(|(key, value)| format!(" {key} {}", literal(value))).collect();
+    format!(
+        "add_test({name} {command})\nset_tests_properties({name} PROPERTIES WORKING_DIRECTORY \"${{hwtest_directory}}\"{properties})\n"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_literal_has_a_fence_that_its_text_cannot_close() {
+        assert_eq!(literal("a;${X}"), "[=[a;${X}]=]");
+        assert_eq!(literal("]=] ]=="), "[===[]=] ]==]===]");
+    }
+}

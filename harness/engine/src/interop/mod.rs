@@ -1,0 +1,67 @@
+//! The runners and tools around a run: what each tells us, and what it expects back.
+
+mod bazel;
+pub(crate) mod ctest;
+pub mod libtest;
+pub mod nextest;
+pub(crate) mod rust_analyzer;
+mod slurm;
+
+use crate::model::{BadShard, Manifest, Shard};
+use crate::options::{BadVariable, Flags, Isolation, Mode, Outer, ShardFlag, Single};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Variable(#[from] BadVariable),
+    #[error("`--shard auto` needs a Slurm job array, and {0} is not set")]
+    NoArray(&'static str),
+    #[error("`--shard auto` needs an array without gaps, such as `--array=1-100`")]
+    SparseArray,
+    #[error("the variables of {0} give no valid shard: {1}")]
+    Shard(&'static str, BadShard),
+    #[error("`--shard` cannot be combined with Bazel's own sharding; drop one")]
+    ShardedTwice,
+    #[error("cannot write TEST_SHARD_STATUS_FILE: {0}")]
+    ShardStatus(std::io::Error),
+    #[error("{0} needs one process for all tests of a binary; use `cargo test`")]
+    NeedsOneProcess(String),
+}
+
+/// A binary that runs its own tests, and how it was started.
+pub struct Own<'a> {
+    pub manifest: &'a Manifest,
+    pub(crate) parents: &'a [Vec<String>],
+    pub(crate) is_debugged: bool,
+}
+
+/// Reads the runners' variables, and decides the mode. There is no `own` in a workspace's run.
+pub fn outer(flags: &Flags, own: Option<&Own>) -> Result<Outer, Error> {
+    let wants_workers = flags.isolation.is_some_and(|mode| mode != Isolation::None);
+    let single = match own {
+        Some(own) if own.is_debugged && !wants_workers => Some(Single::Debugger),
+        Some(own) if libtest::is_child(flags, own) => Some(Single::Child),
+        _ => libtest::rewriting().map(Single::Rewriting),
+    };
+    if let (None, Some(single)) = (own, single) {
+        return Err(Error::NeedsOneProcess(single.to_string()));
+    }
+    let is_nextests = own.is_some() && nextest::is_running();
+    Ok(Outer {
+        mode: Mode { is_workspace: own.is_none(), is_nextests, single },
+        attempt: is_nextests.then(nextest::run_id).flatten(),
+        is_explorer: own.is_some_and(|own| rust_analyzer::is_among(own.parents)),
+        filters: bazel::filters(),
+        shard: match (flags.shard, bazel::accept_shard()?) {
+            (None | Some(ShardFlag::Auto), Some(bazels)) => bazels,
+            (Some(ShardFlag::Given(_)), Some(_)) => return Err(Error::ShardedTwice),
+            (Some(ShardFlag::Given(shard)), None) => shard,
+            (Some(ShardFlag::Auto), None) => slurm::shard()?,
+            (None, None) => Shard::WHOLE,
+        },
+        devices: ctest::devices()?,
+        junit_file: bazel::junit_file(),
+        temp_dir: bazel::temp_dir(),
+        variables: [bazel::VARIABLES, ctest::VARIABLES].concat(),
+    })
+}

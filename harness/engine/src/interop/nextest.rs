@@ -1,0 +1,28 @@
+//! cargo-nextest, which lists the tests and then starts a run for each.
+
+use crate::environment::{setting, variable};
+use crate::model::{Instance, Outcome, Skip};
+use crate::options::{Denied, HELD_LOCKS};
+use crate::plan::{Plan, Planned};
+
+/// A run that one of its tests starts has its variables too, but is not its run.
+pub(super) fn is_running() -> bool {
+    setting("NEXTEST").is_some() && variable(HELD_LOCKS).is_none()
+}
+
+pub(super) fn run_id() -> Option<String> {
+    setting("NEXTEST_RUN_ID")
+}
+
+/// nextest has no skips, but takes the tests that it is told are ignored for skipped. A skip that is
+/// denied must reach it as a test, and fail.
+pub fn ignored<'a>(plan: &'a Plan, deny: &[Denied]) -> Vec<&'a Instance> {
+    let is_skip = |planned: &Planned| match planned {
+        Planned::Settled(Outcome::Skipped { cause, .. }) => {
+            *cause != Skip::Unable || !deny.contains(&Denied::Skipped)
+        }
+        _ => false,
+    };
+    let skips = plan.jobs.entries().filter(|(_, planned)| is_skip(planned));
+    skips.map(|(job, _)| &*plan.selection.instances[job]).collect()
+}

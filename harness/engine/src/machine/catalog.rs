@@ -1,0 +1,220 @@
+//! The names that conditions may use, and the check of a condition against them.
+
+use crate::condition::{self, Atom, Expr, Mistake};
+use crate::model::{Device, Hook, Kind, Place, Probe, Text};
+use crate::text::suggestion;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Probed for the whole machine.
+    Machine,
+    /// Like `Machine`, for an argument such as this one.
+    Function(&'static str),
+    /// Follows from the list of devices.
+    Count,
+    /// Each device has its own.
+    Device,
+    /// Each instance has its own, for an argument such as this one if it takes any.
+    Test(Option<&'static str>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub name: &'a str,
+    pub kind: Kind,
+    pub scope: Scope,
+}
+
+const BUILT_IN: &[(Scope, Kind, &[&str])] = &[
+    (Scope::Count, Kind::Bool, &["gpu"]),
+    (Scope::Count, Kind::Number, &["gpus"]),
+    (Scope::Machine, Kind::Text, &["os", "cpu_arch"]),
+    (Scope::Machine, Kind::Number, &["cpus"]),
+    (Scope::Machine, Kind::Size, &["ram"]),
+    (Scope::Machine, Kind::Version, &["cuda", "rocm", "amdgpu"]),
+    (Scope::Machine, Kind::Bool, &["xnack", "container", "perf_events", "ptrace", "oshrun", "mpi"]),
+    (Scope::Machine, Kind::Text, &["mpi_impl"]),
+    (Scope::Function("avx2"), Kind::Bool, &["cpu"]),
+    (Scope::Function("otf2-print"), Kind::Bool, &["exe"]),
+    (Scope::Function("cmake"), Kind::Version, &["version"]),
+    (Scope::Function("NAME"), Kind::Text, &["env"]),
+    (Scope::Function("'/dev/kfd'"), Kind::Bool, &["path"]),
+    (Scope::Function("libcudnn.so.9"), Kind::Bool, &["lib"]),
+    (Scope::Test(None), Kind::Text, &["variant"]),
+    (Scope::Test(Some("dtype")), Kind::Text, &["param"]),
+    (Scope::Device, Kind::Text, &["vendor", "arch", "name"]),
+    (Scope::Device, Kind::Version, &["compute"]),
+    (Scope::Device, Kind::Size, &["memory"]),
+    (Scope::Device, Kind::Bool, &["nvidia", "amd", "intel", "ascend", "tpu", "apple"]),
+    (Scope::Device, Kind::Bool, &["instinct", "radeon", "apu"]),
+];
+
+/// The built-in facts, and one binary's probes and providers.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    probes: Vec<Probe>,
+    providers: Vec<Hook>,
+    /// Those that one provider has given its devices.
+    device_facts: Vec<(String, Kind)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("two {what} are named `{name}`, at {} and at {}; rename one", places[0], places[1])]
+pub struct SameName {
+    what: &'static str,
+    name: Text,
+    places: [Place; 2],
+}
+
+fn check_distinct(
+    what: &'static str,
+    mut named: Vec<(&Text, &Place)>,
+) -> Result<(), Box<SameName>> {
+    named.sort_unstable();
+    match named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        Some(&[(name, first), (_, second)]) => {
+            Err(SameName { what, name: name.clone(), places: [first.clone(), second.clone()] }
+                .into())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Catalog {
+    pub fn new(probes: &[Probe], providers: &[Hook]) -> Result<Self, Box<SameName>> {
+        check_distinct("probes", probes.iter().map(|it| (&it.name, &it.place)).collect())?;
+        check_distinct("providers", providers.iter().map(|it| (&it.name, &it.place)).collect())?;
+        let (mut probes, mut providers) = (probes.to_vec(), providers.to_vec());
+        probes.sort_by(|a, b| a.name.cmp(&b.name));
+        providers.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self { probes, providers, device_facts: Vec::new() })
+    }
+
+    /// With the facts that a provider has given these, which hide any other of their names.
+    pub(crate) fn with_facts_of(&self, devices: &[Device]) -> Self {
+        let facts = devices.iter().flat_map(|device| &device.facts);
+        Self {
+            device_facts: facts.map(|(name, fact)| (name.clone(), fact.0)).collect(),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn providers(&self) -> &[Hook] {
+        &self.providers
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let built_in = BUILT_IN.iter().flat_map(|&(scope, kind, names)| {
+            names.iter().map(move |name| Entry { name, kind, scope })
+        });
+        let probes = self.probes.iter().map(|p| Entry {
+            name: &p.name,
+            kind: p.kind,
+            scope: Scope::Machine,
+        });
+        let provided = self.device_facts.iter().map(|(name, kind)| Entry {
+            name,
+            kind: *kind,
+            scope: Scope::Device,
+        });
+        built_in.chain(probes).chain(provided)
+    }
+
+    pub(super) fn has_probe(&self, name: &str) -> bool {
+        self.probes.iter().any(|probe| probe.name == name)
+    }
+
+    /// A user's probe hides a built-in fact of its name, so that a new built-in breaks nobody.
+    pub fn entry(&self, name: &str) -> Option<Entry<'_>> {
+        self.entries().filter(|entry| entry.name == name).last()
+    }
+
+    /// Parses a condition about the machine, and checks its names and types.
+    pub fn condition(&self, text: &str) -> Result<Expr, Mistake> {
+        let expr = self.test_condition(text)?;
+        let is_of_test = |atom: &&Atom| {
+            self.entry(&atom.name.text).is_some_and(|it| matches!(it.scope, Scope::Test(_)))
+        };
+        match expr.atoms().into_iter().find(is_of_test) {
+            Some(Atom { name, .. }) => Err(Mistake::new(
+                text,
+                name.at,
+                format!("`{name}` is known only in the conditions on a test"),
+            )),
+            None => Ok(expr),
+        }
+    }
+
+    /// The same for one that may also be about an instance.
+    pub(crate) fn test_condition(&self, text: &str) -> Result<Expr, Mistake> {
+        let expr = condition::parse(text)?;
+        for atom in expr.atoms() {
+            self.check(atom).map_err(|(at, message)| Mistake::new(text, at, message))?;
+        }
+        Ok(expr)
+    }
+
+    /// Parses the name of one fact, such as `rocm` or `exe(gdb)`.
+    pub(crate) fn subject(&self, text: &str) -> Result<Atom, Mistake> {
+        match self.condition(text)? {
+            Expr::Atom(atom) if atom.comparison.is_none() => Ok(atom),
+            _ => Err(Mistake::new(text, 0, "expected the name of one fact")),
+        }
+    }
+
+    fn check(&self, atom: &Atom) -> Result<(), (usize, String)> {
+        let name = &atom.name.text;
+        let Some(entry) = self.entry(name) else {
+            let nearest = suggestion(name, self.entries().map(|entry| entry.name));
+            return Err((atom.name.at, format!("unknown fact `{name}`{nearest}")));
+        };
+        match (entry.scope, &atom.argument) {
+            (Scope::Function(example) | Scope::Test(Some(example)), None) => {
+                return Err((
+                    atom.name.at,
+                    format!("`{name}` needs an argument: `{name}({example})`"),
+                ));
+            }
+            (Scope::Function(_) | Scope::Test(Some(_)), Some(_)) | (_, None) => {}
+            (_, Some(argument)) => {
+                return Err((argument.at, format!("`{name}` takes no argument")));
+            }
+        }
+        let Some((operator, value)) = &atom.comparison else { return Ok(()) };
+        let example = entry.kind.example();
+        if operator.needs_order() && !entry.kind.has_order() {
+            let known =
+                if entry.kind == Kind::Text { "`==`, `!=` and `~`" } else { "`==` and `!=`" };
+            return Err((value.at, format!("`{name}` is {example}, so it has only {known}")));
+        }
+        if atom.pattern.is_some() && entry.kind != Kind::Text {
+            return Err((value.at, format!("`{name}` is {example}, and `~` is for strings")));
+        }
+        match entry.kind.parse_strictly(&value.text) {
+            Some(_) => Ok(()),
+            None => Err((value.at, format!("`{name}` is {example}, and `{value}` is not"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_types_are_checked() {
+        for (text, message, column) in [
+            ("gpu and rcom >= 7", "unknown fact `rcom`; did you mean `rocm`?", 8),
+            ("os > linux", "`os` is a string, so it has only `==`, `!=` and `~`", 5),
+            ("rocm >= new", "`rocm` is a version such as 6.4.1, and `new` is not", 8),
+            ("memory >= 40", "`memory` is a size such as 40GiB, and `40` is not", 10),
+            ("exe", "`exe` needs an argument: `exe(otf2-print)`", 0),
+            ("gpu(2)", "`gpu` takes no argument", 4),
+        ] {
+            assert_eq!(
+                Catalog::default().condition(text),
+                Err(Mistake::new(text, column, message))
+            );
+        }
+    }
+}

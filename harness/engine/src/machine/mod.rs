@@ -1,0 +1,261 @@
+//! What this machine has. Each fact is probed when it is first asked for, and once.
+
+mod catalog;
+mod device;
+mod evaluate;
+mod file;
+mod provider;
+pub mod vendor;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use self::catalog::{Catalog, Scope};
+pub(crate) use self::device::{DeviceFacts, prefer_discrete, test_env};
+pub(crate) use self::evaluate::FactError;
+pub use self::evaluate::{Focus, TestFacts};
+pub use self::file::MachineFile;
+pub(crate) use self::vendor::hiding_all;
+use self::vendor::{Rules, intel};
+use crate::condition::Atom;
+use crate::environment::{Changes, Edits, setting};
+use crate::model::{Device, Fact, Hook, Vendor};
+use crate::options::VENDORS;
+use crate::protocol::{Answer, Provider, Question};
+
+fn question_about(atom: &Atom) -> Question {
+    let argument = atom.argument.as_ref().map(|argument| argument.text.clone());
+    Question::Fact { name: atom.name.text.clone(), argument }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ProbeError {
+    /// The cause is text, since it comes from another process.
+    #[error("the probe `{question}` failed: {cause}")]
+    Failed { question: Question, cause: String },
+    #[error("the provider `{}` at {} failed: {cause}", provider.name, provider.place)]
+    Provider { provider: Box<Hook>, cause: String },
+    /// Holds the fault of a device that would have served.
+    #[error("{0}")]
+    Unusable(String),
+    #[error(
+        "a test with a lease cannot change {}, by which devices are numbered; set it for the whole suite",
+        intel::HIERARCHY
+    )]
+    OtherHierarchy,
+    /// From a machine without a prober. Give the answer to [`Machine::learn`], and ask again.
+    #[error("`{0}` has not been probed")]
+    Pending(Question),
+}
+
+type Prober = Box<dyn FnMut(&Question) -> Result<Answer, String> + Send>;
+
+/// The answers of built-in probes, which the binaries of a run share if their environment is the same.
+#[derive(Clone, Default)]
+pub(crate) struct Common(Arc<Mutex<HashMap<Question, Result<Answer, String>>>>);
+
+impl Common {
+    fn answers(&self) -> MutexGuard<'_, HashMap<Question, Result<Answer, String>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The machine as one binary sees it.
+pub struct Machine {
+    catalog: Catalog,
+    prober: Option<Prober>,
+    answers: HashMap<Question, Result<Answer, ProbeError>>,
+    common: Common,
+    /// The suite's environment, in which the masks are looked up.
+    environment: Changes,
+    /// The ids or indices that an outer scheduler has given to this run.
+    assigned: Option<Vec<String>>,
+    leases_by_index: bool,
+    visible: HashMap<Vendor, Vec<Device>>,
+    /// Those of the devices that a test could have had.
+    faults: BTreeSet<String>,
+}
+
+impl Machine {
+    pub fn new(catalog: Catalog, file: MachineFile, environment: Changes) -> Self {
+        let answers =
+            file.into_answers(&catalog).map(|(question, answer)| (question, Ok(answer))).collect();
+        Self {
+            catalog,
+            prober: None,
+            answers,
+            common: Common::default(),
+            environment,
+            assigned: None,
+            leases_by_index: false,
+            visible: HashMap::new(),
+            faults: BTreeSet::new(),
+        }
+    }
+
+    /// For a process that cannot ask the run's supervisor, and gets only its machine file.
+    pub(crate) fn inherited(catalog: Catalog) -> Result<Self, file::Error> {
+        let file = setting("HWTEST_MACHINE").map(|path| MachineFile::read(path.as_ref(), &catalog));
+        Ok(Self::new(catalog, file.transpose()?.unwrap_or_default(), Changes::default()))
+    }
+
+    pub(crate) fn assigned(self, assigned: Option<Vec<String>>) -> Self {
+        Self { assigned, ..self }
+    }
+
+    pub(crate) fn leasing_by_index(self, leases_by_index: bool) -> Self {
+        Self { leases_by_index, ..self }
+    }
+
+    pub(crate) fn sharing(self, common: Common) -> Self {
+        Self { common, ..self }
+    }
+
+    pub(crate) fn probing(
+        self,
+        prober: impl FnMut(&Question) -> Result<Answer, String> + Send + 'static,
+    ) -> Self {
+        Self { prober: Some(Box::new(prober)), ..self }
+    }
+
+    /// Drops the prober, for a caller that cannot wait for one.
+    pub(crate) fn stop_probing(&mut self) {
+        self.prober = None;
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub(crate) fn learn(&mut self, question: Question, answer: Result<Answer, String>) {
+        let answer = match (&question, answer) {
+            (Question::Devices(named @ Provider::Named(_)), Ok(Answer::Devices(devices))) => {
+                provider::adopt(named, devices).map(Answer::Devices)
+            }
+            (_, answer) => answer,
+        };
+        if self.is_common(&question) {
+            self.common.answers().insert(question.clone(), answer.clone());
+        }
+        let is_asked = |provider: &&Hook| matches!(&question, Question::Devices(Provider::Named(name)) if *name == provider.name);
+        let answer = answer.map_err(|cause| match self.catalog.providers().iter().find(is_asked) {
+            Some(provider) => ProbeError::Provider { provider: provider.clone().into(), cause },
+            None => ProbeError::Failed { question: question.clone(), cause },
+        });
+        self.answers.insert(question, answer);
+    }
+
+    /// Each binary has its own probes, providers, variables, directory, library path and target.
+    fn is_common(&self, question: &Question) -> bool {
+        match question {
+            Question::Devices(provider) => matches!(provider, Provider::BuiltIn(_)),
+            Question::Fact { name, argument } => {
+                let is_path =
+                    argument.as_ref().is_some_and(|it| it.contains(std::path::is_separator));
+                !matches!(&**name, "env" | "path" | "lib" | "os" | "cpu_arch")
+                    && !is_path
+                    && !self.catalog.has_probe(name)
+            }
+        }
+    }
+
+    fn ask(&mut self, question: Question) -> Result<Answer, ProbeError> {
+        if !self.answers.contains_key(&question) {
+            let common =
+                self.common.answers().get(&question).filter(|_| self.is_common(&question)).cloned();
+            if let Some(answer) = common.or_else(|| Some(self.prober.as_mut()?(&question))) {
+                self.learn(question.clone(), answer);
+            }
+        }
+        self.answers.get(&question).cloned().unwrap_or(Err(ProbeError::Pending(question)))
+    }
+
+    /// The devices that the caller's masks leave, of one vendor or of all.
+    pub fn devices(&mut self, only: Option<Vendor>) -> Result<Vec<Device>, ProbeError> {
+        let mut devices = Vec::new();
+        for vendor in Vendor::ALL.into_iter().filter(|&v| only.is_none_or(|only| only == v)) {
+            if !self.visible.contains_key(&vendor) {
+                let visible = self.find_visible(vendor)?;
+                self.visible.insert(vendor, visible);
+            }
+            devices.extend_from_slice(&self.visible[&vendor]);
+        }
+        Ok(devices)
+    }
+
+    /// Takes out the devices that cannot be used, and gives the first one's fault. Each fails the run, since
+    /// a test may skip for want of that device.
+    pub(crate) fn take_faulty(&mut self, devices: &mut Vec<Device>) -> Option<ProbeError> {
+        let faults =
+            Vec::from_iter(devices.extract_if(.., |it| it.fault.is_some()).flat_map(|it| it.fault));
+        self.faults.extend(faults.iter().cloned());
+        faults.into_iter().next().map(ProbeError::Unusable)
+    }
+
+    /// Refuses a test's environment in which the mask of a lease from this pool would mean other devices.
+    pub(crate) fn check_mask(&mut self, pool: &[Device], env: &Edits) -> Result<(), ProbeError> {
+        if !pool.iter().any(|it| it.vendor == Vendor::Intel && it.provider.is_none()) {
+            return Ok(());
+        }
+        let tiles = self.found_by(Provider::BuiltIn(Vendor::Intel))?;
+        if intel::renumbers(&tiles, &self.environment, env) {
+            return Err(ProbeError::OtherHierarchy);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn faults(&self) -> impl Iterator<Item = &String> {
+        self.faults.iter()
+    }
+
+    /// No mask applies to these.
+    pub(crate) fn provided(&mut self, provider: &str) -> Result<Vec<Device>, ProbeError> {
+        self.found_by(Provider::Named(provider.to_owned()))
+    }
+
+    fn found_by(&mut self, provider: Provider) -> Result<Vec<Device>, ProbeError> {
+        match self.ask(Question::Devices(provider))? {
+            Answer::Devices(devices) => Ok(devices),
+            Answer::Fact(_) => unreachable!("an answer has the kind of its question"),
+        }
+    }
+
+    fn find_visible(&mut self, vendor: Vendor) -> Result<Vec<Device>, ProbeError> {
+        // Hiding all of a vendor's devices is also the way to run beside its broken driver.
+        let rules = Rules::of(vendor);
+        if rules.is_hidden(&self.environment) {
+            return Ok(Vec::new());
+        }
+        let all = self.found_by(Provider::BuiltIn(vendor))?;
+        let mut visible = rules.visible(all, &self.environment);
+        if let Some(assigned) = &self.assigned {
+            // CTest's ids have only small letters, digits and `_`.
+            let names = |it: &Device| {
+                [it.id.to_lowercase().replace(['-', '.'], "_"), it.id.clone(), it.index.to_string()]
+            };
+            visible.retain(|device| names(device).iter().any(|name| assigned.contains(name)));
+        }
+        for device in visible.iter_mut().filter(|it| vendor == Vendor::Nvidia && !it.is_mig()) {
+            device.by_index = self.leases_by_index;
+        }
+        Ok(visible)
+    }
+
+    fn probed(&mut self, atom: &Atom) -> Result<Option<Fact>, ProbeError> {
+        match self.ask(question_about(atom))? {
+            Answer::Fact(fact) => Ok(fact),
+            Answer::Devices(_) => unreachable!("an answer has the kind of its question"),
+        }
+    }
+}
+
+impl Machine {
+    /// For tests: the machine of a machine file, on which every other probe fails.
+    pub fn described(json: &str) -> Self {
+        let file = MachineFile::parse(json, &Catalog::default()).unwrap();
+        let masks =
+            ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", VENDORS];
+        let environment = masks.into_iter().map(|mask| (mask, None)).collect();
+        Self::new(Catalog::default(), file, environment).probing(|_| Err("not in the file".into()))
+    }
+}

@@ -1,0 +1,19 @@
+//! The words that all stages share: the runtime's, and those that only a supervisor needs.
+
+mod binary;
+mod event;
+mod needs;
+mod result;
+mod shard;
+
+pub use hwtest_runtime::model::*;
+
+pub use self::binary::{Binary, Foreign, Source, TargetKind};
+pub(crate) use self::event::{Event, Observer};
+pub use self::event::{INTERRUPTED, SLOW_SECONDS, SickDevice};
+pub use self::needs::{DeviceNeed, Needs, Share, Tenant, Wrapper};
+pub(crate) use self::result::Produced;
+pub use self::result::{Attempt, Ran, Subtest, TestResult};
+pub use self::shard::{BadShard, Identity, Shard, Timings};
+
+pub type Manifest = hwtest_runtime::model::Manifest<Binary>;

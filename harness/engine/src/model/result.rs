@@ -1,0 +1,128 @@
+//! The attempts at a test, and its result. Journals store these types, so their serialised form is a file format.
+
+use std::path::PathBuf;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Frame, Outcome, Panic};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subtest {
+    pub name: String,
+    pub outcome: Outcome,
+}
+
+/// One try at a test.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub outcome: Outcome,
+    /// Absent if no worker had the test.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran: Option<Ran>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subtests: Vec<Subtest>,
+    /// The panic that failed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub panic: Option<Box<Panic>>,
+    /// Where it crashed or hung.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frame: Option<Box<Frame>>,
+    /// What was set for the test, as it is shown; recorded for a failure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub environment: Vec<String>,
+    /// The test's directory, if it was kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<PathBuf>,
+}
+
+/// When and where an attempt ran.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ran {
+    /// Seconds since the run began.
+    pub start: f64,
+    pub seconds: f64,
+    pub worker: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<String>,
+}
+
+impl Attempt {
+    /// Whether this later attempt makes a failure of the same instance merely flaky. An expected failure does so only
+    /// on the same devices, since another `#[xfail]` may apply elsewhere.
+    pub(crate) fn excuses(&self, failure: &Self) -> bool {
+        match self.outcome {
+            Outcome::Passed => true,
+            Outcome::Xfailed { .. } => {
+                failure.devices().is_empty() || failure.devices() == self.devices()
+            }
+            Outcome::Skipped { .. } | Outcome::Failed { .. } => false,
+        }
+    }
+
+    pub fn devices(&self) -> &[String] {
+        self.ran.as_ref().map_or(&[], |ran| &ran.devices)
+    }
+
+    /// The outcome's, with where it failed.
+    pub fn message(&self) -> Option<String> {
+        let place = self
+            .panic
+            .as_ref()
+            .map(ToString::to_string)
+            .or(self.frame.as_ref().map(|frame| format!("in {frame}")));
+        let parts = Vec::from_iter(self.outcome.message().into_iter().chain(place.as_deref()));
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.ran.as_ref()?.seconds).ok()
+    }
+}
+
+/// What a test that had a process of its own has left for its dependants.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Produced {
+    pub name: String,
+    pub outcome: Outcome,
+    pub directory: Option<PathBuf>,
+}
+
+/// The one result that each instance gets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestResult {
+    pub last: Attempt,
+    /// The failed attempts before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retried: Vec<Attempt>,
+    /// It is a skip only because a test that it depends on has failed, so a rerun takes it too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_blocked: bool,
+}
+
+impl TestResult {
+    pub fn after(retried: Vec<Attempt>, last: Attempt) -> Self {
+        Self { last, retried, is_blocked: false }
+    }
+
+    pub(crate) fn without_running(outcome: Outcome) -> Self {
+        let last = Attempt {
+            outcome,
+            ran: None,
+            output: String::new(),
+            subtests: Vec::new(),
+            panic: None,
+            frame: None,
+            environment: Vec::new(),
+            directory: None,
+        };
+        Self::after(Vec::new(), last)
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        !self.retried.is_empty() && !self.last.outcome.is_failure()
+    }
+}

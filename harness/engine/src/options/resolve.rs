@@ -1,0 +1,402 @@
+//! Which source wins for each option.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::passed_on::{self, To, absolute};
+use super::stages::Threshold;
+use super::{
+    Action, BadVariable, BinaryOptions, Color, Config, CtestOptions, Error, Failed, Flags, Format,
+    Ignoring, Isolation, Keep, Limits, MachineOptions, Mode, Options, Outer, Output, ReportOptions,
+    RunOptions, Scale, SelectOptions, Thresholds, VENDORS, number_in,
+};
+use crate::environment::{Changes, setting, variable};
+use crate::model::{Binary, Identity, Timings};
+use crate::sys::Grouping;
+use crate::{json, text};
+
+pub struct Sources {
+    flags: Flags,
+    /// The names of the variables that stand for our flags.
+    variables: Vec<String>,
+    outer: Outer,
+    mode: Mode,
+    thresholds: Option<Thresholds>,
+    /// The most that a target of the workspace wants.
+    most_threads: Option<usize>,
+}
+
+impl Sources {
+    pub fn new(mut flags: Flags, variables: Vec<String>, outer: Outer) -> Result<Self, Error> {
+        flags.isolation = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
+        // A workspace's binaries each run in another directory.
+        if let Some(tool) = flags.wrap.iter_mut().flat_map(|words| &mut words.0).next()
+            && outer.mode.is_workspace
+        {
+            *tool = program_from_here(tool).into();
+        }
+        Ok(Self {
+            mode: outer.mode,
+            thresholds: (flags.report_time || flags.ensure_time)
+                .then(|| thresholds(&Changes::default()))
+                .transpose()?,
+            most_threads: None,
+            flags,
+            variables,
+            outer,
+        })
+    }
+
+    /// Gives the run as many threads as any target wants. Each has the variables that cargo would give it.
+    pub fn for_targets<'a>(self, envs: impl Iterator<Item = &'a Changes>) -> Result<Self, Error> {
+        let threads = envs.map(|env| self.threads(env)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { most_threads: threads.into_iter().max(), ..self })
+    }
+
+    fn threads(&self, env: &Changes) -> Result<usize, Error> {
+        let threads = match self.flags.test_threads {
+            Some(threads) => Some(threads),
+            None => number_in(env, "RUST_TEST_THREADS", "a number above zero")?
+                .or_else(|| std::thread::available_parallelism().ok()),
+        };
+        Ok(threads.map_or(1, NonZeroUsize::get))
+    }
+
+    fn seed(&self, env: &Changes) -> Result<Option<u64>, Error> {
+        let seed = match self.flags.shuffle_seed {
+            None => number_in(env, "RUST_TEST_SHUFFLE_SEED", "a number")?,
+            seed => seed,
+        };
+        Ok(seed
+            .or((self.flags.shuffle || is_on(env, "RUST_TEST_SHUFFLE")).then(|| fastrand::u64(..))))
+    }
+
+    /// `env` has the variables that cargo would give the binary, where it is not this process.
+    pub fn of_binary(&self, binary: &Binary, env: &Changes) -> Result<BinaryOptions, Error> {
+        let Self { flags, mode: mode @ Mode { single, .. }, .. } = self;
+        let config = Config::load(flags.config.as_deref(), binary.directory.as_deref())?;
+        let ignoring = if flags.bench && !flags.test {
+            Ignoring::Tests
+        } else if self.runs_ignored() && self.action() != Action::ListSkips {
+            Ignoring::Nothing
+        } else {
+            Ignoring::Marked
+        };
+        // A checker's report is of a whole process, so it names the guilty test only if that has its own.
+        let checked = binary.is_checked.then_some(Isolation::Process);
+        let isolation = single.map(|_| Isolation::None).or(flags.isolation).or(checked);
+        let isolation = isolation.or(config.isolation).unwrap_or_default();
+        let thresholds = flags.ensure_time.then(|| thresholds(env)).transpose()?;
+        let threads = match isolation {
+            _ if !mode.is_workspace => None,
+            Isolation::None => Some(1),
+            _ => Some(self.threads(env)?),
+        };
+        Ok(BinaryOptions {
+            ignoring,
+            isolation,
+            threads,
+            seed: self.seed(env)?,
+            is_live: is_on(env, "RUST_TEST_NOCAPTURE")
+                && matches!(self.format(), Format::Pretty | Format::Terse),
+            wrapper: single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
+            limits: Limits {
+                forced: flags.timeout.map(|limit| limit.0),
+                fallback: config.timeout.map(|limit| limit.0),
+                scale: flags.timeout_scale.or(config.timeout_scale).unwrap_or(Scale(1.0)),
+                enforced: !mode.is_debugged(),
+            },
+            retries: flags.retries.or(config.retries).unwrap_or(0),
+            too_slow: thresholds.map(|limits| limits.of(binary.kind).critical),
+            keep: (flags.ctest_producer.then_some(Keep::Always))
+                .or(flags.keep_output)
+                .or(config.keep_output)
+                .unwrap_or_default(),
+            leases_by_index: flags.lease_by_index || config.lease_by_index,
+            env: config.environment(),
+            config: Arc::new(config),
+        })
+    }
+
+    /// `own` is for a binary that runs its own tests.
+    pub fn of_run(&self, own: Option<&BinaryOptions>) -> Result<Options, Error> {
+        let run = self.run(own.is_some_and(|own| own.isolation == Isolation::None))?;
+        Ok(Options {
+            action: self.action(),
+            machine: self.machine(),
+            select: self.select()?,
+            report: self.report(&run),
+            ctest: self.ctest(),
+            run,
+        })
+    }
+
+    /// One binary's file may lack a tier that another's has.
+    pub fn check_tiers(&self, configs: &[&Config]) -> Result<(), Error> {
+        let known = || configs.iter().flat_map(|config| config.tiers.keys()).map(String::as_str);
+        let Some(name) = self.flags.tier.iter().find(|name| known().all(|tier| tier != *name))
+        else {
+            return Ok(());
+        };
+        let files = BTreeSet::from_iter(
+            configs.iter().filter_map(|config| Some(config.path()?.display().to_string())),
+        );
+        Err(Error::Tier {
+            name: name.clone(),
+            place: match Vec::from_iter(files).as_slice() {
+                [] => "this run, which found no hwtest.toml; name one with --config".to_owned(),
+                files => text::some_of(files),
+            },
+            nearest: text::suggestion(name, known()),
+        })
+    }
+
+    /// What a binary of another harness is given, if it is one job of this name.
+    pub fn libtest_filters(&self, job: &str) -> Vec<String> {
+        let Flags { filters, skip, exact, ignored, .. } = &self.flags;
+        let skips = skip.iter().flat_map(|name| ["--skip", name]);
+        let end_of_flags = filters.iter().any(|filter| filter.starts_with('-')).then_some("--");
+        let by_name = skips
+            .chain(exact.then_some("--exact"))
+            .chain(end_of_flags)
+            .chain(filters.iter().map(String::as_str));
+        // A filter that is the job's own name means all of its tests.
+        let is_named = filters.iter().any(|filter| filter == job);
+        ignored
+            .then_some("--ignored")
+            .into_iter()
+            .chain(by_name.filter(|_| !is_named))
+            .map(Into::into)
+            .collect()
+    }
+
+    fn action(&self) -> Action {
+        let flags = &self.flags;
+        if let (Some(role), Some(state)) = (flags.ctest_fixture, &flags.ctest_state) {
+            Action::CtestFixture(role, state.clone())
+        } else if flags.show_config {
+            Action::ShowConfig
+        } else if let Some(directory) = &flags.ctest_export {
+            Action::CtestExport(directory.clone())
+        } else if flags.list && flags.ignored && self.mode.is_nextests {
+            Action::ListSkips
+        } else if flags.list {
+            Action::List
+        } else if flags.explain {
+            Action::Explain
+        } else {
+            Action::Run
+        }
+    }
+
+    fn machine(&self) -> MachineOptions {
+        let file = self.flags.machine.clone();
+        let stem = file.as_deref().and_then(Path::file_stem);
+        MachineOptions {
+            name: setting("HWTEST_MACHINE_NAME").or(stem.map(|stem| stem.to_string_lossy().into())),
+            assigned: self.outer.devices.clone(),
+            require: self.flags.require.clone(),
+            file,
+        }
+    }
+
+    fn select(&self) -> Result<SelectOptions, Error> {
+        let Self { flags, outer, .. } = self;
+        Ok(SelectOptions {
+            filters: [&*flags.filters, &outer.filters].concat(),
+            skip: flags.skip.clone(),
+            exact: flags.exact,
+            patterns: flags.patterns.clone(),
+            variants: flags.variant.clone(),
+            tags: flags.tag.clone(),
+            tiers: flags.tier.clone(),
+            classes: flags.hw_classification.clone(),
+            // That runner takes planned skips for ignored tests too, and those are not known yet.
+            only_ignored: flags.ignored && !outer.mode.is_nextests,
+            only_failed: (flags.failed_in.clone().map(Failed::InJournals))
+                .or(flags.rerun_failed.then_some(Failed::LastRun)),
+            exclude_should_panic: flags.exclude_should_panic,
+            shard: outer.shard,
+            timings: flags.timings.as_deref().map(read_timings).transpose()?,
+            seed: self.seed(&Changes::default())?,
+            lists_left_out: flags.explain
+                || flags.report_dir.is_some()
+                || flags.rerun_failed
+                || flags.failed_in.is_some(),
+            is_portable: matches!(self.action(), Action::CtestExport(_)),
+            has_all_binaries: outer.mode.is_workspace,
+        })
+    }
+
+    fn run(&self, in_process: bool) -> Result<RunOptions, Error> {
+        let &Self { ref flags, ref outer, mode, .. } = self;
+        let threads = match self.most_threads {
+            _ if in_process
+                || flags.isolation == Some(Isolation::None)
+                || outer.mode.is_nextests =>
+            {
+                1
+            }
+            Some(threads) => threads,
+            None => self.threads(&Changes::default())?,
+        };
+        let live = flags.no_capture
+            || flags.nocapture
+            || is_on(&Changes::default(), "RUST_TEST_NOCAPTURE")
+            || mode.is_watched();
+        let temp_dir = outer.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+        Ok(RunOptions {
+            threads,
+            in_process: in_process.then(|| mode.in_process(flags.has_own)),
+            catch: mode.catch(in_process),
+            is_independent: !mode.is_child(),
+            output: match self.format() {
+                _ if !live => Output::Captured,
+                Format::Json | Format::Junit => Output::Relayed,
+                Format::Pretty | Format::Terse => Output::Inherited,
+            },
+            grouping: if outer.mode.is_nextests { Grouping::Ours } else { Grouping::Own },
+
+            repeats: flags.repeat.map_or(1, u32::from),
+            fail_fast: flags.fail_fast,
+            bisect: flags.bisect,
+            keeps_directories: true,
+
+            temp_dir: std::path::absolute(&temp_dir).unwrap_or(temp_dir),
+
+            harness_env: self.harness_env(),
+        })
+    }
+
+    fn harness_env(&self) -> Changes {
+        let ours = self
+            .variables
+            .iter()
+            .map(String::as_str)
+            .filter(|&name| name != "HWTEST_TIMEOUT_SCALE");
+        let removed = ours.chain(self.outer.variables.iter().copied());
+        let mut changes: Changes =
+            removed.filter(|name| variable(name).is_some()).map(|name| (name, None)).collect();
+        // Workers may run in another directory.
+        for name in ["HWTEST_LOCK_DIR", "HWTEST_SYSROOT"] {
+            setting(name).into_iter().for_each(|path| changes.set(name, absolute(path.as_ref())));
+        }
+        if let Some(launcher) = setting("HWTEST_MPIEXEC") {
+            changes.set("HWTEST_MPIEXEC", program_from_here(&launcher));
+        }
+        // A nested run is on the same machine, also where that is only a file.
+        if let Some(path) = &self.flags.machine {
+            changes.set("HWTEST_MACHINE", absolute(path));
+        }
+        if !self.flags.vendors.is_empty() {
+            changes.set(VENDORS, self.flags.vendors.join(","));
+        }
+        changes
+    }
+
+    fn report(&self, run: &RunOptions) -> ReportOptions {
+        let flags = &self.flags;
+        ReportOptions {
+            format: self.format(),
+            color: flags.color.unwrap_or(Color::Auto),
+            live_output: run.output != Output::Captured,
+            // CTest shows it only with `-V`.
+            show_output: flags.show_output || flags.ctest,
+            // Then a test's name comes before its output, where a parent would not expect it.
+            one_at_a_time: run.threads == 1 && run.is_independent,
+            runs_ignored: self.runs_ignored(),
+            thresholds: self.thresholds,
+            names_binaries: self.mode.is_workspace,
+            shows_failures_at_once: self.mode.is_workspace,
+            keeps_times: self.mode.is_workspace,
+            is_by_function: self.outer.is_explorer && self.format() == Format::Json,
+            logfile: flags.logfile.clone(),
+            report_dir: flags.report_dir.clone(),
+            junit_file: self.outer.junit_file.clone(),
+            keeps_record: run.is_independent,
+            deny: flags.deny.clone(),
+            identity: self.identity(),
+            rerun_flags: passed_on::arguments(flags, To::Rerun),
+        }
+    }
+
+    fn identity(&self) -> Identity {
+        let Self { flags, outer, .. } = self;
+        let is_piece = outer.mode.is_nextests || flags.ctest;
+        let mut selection = passed_on::selection(flags, is_piece);
+        for filters in [if is_piece { &[] } else { &*flags.filters }, &outer.filters] {
+            selection.extend(BTreeSet::from_iter(filters.iter().map(|it| text::shell_word(it))));
+        }
+        Identity {
+            attempt: outer.attempt.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..))),
+            id: flags.run_id.clone(),
+            require: if self.machine().name.is_none() { flags.require.clone() } else { Vec::new() },
+            selection: selection.join(" "),
+            is_piece,
+            is_rerun: flags.rerun_failed || flags.failed_in.is_some(),
+        }
+    }
+
+    fn ctest(&self) -> CtestOptions {
+        let flags = &self.flags;
+        CtestOptions {
+            is_entry: flags.ctest,
+            state: flags.ctest_state.clone(),
+            results: flags.ctest_results.clone(),
+            is_producer: flags.ctest_producer,
+            bin_dir: flags.ctest_bin_dir.clone(),
+            limit_flags: passed_on::limits(flags),
+            entry_flags: passed_on::arguments(flags, To::Entry),
+        }
+    }
+
+    fn runs_ignored(&self) -> bool {
+        self.flags.ignored || self.flags.include_ignored
+    }
+
+    fn format(&self) -> Format {
+        self.flags.format.unwrap_or(if self.flags.quiet { Format::Terse } else { Format::Pretty })
+    }
+}
+
+fn is_on(env: &Changes, name: &str) -> bool {
+    env.lookup(name).is_some_and(|value| value != "0")
+}
+
+/// A bare name stays one, to be found on `PATH`.
+fn program_from_here(program: &str) -> String {
+    if program.contains(std::path::is_separator) {
+        absolute(program.as_ref())
+    } else {
+        program.into()
+    }
+}
+
+fn read_timings(path: &Path) -> Result<Timings, Error> {
+    let timings =
+        text::read(path, 512).and_then(|text| json::parse_version(&text, Timings::VERSION));
+    timings.map_err(|cause| Error::Timings { path: path.to_owned(), cause })
+}
+
+fn thresholds(env: &Changes) -> Result<Thresholds, BadVariable> {
+    let threshold = |(warn, critical)| Threshold {
+        warn: Duration::from_millis(warn),
+        critical: Duration::from_millis(critical),
+    };
+    let read = |name, default| {
+        let Some(value) = env.lookup(name).filter(|it| !it.is_empty()) else {
+            return Ok(threshold(default));
+        };
+        let pair = value.split_once(',').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
+        let expected = "two ascending numbers of milliseconds, such as 500,2000";
+        pair.filter(|(a, b)| a <= b).map(threshold).ok_or(BadVariable { name, value, expected })
+    };
+    Ok(Thresholds {
+        unit: read("RUST_TEST_TIME_UNIT", (50, 100))?,
+        integration: read("RUST_TEST_TIME_INTEGRATION", (500, 1000))?,
+        other: threshold((60_000, 120_000)),
+    })
+}

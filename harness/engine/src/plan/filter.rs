@@ -1,0 +1,359 @@
+//! The flags that leave instances out.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{fmt, slice};
+
+use super::depends::Graph;
+use crate::model::expand::instances;
+use crate::model::{BinaryId, Class, Dependency, Instance, Manifest, Outcome, Produced};
+use crate::options::{Config, Override, SelectOptions, Tags};
+use crate::text::{suggestion, without_raw};
+
+/// What left an instance out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exclusion {
+    Name,
+    Pattern,
+    Variant,
+    NotIgnored,
+    NotFailed,
+    Skip,
+    ShouldPanic,
+    Tag,
+    Tier,
+    Class,
+    Shard(u32),
+    /// It is a dependency, and has had a process of its own.
+    Ran(Earlier),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Earlier {
+    Passed,
+    Skipped,
+    Failed,
+}
+
+impl fmt::Display for Exclusion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Name => "its name matches no filter",
+            Self::Pattern => "its name does not match --match",
+            Self::Variant => "its variant is not in --variant",
+            Self::NotIgnored => "it is not ignored, and --ignored is given",
+            Self::NotFailed => "it has a good result, and this is a rerun",
+            Self::Skip => "its name matches --skip",
+            Self::ShouldPanic => "it should panic, and --exclude-should-panic is given",
+            Self::Tag => "its tags do not meet --tag",
+            Self::Tier => "it is not in --tier",
+            Self::Class => "its class is not in --hw-classification",
+            Self::Ran(Earlier::Passed) => "it has passed in its own entry",
+            Self::Ran(Earlier::Skipped) => "it was skipped in its own entry",
+            Self::Ran(Earlier::Failed) => "it failed in its own entry",
+            Self::Shard(shard) => return write!(f, "it is in shard {shard}"),
+        })
+    }
+}
+
+/// An instance's own tags, and those that its tiers add.
+pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a str> {
+    let own = instance.own_tags();
+    let tiers = config.tiers.values().filter(|tier| tier.contains(instance.name(), &own));
+    let added = tiers.flat_map(|tier| &tier.add_tags).map(String::as_str);
+    own.iter().copied().chain(added).collect()
+}
+
+/// The overrides that apply to an instance where their `when` holds. Later ones win.
+pub(crate) fn overrides<'a>(instance: &Instance, config: &'a Config) -> Vec<&'a Override> {
+    // The tags cost a regex for each tier.
+    if config.overrides.is_empty() {
+        return Vec::new();
+    }
+    let tags = tags(instance, config);
+    config.overrides.iter().filter(|entry| entry.matches(&instance.id, &tags)).collect()
+}
+
+/// What the earlier runs of one binary have left open.
+pub struct Rerun {
+    pub(crate) due: Due,
+    pub errors: Vec<StandingError>,
+}
+
+/// An error of an earlier run. It stands until all these tests have run again without one.
+pub struct StandingError {
+    pub text: String,
+    pub tests: Vec<String>,
+}
+
+/// The instances that are to run again, by name.
+pub(crate) enum Due {
+    These(HashSet<String>),
+    AllBut(HashSet<String>),
+}
+
+impl Due {
+    fn contains(&self, instance: &Instance) -> bool {
+        let name = instance.name();
+        match self {
+            Self::These(names) => {
+                names.contains(name)
+                    || instance.name_without_model().is_some_and(|it| names.contains(&it))
+            }
+            Self::AllBut(names) => !names.contains(name),
+        }
+    }
+}
+
+fn contains(name: &str, filter: &str) -> bool {
+    // rust-analyzer asks for `m::match` where the function is `m::r#match`.
+    name.contains(filter) || (name.contains('#') && without_raw(name).contains(filter))
+}
+
+/// The instances, less those that the name filters leave out and nothing else looks at.
+pub(super) fn candidates(
+    binary: BinaryId,
+    manifest: &Manifest,
+    options: &SelectOptions,
+) -> (Vec<Instance>, usize) {
+    // A tag or a variant that no instance at all has gets a warning.
+    let needs_all = options.filters.is_empty()
+        || options.lists_left_out
+        || !options.tags.is_empty()
+        || !options.variants.is_empty()
+        || !options.tiers.is_empty();
+    let is_unwanted = |name: &str| match (options.exact, &*options.filters) {
+        (true, [only]) => only != name,
+        (exact, filters) => {
+            !filters.iter().any(|f| if exact { f == name } else { contains(name, f) })
+        }
+    };
+    instances(
+        (binary, &manifest.binary.id),
+        manifest,
+        if needs_all { None } else { Some(&is_unwanted) },
+    )
+}
+
+/// Whether an instance of `#[gpu(each)]` may be selected under some model's name, and so is worth a probe.
+pub(super) fn wants_models(
+    instance: &Instance,
+    manifest: &Manifest,
+    options: &SelectOptions,
+) -> bool {
+    let SelectOptions { classes, filters, exact, is_portable, .. } = options;
+    let may_pull_in = |it: &Dependency| {
+        it.path.text.rsplit("::").next() == instance.base_name().rsplit("::").next()
+    };
+    let may_be_named = || {
+        filters.iter().any(|filter| filter.starts_with(instance.base_name()))
+            || manifest.specs.iter().flat_map(|spec| &spec.depends_on).any(may_pull_in)
+    };
+    instance.spec.gpu.as_ref().is_some_and(|gpu| gpu.each)
+        && instance.settled.is_none()
+        && !is_portable
+        && (classes.is_empty() || classes.contains(&instance.spec.class))
+        && (!exact || filters.is_empty() || may_be_named())
+}
+
+pub(super) struct Filters<'a> {
+    pub(super) options: &'a SelectOptions,
+    pub(super) config: &'a Config,
+    pub(super) due: Option<&'a Due>,
+    pub(super) produced: &'a BTreeMap<String, Produced>,
+}
+
+impl Filters<'_> {
+    /// For each instance, what leaves it out.
+    pub(super) fn apply(&self, all: &[Instance], graph: &Graph) -> Vec<Option<Exclusion>> {
+        // A rerun asks last, so that it counts and denies what its filters leave out as the first run did.
+        let is_done = |instance| self.due.is_some_and(|due| !due.contains(instance));
+        let exclusion = |it| {
+            self.by_request(it)
+                .or_else(|| self.by_property(it))
+                .or_else(|| is_done(it).then_some(Exclusion::NotFailed))
+        };
+        let mut out: Vec<_> = all.iter().map(exclusion).collect();
+        if !graph.is_empty() {
+            self.pull_in_dependencies(all, graph, &mut out);
+        }
+        out
+    }
+
+    /// A test whose cases or models could not be listed has none of their names, so no filter can tell whether it
+    /// is wanted. It is selected, and fails, if a filter may have meant only it. Gives a warning for
+    /// each that stays out.
+    pub(super) fn keep_unlisted(
+        &self,
+        all: &[Instance],
+        out: &mut [Option<Exclusion>],
+    ) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let is_unlisted =
+            |instance: &Instance| instance.settled.as_ref().is_some_and(|it| it.is_failure());
+        if !all.iter().any(is_unlisted) {
+            return warnings;
+        }
+        let matches_nothing =
+            |filter| !all.iter().any(|it| self.names(slice::from_ref(filter), it));
+        let is_missing = self.options.filters.iter().any(matches_nothing)
+            || out.iter().all(Option::is_some)
+            || matches!(self.due, Some(Due::These(failed))
+                if all.iter().filter(|it| failed.contains(it.name())).count() < failed.len());
+        for (instance, why) in all.iter().zip(out) {
+            if is_unlisted(instance)
+                && matches!(why, Some(Exclusion::Name | Exclusion::Pattern | Exclusion::NotFailed))
+                && self.by_property(instance).is_none()
+            {
+                if is_missing {
+                    *why = None;
+                } else if !self.options.exact {
+                    let name = instance.name();
+                    warnings.push(format!(
+                        "the cases of `{name}` could not be listed, so none is selected"
+                    ));
+                }
+            }
+        }
+        warnings
+    }
+
+    fn names(&self, filters: &[String], instance: &Instance) -> bool {
+        filters.iter().any(|filter| match self.options.exact {
+            true => instance.is_named(filter),
+            false => contains(instance.name(), filter),
+        })
+    }
+
+    /// These filters also select a selected test's dependencies.
+    fn by_request(&self, instance: &Instance) -> Option<Exclusion> {
+        let Self { options, config, .. } = self;
+        let (name, is_whole) = (instance.name(), instance.spec.is_whole);
+        let is_ignored =
+            || instance.is_ignored() || config.quarantine.iter().any(|q| q.matches(&instance.id));
+        if !options.filters.is_empty() && !is_whole && !self.names(&options.filters, instance) {
+            Some(Exclusion::Name)
+        } else if !options.patterns.is_empty() && !options.patterns.iter().all(|p| p.is_match(name))
+        {
+            Some(Exclusion::Pattern)
+        } else if !options.variants.is_empty()
+            && !options.variants.iter().any(|v| v == instance.variant_name())
+        {
+            Some(Exclusion::Variant)
+        } else if options.only_ignored && !is_whole && !is_ignored() {
+            Some(Exclusion::NotIgnored)
+        } else {
+            None
+        }
+    }
+
+    /// These filters leave out a dependency too. The class is last, so that the summary can count the
+    /// tests which lack nothing but a class.
+    fn by_property(&self, instance: &Instance) -> Option<Exclusion> {
+        let Self { options, config, .. } = self;
+        let has_tags = || {
+            let tags = tags(instance, config);
+            options.tags.iter().all(|wanted| wanted.are_met_by(&tags))
+        };
+        let in_tier = |name: &String| {
+            config
+                .tiers
+                .get(name)
+                .is_some_and(|tier| tier.contains(instance.name(), &instance.own_tags()))
+        };
+        let classes = &options.classes;
+        // The name of a whole binary's job is ours, and the binary gets the filters for its own tests.
+        let is_skipped = || match instance.spec.is_whole {
+            true => options.skip.iter().any(|word| word == instance.name()),
+            false => self.names(&options.skip, instance),
+        };
+        if !options.skip.is_empty() && is_skipped() {
+            Some(Exclusion::Skip)
+        } else if options.exclude_should_panic && instance.spec.should_panic.is_some() {
+            Some(Exclusion::ShouldPanic)
+        } else if !options.tags.is_empty() && !has_tags() {
+            Some(Exclusion::Tag)
+        } else if !options.tiers.is_empty() && !options.tiers.iter().any(in_tier) {
+            Some(Exclusion::Tier)
+        } else if !classes.is_empty() && !classes.contains(&instance.spec.class) {
+            Some(Exclusion::Class)
+        } else {
+            None
+        }
+    }
+
+    fn pull_in_dependencies(&self, all: &[Instance], graph: &Graph, out: &mut [Option<Exclusion>]) {
+        let mut unvisited: Vec<usize> = (0..all.len()).filter(|&i| out[i].is_none()).collect();
+        let mut visited = HashSet::new();
+        while let Some(dependent) = unvisited.pop() {
+            let sets = graph.awaited_by(dependent).iter().filter(|&&set| visited.insert(set));
+            for &dependency in sets.flat_map(|&set| &graph.sets[set]) {
+                if out[dependency].is_some() {
+                    let earlier =
+                        self.produced.get(all[dependency].name()).map(|it| match it.outcome {
+                            Outcome::Passed => Earlier::Passed,
+                            Outcome::Skipped { .. } => Earlier::Skipped,
+                            Outcome::Failed { .. } | Outcome::Xfailed { .. } => Earlier::Failed,
+                        });
+                    out[dependency] =
+                        earlier.map(Exclusion::Ran).or_else(|| self.by_property(&all[dependency]));
+                    unvisited.extend(out[dependency].is_none().then_some(dependency));
+                }
+            }
+        }
+    }
+}
+
+/// The variants and tags that are asked for and that no instance has, each as "tag `x`".
+pub(super) fn unknown_names<'a>(
+    all: impl Iterator<Item = (&'a Instance, &'a Config)> + Clone,
+    options: &SelectOptions,
+) -> Vec<String> {
+    let variants = all.clone().map(|(instance, _)| instance.variant_name());
+    let known_tags = all.flat_map(|(instance, config)| tags(instance, config));
+    [
+        unknown("variant", options.variants.iter().map(String::as_str).collect(), variants),
+        unknown("tag", options.tags.iter().flat_map(Tags::names).collect(), known_tags),
+    ]
+    .concat()
+}
+
+/// What is likely a slip, and yet may be meant.
+pub(super) fn doubts<'a>(
+    all: impl Iterator<Item = (&'a Instance, &'a Config)> + Clone,
+    options: &SelectOptions,
+) -> BTreeSet<String> {
+    let mut doubts = BTreeSet::new();
+    for filter in options.filters.iter().filter(|_| !options.classes.is_empty() && !options.exact) {
+        if let Ok(class) = filter.parse::<Class>() {
+            doubts.insert(format!(
+                "`{filter}` is taken as a filter on names; for the class, write `{class}`"
+            ));
+        }
+    }
+    if !options.tiers.is_empty() {
+        let known: HashSet<&str> =
+            all.clone().flat_map(|(instance, _)| instance.own_tags()).collect();
+        let mut configs = Vec::from_iter(all.map(|(_, config)| config));
+        configs.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        for (name, tier) in configs
+            .iter()
+            .flat_map(|config| &config.tiers)
+            .filter(|(name, _)| options.tiers.contains(name))
+        {
+            let describe = |tag| {
+                format!(
+                    "no test has the tag `{tag}` of the tier `{name}`{}",
+                    suggestion(tag, known.iter().copied())
+                )
+            };
+            doubts.extend(tier.unknown_tags(&known).map(describe));
+        }
+    }
+    doubts
+}
+
+fn unknown<'a>(what: &str, wanted: Vec<&str>, known: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let known: HashSet<&str> = if wanted.is_empty() { HashSet::new() } else { known.collect() };
+    let describe = |name| format!("{what} `{name}`{}", suggestion(name, known.iter().copied()));
+    wanted.into_iter().filter(|name| !known.contains(name)).map(describe).collect()
+}

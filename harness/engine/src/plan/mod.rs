@@ -1,0 +1,40 @@
+//! From manifests to a plan: which instances there are, which are selected, and what each needs.
+//!
+//! Nothing here reads a file, starts a process or runs a user's code. A plan follows from the
+//! manifests, the options and the machine's answers alone.
+
+mod conditions;
+mod depends;
+mod devices;
+mod filter;
+mod jobs;
+mod select;
+mod shard;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::filter::{Due, overrides, tags};
+pub use self::filter::{Exclusion, Rerun, StandingError};
+pub use self::jobs::Plan;
+pub(crate) use self::jobs::{Job, Planned, Xfail};
+pub(crate) use self::select::shuffle;
+pub use self::select::{Input, Selection};
+
+use crate::model::Place;
+use crate::options::ConfigError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{place}: {problem}")]
+    Attribute { place: Place, problem: String },
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("two tests are named `{name}`, from {first} and from {second}; rename one")]
+    SameName { name: String, first: Place, second: Place },
+    #[error("{place}: `{test}` depends on `{wanted}`, which is not a test{nearest}")]
+    UnknownDependency { place: Place, test: String, wanted: String, nearest: String },
+    #[error("these tests depend on each other in a cycle: {}", .0.join(" -> "))]
+    Cycle(Vec<String>),
+    #[error("no test has the {0}")]
+    Unknown(String),
+}

@@ -1,0 +1,290 @@
+//! Which instances a run is about, and in what order.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Error;
+use super::conditions::{self, Judge};
+use super::depends::Graph;
+use super::filter::{
+    Earlier, Exclusion, Filters, Rerun, candidates, doubts, unknown_names, wants_models,
+};
+use super::shard::{self, Member};
+use crate::machine::Machine;
+use crate::model::{BinaryId, ById, Instance, JobId, Manifest, Outcome, Produced, SetId, Shard};
+use crate::options::{Config, SelectOptions};
+use crate::text::fixed_hash;
+
+const PASSED: Option<Exclusion> = Some(Exclusion::Ran(Earlier::Passed));
+
+/// What selecting needs to know of one binary.
+pub struct Input<'a> {
+    pub manifest: &'a Manifest,
+    /// It is asked only for the models of `#[gpu(each)]`.
+    pub machine: &'a mut Machine,
+    pub config: &'a Config,
+    pub rerun: Option<Rerun>,
+    /// Shuffles its tests, if the run as a whole has no seed.
+    pub seed: Option<u64>,
+    /// Seconds by name, from its last run.
+    pub(crate) last_times: BTreeMap<String, f64>,
+    /// By name. These do not run again as dependencies.
+    pub(crate) produced: BTreeMap<String, Produced>,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    /// In the order of the run, binary by binary.
+    pub(crate) instances: ById<JobId, Arc<Instance>>,
+    /// For each instance, the sets whose members must all pass first.
+    pub after: ById<JobId, Vec<SetId>>,
+    pub(crate) sets: ById<SetId, Vec<JobId>>,
+    pub parts: ById<BinaryId, Part>,
+    pub(crate) filtered_out: usize,
+    pub shard: Shard,
+    /// Set if the order is shuffled.
+    pub seed: Option<u64>,
+    /// The directories of the dependencies that have had a process of their own.
+    pub(crate) inputs: Vec<(String, PathBuf)>,
+    pub(crate) warnings: Vec<String>,
+    /// The errors of earlier runs that this rerun cannot mend, since it leaves some of their tests out.
+    pub(crate) standing_errors: Vec<(BinaryId, String)>,
+}
+
+/// One binary's part of a selection.
+pub struct Part {
+    jobs: Range<usize>,
+    /// Those that only their name leaves out may be missing here, but are in `filtered_out`.
+    pub left_out: Vec<(Instance, Exclusion)>,
+    /// Stands for what all shards together run, and how it is split among them.
+    pub digest: u64,
+    /// How many instances each shard has. It is empty for a whole run.
+    pub sizes: Vec<u32>,
+}
+
+/// A binary's instances after the filters. They go by their positions in `all`.
+struct Draft<'a> {
+    input: Input<'a>,
+    all: Vec<Instance>,
+    /// How many more there are, which only their names leave out.
+    counted: usize,
+    graph: Graph,
+    out: Vec<Option<Exclusion>>,
+    order: Vec<usize>,
+    digest: u64,
+    sizes: Vec<u32>,
+}
+
+impl<'a> Draft<'a> {
+    fn new(
+        binary: BinaryId,
+        input: Input<'a>,
+        options: &SelectOptions,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
+        // A mistake is an error on every machine, and whatever is selected.
+        conditions::check(input.manifest, input.machine.catalog())?;
+        let (mut all, counted) = candidates(binary, input.manifest, options);
+        let mut judge = Judge::new(input.manifest, input.config, input.machine);
+        let of_models = all.extract_if(.., |it| wants_models(it, input.manifest, options));
+        let of_models: Vec<_> =
+            of_models.map(|it| judge.for_each_model(it)).collect::<Result<_, _>>()?;
+        all.extend(of_models.into_iter().flatten());
+        let graph = Graph::resolve(&all)?;
+        let filters = Filters {
+            options,
+            config: input.config,
+            due: input.rerun.as_ref().map(|rerun| &rerun.due),
+            produced: &input.produced,
+        };
+        let mut out = filters.apply(&all, &graph);
+        warnings.extend(filters.keep_unlisted(&all, &mut out));
+        Ok(Self {
+            input,
+            order: sorted(&all, &out)?,
+            all,
+            counted,
+            graph,
+            out,
+            digest: 0,
+            sizes: Vec::new(),
+        })
+    }
+}
+
+impl Selection {
+    pub fn new(inputs: Vec<Input>, options: &SelectOptions) -> Result<Self, Error> {
+        let mut selection = Self { shard: options.shard, seed: options.seed, ..Self::default() };
+        let draft =
+            |(binary, input)| Draft::new(BinaryId(binary), input, options, &mut selection.warnings);
+        let mut drafts: Vec<Draft> =
+            inputs.into_iter().enumerate().map(draft).collect::<Result<_, _>>()?;
+
+        let all =
+            drafts.iter().flat_map(|draft| draft.all.iter().map(|it| (it, draft.input.config)));
+        selection.warnings.extend(doubts(all.clone(), options));
+        for name in unknown_names(all, options) {
+            if options.has_all_binaries {
+                return Err(Error::Unknown(name));
+            }
+            selection.warnings.push(format!("no test in this binary has the {name}"));
+        }
+        if options.shard != Shard::WHOLE {
+            keep_shard(&mut drafts, options);
+        }
+        drafts.into_iter().for_each(|draft| selection.append(draft));
+        Ok(selection)
+    }
+
+    fn append(&mut self, draft: Draft) {
+        let Draft { input, mut all, counted, graph, out, mut order, digest, sizes } = draft;
+        if let Some(seed) = self.seed.or(input.seed) {
+            shuffle(&mut order, seed);
+        } else if !input.last_times.is_empty() {
+            for instance in &mut all {
+                let seconds = input.last_times.get(instance.name());
+                instance.last_time = seconds.and_then(|&it| Duration::try_from_secs_f64(it).ok());
+            }
+        }
+        settle_the_unsupported(&mut all, &graph, &order, &out);
+        for (instance, _) in
+            all.iter().zip(&out).filter(|(_, why)| !input.produced.is_empty() && **why == PASSED)
+        {
+            let Produced { name, directory, .. } = &input.produced[instance.name()];
+            self.inputs.extend(directory.clone().map(|path| (name.clone(), path)));
+        }
+        for error in input.rerun.iter().flat_map(|rerun| &rerun.errors) {
+            let owed: HashSet<&str> = error.tests.iter().map(String::as_str).collect();
+            let is_left_out =
+                |why: &Option<Exclusion>| !matches!(why, None | Some(Exclusion::Shard(_)));
+            if let Some((it, _)) =
+                all.iter().zip(&out).find(|(it, why)| is_left_out(why) && owed.contains(it.name()))
+            {
+                let text = format!(
+                    "an earlier run's error stands until {} has run again: {}",
+                    it.name(),
+                    error.text
+                );
+                self.standing_errors.push((it.binary, text));
+            }
+        }
+        self.filtered_out += counted + all.len() - order.len();
+
+        let (first_job, first_set) = (self.instances.len(), self.sets.len());
+        self.sets.extend(as_jobs(&graph, &order, all.len(), first_job));
+        let mut all: Vec<Option<Instance>> = all.into_iter().map(Some).collect();
+        self.instances.extend(order.iter().filter_map(|&i| all[i].take()).map(Arc::new));
+        self.after.extend(order.iter().map(|&instance| match graph.awaited_by(instance) {
+            [] => Vec::new(),
+            sets => sets.iter().map(|set| SetId(first_set + set.0)).collect(),
+        }));
+        self.parts.push(Part {
+            jobs: first_job..self.instances.len(),
+            left_out: all.into_iter().zip(out).filter_map(|(i, why)| i.zip(why)).collect(),
+            digest,
+            sizes,
+        });
+    }
+
+    pub(crate) fn jobs_of(&self, binary: BinaryId) -> impl Iterator<Item = (JobId, &Instance)> {
+        self.parts[binary].jobs.clone().map(|job| (JobId(job), &*self.instances[JobId(job)]))
+    }
+
+    pub fn left_out(&self) -> impl Iterator<Item = &(Instance, Exclusion)> {
+        self.parts.iter().flat_map(|part| &part.left_out)
+    }
+
+    /// The jobs that must pass before this one.
+    pub fn dependencies(&self, job: JobId) -> impl Iterator<Item = JobId> {
+        self.after[job].iter().flat_map(|&set| &self.sets[set]).copied()
+    }
+}
+
+pub(crate) fn shuffle<T>(by_name: &mut [T], seed: u64) {
+    fastrand::Rng::with_seed(seed).shuffle(by_name);
+}
+
+/// The positions of the selected instances, by name.
+fn sorted(all: &[Instance], out: &[Option<Exclusion>]) -> Result<Vec<usize>, Error> {
+    let selected = (0..all.len()).filter(|&position| out[position].is_none());
+    let mut named: Vec<(&str, usize)> = selected.map(|i| (all[i].name(), i)).collect();
+    named.sort_unstable_by(|a, b| a.0.cmp(b.0));
+    if let Some([(name, a), (_, b)]) = named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        let (a, b) = (&all[*a].place, &all[*b].place);
+        let (first, second) = (a.min(b).clone(), a.max(b).clone());
+        return Err(Error::SameName { name: (*name).to_owned(), first, second });
+    }
+    Ok(named.into_iter().map(|(_, position)| position).collect())
+}
+
+/// Leaves out the instances of other shards.
+fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
+    let members =
+        Vec::from_iter(drafts.iter().map(|Draft { input, all, graph, order, .. }| {
+            let leaders = graph.leaders(all);
+            let member = |&i: &usize| Member {
+                name: all[i].stem(),
+                leader: all[leaders[i]].stem(),
+                has_parts: all[i].placement.is_some(),
+            };
+            (&input.manifest.binary, order.iter().map(member).collect())
+        }));
+    let shards = shard::assign(&members, options.shard.total, options.timings.as_ref());
+
+    for (Draft { all, out, order, digest, sizes, .. }, shards) in drafts.iter_mut().zip(shards) {
+        sizes.resize(options.shard.total as usize, 0);
+        // Machines with other models agree all the same.
+        let mut stems = HashSet::new();
+        for (&position, shard) in order.iter().zip(shards) {
+            let instance = &all[position];
+            if instance.placement.is_none() || stems.insert(instance.stem()) {
+                *digest = digest.wrapping_add(fixed_hash(&format!("{} {shard}", instance.stem())));
+            }
+            sizes[shard as usize - 1] += 1;
+            if !options.shard.contains(shard) {
+                out[position] = Some(Exclusion::Shard(shard));
+            }
+        }
+        order.retain(|&position| out[position].is_none());
+    }
+}
+
+/// Makes a skip of each instance that has a dependency which was left out.
+fn settle_the_unsupported(
+    all: &mut [Instance],
+    graph: &Graph,
+    order: &[usize],
+    out: &[Option<Exclusion>],
+) {
+    if graph.is_empty() {
+        return;
+    }
+    let gap = |set: &Vec<usize>| {
+        let (member, why) = set
+            .iter()
+            .find_map(|&member| Some((member, out[member].filter(|&why| Some(why) != PASSED)?)))?;
+        Some(format!("needs {}, which is left out: {why}", all[member].name()))
+    };
+    let gaps: ById<SetId, Option<String>> = graph.sets.iter().map(gap).collect();
+    for &dependent in order {
+        if let Some(reason) = graph.awaited_by(dependent).iter().find_map(|&set| gaps[set].as_ref())
+        {
+            all[dependent].settled.get_or_insert(Box::new(Outcome::unable(reason)));
+        }
+    }
+}
+
+/// The selected members of each set.
+fn as_jobs(graph: &Graph, order: &[usize], count: usize, first_job: usize) -> Vec<Vec<JobId>> {
+    if graph.is_empty() {
+        return Vec::new();
+    }
+    let mut jobs = vec![None; count];
+    for (job, &instance) in order.iter().enumerate() {
+        jobs[instance] = Some(JobId(first_job + job));
+    }
+    graph.sets.iter().map(|set| set.iter().filter_map(|&member| jobs[member]).collect()).collect()
+}

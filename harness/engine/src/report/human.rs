@@ -1,0 +1,186 @@
+//! What the pretty and the terse format share: the heading, the sections of output, the summary.
+//! Where a suite uses nothing of ours, this is libtest's text, with a command after each failure.
+
+use std::cmp::Reverse;
+
+use super::console::{Console, Ink};
+use super::{Context, Summary, rerun};
+use crate::model::{Attempt, Failure, Instance, Outcome, SLOW_SECONDS, TestResult};
+use crate::options::ReportOptions;
+use crate::text::{count, one_line, some_of};
+
+pub(super) fn heading(Context { plan, binaries, options }: Context, console: &mut Console) {
+    let seed =
+        plan.selection.seed.map(|seed| format!(" (shuffle seed: {seed})")).unwrap_or_default();
+    let of = if options.names_binaries {
+        format!(" of {}", count(binaries.len(), "target"))
+    } else {
+        String::new()
+    };
+    console.write(&format!("\nrunning {}{of}{seed}\n", count(plan.jobs.len(), "test")));
+}
+
+pub(super) fn slow(instance: &Instance, options: &ReportOptions, console: &mut Console) {
+    console.write(&format!(
+        "test {} has been running for over {SLOW_SECONDS} seconds\n",
+        options.label(instance)
+    ));
+}
+
+/// A failed attempt's output, then its cause and circumstances.
+pub fn details(attempt: &Attempt) -> String {
+    let mut text = attempt.output.clone();
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(attempt.outcome.message().map(|note| format!("note: {note}\n")));
+    if !attempt.environment.is_empty() {
+        text += &format!("environment: {}\n", crate::secrets::pasteable(&attempt.environment));
+    }
+    text.extend(attempt.directory.as_ref().map(|path| format!("directory: {}\n", path.display())));
+    text
+}
+
+/// Tests by name, with the text to show for each.
+type Section = Vec<(String, String)>;
+
+#[derive(Default)]
+pub(super) struct Sections {
+    successes: Section,
+    flaky: Section,
+    failures: Section,
+    too_slow: Section,
+    commands: Vec<String>,
+}
+
+impl Sections {
+    pub(super) fn add(
+        &mut self,
+        instance: &Instance,
+        result: &TestResult,
+        run: Context,
+        console: &mut Console,
+    ) {
+        let TestResult { last, retried, .. } = result;
+        let earlier = || -> String {
+            let numbered = |(number, attempt)| format!("[attempt {number}]\n{}", details(attempt));
+            (1..).zip(retried).map(numbered).collect()
+        };
+        let (section, text) = match &last.outcome {
+            Outcome::Failed { cause, .. } => {
+                let mut text = earlier();
+                text.extend(
+                    (!retried.is_empty()).then(|| format!("[attempt {}]\n", retried.len() + 1)),
+                );
+                let rerun = format!("rerun: {}\n", rerun::command(instance, run));
+                text += &details(last);
+                if run.options.shows_failures_at_once {
+                    let (label, text) = (run.options.label(instance), std::mem::take(&mut text));
+                    console.write(&format!("\n---- {label} stdout ----\n{text}\n"));
+                    self.commands.push(rerun);
+                } else {
+                    text += &rerun;
+                }
+                (
+                    if *cause == Failure::Slow { &mut self.too_slow } else { &mut self.failures },
+                    text,
+                )
+            }
+            _ if result.is_flaky() => (&mut self.flaky, earlier()),
+            Outcome::Passed | Outcome::Xfailed { .. } if run.options.show_output => {
+                (&mut self.successes, last.output.clone())
+            }
+            _ => return,
+        };
+        section.push((run.options.label(instance).into(), text));
+    }
+
+    pub(super) fn end(
+        &mut self,
+        summary: &Summary,
+        options: &ReportOptions,
+        console: &mut Console,
+    ) {
+        if options.show_output {
+            write_section("successes", &mut self.successes, console);
+        }
+        let others = [
+            ("flaky", &mut self.flaky),
+            ("failures", &mut self.failures),
+            ("failures (time limit exceeded)", &mut self.too_slow),
+        ];
+        for (title, section) in others.into_iter().filter(|(_, section)| !section.is_empty()) {
+            if options.shows_failures_at_once && title != "flaky" {
+                write_names(title, section, console);
+            } else {
+                write_section(title, section, console);
+            }
+        }
+        if !self.commands.is_empty() {
+            self.commands.sort_unstable();
+            console.write(&format!("\n{}", self.commands.concat()));
+        }
+        let remarks = remarks(summary);
+        if !remarks.is_empty() {
+            console.write(&format!("\n{}\n", remarks.join("\n")));
+        }
+        console.write("\ntest result: ");
+        match summary.passed() {
+            true => console.paint(Ink::Green, "ok"),
+            false => console.paint(Ink::Red, "FAILED"),
+        }
+        let Summary { passed, failed, ignored, filtered_out, elapsed, .. } = summary;
+        console.write(&format!(
+            ". {passed} passed; {failed} failed; {ignored} ignored; 0 measured; \
+             {filtered_out} filtered out; finished in {:.2}s\n\n",
+            elapsed.as_secs_f64()
+        ));
+    }
+}
+
+fn write_section(title: &str, section: &mut Section, console: &mut Console) {
+    console.write(&format!("\n{title}:\n"));
+    for (position, (name, text)) in section.iter().filter(|(_, text)| !text.is_empty()).enumerate()
+    {
+        let gap = if position == 0 { "\n" } else { "" };
+        console.write(&format!("{gap}---- {name} stdout ----\n{text}\n"));
+        console.flush();
+    }
+    write_names(title, section, console);
+}
+
+fn write_names(title: &str, section: &mut Section, console: &mut Console) {
+    console.write(&format!("\n{title}:\n"));
+    section.sort_unstable();
+    section.iter().for_each(|(name, _)| console.write(&format!("    {name}\n")));
+}
+
+/// What libtest's closing line has no place for.
+pub(super) fn remarks(summary: &Summary) -> Vec<String> {
+    let mut skips: Vec<_> = summary.skips.iter().collect();
+    skips.sort_by_key(|&(_, &count)| Reverse(count));
+    let mut lines: Vec<_> =
+        skips.iter().map(|(reason, n)| format!("{n} skipped: {}", one_line(reason))).collect();
+    let counts = [
+        (summary.xfailed, "failed as expected (counted as passed)".to_owned()),
+        (summary.flaky.len(), format!("flaky (passed on a retry): {}", some_of(&summary.flaky))),
+        (
+            summary.unclassified_left_out,
+            "unclassified left out: give them #[hw], or select UNCLASSIFIED".into(),
+        ),
+        (summary.not_run, "not run: the run ended early".into()),
+    ];
+    lines.extend(
+        counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{count} {what}")),
+    );
+    lines.extend(
+        summary.kept.iter().map(|(name, path)| format!("kept for {name}: {}", path.display())),
+    );
+    lines.extend_from_slice(&summary.remarks);
+    lines.extend(summary.sick.iter().map(ToString::to_string));
+    lines.extend(summary.problems(None).iter().map(|problem| format!("error: {problem}")));
+    lines
+}

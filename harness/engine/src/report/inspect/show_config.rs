@@ -1,0 +1,222 @@
+//! `--show-config`: the machine's facts and the settings in force.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::env::consts::{ARCH, OS};
+
+use crate::condition::{self, Atom, Expr};
+use crate::facts::{find_program_on, mpi_launcher};
+use crate::json;
+use crate::machine::{
+    Catalog, DeviceFacts, FactError, Machine, MachineFile, Scope, prefer_discrete,
+};
+use crate::model::{Device, Fact, Manifest, Vendor};
+use crate::options::{BinaryOptions, Format, MachineOptions, Options};
+use crate::report::journal::MachineKind;
+use crate::secrets::is_secret;
+use crate::text::{one_line, table};
+
+/// Gives the text, and the probes that failed. A machine file leaves those out.
+///
+/// There is a machine for each binary, and at least one. The devices and settings are the first one's.
+pub(crate) fn show_config(
+    machines: &mut [Machine],
+    manifests: &[&Manifest],
+    options: &Options,
+    first: &BinaryOptions,
+) -> (String, Vec<String>) {
+    let mut errors = Vec::new();
+    let mut devices = Vec::new();
+    for vendor in Vendor::ALL {
+        machines[0]
+            .devices(Some(vendor))
+            .map_or_else(|e| errors.push(e.to_string()), |found| devices.extend(found));
+    }
+    let mut leased = devices.clone();
+    prefer_discrete(&mut leased);
+    errors.extend(BTreeSet::from_iter(leased.into_iter().flat_map(|device| device.fault)));
+    let devices_known = errors.is_empty();
+    devices.retain(|device| device.fault.is_none());
+    let count = machines[0].fact("gpus", &[]).ok().flatten();
+    let (mut facts, mut seen, mut provided) = (Vec::new(), HashSet::new(), BTreeMap::new());
+    let mut asked = BTreeMap::new();
+    for (machine, manifest) in machines.iter_mut().zip(manifests) {
+        let catalog = machine.catalog().clone();
+        for entry in catalog
+            .entries()
+            .filter(|it| it.scope == Scope::Machine && seen.insert(it.name.to_owned()))
+        {
+            match machine.fact(entry.name, &[]) {
+                Ok(fact) => facts.push((entry.name.to_owned(), fact)),
+                Err(error) => errors.push(error.to_string()),
+            }
+        }
+        for name in catalog.providers().iter().map(|provider| provider.name.to_string()) {
+            if let Entry::Vacant(entry) = provided.entry(name) {
+                match machine.provided(entry.key()) {
+                    Ok(devices) => _ = entry.insert(devices),
+                    Err(error) => errors.push(error.to_string()),
+                }
+            }
+        }
+        for subject in asked_for(manifest, &catalog) {
+            asked.entry(subject).or_insert_with_key(|(name, _)| machine.fact(name, &[]));
+        }
+        machine.stop_probing();
+    }
+    if options.report.format == Format::Json {
+        // A variable is the caller's, and no fact of the machine.
+        let known = asked.into_iter().filter_map(|((name, _), fact)| Some((name, fact.ok()?)));
+        facts.extend(known.filter(|(name, _)| !name.starts_with("env(") && name.contains('(')));
+        // A broken driver must not turn into "no GPU" by way of a file.
+        let file = MachineFile::describing(devices_known.then_some(devices), provided, facts);
+        return (json::indented(&file, 2).expect("the keys are strings"), errors);
+    }
+    let mut fact_rows = vec![row("gpus", count, "unknown")];
+    fact_rows.extend(facts.iter().map(|(name, fact)| row(name, fact.as_ref(), "none")));
+    devices.extend(provided.into_values().flatten());
+    let device_table = match (devices.is_empty(), devices_known) {
+        (false, _) => table(&devices.iter().map(device_row).collect::<Vec<_>>()),
+        (true, true) => "  none\n".to_owned(),
+        (true, false) => "  unknown\n".to_owned(),
+    };
+    let search_path = first.env.lookup("PATH").unwrap_or_default();
+    let asked = table(&Vec::from_iter(asked.into_iter().map(|it| asked_row(it, &search_path))));
+    let asked =
+        if asked.is_empty() { asked } else { format!("\nFacts that the tests ask for\n{asked}") };
+    let (facts, settings) = (table(&fact_rows) + &asked, table(&settings_rows(options, first)));
+    (format!("Devices\n{device_table}\nFacts\n{facts}\nSettings\n{settings}\n"), errors)
+}
+
+/// A fact's name, and the argument in it.
+type Subject = (String, Option<String>);
+
+/// Those of the machine. A condition that does not parse is for a run to report.
+fn asked_for(manifest: &Manifest, catalog: &Catalog) -> BTreeSet<Subject> {
+    let mpi = manifest.specs.iter().any(|spec| spec.mpi.is_some()).then_some("mpi");
+    let texts = manifest.specs.iter().flat_map(|spec| spec.conditions()).map(|it| &*it.text);
+    let conditions = Vec::from_iter(
+        BTreeSet::from_iter(texts.chain(mpi)).into_iter().flat_map(condition::parse),
+    );
+    let is_of_machine = |atom: &&Atom| {
+        catalog
+            .entry(&atom.name.text)
+            .is_some_and(|it| matches!(it.scope, Scope::Machine | Scope::Function(_)))
+    };
+    let atoms = conditions.iter().flat_map(Expr::atoms).filter(is_of_machine);
+    atoms.map(|atom| (atom.subject(), atom.argument.as_ref().map(|it| it.text.clone()))).collect()
+}
+
+fn asked_row(
+    ((name, argument), fact): (Subject, Result<Option<Fact>, FactError>),
+    search_path: &str,
+) -> Vec<String> {
+    let find_program = |name: &str| find_program_on(name.as_ref(), search_path.as_ref());
+    let program = match (name.split('(').next(), &argument) {
+        (Some("exe" | "version"), Some(program)) => find_program(program),
+        (Some("oshrun"), _) => find_program("oshrun"),
+        (Some("mpi" | "mpi_impl"), _) => mpi_launcher().ok().flatten(),
+        _ => None,
+    };
+    let is_found = matches!(&fact, Ok(Some(fact)) if fact.is_true());
+    let mut row = match fact {
+        Ok(Some(Fact::Text(text))) if is_secret(&argument.unwrap_or_default(), &text) => {
+            row(&name, Some("***"), "")
+        }
+        Ok(fact) => row(&name, fact, "none"),
+        Err(error) => row(&name, Some(error), ""),
+    };
+    row.extend(program.filter(|_| is_found).map(|path| one_line(&path.to_string_lossy())));
+    row
+}
+
+fn row(name: &str, value: Option<impl ToString>, otherwise: &str) -> Vec<String> {
+    vec![name.to_owned(), value.map_or(otherwise.to_owned(), |value| one_line(&value.to_string()))]
+}
+
+fn device_row(device: &Device) -> Vec<String> {
+    let families = ["instinct", "radeon", "apu"].into_iter();
+    let families = families.filter(|family| device.fact(family) == Some(Fact::Bool(true)));
+    let families = Vec::from_iter(families.chain(device.exclusive.then_some("exclusive")));
+    let cells = [device.arch.clone(), device.memory.map(|bytes| Fact::Size(bytes).to_string())];
+    let known = [device.origin().to_owned(), device.id.clone()].into_iter();
+    let facts =
+        device.facts.iter().filter_map(|(name, fact)| Some(format!("{name}={}", fact.read()?)));
+    let added = Vec::from_iter(facts.chain(device.env.shown())).join(" ");
+    let [name, pci] = [&device.name, &device.pci].map(|cell| cell.clone().unwrap_or_default());
+    let last = [families.join(" "), name, pci, added].map(|cell| one_line(&cell));
+    known.chain(cells.map(|cell| cell.unwrap_or("?".into()))).chain(last).collect()
+}
+
+fn settings_rows(
+    Options { machine, select, run, report, .. }: &Options,
+    binary: &BinaryOptions,
+) -> Vec<Vec<String>> {
+    let word = |value: &dyn std::fmt::Debug| Some(format!("{value:?}").to_lowercase());
+    let list = |items: Vec<String>| Some(items.join(" ")).filter(|text| !text.is_empty());
+    let config = &binary.config;
+    vec![
+        row("config", config.path().map(|path| path.display()), "none"),
+        row("machine", machine.file.as_ref().map(|path| path.display()), "detected"),
+        row("isolation", word(&binary.isolation), ""),
+        row("test-threads", Some(run.threads), ""),
+        row("timeout", binary.limits.of(None).map(humantime::format_duration), "none"),
+        row("timeout-scale", Some(binary.limits.scale.0), ""),
+        row("retries", Some(binary.retries), ""),
+        row("keep-output", word(&binary.keep), ""),
+        row("tests-per-device", Some(config.tests_per_device()), ""),
+        row("lease-by-index", Some(binary.leases_by_index), ""),
+        row("shard", Some(select.shard), ""),
+        row("deny", list(report.deny.iter().filter_map(|what| word(what)).collect()), "nothing"),
+        row("tiers", list(config.tiers.keys().cloned().collect()), "none"),
+        row("env", list(config.environment().shown()), "none"),
+    ]
+}
+
+/// The kind of machine, for the journal: `linux-x86_64 8x gfx90a`. Devices are probed for it only
+/// with a machine file or in a binary that has GPU tests, selected or not, so that all its shards name them alike.
+pub(crate) fn machine_kind(
+    machine: &mut Machine,
+    options: &MachineOptions,
+    manifest: &Manifest,
+) -> MachineKind {
+    let mut kinds: BTreeMap<String, usize> = BTreeMap::new();
+    let gpus = || manifest.tests.iter().filter_map(|test| manifest.specs[test.spec].gpu.as_ref());
+    let mut condition = format!("os == {OS} and cpu_arch == {ARCH}");
+    if options.file.is_some() || gpus().any(|gpu| gpu.from.is_none()) {
+        // A failed probe is reported by the tests that need it.
+        let mut devices = machine.devices(None).unwrap_or_default();
+        prefer_discrete(&mut devices);
+        // A node that has lost a GPU is still of its kind.
+        let working = devices
+            .iter()
+            .find(|device| device.fault.is_none())
+            .and_then(|device| device.arch.clone());
+        let mut facts = BTreeSet::new();
+        for Device { arch, vendor, fault, .. } in devices {
+            let arch = arch.or(working.clone().filter(|_| fault.is_some()));
+            let is_plain =
+                |arch: &&String| arch.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            facts.insert(
+                arch.as_ref()
+                    .filter(is_plain)
+                    .map_or(vendor.to_string(), |arch| format!("arch == {arch}")),
+            );
+            *kinds.entry(arch.unwrap_or(vendor.to_string())).or_default() += 1;
+        }
+        condition = if facts.is_empty() {
+            condition + " and not gpu"
+        } else {
+            Vec::from_iter(facts).join(" and ")
+        };
+    }
+    for provider in BTreeSet::from_iter(
+        gpus().flat_map(|gpu| &gpu.from).filter(|_| options.name.is_none()).map(|from| &from.text),
+    ) {
+        for device in machine.provided(provider).unwrap_or_default() {
+            *kinds.entry(device.model().to_owned()).or_default() += 1;
+        }
+    }
+    let devices: String = kinds.iter().map(|(kind, count)| format!(" {count}x {kind}")).collect();
+    MachineKind { name: options.name.clone().unwrap_or(format!("{OS}-{ARCH}{devices}")), condition }
+}

@@ -1,0 +1,218 @@
+//! Finding and reading journals.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use super::{Entry, Header, Record, Stop, VERSION};
+use crate::json;
+use crate::model::{INTERRUPTED, SickDevice};
+
+#[derive(Default)]
+pub struct Journal {
+    pub header: Header,
+    pub records: Vec<Record>,
+    /// The tests that started and have no result.
+    pub running: BTreeSet<String>,
+    /// How long the run took, if it came to its end.
+    pub seconds: Option<f64>,
+    /// It lacks its end, or a signal has ended it.
+    pub is_cut_off: bool,
+    /// The error that names that signal.
+    pub interruption: Option<String>,
+    /// All other errors.
+    pub errors: Vec<String>,
+    pub sick_devices: Vec<SickDevice>,
+    pub stop: Option<Stop>,
+
+    // The other journals decide these; see `standing`.
+    /// The tests that must run again without an error before `errors` are mended.
+    pub(crate) owed_for_errors: Vec<String>,
+    pub mended_errors: Vec<String>,
+    /// The tests that a failure has blocked, and that have had no result since.
+    pub blocked: Vec<String>,
+    /// Later journals have the results of all its tests.
+    pub is_replaced: bool,
+}
+
+impl Journal {
+    pub fn is_complete(&self) -> bool {
+        !self.is_cut_off && self.without_result().is_empty()
+    }
+
+    pub fn without_result(&self) -> Vec<&str> {
+        let done: HashSet<&str> = self.records.iter().map(|record| &*record.name).collect();
+        self.header.tests.iter().map(String::as_str).filter(|name| !done.contains(name)).collect()
+    }
+
+    pub fn title(&self) -> String {
+        let Header { binary, shard, machine, .. } = &self.header;
+        match self.header.selection() {
+            "" => format!("{binary} shard {shard} on {machine}"),
+            selection => format!("{binary} shard {shard} on {machine} ({selection})"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}", path.display())]
+pub struct Error {
+    path: PathBuf,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("in line {0} of this journal, {1}")]
+    Line(usize, io::Error),
+}
+
+/// Gives the journals, and the files that end before their first line does.
+pub fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Error> {
+    let mut paths = BTreeSet::new();
+    for place in places {
+        let found = place.canonicalize().and_then(|place| find(&place, &mut paths));
+        found.map_err(|cause| Error { path: place.clone(), cause: cause.into() })?;
+    }
+    let (mut journals, mut headless) = (Vec::new(), Vec::new());
+    for path in paths {
+        match File::open(&path).map_err(Cause::from).and_then(|file| parse(BufReader::new(file))) {
+            Ok(Some(journal)) => journals.push(journal),
+            Ok(None) => headless.push(path),
+            Err(cause) => return Err(Error { path, cause }),
+        }
+    }
+
+    Ok((journals, headless))
+}
+
+fn find(place: &Path, paths: &mut BTreeSet<PathBuf>) -> io::Result<()> {
+    if !place.is_dir() {
+        paths.insert(place.to_owned());
+        return Ok(());
+    }
+    for entry in fs::read_dir(place)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() || entry.path().extension().is_some_and(|end| end == "jsonl")
+        {
+            find(&entry.path(), paths)?;
+        }
+    }
+    Ok(())
+}
+
+fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
+    let mut journal: Option<Journal> = None;
+    let mut line = Vec::new();
+    for number in 1.. {
+        line.clear();
+        if input.read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        let text = String::from_utf8_lossy(&line);
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let read = match &mut journal {
+            _ if text.is_empty() => Ok(()),
+            Some(journal) => json::parse(text).map(|entry| journal.add(entry)),
+            None => json::parse_version(text, VERSION)
+                .map(|header| journal = Some(Journal::new(header))),
+        };
+        match read {
+            Ok(()) => {}
+            // A torn last line: its writer died there.
+            Err(_)
+                if text.starts_with('{')
+                    && json::tree(text).is_err()
+                    && input.fill_buf()?.is_empty() =>
+            {
+                journal
+                    .iter_mut()
+                    .for_each(|journal| (journal.seconds, journal.is_cut_off) = (None, true));
+            }
+            Err(error) => return Err(Cause::Line(number, error)),
+        }
+    }
+    Ok(journal)
+}
+
+impl Journal {
+    pub fn new(header: Header) -> Self {
+        Self { header, is_cut_off: true, ..Self::default() }
+    }
+
+    fn add_error(&mut self, error: String) {
+        match error.starts_with(INTERRUPTED) {
+            true => self.interruption = Some(error),
+            false => self.errors.push(error),
+        }
+    }
+
+    fn add(&mut self, entry: Entry) {
+        match entry {
+            Entry::Started(name) => drop(self.running.insert(name.into())),
+            Entry::Finished(record) => {
+                self.running.remove(&*record.name);
+                self.records.push(*record);
+            }
+            Entry::Error(error) => self.add_error(error),
+            Entry::Ended { seconds, errors, sick_devices, stop } => {
+                (self.seconds, self.sick_devices, self.stop) = (Some(seconds), sick_devices, stop);
+                self.errors.clear();
+                errors.into_iter().for_each(|error| self.add_error(error));
+                self.is_cut_off = self.interruption.is_some();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A journal as version 1 writes it. Every later release must read this text.
+    const VERSION_1: &str = r#"{"version":1,"binary":"p::t","machine":"m","shard":{"first":1,"last":1,"total":2},"digest":"00","started":1.5,"tests":["a","b"],"left_out":["c"]}
+{"started":"a"}
+{"finished":{"name":"a","class":"CUDA","variant":"eager","result":{"last":{"outcome":"passed","ran":{"start":0.25,"seconds":0.5,"worker":0,"devices":["nvidia GPU-1"]}},"retried":[{"outcome":{"failed":{"cause":"crash","note":"é"}},"output":"o","subtests":[{"name":"s","outcome":{"xfailed":{"reason":null}}}],"environment":["A=1"],"directory":"/d"}]}}}
+{"started":"b"}
+{"finished":{"name":"b","class":"CPU","result":{"last":{"outcome":{"skipped":{"cause":"unable","reason":"why"}}}}}}
+{"ended":{"seconds":1.0,"errors":[]}}
+"#;
+
+    #[test]
+    fn version_1_is_read_whole_also_with_crlf_and_a_byte_order_mark() {
+        for text in [VERSION_1.to_owned(), format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"))] {
+            let journal = parse(text.as_bytes()).unwrap().unwrap();
+            assert!(journal.is_complete() && journal.records[0].result.is_flaky());
+            let written = json::text(&Entry::Finished(Box::new(journal.records[0].clone())));
+            assert_eq!(written.unwrap(), VERSION_1.lines().nth(2).unwrap());
+        }
+    }
+
+    #[test]
+    fn a_journal_cut_at_any_byte_reads_as_incomplete() {
+        for end in 0..VERSION_1.len() - 1 {
+            for added in ["", "\n"] {
+                let journal =
+                    parse(&*[&VERSION_1.as_bytes()[..end], added.as_bytes()].concat()).unwrap();
+                assert!(journal.is_none_or(|journal| !journal.is_complete()), "cut at {end}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_result_that_is_there_twice_makes_up_for_no_other() {
+        let journal =
+            parse(VERSION_1.replace(r#""name":"b""#, r#""name":"a""#).as_bytes()).unwrap().unwrap();
+        assert_eq!((journal.is_complete(), journal.without_result()), (false, vec!["b"]));
+    }
+
+    #[test]
+    fn damage_in_the_middle_and_a_newer_version_are_refused() {
+        let error = |text: String| parse(text.as_bytes()).err().unwrap().to_string();
+        assert!(error(VERSION_1.replace(r#"{"started":"b"}"#, "{")).starts_with("in line 4 "));
+        assert!(error("{\"version\":2}\n".to_owned()).contains("it has version 2"));
+    }
+}

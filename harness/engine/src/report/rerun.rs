@@ -1,0 +1,96 @@
+//! The command that runs one instance again.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::Context;
+use crate::environment::variable;
+use crate::model::{Binary, BinaryId, Instance};
+use crate::options::HELD_LOCKS;
+use crate::secrets::masked_setting;
+use crate::text::shell_word;
+
+/// Cargo's flags that choose the build, and whether each takes a value.
+const BUILD_FLAGS: [(&str, bool); 11] = [
+    ("--release", false),
+    ("-r", false),
+    ("--all-features", false),
+    ("--no-default-features", false),
+    ("--features", true),
+    ("-F", true),
+    ("--profile", true),
+    ("--target", true),
+    ("--manifest-path", true),
+    ("--target-dir", true),
+    ("--config", true),
+];
+
+pub fn command(instance: &Instance, run: Context) -> String {
+    line(&start(instance.binary, run), &[instance.name()])
+}
+
+/// For a shell.
+pub fn line(start: &[String], names: &[&str]) -> String {
+    let end_of_flags = names.iter().any(|name| name.starts_with('-')).then_some("--");
+    let words = start
+        .iter()
+        .map(String::as_str)
+        .chain(["--exact"])
+        .chain(end_of_flags)
+        .chain(names.iter().copied());
+    Vec::from_iter(words.map(shell_word)).join(" ")
+}
+
+/// The words that run the binary as this run did, without its selection.
+pub fn start(binary: BinaryId, Context { binaries, options, .. }: Context) -> Vec<String> {
+    let words = binaries[binary].command.iter().chain(&options.rerun_flags);
+    words.map(|word| masked_setting(word)).collect()
+}
+
+/// The words that start the host's binary again: through cargo where we can, so that they also build the fix.
+pub(crate) fn of_host(
+    binary: &Binary,
+    program: &OsStr,
+    parent: Option<&Vec<String>>,
+) -> Vec<String> {
+    let is_cargos = |package: &&str| {
+        variable("CARGO_PKG_NAME").as_deref() == Some(package)
+            && variable(HELD_LOCKS).is_none()
+            // `cargo run`, and a test that starts its package's program, have cargo's variables too.
+            && build_hash(program.as_ref()).is_some()
+    };
+    let Some(package) = binary.package.as_deref().filter(is_cargos) else {
+        return vec![program.to_string_lossy().into()];
+    };
+    let cargo =
+        parent.filter(|line| line.first().is_some_and(|program| program.ends_with("cargo")));
+    let start = ["cargo", "test", "-p", package].map(str::to_owned).into();
+    [
+        start,
+        binary.selector.clone(),
+        build_flags(cargo.cloned().unwrap_or_default()),
+        vec!["--".into()],
+    ]
+    .concat()
+}
+
+/// What cargo has added to the name of a file in `deps`.
+pub(super) fn build_hash(program: &Path) -> Option<&str> {
+    let (_, hash) = program.file_stem()?.to_str()?.rsplit_once('-')?;
+    (hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok()).then_some(hash)
+}
+
+pub fn build_flags(arguments: Vec<String>) -> Vec<String> {
+    let mut words = arguments.into_iter().take_while(|word| word != "--");
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        if let Some(&(flag, takes_value)) =
+            BUILD_FLAGS.iter().find(|(flag, _)| word.split('=').next() == Some(flag))
+        {
+            let separate_value = takes_value && word == flag;
+            kept.push(word);
+            kept.extend(words.by_ref().take(usize::from(separate_value)));
+        }
+    }
+    kept
+}

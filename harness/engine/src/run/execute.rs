@@ -1,0 +1,155 @@
+//! From a plan to an exit code: set-up, the supervisor, teardown, and the reports around them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::bisect::bisect;
+use super::{Code, Run, reported};
+use crate::environment::Changes;
+use crate::interop::{ctest, rust_analyzer};
+use crate::lost::{self, Findings};
+use crate::machine::Machine;
+use crate::model::code::FAILURE;
+use crate::model::{Binary, BinaryId, ById, Failure, Outcome};
+use crate::options::{Denied, RunOptions};
+use crate::plan::Plan;
+use crate::report::journal::{Origin, Stop};
+use crate::report::{Context, Reports};
+use crate::supervise::{Hooks, InProcess, Launcher, Restart, Supervisor};
+use crate::sys::{self, Signals};
+
+pub(super) struct Execution<'a> {
+    pub(super) run: Run<'a>,
+    pub(super) binaries: ById<BinaryId, Binary>,
+    pub(super) plan: Plan,
+    pub(super) machines: ById<BinaryId, Machine>,
+    pub(super) origin: Origin,
+}
+
+impl Execution<'_> {
+    pub(super) fn start(mut self) -> Code {
+        let (Some(options), Some(hosted), [own]) =
+            (&self.run.options.run.in_process, &mut self.run.hosted, &*self.run.suites)
+        else {
+            return self.execute(None);
+        };
+        let (host, restarted) = (hosted.host, hosted.restart.take());
+        let has_restarted = restarted.is_some();
+        let hidden = options.hides_flags.then(|| hosted.arguments.clone());
+        let restart = restarted
+            .unwrap_or_else(|| Restart::for_first_test(&self.plan, &own.options.env, hidden));
+        if restart.is_needed() && !has_restarted {
+            restart.exec(host)?;
+        }
+        restart.pin_devices(&mut self.plan);
+        Ok(InProcess::borrow(host, restart, options.may_exit, |main_thread| {
+            self.run.suites.iter_mut().for_each(|suite| main_thread.shield(&mut suite.launch));
+            reported(self.execute(Some(main_thread)))
+        })?)
+    }
+
+    fn execute(self, main_thread: Option<InProcess>) -> Code {
+        let Self { mut run, binaries, plan, mut machines, origin } = self;
+        let (options, suites) = (run.options, &run.suites);
+        let entry = ctest::Entry::new(options);
+        let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
+        let signals = match &run.hosted {
+            Some(hosted) => hosted.host.catch(options.run.catch)?,
+            None => Signals::catch(options.run.catch)?,
+        };
+        let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
+        // After the journals have their start, or they would seem to end later than the next run begins.
+        let start = Instant::now();
+        reports.fail(None, run.errors());
+        for (binary, error) in &plan.selection.standing_errors {
+            reports.fail(Some(*binary), [error]);
+        }
+        entry.watch(&plan, &mut reports);
+
+        let mut exports: ById<BinaryId, _> = vec![Changes::default(); suites.len()].into();
+        let mut hooks = Vec::new();
+        match entry.exports()? {
+            Some(made) => exports.fill(made),
+            None => {
+                let has_jobs = |&(binary, _): &_| {
+                    plan.selection.jobs_of(binary).any(|(job, _)| plan.job(job).is_some())
+                };
+                hooks.extend(
+                    suites
+                        .entries()
+                        .filter(has_jobs)
+                        .filter_map(|(binary, suite)| Hooks::of(binary, suite)),
+                );
+            }
+        }
+        let mut not_set_up = Vec::new();
+        for hooks in &mut hooks {
+            match hooks.set_up(&signals) {
+                Ok(made) => exports[hooks.binary] = made,
+                Err(error) => {
+                    reports.fail(Some(hooks.binary), [error]);
+                    reports.stop(Some(hooks.binary), Stop::SetUp);
+                    // A set-up that is interrupted takes the signal, which was meant for the whole run.
+                    if sys::is_stopped() {
+                        not_set_up = suites.ids().collect();
+                        break;
+                    }
+                    not_set_up.push(hooks.binary);
+                }
+            }
+        }
+
+        // Whoever names a test that is there has lost none; and nextest and CTest name each in turn.
+        let may_have_lost = !options.select.exact || plan.jobs.is_empty();
+        let manifests = suites.iter().map(|suite| Arc::clone(&suite.manifest)).collect();
+        let search = lost::Search::start(
+            manifests,
+            may_have_lost,
+            options.report.deny.contains(&Denied::Lost),
+        );
+
+        let launcher = Launcher::new(&options.run, suites, exports.clone(), main_thread);
+        let mut supervisor =
+            Supervisor::new(suites, &plan, &options.run, &mut machines, launcher, &mut reports);
+        for binary in not_set_up {
+            supervisor
+                .fail_all(binary, &Outcome::failed(Failure::Harness, "the run's set-up failed"));
+        }
+        match supervisor.run(&signals, &mut hooks, &mut run.orphans) {
+            Ok(histories) => {
+                let alone = RunOptions {
+                    threads: 1,
+                    in_process: None,
+                    repeats: 1,
+                    fail_fast: false,
+                    bisect: false,
+                    keeps_directories: false,
+                    ..options.run.clone()
+                };
+                bisect(histories, context, &mut reports, |plan, observer| {
+                    let launcher = Launcher::new(&alone, suites, exports.clone(), None);
+                    let supervisor =
+                        Supervisor::new(suites, plan, &alone, &mut machines, launcher, observer);
+                    supervisor.run(&signals, &mut hooks, &mut run.orphans).map(drop)
+                });
+            }
+            Err(error) => reports.fail(None, [format!("the supervisor failed: {error}")]),
+        }
+        // Only now, since a running test may have asked about them too.
+        reports.fail(None, BTreeSet::from_iter(machines.iter().flat_map(Machine::faults)));
+        for hooks in hooks.into_iter().rev() {
+            reports.fail(Some(hooks.binary), hooks.tear_down(&signals));
+        }
+        run.orphans.sweep();
+        if sys::is_stopped() {
+            reports.stop(None, Stop::Interrupted);
+        }
+
+        match search.finish() {
+            Findings::Warnings(lost) => lost.iter().for_each(|test| reports.warn(test)),
+            Findings::Errors(lost) => reports.fail(None, lost),
+        }
+        Ok(if reports.end(start.elapsed()).passed() { entry.good_code() } else { FAILURE })
+    }
+}

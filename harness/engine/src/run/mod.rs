@@ -1,0 +1,113 @@
+//! The way through: from the command line to a plan, and from the plan to an exit code. This file is the start for a
+//! test binary that runs its own tests.
+
+mod bisect;
+mod execute;
+mod prepare;
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+pub use self::prepare::Run;
+use crate::environment::Changes;
+use crate::interop::{self, Own, ctest, libtest};
+use crate::machine::{Catalog, Machine, vendor};
+use crate::model::Fact;
+use crate::model::code::{FAILURE, SUCCESS};
+use crate::options::{self, Action, Sources, UsageError};
+use crate::package;
+use crate::protocol::RANK_FLAG;
+use crate::protocol::host::{Greeting, Host, Query};
+use crate::report::rerun;
+use crate::supervise::{self, InProcess, Launch, Prober, Restart, Suite};
+use crate::sys::Orphans;
+
+pub type Code = Result<u8, Box<dyn Error>>;
+
+/// The test binary of a run, where that has started the run itself.
+pub struct Hosted {
+    host: &'static dyn Host,
+    /// Those after the program's name.
+    arguments: Vec<OsString>,
+    /// Set if the host has replaced the process that the user started.
+    restart: Option<Restart>,
+}
+
+/// Does what the host's command line says, and gives the exit code.
+pub fn supervise(host: &'static dyn Host, greeting: Greeting) -> u8 {
+    reported(match supervise::serve_drivers() {
+        Some(served) => served.map(|()| SUCCESS).map_err(Into::into),
+        None => command(host, greeting),
+    })
+}
+
+/// Finds a fact for a process that has no run to ask. The probes run in that process, and in this one.
+pub fn answer(host: &'static dyn Host, query: Query) -> Result<Option<Fact>, String> {
+    let Query { name, lease, probes, providers } = query;
+    let catalog = Catalog::new(&probes, &providers).map_err(|error| error.to_string())?;
+    let machine = Machine::inherited(catalog).map_err(|error| error.to_string())?;
+    let mut machine =
+        machine.probing(move |question| match Prober::is_for_the_engine(question, &probes) {
+            true => vendor::ask_driver(question),
+            false => host.probe(question),
+        });
+    machine.fact(&name, &lease).map_err(|error| error.to_string())
+}
+
+pub fn reported(code: Code) -> u8 {
+    code.unwrap_or_else(|error| match error.downcast_ref() {
+        // Also `--help`.
+        Some(UsageError::Flag(usage)) if usage.print().is_ok() && !usage.use_stderr() => SUCCESS,
+        Some(UsageError::Flag(_)) => FAILURE,
+        _ => {
+            say(&format!("error: {error}"));
+            FAILURE
+        }
+    })
+}
+
+/// `eprintln!` would panic on a closed standard error.
+fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
+    let Greeting { arguments, program, parents, is_debugged, manifest } = greeting;
+    let (name, arguments) = arguments.split_first().ok_or("the program has no name")?;
+    let mut restart = Restart::take()?;
+    let arguments = restart.as_mut().and_then(|it| it.arguments.take()).unwrap_or(arguments.into());
+    let mut binary = package::describe(&manifest.binary, program.path(), &Changes::default());
+    binary.command = rerun::of_host(&binary, name, parents.first());
+    let mut manifest = manifest.with_binary(binary);
+    if let [flag, exchange] = &*arguments
+        && flag == RANK_FLAG
+    {
+        return supervise::supervise_rank(exchange.into(), program, &manifest).map(|()| SUCCESS);
+    }
+
+    let (mut flags, variables) = options::parse(arguments.clone())?;
+    let started = Own { manifest: &manifest, parents: &parents, is_debugged };
+    libtest::take_death_tests_name(&mut flags, &started);
+    let outer = interop::outer(&flags, Some(&started))?;
+    let sources = Sources::new(flags, variables, outer)?;
+    let own = sources.of_binary(&manifest.binary, &Changes::default())?;
+    sources.check_tiers(&[&own.config])?;
+    let mut options = sources.of_run(Some(&own))?;
+    options.select.seed = restart.as_ref().map_or(options.select.seed, |restart| restart.seed);
+    if let Action::CtestFixture(role, state) = &options.action {
+        return Ok(InProcess::borrow(host, Restart::default(), false, |mut main_thread| {
+            let ran = ctest::fixture::run(*role, state, &manifest, own.env, &mut main_thread);
+            reported(ran.map(|()| SUCCESS).map_err(Into::into))
+        })?);
+    }
+
+    let orphans = if options.run.is_independent { host.adopt_orphans() } else { Orphans::leave() };
+    if !options.run.is_independent {
+        (manifest.setups, manifest.teardowns) = Default::default();
+    }
+    let suite = Suite::new(manifest, own, Launch::bare(program, options.run.grouping), &options);
+    let hosted = Some(Hosted { host, arguments, restart });
+    Run { suites: vec![suite].into(), broken: Vec::new(), options: &options, orphans, hosted }
+        .perform()
+}

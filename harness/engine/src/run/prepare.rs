@@ -1,0 +1,290 @@
+//! From described binaries to a plan, or as far towards one as the action needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::execute::Execution;
+use super::{Code, Hosted, say};
+use crate::environment::{Edit, variable};
+use crate::interop::{ctest, nextest};
+use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
+use crate::model::code::SUCCESS;
+use crate::model::{Binary, BinaryId, ById, Source};
+use crate::options::{Action, Ignoring, Options};
+use crate::plan::{Input, Plan, Selection};
+use crate::report::journal::Origin;
+use crate::report::{self, Context, LastTimes, inspect};
+use crate::supervise::Suite;
+use crate::sys::Orphans;
+
+type Machines = ById<BinaryId, Machine>;
+
+pub struct Run<'a> {
+    pub suites: ById<BinaryId, Suite>,
+    /// The binaries that could not describe themselves, each with the error. They fail any action.
+    pub broken: Vec<(Arc<str>, String)>,
+    pub options: &'a Options,
+    pub orphans: Orphans,
+    /// Absent for `cargo hwtest run`.
+    pub hosted: Option<Hosted>,
+}
+
+impl Run<'_> {
+    pub fn perform(mut self) -> Code {
+        let options = self.options;
+        let binaries = self.suites.iter().map(|suite| suite.manifest.binary.clone()).collect();
+        let mut machines = self.machines()?;
+        if options.action == Action::ShowConfig {
+            let first = self.suites.first().ok_or("there is no test binary to ask")?;
+            let manifests = Vec::from_iter(self.suites.iter().map(|suite| &*suite.manifest));
+            let (text, errors) =
+                inspect::show_config(&mut machines, &manifests, options, &first.options);
+            return self.answer(&text, errors);
+        }
+
+        let selection = self.select(&binaries, &mut machines)?;
+        let lints = |selection: &Selection| {
+            Vec::from_iter(report::denied_unclassified(selection, &options.report))
+        };
+        match &options.action {
+            Action::CtestExport(directory) => {
+                let exports = self.suites.entries().map(|(binary, suite)| ctest::Export {
+                    binary,
+                    manifest: &suite.manifest,
+                    selection: &selection,
+                    options: &suite.options,
+                    ctest: &options.ctest,
+                });
+                return self
+                    .answer(&ctest::export(&Vec::from_iter(exports), directory)?, Vec::new());
+            }
+            Action::List => {
+                let instances =
+                    Vec::from_iter(selection.instances.iter().map(|instance| &**instance));
+                return self
+                    .answer(&inspect::list(&instances, &options.report)?, lints(&selection));
+            }
+            _ => {}
+        }
+
+        let origin = self.origin(&mut machines);
+        if let Err(unmet) =
+            options.machine.require.iter().try_for_each(|text| require(text, &mut machines))
+        {
+            if !origin.machines.is_empty() {
+                let run = Context {
+                    binaries: &binaries,
+                    plan: &Plan::new(selection),
+                    options: &options.report,
+                };
+                report::refuse(run, &origin, &unmet.to_string())?;
+            }
+            return Err(unmet);
+        }
+        let plan = self.plan(selection, &mut machines)?;
+        if options.action != Action::ListSkips && !self.has_restarted() {
+            self.leftovers(&plan).iter().for_each(|note| say(&format!("note: {note}")));
+        }
+        let text = match options.action {
+            Action::ListSkips => {
+                inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?
+            }
+            Action::Explain => inspect::explain(&plan, &options.report),
+            _ => {
+                self.caveats(&plan).into_iter().for_each(|caveat| self.warn(caveat));
+                self.orphans.sweep();
+                return Execution { run: self, binaries, plan, machines, origin }.start();
+            }
+        };
+        self.answer(&text, lints(&plan.selection))
+    }
+
+    /// Prints what an action other than running has found.
+    fn answer(&self, text: &str, mut errors: Vec<String>) -> Code {
+        io::stdout()
+            .write_all(text.as_bytes())
+            .map_err(|e| format!("cannot write to standard output: {e}"))?;
+        errors.extend(self.errors());
+        if errors.is_empty() { Ok(SUCCESS) } else { Err(errors.join("\nerror: ").into()) }
+    }
+
+    pub(super) fn errors(&self) -> impl Iterator<Item = String> {
+        self.broken.iter().map(|(binary, error)| format!("{binary}: {error}"))
+    }
+
+    /// Then the first process has shown the notes and warnings.
+    fn has_restarted(&self) -> bool {
+        self.hosted.as_ref().is_some_and(|it| it.restart.is_some())
+    }
+
+    fn warn(&self, warning: &str) {
+        if !self.has_restarted() {
+            say(&format!("warning: {warning}"));
+        }
+    }
+
+    fn machines(&self) -> Result<Machines, Box<dyn Error>> {
+        let options = &self.options.machine;
+        let (mut machines, mut common) = (Machines::default(), BTreeMap::<_, Common>::new());
+        let mut warnings = BTreeMap::<_, usize>::new();
+        for suite in self.suites.iter() {
+            let catalog = Catalog::new(&suite.manifest.probes, &suite.manifest.providers)?;
+            let file = options.file.as_deref().map(|path| MachineFile::read(path, &catalog));
+            let file = file.transpose()?.unwrap_or_default();
+            file.warnings(&catalog).for_each(|warning| *warnings.entry(warning).or_default() += 1);
+            let mut prober = suite.prober();
+            let machine = Machine::new(catalog, file, suite.launch.env.clone())
+                .assigned(options.assigned.clone())
+                .leasing_by_index(suite.options.leases_by_index)
+                .sharing(common.entry(&suite.options.env).or_default().clone());
+            machines.push(machine.probing(move |question| prober.ask(question)));
+        }
+        // A fact that one binary knows is no slip.
+        warnings
+            .iter()
+            .filter(|&(_, &count)| count == machines.len())
+            .for_each(|(text, _)| self.warn(text));
+        for text in &options.require {
+            let mistakes = machines.iter().map(|machine| machine.catalog().condition(text).err());
+            if let Some([mistake, ..]) = mistakes.collect::<Option<Vec<_>>>().as_deref() {
+                return Err(format!("in --require: {mistake}").into());
+            }
+        }
+        Ok(machines)
+    }
+
+    fn select(
+        &self,
+        binaries: &ById<BinaryId, Binary>,
+        machines: &mut Machines,
+    ) -> Result<Selection, Box<dyn Error>> {
+        let Options { select, report, .. } = self.options;
+        let reruns = select
+            .only_failed
+            .as_ref()
+            .map(|failed| report::reruns(failed, binaries))
+            .transpose()?;
+        for (binary, _) in
+            binaries.iter().zip(reruns.iter().flatten()).filter(|(_, it)| it.is_none())
+        {
+            self.warn(&format!(
+                "`--rerun-failed` has no record of {}, so it selects all its tests",
+                binary.id
+            ));
+        }
+        let mut reruns = reruns.into_iter().flatten();
+        let mut produced = ctest::Entry::new(self.options).produced();
+        let inputs =
+            self.suites.entries().zip(machines.iter_mut()).map(|((binary, suite), machine)| {
+                Input {
+                    manifest: &suite.manifest,
+                    machine,
+                    config: &suite.options.config,
+                    rerun: reruns.next().flatten(),
+                    seed: suite.options.seed,
+                    produced: std::mem::take(&mut produced),
+                    last_times: if report.keeps_times {
+                        LastTimes::read(&binaries[binary])
+                    } else {
+                        BTreeMap::new()
+                    },
+                }
+            });
+        let selection = Selection::new(inputs.collect(), select)?;
+        selection.warnings.iter().for_each(|warning| self.warn(warning));
+        Ok(selection)
+    }
+
+    /// It has no machines if no journal is to be written.
+    fn origin(&self, machines: &mut Machines) -> Origin {
+        let has_journals =
+            self.options.action == Action::Run && self.options.report.report_dir.is_some();
+        let kind = |(suite, machine): (&Suite, _)| {
+            inspect::machine_kind(machine, &self.options.machine, &suite.manifest)
+        };
+        Origin {
+            machines: self
+                .suites
+                .iter()
+                .zip(machines.iter_mut())
+                .filter(|_| has_journals)
+                .map(kind)
+                .collect(),
+            broken: self.broken.iter().map(|(binary, _)| Arc::clone(binary)).collect(),
+        }
+    }
+
+    fn plan(&self, selection: Selection, machines: &mut Machines) -> Result<Plan, Box<dyn Error>> {
+        let mut plan = Plan::new(selection);
+        for ((binary, Suite { manifest, options, .. }), machine) in
+            self.suites.entries().zip(machines.iter_mut())
+        {
+            plan.add(binary, manifest, options, machine)?;
+            // A user's probe may have made a GPU context.
+            machine.stop_probing();
+        }
+        Ok(plan)
+    }
+
+    /// The variables of other variants that the caller has set, so that a `default` instance is not what it seems.
+    fn leftovers(&self, plan: &Plan) -> BTreeSet<String> {
+        let (mut notes, mut seen) = (BTreeSet::new(), BTreeSet::new());
+        let defaults = plan
+            .selection
+            .instances
+            .entries()
+            .filter(|(_, it)| it.variant.as_ref().is_some_and(|it| it.name == "default"));
+        for (job, instance) in defaults.filter(|(_, it)| seen.insert(Arc::as_ptr(&it.spec))) {
+            let Some(needs) = plan.job(job).map(|job| &plan.groups[job.group]) else { continue };
+            let is_callers = |name| {
+                needs.env.inherits(name)
+                    && !self.suites[instance.binary].options.env.has(name)
+                    && variable(name).is_some()
+            };
+            for variant in &instance.spec.variants {
+                for (name, ..) in variant
+                    .changes
+                    .iter()
+                    .filter(|&(name, edit, _)| edit == Edit::Set && is_callers(name))
+                {
+                    notes.insert(format!(
+                        "{name}, which the variant `{}` sets, is set in this shell too, so the `default` instances also have it",
+                        variant.name
+                    ));
+                }
+            }
+        }
+        notes
+    }
+
+    /// Where this run will not do what it would under libtest.
+    fn caveats(&self, plan: &Plan) -> BTreeSet<&'static str> {
+        let run = &self.options.run;
+        let mut caveats = BTreeSet::new();
+        for Suite { manifest, options, .. } in self.suites.iter().filter(|_| run.is_independent) {
+            if let Source::Compiler { has_plain_serial_test: true } = manifest.binary.source
+                && run.threads > 1
+            {
+                caveats.insert("serial_test's locks do not hold between workers; `cargo hwtest init` puts hwtest-serial-test in its place");
+            }
+            if options.ignoring == Ignoring::Tests && !plan.groups.is_empty() {
+                caveats.insert("hwtest runs each `#[bench]` once, and measures nothing");
+            }
+        }
+        caveats
+    }
+}
+
+/// A condition may name the probes of some binaries only. It must hold for those.
+fn require(text: &str, machines: &mut Machines) -> Result<(), Box<dyn Error>> {
+    for machine in machines.iter_mut() {
+        if let Ok(condition) = machine.catalog().condition(text)
+            && let Some(reason) = machine.unmet(&condition, Focus::default())?
+        {
+            return Err(format!("this machine does not meet --require: the run {reason}").into());
+        }
+    }
+    Ok(())
+}

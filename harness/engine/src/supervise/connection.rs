@@ -1,0 +1,204 @@
+//! A supervisor's end of one worker: its process and its pipes. Nothing here waits for the worker,
+//! so no worker can keep a run from ending.
+
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use crate::program::Build;
+use crate::protocol::{Garbled, Inbox, Reply, Request, encode};
+use crate::sys::{self, Signals, Tree};
+
+pub(super) struct Connection {
+    /// Its end tells the worker that we are gone, even after SIGKILL.
+    requests: PipeWriter,
+    /// What the pipe has had no room for yet.
+    outbox: Vec<u8>,
+    /// This and `output` become `None` at their ends.
+    replies: Option<PipeReader>,
+    inbox: Inbox,
+    /// Descriptors 1 and 2 share this pipe, which keeps their order.
+    output: Option<PipeReader>,
+    /// `None` for the host's main thread.
+    pub(super) process: Option<Tree>,
+    planned: Option<Build>,
+    is_ready: bool,
+}
+
+/// Why nothing more that a worker says can be believed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Breach {
+    #[error(transparent)]
+    Garbled(#[from] Garbled),
+    #[error("it sent a message out of turn")]
+    OutOfTurn,
+    #[error("its binary was built again after the run had begun; start the run again")]
+    OtherBuild,
+    #[error(
+        "a wrapper or runner started it a second time; make that tool run its command only once"
+    )]
+    StartedTwice,
+}
+
+/// What a worker did next.
+pub(super) enum News {
+    Reply(Reply),
+    Ended(ExitStatus),
+}
+
+impl Connection {
+    pub(super) fn new(
+        requests: PipeWriter,
+        replies: PipeReader,
+        output: Option<PipeReader>,
+        process: Option<Tree>,
+        planned: Option<Build>,
+    ) -> io::Result<Self> {
+        sys::never_wait(&requests)?;
+        output.iter().chain([&replies]).try_for_each(sys::never_wait)?;
+        Ok(Self {
+            requests,
+            outbox: Vec::new(),
+            replies: Some(replies),
+            inbox: Inbox::default(),
+            output,
+            process,
+            planned,
+            is_ready: false,
+        })
+    }
+
+    pub(super) fn send(&mut self, request: &Request) {
+        self.queue(request);
+        self.flush();
+    }
+
+    pub(super) fn queue(&mut self, request: &Request) {
+        encode(request, &mut self.outbox);
+    }
+
+    pub(super) fn flush(&mut self) {
+        while !self.outbox.is_empty() {
+            match self.requests.write(&self.outbox) {
+                Ok(count) => drop(self.outbox.drain(..count)),
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+                {
+                    return;
+                }
+                // The worker is dead, which its status will show.
+                Err(_) => self.outbox.clear(),
+            }
+        }
+    }
+
+    /// Those to wait on: the replies, then the output.
+    pub(super) fn pipes(&self) -> [Option<&PipeReader>; 2] {
+        [self.replies.as_ref(), self.output.as_ref()]
+    }
+
+    /// Reads the replies that have been written up to now.
+    pub(super) fn receive(&mut self) {
+        let Some(pipe) = &self.replies else { return };
+        // Bounded, since a test may write to this pipe without end.
+        for _ in 0..Self::MOST_READS {
+            match self.inbox.fill(|buffer| sys::read_now(pipe, buffer)) {
+                Ok(true) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Ok(false) | Err(_) => return self.replies = None,
+            }
+        }
+    }
+
+    /// Enough to empty the largest pipe.
+    const MOST_READS: usize = 64;
+
+    pub(super) fn reply(&mut self) -> Result<Option<Reply>, Breach> {
+        let reply = self.inbox.take().inspect_err(|_| self.inbox = Inbox::default())?;
+        match reply {
+            Some(Reply::Ready { .. }) if std::mem::replace(&mut self.is_ready, true) => {
+                Err(Breach::StartedTwice)
+            }
+            Some(Reply::Ready { build, .. }) if self.planned.is_some_and(|it| it != build) => {
+                Err(Breach::OtherBuild)
+            }
+            reply => Ok(reply),
+        }
+    }
+
+    pub(super) fn has_hung_up(&self) -> bool {
+        self.replies.is_none()
+    }
+
+    /// Takes the output that has been written up to now, and does not wait for more: a child that
+    /// was left behind may hold the pipe open, or never stop writing.
+    pub(super) fn read_output(&mut self) -> Vec<u8> {
+        let count = self.unread_output();
+        self.read_up_to(count)
+    }
+
+    /// The same while a test runs. Output that came after a reply may be the next test's, so it
+    /// waits until that reply has been read.
+    pub(super) fn read_output_of_running_test(&mut self) -> Vec<u8> {
+        let count = self.unread_output();
+        let has_unread_replies = self.replies.as_ref().is_some_and(|pipe| sys::unread(pipe) > 0);
+        self.read_up_to(if has_unread_replies { 0 } else { count })
+    }
+
+    /// Also notes that the pipe has ended: it is ready, and yet empty.
+    fn unread_output(&mut self) -> usize {
+        let Some(pipe) = &self.output else { return 0 };
+        if !sys::wait(&[Some(pipe)], Duration::ZERO).is_ok_and(|ready| ready[0]) {
+            return 0;
+        }
+        let count = sys::unread(pipe);
+        if count == 0 {
+            self.output = None;
+        }
+        count
+    }
+
+    fn read_up_to(&self, count: usize) -> Vec<u8> {
+        let Some(pipe) = self.output.as_ref().filter(|_| count > 0) else { return Vec::new() };
+        let mut bytes = vec![0; count];
+        let read = sys::read_now(pipe, &mut bytes).unwrap_or(0);
+        bytes.truncate(read);
+        bytes
+    }
+
+    /// How the worker ended, if it has. Its last replies are then in the inbox.
+    pub(super) fn status(&mut self) -> io::Result<Option<ExitStatus>> {
+        let status = match &mut self.process {
+            Some(process) => process.try_wait()?,
+            None => self.has_hung_up().then(ExitStatus::default),
+        };
+        if status.is_some() {
+            self.receive();
+        }
+        Ok(status)
+    }
+
+    /// For a worker that has one request at a time: what it has done since the last call.
+    pub(super) fn poll(&mut self, mut sink: impl FnMut(&[u8])) -> io::Result<Option<News>> {
+        self.flush();
+        self.receive();
+        let status = self.status()?;
+        let reply = self.reply().map_err(io::Error::other)?;
+        let output = self.read_output();
+        if !output.is_empty() {
+            sink(&output);
+        }
+        Ok(reply.map(News::Reply).or(status.map(News::Ended)))
+    }
+
+    /// Waits a moment, unless the worker does something or a signal comes.
+    pub(super) fn pause(&self, signals: Option<&Signals>) -> io::Result<()> {
+        let [replies, output] = self.pipes();
+        let moment = Duration::from_millis(if self.has_hung_up() || !self.outbox.is_empty() {
+            1
+        } else {
+            50
+        });
+        sys::wait(&[replies, output, signals.map(Signals::pipe)], moment).map(drop)
+    }
+}

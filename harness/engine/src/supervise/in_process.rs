@@ -1,0 +1,170 @@
+//! `--isolation none`, and any run under a debugger: the worker is the main thread of the host, which is the process
+//! that the user has started. If the first test needs another environment, the host replaces itself once, before
+//! anything has run.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::connection::{Connection, News};
+use super::locks::Locks;
+use super::{Launch, results};
+use crate::environment::{Changes, variable};
+use crate::machine::test_env;
+use crate::model::{Device, Stage};
+use crate::plan::Plan;
+use crate::protocol::host::{self, Entry, Host, Pipes};
+use crate::protocol::{Reply, Request};
+use crate::schedule::Step;
+use crate::{json, sys};
+
+/// What the process that replaced itself has left for this one.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Restart {
+    /// How our environment at the start differed from the one that the user gave.
+    started_with: Changes,
+    replaced: Vec<(String, Option<OsString>)>,
+    /// Those that the mask in `started_with` shows.
+    devices: Vec<Device>,
+    pub seed: Option<u64>,
+    /// Set if they are kept from the tests, which may parse their own as libtest's.
+    pub arguments: Option<Vec<OsString>>,
+}
+
+impl Restart {
+    const VARIABLE: &str = "HWTEST_RESTARTED";
+
+    /// Also puts the user's environment back, so that this process plans as the first one did.
+    pub fn take() -> io::Result<Option<Self>> {
+        let Some(text) = variable(Self::VARIABLE) else { return Ok(None) };
+        let restart: Self = json::parse(&text)?;
+        let replaced = restart.replaced.iter().map(|(name, value)| (&**name, value.as_ref()));
+        sys::change_environment(replaced.chain([(Self::VARIABLE, None)]));
+        Ok(Some(restart))
+    }
+
+    /// What the host must have started with to run the plan's first test.
+    pub(crate) fn for_first_test(
+        plan: &Plan,
+        suite_env: &Changes,
+        arguments: Option<Vec<OsString>>,
+    ) -> Self {
+        let Some(Step::Start { group, pools, .. }) = results::scheduler(plan, 1).next() else {
+            return Self::default();
+        };
+        let needs = &plan.groups[group];
+        let devices = Locks::new().likely_devices(needs, &pools);
+        let test_env = test_env(&needs.env, &devices, |name| suite_env.lookup(name));
+        let started_with = difference(suite_env, &test_env, |name| std::env::var_os(name));
+        let replaced =
+            started_with.iter().map(|(name, _)| (name.into(), std::env::var_os(name))).collect();
+        Self { started_with, replaced, devices, seed: plan.selection.seed, arguments }
+    }
+
+    pub(crate) fn is_needed(&self) -> bool {
+        !self.started_with.is_empty() || self.arguments.is_some()
+    }
+
+    /// Replaces the host. Returns only on failure.
+    pub fn exec(&self, host: &dyn Host) -> io::Result<()> {
+        let mut env = self.started_with.clone();
+        env.set(Self::VARIABLE, json::text(self)?);
+        Err(host.restart(host::Restart { env, keeps_arguments: self.arguments.is_none() }))
+    }
+
+    /// Keeps the tests that can run under our mask to the devices that it shows.
+    pub(crate) fn pin_devices(&self, plan: &mut Plan) {
+        for need in plan.groups.iter_mut().filter_map(|needs| needs.devices.as_mut()) {
+            let has_ours =
+                |pool: &Vec<Device>| self.devices.iter().all(|device| pool.contains(device));
+            if need.count == self.devices.len() && need.pools.iter().any(has_ours) {
+                need.pools = vec![self.devices.clone()];
+            }
+        }
+    }
+}
+
+/// The changes of the suite, then those of a test, less those that change nothing in `original`.
+fn difference(
+    suite: &Changes,
+    test: &Changes,
+    original: impl Fn(&str) -> Option<OsString>,
+) -> Changes {
+    let wanted: Changes = suite.iter().chain(test.iter()).collect();
+    wanted
+        .iter()
+        .filter(|&(name, value)| original(name).as_deref() != value.map(OsStr::new))
+        .collect()
+}
+
+/// The host's main thread, which serves as one worker after another.
+pub(crate) struct InProcess {
+    pipes: Pipes,
+    /// The environment that the user gave.
+    original: Arc<[(OsString, OsString)]>,
+    started_with: Changes,
+    /// Whether a test's `exit` is the run's.
+    may_exit: bool,
+    /// Set once a test has ended without unwinding, so that the host can run no other.
+    pub(super) is_stuck: bool,
+}
+
+impl InProcess {
+    /// The code that `supervise` gives ends the host, whose main thread may be stuck in a test.
+    pub(crate) fn borrow(
+        host: &dyn Host,
+        Restart { started_with, .. }: Restart,
+        may_exit: bool,
+        supervise: impl FnOnce(Self) -> u8 + Send,
+    ) -> io::Result<u8> {
+        let original = std::env::vars_os().collect();
+        host.lend_main_thread(Box::new(move |pipes| {
+            supervise(Self { pipes, original, started_with, may_exit, is_stuck: false })
+        }))
+    }
+
+    /// Keeps what tests do to the host's environment and directory from other processes.
+    pub(crate) fn shield(&self, launch: &mut Launch) {
+        launch.base_env = Some(Arc::clone(&self.original));
+        launch.directory = std::env::current_dir().ok();
+    }
+
+    /// Whether the host started with what such a test needs.
+    pub(super) fn suits(&self, suite: &Changes, test: &Changes) -> bool {
+        let original = |name: &str| {
+            self.original.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
+        };
+        difference(suite, test, original) == self.started_with && !self.is_stuck
+    }
+
+    pub(super) fn start(&self, mut env: Changes, captures: bool) -> io::Result<Connection> {
+        let Pipes { requests, replies, output } = &self.pipes;
+        let output = captures.then(|| output.try_clone()).transpose()?;
+        let mut connection =
+            Connection::new(requests.try_clone()?, replies.try_clone()?, output, None, None)?;
+        env.remove(Restart::VARIABLE);
+        connection.queue(&Request::Enter(Entry { env, captures, may_exit: self.may_exit }));
+        Ok(connection)
+    }
+
+    /// A function that runs the hook at a position of the manifest, and gives what it exports.
+    pub(crate) fn hook_runner(
+        &self,
+        env: Changes,
+    ) -> io::Result<impl FnMut(Stage, usize) -> Result<Changes, String>> {
+        let mut connection = self.start(env, false)?;
+        Ok(move |stage, position| {
+            connection.send(&Request::Hook(stage, position));
+            loop {
+                match connection.poll(|_| ()).map_err(|error| error.to_string())? {
+                    Some(News::Reply(Reply::Hooked(result))) => return result,
+                    Some(News::Ended(_)) => return Err("its process stopped answering".into()),
+                    Some(News::Reply(_)) => {}
+                    None => connection.pause(None).map_err(|error| error.to_string())?,
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Gives a group its worker, with the environment in place before its first instruction.
+
+use std::io;
+
+use super::connection::Connection;
+use super::locks::{Lease, Locks};
+use super::{InProcess, Launch, Suite};
+use crate::environment::Changes;
+use crate::machine::test_env;
+use crate::model::{BinaryId, ById, Needs, Text};
+use crate::options::{BinaryOptions, HELD_LOCKS, RunOptions};
+use crate::protocol::{Briefing, Request};
+
+pub(crate) struct Launcher<'a> {
+    options: &'a RunOptions,
+    suites: &'a ById<BinaryId, Suite>,
+    /// The variables of each binary's set-up.
+    exports: ById<BinaryId, Changes>,
+    /// Set if tests run in this process where they can.
+    pub(super) in_process: Option<InProcess>,
+}
+
+fn wrapper(needs: &Needs, on_children: bool) -> &[Text] {
+    needs.wrapper.as_ref().filter(|it| it.on_children == on_children).map_or(&[], |it| &it.words)
+}
+
+impl<'a> Launcher<'a> {
+    pub(crate) fn new(
+        options: &'a RunOptions,
+        suites: &'a ById<BinaryId, Suite>,
+        exports: ById<BinaryId, Changes>,
+        in_process: Option<InProcess>,
+    ) -> Self {
+        Self { options, suites, exports, in_process }
+    }
+
+    pub(super) fn briefing(&self, needs: &Needs, lease: &Lease) -> Briefing {
+        let Suite { options: BinaryOptions { env, limits, .. }, launch, .. } =
+            &self.suites[needs.binary];
+        let exports = &self.exports[needs.binary];
+        let inherited = |name: &str| launch.clone().with_env(exports).lookup(name);
+        let (test, own) =
+            (test_env(&needs.env, &lease.devices, inherited), needs.env.resolve(inherited));
+        let mut unleased = Changes::default();
+        for (name, _) in test.iter().filter(|&change| own.iter().all(|it| it != change)) {
+            unleased.extend([(name, inherited(name).as_deref())]);
+        }
+        Briefing {
+            devices: lease.devices.clone(),
+            suite: env.iter().chain(exports.iter()).collect(),
+            test,
+            unleased,
+            rank: None,
+            child_wrapper: wrapper(needs, true).into(),
+            scale: limits.enforced.then_some(limits.scale),
+            temp_dir: self.options.temp_dir.to_str().map(Into::into),
+        }
+    }
+
+    /// Set if no test may have a worker: why one with another environment is skipped.
+    pub(super) fn only_environment(&self) -> Option<&'a str> {
+        self.options.in_process.as_ref()?.only_environment.as_deref()
+    }
+
+    /// Gives `None` if the tests would need another process, and the run may use none.
+    pub(super) fn start(
+        &mut self,
+        needs: &Needs,
+        briefing: &Briefing,
+        lease: &Lease,
+        locks: &Locks,
+    ) -> io::Result<Option<Connection>> {
+        let (suite, wrapper) = (&self.suites[needs.binary], wrapper(needs, false));
+        let mut launch = suite
+            .launch
+            .clone()
+            .under(wrapper)
+            .with_env(&self.exports[needs.binary])
+            .with_env(&briefing.test);
+        launch.env.set(HELD_LOCKS, locks.held(lease));
+        let forbids_workers = self.only_environment().is_some();
+        // Only a worker can end the ranks if the run is killed.
+        let wants_worker = !wrapper.is_empty() || (needs.has_ranks && !forbids_workers);
+        let suits =
+            |host: &&mut InProcess| !wants_worker && host.suits(&suite.options.env, &briefing.test);
+        let mut connection = match self.in_process.as_mut().filter(suits) {
+            Some(host) => host.start(launch.env, launch.capture)?,
+            None if forbids_workers => return Ok(None),
+            None => Launch { capture: launch.capture || needs.is_captured, ..launch }
+                .start(locks.handle(lease).as_slice())?,
+        };
+        connection.queue(&Request::Brief(briefing.clone()));
+        Ok(Some(connection))
+    }
+}

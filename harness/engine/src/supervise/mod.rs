@@ -1,0 +1,37 @@
+//! Running a plan: starting workers, watching them, and judging what they report. All that it knows
+//! of a test binary is its manifest and how to launch it.
+
+mod attempt;
+mod connection;
+pub mod describe;
+mod directory;
+mod facts;
+mod health;
+mod helper;
+mod hooks;
+mod in_process;
+mod launch;
+mod launcher;
+mod locks;
+mod prober;
+mod rank;
+mod results;
+mod suite;
+mod supervisor;
+mod verdict;
+mod worker;
+
+pub use self::connection::Breach;
+pub(crate) use self::helper::Helper;
+pub use self::helper::with_output;
+pub(crate) use self::hooks::{HookError, HookFailure, Hooks};
+pub(crate) use self::in_process::InProcess;
+pub use self::in_process::Restart;
+pub use self::launch::Launch;
+pub(crate) use self::launcher::Launcher;
+pub(crate) use self::prober::Prober;
+pub use self::prober::serve_drivers;
+pub(crate) use self::rank::supervise_rank;
+pub use self::suite::Suite;
+pub(crate) use self::supervisor::{Histories, Supervisor};
+pub use self::verdict::timed_out;

@@ -1,0 +1,103 @@
+//! Getting a worker for a group: its locks, its process, and what to do when there is none to be had.
+
+use super::Supervisor;
+use crate::model::{Device, Event, Failure, GroupId, Outcome, SlotId};
+use crate::supervise::helper::with_output;
+use crate::supervise::locks::{self, Taken};
+use crate::supervise::worker::Worker;
+use crate::sys;
+use crate::text::count;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Locks(#[from] locks::Error),
+    #[error(transparent)]
+    Process(#[from] std::io::Error),
+}
+
+impl Error {
+    fn is_shortage(&self) -> bool {
+        match self {
+            Self::Process(cause) | Self::Locks(locks::Error::Directory { cause, .. }) => {
+                sys::is_shortage(cause)
+            }
+            Self::Locks(locks::Error::Deadlock { .. }) => false,
+        }
+    }
+}
+
+impl Supervisor<'_> {
+    pub(super) fn start(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) {
+        if let Some(outcome) = self.groups[group].given_up.clone() {
+            return self.abandon(group, &outcome);
+        }
+        match self.launch(slot, group, pools) {
+            Ok(()) => {}
+            // Most likely we are out of descriptors or processes, which fewer workers will cure.
+            Err(error) if self.results.scheduler.workers() > 0 && error.is_shortage() => {
+                self.narrow(self.results.scheduler.workers(), &error.to_string());
+            }
+            Err(error) => self.give_up(group, format!("no worker could be started: {error}"), ""),
+        }
+    }
+
+    /// Gives the group's ready jobs this outcome.
+    pub(super) fn abandon(&mut self, group: GroupId, outcome: &Outcome) {
+        for job in self.results.scheduler.take_all(group) {
+            self.results.settle(job, outcome.clone());
+        }
+    }
+
+    /// Allows only so many workers from now on.
+    pub(super) fn narrow(&mut self, most: usize, why: &str) {
+        if self.results.scheduler.narrow(most) {
+            self.results
+                .emit(Event::Notice(format!("going on with {}: {why}", count(most, "worker"))));
+        }
+    }
+
+    fn launch(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) -> Result<(), Error> {
+        let needs = &self.plan.groups[group];
+        let stalled = !self.results.scheduler.has_worker(group);
+        let lease = match self.locks.take(group, needs, pools, stalled)? {
+            Taken::Lease(lease) => lease,
+            Taken::Busy(what) => {
+                self.results.scheduler.defer(group);
+                if stalled && !std::mem::replace(&mut self.groups[group].said_waiting, true) {
+                    self.results
+                        .emit(Event::Notice(format!("waiting for {what} (in another process)")));
+                }
+                return Ok(());
+            }
+        };
+        let briefing = self.launcher.briefing(needs, &lease);
+        let started = self.launcher.start(needs, &briefing, &lease, &self.locks);
+        if !matches!(started, Ok(Some(_))) {
+            self.locks.release(&lease);
+        }
+        match started? {
+            Some(connection) => {
+                self.results.scheduler.started(slot, group, lease.devices.clone());
+                let is_alone = self.results.scheduler.most_workers() == 1;
+                self.workers[slot] =
+                    Some(Worker::new(connection, lease, group, briefing, is_alone));
+            }
+            None => {
+                let reason = self.launcher.only_environment().unwrap_or_default();
+                self.groups[group].given_up = Some(Outcome::unable(reason));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails the group's jobs. Each says why, and one error also shows the output.
+    pub(super) fn give_up(&mut self, group: GroupId, why: String, output: &str) {
+        if self.groups[group].given_up.is_none() {
+            let env = self.plan.groups[group].env.shown().join(" ");
+            let place = if env.is_empty() { env } else { format!("with {env}, ") };
+            self.complain(group, place + &with_output(&why, output));
+            self.groups[group].given_up = Some(Outcome::failed(Failure::Harness, why));
+        }
+    }
+}

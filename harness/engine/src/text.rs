@@ -1,0 +1,84 @@
+//! Helpers for the text that people write and read, beside those that the runtime needs too.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+pub use hwtest_runtime::text::*;
+
+/// Writes a file that no reader can see in part.
+pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    // Made as any other file is, since a temporary one would be private to us.
+    let mut file = tempfile::Builder::new()
+        .make_in(directory.unwrap_or(".".as_ref()), |path| File::create_new(path))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+/// "; did you mean `x`?", or nothing if no known word is close.
+pub(crate) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let lower = word.to_lowercase();
+    let scored =
+        known.into_iter().map(|known| (strsim::jaro(&lower, &known.to_lowercase()), known));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, nearest)) if score > 0.7 => format!("; did you mean `{nearest}`?"),
+        _ => String::new(),
+    }
+}
+
+/// Text for XML or HTML. What XML 1.0 cannot hold is replaced, and line ends are kept from being
+/// normalised away.
+pub fn markup(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            '"' => escaped += "&quot;",
+            '\'' | '\t' | '\n' | '\r' => escaped += &format!("&#x{:X};", u32::from(c)),
+            '\0'..='\x1f' | '\u{fffe}' | '\u{ffff}' => escaped.push(char::REPLACEMENT_CHARACTER),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Matches a file's name against one in which `*` stands for any characters.
+pub(crate) fn wildcard(name: &str) -> regex::Regex {
+    let pattern = format!("^{}$", regex::escape(name).replace(r"\*", "(?s:.*)"));
+    regex::Regex::new(&pattern).expect("an escaped name is a valid pattern")
+}
+
+/// Rows as aligned columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
+    };
+    // One long cell should not push all other rows apart.
+    let widths: Vec<usize> = (0..).map_while(width).map(|width| width.min(120)).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}"));
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_close_words_are_suggested() {
+        assert_eq!(suggestion("rcom", ["gpu", "rocm"]), "; did you mean `rocm`?");
+        assert_eq!(suggestion("zzz", ["gpu", "rocm"]), "");
+    }
+
+    #[test]
+    fn a_cell_of_any_length_is_kept_and_widens_its_column_only_so_far() {
+        let rows = ["x".repeat(70_000), "y".into()].map(|cell| vec![cell, "|".into()]);
+        assert_eq!(Vec::from_iter(table(&rows).lines().map(str::len)), [70_005, 125]);
+    }
+}

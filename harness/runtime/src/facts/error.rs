@@ -1,0 +1,37 @@
+//! Why a built-in probe has no answer.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use crate::sys;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DetectError {
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("{}: {problem}", path.display())]
+    Content { path: PathBuf, problem: Box<dyn std::error::Error + Send + Sync> },
+    #[error("{} {}: {last_line}", program.display(), sys::describe(*status))]
+    Program { program: PathBuf, status: ExitStatus, last_line: String },
+    #[error("`{0} --version` printed no version")]
+    NoVersion(String),
+    #[error("HWTEST_SYSROOT: {} is not a directory", .0.display())]
+    NoSysroot(PathBuf),
+    #[error("HWTEST_MPIEXEC: there is no program `{0}`")]
+    NoLauncher(String),
+    /// A vendor's driver is not in order.
+    #[error("{0}")]
+    Driver(String),
+}
+
+pub fn at(path: &Path) -> impl Fn(io::Error) -> DetectError {
+    move |cause| DetectError::File { path: path.to_owned(), cause }
+}
+
+pub fn within<E>(path: &Path) -> impl Fn(E) -> DetectError
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    move |problem| DetectError::Content { path: path.to_owned(), problem: problem.into() }
+}

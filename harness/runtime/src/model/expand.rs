@@ -1,0 +1,208 @@
+//! Makes the instances of a manifest's tests: one for each combination of values, count of ranks and variant, and
+//! for the CPU.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{
+    Axis, BinaryId, Case, Cases, Class, Combination, Failure, Instance, Manifest, Mpi, Outcome,
+    Placement, Spec, TestId, TrialName, fingerprint,
+};
+use crate::text::one_line;
+
+/// The instances, in no particular order, and how many more were only counted.
+///
+/// A test that is one instance, and whose name `is_unwanted`, is only counted; making all would be
+/// most of the work of running one.
+pub fn instances<B>(
+    (binary, id): (BinaryId, &Arc<str>),
+    manifest: &Manifest<B>,
+    is_unwanted: Option<&dyn Fn(&str) -> bool>,
+) -> (Vec<Instance>, usize) {
+    // A dependency can pull in any test.
+    let is_unwanted =
+        is_unwanted.filter(|_| manifest.specs.iter().all(|s| s.depends_on.is_empty()));
+    let (mut all, mut counted) = (Vec::new(), 0);
+    for (index, test) in manifest.tests.iter().enumerate() {
+        let spec = &manifest.specs[test.spec];
+        if let (Cases::One, Some(is_unwanted)) = (&test.cases, is_unwanted)
+            && test.types.is_empty()
+            && spec.variants.is_empty()
+            && !spec.is_whole
+            && spec.mpi.is_none()
+            && !spec.gpu.as_ref().is_some_and(|gpu| gpu.each || gpu.also_cpu)
+            && is_unwanted(&test.name)
+        {
+            counted += 1;
+            continue;
+        }
+        let mut instance = Instance {
+            id: TestId { binary: Arc::clone(id), name: test.name.clone() },
+            base_length: test.name.len(),
+            binary,
+            test: index.into(),
+            place: test.place.clone(),
+            case: Case::Only,
+            variant: None,
+            placement: None,
+            spec: Arc::clone(spec),
+            settled: None,
+            last_time: None,
+        };
+        for (_, part) in &test.types {
+            add_part(&mut instance, part);
+        }
+        let first = all.len();
+        let counts =
+            spec.mpi.as_ref().filter(|mpi| mpi.is_list).map(|mpi| for_each_count(spec, mpi));
+        let mut add = |instance: Instance| match &counts {
+            None => add_variants(instance, &mut all),
+            Some(counts) => {
+                for (part, spec) in counts {
+                    let mut counted = Instance { spec: Arc::clone(spec), ..instance.clone() };
+                    add_part(&mut counted, part);
+                    add_variants(counted, &mut all);
+                }
+            }
+        };
+        match &test.cases {
+            Cases::One => add(instance),
+            Cases::Params(axes) => combinations(instance, axes, add),
+            Cases::Trials(trials) => trials.iter().for_each(|name| add(trial(&instance, name))),
+            Cases::Unlisted => add(broken(instance, "its cases have not been listed".into())),
+            Cases::Failed(cause) => {
+                add(broken(instance, format!("its cases could not be listed: {cause}")))
+            }
+        }
+        if spec.gpu.as_ref().is_some_and(|gpu| gpu.also_cpu) {
+            let on_cpu = |it: &Instance| {
+                Arc::new(Spec { class: Class::Cpu, gpu: None, ..Spec::clone(&it.spec) })
+            };
+            let made = all.split_off(first);
+            all.extend(
+                made.iter()
+                    .map(|it| Instance { spec: on_cpu(it), ..placed(it, Placement::Cpu, "cpu") }),
+            );
+            all.extend(made.iter().map(|it| placed(it, Placement::Gpu, "gpu")));
+        }
+    }
+    (all, counted)
+}
+
+/// For each count of ranks, its part of a name and its spec.
+fn for_each_count(spec: &Spec, mpi: &Mpi) -> Vec<(String, Arc<Spec>)> {
+    let with =
+        |count| Spec { mpi: Some(Mpi { ranks: vec![count], ..mpi.clone() }), ..spec.clone() };
+    mpi.ranks.iter().map(|&count| (format!("ranks_{count}"), Arc::new(with(count)))).collect()
+}
+
+fn add_part(instance: &mut Instance, part: &str) {
+    instance.id.name = [instance.name(), "::", part].concat().into();
+}
+
+pub fn placed(instance: &Instance, placement: Placement, part: &str) -> Instance {
+    let mut placed = Instance { placement: Some(placement), ..instance.clone() };
+    placed.id.name = [instance.stem(), "::", part].concat().into();
+    placed
+}
+
+fn broken(test: Instance, note: String) -> Instance {
+    Instance { settled: Some(Box::new(Outcome::failed(Failure::Harness, note))), ..test }
+}
+
+fn add_variants(instance: Instance, all: &mut Vec<Instance>) {
+    if instance.spec.variants.is_empty() {
+        return all.push(instance);
+    }
+    for variant in &instance.spec.variants {
+        let mut varied = Instance { variant: Some(Arc::clone(variant)), ..instance.clone() };
+        add_part(&mut varied, &variant.name);
+        all.push(varied);
+    }
+}
+
+fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
+    if let Some(empty) = axes.iter().find(|axis| axis.values.is_empty()) {
+        let skip = Outcome::unable(format!("no values for `{}`", empty.name));
+        return add(Instance { settled: Some(Box::new(skip)), ..test });
+    }
+    let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.values.len()));
+    if count > Axis::MOST_INSTANCES {
+        let note = format!("its parameters make over {} instances", Axis::MOST_INSTANCES);
+        return add(broken(test, note));
+    }
+    let lists = fingerprint(axes.iter().flat_map(|axis| &axis.values).map(|value| &*value.name));
+    let parts: Vec<Vec<String>> = axes
+        .iter()
+        .map(|axis| name_parts(&Vec::from_iter(axis.values.iter().map(|it| &*it.name))))
+        .collect();
+    for mut number in 0..count {
+        let mut instance = test.clone();
+        let (mut positions, mut names) = (Vec::with_capacity(axes.len()), Vec::new());
+        for (Axis { values, .. }, parts) in axes.iter().zip(&parts) {
+            let position = number % values.len();
+            number /= values.len();
+            add_part(&mut instance, &parts[position]);
+            if let Some(reason) = &values[position].skip {
+                instance.settled = Some(Box::new(Outcome::unable(reason)));
+            }
+            positions.push(position);
+            names.push(&*values[position].name);
+        }
+        instance.case = Case::Params(Combination { positions, picked: fingerprint(names), lists });
+        add(instance);
+    }
+}
+
+/// What stands for each value in an instance's name.
+pub fn name_parts(names: &[&str]) -> Vec<String> {
+    let plain = |name: &str| match name {
+        "" => "_".to_owned(),
+        _ => name.replace(is_replaced, "_"),
+    };
+    let mut parts: Vec<String> = names.iter().map(|name| plain(name)).collect();
+    if parts.iter().any(|part| part.contains('_')) {
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        parts.iter().for_each(|part| *counts.entry(part.clone()).or_default() += 1);
+        for (part, name) in parts.iter_mut().zip(names).filter(|(part, _)| counts[&**part] > 1) {
+            *part = spelled_out(name);
+        }
+    }
+    parts
+}
+
+/// For values that differ only in their symbols: `a<=b` is `a_lt_eq_b`.
+fn spelled_out(name: &str) -> String {
+    const SYMBOLS: &str = " \t\n\r!\"#$%&'()*+,/:;<=>?@[\\]^`{|}~";
+    const WORDS: &str = "space tab newline return bang quote hash dollar percent and apostrophe lparen \
+        rparen star plus comma slash colon semicolon lt eq gt question at lbracket backslash rbracket \
+        caret backtick lbrace or rbrace tilde";
+    let mut words = Vec::new();
+    for piece in name.split_inclusive(is_replaced) {
+        let symbol = piece.chars().next_back().filter(|&c| is_replaced(c));
+        words.push(piece.trim_end_matches(is_replaced).to_owned());
+        words.extend(symbol.map(|symbol| {
+            match SYMBOLS.find(symbol).and_then(|at| WORDS.split(' ').nth(at)) {
+                Some(word) => word.to_owned(),
+                None => format!("u{:x}", u32::from(symbol)),
+            }
+        }));
+    }
+    words.retain(|word| !word.is_empty());
+    if words.is_empty() { "empty".to_owned() } else { words.join("_") }
+}
+
+fn is_replaced(c: char) -> bool {
+    !c.is_alphanumeric() && !matches!(c, '.' | '-' | '_')
+}
+
+/// A trial takes the place of its function's name, so a suite keeps the names it had under
+/// libtest-mimic.
+fn trial(test: &Instance, trial: &TrialName) -> Instance {
+    let module = test.base_name().rfind("::").map_or("", |end| &test.name()[..end + 2]);
+    let base = format!("{module}{}", one_line(&trial.name));
+    let mut instance =
+        Instance { base_length: base.len(), case: Case::Trial(trial.clone()), ..test.clone() };
+    instance.id.name = (base + &test.name()[test.base_length..]).into();
+    instance
+}

@@ -1,0 +1,32 @@
+//! The words that a test binary and its supervisor share.
+
+mod class;
+mod device;
+pub mod expand;
+mod fact;
+mod index;
+mod instance;
+mod manifest;
+mod outcome;
+mod scale;
+mod spec;
+mod stack;
+mod version;
+
+pub use self::class::{CLASS_FLAG, Class, spell_out_classes};
+pub use self::device::{Device, Vendor, pci_address};
+pub use self::fact::{Fact, Kind, Written};
+pub use self::index::{BinaryId, ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};
+pub use self::instance::{Case, Combination, Instance, Placement, TestId};
+pub use self::manifest::{
+    Axis, Cases, Compiled, Exports, Hook, Manifest, Place, Probe, Stage, Target, Test, TrialName,
+    Value, fingerprint,
+};
+pub use self::outcome::{Failure, Outcome, Skip, code};
+pub use self::scale::Scale;
+pub use self::spec::{Dependency, Env, Gpu, Lock, Mpi, Quoted, ShouldPanic, Spec, Variant, Xfail};
+pub use self::stack::{Frame, Panic, Stack};
+pub use self::version::{ParseVersionError, Version};
+
+/// Text that a binary has compiled in, and so need not copy to describe itself.
+pub type Text = std::borrow::Cow<'static, str>;

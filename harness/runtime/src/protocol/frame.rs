@@ -1,0 +1,132 @@
+//! Messages as bytes. A frame is a mark, a length, and the message in postcard's format.
+
+use std::io;
+
+use postcard::ser_flavors::Flavor;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const MARK: [u8; 2] = [0xf7, b'p'];
+
+/// Adds the message's frame to `frames`.
+pub fn encode(message: &impl Serialize, frames: &mut Vec<u8>) {
+    frames.extend_from_slice(&[MARK[0], MARK[1], 0, 0, 0, 0]);
+    let start = frames.len();
+    postcard::serialize_with_flavor(message, Append(frames)).expect("a message's paths are UTF-8");
+    let length = u32::try_from(frames.len() - start).expect("a message has under 4 GiB");
+    frames[start - 4..start].copy_from_slice(&length.to_le_bytes());
+}
+
+/// postcard's own ways to add to a `Vec` go through iterators, which are slow in an unoptimised build.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Append<'_> {
+    type Output = ();
+
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("something else wrote to the harness's pipe")]
+pub struct Garbled;
+
+/// Bytes that have been read and are not yet messages.
+#[derive(Default)]
+pub struct Inbox {
+    bytes: Vec<u8>,
+    taken: usize,
+}
+
+impl Inbox {
+    /// Reads once. Gives `false` at the end of the pipe.
+    pub fn fill(
+        &mut self,
+        mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+    ) -> io::Result<bool> {
+        self.bytes.drain(..std::mem::take(&mut self.taken));
+        let mut chunk = [0; 16 << 10];
+        loop {
+            match read(&mut chunk) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                count => {
+                    let count = count?;
+                    self.bytes.extend_from_slice(&chunk[..count]);
+                    return Ok(count > 0);
+                }
+            }
+        }
+    }
+
+    /// The next message, if all of it has come.
+    pub fn take<M: DeserializeOwned>(&mut self) -> Result<Option<M>, Garbled> {
+        let (length, rest) = match self.bytes[self.taken..] {
+            [first, second, ..] if first != MARK[0] || second != MARK[1] => return Err(Garbled),
+            [_, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
+            _ => return Ok(None),
+        };
+        if rest.len() < length {
+            return Ok(None);
+        }
+        self.taken = self.bytes.len() - rest.len() + length;
+        match postcard::take_from_bytes(&rest[..length]) {
+            Ok((message, [])) => Ok(Some(message)),
+            _ => Err(Garbled),
+        }
+    }
+
+    /// Reads until the next message has come. Gives `None` at the end.
+    pub fn wait<M: DeserializeOwned>(
+        &mut self,
+        mut source: impl io::Read,
+    ) -> io::Result<Option<M>> {
+        loop {
+            match self.take().map_err(io::Error::other)? {
+                None if self.fill(|buffer| source.read(buffer))? => {}
+                message => return Ok(message),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn messages_arrive_whole_however_the_bytes_are_split() {
+        let sent = [(7, "é\n".to_owned()), (u64::MAX, "x".repeat(300)), (0, String::new())];
+        let mut bytes = Vec::new();
+        sent.iter().for_each(|message| encode(message, &mut bytes));
+        for size in 1..bytes.len() {
+            let (mut inbox, mut received) = (Inbox::default(), Vec::<(u64, String)>::new());
+            for mut chunk in bytes.chunks(size) {
+                assert!(inbox.fill(|buffer| chunk.read(buffer)).unwrap());
+                received.extend(std::iter::from_fn(|| inbox.take().unwrap()));
+            }
+            assert_eq!(received, sent);
+        }
+    }
+
+    #[test]
+    fn stray_bytes_and_a_message_of_another_type_are_errors() {
+        for start in ["hello", ""] {
+            let mut bytes = start.into();
+            encode(&(1u8, 2u8), &mut bytes);
+            assert!(Inbox { bytes, taken: 0 }.take::<u8>().is_err());
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The tests under the built-in `#[test]`, from the list that rustc hands to hwtest-libtest.
+
+use std::collections::HashSet;
+use std::hint::black_box;
+use std::sync::OnceLock;
+
+use super::{Test, collect};
+use crate::text::without_raw;
+
+static LIST: OnceLock<(Vec<Test>, Panics)> = OnceLock::new();
+
+/// How the binary was built. hwtest itself may have been built the other way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Panics {
+    Unwind,
+    Abort,
+}
+
+/// Adds rustc's list to the registry, which nothing may have read yet.
+pub fn adopt(mut list: Vec<Test>, panics: Panics) {
+    let ours = collect::<Test>();
+    if !ours.is_empty() {
+        // Both lists have the place of the function's name. A nested function, or a library's, may have the same path.
+        let ours: HashSet<_> =
+            ours.iter().map(|test| (without_raw(without_crate(test.path)), test.place)).collect();
+        let in_both =
+            list.iter().filter(|test| ours.contains(&(without_raw(test.path), test.place)));
+        let in_both: HashSet<&str> = in_both.map(|test| test.path).collect();
+        list.retain(|test| !in_both.contains(test.path));
+    }
+    // The list is sorted, and has a function twice if two macros have each added `#[test]`.
+    list.dedup_by(|a, b| a.path == b.path);
+    LIST.get_or_init(|| (list, panics));
+}
+
+fn without_crate(path: &str) -> &str {
+    path.split_once("::").map_or(path, |(_, rest)| rest)
+}
+
+pub(super) fn tests() -> &'static [Test] {
+    LIST.get().map_or(&[], |(list, _)| list)
+}
+
+pub(crate) fn panics_abort() -> bool {
+    cfg!(panic = "abort") || LIST.get().is_some_and(|&(_, panics)| panics == Panics::Abort)
+}
+
+/// What a `#[bench]` function gets.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Bencher {
+    /// How many bytes an iteration handles. Nothing reads it.
+    pub bytes: u64,
+}
+
+impl Bencher {
+    /// Calls `iteration` once.
+    pub fn iter<T, F: FnMut() -> T>(&mut self, mut iteration: F) {
+        black_box(iteration());
+    }
+}

@@ -1,0 +1,143 @@
+//! The start of a test binary. It is a worker if a supervisor has started it, and otherwise the host of a run.
+
+pub mod installed;
+
+use std::fs::File;
+use std::io::{self, PipeWriter, Write};
+use std::process::Command;
+
+use crate::model::code::{FAILURE, SUCCESS};
+use crate::model::{Fact, Target};
+use crate::program::{self, Program};
+use crate::protocol::host::{Entry, Greeting, Host, Pipes, Query, Restart};
+use crate::protocol::{Answer, Question, WORKER_VARIABLE};
+use crate::registry;
+use crate::sys::{self, Catch, Orphans, Signals};
+use crate::worker::{self, Link, context};
+
+/// Gives the exit code. `supervise` is the linked engine's, or that of [`installed`].
+pub fn main(target: Target, supervise: fn(&'static dyn Host, Greeting) -> u8) -> u8 {
+    let target = Target { is_checked: program::is_checked(), ..target };
+    match worker::main(WORKER_VARIABLE, |link, _| worker::serve(link, &target, drop)) {
+        Some(served) => reported(served.map(|()| SUCCESS)),
+        None => supervise(&ThisProcess, greeting(target)),
+    }
+}
+
+/// Asks the run's supervisor, or where there is none to ask, `answer`.
+pub fn fact(
+    name: &str,
+    answer: fn(&'static dyn Host, Query) -> Result<Option<Fact>, String>,
+) -> Result<Option<Fact>, String> {
+    context::ask(name).unwrap_or_else(|| {
+        let (probes, providers) = (registry::probes(), registry::providers());
+        let lease = context::briefing().devices.clone();
+        answer(&ThisProcess, Query { name: name.into(), lease, probes, providers })
+    })
+}
+
+/// Tests can start processes here.
+pub fn require_processes() {}
+
+fn greeting(target: Target) -> Greeting {
+    Greeting {
+        arguments: std::env::args_os().collect(),
+        program: Program::own(),
+        parents: sys::ancestors().take(2).collect(),
+        is_debugged: sys::debugger_attached(),
+        manifest: registry::manifest(target),
+    }
+}
+
+fn reported(code: io::Result<u8>) -> u8 {
+    // `eprintln!` would panic on a closed standard error.
+    code.inspect_err(|error| _ = writeln!(io::stderr(), "error: {error}")).unwrap_or(FAILURE)
+}
+
+struct ThisProcess;
+
+impl Host for ThisProcess {
+    fn catch(&self, which: Catch) -> io::Result<Signals> {
+        Signals::catch(which)
+    }
+
+    fn adopt_orphans(&self) -> Orphans {
+        Orphans::adopt()
+    }
+
+    fn restart(&self, Restart { env, keeps_arguments }: Restart) -> io::Error {
+        let mut words = Program::own().command();
+        words.extend(std::env::args_os().skip(1).filter(|_| keeps_arguments));
+        let mut command = Command::new(&words[0]);
+        env.apply_to(command.args(&words[1..]));
+        let error = sys::replace_process(&mut command);
+        io::Error::other(format!("cannot start again with the test's environment: {error}"))
+    }
+
+    fn lend_main_thread(
+        &self,
+        supervise: Box<dyn FnOnce(Pipes) -> u8 + Send + '_>,
+    ) -> io::Result<u8> {
+        let (worker, pipes) = MainThread::new()?;
+        worker.serve_during(|| supervise(pipes))
+    }
+
+    fn probe(&self, question: &Question) -> Result<Answer, String> {
+        worker::probe(question)
+    }
+}
+
+/// The main thread's ends of the pipes that make it a worker.
+struct MainThread {
+    requests: File,
+    replies: File,
+    output: PipeWriter,
+}
+
+impl MainThread {
+    fn new() -> io::Result<(Self, Pipes)> {
+        let (own_requests, requests) = io::pipe()?;
+        let ((replies, own_replies), (output, own_output)) = (io::pipe()?, io::pipe()?);
+        let own = Self {
+            requests: sys::convert(own_requests),
+            replies: sys::convert(own_replies),
+            output: own_output,
+        };
+        Ok((own, Pipes { requests, replies, output }))
+    }
+
+    /// Runs `supervise` on a second thread, whose exit code ends the process. Returns only if that thread panics.
+    fn serve_during(self, supervise: impl FnOnce() -> u8 + Send) -> io::Result<u8> {
+        let (stdout, stderr) = (sys::copy_of_stdout()?, sys::copy_of_stderr()?);
+        let mut before_first_test = Some(sys::copy_of_stderr()?);
+        let enter = |Entry { env, captures, may_exit }| {
+            sys::change_environment(env.iter());
+            let Some(real_stderr) = before_first_test.take() else { return };
+            if !may_exit {
+                sys::forbid_exit(real_stderr);
+            }
+            if captures {
+                // If this fails, the output is shown instead.
+                let _ = sys::redirect_stdio(sys::handle(&self.output), sys::handle(&self.output));
+            }
+        };
+        let end = || {
+            let code = supervise();
+            // Exit handlers may print, and nothing reads the captured output any more.
+            let _ = sys::redirect_stdio(sys::handle(&stdout), sys::handle(&stderr));
+            sys::allow_exit();
+            std::process::exit(code.into())
+        };
+        let link = Link::open(self.requests, self.replies, true)?;
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().name("hwtest".into());
+            let supervisor = thread.spawn_scoped(scope, end)?;
+            // The supervisor has the manifest, and does not ask for it.
+            worker::serve(link, &Target::default(), enter);
+            // The panic has printed its message.
+            let _: Result<(), _> = supervisor.join();
+            sys::allow_exit();
+            Ok(FAILURE)
+        })
+    }
+}

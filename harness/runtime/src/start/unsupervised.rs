@@ -1,0 +1,211 @@
+//! The start of a test binary under Miri, on wasm, and on other systems that can have no supervisor. libtest-mimic runs
+//! the tests in this process, one at a time. A test that needs more than that is a skip.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+use crate::environment::setting;
+use crate::model::code::{FAILURE, SUCCESS};
+use crate::model::{
+    BinaryId, CLASS_FLAG, Cases, Class, Fact, Failure, Instance, JobId, Outcome, Scale, Stage,
+    Target, expand, spell_out_classes,
+};
+use crate::protocol::host::{Greeting, Host, Query};
+use crate::protocol::meaning::{by_should_panic, of_body};
+use crate::protocol::{Account, Briefing, Call, Inbox, Reply, RunOn, Ticket};
+use crate::registry;
+use crate::worker::{self, Link, Runner, context};
+
+const IS_WASM: bool = cfg!(target_family = "wasm");
+
+/// The twin of the module that finds `cargo-hwtest`. Nothing calls these.
+pub mod installed {
+    use super::{FAILURE, Fact, Greeting, Host, Query};
+
+    pub fn supervise(_: &'static dyn Host, _: Greeting) -> u8 {
+        FAILURE
+    }
+
+    pub fn answer(_: &'static dyn Host, _: Query) -> Result<Option<Fact>, String> {
+        Ok(None)
+    }
+}
+
+/// Gives the exit code.
+pub fn main(target: Target, _supervise: fn(&'static dyn Host, Greeting) -> u8) -> u8 {
+    run(target).inspect_err(|error| eprintln!("error: {error}")).unwrap_or(FAILURE)
+}
+
+#[track_caller]
+pub fn fact(
+    name: &str,
+    _answer: fn(&'static dyn Host, Query) -> Result<Option<Fact>, String>,
+) -> Result<Option<Fact>, String> {
+    context::skip(lacking(&format!("the fact `{name}`")))
+}
+
+/// Skips the running test.
+#[track_caller]
+pub fn require_processes() {
+    context::skip(lacking("a process"))
+}
+
+fn lacking(need: &str) -> String {
+    format!("needs {need}, and hwtest has no supervisor on this system")
+}
+
+fn run(target: Target) -> Result<u8, String> {
+    let (classes, words) = take_classes(std::env::args_os().collect())?;
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_iter(words) };
+    let mut manifest = registry::manifest(target);
+    for (index, test) in manifest.tests.iter_mut().enumerate() {
+        if let Cases::Unlisted = test.cases {
+            test.cases = worker::cases(index.into());
+        }
+    }
+    let (mut instances, _) = expand::instances((BinaryId(0), &Arc::default()), &manifest, None);
+    instances.retain(|it| classes.is_empty() || classes.contains(&it.spec.class));
+    instances.sort_by(|a, b| a.name().cmp(b.name()));
+
+    // With `--exact`, a test's name also stands for its instances, which libtest-mimic does not know.
+    let is_named = |it: &Instance, filter: &String| arguments.exact && it.is_named(filter);
+    instances.retain(|it| !arguments.skip.iter().any(|filter| is_named(it, filter)));
+    let filter = arguments.filter.clone().filter(|_| arguments.exact);
+    instances.retain(|it| filter.iter().all(|filter| is_named(it, filter)));
+    let arguments =
+        Arguments { filter: arguments.filter.clone().filter(|_| !arguments.exact), ..arguments };
+
+    let has_hooks = !arguments.list && !instances.is_empty();
+    let hooks = |stage, count| {
+        (0..if has_hooks { count } else { 0 }).map(move |at| {
+            worker::run_hook(stage, at)
+                .map_err(|cause| format!("the run's {stage} failed: {cause}"))
+        })
+    };
+    let set_up = hooks(Stage::Setup, manifest.setups.len()).collect::<Result<Vec<_>, _>>();
+    let passed = set_up.map(|exports| {
+        let has_exports = exports.iter().any(|it| !it.is_empty());
+        let trials =
+            instances.into_iter().enumerate().map(|(job, it)| trial(job.into(), it, has_exports));
+        !libtest_mimic::run(&arguments, trials.collect()).has_failed()
+    });
+    let torn_down = Vec::from_iter(hooks(Stage::Teardown, manifest.teardowns.len()).rev());
+    let code = if passed? { SUCCESS } else { FAILURE };
+    torn_down.into_iter().try_for_each(|result| result.map(drop)).map(|()| code)
+}
+
+/// The classes that are asked for, and the other arguments.
+fn take_classes(arguments: Vec<OsString>) -> Result<(Vec<Class>, Vec<OsString>), String> {
+    let (mut lists, mut others) = (Vec::new(), Vec::new());
+    let mut arguments = spell_out_classes(arguments).into_iter();
+    while let Some(argument) = arguments.next() {
+        match argument.to_str().and_then(|word| word.strip_prefix(CLASS_FLAG)) {
+            Some("") => lists.push(arguments.next().unwrap_or_default().to_string_lossy().into()),
+            Some(list) if list.starts_with('=') => lists.push(list[1..].to_owned()),
+            _ => others.push(argument),
+        }
+    }
+    if lists.is_empty() {
+        let variable = setting("HWTEST_HW_CLASSIFICATION").unwrap_or_default();
+        lists.extend(variable.split([' ', ',']).filter(|it| !it.is_empty()).map(str::to_owned));
+    }
+    let class =
+        |name: &str| name.parse().map_err(|error| format!("in {CLASS_FLAG}: `{name}`: {error}"));
+    Ok((
+        lists.iter().flat_map(|list| list.split(',')).map(class).collect::<Result<_, _>>()?,
+        others,
+    ))
+}
+
+/// What only a supervisor could give to the instance.
+fn need(instance: &Instance, has_exports: bool) -> Option<&'static str> {
+    let spec = &instance.spec;
+    let varies = instance.variant.as_ref().is_some_and(|it| !it.changes.is_empty());
+    let has_ranks = spec.mpi.as_ref().is_some_and(|mpi| !mpi.optional);
+    // An expected failure may be a crash, and where panics abort, so is an expected panic.
+    let may_crash =
+        !spec.xfails.is_empty() || (spec.should_panic.is_some() && registry::panics_abort());
+    let needs = [
+        (spec.gpu.is_some(), "a GPU"),
+        (varies || has_exports || !spec.env.is_empty(), "variables of its own"),
+        (
+            spec.isolated || has_ranks || may_crash || !spec.wrapper.is_empty(),
+            "a process of its own",
+        ),
+        (!spec.requires.is_empty(), "its requirements checked"),
+        (!spec.depends_on.is_empty(), "its dependencies run first"),
+    ];
+    needs.into_iter().find_map(|(is_needed, need)| is_needed.then_some(need))
+}
+
+fn trial(job: JobId, instance: Instance, has_exports: bool) -> Trial {
+    let (name, is_ignored) = (instance.name().to_owned(), instance.is_ignored());
+    let run = move || {
+        let unable = || need(&instance, has_exports).map(|need| Outcome::unable(lacking(need)));
+        let settled = instance.settled.as_deref().cloned().or_else(unable);
+        match settled.unwrap_or_else(|| outcome(&attempt(job, &instance), &instance)) {
+            Outcome::Passed | Outcome::Xfailed { .. } => Ok(Completion::Completed),
+            Outcome::Skipped { reason, .. } => Ok(Completion::Ignored { reason }),
+            Outcome::Failed { note, .. } => Err(note.unwrap_or("the test failed".into()).into()),
+        }
+    };
+    Trial::ignorable_test(name, run).with_ignored_flag(is_ignored)
+}
+
+/// Runs the instance as a worker would.
+fn attempt(job: JobId, instance: &Instance) -> Account {
+    let (link, ticket) = (Link::to_nobody(), Ticket::new(job));
+    let temp_dir =
+        if IS_WASM { Some("/tmp".into()) } else { std::env::temp_dir().to_str().map(Into::into) };
+    let briefing = Briefing { temp_dir, scale: Some(Scale(1.0)), ..Briefing::default() };
+    let directories = briefing.directories(instance.name(), ticket);
+    Runner::new(Arc::clone(&link), briefing).run(Call {
+        ticket,
+        test: instance.test,
+        name: instance.id.name.clone(),
+        case: instance.case.clone(),
+        check_lists: false,
+        run_on: if IS_WASM { RunOn::MainThread } else { RunOn::OwnThread },
+        inputs: Vec::new(),
+    });
+    let (frames, mut inbox, mut account) =
+        (link.take_replies(), Inbox::default(), Account::default());
+    let mut frames = frames.as_slice();
+    while let Ok(Some(Reply::Test(_, report))) = inbox.wait(&mut frames) {
+        // Miri refuses the file system, so it is touched only after a test that has.
+        if let (crate::protocol::Report::Done(done), Some(made)) = (&report, &directories)
+            && done.has_files
+        {
+            let _ = [&made.test, &made.scratch].map(std::fs::remove_dir_all);
+        }
+        account.note(report);
+    }
+    account
+}
+
+/// As a supervisor's verdict, except that nothing runs again: what a leftover thread may have swayed is a failure.
+fn outcome(account: &Account, instance: &Instance) -> Outcome {
+    let Some(body) = &account.body else {
+        return Outcome::failed(Failure::Harness, "no thread could be started for the test");
+    };
+    let should_panic = instance.spec.should_panic.as_ref().filter(|_| account.has_begun());
+    let failed_subtest = account.subtests.iter().find(|(_, it)| of_body(it, |_| None).is_failure());
+    match of_body(body, |end| by_should_panic(end, should_panic?, &instance.place)) {
+        failure @ Outcome::Failed { .. } => failure,
+        _ if failed_subtest.is_some() => Outcome::failed(Failure::Assert, "a subtest failed"),
+        _ if body.skip.is_some()
+            && (account.was_disturbed || !account.thread_panics.is_empty()) =>
+        {
+            Outcome::failed(
+                Failure::Assert,
+                "another thread panicked or skipped; a skip does not excuse that",
+            )
+        }
+        outcome => body
+            .skip
+            .as_ref()
+            .map_or(outcome, |skip| Outcome::unable(skip.reason.clone().unwrap_or_default())),
+    }
+}

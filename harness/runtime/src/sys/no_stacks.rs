@@ -1,0 +1,45 @@
+//! Only on Linux can one thread read another's stack.
+
+use std::time::Duration;
+
+use super::Trace;
+
+pub const LAST_OWN_FRAME: &str = "";
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Thread;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Birth;
+
+impl Birth {
+    pub fn now() -> Self {
+        Self
+    }
+}
+
+impl Thread {
+    pub fn birth(self) -> Option<Birth> {
+        None
+    }
+
+    pub fn current() -> Self {
+        Self
+    }
+
+    pub fn is_unwinding(self) -> bool {
+        false
+    }
+}
+
+pub fn watch_for_crashes() {}
+
+pub fn wait_out_a_crash() {}
+
+pub fn prepare_to_exit() {}
+
+pub fn report_crash(_: impl FnOnce(Thread), _: impl FnOnce(Trace)) {}
+
+pub fn other_stacks(_: Duration) -> Vec<Trace> {
+    Vec::new()
+}

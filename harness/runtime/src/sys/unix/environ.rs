@@ -1,0 +1,74 @@
+//! The environment of a process in which other threads may be running the user's code.
+//!
+//! `setenv` frees the array that another thread's `getenv` may be walking, and a test's `setenv`
+//! could free the one that we walk. The C library never frees an array that it did not make. So we
+//! change the environment by putting a whole array of our own in place, and walk only those.
+
+use std::ffi::{CString, OsStr, OsString, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use super::kernel;
+
+type Array = &'static [AtomicPtr<c_char>];
+
+/// Every array that has been in place, with its strings, since a reader may still be in any.
+static ARRAYS: Mutex<Vec<(Array, Vec<CString>)>> = Mutex::new(Vec::new());
+
+/// Sets these variables, and removes those without a value.
+pub fn change_environment(
+    changes: impl IntoIterator<Item = (impl AsRef<OsStr>, Option<impl AsRef<OsStr>>)>,
+) {
+    let mut variables: Vec<(OsString, OsString)> = std::env::vars_os().collect();
+    for (name, value) in changes {
+        variables.retain(|(other, _)| other != name.as_ref());
+        variables.extend(value.map(|value| (name.as_ref().into(), value.as_ref().into())));
+    }
+    install(&variables);
+}
+
+fn install(variables: &[(OsString, OsString)]) -> Array {
+    let entry = |(name, value): &(OsString, OsString)| {
+        CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()).ok()
+    };
+    let strings: Vec<CString> = variables.iter().filter_map(entry).collect();
+    let pointers = strings.iter().map(|string| string.as_ptr().cast_mut()).chain([null_mut()]);
+    let array: Array = Vec::from_iter(pointers.map(AtomicPtr::new)).leak();
+    ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).push((array, strings));
+    kernel::environ().store(array[0].as_ptr(), Ordering::Release);
+    array
+}
+
+fn is_in_place(array: Array) -> bool {
+    kernel::environ().load(Ordering::Acquire) == array[0].as_ptr()
+}
+
+/// The environment as it was at one time. Any change moves the array or alters a pointer in it.
+pub(super) struct Snapshot {
+    array: Array,
+    addresses: Vec<usize>,
+}
+
+impl Snapshot {
+    pub(super) fn take() -> Self {
+        let last = ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).last().map(|last| last.0);
+        let array = last.filter(|array| is_in_place(array));
+        let array = array.unwrap_or_else(|| install(&Vec::from_iter(std::env::vars_os())));
+        Self {
+            array,
+            addresses: array.iter().map(|at| at.load(Ordering::Relaxed).addr()).collect(),
+        }
+    }
+
+    pub(super) fn holds(&self) -> bool {
+        let size = size_of_val(self.array);
+        // SAFETY: both have that size, and the array is never freed. A thread that changes it
+        // meanwhile only makes the answer come out either way.
+        let same = || unsafe {
+            libc::memcmp(self.array.as_ptr().cast(), self.addresses.as_ptr().cast(), size) == 0
+        };
+        is_in_place(self.array) && same()
+    }
+}

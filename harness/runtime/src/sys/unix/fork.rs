@@ -1,0 +1,17 @@
+//! Notices a test's `fork`.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process has forked since the last call.
+pub fn take_forked() -> bool {
+    extern "C" fn note() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    static WATCH: Once = Once::new();
+    // SAFETY: the handler only stores a flag, and lives as long as the process.
+    WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(Some(note), None, None) });
+    FORKED.swap(false, Ordering::Relaxed)
+}

@@ -1,0 +1,51 @@
+//! Small questions about this machine, its files and its terminal.
+
+use std::fs;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::Path;
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Whether a file's permissions have refused it. A cgroup's refusal has the same `ErrorKind`.
+pub fn is_denied_by_mode(error: &std::io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EACCES)
+}
+
+pub fn group_of(path: &Path) -> Option<u32> {
+    fs::metadata(path).ok().map(|file| file.gid())
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Physical memory in bytes.
+pub fn memory() -> Option<u64> {
+    // SAFETY: `sysconf` takes only an integer.
+    let ask = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
+    Some(ask(libc::_SC_PHYS_PAGES)? * ask(libc::_SC_PAGESIZE)?)
+}
+
+pub fn create_private_directory(path: &Path) -> std::io::Result<()> {
+    fs::DirBuilder::new().mode(0o700).create(path)
+}
+
+pub fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
+    Some(usize::from(size.ws_col)).filter(|&width| width > 0)
+}
+
+/// The C library's search, which is optimised even where we are not.
+pub fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
+    // SAFETY: each pointer comes with its length.
+    let found = unsafe {
+        libc::memmem(bytes.as_ptr().cast(), bytes.len(), part.as_ptr().cast(), part.len())
+    };
+    (!found.is_null()).then(|| found.addr() - bytes.as_ptr().addr())
+}

@@ -1,0 +1,140 @@
+//! Small questions about this machine and this process.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::windows::io::AsRawHandle;
+use std::path::{Path, PathBuf};
+
+use windows_sys::Win32::System::Console::{CONSOLE_SCREEN_BUFFER_INFO, GetConsoleScreenBufferInfo};
+use windows_sys::Win32::System::Diagnostics::Debug::IsDebuggerPresent;
+use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+use super::{checked, tree};
+
+/// The state of a process that one test could leave changed for the next.
+#[derive(PartialEq)]
+pub struct Baseline {
+    directory: Option<PathBuf>,
+    variables: Vec<(OsString, OsString)>,
+    handles: [usize; 3],
+}
+
+impl Baseline {
+    pub fn take() -> Self {
+        let handles = [
+            io::stdin().as_raw_handle(),
+            io::stdout().as_raw_handle(),
+            io::stderr().as_raw_handle(),
+        ];
+        Self {
+            directory: std::env::current_dir().ok(),
+            variables: std::env::vars_os().collect(),
+            handles: handles.map(|handle| handle.addr()),
+        }
+    }
+
+    /// Whether all is as it was, and no child process is left.
+    pub fn holds(&self) -> bool {
+        *self == Self::take() && !tree::has_descendants()
+    }
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file()
+}
+
+pub fn is_root() -> bool {
+    false
+}
+
+/// Physical memory in bytes.
+pub fn memory() -> Option<u64> {
+    let mut status =
+        MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: the structure states its own size.
+    checked(unsafe { GlobalMemoryStatusEx(&mut status) }).ok().map(|()| status.ullTotalPhys)
+}
+
+pub fn terminal_width() -> Option<usize> {
+    let mut info = CONSOLE_SCREEN_BUFFER_INFO::default();
+    // SAFETY: the call writes one structure.
+    checked(unsafe { GetConsoleScreenBufferInfo(io::stdout().as_raw_handle(), &mut info) }).ok()?;
+    usize::try_from(info.srWindow.Right - info.srWindow.Left).ok().map(|span| span + 1)
+}
+
+pub fn debugger_attached() -> bool {
+    // SAFETY: the call takes nothing.
+    unsafe { IsDebuggerPresent() != 0 }
+}
+
+/// Windows has no documented way to read another process's command line.
+pub fn ancestors() -> impl Iterator<Item = Vec<String>> {
+    std::iter::empty()
+}
+
+pub fn own_image() -> Option<PathBuf> {
+    None
+}
+
+/// No tool that hosts a process is known here.
+pub fn real_arguments() -> Vec<OsString> {
+    Vec::new()
+}
+
+/// Windows has no zombies.
+#[derive(Default)]
+pub struct Daemons {}
+
+impl Daemons {
+    pub fn reap_until_readable(&mut self, _: &std::fs::File, _: fn() -> bool, _: impl Fn()) {}
+}
+
+/// Windows has no `fork`.
+pub fn take_forked() -> bool {
+    false
+}
+
+/// Each user has a temporary directory of their own.
+pub fn create_private_directory(path: &Path) -> io::Result<()> {
+    std::fs::create_dir(path)
+}
+
+/// Sets these variables, and removes those without a value.
+pub fn change_environment(
+    changes: impl IntoIterator<Item = (impl AsRef<OsStr>, Option<impl AsRef<OsStr>>)>,
+) {
+    for (name, value) in changes {
+        // SAFETY: Windows locks the environment for all who use it.
+        unsafe {
+            match value {
+                Some(value) => std::env::set_var(name, value),
+                None => std::env::remove_var(name),
+            }
+        }
+    }
+}
+
+/// Other processes' variables are not read here.
+pub fn ancestors_variable(_: &str) -> Option<String> {
+    None
+}
+
+pub fn is_denied_by_mode(error: &std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::PermissionDenied
+}
+
+pub fn group_of(_: &std::path::Path) -> Option<u32> {
+    None
+}
+
+pub fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
+}
+
+pub fn apple_chip() -> Option<String> {
+    None
+}
+
+pub fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
+    bytes.windows(part.len()).position(|window| window == part)
+}

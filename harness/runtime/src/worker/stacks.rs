@@ -1,0 +1,73 @@
+//! Stacks for the supervisor: the one of a thread that has crashed, and all of them at a time-out.
+
+use std::backtrace::Backtrace;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::{context, mpi, threads};
+use crate::model::{Frame, Stack};
+use crate::program;
+use crate::protocol::Reply;
+use crate::sys::{self, Trace};
+
+/// Enough for any stack but an endless recursion's.
+const MOST_FRAMES: usize = 64;
+
+/// Unset in a worker that runs no test itself.
+static MAIN_THREAD: OnceLock<sys::Thread> = OnceLock::new();
+
+pub(super) fn watch() {
+    MAIN_THREAD.get_or_init(sys::Thread::current);
+    // A checker shows the stack itself, and knows more.
+    if !program::is_checked() {
+        sys::watch_for_crashes();
+    }
+}
+
+pub(super) fn report_crash(send: impl Fn(Reply)) {
+    sys::report_crash(
+        |thread| send(Reply::Dying(threads::origin_of_crashed(thread))),
+        |trace| send(Reply::Stacks(vec![stack(trace, context::own_thread().as_ref())])),
+    );
+}
+
+/// The test's own thread is first. Ours are left out.
+pub(super) fn all() -> Vec<Stack> {
+    if let Some(of_ranks) = mpi::stacks() {
+        return of_ranks;
+    }
+    let Some(&main) = MAIN_THREAD.get() else { return Vec::new() };
+    let (own, mut traces) = (context::own_thread(), sys::other_stacks(Duration::from_secs(1)));
+    // Where the test has a thread of its own, the main thread only waits for that.
+    traces.retain(|trace| trace.thread != main || own.as_ref().is_none_or(|own| own.0 == main));
+    traces.sort_by_key(|trace| own.as_ref().is_none_or(|own| own.0 != trace.thread));
+    let mut stacks = Vec::<Stack>::new();
+    for stack in traces.into_iter().map(|trace| stack(trace, own.as_ref())) {
+        match stacks.iter_mut().find(|known| known.frames == stack.frames) {
+            Some(known) => known.threads.extend(stack.threads),
+            None => stacks.push(stack),
+        }
+    }
+    stacks
+}
+
+fn stack(Trace { thread, name, backtrace }: Trace, own: Option<&(sys::Thread, String)>) -> Stack {
+    let mut frames = backtrace.map(|it| frames(&it)).unwrap_or_default();
+    let cut = frames.drain(MOST_FRAMES.min(frames.len())..).count();
+    let name = own.filter(|own| own.0 == thread).map_or(name, |own| own.1.clone());
+    Stack { rank: None, threads: vec![name], frames, cut }
+}
+
+fn frames(backtrace: &Backtrace) -> Vec<Frame> {
+    let frame = |btparse::Frame { function, file, line }| {
+        let place = |(file, line): (String, _)| format!("{}:{line}", file.trim_start_matches("./"));
+        Frame { function, place: file.zip(line).map(place) }
+    };
+    let parsed = btparse::deserialize(backtrace).map(|it| it.frames).unwrap_or_default();
+    let mut frames = Vec::from_iter(parsed.into_iter().map(frame));
+    let position = |name| frames.iter().position(|frame| frame.function.contains(name));
+    let start = position(sys::LAST_OWN_FRAME).map_or(0, |last| last + 2);
+    let end = position("__rust_begin_short_backtrace").filter(|&end| end > start);
+    frames.truncate(end.unwrap_or(usize::MAX));
+    frames.split_off(start.min(frames.len()))
+}

@@ -1,0 +1,407 @@
+//! Child programs: run one bare, under a wrapper or on several ranks, then check what it printed
+//! and wrote.
+//!
+//! ```
+//! use hwtest::command::{Launcher, Wrapper};
+//!
+//! #[hwtest::test]
+//! fn traces_two_ranks() {
+//!     hwtest::command("solver")
+//!         .current_dir(hwtest::dir())
+//!         .wrapper(Wrapper::prefix(["tracer", "--"]))
+//!         .launcher(Launcher::mpiexec(2))
+//!         .run()
+//!         .matches(r"converged in \d+ steps")
+//!         .json_is("trace-0.json", "/events/0/name", "main");
+//! }
+//! ```
+
+mod device_code;
+mod env_file;
+mod files;
+mod invocation;
+mod output;
+mod pointer;
+mod prefix;
+mod search;
+mod spool;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use self::env_file::{EnvFile, Form};
+use self::invocation::Invocation;
+pub use self::output::Output;
+pub use self::prefix::{Launcher, Wrapper};
+use hwtest_runtime::environment::Changes;
+use hwtest_runtime::worker::context;
+
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
+
+/// What runtimes print as a process dies. A launcher or wrapper may still exit with 0.
+const ABORT_PATTERN: &str = "Segmentation fault|core dumped|terminate called|Assertion `.*' failed|\
+    stack smashing detected|double free or corruption|ERROR: [A-Za-z]+Sanitizer|\
+    Memory access fault by GPU|exited on signal|BAD TERMINATION";
+
+/// Starts building a run of `program`, which is a path or a name on `PATH`.
+///
+/// ```
+/// hwtest::command("echo").arg("hello").run().stdout_is("hello\n");
+/// ```
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    Command {
+        program: program.as_ref().into(),
+        args: Vec::new(),
+        stdin: Vec::new(),
+        directory: None,
+        timeout: None,
+        env: Changes::default(),
+        inherit_env: true,
+        env_files: Vec::new(),
+        wrapper: Wrapper::none(),
+        launcher: None,
+        expected: Expected::Code(0),
+        allow_aborts: false,
+        skip_if: SkipIf::default(),
+    }
+}
+
+/// A run of a program, as [`command`](fn@command) starts building it.
+///
+/// Its environment has four layers, each over the one before: *inherited*; *suite*, from
+/// `hwtest.toml` and the run's set-up; *test*, from the attributes and the lease; and *call*, from
+/// this builder.
+///
+/// ```
+/// hwtest::command("sh").args(["-c", "echo $GREETING"]).env("GREETING", "hi").run().stdout_is("hi\n");
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a command does nothing until `run` is called"]
+pub struct Command {
+    program: OsString,
+    args: Vec<OsString>,
+    stdin: Vec<u8>,
+    directory: Option<PathBuf>,
+    timeout: Option<Duration>,
+    env: Changes,
+    inherit_env: bool,
+    env_files: Vec<EnvFile>,
+    wrapper: Wrapper,
+    launcher: Option<Launcher>,
+    expected: Expected,
+    allow_aborts: bool,
+    skip_if: SkipIf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Expected {
+    Code(i32),
+    Failure,
+    Anything,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct SkipIf {
+    missing: bool,
+    failed: bool,
+    no_device_code: bool,
+}
+
+impl Command {
+    /// Adds an argument.
+    ///
+    /// ```
+    /// hwtest::command("echo").arg("a b").run().stdout_is("a b\n");
+    /// ```
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    ///
+    /// ```
+    /// hwtest::command("echo").args(["a", "b"]).run().stdout_is("a b\n");
+    /// ```
+    pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    /// What the program reads on its standard input, which is otherwise empty.
+    ///
+    /// ```
+    /// hwtest::command("sort").stdin("b\na\n").run().stdout_is("a\nb\n");
+    /// ```
+    pub fn stdin(self, input: impl Into<Vec<u8>>) -> Self {
+        Self { stdin: input.into(), ..self }
+    }
+
+    /// The working directory. Relative paths in the checks start there too.
+    ///
+    /// ```
+    /// hwtest::command("pwd").current_dir("/").run().stdout_is("/\n");
+    /// ```
+    pub fn current_dir(self, directory: impl Into<PathBuf>) -> Self {
+        Self { directory: Some(directory.into()), ..self }
+    }
+
+    /// Kills the program, and all that it started, after this time, and fails the test.
+    /// `--timeout-scale` applies.
+    ///
+    /// ```should_panic
+    /// let limit = std::time::Duration::from_millis(10);
+    /// hwtest::command("sleep").arg("60").timeout(limit).run();
+    /// ```
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self { timeout: Some(limit), ..self }
+    }
+
+    /// Sets a variable in the call's layer.
+    ///
+    /// ```
+    /// hwtest::command("printenv").arg("A").env("A", "1").run().stdout_is("1\n");
+    /// ```
+    pub fn env(mut self, name: impl AsRef<str>, value: impl AsRef<OsStr>) -> Self {
+        self.env.set(name.as_ref(), value.as_ref().to_string_lossy());
+        self
+    }
+
+    /// Sets variables in the call's layer.
+    ///
+    /// ```
+    /// hwtest::command("env").envs([("A", "1"), ("B", "2")]).run().matches("^B=2$");
+    /// ```
+    pub fn envs(
+        self,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        pairs.into_iter().fold(self, |command, (name, value)| command.env(name, value))
+    }
+
+    /// Unsets a variable, whichever layer has it.
+    ///
+    /// ```
+    /// hwtest::command("env").env_remove("HOME").run().lacks("^HOME=");
+    /// ```
+    pub fn env_remove(mut self, name: impl AsRef<str>) -> Self {
+        self.env.remove(name.as_ref());
+        self
+    }
+
+    /// Leaves out the inherited layer. The other three stay, and with them the lease's mask.
+    ///
+    /// ```
+    /// hwtest::command("env").env_clear().env("A", "1").run().stdout_is("A=1\n");
+    /// ```
+    pub fn env_clear(self) -> Self {
+        Self { inherit_env: false, ..self }
+    }
+
+    /// Writes the program's environment to this file, as `KEY=VALUE` lines that a shell can source.
+    /// Variables whose names look secret, or that hold a URL with a password, are left out, and the test's output
+    /// names them.
+    ///
+    /// ```no_run
+    /// hwtest::command("solver").env_file(hwtest::dir().join("solver.env")).run();
+    /// ```
+    pub fn env_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.env_files.retain(|file| file.form != Form::Script);
+        self.writing(path.into(), Form::Script)
+    }
+
+    /// Writes the variables that the suite, the test and this call have set, as `KEY=VALUE` lines without quotes.
+    /// The test's output names any that look secret or have several lines, which are left out.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").args(["--config", "tracer.cfg"]).env("RATE", "100").config_file("tracer.cfg").run();
+    /// ```
+    pub fn config_file(self, path: impl Into<PathBuf>) -> Self {
+        self.writing(path.into(), Form::Set)
+    }
+
+    /// Like [`config_file`](Self::config_file), for all variables whose names begin with `prefix`, inherited or not.
+    ///
+    /// ```no_run
+    /// hwtest::command("tracer").config_file_of("TRACER_", "tracer.cfg").run();
+    /// ```
+    pub fn config_file_of(self, prefix: impl Into<String>, path: impl Into<PathBuf>) -> Self {
+        self.writing(path.into(), Form::Prefixed(prefix.into()))
+    }
+
+    fn writing(mut self, path: PathBuf, form: Form) -> Self {
+        self.env_files.push(EnvFile { path, form });
+        self
+    }
+
+    /// Runs the program under a tool, or after a tool has rewritten it.
+    ///
+    /// ```
+    /// let wrapper = hwtest::command::Wrapper::prefix(["env", "A=1"]);
+    /// hwtest::command("env").wrapper(wrapper).run().matches("^A=1$");
+    /// ```
+    pub fn wrapper(self, wrapper: Wrapper) -> Self {
+        Self { wrapper, ..self }
+    }
+
+    /// Starts the program, with its wrapper, through a launcher. `None` starts it directly.
+    ///
+    /// ```no_run
+    /// hwtest::command("solver").launcher(hwtest::command::Launcher::mpiexec(2)).run();
+    /// ```
+    pub fn launcher(self, launcher: impl Into<Option<Launcher>>) -> Self {
+        Self { launcher: launcher.into(), ..self }
+    }
+
+    /// Expects this exit code instead of 0.
+    ///
+    /// ```
+    /// hwtest::command("sh").args(["-c", "exit 3"]).expect_code(3).run();
+    /// ```
+    pub fn expect_code(self, code: i32) -> Self {
+        Self { expected: Expected::Code(code), ..self }
+    }
+
+    /// Expects any end but exit code 0, a crash included.
+    ///
+    /// ```
+    /// hwtest::command("false").expect_failure().run();
+    /// ```
+    pub fn expect_failure(self) -> Self {
+        Self { expected: Expected::Failure, allow_aborts: true, ..self }
+    }
+
+    /// Accepts any end, for the test to judge by [`Output::status`].
+    ///
+    /// ```
+    /// assert!(!hwtest::command("false").any_status().run().status().success());
+    /// ```
+    pub fn any_status(self) -> Self {
+        Self { expected: Expected::Anything, allow_aborts: true, ..self }
+    }
+
+    /// Accepts output such as `Segmentation fault` or `terminate called`, which by default fails the
+    /// test whatever the exit code.
+    ///
+    /// ```
+    /// hwtest::command("echo").arg("core dumped").allow_abort_messages().run();
+    /// ```
+    pub fn allow_abort_messages(self) -> Self {
+        Self { allow_aborts: true, ..self }
+    }
+
+    /// Skips the test, instead of failing it, if the program, wrapper or launcher is missing.
+    ///
+    /// ```no_run
+    /// hwtest::command("otf2-print").arg("trace.otf2").skip_if_missing().run();
+    /// ```
+    pub fn skip_if_missing(mut self) -> Self {
+        self.skip_if.missing = true;
+        self
+    }
+
+    /// Skips the test, instead of failing it, on an exit code that is not the expected one. A signal
+    /// or a time-out still fails it.
+    ///
+    /// ```no_run
+    /// hwtest::command("perf").args(["stat", "true"]).skip_on_failure().run();
+    /// ```
+    pub fn skip_on_failure(mut self) -> Self {
+        self.skip_if.failed = true;
+        self
+    }
+
+    /// Skips the test if the program's file holds no code that the leased NVIDIA or AMD GPU can run.
+    ///
+    /// ```no_run
+    /// hwtest::command("./transpose").skip_without_device_code().run();
+    /// ```
+    pub fn skip_without_device_code(mut self) -> Self {
+        self.skip_if.no_device_code = true;
+        self
+    }
+
+    /// Runs the program to its end. What it leaves running is killed.
+    ///
+    /// The command, its environment and both ends of its output become a part of the test's output.
+    ///
+    /// ```
+    /// let greet = hwtest::command("echo").arg("hello");
+    /// assert_eq!(greet.run().stdout(), greet.run().stdout());
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If it is missing, times out, ends otherwise than expected, or prints an abort message.
+    #[track_caller]
+    pub fn run(&self) -> Output {
+        let output = self.finished();
+        if let Some(problem) = self.problem(&output) {
+            if self.skip_if.failed
+                && output.limit_hit().is_none()
+                && output.status().code().is_some()
+                && !self.accepts(&output)
+            {
+                context::skip(format!(
+                    "`{}` {}",
+                    self.name(),
+                    hwtest_runtime::sys::describe(output.status())
+                ));
+            }
+            output.fail(&problem);
+        }
+        output
+    }
+
+    /// Runs the program, and judges nothing of how it went.
+    #[track_caller]
+    fn finished(&self) -> Output {
+        hwtest_runtime::start::require_processes();
+        let invocation = match Invocation::new(self) {
+            Ok(invocation) => invocation,
+            Err(missing) if self.skip_if.missing => {
+                context::skip(format!("needs {missing}, found none"))
+            }
+            Err(missing) => panic!("cannot find {missing}"),
+        };
+        match invocation.run(self) {
+            Ok(output) => output,
+            Err(error) => panic!("cannot run `{}`: {error}", self.name()),
+        }
+    }
+
+    fn name(&self) -> std::path::Display<'_> {
+        Path::new(&self.program).display()
+    }
+
+    fn accepts(&self, output: &Output) -> bool {
+        match self.expected {
+            Expected::Code(code) => output.status().code() == Some(code),
+            Expected::Failure => !output.status().success(),
+            Expected::Anything => true,
+        }
+    }
+
+    #[track_caller]
+    fn problem(&self, output: &Output) -> Option<String> {
+        if let Some(limit) = output.limit_hit() {
+            return Some(format!(
+                "the command timed out after {}",
+                humantime::format_duration(limit)
+            ));
+        }
+        if !self.accepts(output) {
+            let wanted = match self.expected {
+                Expected::Code(code) => format!("exit with code {code}"),
+                _ => "fail".to_owned(),
+            };
+            return Some(format!("the command should {wanted}"));
+        }
+        let abort = if self.allow_aborts { None } else { output.find(ABORT_PATTERN) };
+        abort.map(|line| {
+            format!(
+                "the command printed an abort message (`allow_abort_messages` accepts it): {line}"
+            )
+        })
+    }
+}

@@ -1,0 +1,37 @@
+//! A test binary's `main`, and the choice of its supervisor.
+
+use std::process::ExitCode;
+
+#[cfg(all(
+    feature = "engine",
+    not(miri),
+    any(target_os = "linux", target_os = "macos", windows)
+))]
+use hwtest_engine as supervisor;
+use hwtest_runtime::model::{Compiled, Fact, Target};
+use hwtest_runtime::registry::{self, Panics, Test};
+use hwtest_runtime::start;
+#[cfg(not(all(
+    feature = "engine",
+    not(miri),
+    any(target_os = "linux", target_os = "macos", windows)
+)))]
+use hwtest_runtime::start::installed as supervisor;
+
+/// The body of the `main` that [`main!`](crate::main) defines. `root` is the crate's root file.
+pub fn main(root: &'static str, compiled: Compiled, cfg: Option<&[&str]>) -> ExitCode {
+    let cfg = cfg.map(|all| all.iter().map(|&option| option.into()).collect());
+    let target = Target { root: root.into(), compiled: Some(compiled), cfg, ..Target::default() };
+    start::main(target, supervisor::supervise).into()
+}
+
+/// The same for the `main` that rustc generates, with its list of tests.
+pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8 {
+    registry::adopt(list, panics);
+    start::main(Target { root: root.into(), ..Target::default() }, supervisor::supervise)
+}
+
+#[track_caller]
+pub(crate) fn fact(name: &str) -> Result<Option<Fact>, String> {
+    start::fact(name, supervisor::answer)
+}
