@@ -85,6 +85,7 @@ pub fn dir_of(test: &str) -> PathBuf {
 /// If it has not been built. `cargo test` builds all examples, unless it is given a target such as `--test ops`.
 #[track_caller]
 pub fn example(name: &str) -> PathBuf {
+    hwtest_runtime::start::require_processes();
     let (program, file) = (
         program::path().unwrap_or_default(),
         format!("examples/{name}{}", std::env::consts::EXE_SUFFIX),

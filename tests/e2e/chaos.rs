@@ -137,22 +137,26 @@ fn harass(sandbox: &Sandbox, runner: Runner, trouble: Trouble, seed: u64) -> (Op
     let mut command = runner.command(sandbox, words);
     command.env("SEED", seed.to_string()).env("KILLS", (trouble == Trouble::Kills).to_string());
     let file = |name| Stdio::from(File::create(sandbox.path(name)).unwrap());
+    let is_thin = matches!(runner, Runner::Binary) && !cfg!(feature = "engine");
     let mut runner = command.stdout(file("output")).stderr(file("errors")).spawn().unwrap();
     wait_until(|| sandbox.read("output").contains(r#""type": "test""#));
 
-    let (mut rng, id) = (fastrand::Rng::with_seed(seed), runner.id());
+    let children = |id: u32| -> Vec<u32> {
+        let list = fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
+        list.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+    };
+    // A thin binary's supervisor is its child.
+    let id = if is_thin { children(runner.id())[0] } else { runner.id() };
+    let mut rng = fastrand::Rng::with_seed(seed);
     let (mut progress, mut most, interrupt_at) = (0, 0, rng.u64(..500_000));
     while runner.try_wait().unwrap().is_none() {
         most = most.max(fs::read_dir(format!("/proc/{id}/fd")).map_or(0, Iterator::count));
         // Paced by the run's progress, or a slow machine would never get past a worker's start.
         let size = sandbox.path("output").metadata().unwrap().len();
         if size >= progress + 10_000 {
-            let workers = fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
-            let workers =
-                Vec::from_iter(workers.split_whitespace().map(|pid| pid.parse().unwrap()));
-            let victim = rng.choice(workers).filter(|_| rng.u8(..8) > 0).unwrap_or(id);
+            let victim = rng.choice(children(id)).filter(|_| rng.u8(..8) > 0).unwrap_or(id);
             if trouble == Trouble::Interrupt && (progress..size).contains(&interrupt_at) {
-                sys::kill(id, sys::SIGINT);
+                sys::kill(runner.id(), sys::SIGINT);
             } else if trouble == Trouble::Kills && victim != id && rng.bool() {
                 sys::kill(victim, sys::SIGKILL);
             } else {

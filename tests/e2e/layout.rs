@@ -60,7 +60,7 @@ fn a_module_imports_only_those_before_it() {
 /// The format of a message does not describe itself, so two builds that disagree on it must have different versions.
 #[test]
 fn the_protocols_version_goes_up_with_each_change_to_a_message() {
-    let item = Regex::new(r"(?m)^#\[derive\(.*Serialize.*\n(#.*\n)*(.*;\n|(?s:.*?)\n\})").unwrap();
+    let item = Regex::new(r"(?m)^#\[.*Serialize.*\n(#.*\n)*(.*;\n|(?s:.*?)\n\})").unwrap();
     let noise = Regex::new(r"(?m)//.*$|#\[(derive|doc).*$|\s").unwrap();
     let mut items = Vec::new();
     for file in files(&Path::new(HARNESS).join("runtime/src")) {

@@ -34,14 +34,12 @@ fn package(name: &str) -> Package {
 #[test]
 fn it_finds_its_engine_or_says_how_to_install_the_right_one() {
     let sandbox = Sandbox::default();
-    let suite = sandbox.install(package("finding").binary("").to_str().unwrap(), "built/ops");
+    sandbox.install(package("finding").binary("").to_str().unwrap(), "built/ops");
     let run = || {
-        let mut command = sandbox.command(&suite, "");
-        command
-            .env_remove("HWTEST_ENGINE")
-            .env("PATH", sandbox.path("on-path"))
-            .env("HOME", sandbox.path("home"))
-            .run()
+        // The shell stands between the suite and any ancestor that names an engine.
+        let mut command = sandbox.command("/bin/sh", "-c");
+        command.arg("built/ops; exit $?").env("HWTEST_ENGINE", "");
+        command.env("PATH", sandbox.path("on-path")).env("HOME", sandbox.path("home")).run()
     };
     let cli = fs::canonicalize(format!("{CHECKOUT}/harness/cli")).unwrap();
     let install = format!("cargo install --locked --path {}", cli.display());

@@ -380,13 +380,16 @@ mod confined {
         confined(&script).passed().says("waiting for lock port").lacks("FAILED");
     }
 
+    /// A thin binary's supervisor is a process of its own, with a thread that listens to the binary.
+    const THIN_EXTRA: u32 = if cfg!(feature = "engine") { 0 } else { 2 };
+
     /// Threads count towards this limit, which is for all of a user's processes: hence one user each.
     #[test]
     #[params(limit = [1, 2, 3, 5, 6, 7, 8, 12, 20])]
     fn few_processes_give_the_right_result_or_a_clear_error(limit: u32) {
-        let user = 61_000 + limit;
+        let (user, processes) = (61_000 + limit, limit + THIN_EXTRA);
         let run = confined(&format!(
-            "exec setpriv --reuid {user} prlimit --nproc={limit} ./suite many --test-threads 16"
+            "exec setpriv --reuid {user} prlimit --nproc={processes} ./suite many --test-threads 16"
         ));
         match limit {
             ..4 => run.failed().says("Resource temporarily unavailable"),
@@ -397,7 +400,10 @@ mod confined {
     /// That worker is gone before the shortage is heard of in only some of the runs.
     #[test]
     fn no_test_fails_for_a_thread_that_another_worker_had() {
-        let suite = "setpriv --reuid 61101 prlimit --nproc=5 ./suite many --test-threads 16";
+        let processes = 5 + THIN_EXTRA;
+        let suite = format!(
+            "setpriv --reuid 61101 prlimit --nproc={processes} ./suite many --test-threads 16"
+        );
         confined(&format!(
             "for run in $(seq 100); do MANY=20 {suite} >out || {{ cat out; exit 1; }}; done"
         ))

@@ -4,6 +4,11 @@
 //! Nothing here is a stable interface. The registry's statics and the code that calls a test are private to this crate,
 //! so a supervisor reaches the user's code only through the [`protocol`].
 
+#![cfg_attr(
+    not(all(not(miri), any(target_os = "linux", target_os = "macos", windows))),
+    allow(dead_code, unused_imports, reason = "without a supervisor, nothing makes requests")
+)]
+
 // Each module may import only those above it; a test holds them to that. The blank lines keep rustfmt
 // from sorting them.
 pub mod sys;

@@ -59,7 +59,9 @@ pub fn path() -> io::Result<PathBuf> {
 }
 
 /// A program, as a supervisor starts it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
+// Only there does serde know `OsString`.
+#[cfg_attr(any(unix, windows), derive(Serialize, Deserialize))]
 pub struct Program {
     /// The tool that hosts it, with its flags.
     tool: Vec<OsString>,

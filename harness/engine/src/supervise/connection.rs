@@ -168,10 +168,8 @@ impl Connection {
 
     /// How the worker ended, if it has. Its last replies are then in the inbox.
     pub(super) fn status(&mut self) -> io::Result<Option<ExitStatus>> {
-        let status = match &mut self.process {
-            Some(process) => process.try_wait()?,
-            None => self.has_hung_up().then(ExitStatus::default),
-        };
+        // The host's main thread ends only with its process, and so with the run.
+        let status = self.process.as_mut().map(Tree::try_wait).transpose()?.flatten();
         if status.is_some() {
             self.receive();
         }

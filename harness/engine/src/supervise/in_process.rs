@@ -160,8 +160,7 @@ impl InProcess {
             loop {
                 match connection.poll(|_| ()).map_err(|error| error.to_string())? {
                     Some(News::Reply(Reply::Hooked(result))) => return result,
-                    Some(News::Ended(_)) => return Err("its process stopped answering".into()),
-                    Some(News::Reply(_)) => {}
+                    Some(_) => {}
                     None => connection.pause(None).map_err(|error| error.to_string())?,
                 }
             }

@@ -40,7 +40,8 @@ pub trait Host: Sync {
 }
 
 /// What a host says of itself as a run begins.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
+#[cfg_attr(any(unix, windows), derive(Serialize, Deserialize))]
 pub struct Greeting {
     /// With the program's name.
     pub arguments: Vec<OsString>,
@@ -99,7 +100,8 @@ pub enum Order {
 }
 
 /// From a thin binary to `cargo-hwtest`. The first is `Run` or `Ask`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
+#[cfg_attr(any(unix, windows), derive(Serialize, Deserialize))]
 pub enum Notice {
     Run(Box<Greeting>),
     Ask(Query),

@@ -5,7 +5,7 @@ use super::{Body, PROBES, PROVIDERS, Place, TESTS, built_in, hooks};
 use crate::model::{self, Cases, Hook, Manifest, Probe, Stage, Target, Test, Text};
 use crate::program::Build;
 
-pub(crate) fn manifest(target: Target) -> Manifest<Target> {
+pub(crate) fn manifest(target: Target, build: Build) -> Manifest<Target> {
     let mut specs = Specs::new();
     let mut tests = Vec::with_capacity(TESTS.len());
     // Nearly all paths start with the same crate, and a comparison is quicker than a search.
@@ -40,7 +40,7 @@ pub(crate) fn manifest(target: Target) -> Manifest<Target> {
     };
     Manifest {
         binary: target,
-        build: Build::own(),
+        build,
         tests: tests.into(),
         specs: specs.all,
         probes: probes(),

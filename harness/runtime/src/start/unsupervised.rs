@@ -12,9 +12,10 @@ use crate::model::{
     BinaryId, CLASS_FLAG, Cases, Class, Fact, Failure, Instance, JobId, Outcome, Scale, Stage,
     Target, expand, spell_out_classes,
 };
+use crate::program::Build;
 use crate::protocol::host::{Greeting, Host, Query};
 use crate::protocol::meaning::{by_should_panic, of_body};
-use crate::protocol::{Account, Briefing, Call, Inbox, Reply, RunOn, Ticket};
+use crate::protocol::{Account, Briefing, Call, Inbox, Reply, Report, RunOn, Ticket};
 use crate::registry;
 use crate::worker::{self, Link, Runner, context};
 
@@ -57,25 +58,23 @@ fn lacking(need: &str) -> String {
 }
 
 fn run(target: Target) -> Result<u8, String> {
-    let (classes, words) = take_classes(std::env::args_os().collect())?;
-    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_iter(words) };
-    let mut manifest = registry::manifest(target);
+    let (selection, words) = Selection::take_from(std::env::args_os().collect())?;
+    let arguments = Arguments::from_iter(words);
+    let mut manifest = registry::manifest(target, Build::default());
     for (index, test) in manifest.tests.iter_mut().enumerate() {
         if let Cases::Unlisted = test.cases {
             test.cases = worker::cases(index.into());
         }
     }
     let (mut instances, _) = expand::instances((BinaryId(0), &Arc::default()), &manifest, None);
-    instances.retain(|it| classes.is_empty() || classes.contains(&it.spec.class));
     instances.sort_by(|a, b| a.name().cmp(b.name()));
-
-    // With `--exact`, a test's name also stands for its instances, which libtest-mimic does not know.
-    let is_named = |it: &Instance, filter: &String| arguments.exact && it.is_named(filter);
-    instances.retain(|it| !arguments.skip.iter().any(|filter| is_named(it, filter)));
-    let filter = arguments.filter.clone().filter(|_| arguments.exact);
-    instances.retain(|it| filter.iter().all(|filter| is_named(it, filter)));
+    // libtest-mimic takes only one filter, and knows no classes or instances. So it is given a nameless trial for each
+    // instance that is left out, to skip and count.
+    let left_out = instances.extract_if(.., |it| !selection.contains(it, &arguments));
+    let mut trials =
+        Vec::from_iter(left_out.map(|_| Trial::test("", || Err("it is left out".into()))));
     let arguments =
-        Arguments { filter: arguments.filter.clone().filter(|_| !arguments.exact), ..arguments };
+        Arguments { test_threads: Some(1), exact: true, skip: vec![String::new()], ..arguments };
 
     let has_hooks = !arguments.list && !instances.is_empty();
     let hooks = |stage, count| {
@@ -87,36 +86,62 @@ fn run(target: Target) -> Result<u8, String> {
     let set_up = hooks(Stage::Setup, manifest.setups.len()).collect::<Result<Vec<_>, _>>();
     let passed = set_up.map(|exports| {
         let has_exports = exports.iter().any(|it| !it.is_empty());
-        let trials =
-            instances.into_iter().enumerate().map(|(job, it)| trial(job.into(), it, has_exports));
-        !libtest_mimic::run(&arguments, trials.collect()).has_failed()
+        trials.extend(
+            instances.into_iter().enumerate().map(|(job, it)| trial(job.into(), it, has_exports)),
+        );
+        !libtest_mimic::run(&arguments, trials).has_failed()
     });
     let torn_down = Vec::from_iter(hooks(Stage::Teardown, manifest.teardowns.len()).rev());
     let code = if passed? { SUCCESS } else { FAILURE };
     torn_down.into_iter().try_for_each(|result| result.map(drop)).map(|()| code)
 }
 
-/// The classes that are asked for, and the other arguments.
-fn take_classes(arguments: Vec<OsString>) -> Result<(Vec<Class>, Vec<OsString>), String> {
-    let (mut lists, mut others) = (Vec::new(), Vec::new());
-    let mut arguments = spell_out_classes(arguments).into_iter();
-    while let Some(argument) = arguments.next() {
-        match argument.to_str().and_then(|word| word.strip_prefix(CLASS_FLAG)) {
-            Some("") => lists.push(arguments.next().unwrap_or_default().to_string_lossy().into()),
-            Some(list) if list.starts_with('=') => lists.push(list[1..].to_owned()),
-            _ => others.push(argument),
+struct Selection {
+    classes: Vec<Class>,
+    filters: Vec<String>,
+}
+
+impl Selection {
+    /// Also gives the arguments that are left for libtest-mimic.
+    fn take_from(arguments: Vec<OsString>) -> Result<(Self, Vec<String>), String> {
+        const WITH_VALUE: [&str; 6] =
+            ["--color", "--format", "--logfile", "--skip", "--test-threads", "-Z"];
+        let mut words =
+            spell_out_classes(arguments).into_iter().map(|it| it.to_string_lossy().into_owned());
+        let (mut lists, mut filters, mut others) =
+            (Vec::new(), Vec::new(), Vec::from_iter(words.next()));
+        while let Some(word) = words.next() {
+            match word.split_once('=').unwrap_or((&word, "")) {
+                (CLASS_FLAG, "") => lists.push(words.next().unwrap_or_default()),
+                (CLASS_FLAG, list) => lists.push(list.to_owned()),
+                ("--", _) => filters.extend(words.by_ref()),
+                _ if !word.starts_with('-') => filters.push(word),
+                _ => {
+                    let value = WITH_VALUE.contains(&&*word).then(|| words.next()).flatten();
+                    others.extend([word].into_iter().chain(value));
+                }
+            }
         }
+        if lists.is_empty() {
+            let variable = setting("HWTEST_HW_CLASSIFICATION").unwrap_or_default();
+            lists.extend(variable.split([' ', ',']).filter(|it| !it.is_empty()).map(str::to_owned));
+        }
+        let class = |name: &str| {
+            name.parse().map_err(|error| format!("in {CLASS_FLAG}: `{name}`: {error}"))
+        };
+        let classes =
+            lists.iter().flat_map(|list| list.split(',')).map(class).collect::<Result<_, _>>()?;
+        Ok((Self { classes, filters }, others))
     }
-    if lists.is_empty() {
-        let variable = setting("HWTEST_HW_CLASSIFICATION").unwrap_or_default();
-        lists.extend(variable.split([' ', ',']).filter(|it| !it.is_empty()).map(str::to_owned));
+
+    fn contains(&self, instance: &Instance, Arguments { exact, skip, .. }: &Arguments) -> bool {
+        let matches = |filter: &String| {
+            if *exact { instance.is_named(filter) } else { instance.name().contains(filter) }
+        };
+        (self.classes.is_empty() || self.classes.contains(&instance.spec.class))
+            && (self.filters.is_empty() || self.filters.iter().any(matches))
+            && !skip.iter().any(matches)
     }
-    let class =
-        |name: &str| name.parse().map_err(|error| format!("in {CLASS_FLAG}: `{name}`: {error}"));
-    Ok((
-        lists.iter().flat_map(|list| list.split(',')).map(class).collect::<Result<_, _>>()?,
-        others,
-    ))
 }
 
 /// What only a supervisor could give to the instance.
@@ -175,7 +200,7 @@ fn attempt(job: JobId, instance: &Instance) -> Account {
     let mut frames = frames.as_slice();
     while let Ok(Some(Reply::Test(_, report))) = inbox.wait(&mut frames) {
         // Miri refuses the file system, so it is touched only after a test that has.
-        if let (crate::protocol::Report::Done(done), Some(made)) = (&report, &directories)
+        if let (Report::Done(done), Some(made)) = (&report, &directories)
             && done.has_files
         {
             let _ = [&made.test, &made.scratch].map(std::fs::remove_dir_all);

@@ -74,7 +74,7 @@ pub(crate) fn serve(link: Arc<Link>, target: &Target, mut enter: impl FnMut(Entr
                 runner.as_mut().expect("the briefing comes first").run(call);
             }
             Request::Describe => {
-                link.send(&Reply::Described(registry::manifest(target.clone()).into()))
+                link.send(&Reply::Described(registry::manifest(target.clone(), build).into()))
             }
             Request::Cases(test) => link.send(&Reply::Cases(cases(test))),
             Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),

@@ -44,18 +44,20 @@ pub(super) fn run(trial: Trial) -> End {
 }
 
 fn logged(trial: Trial) -> io::Result<End> {
-    let log = context::scratch()?.join("trial.log");
+    // Miri refuses the file system, so there the runner prints its report.
+    let log = if cfg!(miri) { None } else { Some(context::scratch()?.join("trial.log")) };
     let heading = format!("---- {} ----\n", trial.name());
     let arguments = Arguments {
         include_ignored: true,
         test_threads: Some(1),
         color: Some(ColorSetting::Never),
-        logfile: Some(log.to_string_lossy().into_owned()),
+        logfile: log.as_ref().map(|path| path.to_string_lossy().into_owned()),
+        quiet: log.is_none(),
         ..Arguments::default()
     };
     context::begin();
     let conclusion = libtest_mimic::run(&arguments, vec![trial]);
-    let log = fs::read_to_string(log)?;
+    let log = log.map(fs::read_to_string).transpose()?.unwrap_or_default();
     let between = |start: &str, end: &str| {
         let text = log.split_once(start)?.1.rsplit_once(end)?.0.trim();
         Some(text.to_owned()).filter(|text| !text.is_empty())

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Fact, Target};
-use crate::program::{self, Program};
+use crate::program::{self, Build, Program};
 use crate::protocol::host::{Entry, Greeting, Host, Pipes, Query, Restart};
 use crate::protocol::{Answer, Question, WORKER_VARIABLE};
 use crate::registry;
@@ -45,7 +45,7 @@ fn greeting(target: Target) -> Greeting {
         program: Program::own(),
         parents: sys::ancestors().take(2).collect(),
         is_debugged: sys::debugger_attached(),
-        manifest: registry::manifest(target),
+        manifest: registry::manifest(target, Build::own()),
     }
 }
 
