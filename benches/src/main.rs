@@ -2,7 +2,7 @@
 //!
 //! The suites are generated, and built in the dev profile, as users build theirs.
 
-mod building;
+mod adoption;
 mod devices;
 mod growth;
 mod measure;
@@ -17,16 +17,17 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 16] = [
-    ("trivial", speed::trivial),
+const BENCHMARKS: [(&str, Benchmark); 17] = [
+    ("size", adoption::size),
+    ("edit", adoption::edit),
+    ("cold", adoption::cold),
+    ("trivial", adoption::trivial),
+    ("select", adoption::select),
     ("journal", speed::journal),
-    ("select", speed::select),
     ("nextest", speed::nextest),
     ("test-r", speed::test_r),
     ("start-up", speed::start_up),
     ("growth", growth::growth),
-    ("rebuild", building::rebuild),
-    ("cold", building::cold),
     ("leases", devices::leases),
     ("wgpu", devices::wgpu),
     ("workspace-gpus", workspaces::gpus),

@@ -8,7 +8,7 @@ use serde_json::json;
 use support::browser::Browser;
 
 use crate::measure::{median, output, row, seconds, usage};
-use crate::project::{Project, executable, workspace};
+use crate::project::Project;
 
 pub(crate) const SUITE: &str =
     "#[params(n = 0..1000)] fn t(n: u32) { assert_ne!(n % 20, 0, \"element {n}\"); }";
@@ -38,15 +38,7 @@ fn journals(project: &Project, copies: usize) -> std::path::PathBuf {
 }
 
 pub(crate) fn merge(project: &Project) {
-    let mut build = Command::new(env!("CARGO"));
-    let tool = executable(build.current_dir(workspace()).args([
-        "build",
-        "--release",
-        "-p",
-        "hwtest",
-        "--features",
-        "cli",
-    ]));
+    let tool = crate::project::subcommand();
     let report = |copies, format| {
         // The exit code of a failed run is 1.
         let mut command = Command::new("sh");

@@ -17,9 +17,6 @@ pub(crate) const PRELUDE: &str = "#[macro_use] extern crate hwtest; hwtest::main
 
 const COUNT: &str = "fn count() -> u32 { std::env::var(\"COUNT\").unwrap().parse().unwrap() }\n";
 
-/// The commit of the last release.
-const RELEASED: &str = "b2900b4";
-
 const START_UP: &str = "static CONTEXT: std::sync::LazyLock<()> = \
     std::sync::LazyLock::new(|| std::thread::sleep(std::time::Duration::from_millis(200)));\n";
 
@@ -32,6 +29,12 @@ pub(crate) fn tests(count: usize, body: &str) -> String {
 
 pub(crate) fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the package is in the workspace")
+}
+
+/// A release build of `cargo-hwtest`.
+pub(crate) fn subcommand() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    executable(cargo.args("build --release -p cargo-hwtest".split(' ')).current_dir(workspace()))
 }
 
 impl Project {
@@ -71,20 +74,6 @@ impl Project {
         project
     }
 
-    /// The trivial tests, unchanged, in a package that has `hwtest-libtest`.
-    pub(crate) fn on_stand_in() -> Self {
-        let project = Self { root: workspace().join("target/benches-stand-in") };
-        let libtest = workspace().join("libtest");
-        let manifest = format!(
-            "[package]\nname = 'stand-in'\nedition = '2024'\n[workspace]\n\
-             [dev-dependencies]\nhwtest-libtest.path = {libtest:?}\n"
-        );
-        project.write("Cargo.toml", &manifest);
-        project.write("tests/t1000.rs", &tests(1_000, ""));
-        project.write("tests/t10000.rs", &tests(10_000, ""));
-        project
-    }
-
     /// So many test targets with one source. `harness` says whether they are on libtest.
     pub(crate) fn of_copies(name: &str, count: usize, harness: bool, source: &str) -> Self {
         let project = Self { root: workspace().join("target/benches-copies").join(name) };
@@ -98,25 +87,6 @@ impl Project {
             manifest += &format!("[[test]]\nname = 't{number}'\nharness = {harness}\n");
         }
         project.write("Cargo.toml", &manifest);
-        project
-    }
-
-    /// The trivial tests on hwtest as it was released, which git provides.
-    pub(crate) fn on_last_release() -> Self {
-        let project = Self { root: workspace().join("target/benches-released") };
-        let manifest = "[package]\nname = 'released'\nedition = '2024'\n[workspace]\nexclude = ['hwtest']\n\
-                        [dependencies]\nhwtest.path = 'hwtest/harness'\n\
-                        [[test]]\nname = 't10000'\nharness = false\n";
-        project.write("Cargo.toml", manifest);
-        project.write("tests/t10000.rs", &(PRELUDE.to_owned() + &tests(10_000, "")));
-        let archive = project.root.join("hwtest.tar");
-        output(
-            Command::new("git")
-                .args(["archive", "--prefix=hwtest/", RELEASED, "-o"])
-                .arg(&archive)
-                .current_dir(workspace()),
-        );
-        output(Command::new("tar").arg("-xf").arg(archive).current_dir(&project.root));
         project
     }
 

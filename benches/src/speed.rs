@@ -1,4 +1,4 @@
-//! Running tests, against libtest, nextest and test-r.
+//! Running tests, against nextest and test-r.
 
 use std::process::Command;
 
@@ -9,37 +9,11 @@ pub(crate) fn timed(mut command: Command) -> impl FnMut() -> f64 {
     move || seconds(&mut command)
 }
 
-fn against_libtest(project: &Project, what: &str, target: &str, words: &str) {
-    let [ours, libtest] =
-        ["t10000", "libtest_t10000"].map(|name| timed(project.suite(name, words)));
-    compare(what, target, if words.is_empty() { 51 } else { 201 }, ours, libtest);
-}
-
-pub(crate) fn trivial(project: &Project) {
-    against_libtest(project, "10,000 trivial tests, hwtest / libtest", "under 0.7", "");
-    let [ours, released] =
-        [project, &Project::on_last_release()].map(|it| timed(it.suite("t10000", "")));
-    compare("The same, hwtest / its last release", "at most 1", 51, ours, released);
-    let [stand_in, ours] =
-        [&Project::on_stand_in(), project].map(|it| timed(it.suite("t10000", "")));
-    compare("The same, `hwtest-libtest` / `harness = false`", "at most 1", 51, stand_in, ours);
-}
-
 pub(crate) fn journal(project: &Project) {
     let mut reporting = project.suite("t10000", "--report-dir");
     reporting.arg(project.root.join("reports"));
     let what = "10,000 trivial tests, with `--report-dir` / without";
     compare(what, "at most 1.4", 31, timed(reporting), timed(project.suite("t10000", "")));
-}
-
-pub(crate) fn select(project: &Project) {
-    against_libtest(project, "`--list` of 10,000, hwtest / libtest", "at most 2", "--list");
-    against_libtest(
-        project,
-        "`--exact` one of 10,000, hwtest / libtest",
-        "at most 2",
-        "--exact t05000",
-    );
 }
 
 /// From saved metadata, so that cargo's own time is not counted against nextest.

@@ -5,17 +5,10 @@ use std::process::Command;
 
 use crate::devices::machine_file;
 use crate::measure::{compare, median, output, row, seconds, usage};
-use crate::project::{PRELUDE, Project, executable, executables, tests, workspace};
+use crate::project::{PRELUDE, Project, executables, subcommand, tests};
 use crate::speed::timed;
 
 /// Built as `cargo install` would.
-fn subcommand() -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
-    executable(
-        cargo.args("build --release -p hwtest --features cli".split(' ')).current_dir(workspace()),
-    )
-}
-
 fn run(project: &Project) -> Command {
     let mut command = Command::new(subcommand());
     command.arg("run").current_dir(&project.root).env("CARGO", env!("CARGO"));

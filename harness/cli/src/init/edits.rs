@@ -89,7 +89,7 @@ impl Edits {
         is_thin: bool,
     ) -> Result<Self> {
         let root = metadata.workspace_root.as_std_path();
-        let all = manifests::edit(root, packages, origin, is_thin)?;
+        let all = manifests::edit(metadata, packages, origin, is_thin)?;
         let lock_file = root.join("Cargo.lock");
         let locked = match fs::read(&lock_file) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use cargo_metadata::{Dependency, DependencyKind, Package};
+use cargo_metadata::{Dependency, DependencyKind, Metadata, Package};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
 use super::Result;
@@ -12,13 +12,14 @@ use super::origin::{Crate, HWTEST, LIBTEST, Origin, SERIAL_TEST};
 
 const DEFAULT_FEATURES: &str = "default-features";
 
-/// The edits for these packages, and for the manifest in the workspace's `root`.
+/// The edits for these packages, and for the workspace's own manifest.
 pub(super) fn edit(
-    root: &Path,
+    Metadata { workspace_root, packages: all_packages, .. }: &Metadata,
     packages: &[&Package],
     origin: &Origin,
     is_thin: bool,
 ) -> Result<Vec<Edit>> {
+    let root = workspace_root.as_std_path();
     let root_path = root.join("Cargo.toml");
     let mut manifests = BTreeMap::new();
     for path in packages.iter().map(|it| it.manifest_path.as_std_path()).chain([&*root_path]) {
@@ -43,7 +44,9 @@ pub(super) fn edit(
         make_thin(document);
     }
     let (document, _) = manifests.get_mut(&*root_path).expect("it has been read");
-    drop_debug_information(document, has_engine && !is_thin)
+    let is_users =
+        |name: &str| all_packages.iter().flat_map(|it| &it.dependencies).any(|it| it.name == name);
+    drop_debug_information(document, has_engine && !is_thin, is_users)
         .ok_or("`profile.dev.package` is not a table")?;
 
     let edit = |(path, (document, text)): (&Path, (DocumentMut, String))| {
@@ -138,9 +141,13 @@ fn make_thin(document: &mut DocumentMut) {
     }
 }
 
-/// Our debug information would be half of each test binary, and the linker copies it after every edit. Cargo warns
-/// of an entry for a crate that is not in the build, so a thin one has none for the engine.
-fn drop_debug_information(document: &mut DocumentMut, has_engine: bool) -> Option<()> {
+/// The debug information of our crates, and of the largest that they bring, would be most of each test binary, and the
+/// linker copies it after every edit. Cargo warns of an entry for a crate that is not in the build.
+fn drop_debug_information(
+    document: &mut DocumentMut,
+    has_engine: bool,
+    is_users: impl Fn(&str) -> bool,
+) -> Option<()> {
     let is_off = |profile: Option<&Item>| {
         let debug = profile.and_then(|it| it.get("debug"));
         debug.is_some_and(|it| {
@@ -157,9 +164,25 @@ fn drop_debug_information(document: &mut DocumentMut, has_engine: bool) -> Optio
         new.set_implicit(true);
         packages = packages.entry(key).or_insert(new.into()).as_table_like_mut()?;
     }
-    for name in ["hwtest", "hwtest-engine", "hwtest-runtime"] {
-        if name == "hwtest-engine" && !has_engine {
-            packages.remove(name);
+    // Each with the name by which a user would depend on it, and whether a thin build has it.
+    let crates = [
+        ("hwtest", "", true),
+        ("hwtest-engine", "", false),
+        ("hwtest-runtime", "", true),
+        ("clap_builder", "clap", false),
+        ("regex-automata", "regex", false),
+        ("regex-syntax", "regex", false),
+    ];
+    for (name, _, is_in_thin) in crates.into_iter().filter(|&(name, known_as, _)| {
+        known_as.is_empty() || !(is_users(name) || is_users(known_as))
+    }) {
+        if !is_in_thin && !has_engine {
+            let is_as_we_wrote = |entry: &Item| {
+                is_off(Some(entry)) && entry.as_table_like().is_some_and(|it| it.len() == 1)
+            };
+            if packages.get(name).is_some_and(is_as_we_wrote) {
+                packages.remove(name);
+            }
         } else if !packages.contains_key(name) {
             let mut settings = InlineTable::from_iter([("debug", false)]);
             settings.set_dotted(true);
@@ -212,16 +235,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_our_crates_lose_their_debug_information_and_only_if_they_have_any() {
-        let all = "[profile.dev.package]\nhwtest.debug = false\nhwtest-engine.debug = false\nhwtest-runtime.debug = false\n";
-        let thin = all.replace("hwtest-engine.debug = false\n", "");
+    fn only_the_crates_that_we_bring_lose_their_debug_information_and_only_if_they_have_any() {
+        let all = "[profile.dev.package]\nhwtest.debug = false\nhwtest-engine.debug = false\nhwtest-runtime.debug = false\nclap_builder.debug = false\n";
+        let thin = all
+            .replace("hwtest-engine.debug = false\n", "")
+            .replace("clap_builder.debug = false\n", "");
         let (own, off) =
             (all.replacen("false", "true", 1), "[profile.dev.package.'*']\ndebug = 0\n");
         for (before, has_engine, after) in
             [("", true, all), (all, false, &thin), (&own, true, &own), (off, true, off)]
         {
             let mut document = before.parse().unwrap();
-            drop_debug_information(&mut document, has_engine).unwrap();
+            drop_debug_information(&mut document, has_engine, |name| name == "regex").unwrap();
             assert_eq!(document.to_string(), after);
         }
     }

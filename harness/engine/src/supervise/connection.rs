@@ -122,6 +122,7 @@ impl Connection {
             Some(Reply::Ready { build, .. }) if self.planned.is_some_and(|it| it != build) => {
                 Err(Breach::OtherBuild)
             }
+            Some(Reply::Test(ticket, report)) => Ok(Some(Reply::Test(ticket, report.in_full()))),
             reply => Ok(reply),
         }
     }

@@ -53,6 +53,7 @@ impl<'a> Launcher<'a> {
             rank: None,
             child_wrapper: wrapper(needs, true).into(),
             scale: limits.enforced.then_some(limits.scale),
+            salt: fastrand::u64(..),
             temp_dir: self.options.temp_dir.to_str().map(Into::into),
         }
     }

@@ -134,6 +134,7 @@ impl Account {
             Report::Subtest(name, body) => self.subtests.push((name, body)),
             Report::Ended(body) => self.body = Some(body),
             Report::Done(done) => self.body = Some(done.body),
+            Report::Passed(_) => self.note(report.in_full()),
             Report::Declined
             | Report::Starved(_)
             | Report::Ask(_)

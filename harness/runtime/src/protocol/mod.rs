@@ -10,6 +10,7 @@ pub mod meaning;
 mod question;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -71,13 +72,14 @@ pub enum Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {
     pub job: JobId,
-    /// Random, so that it also makes the name of the attempt's directory unique.
-    pub attempt: u64,
+    /// Counts the attempts of this process.
+    pub attempt: u32,
 }
 
 impl Ticket {
     pub fn new(job: JobId) -> Self {
-        Self { job, attempt: fastrand::u64(..) >> 16 }
+        static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
+        Self { job, attempt: ATTEMPTS.fetch_add(1, Ordering::Relaxed) }
     }
 }
 
@@ -172,6 +174,34 @@ pub enum Report {
     /// All that is known of this rank so far.
     Rank(u32, Box<Account>),
     Done(Done),
+    /// Short for a `Done` that goes on and has no files, with its nanoseconds. Nearly every test sends this, and each field of a
+    /// message costs as much as a system call where the code is not optimised.
+    Passed(u64),
+}
+
+impl Report {
+    /// The shortest message that says the same.
+    pub(crate) fn shortened(self) -> Self {
+        match self {
+            Self::Done(Done { goes_on: true, has_files: false, duration, .. }) => {
+                Self::Passed(duration.as_nanos() as u64)
+            }
+            report => report,
+        }
+    }
+
+    pub fn in_full(self) -> Self {
+        match self {
+            Self::Passed(nanoseconds) => Self::Done(Done {
+                body: End::Returned.into(),
+                duration: Duration::from_nanos(nanoseconds),
+                has_files: false,
+                clean: true,
+                goes_on: true,
+            }),
+            report => report,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -204,6 +234,8 @@ pub struct Briefing {
     pub scale: Option<Scale>,
     /// Absent if its name is not UTF-8, which reports could not hold.
     pub temp_dir: Option<String>,
+    /// Random, so that the names of its tests' directories differ from those of all other runs.
+    pub salt: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -225,7 +257,7 @@ pub struct Directories {
 impl Briefing {
     pub fn directories(&self, name: &str, ticket: Ticket) -> Option<Directories> {
         let parent = PathBuf::from(self.temp_dir.as_ref()?);
-        let attempt = ticket.attempt;
+        let attempt = (self.salt >> 16) ^ u64::from(ticket.attempt);
         Some(Directories {
             test: parent.join(format!("hwtest-{}-{attempt:012x}", file_stem(name))),
             // Short, since MPI launchers put sockets there.

@@ -2,6 +2,7 @@
 //! the tests in this process, one at a time. A test that needs more than that is a skip.
 
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -184,7 +185,12 @@ fn attempt(job: JobId, instance: &Instance) -> Account {
     let (link, ticket) = (Link::to_nobody(), Ticket::new(job));
     let temp_dir =
         if IS_WASM { Some("/tmp".into()) } else { std::env::temp_dir().to_str().map(Into::into) };
-    let briefing = Briefing { temp_dir, scale: Some(Scale(1.0)), ..Briefing::default() };
+    let briefing = Briefing {
+        temp_dir,
+        salt: RandomState::new().hash_one(job),
+        scale: Some(Scale(1.0)),
+        ..Briefing::default()
+    };
     let directories = briefing.directories(instance.name(), ticket);
     Runner::new(Arc::clone(&link), briefing).run(Call {
         ticket,

@@ -13,7 +13,7 @@ pub struct Thread;
 pub struct Birth;
 
 impl Birth {
-    pub fn now() -> Self {
+    pub fn now(_: Thread) -> Self {
         Self
     }
 }

@@ -38,8 +38,6 @@ pub(super) struct Context {
     inputs: Vec<(String, PathBuf)>,
     began: Option<Instant>,
     is_on_own_thread: bool,
-    /// The one that runs its body.
-    thread: Option<sys::Thread>,
     test: Scope,
     /// How the body ended, while its hooks run on.
     body_end: Option<End>,
@@ -102,7 +100,6 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
         inputs: call.inputs.clone(),
         began: None,
         is_on_own_thread: call.run_on == RunOn::OwnThread,
-        thread: None,
         test: Scope::new(),
         body_end: None,
         thread_panics: 0,
@@ -116,7 +113,6 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
 /// Called by the test's own thread, right before its body.
 pub(super) fn begin() {
     if let Some(context) = current().as_mut() {
-        context.thread = Some(sys::Thread::current());
         context.report(Report::Began);
         context.began = Some(Instant::now());
     }
@@ -212,9 +208,7 @@ pub(super) fn without_waiting<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> 
 
 /// The thread that runs the body, and the test's name.
 pub(super) fn own_thread() -> Option<(sys::Thread, String)> {
-    without_waiting(&TEST)?
-        .as_ref()
-        .and_then(|context| Some((context.thread?, context.name.to_string())))
+    Some((threads::own_thread()?, without_waiting(&TEST)?.as_ref()?.name.to_string()))
 }
 
 /// Called as a rank begins to unwind. If it is still at it a moment later, it reports this end ahead.

@@ -203,7 +203,7 @@ impl Link {
         sys::wait_out_a_crash();
         let mut state = self.state();
         let goes_on = matches!(report, Report::Done(Done { goes_on: true, .. }));
-        encode(&Reply::Test(ticket, report), &mut state.frames);
+        encode(&Reply::Test(ticket, report.shortened()), &mut state.frames);
         if !goes_on {
             state.decline();
         }

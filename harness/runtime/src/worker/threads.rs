@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::context::without_waiting;
 use crate::protocol::{ThreadOrigin, Ticket};
 use crate::sys::{Birth, Thread};
 
@@ -34,7 +35,18 @@ pub(super) fn set_running(test: Option<Ticket>) {
 /// Called by a test's own thread, before any of the user's code.
 pub(super) fn enter(test: Ticket) {
     OWN.set(Some(test));
-    tests().begun.push((test, Thread::current(), Birth::now()));
+    let thread = Thread::current();
+    tests().begun.push((test, thread, Birth::now(thread)));
+}
+
+/// The thread of the running test's body. It gives up on a lock that a crashed thread may hold.
+pub(super) fn own_thread() -> Option<Thread> {
+    let tests = without_waiting(&TESTS)?;
+    tests
+        .begun
+        .last()
+        .filter(|(test, ..)| Some(*test) == tests.running)
+        .map(|&(_, thread, _)| thread)
 }
 
 pub(super) fn is_own_thread_of(test: Ticket) -> bool {

@@ -1,20 +1,11 @@
-//! Small questions about this machine, its files and its terminal.
+//! Small questions about this machine and its files.
 
 use std::fs;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 pub fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-}
-
-/// Whether a file's permissions have refused it. A cgroup's refusal has the same `ErrorKind`.
-pub fn is_denied_by_mode(error: &std::io::Error) -> bool {
-    error.raw_os_error() == Some(libc::EACCES)
-}
-
-pub fn group_of(path: &Path) -> Option<u32> {
-    fs::metadata(path).ok().map(|file| file.gid())
 }
 
 pub fn host_name() -> String {
@@ -34,11 +25,6 @@ pub fn memory() -> Option<u64> {
 
 pub fn create_private_directory(path: &Path) -> std::io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(path)
-}
-
-pub fn terminal_width() -> Option<usize> {
-    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
-    Some(usize::from(size.ws_col)).filter(|&width| width > 0)
 }
 
 /// The C library's search, which is optimised even where we are not.

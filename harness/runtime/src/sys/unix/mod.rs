@@ -9,7 +9,6 @@ mod host;
 mod library;
 mod pipes;
 pub(super) mod procfs;
-mod shared;
 pub(super) mod signals;
 mod tree;
 
@@ -25,10 +24,7 @@ pub use daemons::Daemons;
 pub use environ::change_environment;
 pub use exit::{allow_exit, at_exit, exit_at_once, forbid_exit};
 pub use fork::take_forked;
-pub use host::{
-    create_private_directory, find, group_of, host_name, is_denied_by_mode, is_executable, is_root,
-    memory, terminal_width,
-};
+pub use host::{create_private_directory, find, host_name, is_executable, is_root, memory};
 pub use kernel::{
     ancestors, ancestors_variable, apple_chip, debugger_attached, own_image, real_arguments,
 };
@@ -38,7 +34,6 @@ pub use pipes::{
     read_now, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio, unread, wait,
     write_unless_stopped,
 };
-pub use shared::{create_shared, has_name, open_shared, open_to_all, shared_directory};
 pub use signals::{
     Relay, Signals, describe, ignore_stops, is_stopped, leave_signals_to_others,
     use_terminal_from_background, was_killed,

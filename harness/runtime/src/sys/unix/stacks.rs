@@ -41,17 +41,14 @@ pub struct Thread(c_int);
 pub struct Birth(u64, c_int);
 
 impl Birth {
-    /// After the threads that were made before the calling one, and before all that it will make.
-    pub fn now() -> Self {
+    /// After the threads that were made before `caller`, and before all that it will make.
+    pub fn now(caller: Thread) -> Self {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: it writes one `timespec`.
         unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
         // SAFETY: it takes only an integer. rustix would read the kernel's own vector, which crashes under valgrind.
         let ticks = unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as u64;
-        Self(
-            time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000,
-            Thread::current().0,
-        )
+        Self(time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000, caller.0)
     }
 }
 
@@ -225,7 +222,8 @@ pub fn other_stacks(limit: Duration) -> Vec<Trace> {
 
 impl Thread {
     pub fn current() -> Self {
-        Self(rustix::thread::gettid().as_raw_pid())
+        // SAFETY: it takes nothing, and cannot fail.
+        Self(unsafe { libc::syscall(libc::SYS_gettid) } as c_int)
     }
 
     pub fn birth(self) -> Option<Birth> {

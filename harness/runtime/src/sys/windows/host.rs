@@ -5,7 +5,6 @@ use std::io;
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 
-use windows_sys::Win32::System::Console::{CONSOLE_SCREEN_BUFFER_INFO, GetConsoleScreenBufferInfo};
 use windows_sys::Win32::System::Diagnostics::Debug::IsDebuggerPresent;
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
@@ -53,13 +52,6 @@ pub fn memory() -> Option<u64> {
         MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: the structure states its own size.
     checked(unsafe { GlobalMemoryStatusEx(&mut status) }).ok().map(|()| status.ullTotalPhys)
-}
-
-pub fn terminal_width() -> Option<usize> {
-    let mut info = CONSOLE_SCREEN_BUFFER_INFO::default();
-    // SAFETY: the call writes one structure.
-    checked(unsafe { GetConsoleScreenBufferInfo(io::stdout().as_raw_handle(), &mut info) }).ok()?;
-    usize::try_from(info.srWindow.Right - info.srWindow.Left).ok().map(|span| span + 1)
 }
 
 pub fn debugger_attached() -> bool {
@@ -116,14 +108,6 @@ pub fn change_environment(
 
 /// Other processes' variables are not read here.
 pub fn ancestors_variable(_: &str) -> Option<String> {
-    None
-}
-
-pub fn is_denied_by_mode(error: &std::io::Error) -> bool {
-    error.kind() == std::io::ErrorKind::PermissionDenied
-}
-
-pub fn group_of(_: &std::path::Path) -> Option<u32> {
     None
 }
 

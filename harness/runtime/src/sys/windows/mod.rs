@@ -4,15 +4,14 @@ mod host;
 #[path = "../library.rs"]
 mod library;
 mod pipes;
-mod shared;
 mod signals;
 mod tree;
 
 pub use exit::{allow_exit, at_exit, exit_at_once, forbid_exit};
 pub use host::{
     Baseline, Daemons, ancestors, ancestors_variable, apple_chip, change_environment,
-    create_private_directory, debugger_attached, find, group_of, host_name, is_denied_by_mode,
-    is_executable, is_root, memory, own_image, real_arguments, take_forked, terminal_width,
+    create_private_directory, debugger_attached, find, host_name, is_executable, is_root, memory,
+    own_image, real_arguments, take_forked,
 };
 pub use library::can_load;
 pub use pipes::{
@@ -20,7 +19,6 @@ pub use pipes::{
     read_now, redirect_stdio, stdout_is_drained, token, unbuffer_c_stdio, unread, wait,
     write_unless_stopped,
 };
-pub use shared::{create_shared, has_name, open_shared, open_to_all, shared_directory};
 pub use signals::{
     Relay, Signals, describe, ignore_stops, is_stopped, leave_signals_to_others,
     use_terminal_from_background, was_killed,

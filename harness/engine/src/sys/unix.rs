@@ -1,40 +1,55 @@
-//! Files that the runs of all users on a machine share.
+//! Files that the runs of all users on a machine share, device files, and the terminal.
 
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Access;
+use rustix::fs::{Access, OFlags};
+use rustix::io::Errno;
 
 /// Local to the node, and the same for every process, whatever its `TMPDIR`. Sandboxes such as
 /// Bazel's give each test a `/tmp` of its own, but not a `/dev/shm`.
-pub fn shared_directory() -> PathBuf {
+pub(crate) fn shared_directory() -> PathBuf {
     let has_shm = rustix::fs::access("/dev/shm", Access::WRITE_OK).is_ok();
     if has_shm { "/dev/shm" } else { "/tmp" }.into()
 }
 
 /// Lets other users add files to a directory that we made, whatever our umask.
-pub fn open_to_all(directory: &Path) -> io::Result<()> {
+pub(crate) fn open_to_all(directory: &Path) -> io::Result<()> {
     fs::set_permissions(directory, Permissions::from_mode(0o1777))
 }
 
 /// Makes a file that all can write.
-pub fn create_shared(path: &Path) -> io::Result<File> {
+pub(crate) fn create_shared(path: &Path) -> io::Result<File> {
     let file = File::options().read(true).write(true).create_new(true).open(path)?;
     file.set_permissions(Permissions::from_mode(0o666)).map(|()| file)
 }
 
 /// It follows no link, and does not wait if the name is that of a FIFO.
-pub fn open_shared(path: &Path) -> io::Result<File> {
+pub(crate) fn open_shared(path: &Path) -> io::Result<File> {
     File::options()
         .read(true)
         .write(true)
-        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32)
         .open(path)
 }
 
 /// Whether the file has not been removed.
-pub fn has_name(file: &File) -> bool {
+pub(crate) fn has_name(file: &File) -> bool {
     file.metadata().is_ok_and(|file| file.nlink() > 0)
+}
+
+/// Whether a file's permissions have refused it. A cgroup's refusal has the same `ErrorKind`.
+pub(crate) fn is_denied_by_mode(error: &std::io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::ACCESS)
+}
+
+pub(crate) fn group_of(path: &Path) -> Option<u32> {
+    fs::metadata(path).ok().map(|file| file.gid())
+}
+
+pub(crate) fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
+    Some(usize::from(size.ws_col)).filter(|&width| width > 0)
 }
