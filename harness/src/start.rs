@@ -25,7 +25,7 @@ pub fn main(root: &'static str, compiled: Compiled, cfg: Option<&[&str]>) -> Exi
     start::main(target, supervisor::supervise).into()
 }
 
-/// The same for the `main` that rustc generates, with its list of tests.
+/// The body of the `main` that rustc generates, which passes its list of tests.
 pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8 {
     registry::adopt(list, panics);
     start::main(Target { root: root.into(), ..Target::default() }, supervisor::supervise)

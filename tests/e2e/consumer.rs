@@ -43,13 +43,16 @@ mod tests {
 
 #[test]
 fn a_strict_crate_builds_cleanly_and_has_the_same_tests_everywhere() {
-    let builds =
-        [("2018", "dev"), ("2021", "dev"), ("2024", "dev"), ("2024", "release"), ("2024", "lto")];
-    for (edition, profile) in builds {
+    // Profiles of their own would each build the procedural macros again.
+    let optimised = "--config profile.dev.package.strict.opt-level=3 --config profile.dev.package.hwtest-runtime.opt-level=1";
+    let lto = format!("{optimised} --config profile.dev.lto=true");
+    for (edition, flags) in
+        [("2018", ""), ("2021", ""), ("2024", ""), ("2024", optimised), ("2024", &lto)]
+    {
         // The optimiser and the linker could lose a test's registration, in which the engine has no part.
-        let new = if profile == "dev" { Package::new } else { Package::thin };
+        let new = if flags.is_empty() { Package::new } else { Package::thin };
         let package = new("strict", edition, "[lib]\nharness = false", &[("src/lib.rs", STRICT)]);
-        let test = format!("cargo test --lib --profile {profile}");
+        let test = format!("cargo test --lib {flags}");
         package.shell(&test).passed().lacks("warning").says("5 passed; 0 failed; 2 ignored");
         let names = [
             "block",
@@ -230,5 +233,21 @@ fn our_dependencies_do_not_disturb_a_tests_type_inference() {
 
 #[test]
 fn a_misused_attribute_is_an_error_at_the_users_token() {
-    trybuild::TestCases::new().compile_fail("ui/*.rs");
+    for name in ["arguments", "devices", "environment", "place", "signature"] {
+        let source = std::fs::read_to_string(format!("{CHECKOUT}/tests/ui/{name}.rs")).unwrap();
+        let manifest = format!("[[test]]\nname = 'ui'\npath = 'ui/{name}.rs'\nharness = false");
+        let package =
+            Package::new("misusing", "2024", &manifest, &[(&format!("ui/{name}.rs"), &source)]);
+        let run = package.shell("cargo test --message-format json");
+        let diagnostics = run.failed().stdout.lines().filter_map(|line| {
+            let message =
+                serde_json::from_str::<serde_json::Value>(line).unwrap()["message"].take();
+            message["rendered"]
+                .as_str()
+                .filter(|_| message["spans"][0].is_object())
+                .map(str::to_owned)
+        });
+        let expected = expect_test::expect_file![format!("{CHECKOUT}/tests/ui/{name}.stderr")];
+        expected.assert_eq(&format!("{}\n", String::from_iter(diagnostics).trim_end()));
+    }
 }

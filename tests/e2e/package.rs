@@ -52,11 +52,9 @@ impl Package {
     pub(crate) fn bare(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
         let package = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join("consumers").join(name));
         let _ = fs::remove_dir_all(&package.0);
-        // Only the crate and hwtest need optimising to show that the linker keeps every test.
         let manifest = format!(
             "[package]\nname = '{name}'\nedition = '{edition}'\n[workspace]\nresolver = '3'\n\
-             [profile.dev]\ndebug = false\n[profile.release.package.'*']\nopt-level = 0\n\
-             [profile.release.package.hwtest-runtime]\nopt-level = 1\n[profile.lto]\ninherits = 'release'\nlto = true\nopt-level = 1\n\
+             [profile.dev]\ndebug = false\n\
              [dev-dependencies]\n{manifest}"
         );
         package.write("Cargo.toml", &manifest);

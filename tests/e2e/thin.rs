@@ -96,3 +96,17 @@ fn init_makes_a_package_thin_from_libtest_or_from_the_default() {
         package.shell(&format!("{SUBCOMMAND} init")).passed().says("nothing to change");
     }
 }
+
+#[test]
+fn init_leaves_a_package_as_it_was_if_a_thin_build_lacks_what_it_uses() {
+    let files = [("tests/ops.rs", "#[test] fn t() { hwtest::command(\"true\").run(); }")];
+    let lines =
+        format!("hwtest.path = '{CHECKOUT}/harness'\nhwtest-libtest.path = '{CHECKOUT}/libtest'");
+    let package = Package::bare("commanding", "2024", &lines, &files);
+    let before = package.read("Cargo.toml");
+    package
+        .shell(&format!("{SUBCOMMAND} init --thin"))
+        .exited(2)
+        .says("behind the `command` feature");
+    assert_eq!(package.read("Cargo.toml"), before);
+}

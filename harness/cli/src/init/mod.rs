@@ -74,7 +74,11 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
         edits.all.extend(more);
         doctest_note = Some(note);
     }
-    let moving = Vec::from_iter(targets.iter().filter(|target| target.harness == Harness::Libtest));
+    // A target that is on hwtest may use a feature that a thin build lacks.
+    let moves = |it: &&Target| {
+        it.harness == Harness::Libtest || (options.thin && it.harness == Harness::Hwtest)
+    };
+    let moving = Vec::from_iter(targets.iter().filter(moves));
     if options.dry_run {
         moving.iter().try_for_each(|target| writeln!(out, "would move: {target}"))?;
         edits.files().try_for_each(|file| writeln!(out, "would change: {}", file.display()))?;

@@ -28,7 +28,7 @@ pub type Code = Result<u8, Box<dyn Error>>;
 /// The test binary of a run, where that has started the run itself.
 pub struct Hosted {
     host: &'static dyn Host,
-    /// Those after the program's name.
+    /// The command line's arguments, without the program's name.
     arguments: Vec<OsString>,
     /// Set if the host has replaced the process that the user started.
     restart: Option<Restart>,

@@ -19,7 +19,7 @@ pub enum Answer {
     Fact(Option<Fact>),
 }
 
-/// Whoever finds devices: a built-in vendor, or a user's function.
+/// A source of devices: a built-in vendor, or a user's function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Provider {
     BuiltIn(Vendor),
