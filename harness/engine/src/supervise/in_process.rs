@@ -26,7 +26,7 @@ pub struct Restart {
     /// How our environment at the start differed from the one that the user gave.
     started_with: Changes,
     replaced: Vec<(String, Option<OsString>)>,
-    /// Those that the mask in `started_with` shows.
+    /// The devices that the visibility mask in `started_with` shows.
     devices: Vec<Device>,
     pub seed: Option<u64>,
     /// Set if they are kept from the tests, which may parse their own as libtest's.

@@ -24,7 +24,7 @@ const WAIT: &str = "wait";
 
 pub(super) struct Directory {
     pub(super) path: PathBuf,
-    /// Whoever has locked this file may decide and publish.
+    /// The turn file: only the process that has locked it may grant leases and publish claims.
     turn: Option<File>,
 }
 
