@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use hwtest_runtime::model::code::{FAILURE, SUCCESS};
 use hwtest_runtime::protocol::host::{Host, Notice, Order, Pipes, Restart};
-use hwtest_runtime::protocol::{Answer, Inbox, Question, VERSION, encode};
+use hwtest_runtime::protocol::{Answer, Inbox, Question, VERSION, framed};
 use hwtest_runtime::sys::{self, Catch, Orphans, Relay, Signals};
 
 static HOST: OnceLock<ThinBinary> = OnceLock::new();
@@ -69,10 +69,8 @@ pub(super) fn main(arguments: &[OsString]) -> io::Result<u8> {
 
 impl ThinBinary {
     fn order(&self, order: &Order) {
-        let mut frame = Vec::new();
-        encode(order, &mut frame);
         // If the binary has gone, this process is about to end.
-        let _ = (&self.orders).write_all(&frame);
+        let _ = (&self.orders).write_all(&framed(order));
     }
 
     fn call(&self, order: &Order) -> Option<Notice> {

@@ -8,6 +8,13 @@ use serde::de::DeserializeOwned;
 
 const MARK: [u8; 2] = [0xf7, b'p'];
 
+/// The frame of one message.
+pub fn framed(message: &impl Serialize) -> Vec<u8> {
+    let mut frame = Vec::new();
+    encode(message, &mut frame);
+    frame
+}
+
 /// Adds the message's frame to `frames`.
 pub fn encode(message: &impl Serialize, frames: &mut Vec<u8>) {
     frames.extend_from_slice(&[MARK[0], MARK[1], 0, 0, 0, 0]);

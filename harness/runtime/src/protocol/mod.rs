@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::account::{
     Account, Body, End, Exit, Payload, Phase, Skip, ThreadOrigin, passes_a_panic_on,
 };
-pub use self::frame::{Garbled, Inbox, encode};
+pub use self::frame::{Garbled, Inbox, encode, framed};
 pub use self::question::{Answer, Provider, Question};
 use crate::environment::Changes;
 use crate::model::{

@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 use super::{context, echo, stacks};
 use crate::model::Fact;
 use crate::model::code::FAILURE;
-use crate::protocol::{Done, Inbox, Reply, Report, Request, Ticket, encode};
+use crate::protocol::{Done, Inbox, Reply, Report, Request, Ticket, encode, framed};
 use crate::{program, sys};
 
 pub struct Link {
@@ -183,8 +183,7 @@ impl Link {
 
     /// Growing the shared buffer could take a lock of the allocator that a crashed thread holds.
     fn send_last_words(&self, reply: &Reply) {
-        let mut frame = Vec::new();
-        encode(reply, &mut frame);
+        let frame = framed(reply);
         let mut state = self.state();
         state.flush();
         // With the supervisor gone, there is nobody to tell.

@@ -19,7 +19,7 @@ use crate::facts::mpi_launcher;
 use crate::model::Stack;
 use crate::program::{Build, Program};
 use crate::protocol::{
-    Account, Briefing, Call, End, Exit, Inbox, RANK_FLAG, Report, RunOn, encode,
+    Account, Briefing, Call, End, Exit, Inbox, RANK_FLAG, Report, RunOn, framed,
 };
 use crate::registry::{Attr, TESTS};
 use crate::sys::{self, Grouping, Tree};
@@ -104,9 +104,8 @@ impl Exchange {
 }
 
 fn replace(path: PathBuf, value: &impl Serialize) -> io::Result<()> {
-    let (draft, mut frame) = (path.with_extension("draft"), Vec::new());
-    encode(value, &mut frame);
-    fs::write(&draft, frame).and_then(|()| fs::rename(draft, path))
+    let draft = path.with_extension("draft");
+    fs::write(&draft, framed(value)).and_then(|()| fs::rename(draft, path))
 }
 
 fn read<T: DeserializeOwned>(path: PathBuf) -> io::Result<T> {

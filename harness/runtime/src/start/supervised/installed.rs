@@ -13,7 +13,7 @@ use crate::facts::{find_program, find_program_on};
 use crate::model::Fact;
 use crate::program;
 use crate::protocol::host::{ENGINE_FLAG, ENGINE_VARIABLE, Greeting, Host, Notice, Order, Query};
-use crate::protocol::{Inbox, RANK_FLAG, VERSION, encode};
+use crate::protocol::{Inbox, RANK_FLAG, VERSION, framed};
 use crate::sys::{self, Grouping, Orphans, Signals, Tree};
 use crate::worker::mpi::Exchange;
 
@@ -134,10 +134,8 @@ impl Engine {
     }
 
     fn tell(&self, notice: &Notice) {
-        let mut frame = Vec::new();
-        encode(notice, &mut frame);
         // If the engine has gone, its exit will say why.
-        let _ = (&self.notices).write_all(&frame);
+        let _ = (&self.notices).write_all(&framed(notice));
     }
 
     /// Passes signals on meanwhile. Gives `None` once the engine has ended.
