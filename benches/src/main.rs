@@ -17,7 +17,7 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 17] = [
+const BENCHMARKS: [(&str, Benchmark); 18] = [
     ("size", adoption::size),
     ("edit", adoption::edit),
     ("cold", adoption::cold),
@@ -27,6 +27,7 @@ const BENCHMARKS: [(&str, Benchmark); 17] = [
     ("nextest", speed::nextest),
     ("test-r", speed::test_r),
     ("start-up", speed::start_up),
+    ("skips", speed::skips),
     ("growth", growth::growth),
     ("leases", devices::leases),
     ("wgpu", devices::wgpu),

@@ -48,10 +48,16 @@ impl Project {
         ];
 
         let [exclusive, budget] = ["", "memory = \"4GiB\""].map(devices::suite);
+        let skips = format!(
+            "{START_UP}mod returns {{ use super::*; {} }}\nmod skips {{ use super::*; {} }}",
+            tests(40, "*CONTEXT; if std::hint::black_box(true) { return }"),
+            tests(40, "*CONTEXT; if std::hint::black_box(true) { skip!(\"no tensor cores\") }"),
+        );
         let growing = growth::SUITES.map(|(name, source)| (name, format!("{COUNT}{source}")));
         let ours = growing.iter().map(|(name, source)| (*name, source.as_str())).chain([
             ("exclusive", &*exclusive),
             ("budget", &*budget),
+            ("skips", &*skips),
             ("failing", crate::merging::SUITE),
         ]);
         let harness = workspace().join("harness");

@@ -68,3 +68,9 @@ pub(crate) fn start_up(project: &Project) {
         timed(project.suite("start_up", "")),
     );
 }
+
+pub(crate) fn skips(project: &Project) {
+    let what = "40 tests after 200 ms of start-up, that skip / that return";
+    let [skips, returns] = ["skips::", "returns::"].map(|it| timed(project.suite("skips", it)));
+    compare(what, "at most 1.2", 15, skips, returns);
+}

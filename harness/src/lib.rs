@@ -136,7 +136,7 @@ pub mod __private {
     pub use hwtest_runtime::submit;
 
     pub use crate::api::{at_once, skip};
-    pub use crate::start::{main, main_with_list};
+    pub use crate::start::{main, main_with_doctests, main_with_list};
 
     pub mod values {
         pub use hwtest_runtime::registry::{

@@ -22,13 +22,21 @@ use hwtest_runtime::start::installed as supervisor;
 pub fn main(root: &'static str, compiled: Compiled, cfg: Option<&[&str]>) -> ExitCode {
     let cfg = cfg.map(|all| all.iter().map(|&option| option.into()).collect());
     let target = Target { root: root.into(), compiled: Some(compiled), cfg, ..Target::default() };
-    start::main(target, supervisor::supervise).into()
+    start::main(target, std::env::args_os().collect(), supervisor::supervise).into()
 }
 
 /// The body of the `main` that rustc generates, which passes its list of tests.
 pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8 {
     registry::adopt(list, panics);
-    start::main(Target { root: root.into(), ..Target::default() }, supervisor::supervise)
+    let target = Target { root: root.into(), ..Target::default() };
+    start::main(target, std::env::args_os().collect(), supervisor::supervise)
+}
+
+/// The body of the `main` that rustdoc generates for merged doctests. It has the command line compiled in.
+pub fn main_with_doctests(list: Vec<Test>, arguments: &[String]) -> u8 {
+    registry::adopt(list, Panics::Unwind);
+    let target = Target { is_rustdocs: true, ..Target::default() };
+    start::main(target, arguments.iter().map(Into::into).collect(), supervisor::supervise)
 }
 
 #[track_caller]

@@ -16,7 +16,7 @@ use std::panic::Location;
 #[doc(hidden)]
 pub use std::process::ExitCode;
 
-use hwtest::__private::{Panics, main_with_list};
+use hwtest::__private::{Panics, main_with_doctests, main_with_list};
 
 pub use self::bench::{Bencher, black_box};
 #[doc(hidden)]
@@ -56,6 +56,14 @@ pub fn test_main_static(tests: &[&TestDescAndFn]) {
 #[track_caller]
 pub fn test_main_static_abort(tests: &[&TestDescAndFn]) {
     exit_unless_zero(run(tests, Panics::Abort));
+}
+
+/// What rustdoc's runner for merged doctests calls. Without it, rustdoc would compile each doctest alone, several times
+/// slower, and say nothing.
+#[doc(hidden)]
+pub fn test_main(arguments: &[String], tests: Vec<TestDescAndFn>, _options: Option<()>) {
+    let tests = tests.iter().map(TestDescAndFn::translate_doctest).collect();
+    exit_unless_zero(main_with_doctests(tests, arguments));
 }
 
 fn exit_unless_zero(code: u8) {

@@ -51,6 +51,37 @@ pub fn assert_test_result(result: impl Termination) -> ExitCode {
 }
 
 impl TestDescAndFn {
+    pub const fn new_doctest(
+        name: &'static str,
+        ignore: bool,
+        source_file: &'static str,
+        start_line: usize,
+        no_run: bool,
+        should_panic: bool,
+        testfn: TestFn,
+    ) -> Self {
+        let desc = TestDesc {
+            name: TestName::StaticTestName(name),
+            ignore,
+            ignore_message: None,
+            source_file,
+            start_line,
+            start_col: 0,
+            end_line: 0,
+            end_col: 0,
+            compile_fail: false,
+            no_run,
+            should_panic: if should_panic { ShouldPanic::Yes } else { ShouldPanic::No },
+            test_type: TestType::Unknown,
+        };
+        Self { desc, testfn }
+    }
+
+    pub(crate) fn translate_doctest(&self) -> Test {
+        let TestFn::StaticTestFn(run) = self.testfn else { return self.translate() };
+        Test { body: Body::Doctest { run, is_only_compiled: self.desc.no_run }, ..self.translate() }
+    }
+
     pub(crate) fn translate(&self) -> Test {
         let desc = &self.desc;
         let TestName::StaticTestName(path) = desc.name;

@@ -127,7 +127,7 @@ fn a_skip_cannot_be_turned_into_anything_else() {
 }
 
 #[test]
-fn a_worker_stays_warm_until_a_test_fails_or_skips() {
+fn a_worker_stays_warm_until_a_test_fails() {
     let sandbox = Sandbox::default();
     sandbox.run(SUITE, "workers --test-threads 1").failed();
     let log = sandbox.read("workers");
@@ -135,7 +135,7 @@ fn a_worker_stays_warm_until_a_test_fails_or_skips() {
         log.lines().map(|line| line.split_once(' ').unwrap()).unzip();
     assert_eq!(
         pids.windows(2).map(|pair| pair[0] == pair[1]).collect::<Vec<_>>(),
-        [true, false, false, false, false]
+        [true, true, false, false, false]
     );
     assert_eq!([threads[0], threads[5]], [r#"Some("workers::a")"#, r#"Some("main")"#]);
 }

@@ -151,7 +151,7 @@ fn two_versions_of_hwtest_in_one_binary_do_not_link() {
 }
 
 #[test]
-fn a_lost_test_is_a_warning_or_on_request_a_failure() {
+fn a_lost_test_is_a_failure_unless_it_is_allowed() {
     let source = format!(
         "{PRELUDE}#[::core::prelude::v1::test]\nfn lost() {{}}\n#[test] #[::core::prelude::v1::test] fn kept() {{}}"
     );
@@ -161,6 +161,12 @@ fn a_lost_test_is_a_warning_or_on_request_a_failure() {
         "[[test]]\nname = 'ops'\nharness = false",
         &[("tests/ops.rs", &source)],
     );
+    for words in ["test", "test -- --ctest-export out", "--quiet test -- --exact lost"] {
+        package.shell(&format!("cargo {words}")).failed().says("error: tests/ops.rs:3:");
+    }
+    // As nextest lists the tests.
+    package.shell("NEXTEST=1 cargo test -- --list --ignored").failed().says("`lost` is lost");
+    package.write("hwtest.toml", "allow-lost-tests = true");
     package
         .shell("cargo test")
         .passed()

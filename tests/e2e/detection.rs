@@ -151,7 +151,7 @@ fn amd_devices_are_numbered_as_the_runtime_numbers_them() {
     without_nvidia(&sandbox, "shows_masks --show-output")
         .envs(masks)
         .run()
-        .says(r#"amd 2 [("HIP_VISIBLE_DEVICES", "0"), ("ROCR_VISIBLE_DEVICES", "2")]"#);
+        .says(r#"amd 2 [("CUDA_VISIBLE_DEVICES", "0"), ("HIP_VISIBLE_DEVICES", "0"), ("ROCR_VISIBLE_DEVICES", "2")]"#);
 }
 
 #[test]
@@ -252,4 +252,37 @@ fn host_facts_come_from_the_system_files() {
         and container and amdgpu > 6.4 and path('/proc/meminfo') and not path('/proc/self') and not xnack \
         and exe(sh) and not exe(no-such) and version(cc) >= 4 and env(TMPDIR) and os == linux and cpus >= 1";
     sandbox.command(SUITE, "plain --require").arg(condition).run().passed();
+}
+
+#[test]
+fn tracing_and_counting_go_by_capabilities_and_not_by_the_user() {
+    // Root in a container has the first set.
+    for (scope, capabilities, condition) in [
+        (0, "a80425fb", "ptrace and ptrace_children and not perf_events"),
+        (1, "a80425fb", "not ptrace and ptrace_children"),
+        (2, "a80425fb", "not ptrace and not ptrace_children"),
+        (2, "4000080000", "ptrace and ptrace_children and perf_events"),
+        (3, "200000", "not ptrace_children and perf_events"),
+    ] {
+        let sandbox = Sandbox::default();
+        sandbox.write("root/proc/sys/kernel/yama/ptrace_scope", format!("{scope}\n"));
+        sandbox.write("root/proc/sys/kernel/perf_event_paranoid", "4\n");
+        sandbox.write("root/proc/self/status", format!("CapEff:\t{capabilities:0>16}\n"));
+        sandbox.command(SUITE, "plain --require").arg(condition).run().passed();
+    }
+}
+
+#[test]
+fn a_run_that_leases_in_a_container_says_what_to_mount() {
+    let sandbox = Sandbox::default();
+    sandbox.write("root/.dockerenv", "");
+    let run = |words| {
+        let mut command = sandbox.command(SUITE, words);
+        command.env("LD_LIBRARY_PATH", &*NVML).env("NVML", "one");
+        command
+    };
+    run("shows_masks").run().passed().says("1 passed").lacks("container");
+    let advice = "-e HWTEST_LOCK_DIR=";
+    run("shows_masks").env_remove("HWTEST_LOCK_DIR").run().passed().says(advice);
+    run("plain").env_remove("HWTEST_LOCK_DIR").run().passed().lacks(advice);
 }

@@ -14,9 +14,9 @@ fn with_boards(mode: &str, words: &str) -> Run {
 
 const PROVIDED: [(&str, &str, &str); 6] = [
     ("provided::everywhere::Big_One", "ok", "a rounding error"),
-    ("provided::everywhere::cpu", "ok", "unset unset unset -1|"),
+    ("provided::everywhere::cpu", "ok", "unset unset unset unset|"),
     ("provided::everywhere::small", "ok", " v1 unset unset|"),
-    ("provided::half", "ok", "a v1 pci-0000_02_00_0! unset|"),
+    ("provided::half", "ok", "a v1 pci-0000_02_00_0 unset|"),
     ("provided::pair", "ok", "b,c v1 unset unset|"),
     ("provided::too_new", "ignored", "needs a device from boards with api >= 1.11, found 1.10"),
 ];
@@ -120,7 +120,7 @@ fn one_card_is_never_leased_twice_whoever_found_it() {
     let [both, boards, gpus] = ["one_card", "as_a_board", "as_a_gpu"].map(start).map(Run::of);
     both.passed().says("10 passed");
     boards.passed();
-    gpus.passed().says("unset unset pci-0000_02_00_0! GPU-0|");
+    gpus.passed().says("unset unset pci-0000_02_00_0 GPU-0|");
 }
 
 /// For each device, the most tests and the most GiB that were on it at once.

@@ -83,3 +83,53 @@ fn a_workspace_run_has_the_doctests_that_cargo_passes_in_a_file() {
         .says("subtest src/lib.rs - (line 1) ... ok");
     package.shell(&format!("BROKEN=1 {SUBCOMMAND} run")).failed().says("1 passed; 1 failed");
 }
+
+const MERGED: &str = r#"
+//! ```
+//! assert!(module_path!().contains("__doctest"), "not merged");
+//! assert!(std::env::var("RUSTDOC_DOCTEST_BIN_PATH").is_err() && std::env::var("OURS").is_err());
+//! ```
+//! ```should_panic
+//! assert!(std::env::var("BROKEN").is_ok());
+//! ```
+//! ```no_run
+//! panic!();
+//! ```
+//! ```ignore
+//! not_declared();
+//! ```
+//! ```
+//! println!("said by a doctest");
+//! std::process::exit(std::env::var("BROKEN").is_ok().into());
+//! ```
+"#;
+
+#[test]
+fn doctests_of_edition_2024_stay_merged_with_libtests_results_also_in_other_members() {
+    let declaring = "//! ```\n//! #[hwtest::run_setup] fn an_example() { panic!() }\n//! ```";
+    let files = [
+        ("src/lib.rs", &*format!("{MERGED}{declaring}")),
+        ("hwtest.toml", "env.OURS = '1'"),
+        ("other/Cargo.toml", "[package]\nname = 'other'\nedition = '2024'"),
+        ("other/src/lib.rs", MERGED),
+    ];
+    let package =
+        Package::on_stand_in("merging", "2024", "[dependencies]\nother.path = 'other'", &files);
+    let lines = |line: &str| {
+        let run = package
+            .shell(&format!("HWTEST_DENY=unclassified {line} 2>&1 | grep -v 'line 19' | sort"));
+        let results = run.stdout.lines().filter(|it| it.starts_with("test ") && it.contains(" - "));
+        let results = results.map(|it| it.replace("other/", ""));
+        (Vec::from_iter(results), run.stdout.contains("said by a doctest"))
+    };
+    let ours = ["", "BROKEN=1"].map(|env| lines(&format!("{env} cargo test --doc")));
+    package.shell("cargo test --doc").passed().says("5 passed; 0 failed; 1 ignored");
+    package.shell("BROKEN=1 cargo test --doc").failed().says("3 passed; 2 failed").lacks("rerun:");
+
+    package.shell(&format!("{SUBCOMMAND} init")).passed();
+    package.shell("cargo test --doc -p other").passed().says("4 passed");
+    assert_eq!(
+        ours,
+        ["", "BROKEN=1"].map(|env| lines(&format!("{env} cargo test --doc -p other")))
+    );
+}

@@ -26,16 +26,18 @@ const MACHINES: &[Machine] = &[
             (
                 "one",
                 0,
-                &["nvidia GPU-01ff: CUDA_VISIBLE_DEVICES=GPU-01ff, hides ASCEND HIP ROCR TPU ZE"],
+                &["nvidia GPU-01ff: CUDA_VISIBLE_DEVICES=GPU-01ff ROCR_VISIBLE_DEVICES=9999\n"],
             ),
             ("two each", 0, &["needs 2 GPUs, found 1", "1 passed", "each::Mock ... ok"]),
             ("--require gpus==1 one", 0, &["1 passed"]),
             (
                 "GPU_DEVICE_ORDINAL=3 apu",
                 0,
-                &["amd 0: HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=0, hides ASCEND CUDA TPU ZE"],
+                &["amd 0: CUDA_VISIBLE_DEVICES= HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=0\n"],
             ),
             ("rocm", 0, &["amd 0: "]),
+            ("mesa", 0, &["amd 0: ", "DRI_PRIME=pci-0000_01_00_0, only that: 1"]),
+            ("everywhere::cpu", 0, &[": CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=9999\n"]),
             ("HWTEST_VENDORS=AMD one", 0, &["amd 0: "]),
         ],
     },
@@ -59,7 +61,10 @@ const MACHINES: &[Machine] = &[
         runs: &[(
             "rocm two",
             0,
-            &["amd 1: HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=1,", "found 1"],
+            &[
+                "amd 1: CUDA_VISIBLE_DEVICES=0 HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=1\n",
+                "found 1",
+            ],
         )],
     },
     Machine {
@@ -147,7 +152,7 @@ const MACHINES: &[Machine] = &[
         nvml: "jetson",
         files: |root| drop(root.write("root/proc/meminfo", "MemTotal: 16777216 kB")),
         runs: &[
-            ("one large", 0, &["nvidia 0: CUDA_VISIBLE_DEVICES=0,", "2 passed"]),
+            ("one large", 0, &["nvidia 0: CUDA_VISIBLE_DEVICES=0\n", "2 passed"]),
             ("--show-config", 0, &["sm_86  16GiB"]),
         ],
     },
@@ -175,9 +180,9 @@ const MACHINES: &[Machine] = &[
             (
                 "CUDA_VISIBLE_DEVICES=GPU-02 one --lease-by-index",
                 0,
-                &["nvidia GPU-02ff: CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1,"],
+                &["nvidia GPU-02ff: CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1\n"],
             ),
-            ("two --config by-index.toml", 0, &["CUDA_VISIBLE_DEVICES=0,1,"]),
+            ("two --config by-index.toml", 0, &["CUDA_VISIBLE_DEVICES=0,1\n"]),
             ("CUDA_VISIBLE_DEVICES=0,1,0 one", 0, &["found none"]),
             (
                 "CTEST_RESOURCE_GROUP_COUNT=1 CTEST_RESOURCE_GROUP_0_GPUS=id:gpu_02ff,slots:1 one",
@@ -203,14 +208,7 @@ const MACHINES: &[Machine] = &[
             intel(root, 129, "0000:29:00.0", &["drm/card1/gt/gt0", "drm/card1/gt/gt1"]);
         },
         runs: &[
-            (
-                "eight two",
-                0,
-                &[
-                    "found 4",
-                    "intel 0 and intel 1: ZE_AFFINITY_MASK=0,1, hides ASCEND CUDA HIP ROCR TPU",
-                ],
-            ),
+            ("eight two", 0, &["found 4", "intel 0 and intel 1: ZE_AFFINITY_MASK=0,1\n"]),
             (
                 "ZE_AFFINITY_MASK=0.1,3 --show-config",
                 0,
@@ -222,9 +220,41 @@ const MACHINES: &[Machine] = &[
             (
                 "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE ZE_AFFINITY_MASK=1,0.1 two",
                 0,
-                &["ZE_AFFINITY_MASK=0.1,1,"],
+                &["ZE_AFFINITY_MASK=0.1,1\n"],
             ),
         ],
+    },
+    Machine {
+        name: "an Arc beside Intel's integrated graphics",
+        nvml: "none",
+        files: |root| {
+            intel(root, 128, "0000:00:02.0", &[]);
+            intel(root, 129, "0000:03:00.0", &[]);
+        },
+        runs: &[
+            ("one", 0, &["intel 0: ZE_AFFINITY_MASK=0\n"]),
+            ("ZE_ENABLE_PCI_ID_DEVICE_ORDER=1 one", 0, &["intel 1: ZE_AFFINITY_MASK=1 "]),
+            ("ZE_ENABLE_PCI_ID_DEVICE_ORDER=1 ZE_AFFINITY_MASK=0 one", 0, &["found none"]),
+            ("by_bus", 101, &["cannot change ZE_ENABLE_PCI_ID_DEVICE_ORDER"]),
+        ],
+    },
+    Machine {
+        name: "a Jetson Xavier on JetPack 5, which has no NVML",
+        nvml: "none",
+        files: |root| {
+            root.write("root/dev/nvhost-gpu", "");
+            root.write(
+                "root/proc/device-tree/compatible",
+                "nvidia,jetson-xavier\0nvidia,tegra194\0",
+            );
+        },
+        runs: &[("one --require compute==7.2", 0, &["nvidia 0: CUDA_VISIBLE_DEVICES=0\n"])],
+    },
+    Machine {
+        name: "an Instinct of the gfx125x family",
+        nvml: "none",
+        files: |root| amd(root, &[120_500]),
+        runs: &[("one --require instinct", 0, &["amd 0: "])],
     },
     Machine {
         name: "four TPU7x",
@@ -250,7 +280,7 @@ const MACHINES: &[Machine] = &[
                 0,
                 &[
                     "tpu 3: ALLOW_MULTIPLE_LIBTPU_LOAD=1 TPU_CHIPS_PER_PROCESS_BOUNDS=1,1,1 TPU_PROCESS_BOUNDS=1,1,1 \
-                   TPU_VISIBLE_CHIPS=3 TPU_VISIBLE_DEVICES=3,",
+                   TPU_VISIBLE_CHIPS=3 TPU_VISIBLE_DEVICES=3\n",
                 ],
             ),
         ],

@@ -81,7 +81,10 @@ fn timings_still_balance_the_shards() {
 fn a_machine_file_keeps_every_device_and_fact() {
     let words = "--machine machine.json --show-config --format json";
     for release in [VERSION_1, WITH_MORE_FIELDS] {
-        let written = json(&run(release, env!("CARGO_BIN_EXE_hardware"), words).passed().stdout);
+        let mut written =
+            json(&run(release, env!("CARGO_BIN_EXE_hardware"), words).passed().stdout);
+        // A fact that is newer than the file is probed.
+        written["facts"].as_object_mut().unwrap().remove("ptrace_children").unwrap();
         assert_eq!(written, json(&stored(release, "machine.json")));
     }
 }

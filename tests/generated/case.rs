@@ -52,6 +52,8 @@ pub(crate) enum Flag {
     FailFast,
     Shuffle(u8),
     NoCapture,
+    /// As under cargo-llvm-cov.
+    Coverage,
     IncludeIgnored,
     DenyFlaky,
     DenySkipped,
@@ -155,6 +157,8 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
         DependsOn(2),
         DependsOn(3),
         Generic,
+        StaticLock,
+        StaticLock,
         Params,
         Gpus(1),
     ];
@@ -220,7 +224,7 @@ fn act() -> impl Strategy<Value = Act> {
     ];
     prop_oneof![
         6 => Just(Pass),
-        4 => select(vec![Panic, PanicKnown, Skip]),
+        4 => select(vec![Panic, PanicKnown, Skip, SkipUnderLock]),
         2 => select(vec![Late::PanicKnown, Late::Skip, Late::Crash, Late::Exit]).prop_map(Leave),
         4 => select(others),
     ]
@@ -276,6 +280,7 @@ fn flags() -> impl Strategy<Value = Vec<Flag>> {
         IsolateNone,
         FailFast,
         NoCapture,
+        Coverage,
         IncludeIgnored,
         DenyFlaky,
         DenySkipped,

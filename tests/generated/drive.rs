@@ -82,7 +82,7 @@ impl Driver<'_> {
         sandbox.write("log", "");
         sandbox.machine("machine.json", &["sm_80", "sm_90", "sm_90"][..case.gpus as usize]);
         fs::create_dir(sandbox.path("out")).and(fs::create_dir(sandbox.path("tmp"))).unwrap();
-        let mut config = String::new();
+        let mut config = String::from("static-locks.files = ['locked.rs']\n");
         for foreign in case.foreign() {
             let binary = foreign.harness.binary();
             self.link(if binary == "mimic" { "build-0" } else { binary }, binary);
@@ -167,6 +167,10 @@ impl Driver<'_> {
                 Flag::FailedIn => "--failed-in=out".into(),
                 Flag::Terminate(test) | Flag::Kill(test) => {
                     stop(if flag == Flag::Kill(test) { sys::SIGKILL } else { sys::SIGTERM }, test);
+                    continue;
+                }
+                Flag::Coverage => {
+                    command.env("LLVM_PROFILE_FILE", "%p.profraw");
                     continue;
                 }
                 Flag::Shards(_) | Flag::LoseShard | Flag::RebuildFirst | Flag::ExplainFirst => {

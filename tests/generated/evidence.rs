@@ -30,6 +30,8 @@ pub(crate) struct Log {
     pub(crate) attempts: BTreeMap<Id, Vec<Deeds>>,
     pub(crate) troubles: Vec<Trouble>,
     pub(crate) was_signalled: bool,
+    /// Two tests with a static lock have run at the same time.
+    pub(crate) has_overlap: bool,
     pub(crate) processes: BTreeSet<i32>,
 }
 
@@ -59,6 +61,7 @@ impl Log {
                 }
                 "trouble" => log.troubles.push(json(value)),
                 "child" => _ = log.processes.insert(json(value)),
+                "overlap" => log.has_overlap = true,
                 "stop" => log.was_signalled = true,
                 _ => panic!("{line}"),
             }

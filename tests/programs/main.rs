@@ -33,7 +33,7 @@ mod debuggers {
     }
 
     #[test]
-    #[requires("exe(gdb) and ptrace")]
+    #[requires("exe(gdb) and ptrace_children")]
     fn gdb_stops_in_the_body_with_the_variants_environment_and_no_time_limit() {
         let commands = ["break attributes::show_environment", "run", "shell sleep 0.5", "continue"];
         gdb(
@@ -47,7 +47,7 @@ mod debuggers {
     }
 
     #[test]
-    #[requires("exe(gdb) and ptrace")]
+    #[requires("exe(gdb) and ptrace_children")]
     fn gdb_gets_a_segfault_and_one_environment() {
         gdb(&["run", "backtrace"], HOSTILE, "dies::segfault --exact")
             .says("received signal SIGSEGV")
@@ -58,7 +58,7 @@ mod debuggers {
     }
 
     #[test]
-    #[requires("exe(lldb) and ptrace")]
+    #[requires("exe(lldb) and ptrace_children")]
     fn lldb_stops_in_the_body_with_the_variants_environment() {
         let commands = [
             "settings set target.process.stop-on-exec false",
@@ -106,11 +106,23 @@ fn the_status_line_of_a_workspace_has_devices_and_the_time_left() {
         .says("s left, running: [gpu 0] hwtest-tests::locks");
 }
 
-#[requires("exe(script) and exe(stty)")]
+#[requires("exe(script) and exe(stty) and exe(bash)")]
 fn a_test_that_uses_the_terminal_does_not_hang() {
-    let sandbox = Sandbox::default();
-    let mut script = sandbox.command("script", "--quiet --return /dev/null --command");
-    script.arg(format!("{PROCESSES} uses_the_terminal")).run().passed().says("1 passed");
+    let run = |words| {
+        let sandbox = Sandbox::default();
+        sandbox
+            .command("script", "--quiet --return /dev/null --command")
+            .arg(format!("{PROCESSES} {words}"))
+            .run()
+    };
+    run("terminal --skip sets_its_mode").passed().says("2 passed");
+    run("terminal --skip sets_its_mode --nocapture").passed().says("2 passed");
+    run("terminal --skip reading --isolation none").passed().says("2 passed");
+}
+
+#[requires("exe(python3)")]
+fn what_python_prints_is_in_the_failures_output() {
+    Sandbox::default().run(env!("CARGO_BIN_EXE_warm"), "python").failed().says("said by Python");
 }
 
 mod runners {

@@ -44,6 +44,8 @@ pub enum Attr {
     Retries(u32),
     Exclusive,
     Lock,
+    /// It is in a file that `[static-locks]` names.
+    StaticLock,
     Isolated,
     MainThread,
     /// The number is taken modulo the test's own position.
@@ -78,6 +80,10 @@ pub enum Act {
     Exit,
     Hang,
     Skip,
+    /// Poisons a lock that every body takes first.
+    SkipUnderLock,
+    /// No script has this. It is what a body does in place of its act, if that lock is poisoned.
+    MeetPoison,
     CatchPanic,
     CatchPanicThenSkip,
     IgnoreThreadPanic,

@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code)]
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::CStr;
+use std::sync::atomic::Ordering::SeqCst;
 
 pub use libc::{SIGCONT, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
 
@@ -86,6 +88,7 @@ pub fn disturb(what: &str) {
                     &libc::rlimit { rlim_cur: 50, rlim_max: 50 },
                 )
             }
+            "signal" => _ = libc::signal(libc::SIGPIPE, libc::SIG_DFL),
             "umask" => _ = libc::umask(0o777),
             _ => panic!("there is no way to disturb {what}"),
         }
@@ -142,6 +145,70 @@ pub fn handle(signal: i32) {
     extern "C" fn nothing(_: i32) {}
     // SAFETY: the handler does nothing.
     unsafe { libc::signal(signal, nothing as extern "C" fn(i32) as usize) };
+}
+
+/// Does what OpenJDK does as it starts: it takes two signals, and raises the limit on files.
+pub fn start_like_a_jvm() {
+    extern "C" fn suspend(_: i32) {
+        write(2, b"the runtime's handler has run\n");
+    }
+    handle(libc::SIGPIPE);
+    let mut files = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the handler only writes, and the other calls take one `rlimit`.
+    unsafe {
+        libc::signal(RUNTIMES_SIGNAL, suspend as extern "C" fn(i32) as usize);
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut files);
+        libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: files.rlim_max, ..files });
+    }
+}
+
+/// OpenJDK's, which is `SIGRTMAX - 2` on Linux.
+const RUNTIMES_SIGNAL: i32 = 62;
+
+/// Sets the timer of a sampling profiler in the program that `command` starts.
+pub fn start_under_a_timer(command: &mut std::process::Command) {
+    let time = libc::timeval { tv_sec: 600, tv_usec: 0 };
+    let timer = libc::itimerval { it_interval: time, it_value: time };
+    // SAFETY: the call reads one timer.
+    let set = move || unsafe {
+        libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut());
+        Ok(())
+    };
+    // SAFETY: that closure neither allocates nor locks.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, set) };
+}
+
+/// Sends the runtime's signal to this thread.
+pub fn signal_the_runtime() {
+    // SAFETY: it takes only an integer.
+    unsafe { libc::raise(RUNTIMES_SIGNAL) };
+}
+
+pub fn has_timer() -> bool {
+    // SAFETY: all zeros is a valid timer, and the call only writes it.
+    unsafe {
+        let mut timer: libc::itimerval = std::mem::zeroed();
+        libc::getitimer(libc::ITIMER_REAL, &mut timer);
+        timer.it_value.tv_sec > 0
+    }
+}
+
+/// Counts every call to the system's allocator.
+pub struct CountingAllocator(pub std::sync::atomic::AtomicUsize);
+
+// SAFETY: it passes each call on to the system's allocator.
+unsafe impl GlobalAlloc for CountingAllocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(1, SeqCst);
+        // SAFETY: the caller's promises are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        self.0.fetch_add(1, SeqCst);
+        // SAFETY: the caller's promises are the same.
+        unsafe { System.dealloc(block, layout) }
+    }
 }
 
 pub fn set_variable(name: &str) {

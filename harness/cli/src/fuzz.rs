@@ -8,11 +8,12 @@ use std::io::Read;
 
 use clap::ValueEnum;
 
+use hwtest_engine::condition;
 use hwtest_engine::machine::vendor::{self, Rules};
 use hwtest_engine::machine::{Catalog, Focus, Machine};
 use hwtest_engine::model::{Device, Timings, Vendor};
 use hwtest_engine::options::Config;
-use hwtest_engine::{condition, lost};
+use hwtest_engine::sources::{self, Source, lost, static_locks};
 use hwtest_runtime::environment::Changes;
 use hwtest_runtime::facts::Sysroot;
 use hwtest_runtime::json;
@@ -148,7 +149,10 @@ pub fn messages(input: &[u8]) {
 
 pub fn sources(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let includes = &|predicate: &str| lost::cfg::holds(predicate, Some(&[])) == Some(true);
+    let file = [Source { path: "a.rs".into(), text: text.to_string() }];
+    assert!(static_locks::declared(&file).iter().all(|lock| lock.line <= text.lines().count()));
+    static_locks::turns(&file, &static_locks::declared(&file), |_| true);
+    let includes = &|predicate: &str| sources::cfg::holds(predicate, Some(&[])) == Some(true);
     let suspects = lost::scan(&text, &lost::Build { includes, has_macro_use: false }).suspects;
     assert!(suspects.len() <= text.matches("fn").count());
 }

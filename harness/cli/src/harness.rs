@@ -3,7 +3,7 @@
 use cargo_metadata::{Artifact, Target, TargetKind};
 use toml_edit::{DocumentMut, Item};
 
-use hwtest_engine::lost::Tokens;
+use hwtest_engine::sources::Tokens;
 use hwtest_engine::text;
 
 /// As in Cargo.toml: `lib`, `bin`, `test`, `example` or `bench`.

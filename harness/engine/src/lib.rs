@@ -32,7 +32,7 @@ pub mod supervise;
 
 pub mod report;
 
-pub mod lost;
+pub mod sources;
 
 pub mod interop;
 

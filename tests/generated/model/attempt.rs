@@ -74,14 +74,18 @@ impl Terms<'_> {
         let (expects_any, expects_bug) =
             (test.has(Attr::ShouldPanic), test.has(Attr::ShouldPanicWithBug));
         let passes = match act {
-            Act::Skip | Act::CatchPanicThenSkip | Act::ThreadPanicThenSkip | Act::SkipInThread => {
+            Act::Skip
+            | Act::SkipUnderLock
+            | Act::CatchPanicThenSkip
+            | Act::ThreadPanicThenSkip
+            | Act::SkipInThread => {
                 return Verdict::Skip;
             }
             // A program that has no tests to report on is judged by its exit code.
             Act::Exit => self.instance.harness == Some(Harness::Opaque),
             Act::Err | Act::FailSubtest | Act::Crash | Act::CrashInThread | Act::Hang => false,
             Act::PanicKnown | Act::ThreadPanicThenPanicKnown => expects_any || expects_bug,
-            Act::Panic | Act::PassOnThreadPanic => expects_any,
+            Act::Panic | Act::PassOnThreadPanic | Act::MeetPoison => expects_any,
             _ => !expects_any && !expects_bug,
         };
         if passes { Verdict::Pass } else { Verdict::Fail }
@@ -117,7 +121,9 @@ impl Terms<'_> {
     /// All readings that account for every attempt. There is none if the instance has run too often.
     pub(super) fn readings(&self, attempts: &[Deeds]) -> Vec<Reading> {
         let mut counted = vec![Vec::new()];
-        for deeds in attempts.iter().filter(|deeds| !deeds.was_ended_by_leftover()) {
+        let can_count =
+            |deeds: &&Deeds| !deeds.was_ended_by_leftover() && deeds.body != Some(Act::MeetPoison);
+        for deeds in attempts.iter().filter(can_count) {
             let without = if self.may_be_void(deeds) { counted.clone() } else { Vec::new() };
             counted.iter_mut().for_each(|attempts| attempts.push(deeds));
             counted.extend(without);

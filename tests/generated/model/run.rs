@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use support::script::{Act, Attr, Trouble};
+use support::script::{Act, Attr, Trouble, Xfail};
 
 use super::attempt::Terms;
 use super::{Instance, ensure};
@@ -27,6 +27,7 @@ impl Run<'_> {
             let (id, reported) = (&instance.id, journals.results.get(&instance.id));
             ensure!(self.allows(instance, reported), "{id} is {reported:?} after {:?}", log.of(id));
         }
+        ensure!(!log.has_overlap, "tests with a static lock have not taken turns");
         self.check_devices()?;
         self.check_libtests_process()?;
         if !journals.has_ended {
@@ -65,12 +66,19 @@ impl Run<'_> {
         let test = &instance.test;
         let own = [Attr::Isolated, Attr::MainThread, Attr::Mpi, Attr::Wrap, Attr::WrapTwice];
         let retries = find!(test.attrs, Attr::Retries(count) => count);
+        let retries = retries.or(find!(self.step.0, Flag::Retries(count) => count)).unwrap_or(0);
+        let has_xfail = find!(test.attrs, Attr::Xfail(kind) => kind)
+            .is_some_and(|kind| kind != Xfail::OnFirstGpu || self.case.gpus > 0);
+        let may_erase_coverage = self.step.has(Flag::Coverage)
+            && instance.harness.is_none()
+            && (has_xfail || retries > 0);
         Terms {
             instance,
-            retries: retries.or(find!(self.step.0, Flag::Retries(count) => count)).unwrap_or(0),
+            retries,
             repeats: if self.step.has(Flag::Repeat) { 2 } else { 1 },
             machine_has_gpu: self.case.gpus > 0,
             has_own_process: self.step.has(Flag::IsolateProcess)
+                || may_erase_coverage
                 || own.iter().any(|&it| test.has(it)),
         }
     }

@@ -106,6 +106,13 @@ impl Edits {
         self.all.iter().try_for_each(Edit::apply)
     }
 
+    /// Applies more, after the others.
+    pub(super) fn add(&mut self, edits: Vec<Edit>) -> Result<()> {
+        let applied = self.all.len();
+        self.all.extend(edits);
+        self.all[applied..].iter().try_for_each(Edit::apply)
+    }
+
     pub(super) fn undo(&self) -> Result<()> {
         self.all.iter().try_for_each(Edit::undo)?;
         match &self.lock_file {

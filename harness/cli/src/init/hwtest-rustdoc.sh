@@ -12,6 +12,19 @@ rustdoc=${CARGO%/*}/rustdoc
 
 # Cargo passes a long command as @FILE, with an argument on each line.
 words=$(case $1 in @*) cat "${1#@}" ;; *) printf '%s\n' "$@" ;; esac)
+
+# For a package without hwtest-libtest, rustdoc finds both that crate and libtest under the name `test`. It then
+# compiles each doctest alone, several times slower. So this names libtest.
+has() { printf '%s\n' "$words" | grep -q -x -E -e "$1"; }
+if has --test && has '--edition=(202[4-9]|20[3-9].)' && ! has '(.*:)?test=.*'; then
+    target=$(printf '%s\n' "$words" | sed -n '/^--target$/{n;p;}')
+    libraries=$("${RUSTC:-${rustdoc%rustdoc}rustc}" --print target-libdir ${target:+--target "$target"})
+    for file in "$libraries"/libtest-*.r*; do
+        [ -f "$file" ] && set -- "$@" "--extern=test=$file" && words="$words
+--extern=test=$file"
+    done
+fi
+
 case $words in *--test-args*) ;; *) [ -n "${HWTEST_HW_CLASSIFICATION-}" ] || exec "$rustdoc" "$@" ;; esac
 case $words in *unstable-options*) has_unstable=1 ;; *) has_unstable= ;; esac
 

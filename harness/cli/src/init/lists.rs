@@ -65,8 +65,19 @@ impl Lists {
     }
 }
 
-/// Through cargo, which knows the runner and the library path.
 fn list(target: &Target, options: &Options) -> Result<Option<BTreeSet<String>>> {
+    let is_entry = |line: &&str| line.ends_with(": test") || line.ends_with(": benchmark");
+    let listing = cargo_test(target, options, &["--", "--list", "--format=terse"])?;
+    Ok(listing.map(|text| text.lines().filter(is_entry).map(Into::into).collect()))
+}
+
+/// What `cargo test` prints for the target, unless that needs features which are off. Only cargo knows the runner and the
+/// library path.
+pub(super) fn cargo_test(
+    target: &Target,
+    options: &Options,
+    arguments: &[&str],
+) -> Result<Option<String>> {
     let Target { package, cargos, kind, .. } = target;
     let is_its_own = |feature: &&String| package.features.contains_key(*feature);
     let features = Vec::from_iter(options.features.iter().filter(is_its_own).map(String::as_str));
@@ -81,7 +92,7 @@ fn list(target: &Target, options: &Options) -> Result<Option<BTreeSet<String>>> 
     {
         cargo.env_remove(name);
     }
-    cargo.env(ENGINE_VARIABLE, program::path()?).args(["--", "--list", "--format=terse"]);
+    cargo.env(ENGINE_VARIABLE, program::path()?).args(arguments);
     let mut listing = tempfile::tempfile()?;
     let mut cargo =
         cargo.stdin(Stdio::null()).stdout(listing.try_clone()?).stderr(Stdio::piped()).spawn()?;
@@ -103,7 +114,6 @@ fn list(target: &Target, options: &Options) -> Result<Option<BTreeSet<String>>> 
             Err(format!("cargo says:\n{}", errors.trim_end()).into())
         };
     }
-    let is_entry = |line: &&str| line.ends_with(": test") || line.ends_with(": benchmark");
     listing.rewind()?;
-    Ok(Some(io::read_to_string(listing)?.lines().filter(is_entry).map(Into::into).collect()))
+    Ok(Some(io::read_to_string(listing)?))
 }

@@ -5,6 +5,7 @@ mod lists;
 mod manifests;
 mod origin;
 mod rustdoc;
+mod static_locks;
 mod targets;
 
 use std::error::Error;
@@ -69,7 +70,8 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     }
     let mut edits = Edits::plan(&metadata, &packages, &Origin::of(options)?, options.thin)?;
     let mut doctest_note = None;
-    if packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {
+    // The stand-in is in the way of other members' doctests too.
+    if metadata.packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {
         let (more, note) = rustdoc::plan(metadata.workspace_root.as_ref(), !options.keep_rustdoc)?;
         edits.all.extend(more);
         doctest_note = Some(note);
@@ -84,12 +86,20 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
         edits.files().try_for_each(|file| writeln!(out, "would change: {}", file.display()))?;
         return Ok(true);
     }
+    let on_hwtest = Vec::from_iter(targets.iter().filter(|it| it.harness != Harness::Other));
+    let static_locks = || static_locks::plan(&on_hwtest, metadata.workspace_root.as_ref(), options);
     if edits.files().next().is_none() {
-        return Ok(writeln!(out, "nothing to change").map(|()| true)?);
+        edits.add(static_locks()?)?;
+        edits.files().try_for_each(|file| writeln!(out, "changed: {}", file.display()))?;
+        if edits.files().next().is_none() {
+            writeln!(out, "nothing to change")?;
+        }
+        return Ok(true);
     }
     let compared = Lists::take(&moving, options, "before the move").and_then(|before| {
         edits.apply()?;
-        before.compare(&Lists::take(&moving, options, "on hwtest")?)
+        let comparison = before.compare(&Lists::take(&moving, options, "on hwtest")?)?;
+        edits.add(static_locks()?).map(|()| comparison)
     });
     let comparison = compared.or_else(|error| {
         edits.undo().and(Err(format!("{error}\nThe files are as they were.").into()))

@@ -1,6 +1,7 @@
 //! The runners and tools around a run: what each tells us, and what it expects back.
 
 mod bazel;
+mod coverage;
 pub(crate) mod ctest;
 pub mod libtest;
 pub mod nextest;
@@ -41,7 +42,9 @@ pub fn outer(flags: &Flags, own: Option<&Own>) -> Result<Outer, Error> {
     let single = match own {
         Some(own) if own.is_debugged && !wants_workers => Some(Single::Debugger),
         Some(own) if libtest::is_child(flags, own) => Some(Single::Child),
-        _ => libtest::rewriting().map(Single::Rewriting),
+        _ => libtest::rewriting().map(Single::Rewriting).or_else(|| {
+            own.filter(|_| !wants_workers).and_then(coverage::blind_tool).map(Single::Coverage)
+        }),
     };
     if let (None, Some(single)) = (own, single) {
         return Err(Error::NeedsOneProcess(single.to_string()));

@@ -32,7 +32,11 @@ const BUILT_IN: &[(Scope, Kind, &[&str])] = &[
     (Scope::Machine, Kind::Number, &["cpus"]),
     (Scope::Machine, Kind::Size, &["ram"]),
     (Scope::Machine, Kind::Version, &["cuda", "rocm", "amdgpu"]),
-    (Scope::Machine, Kind::Bool, &["xnack", "container", "perf_events", "ptrace", "oshrun", "mpi"]),
+    (
+        Scope::Machine,
+        Kind::Bool,
+        &["xnack", "container", "perf_events", "ptrace", "ptrace_children", "oshrun", "mpi"],
+    ),
     (Scope::Machine, Kind::Text, &["mpi_impl"]),
     (Scope::Function("avx2"), Kind::Bool, &["cpu"]),
     (Scope::Function("otf2-print"), Kind::Bool, &["exe"]),

@@ -89,7 +89,9 @@ fn mesa_env(lease: &[Device]) -> Changes {
         && let Some(pci) = &only.pci
         && !only.is_part()
     {
-        env.set("DRI_PRIME", format!("pci-{}!", pci.replace([':', '.'], "_")));
+        // A `!` after the address would hide the others from Vulkan too, but OpenGL then finds no such device.
+        env.set("DRI_PRIME", format!("pci-{}", pci.replace([':', '.'], "_")));
+        env.set("MESA_VK_DEVICE_SELECT_FORCE_DEFAULT_DEVICE", "1");
     }
     env
 }

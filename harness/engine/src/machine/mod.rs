@@ -15,7 +15,6 @@ pub(crate) use self::device::{DeviceFacts, prefer_discrete, test_env};
 pub(crate) use self::evaluate::FactError;
 pub use self::evaluate::{Focus, TestFacts};
 pub use self::file::MachineFile;
-pub(crate) use self::vendor::hiding_all;
 use self::vendor::{Rules, intel};
 use crate::condition::Atom;
 use crate::environment::{Changes, Edits, setting};
@@ -39,10 +38,9 @@ pub enum ProbeError {
     #[error("{0}")]
     Unusable(String),
     #[error(
-        "a test with a lease cannot change {}, by which devices are numbered; set it for the whole suite",
-        intel::HIERARCHY
+        "a test with a lease cannot change {0}, by which devices are numbered; set it for the whole suite"
     )]
-    OtherHierarchy,
+    Renumbered(&'static str),
     /// From a machine without a prober. Give the answer to [`Machine::learn`], and ask again.
     #[error("`{0}` has not been probed")]
     Pending(Question),
@@ -183,6 +181,17 @@ impl Machine {
         Ok(devices)
     }
 
+    /// The variables that hide all built-in devices. A vendor that the machine is known to lack gets no mask, since
+    /// other vendors' tools read some masks too.
+    pub(crate) fn hiding_all(&mut self) -> Changes {
+        let mut vendors = Vec::from(Vendor::ALL);
+        vendors.retain(|&vendor| {
+            Rules::of(vendor).is_hidden(&self.environment)
+                || !self.found_by(Provider::BuiltIn(vendor)).is_ok_and(|all| all.is_empty())
+        });
+        vendor::hiding(&vendors)
+    }
+
     /// Takes out the devices that cannot be used, and gives the first one's fault. Each fails the run, since
     /// a test may skip for want of that device.
     pub(crate) fn take_faulty(&mut self, devices: &mut Vec<Device>) -> Option<ProbeError> {
@@ -198,10 +207,8 @@ impl Machine {
             return Ok(());
         }
         let tiles = self.found_by(Provider::BuiltIn(Vendor::Intel))?;
-        if intel::renumbers(&tiles, &self.environment, env) {
-            return Err(ProbeError::OtherHierarchy);
-        }
-        Ok(())
+        let variable = intel::renumbering(&tiles, &self.environment, env);
+        variable.map_or(Ok(()), |name| Err(ProbeError::Renumbered(name)))
     }
 
     pub(crate) fn faults(&self) -> impl Iterator<Item = &String> {

@@ -53,6 +53,8 @@ pub enum Source {
         /// The compiler's `--cfg` arguments, if they could be read.
         cfg: Option<Vec<String>>,
     },
+    /// It is rustdoc's runner for merged doctests. It acts as libtest would, so no variable or file of ours applies.
+    Rustdoc,
     /// It is not on hwtest.
     Foreign(Foreign),
 }

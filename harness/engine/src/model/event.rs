@@ -19,6 +19,8 @@ pub(crate) enum Event {
     Finished(Arc<Instance>, TestResult),
     /// Something that the user should know now, such as a wait for a device.
     Notice(String),
+    /// A line for the summary.
+    Remark(String),
     /// The run has stopped using this device.
     Sick(SickDevice),
     /// A test that was still running on a sick device has passed there, so the run uses it again.

@@ -5,6 +5,7 @@ mod event;
 mod needs;
 mod result;
 mod shard;
+mod turns;
 
 pub use hwtest_runtime::model::*;
 
@@ -15,5 +16,6 @@ pub use self::needs::{DeviceNeed, Needs, Share, Tenant, Wrapper};
 pub(crate) use self::result::Produced;
 pub use self::result::{Attempt, Ran, Subtest, TestResult};
 pub use self::shard::{BadShard, Identity, Shard, Timings};
+pub use self::turns::Turns;
 
 pub type Manifest = hwtest_runtime::model::Manifest<Binary>;

@@ -14,6 +14,8 @@ pub struct Needs {
     pub locks: Vec<Lock>,
     /// No other worker may live beside it.
     pub alone: bool,
+    /// Its tests count on a static lock, so no other such worker of its binary may live beside it.
+    pub(crate) takes_turns: bool,
     /// How many workers of its binary may live at once, with this one.
     pub(crate) most_of_binary: Option<usize>,
     /// Set if it gets all ready jobs of its group at once, for one libtest process with this many threads.

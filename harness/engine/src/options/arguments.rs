@@ -69,8 +69,22 @@ impl Mirrored {
 
 /// Parses the arguments after the program's name. Also gives the names of our flags' variables.
 pub fn parse(arguments: Vec<OsString>) -> Result<(Flags, Vec<String>), UsageError> {
+    parse_with(arguments, mirrored)
+}
+
+/// The same, but it reads none of those variables.
+pub(crate) fn parse_without_variables(
+    arguments: Vec<OsString>,
+) -> Result<(Flags, Vec<String>), UsageError> {
+    parse_with(arguments, |_| Vec::new())
+}
+
+fn parse_with(
+    arguments: Vec<OsString>,
+    mirror: fn(&clap::Command) -> Vec<Mirrored>,
+) -> Result<(Flags, Vec<String>), UsageError> {
     let mut command = Flags::command().no_binary_name(true);
-    let mirrored = mirrored(&command);
+    let mirrored = mirror(&command);
     let mut all = Vec::new();
     for flag in &mirrored {
         let Some(argument) = flag.as_argument().filter(|_| !flag.is_in(&arguments)) else {

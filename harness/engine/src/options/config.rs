@@ -1,6 +1,6 @@
 //! `hwtest.toml`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +11,7 @@ use toml::Spanned;
 use super::{Isolation, Keep, Limit, Scale, Tags, Words};
 use crate::condition::{self, Mistake};
 use crate::environment::{self, Changes, Edit};
-
-use crate::model::TestId;
+use crate::model::{TestId, Turns};
 use crate::text;
 
 #[derive(Default, Deserialize)]
@@ -25,6 +24,8 @@ pub struct Config {
     pub(crate) keep_output: Option<Keep>,
     tests_per_device: Option<NonZeroUsize>,
     pub(crate) lease_by_index: bool,
+    pub(crate) allow_lost_tests: bool,
+    pub static_locks: StaticLocks,
     env: Variables,
     pub(crate) tiers: BTreeMap<String, Tier>,
     pub quarantine: Vec<Quarantine>,
@@ -32,6 +33,31 @@ pub struct Config {
     pub(crate) overrides: Vec<Override>,
     #[serde(skip)]
     source: Source,
+}
+
+/// The tests that take turns in one worker. Paths are relative to the workspace.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StaticLocks {
+    /// Whether to search the sources for more.
+    pub find: bool,
+    /// The tests in these files.
+    files: BTreeSet<PathBuf>,
+    /// All tests of the targets that have these root files.
+    targets: BTreeSet<PathBuf>,
+}
+
+impl Default for StaticLocks {
+    fn default() -> Self {
+        Self { find: true, files: BTreeSet::new(), targets: BTreeSet::new() }
+    }
+}
+
+impl StaticLocks {
+    /// For the target with this root file.
+    pub fn turns(&self, root: &Path) -> Turns {
+        Turns { is_for_all: self.targets.contains(root), files: self.files.clone() }
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -14,18 +14,19 @@ use std::io;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+pub(crate) use self::arguments::parse_without_variables;
 pub use self::arguments::{UsageError, parse};
 pub use self::config::Config;
 pub(crate) use self::config::{Error as ConfigError, Override};
 pub(crate) use self::flags::Isolation;
 pub use self::flags::{Color, Denied, Fixture, Flags, Format, Keep};
-pub(crate) use self::mode::{Mode, Single};
+pub(crate) use self::mode::{Blind, Mode, Single};
 pub use self::passed_on::{Refused, refused_by_libtest};
 pub use self::resolve::Sources;
 pub use self::stages::{
     BinaryOptions, Failed, Limits, MachineOptions, Output, ReportOptions, RunOptions, SelectOptions,
 };
-pub(crate) use self::stages::{CtestOptions, Ignoring, InProcessOptions, Thresholds};
+pub(crate) use self::stages::{Coverage, CtestOptions, Ignoring, InProcessOptions, Thresholds};
 pub(crate) use self::values::Limit;
 pub use self::values::{ShardFlag, Tags, Words};
 use crate::environment::Changes;
@@ -36,6 +37,9 @@ pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
 
 /// Lists the vendors whose devices are looked for. Probes and nested runs read it.
 pub(crate) const VENDORS: &str = "HWTEST_VENDORS";
+
+/// Names the file to which a process that is built for LLVM's coverage writes its counts, as it exits.
+pub(crate) const PROFILE_VARIABLE: &str = "LLVM_PROFILE_FILE";
 
 /// Names the program of the run that a test is in.
 pub(crate) const PROGRAM: &str = "HWTEST_PROGRAM";

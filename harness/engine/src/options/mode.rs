@@ -23,6 +23,29 @@ pub(crate) enum Single {
     Rewriting(&'static str),
     /// A test has started its own binary on one test, and wants to see how that process fares.
     Child,
+    Coverage(Blind),
+}
+
+/// A coverage tool that does not count what runs in a worker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Blind {
+    /// Its default engine traces the process that it starts, up to an `exec`.
+    Tarpaulin,
+    /// Each process would overwrite the counts of the last.
+    OneProfileFile,
+}
+
+impl Blind {
+    pub(crate) fn warning(self) -> &'static str {
+        match self {
+            Self::Tarpaulin => {
+                "some tests need a process of their own, which tarpaulin counts only with `--engine llvm`"
+            }
+            Self::OneProfileFile => {
+                "some tests need a process of their own, which is counted only if LLVM_PROFILE_FILE has `%m` or `%p`"
+            }
+        }
+    }
 }
 
 impl fmt::Display for Single {
@@ -31,6 +54,7 @@ impl fmt::Display for Single {
             Self::Debugger => f.write_str("a debugger"),
             Self::Rewriting(variable) => write!(f, "a run with {variable}"),
             Self::Child => f.write_str("a test's child"),
+            Self::Coverage(_) => f.write_str("a coverage tool"),
         }
     }
 }
@@ -42,6 +66,10 @@ impl Mode {
 
     pub(super) fn is_child(self) -> bool {
         self.single == Some(Single::Child)
+    }
+
+    pub(super) fn blind_tool(self) -> Option<Blind> {
+        if let Some(Single::Coverage(tool)) = self.single { Some(tool) } else { None }
     }
 
     /// A debugger or a death test watches the host, so there hwtest captures no output and catches no signal.
@@ -65,7 +93,10 @@ impl Mode {
             // A debugger is better off without an `exec`.
             hides_flags: has_own_flags && !self.is_debugged(),
             may_exit: self.is_child(),
-            only_environment: self.single.filter(|_| !self.is_child()).map(reason),
+            only_environment: (self.single)
+                .filter(|it| matches!(it, Single::Debugger | Single::Rewriting(_)))
+                .map(reason),
+            blind_tool: self.blind_tool(),
         }
     }
 }

@@ -9,9 +9,10 @@ use std::time::Duration;
 use super::passed_on::{self, To, absolute};
 use super::stages::Threshold;
 use super::{
-    Action, BadVariable, BinaryOptions, Color, Config, CtestOptions, Error, Failed, Flags, Format,
-    Ignoring, Isolation, Keep, Limits, MachineOptions, Mode, Options, Outer, Output, ReportOptions,
-    RunOptions, Scale, SelectOptions, Thresholds, VENDORS, number_in,
+    Action, BadVariable, BinaryOptions, Color, Config, Coverage, CtestOptions, Error, Failed,
+    Flags, Format, Ignoring, Isolation, Keep, Limits, MachineOptions, Mode, Options, Outer, Output,
+    PROFILE_VARIABLE, ReportOptions, RunOptions, Scale, SelectOptions, Thresholds, VENDORS,
+    number_in,
 };
 use crate::environment::{Changes, setting, variable};
 use crate::model::{Binary, Identity, Timings};
@@ -102,7 +103,10 @@ impl Sources {
             seed: self.seed(env)?,
             is_live: is_on(env, "RUST_TEST_NOCAPTURE")
                 && matches!(self.format(), Format::Pretty | Format::Terse),
-            wrapper: single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
+            wrapper: single
+                .filter(|_| mode.blind_tool().is_none())
+                .map(|_| Vec::new())
+                .or(flags.wrap.clone().map(|words| words.0)),
             limits: Limits {
                 forced: flags.timeout.map(|limit| limit.0),
                 fallback: config.timeout.map(|limit| limit.0),
@@ -117,6 +121,11 @@ impl Sources {
                 .unwrap_or_default(),
             leases_by_index: flags.lease_by_index || config.lease_by_index,
             env: config.environment(),
+            coverage: match mode.blind_tool() {
+                Some(_) => Some(Coverage::OfHost),
+                None => env.lookup(PROFILE_VARIABLE).map(|_| Coverage::OfAllProcesses),
+            },
+            turns: config.static_locks.turns(&binary.root),
             config: Arc::new(config),
         })
     }

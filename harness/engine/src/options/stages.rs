@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::{Color, Config, Denied, Format, Isolation, Keep, Scale, Tags};
+use super::{Blind, Color, Config, Denied, Format, Isolation, Keep, Scale, Tags};
 use crate::environment::Changes;
-use crate::model::{Class, Identity, Instance, Shard, TargetKind, Text, Timings};
+use crate::model::{Class, Identity, Instance, Shard, TargetKind, Text, Timings, Turns};
 use crate::sys::{Catch, Grouping};
 
 /// Where the machine's facts come from.
@@ -77,6 +77,16 @@ pub struct BinaryOptions {
     pub(crate) leases_by_index: bool,
     /// The variables of `hwtest.toml`.
     pub env: Changes,
+    pub(crate) coverage: Option<Coverage>,
+    /// The tests that count on a static lock: at first those that `hwtest.toml` names.
+    pub(crate) turns: Turns,
+}
+
+/// Which processes a coverage tool counts. One that crashes loses the counts of all its tests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    OfAllProcesses,
+    OfHost,
 }
 
 /// Which selected tests are reported as ignored, and not run.
@@ -147,6 +157,8 @@ pub(crate) struct InProcessOptions {
     pub(crate) may_exit: bool,
     /// Set if no test may have a worker instead: why a test with another environment is skipped.
     pub(crate) only_environment: Option<String>,
+    /// The host does not start again under this tool, which might lose sight of it.
+    pub(crate) blind_tool: Option<Blind>,
 }
 
 /// Where the tests' output goes.

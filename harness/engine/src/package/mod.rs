@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::environment::Changes;
 use crate::model::{Binary, Source, Target, TargetKind};
+use crate::sys;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -85,8 +86,19 @@ pub fn describe(target: &Target, program: &Path, env: &Changes) -> Binary {
     };
     match &target.compiled {
         Some(compiled) => compiled::describe(compiled, target.cfg.clone(), env, bare),
+        None if target.is_rustdocs => {
+            Binary { id: "doctest".into(), source: Source::Rustdoc, ..bare }
+        }
         None => find_target(bare, env),
     }
+}
+
+/// Whether the binary's workspace builds a crate of this name, by its `Cargo.lock`.
+pub(crate) fn workspace_has(binary: &Binary, name: &str) -> bool {
+    let mut upward = binary.directory.iter().flat_map(|directory| directory.ancestors());
+    let locked = upward.find_map(|directory| fs::read(directory.join("Cargo.lock")).ok());
+    locked
+        .is_some_and(|locked| sys::find(&locked, format!("name = \"{name}\"").as_bytes()).is_some())
 }
 
 /// The target of a binary without `main!`, of which rustc's list says nothing.

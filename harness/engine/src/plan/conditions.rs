@@ -7,8 +7,8 @@ use regex::Regex;
 
 use super::{Error, overrides};
 use crate::condition::{self, Expr, Mistake};
-use crate::environment::Edits;
-use crate::machine::{Catalog, Focus, Machine, ProbeError, TestFacts, hiding_all, vendor};
+use crate::environment::{Edit, Edits};
+use crate::machine::{Catalog, Focus, Machine, ProbeError, TestFacts, vendor};
 use crate::model::{
     Cases, Device, Env, Fact, Failure, Instance, Kind, Manifest, Outcome, Placement, Quoted, Skip,
     Test,
@@ -283,7 +283,11 @@ impl<'a> Judge<'a> {
         env.extend(overrides.iter().flat_map(|entry| entry.edits()));
         env.extend(instance.variant.iter().flat_map(|variant| variant.changes.iter()));
         if instance.placement == Some(Placement::Cpu) {
-            hiding_all().for_each(|mask| env.extend([mask]));
+            for (name, value) in self.machine.hiding_all().iter() {
+                env.extend([
+                    value.map_or((name, Edit::Unset, ""), |value| (name, Edit::Set, value))
+                ]);
+            }
         }
         Ok(env)
     }

@@ -40,6 +40,10 @@ impl Judge<'_> {
         {
             prefer_discrete(&mut visible);
         }
+        if visible.iter().any(|device| device.provider.is_none()) {
+            let hiding = self.machine.hiding_all();
+            visible.iter_mut().for_each(|device| device.env.clone_from(&hiding));
+        }
         // No condition can rule out a device of which nothing is known.
         let mut matching = Vec::from_iter(visible.extract_if(.., |it| it.is_unknown()));
         matching.extend(match &when {

@@ -14,7 +14,7 @@ use crate::model::{
     self, Binary, BinaryId, ById, Case, Device, Foreign, GroupId, Instance, JobId, Manifest, Needs,
     Outcome, Skip, Text, Wrapper,
 };
-use crate::options::{BinaryOptions, Ignoring, Isolation};
+use crate::options::{BinaryOptions, Coverage, Ignoring, Isolation};
 
 pub struct Plan {
     pub selection: Selection,
@@ -88,7 +88,7 @@ impl Plan {
         let mut last: Option<(&Instance, Job)> = None;
         for (_, instance) in self.selection.jobs_of(id) {
             if let Some((like, job)) = &last
-                && planner.is_alike(instance, like)
+                && planner.is_alike(instance, like, job)
             {
                 self.jobs.push(Planned::Run(job.clone()));
                 continue;
@@ -197,8 +197,19 @@ impl Planner<'_> {
         let wrapper = self.wrapper(words.unwrap_or(&spec.wrapper), ranks.is_some());
         let env = self.judge.environment(subject, &overrides)?;
         self.judge.machine.check_mask(suitable.unwrap_or_default(), &env)?;
-        let isolated =
-            spec.isolated || self.options.isolation == Isolation::Process || wrapper.is_some();
+        let retries = last_first().find_map(|it| it.retries).or(spec.retries);
+        let retries = retries.unwrap_or(self.options.retries);
+        // A crash that leaves the run green must not erase the coverage of the tests before it.
+        let may_erase_coverage = match self.options.coverage {
+            _ if self.binary.foreign().is_some() => false,
+            Some(Coverage::OfAllProcesses) => !xfails.is_empty() || retries > 0,
+            Some(Coverage::OfHost) => !xfails.is_empty(),
+            None => false,
+        };
+        let isolated = spec.isolated
+            || self.options.isolation == Isolation::Process
+            || wrapper.is_some()
+            || may_erase_coverage;
         let (foreign, threads) = (self.binary.foreign(), self.options.threads);
         let needs = Needs {
             binary: instance.binary,
@@ -206,6 +217,7 @@ impl Planner<'_> {
             devices,
             locks: spec.locks.clone(),
             alone: spec.alone,
+            takes_turns: self.takes_turns(instance),
             // Another harness's tests may count on a static lock, which does not hold between processes.
             most_of_binary: foreign
                 .filter(|_| self.options.isolation != Isolation::Process)
@@ -219,11 +231,10 @@ impl Planner<'_> {
             is_captured: xfails.iter().any(|xfail| xfail.matches.is_some()),
         };
         let timeout = last_first().find_map(|it| Some(it.timeout?.0)).or(spec.timeout);
-        let retries = last_first().find_map(|it| it.retries).or(spec.retries);
         Ok(Job {
             group: self.group(needs),
             timeout: self.options.limits.of(timeout),
-            retries: retries.unwrap_or(self.options.retries),
+            retries,
             ranks,
             xfails: xfails.into(),
         })
@@ -237,7 +248,7 @@ impl Planner<'_> {
     }
 
     /// Whether `instance` is sure to be the same job as `planned`, which saves planning it.
-    fn is_alike(&self, instance: &Instance, planned: &Instance) -> bool {
+    fn is_alike(&self, instance: &Instance, planned: &Instance, job: &Job) -> bool {
         let same_variant = match (&instance.variant, &planned.variant) {
             (Some(ours), Some(theirs)) => Arc::ptr_eq(ours, theirs),
             (ours, theirs) => ours.is_none() && theirs.is_none(),
@@ -249,8 +260,13 @@ impl Planner<'_> {
         Arc::ptr_eq(&instance.spec, &planned.spec)
             && same_variant
             && instance.placement == planned.placement
+            && self.takes_turns(instance) == self.groups[job.group].takes_turns
             && !may_differ
             && !instance.spec.conditions().any(|condition| condition.text.contains("param"))
+    }
+
+    fn takes_turns(&self, instance: &Instance) -> bool {
+        self.options.turns.has_tests_of(&instance.place.file)
     }
 
     fn group(&mut self, needs: Needs) -> GroupId {

@@ -72,14 +72,14 @@ impl Sections {
                 text.extend(
                     (!retried.is_empty()).then(|| format!("[attempt {}]\n", retried.len() + 1)),
                 );
-                let rerun = format!("rerun: {}\n", rerun::command(instance, run));
+                let rerun = rerun::command(instance, run).map(|line| format!("rerun: {line}\n"));
                 text += &details(last);
                 if run.options.shows_failures_at_once {
                     let (label, text) = (run.options.label(instance), std::mem::take(&mut text));
                     console.write(&format!("\n---- {label} stdout ----\n{text}\n"));
-                    self.commands.push(rerun);
+                    self.commands.extend(rerun);
                 } else {
-                    text += &rerun;
+                    text.extend(rerun);
                 }
                 (
                     if *cause == Failure::Slow { &mut self.too_slow } else { &mut self.failures },

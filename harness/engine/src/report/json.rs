@@ -105,7 +105,7 @@ impl<'a> Json<'a> {
             .maybe("subtests", Some(subtests).filter(|subtests| !subtests.is_empty()))
             .maybe("environment", Some(&last.environment).filter(|set| !set.is_empty()))
             .maybe("directory", last.directory.as_ref())
-            .maybe("rerun", cause.map(|_| rerun::command(instance, self.run)))
+            .maybe("rerun", cause.and_then(|_| rerun::command(instance, self.run)))
     }
 }
 

@@ -160,6 +160,7 @@ impl Observer for Reports<'_> {
             }
             Event::Problem(binary, problem) => self.fail(*binary, [problem]),
             Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
+            Event::Remark(remark) => self.remark(remark.clone()),
             Event::Sick(sick) => {
                 self.console.aside(&format!("warning: {sick}"));
                 self.summary.sick.push(sick.clone());

@@ -28,6 +28,9 @@ impl<'a> Pretty<'a> {
         {
             console.write(" - should panic");
         }
+        if instance.spec.is_only_compiled && !instance.spec.ignored {
+            console.write(" - compile");
+        }
         console.write(" ... ");
     }
 

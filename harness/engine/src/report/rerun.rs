@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Context;
 use crate::environment::variable;
-use crate::model::{Binary, BinaryId, Instance};
+use crate::model::{Binary, BinaryId, Instance, Source};
 use crate::options::HELD_LOCKS;
 use crate::secrets::masked_setting;
 use crate::text::shell_word;
@@ -25,8 +25,10 @@ const BUILD_FLAGS: [(&str, bool); 11] = [
     ("--config", true),
 ];
 
-pub fn command(instance: &Instance, run: Context) -> String {
-    line(&start(instance.binary, run), &[instance.name()])
+/// There is none for a doctest, since rustdoc splits its name at the spaces.
+pub fn command(instance: &Instance, run: Context) -> Option<String> {
+    let is_doctest = matches!(run.binaries[instance.binary].source, Source::Rustdoc);
+    (!is_doctest).then(|| line(&start(instance.binary, run), &[instance.name()]))
 }
 
 /// For a shell.

@@ -1,14 +1,12 @@
 //! From a plan to an exit code: set-up, the supervisor, teardown, and the reports around them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Instant;
 
 use super::bisect::bisect;
 use super::{Code, Run, reported};
 use crate::environment::Changes;
 use crate::interop::{ctest, rust_analyzer};
-use crate::lost::{self, Findings};
 use crate::machine::Machine;
 use crate::model::code::FAILURE;
 use crate::model::{Binary, BinaryId, ById, Failure, Outcome};
@@ -37,8 +35,10 @@ impl Execution<'_> {
         let (host, restarted) = (hosted.host, hosted.restart.take());
         let has_restarted = restarted.is_some();
         let hidden = options.hides_flags.then(|| hosted.arguments.clone());
-        let restart = restarted
-            .unwrap_or_else(|| Restart::for_first_test(&self.plan, &own.options.env, hidden));
+        let restart = restarted.unwrap_or_else(|| match options.blind_tool {
+            Some(_) => Restart::default(),
+            None => Restart::for_first_test(&self.plan, &own.options.env, hidden),
+        });
         if restart.is_needed() && !has_restarted {
             restart.exec(host)?;
         }
@@ -100,14 +100,15 @@ impl Execution<'_> {
             }
         }
 
-        // Whoever names a test that is there has lost none; and nextest and CTest name each in turn.
-        let may_have_lost = !options.select.exact || plan.jobs.is_empty();
-        let manifests = suites.iter().map(|suite| Arc::clone(&suite.manifest)).collect();
-        let search = lost::Search::start(
-            manifests,
-            may_have_lost,
-            options.report.deny.contains(&Denied::Lost),
-        );
+        // `--exact` has lost no test that it finds. nextest and CTest start us so for each test, and would pay each time.
+        if !options.select.exact
+            || plan.jobs.is_empty()
+            || options.report.deny.contains(&Denied::Lost)
+        {
+            let lost = run.lost_tests();
+            lost.warnings.iter().for_each(|test| reports.warn(test));
+            lost.errors.into_iter().for_each(|(binary, test)| reports.fail(Some(binary), [test]));
+        }
 
         let launcher = Launcher::new(&options.run, suites, exports.clone(), main_thread);
         let mut supervisor =
@@ -117,9 +118,9 @@ impl Execution<'_> {
                 .fail_all(binary, &Outcome::failed(Failure::Harness, "the run's set-up failed"));
         }
         match supervisor.run(&signals, &mut hooks, &mut run.orphans) {
-            Ok(histories) => {
-                let alone = RunOptions {
-                    threads: 1,
+            Ok(history) => {
+                let again = |threads| RunOptions {
+                    threads,
                     in_process: None,
                     repeats: 1,
                     fail_fast: false,
@@ -127,10 +128,11 @@ impl Execution<'_> {
                     keeps_directories: false,
                     ..options.run.clone()
                 };
-                bisect(histories, context, &mut reports, |plan, observer| {
-                    let launcher = Launcher::new(&alone, suites, exports.clone(), None);
+                bisect(&history, context, &mut reports, |plan, threads, observer| {
+                    let again = again(threads);
+                    let launcher = Launcher::new(&again, suites, exports.clone(), None);
                     let supervisor =
-                        Supervisor::new(suites, plan, &alone, &mut machines, launcher, observer);
+                        Supervisor::new(suites, plan, &again, &mut machines, launcher, observer);
                     supervisor.run(&signals, &mut hooks, &mut run.orphans).map(drop)
                 });
             }
@@ -146,10 +148,6 @@ impl Execution<'_> {
             reports.stop(None, Stop::Interrupted);
         }
 
-        match search.finish() {
-            Findings::Warnings(lost) => lost.iter().for_each(|test| reports.warn(test)),
-            Findings::Errors(lost) => reports.fail(None, lost),
-        }
         Ok(if reports.end(start.elapsed()).passed() { entry.good_code() } else { FAILURE })
     }
 }

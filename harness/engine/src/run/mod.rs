@@ -4,6 +4,7 @@
 mod bisect;
 mod execute;
 mod prepare;
+mod sources;
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -13,8 +14,8 @@ pub use self::prepare::Run;
 use crate::environment::Changes;
 use crate::interop::{self, Own, ctest, libtest};
 use crate::machine::{Catalog, Machine, vendor};
-use crate::model::Fact;
 use crate::model::code::{FAILURE, SUCCESS};
+use crate::model::{Fact, Source};
 use crate::options::{self, Action, Sources, UsageError};
 use crate::package;
 use crate::protocol::RANK_FLAG;
@@ -86,7 +87,10 @@ fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
         return supervise::supervise_rank(exchange.into(), program, &manifest).map(|()| SUCCESS);
     }
 
-    let (mut flags, variables) = options::parse(arguments.clone())?;
+    let (mut flags, variables) = match manifest.binary.source {
+        Source::Rustdoc => options::parse_without_variables(arguments.clone())?,
+        _ => options::parse(arguments.clone())?,
+    };
     let started = Own { manifest: &manifest, parents: &parents, is_debugged };
     libtest::take_death_tests_name(&mut flags, &started);
     let outer = interop::outer(&flags, Some(&started))?;

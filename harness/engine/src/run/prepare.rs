@@ -6,13 +6,14 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::execute::Execution;
+use super::sources::note_on_turns;
 use super::{Code, Hosted, say};
 use crate::environment::{Edit, variable};
 use crate::interop::{ctest, nextest};
 use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
 use crate::model::code::SUCCESS;
-use crate::model::{Binary, BinaryId, ById, Source};
-use crate::options::{Action, Ignoring, Options};
+use crate::model::{Binary, BinaryId, ById, Fact, Source};
+use crate::options::{Action, HELD_LOCKS, Ignoring, Options};
 use crate::plan::{Input, Plan, Selection};
 use crate::report::journal::Origin;
 use crate::report::{self, Context, LastTimes, inspect};
@@ -20,6 +21,10 @@ use crate::supervise::Suite;
 use crate::sys::Orphans;
 
 type Machines = ById<BinaryId, Machine>;
+
+/// A container has a `/dev/shm` of its own, and its runtime makes new device nodes, so those cannot be locked either.
+const PRIVATE_LOCKS: &str = "other containers do not see this run's leases. Mount one host directory in all that share a \
+    device, and name it in HWTEST_LOCK_DIR: `-v /dev/shm/hwtest-locks:/locks -e HWTEST_LOCK_DIR=/locks`";
 
 pub struct Run<'a> {
     pub suites: ById<BinaryId, Suite>,
@@ -57,8 +62,8 @@ impl Run<'_> {
                     options: &suite.options,
                     ctest: &options.ctest,
                 });
-                return self
-                    .answer(&ctest::export(&Vec::from_iter(exports), directory)?, Vec::new());
+                let text = ctest::export(&Vec::from_iter(exports), directory)?;
+                return self.answer(&text, self.lost_for_outer_runner());
             }
             Action::List => {
                 let instances =
@@ -83,13 +88,20 @@ impl Run<'_> {
             }
             return Err(unmet);
         }
+        let locks = self.find_static_locks(&selection);
         let plan = self.plan(selection, &mut machines)?;
         if options.action != Action::ListSkips && !self.has_restarted() {
-            self.leftovers(&plan).iter().for_each(|note| say(&format!("note: {note}")));
+            let notes = self.leftovers(&plan).into_iter().chain(note_on_turns(&plan, &locks));
+            notes.for_each(|note| say(&format!("note: {note}")));
         }
         let text = match options.action {
             Action::ListSkips => {
-                inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?
+                let text =
+                    inspect::list(&nextest::ignored(&plan, &options.report.deny), &options.report)?;
+                return self.answer(
+                    &text,
+                    [lints(&plan.selection), self.lost_for_outer_runner()].concat(),
+                );
             }
             Action::Explain => inspect::explain(&plan, &options.report),
             _ => {
@@ -108,6 +120,11 @@ impl Run<'_> {
             .map_err(|e| format!("cannot write to standard output: {e}"))?;
         errors.extend(self.errors());
         if errors.is_empty() { Ok(SUCCESS) } else { Err(errors.join("\nerror: ").into()) }
+    }
+
+    /// nextest and CTest run each test by its name, and such a run does not look for lost tests. So their lists do.
+    fn lost_for_outer_runner(&self) -> Vec<String> {
+        self.lost_tests().errors.into_iter().map(|(_, error)| error).collect()
     }
 
     pub(super) fn errors(&self) -> impl Iterator<Item = String> {
@@ -217,11 +234,17 @@ impl Run<'_> {
     }
 
     fn plan(&self, selection: Selection, machines: &mut Machines) -> Result<Plan, Box<dyn Error>> {
-        let mut plan = Plan::new(selection);
+        let (mut plan, mut has_leases) = (Plan::new(selection), false);
         for ((binary, Suite { manifest, options, .. }), machine) in
             self.suites.entries().zip(machines.iter_mut())
         {
             plan.add(binary, manifest, options, machine)?;
+            if !has_leases && plan.groups.iter().any(|needs| needs.devices.is_some()) {
+                has_leases = true;
+                if self.has_private_locks(machine) {
+                    self.warn(PRIVATE_LOCKS);
+                }
+            }
             // A user's probe may have made a GPU context.
             machine.stop_probing();
         }
@@ -257,6 +280,14 @@ impl Run<'_> {
             }
         }
         notes
+    }
+
+    /// Whether the run is in a container, and nothing says that other containers see its locks.
+    fn has_private_locks(&self, machine: &mut Machine) -> bool {
+        self.options.action == Action::Run
+            && self.options.machine.file.is_none()
+            && [HELD_LOCKS, "HWTEST_LOCK_DIR"].iter().all(|name| variable(name).is_none())
+            && matches!(machine.fact("container", &[]), Ok(Some(Fact::Bool(true))))
     }
 
     /// Where this run will not do what it would under libtest.

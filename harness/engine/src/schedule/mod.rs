@@ -184,6 +184,7 @@ impl<'a> Scheduler<'a> {
         let clashes = |other: &Needs| {
             needs.alone
                 || other.alone
+                || (needs.takes_turns && other.takes_turns && needs.binary == other.binary)
                 || needs.locks.iter().any(|lock| other.locks.iter().any(|it| it.excludes(lock)))
         };
         let siblings = || self.living().filter(|(_, other)| other.binary == needs.binary);

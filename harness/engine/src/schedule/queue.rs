@@ -72,7 +72,8 @@ impl Queue {
             }
         }
         let priority = |(needs, &total): (&Needs, _)| {
-            ((needs.alone, Reverse(needs.demand()), Reverse(needs.locks.len())), Reverse(total))
+            let locks = needs.locks.len() + usize::from(needs.takes_turns);
+            ((needs.alone, Reverse(needs.demand()), Reverse(locks)), Reverse(total))
         };
         let job = |_| Job {
             group: GroupId(0),

@@ -33,6 +33,13 @@ pub struct Launch {
     pub grouping: Grouping,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {source}", program.display())]
+struct CannotStart {
+    program: PathBuf,
+    source: io::Error,
+}
+
 impl Launch {
     /// With its output captured.
     pub fn bare(program: Program, grouping: Grouping) -> Self {
@@ -99,8 +106,11 @@ impl Launch {
             command.stdout(writer.try_clone()?).stderr(writer);
             output = Some(reader);
         }
-        let process = Tree::spawn(&mut command, &inherit, self.grouping).map_err(|error| {
-            io::Error::new(error.kind(), format!("{}: {error}", command.get_program().display()))
+        let process = Tree::spawn(&mut command, &inherit, self.grouping).map_err(|source| {
+            io::Error::new(
+                source.kind(),
+                CannotStart { program: command.get_program().into(), source },
+            )
         })?;
         let mut connection = Connection::new(requests, replies, output, Some(process), self.build)?;
         self.proxy.iter().for_each(|proxy| connection.queue(&Request::Proxy(proxy.to_string())));

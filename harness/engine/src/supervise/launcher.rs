@@ -8,7 +8,7 @@ use super::{InProcess, Launch, Suite};
 use crate::environment::Changes;
 use crate::machine::test_env;
 use crate::model::{BinaryId, ById, Needs, Text};
-use crate::options::{BinaryOptions, HELD_LOCKS, RunOptions};
+use crate::options::{BinaryOptions, Coverage, HELD_LOCKS, RunOptions};
 use crate::protocol::{Briefing, Request};
 
 pub(crate) struct Launcher<'a> {
@@ -81,13 +81,16 @@ impl<'a> Launcher<'a> {
         launch.env.set(HELD_LOCKS, locks.held(lease));
         let forbids_workers = self.only_environment().is_some();
         // Only a worker can end the ranks if the run is killed.
-        let wants_worker = !wrapper.is_empty() || (needs.has_ranks && !forbids_workers);
+        let wants_worker = !wrapper.is_empty()
+            || (needs.has_ranks && !forbids_workers)
+            || (needs.isolated && suite.options.coverage == Some(Coverage::OfHost));
         let suits =
             |host: &&mut InProcess| !wants_worker && host.suits(&suite.options.env, &briefing.test);
         let mut connection = match self.in_process.as_mut().filter(suits) {
             Some(host) => host.start(launch.env, launch.capture)?,
             None if forbids_workers => return Ok(None),
-            None => Launch { capture: launch.capture || needs.is_captured, ..launch }
+            None => suite
+                .for_tests(Launch { capture: launch.capture || needs.is_captured, ..launch })
                 .start(locks.handle(lease).as_slice())?,
         };
         connection.queue(&Request::Brief(briefing.clone()));

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{Helper, Launch, Prober};
-use crate::model::Manifest;
+use crate::model::{Binary, Manifest, Source};
 use crate::options::{Action, BinaryOptions, Options, Output, PROGRAM};
+use crate::package;
 
 pub struct Suite {
     pub manifest: Arc<Manifest>,
@@ -23,6 +24,9 @@ impl Suite {
     ) -> Self {
         let mut launch = launch.with_env(&run.run.harness_env).with_env(&options.env);
         launch.env.extend([(PROGRAM, manifest.binary.program.to_str())]);
+        if run.action == Action::Run {
+            adapt_libraries(&mut launch, &manifest.binary, run);
+        }
         launch.build = Some(manifest.build);
         if run.action != Action::ShowConfig {
             Helper::new(launch.clone(), options.limits.scale).list_cases(&mut manifest);
@@ -31,7 +35,32 @@ impl Suite {
         Self { manifest: Arc::new(manifest), options, launch }
     }
 
+    /// Starts a process that runs tests.
+    pub(super) fn for_tests(&self, mut launch: Launch) -> Launch {
+        // With this, rustdoc's runner starts the program again for each doctest. A doctest must not inherit it, and the
+        // runner removes it. As under libtest, doctests share a process where an emulator hosts it.
+        if let (Source::Rustdoc, [program]) =
+            (&self.manifest.binary.source, &*launch.program.command())
+        {
+            launch.env.extend([("RUSTDOC_DOCTEST_BIN_PATH", program.to_str())]);
+        }
+        launch
+    }
+
     pub(crate) fn prober(&self) -> Prober {
         Prober::new(&self.launch, &self.manifest.probes, self.options.limits.scale)
     }
+}
+
+/// Sets the variables with which libraries do in a worker what they do under libtest. The user's own values stay.
+fn adapt_libraries(launch: &mut Launch, binary: &Binary, run: &Options) {
+    // Python holds back what it prints to a pipe, and nothing ends an embedded one in order.
+    let mut variables = vec![("PYTHONUNBUFFERED", "1")];
+    // Without this id, insta takes each process for a run, and keeps only the last run's pending snapshots. Other
+    // code takes the variable as a sign of nextest, so it is not set for all.
+    if package::workspace_has(binary, "insta") {
+        variables.push(("NEXTEST_RUN_ID", &run.report.identity.attempt));
+    }
+    variables.retain(|(name, _)| launch.lookup(name).is_none());
+    variables.into_iter().for_each(|(name, value)| launch.env.set(name, value));
 }

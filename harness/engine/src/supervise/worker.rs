@@ -40,8 +40,8 @@ pub(super) struct Worker {
     pub(super) attempts: VecDeque<Attempt>,
     /// The last job that it has taken up.
     pub(super) last: Option<JobId>,
-    /// Those that it has ended, if the run is to be bisected.
-    pub(super) history: Vec<JobId>,
+    /// Whether one of its tests has skipped, or a subtest of one.
+    has_skipped: bool,
     /// How many tests in a row were quick, and left it ready to go on.
     pub(super) streak: usize,
     /// How long the last one took.
@@ -86,7 +86,7 @@ impl Worker {
             output: Capture::default(),
             attempts: VecDeque::new(),
             last: None,
-            history: Vec::new(),
+            has_skipped: false,
             log: None,
             streak: 0,
             pace: Duration::ZERO,
@@ -214,8 +214,10 @@ impl Worker {
             dying_thread: self.dying_thread,
             frame: self.stacks.iter().find_map(Stack::top),
             follows_another: attempt.follows_another,
+            follows_skip: self.has_skipped,
             is_repeat,
         };
+        self.has_skipped |= evidence.has_skip();
         let expected = Expected {
             should_panic: instance.spec.should_panic.as_ref(),
             place: &instance.place,

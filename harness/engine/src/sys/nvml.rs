@@ -18,6 +18,9 @@ pub enum Error {
     /// What was asked about is not there, or not ours to see.
     #[error("{0}")]
     Absent(String),
+    /// Some drivers say this of an empty MIG slot.
+    #[error("{0}")]
+    InvalidArgument(String),
     #[error("the driver is not loaded")]
     NoDriver,
     #[error("{0}")]
@@ -29,6 +32,7 @@ type Result<T> = std::result::Result<T, Error>;
 type Device = *mut c_void;
 
 const SUCCESS: c_uint = 0;
+const INVALID_ARGUMENT: c_uint = 2;
 const NOT_SUPPORTED: c_uint = 3;
 const NO_PERMISSION: c_uint = 4;
 const NOT_FOUND: c_uint = 6;
@@ -95,6 +99,7 @@ impl Nvml {
             NOT_SUPPORTED | FUNCTION_NOT_FOUND | LIBRARY_NOT_FOUND => {
                 Err(Error::Unsupported(function))
             }
+            INVALID_ARGUMENT => Err(Error::InvalidArgument(described())),
             DRIVER_NOT_LOADED => Err(Error::NoDriver),
             NOT_FOUND | NO_PERMISSION => Err(Error::Absent(described())),
             _ => Err(Error::Failed(described())),

@@ -33,14 +33,12 @@ fn probe(name: &str, argument: &str, root: &Sysroot) -> Result<Option<Fact>, Det
         "cpus" => std::thread::available_parallelism().ok().map(|n| Fact::Number(n.get() as f64)),
         "ram" => ram(root)?.map(Fact::Size),
         "container" => truth(in_container(root)),
-        "perf_events" => {
-            let level = kernel_setting(root, "perf_event_paranoid")?;
-            truth(level.is_some_and(|level| level <= 2 || sys::is_root()))
-        }
-        "ptrace" => truth(match kernel_setting(root, "yama/ptrace_scope")? {
-            None => std::env::consts::OS == "linux",
-            Some(scope) => scope < 2 || (scope == 2 && sys::is_root()),
+        "perf_events" => truth(match kernel_setting(root, "perf_event_paranoid")? {
+            None => false,
+            Some(level) => level <= 2 || has_capability(root, CAP_PERFMON | CAP_SYS_ADMIN)?,
         }),
+        "ptrace" => truth(may_trace(root, 0)?),
+        "ptrace_children" => truth(may_trace(root, 1)?),
         "oshrun" => truth(find_program("oshrun").is_some()),
         "mpi" => truth(mpi_launcher()?.is_some()),
         "mpi_impl" => mpi_implementation()?.map(|name| Fact::Text(name.into())),
@@ -135,6 +133,26 @@ fn cpu_has(root: &Sysroot, feature: &str) -> Result<bool, DetectError> {
 fn kernel_setting(root: &Sysroot, name: &str) -> Result<Option<i32>, DetectError> {
     let file = format!("proc/sys/kernel/{name}");
     root.read(&file)?.map(|text| text.parse().map_err(within(&root.path(&file)))).transpose()
+}
+
+/// Whether tracing is allowed, if it takes a capability where Yama's scope is above `most_scope`. Scope 3 forbids all.
+fn may_trace(root: &Sysroot, most_scope: i32) -> Result<bool, DetectError> {
+    Ok(match kernel_setting(root, "yama/ptrace_scope")? {
+        None => std::env::consts::OS == "linux",
+        Some(scope) => scope <= most_scope || (scope < 3 && has_capability(root, CAP_SYS_PTRACE)?),
+    })
+}
+
+const CAP_SYS_PTRACE: u64 = 1 << 19;
+const CAP_SYS_ADMIN: u64 = 1 << 21;
+const CAP_PERFMON: u64 = 1 << 38;
+
+/// Whether this process has any of these. Root in a container usually has none.
+fn has_capability(root: &Sysroot, any_of: u64) -> Result<bool, DetectError> {
+    let effective = field(root, "proc/self/status", &["CapEff"])?;
+    Ok(effective
+        .and_then(|it| u64::from_str_radix(&it, 16).ok())
+        .is_some_and(|it| it & any_of != 0))
 }
 
 fn in_container(root: &Sysroot) -> bool {

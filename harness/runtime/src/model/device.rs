@@ -53,9 +53,10 @@ pub struct Device {
     /// Absent for a built-in vendor's.
     #[doc(hidden)]
     pub provider: Option<String>,
-    /// These and `env` are what its provider has added.
+    /// What its provider has added.
     #[doc(hidden)]
     pub facts: BTreeMap<String, Written>,
+    /// The variables that its provider has added. Those of a built-in device hide the machine's other devices.
     #[doc(hidden)]
     pub env: Changes,
 }

@@ -43,6 +43,8 @@ pub struct Target {
     pub cfg: Option<Vec<String>>,
     /// Whether a tool may find fault with one of its processes as a whole, and tell by its exit.
     pub is_checked: bool,
+    /// Whether it is the program that rustdoc makes to run a crate's merged doctests.
+    pub is_rustdocs: bool,
 }
 
 /// What cargo told the compiler of a crate that has `hwtest::main!`.

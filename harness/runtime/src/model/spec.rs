@@ -30,6 +30,8 @@ pub struct Spec {
     /// The words of `#[wrap]`.
     pub wrapper: Vec<Text>,
     pub is_bench: bool,
+    /// A doctest with `no_run`.
+    pub is_only_compiled: bool,
     /// It stands for all tests of a binary that cannot list them, and takes the name filters itself.
     pub is_whole: bool,
     /// Whether such a job has got filters, so that its pass says nothing of its other tests.

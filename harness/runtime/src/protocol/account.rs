@@ -19,6 +19,8 @@ pub struct Account {
     pub thread_panics: Vec<Panic>,
     /// A thread that an earlier test may have left has panicked or skipped meanwhile.
     pub was_disturbed: bool,
+    /// Its first panic was about a poisoned lock, so that no panic of its own can have poisoned that.
+    pub has_met_poison: bool,
     pub body: Option<Body>,
     pub exit: Option<Exit>,
 }
@@ -131,6 +133,7 @@ impl Account {
             Report::AfterBody => self.is_after_body = true,
             Report::ThreadPanicked(panic) => self.thread_panics.push(panic),
             Report::Disturbed => self.was_disturbed = true,
+            Report::MetPoison => self.has_met_poison = true,
             Report::Subtest(name, body) => self.subtests.push((name, body)),
             Report::Ended(body) => self.body = Some(body),
             Report::Done(done) => self.body = Some(done.body),
@@ -157,6 +160,11 @@ pub fn passes_a_panic_on(message: &str) -> bool {
     ["Any { .. }", "a scoped thread panicked", "JoinError::Panic("]
         .iter()
         .any(|it| message.contains(it))
+}
+
+/// Whether a message has the words of a `PoisonError`, or of a `LazyLock` or `Once` that is poisoned. Nothing else tells.
+pub fn is_about_poison(message: &str) -> bool {
+    ["PoisonError", "poisoned", "Poisoned"].iter().any(|it| message.contains(it))
 }
 
 impl From<End> for Body {

@@ -7,6 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MARK: [u8; 2] = [0xf7, b'p'];
+/// The size of the mark and the length.
+const HEADER: usize = 6;
 
 /// The frame of one message.
 pub fn framed(message: &impl Serialize) -> Vec<u8> {
@@ -57,6 +59,11 @@ pub struct Inbox {
 }
 
 impl Inbox {
+    /// It allocates nothing more while it holds at most this many bytes.
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), taken: 0 }
+    }
+
     /// Reads once. Gives `false` at the end of the pipe.
     pub fn fill(
         &mut self,
@@ -76,21 +83,52 @@ impl Inbox {
         }
     }
 
+    /// The next frame, if all of it has come.
+    fn frame(&self) -> Result<Option<&[u8]>, Garbled> {
+        let bytes = &self.bytes[self.taken..];
+        match *bytes {
+            [first, second, ..] if first != MARK[0] || second != MARK[1] => Err(Garbled),
+            [_, _, a, b, c, d, ..] => {
+                Ok(bytes.get(..HEADER.saturating_add(u32::from_le_bytes([a, b, c, d]) as usize)))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The next message, if all of it has come.
     pub fn take<M: DeserializeOwned>(&mut self) -> Result<Option<M>, Garbled> {
-        let (length, rest) = match self.bytes[self.taken..] {
-            [first, second, ..] if first != MARK[0] || second != MARK[1] => return Err(Garbled),
-            [_, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
-            _ => return Ok(None),
-        };
-        if rest.len() < length {
-            return Ok(None);
-        }
-        self.taken = self.bytes.len() - rest.len() + length;
-        match postcard::take_from_bytes(&rest[..length]) {
+        let Some(frame) = self.frame()? else { return Ok(None) };
+        let message = match postcard::take_from_bytes(&frame[HEADER..]) {
             Ok((message, [])) => Ok(Some(message)),
             _ => Err(Garbled),
+        };
+        self.taken += frame.len();
+        message
+    }
+
+    /// The start of the next message, if that reads as an `M`. The message stays.
+    pub(crate) fn peek<M: DeserializeOwned>(&self) -> Option<M> {
+        postcard::from_bytes(&self.frame().ok()??[HEADER..]).ok()
+    }
+
+    /// Moves the next message to the end of `other`, without decoding it.
+    pub(crate) fn pass_to(&mut self, other: &mut Self) {
+        if let Ok(Some(frame)) = self.frame() {
+            if other.bytes.len() + frame.len() > other.bytes.capacity() {
+                other.bytes.drain(..std::mem::take(&mut other.taken));
+            }
+            other.bytes.extend_from_slice(frame);
+            self.taken += frame.len();
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.taken == self.bytes.len()
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
+        self.taken = 0;
     }
 
     /// Reads until the next message has come. Gives `None` at the end.

@@ -16,7 +16,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::account::{
-    Account, Body, End, Exit, Payload, Phase, Skip, ThreadOrigin, passes_a_panic_on,
+    Account, Body, End, Exit, Payload, Phase, Skip, ThreadOrigin, is_about_poison,
+    passes_a_panic_on,
 };
 pub use self::frame::{Garbled, Inbox, encode, framed};
 pub use self::question::{Answer, Provider, Question};
@@ -25,6 +26,7 @@ use crate::model::{
     Case, Cases, Device, Fact, JobId, Manifest, Panic, Scale, Stack, Stage, Target, TestIndex, Text,
 };
 use crate::program::Build;
+use crate::sys::Change;
 use crate::text::file_stem;
 
 /// Makes a process a worker, and names the handles that it has inherited. A variable and not an
@@ -32,13 +34,17 @@ use crate::text::file_stem;
 pub const WORKER_VARIABLE: &str = "HWTEST_WORKER";
 /// `cargo-hwtest` speaks only to binaries that have the same. The number after the `+` goes up with any change to a
 /// message, which a test notices. Only the start of [`Reply::Ready`] must stay as it is.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
 
 /// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
 pub const RANK_FLAG: &str = "--hwtest-rank";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
+    /// Sent ahead, since waking the supervisor for each quick test would cost more than the test.
+    /// After [`Report::Declined`], or a [`Done`] that does not go on, a worker drops these until
+    /// the next `Run`.
+    Next(Call),
     /// Comes before any work, once the manifest is known. A worker of another build ends, and runs nothing.
     Expect(Build),
     /// Comes before each briefing of a worker that is its [`host`]'s main thread.
@@ -46,10 +52,6 @@ pub enum Request {
     /// Comes before the first test.
     Brief(Briefing),
     Run(Call),
-    /// Sent ahead, since waking the supervisor for each quick test would cost more than the test.
-    /// After [`Report::Declined`], or a [`Done`] that does not go on, a worker drops these until
-    /// the next `Run`.
-    Next(Call),
     /// For the proxy of another harness, before all else: what it stands for, as JSON.
     Proxy(String),
     /// For the proxy of a libtest binary: tests that share a process. Their reports come in any order.
@@ -66,6 +68,13 @@ pub enum Request {
     /// Run the hook at this position of the manifest.
     Hook(Stage, usize),
     Exit,
+}
+
+/// Reads the start of a [`Request::Next`], which takes no allocation. So `Next` must stay the first request, and the
+/// ticket the first field of a call.
+#[derive(Deserialize)]
+pub(crate) enum Ahead {
+    Next(Ticket),
 }
 
 /// Names one attempt at a job, in the call and in every reply about it.
@@ -161,6 +170,8 @@ pub enum Report {
     ThreadPanicked(Panic),
     /// A thread that an earlier test may have left has panicked or skipped.
     Disturbed,
+    /// The test's first panic is about a poisoned lock.
+    MetPoison,
     /// For the fact of this name.
     Ask(String),
     Subtest(String, Body),
@@ -196,7 +207,7 @@ impl Report {
                 body: End::Returned.into(),
                 duration: Duration::from_nanos(nanoseconds),
                 has_files: false,
-                clean: true,
+                change: None,
                 goes_on: true,
             }),
             report => report,
@@ -210,8 +221,8 @@ pub struct Done {
     pub duration: Duration,
     /// Whether the test may have made its [`Directories`].
     pub has_files: bool,
-    /// Whether the process is as the test found it.
-    pub clean: bool,
+    /// Absent if the process is as the test found it.
+    pub change: Option<Change>,
     /// The test returned well, and its output has all been read, so a `Next` will be run.
     pub goes_on: bool,
 }

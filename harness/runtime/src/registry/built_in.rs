@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hint::black_box;
 use std::sync::OnceLock;
 
-use super::{Test, collect};
+use super::{Body, Test, collect};
 use crate::text::without_raw;
 
 static LIST: OnceLock<(Vec<Test>, Panics)> = OnceLock::new();
@@ -39,6 +39,10 @@ fn without_crate(path: &str) -> &str {
 
 pub(super) fn tests() -> &'static [Test] {
     LIST.get().map_or(&[], |(list, _)| list)
+}
+
+pub(super) fn has_doctests() -> bool {
+    matches!(tests().first(), Some(Test { body: Body::Doctest { .. }, .. }))
 }
 
 pub(crate) fn panics_abort() -> bool {

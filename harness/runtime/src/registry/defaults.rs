@@ -42,6 +42,9 @@ impl Specs {
         };
         let spec = self.refine(inherited, test.attrs);
         match test.body {
+            Body::Doctest { is_only_compiled: true, .. } => self
+                .all
+                .push(Arc::new(Spec { is_only_compiled: true, ..Spec::clone(&self.all[spec]) })),
             Body::Bench(_) => {
                 self.all.push(Arc::new(Spec { is_bench: true, ..Spec::clone(&self.all[spec]) }))
             }

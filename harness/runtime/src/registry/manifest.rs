@@ -29,7 +29,9 @@ pub(crate) fn manifest(target: Target, build: Build) -> Manifest<Target> {
             place: test.place.owned(),
             spec: specs.of(test, is_built_in),
             cases: match test.body {
-                Body::Unit(_) | Body::Returns(_) | Body::Bench(_) => Cases::One,
+                Body::Unit(_) | Body::Returns(_) | Body::Bench(_) | Body::Doctest { .. } => {
+                    Cases::One
+                }
                 _ => Cases::Unlisted,
             },
         });

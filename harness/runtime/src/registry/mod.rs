@@ -41,8 +41,9 @@ pub(crate) static PROBES: LazyLock<Vec<&Probe>> = LazyLock::new(collect);
 
 pub(crate) static PROVIDERS: LazyLock<Vec<&Provider>> = LazyLock::new(collect);
 
+/// What a doctest declares is an example, and no part of the run of rustdoc's runner.
 fn collect<T: inventory::Collect>() -> Vec<&'static T> {
-    inventory::iter::<T>.into_iter().collect()
+    if built_in::has_doctests() { Vec::new() } else { inventory::iter::<T>.into_iter().collect() }
 }
 
 /// In the order of the source.
@@ -103,6 +104,11 @@ pub enum Body {
     Unit(fn()),
     Returns(fn() -> ExitCode),
     Bench(fn(&mut Bencher) -> ExitCode),
+    /// rustdoc's runner makes these. As in libtest, a failing exit code counts as a panic.
+    Doctest {
+        run: fn() -> ExitCode,
+        is_only_compiled: bool,
+    },
     Params(ParamsBody),
     #[cfg(feature = "trials")]
     Trials(fn() -> Vec<libtest_mimic::Trial>),

@@ -36,8 +36,12 @@ pub mod installed {
 }
 
 /// Gives the exit code.
-pub fn main(target: Target, _supervise: fn(&'static dyn Host, Greeting) -> u8) -> u8 {
-    run(target).inspect_err(|error| eprintln!("error: {error}")).unwrap_or(FAILURE)
+pub fn main(
+    target: Target,
+    arguments: Vec<OsString>,
+    _supervise: fn(&'static dyn Host, Greeting) -> u8,
+) -> u8 {
+    run(target, arguments).inspect_err(|error| eprintln!("error: {error}")).unwrap_or(FAILURE)
 }
 
 #[track_caller]
@@ -58,8 +62,8 @@ fn lacking(need: &str) -> String {
     format!("needs {need}, and hwtest has no supervisor on this system")
 }
 
-fn run(target: Target) -> Result<u8, String> {
-    let (selection, words) = Selection::take_from(std::env::args_os().collect())?;
+fn run(target: Target, arguments: Vec<OsString>) -> Result<u8, String> {
+    let (selection, words) = Selection::take_from(arguments)?;
     let arguments = Arguments::from_iter(words);
     let mut manifest = registry::manifest(target, Build::default());
     for (index, test) in manifest.tests.iter_mut().enumerate() {

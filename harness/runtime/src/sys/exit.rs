@@ -19,9 +19,35 @@ extern "C" fn on_exit() {
     {
         let _ =
             stderr.write_all(b"\nerror: a test called `exit`, which ends a run without workers\n");
-        _exit(101);
+        fail_while_exiting();
     }
 }
+
+#[cfg(unix)]
+fn fail_while_exiting() {
+    _exit(101)
+}
+
+#[cfg(windows)]
+fn fail_while_exiting() {
+    use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
+    // SAFETY: the handle stands for this process, and is always valid.
+    unsafe { TerminateProcess(GetCurrentProcess(), 101) };
+}
+
+/// On Windows, Rust's `exit` runs no exit handler. But the loader tells a program's TLS callbacks of it.
+#[cfg(windows)]
+#[used]
+#[unsafe(link_section = ".CRT$XLH")]
+static TLS_CALLBACK: extern "system" fn(usize, u32, usize) = {
+    const DLL_PROCESS_DETACH: u32 = 0;
+    extern "system" fn callback(_module: usize, reason: u32, _reserved: usize) {
+        if reason == DLL_PROCESS_DETACH {
+            on_exit();
+        }
+    }
+    callback
+};
 
 /// `handler` runs on the thread that calls `exit`.
 pub fn at_exit(handler: extern "C" fn()) {

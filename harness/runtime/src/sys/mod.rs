@@ -70,6 +70,34 @@ pub enum Catch {
     All,
 }
 
+/// What a test has left changed in its process, so that no other test may run there.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Change {
+    Directory,
+    /// Holds the name of one variable that has changed.
+    Variable(String),
+    /// Standard input, output or error.
+    Descriptor,
+    /// The signal of this name is now ignored, or is back at its default action.
+    Signal(String),
+    /// A resource limit is lower.
+    Limit,
+    Umask,
+    User,
+    Alarm,
+    ChildProcess,
+}
+
+/// The first variable that this process does not have as it is in `before`.
+#[cfg(all(not(miri), any(target_os = "linux", target_os = "macos", windows)))]
+fn changed_variable(before: &[(std::ffi::OsString, std::ffi::OsString)]) -> Option<Change> {
+    use std::collections::BTreeSet;
+    let now = Vec::from_iter(std::env::vars_os());
+    let (before, now) = (BTreeSet::from_iter(before), BTreeSet::from_iter(&now));
+    let (name, _) = before.symmetric_difference(&now).next()?;
+    Some(Change::Variable(name.to_string_lossy().into()))
+}
+
 /// Whether a child leads a process group of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grouping {
@@ -83,6 +111,11 @@ pub fn keep_until_exit(files: Vec<std::fs::File>) {
     // In a static, where a leak checker finds them.
     static KEPT: std::sync::OnceLock<Vec<std::fs::File>> = std::sync::OnceLock::new();
     KEPT.get_or_init(|| files);
+}
+
+/// The system's code for the error, or for the error that has caused it.
+pub fn error_code(error: &std::io::Error) -> Option<i32> {
+    error.raw_os_error().or_else(|| error_code(error.get_ref()?.source()?.downcast_ref()?))
 }
 
 /// Every position of `part` in `bytes`.

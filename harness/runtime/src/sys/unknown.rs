@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use super::Grouping;
+use super::{Change, Grouping};
 
 pub enum Handle {}
 
@@ -53,8 +53,8 @@ impl Baseline {
         Self
     }
 
-    pub fn holds(&self) -> bool {
-        true
+    pub fn change(&self) -> Option<Change> {
+        None
     }
 }
 
@@ -146,4 +146,4 @@ pub fn leave_signals_to_others() {}
 
 pub fn unbuffer_c_stdio() {}
 
-pub fn use_terminal_from_background() {}
+pub fn leave_terminal() {}

@@ -12,7 +12,7 @@ use super::trial::{self, Trials};
 use super::{Link, around, context, mpi, threads};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Case, Combination, TestIndex, fingerprint};
-use crate::protocol::{Briefing, Call, End, Report, RunOn};
+use crate::protocol::{Briefing, Call, End, Payload, Report, RunOn};
 use crate::registry::{self, Bencher, Body, Params, ParamsBody, Spares, TESTS};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
@@ -61,8 +61,8 @@ impl Runner {
         };
         sys::flush_stdio();
         let mut done = context::close(result);
-        done.clean &= self.baseline.holds();
-        done.goes_on = done.clean && done.body.is_success() && sys::stdout_is_drained();
+        done.change = self.baseline.change();
+        done.goes_on &= done.change.is_none() && sys::stdout_is_drained();
         self.link.finish(ticket, Report::Done(done));
         threads::set_running(None);
     }
@@ -117,6 +117,13 @@ impl Runner {
             (&Body::Bench(function), Case::Only) => Ok(Box::new(move || {
                 context::begin();
                 __rust_begin_short_backtrace(|| function(&mut Bencher::default())).into()
+            })),
+            (&Body::Doctest { run, .. }, Case::Only) => Ok(Box::new(move || {
+                context::begin();
+                match End::from(run()) {
+                    End::Erred(_) => End::Panicked(Payload::Text("the doctest failed".into())),
+                    end => end,
+                }
             })),
             (&Body::Params(body), Case::Params(planned)) => {
                 context::report(Report::Preparing);

@@ -16,7 +16,7 @@ use super::{Link, threads};
 use crate::model::{Fact, Panic, Scale, Stack, Text};
 use crate::protocol::{
     Body, Briefing, Call, Directories, Done, End, Payload, Reply, Report, RunOn, Skip,
-    ThreadOrigin, Ticket, passes_a_panic_on,
+    ThreadOrigin, Ticket, is_about_poison, passes_a_panic_on,
 };
 use crate::{registry, sys};
 
@@ -41,6 +41,7 @@ pub(super) struct Context {
     test: Scope,
     /// How the body ended, while its hooks run on.
     body_end: Option<End>,
+    has_panicked: bool,
     thread_panics: usize,
     /// The subtests that have begun; `None` for those that have ended.
     subtests: Vec<Option<(String, Scope)>>,
@@ -102,6 +103,7 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
         is_on_own_thread: call.run_on == RunOn::OwnThread,
         test: Scope::new(),
         body_end: None,
+        has_panicked: false,
         thread_panics: 0,
         subtests: Vec::new(),
         subtests_passed: true,
@@ -141,7 +143,7 @@ pub(super) fn report_stacks(stacks: Vec<Stack>) {
     }
 }
 
-/// Whether the process is clean is not known here, unless a subtest has not passed.
+/// The caller adds what the test has changed in the process.
 pub(super) fn close(result: thread::Result<End>) -> Done {
     let mut context = current().take().expect("a test is open");
     context.watcher.take().into_iter().for_each(Watcher::stop);
@@ -162,12 +164,13 @@ impl Context {
     }
 
     fn close(self, result: thread::Result<End>) -> Done {
+        let body = self.test.close(result);
         Done {
-            body: self.test.close(result),
             duration: self.began.map_or(Duration::ZERO, |began| began.elapsed()),
             has_files: sys::take_forked() || self.has_files,
-            clean: self.subtests_passed,
-            goes_on: false,
+            change: None,
+            goes_on: self.subtests_passed && body.is_success(),
+            body,
         }
     }
 }
@@ -177,6 +180,12 @@ impl Context {
 pub(super) fn note_panic(panic: Panic, origin: ThreadOrigin) {
     let Some(mut test) = without_waiting(&TEST) else { return };
     let Some(context) = test.as_mut() else { return };
+    if !origin.may_be_leftover()
+        && !std::mem::replace(&mut context.has_panicked, true)
+        && is_about_poison(&panic.message)
+    {
+        context.report(Report::MetPoison);
+    }
     let passes_on = passes_a_panic_on(&panic.message);
     if origin != ThreadOrigin::Own && !passes_on && context.thread_panics < MOST_THREAD_PANICS {
         context.thread_panics += 1;
@@ -229,7 +238,7 @@ pub(super) fn end_before_abort(end: End, origin: ThreadOrigin) {
     sys::flush_stdio();
     // A hook's skip does not take the place of the body's end.
     let end = context.body_end.take().filter(|_| end == End::Skipped).unwrap_or(end);
-    let mut done = Done { clean: false, ..context.close(Ok(end)) };
+    let mut done = Done { goes_on: false, ..context.close(Ok(end)) };
     done.body.ended_by_other_thread = origin != ThreadOrigin::Own;
     link.send(&Reply::Dying(origin));
     link.finish(ticket, Report::Done(done));

@@ -1,5 +1,8 @@
 //! A worker's end of its two pipes. A thread of its own reads the requests, so that a recall, or
 //! the supervisor's death, is noticed whatever the test does.
+//!
+//! That thread allocates nothing while a body runs, since a test may count its process's allocations. So the calls that
+//! are sent ahead stay encoded until the main thread takes them up.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -11,8 +14,11 @@ use std::thread::JoinHandle;
 use super::{context, echo, stacks};
 use crate::model::Fact;
 use crate::model::code::FAILURE;
-use crate::protocol::{Done, Inbox, Reply, Report, Request, Ticket, encode, framed};
+use crate::protocol::{Ahead, Done, Inbox, Reply, Report, Request, Ticket, encode, framed};
 use crate::{program, sys};
+
+/// Room for all that a supervisor sends ahead, with names of a thousand bytes.
+const BUFFER_SIZE: usize = 256 << 10;
 
 pub struct Link {
     /// The worker's own process. The child of a test's `fork` has these pipes too, but no say.
@@ -30,6 +36,8 @@ struct State {
     /// Replies that have not been written yet.
     frames: Vec<u8>,
     requests: VecDeque<Request>,
+    /// Holds only [`Request::Next`], and comes after `requests`.
+    ahead: Inbox,
     /// Set while what was sent ahead is to be dropped.
     declining: bool,
     answer: Option<(Ticket, Result<Option<Fact>, String>)>,
@@ -45,7 +53,12 @@ impl Link {
         Arc::new(Self {
             process: sys::process_id(),
             is_in_process,
-            state: Mutex::new(State { replies, ..State::default() }),
+            state: Mutex::new(State {
+                replies,
+                frames: Vec::with_capacity(1 << 10),
+                ahead: Inbox::with_capacity(BUFFER_SIZE),
+                ..State::default()
+            }),
             changed: Condvar::new(),
         })
     }
@@ -104,7 +117,7 @@ impl Link {
     }
 
     fn read(&self, mut requests: &File) -> io::Result<()> {
-        let (mut inbox, mut batch) = (Inbox::default(), Vec::new());
+        let mut inbox = Inbox::with_capacity(BUFFER_SIZE);
         let mut daemons = sys::Daemons::default();
         let mut read = |buffer: &mut [u8]| {
             let report_crash = || stacks::report_crash(|reply| self.send_last_words(&reply));
@@ -112,20 +125,25 @@ impl Link {
             requests.read(buffer)
         };
         while inbox.fill(&mut read)? {
-            let mut wants_stacks = false;
-            while let Some(request) = inbox.take().map_err(io::Error::other)? {
-                match request {
-                    Request::Stacks => wants_stacks = true,
-                    request => batch.push(request),
+            let (mut state, mut wants_stacks) = (self.state(), false);
+            loop {
+                if let Some(Ahead::Next(_)) = inbox.peek() {
+                    inbox.pass_to(&mut state.ahead);
+                    if state.declining {
+                        state.ahead.clear();
+                    }
+                    continue;
+                }
+                match inbox.take().map_err(io::Error::other)? {
+                    Some(Request::Stacks) => wants_stacks = true,
+                    Some(request) => state.accept(request),
+                    None => break,
                 }
             }
-
-            let mut state = self.state();
-            let is_exiting = matches!(batch.last(), Some(Request::Exit))
+            let is_exiting = matches!(state.requests.back(), Some(Request::Exit))
                 && !self.is_in_process
                 && program::is_checked();
             state.is_exiting = is_exiting;
-            batch.drain(..).for_each(|request| state.accept(request));
             drop(state);
             self.changed.notify_all();
             if wants_stacks {
@@ -156,11 +174,14 @@ impl Link {
     /// Gives `None` once the supervisor has closed its end.
     pub fn receive(&self) -> Option<Request> {
         let mut state = self.state();
-        if state.requests.is_empty() {
+        if !state.has_request() {
             state.flush();
-            state = self.wait(state, |state| !state.requests.is_empty());
+            state = self.wait(state, State::has_request);
         }
-        state.requests.pop_front()
+        match state.requests.pop_front() {
+            None => state.ahead.take().unwrap_or_else(|error| give_up(&error.to_string())),
+            request => request,
+        }
     }
 
     fn wait<'a>(
@@ -207,7 +228,7 @@ impl Link {
             state.decline();
         }
         // Otherwise it shares a write with the start of the next test.
-        if !matches!(state.requests.front(), Some(Request::Next(_))) {
+        if state.ahead.is_empty() {
             state.flush();
         }
     }
@@ -221,9 +242,12 @@ impl Link {
 }
 
 impl State {
+    fn has_request(&self) -> bool {
+        !self.requests.is_empty() || !self.ahead.is_empty()
+    }
+
     fn accept(&mut self, request: Request) {
         match request {
-            Request::Next(_) if self.declining => {}
             Request::Recall => {
                 if let Some(first) = self.decline() {
                     encode(&Reply::Test(first, Report::Declined), &mut self.frames);
@@ -240,12 +264,8 @@ impl State {
 
     /// Drops what was sent ahead, and gives the first of it.
     fn decline(&mut self) -> Option<Ticket> {
-        let ahead = |request: &Request| match request {
-            Request::Next(call) => Some(call.ticket),
-            _ => None,
-        };
-        let first = self.requests.iter().find_map(ahead);
-        self.requests.retain(|request| ahead(request).is_none());
+        let first = self.ahead.peek().map(|Ahead::Next(ticket)| ticket);
+        self.ahead.clear();
         self.declining = true;
         first
     }

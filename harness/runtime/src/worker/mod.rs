@@ -47,7 +47,7 @@ fn connect(handles: &str) -> io::Result<(Arc<Link>, Orphans)> {
     sys::keep_until_exit(handles.collect::<io::Result<_>>()?);
 
     let orphans = Orphans::adopt();
-    sys::use_terminal_from_background();
+    sys::leave_terminal();
     Ok((Link::open(requests, replies, false)?, orphans))
 }
 
@@ -98,7 +98,7 @@ pub(crate) fn cases(test: TestIndex) -> Cases {
         Body::Params(body) => Cases::Params(Params::list(body)),
         #[cfg(feature = "trials")]
         Body::Trials(make) => Cases::Trials(make().iter().map(trial::name).collect()),
-        Body::Unit(_) | Body::Returns(_) | Body::Bench(_) => Cases::One,
+        Body::Unit(_) | Body::Returns(_) | Body::Bench(_) | Body::Doctest { .. } => Cases::One,
     }
 }
 

@@ -113,7 +113,7 @@ fn read<T: DeserializeOwned>(path: PathBuf) -> io::Result<T> {
 }
 
 /// Lets Open MPI run as root, with more ranks than cores, and beside other tests, where it would
-/// bind all to the same cores. Other launchers ignore these, and the user's own values stay.
+/// bind all to the same cores. Lets Slurm start a step while other tests' steps run. Other launchers ignore these, and the user's own values stay.
 pub fn launcher_defaults() -> Changes {
     let defaults = [
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
@@ -122,6 +122,7 @@ pub fn launcher_defaults() -> Changes {
         ("OMPI_MCA_hwloc_base_binding_policy", "none"),
         ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
         ("PRTE_MCA_hwloc_default_binding_policy", "none"),
+        ("SLURM_OVERLAP", "1"),
     ];
     let mut changes: Changes =
         defaults.into_iter().map(|(name, value)| (name, Some(value))).collect();

@@ -3,7 +3,6 @@
 
 #[macro_use]
 extern crate hwtest;
-hwtest::main!();
 
 use std::env::{current_exe, temp_dir, var};
 use std::fs::File;

@@ -138,7 +138,7 @@ impl Proxy<'_> {
             body: end.into(),
             duration,
             has_files: self.assignment.needs_argfile,
-            clean: true,
+            change: None,
             goes_on: false,
         };
         self.link.finish(ticket, Report::Done(done));

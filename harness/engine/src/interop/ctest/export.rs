@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -44,7 +44,9 @@ pub(crate) fn export(binaries: &[Export], directory: &Path) -> io::Result<String
 fn replace_parts(path: &Path, parts: &[(&str, String)]) -> io::Result<()> {
     const BEGIN: &str = "# hwtest: begin ";
     const END: &str = "# hwtest: end ";
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    // Windows cannot shorten a file that is open for appending.
+    let mut file =
+        File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.lock()?;
     let ids: HashSet<&str> = parts.iter().map(|&(id, _)| id).collect();
     let (mut text, mut is_replaced) = (String::new(), false);
@@ -54,7 +56,7 @@ fn replace_parts(path: &Path, parts: &[(&str, String)]) -> io::Result<()> {
         is_replaced &= !line.starts_with(END);
     }
     text.extend(parts.iter().map(|(id, part)| format!("{BEGIN}{id}\n{part}{END}{id}\n")));
-    file.set_len(0)?;
+    file.set_len(0).and_then(|()| file.rewind())?;
     file.write_all(text.as_bytes())
 }
 

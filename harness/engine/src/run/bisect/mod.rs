@@ -1,8 +1,8 @@
-//! `--bisect`: after the run, each failed test runs again, alone and after parts of what its worker ran before it.
+//! `--bisect`: after the run, each failed test runs again: alone, after parts of what its worker ran before it, and
+//! beside the tests that ran at the same time.
 
 mod search;
 
-use std::collections::HashSet;
 use std::io;
 use std::ops::ControlFlow;
 
@@ -10,75 +10,132 @@ use self::search::{Finding, search};
 use crate::model::{Event, JobId, Observer, Outcome, TestId};
 use crate::plan::{self, Plan};
 use crate::report::{Context, Reports, rerun};
-use crate::supervise::Histories;
+use crate::supervise::{Circumstances, History};
 use crate::sys;
 use crate::text::{count, some_of};
 
-/// Sees how one test fares.
-struct Watch<'a> {
-    test: &'a TestId,
-    outcome: Option<Outcome>,
-}
+/// How many of the tests that ran at the same time are tried, and how often each. A race may take several tries.
+const MOST_RIVALS: usize = 8;
+const TRIES: usize = 3;
 
-impl Observer for Watch<'_> {
+const CURE: &str = "Workers share no statics, such as a counter of ports. List both tests' files under \
+    `[static-locks]` in hwtest.toml, or give both one `#[exclusive(\"name\")]`";
+
+/// Runs a plan with this many threads.
+type Execute<'a> = dyn FnMut(&Plan, usize, &mut dyn Observer) -> io::Result<()> + 'a;
+
+/// Sees how the tests fare.
+#[derive(Default)]
+struct Watch(Vec<(TestId, Outcome)>);
+
+impl Observer for Watch {
     fn observe(&mut self, event: &Event) -> ControlFlow<()> {
-        if let Event::Finished(instance, result) = event
-            && instance.id == *self.test
-        {
-            self.outcome = Some(result.last.outcome.clone());
+        if let Event::Finished(instance, result) = event {
+            self.0.push((instance.id.clone(), result.last.outcome.clone()));
         }
         ControlFlow::Continue(())
     }
 }
 
-/// `execute` runs a plan with one thread.
-pub(super) fn bisect(
-    histories: Histories,
-    run: Context,
-    reports: &mut Reports,
-    mut execute: impl FnMut(&Plan, &mut dyn Observer) -> io::Result<()>,
-) {
-    for (job, mut earlier) in histories.into_iter().take_while(|_| !sys::is_stopped()) {
-        let mut seen = HashSet::from([job]);
-        earlier.retain(|&other| seen.insert(other));
-        let (instance, mut runs) = (&run.plan.selection.instances[job], 0);
-        let name = run.options.label(instance);
-        let _ = reports.observe(&Event::Notice(format!(
-            "bisecting {name}, which ran after {}",
-            count(earlier.len(), "test")
-        )));
-        let finding = search(&earlier, |before| {
-            runs += 1;
-            let mut watch = Watch { test: &instance.id, outcome: None };
-            execute(&run.plan.sequence(&[before, &[job]].concat()).0, &mut watch)?;
-            match watch.outcome.filter(|_| !sys::is_stopped()) {
-                Some(Outcome::Skipped { reason, .. }) => {
-                    Err(io::Error::other(format!("it skipped: {}", reason.unwrap_or_default())))
+/// The experiments on one failure.
+struct Experiments<'a, 'b> {
+    run: Context<'a>,
+    execute: &'a mut Execute<'b>,
+    runs: usize,
+}
+
+impl Experiments<'_, '_> {
+    /// Runs the jobs, and says whether any of the `watched` ones fails.
+    fn fails(&mut self, jobs: &[JobId], threads: usize, watched: &[JobId]) -> io::Result<bool> {
+        let (mut watch, mut has_failed) = (Watch::default(), false);
+        self.runs += 1;
+        (self.execute)(&self.run.plan.sequence(jobs).0, threads, &mut watch)?;
+        for &job in watched {
+            let test = &self.run.plan.selection.instances[job].id;
+            match watch.0.iter().find(|(id, _)| id == test).filter(|_| !sys::is_stopped()) {
+                Some((_, Outcome::Skipped { reason, .. })) if watched == [job] => {
+                    let reason = reason.as_deref().unwrap_or_default();
+                    return Err(io::Error::other(format!("it skipped: {reason}")));
                 }
-                Some(outcome) => Ok(outcome.is_failure()),
-                None => Err(io::Error::other("the run was interrupted")),
+                Some((_, outcome)) => has_failed |= outcome.is_failure(),
+                None => return Err(io::Error::other("the run was interrupted")),
             }
-        });
-        let runs = count(runs, "run");
-        reports.remark(match finding {
-            Ok(Finding::FailsAlone) => {
-                format!("bisect: {name} fails alone:\n    {}", rerun::command(instance, run))
+        }
+        Ok(has_failed)
+    }
+
+    /// A test that passes alone, as `job` does, while one of them fails if they run together. Either may lose the race.
+    fn rival(&mut self, job: JobId, beside: &[JobId]) -> io::Result<Option<JobId>> {
+        for &other in beside.iter().take(MOST_RIVALS) {
+            let pair = [other, job];
+            let mut failures = 0;
+            for _ in 0..TRIES {
+                failures += usize::from(self.fails(&pair, 2, &pair)?);
             }
-            Ok(Finding::Random) => {
-                format!("bisect: {name} fails at random; no order of tests explains it ({runs})")
+            // A test that fails at random would fail in turn too.
+            if failures > 1 && !(self.fails(&pair, 1, &pair)? || self.fails(&pair, 1, &pair)?) {
+                return Ok(Some(other));
             }
-            Ok(Finding::After(culprits)) => {
-                let names = Vec::from_iter(
-                    culprits.iter().map(|&it| run.plan.selection.instances[it].name()),
-                );
-                let command = command(&[&culprits[..], &[job]].concat(), run);
+        }
+        Ok(None)
+    }
+
+    /// The rest of a sentence about the failed test.
+    fn explain(
+        &mut self,
+        Circumstances { job, before, beside }: Circumstances,
+    ) -> io::Result<String> {
+        let run = self.run;
+        let instances = &run.plan.selection.instances;
+        let names =
+            |jobs: &[JobId]| some_of(&Vec::from_iter(jobs.iter().map(|&it| instances[it].name())));
+        let finding = search(&before, |before| self.fails(&[before, &[job]].concat(), 1, &[job]))?;
+        let rival = if finding == Finding::Random { self.rival(job, &beside)? } else { None };
+        let runs = count(self.runs, "run");
+        Ok(match (finding, rival) {
+            (Finding::FailsAlone, _) => {
                 format!(
-                    "bisect: {name} passes alone, and fails after {} ({runs}):\n    {command}",
-                    some_of(&names)
+                    "fails alone:\n    {}",
+                    rerun::command(&instances[job], run).unwrap_or_default()
                 )
             }
-            Err(error) => format!("bisect: {name} could not be bisected: {error}"),
-        });
+            (Finding::After(culprits), _) => {
+                let command = command(&[&culprits[..], &[job]].concat(), run);
+                format!(
+                    "passes alone, and fails after {} ({runs}):\n    {command}",
+                    names(&culprits)
+                )
+            }
+            (Finding::Random, Some(rival)) => format!(
+                "passes alone, and clashes with {}, which ran at the same time ({runs}).\n    {CURE}",
+                names(&[rival])
+            ),
+            (Finding::Random, None) => {
+                let beside =
+                    (!beside.is_empty()).then(|| format!("; it ran beside {}", names(&beside)));
+                format!(
+                    "fails at random; no order of tests explains it ({runs}){}",
+                    beside.unwrap_or_default()
+                )
+            }
+        })
+    }
+}
+
+pub(super) fn bisect(
+    history: &History,
+    run: Context,
+    reports: &mut Reports,
+    mut execute: impl FnMut(&Plan, usize, &mut dyn Observer) -> io::Result<()>,
+) {
+    for failure in history.failures().take_while(|_| !sys::is_stopped()) {
+        let name = run.options.label(&run.plan.selection.instances[failure.job]);
+        let earlier = count(failure.before.len(), "test");
+        let _ =
+            reports.observe(&Event::Notice(format!("bisecting {name}, which ran after {earlier}")));
+        let finding = Experiments { run, execute: &mut execute, runs: 0 }.explain(failure);
+        let finding = finding.unwrap_or_else(|error| format!("could not be bisected: {error}"));
+        reports.remark(format!("bisect: {name} {finding}"));
     }
 }
 

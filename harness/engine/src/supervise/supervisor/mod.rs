@@ -7,21 +7,22 @@ mod replies;
 mod starting;
 mod stopping;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
 use super::directory::Keeper;
 use super::facts::Facts;
 use super::locks::Locks;
+use super::replacements::Replacements;
 use super::results::Results;
 use super::worker::Worker;
-use super::{Hooks, Launcher, Suite};
+use super::{History, Hooks, Launcher, Suite};
 use crate::machine::Machine;
 use crate::model::{
     BinaryId, ById, Case, Event, Failure, GroupId, JobId, Observer, Outcome, SlotId, TestIndex,
 };
-use crate::options::RunOptions;
+use crate::options::{Blind, RunOptions};
 use crate::plan::{Plan, Planned};
 use crate::schedule::Step;
 use crate::sys::{self, Orphans, Signals};
@@ -47,11 +48,12 @@ pub(crate) struct Supervisor<'a> {
     /// The tests whose lists of parameters a worker of that group has found to be the planned ones.
     checked: HashSet<(TestIndex, GroupId)>,
     clock: Clock,
-    /// For `--bisect`: each job that has failed, with those that its worker had run before.
-    histories: Histories,
+    /// Empty without `--bisect`.
+    history: History,
+    replacements: Replacements,
+    /// Set until a worker starts that this tool does not see.
+    blind_tool: Option<Blind>,
 }
-
-pub(crate) type Histories = BTreeMap<JobId, Vec<JobId>>;
 
 /// The time that counts towards limits.
 struct Clock {
@@ -99,7 +101,9 @@ impl<'a> Supervisor<'a> {
             locks: Locks::new(),
             groups: vec![Group::default(); plan.groups.len()].into(),
             checked: HashSet::new(),
-            histories: Histories::new(),
+            history: History::default(),
+            replacements: Replacements::default(),
+            blind_tool: options.in_process.as_ref().and_then(|it| it.blind_tool),
             clock: Clock { elapsed: Duration::ZERO, updated: Instant::now() },
             suites,
             plan,
@@ -120,17 +124,18 @@ impl<'a> Supervisor<'a> {
         signals: &Signals,
         hooks: &mut [Hooks],
         orphans: &mut Orphans,
-    ) -> io::Result<Histories> {
+    ) -> io::Result<History> {
         let (mut next_tick, mut next_round) = (TICK, Instant::now() + ROUND);
         loop {
             self.take_steps();
             let is_done = self.results.scheduler.is_done();
             if is_done {
                 self.results.close_open();
+                self.replacements.remarks().for_each(|line| self.results.emit(Event::Remark(line)));
             }
             self.results.emit(Event::Waiting);
             if is_done {
-                return Ok(self.histories);
+                return Ok(self.history);
             }
             let woken = self.wait(signals, hooks)?;
             self.count_time();

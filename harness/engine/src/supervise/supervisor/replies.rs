@@ -10,9 +10,11 @@ use crate::options::Output;
 use crate::protocol::{End, Phase, Reply, Report, Request, Ticket};
 use crate::supervise::connection::Breach;
 use crate::supervise::facts::Query;
-use crate::supervise::verdict::Stop;
+use crate::supervise::history::Entry;
+use crate::supervise::replacements::Cause;
+use crate::supervise::verdict::{Repeat, Stop};
 use crate::supervise::worker::Conclusion;
-use crate::sys::Orphans;
+use crate::sys::{Change, Orphans};
 
 impl Supervisor<'_> {
     /// Reads what the slot's worker has written, and with `may_have_ended` looks whether it lives.
@@ -86,12 +88,12 @@ impl Supervisor<'_> {
             (_, None) => self.stop(slot, Stop::Breach(Breach::OutOfTurn)),
             (Report::Starved(why), Some(_)) => self.on_starved(slot, &why),
             (Report::Done(done), Some(attempt)) => {
-                let (goes_on, reusable) = (done.goes_on, done.clean);
+                let (goes_on, change) = (done.goes_on, done.change.clone());
                 worker.streak =
                     if goes_on && done.duration < QUICK { worker.streak + 1 } else { 0 };
                 worker.pace = done.duration;
                 attempt.note(Report::Done(done), self.clock.elapsed);
-                self.on_done(slot, goes_on, reusable);
+                self.on_done(slot, goes_on, change);
             }
             (report, Some(attempt)) => {
                 if attempt.checks_lists && matches!(report, Report::Began) {
@@ -140,10 +142,10 @@ impl Supervisor<'_> {
         }
         let refusal = End::Refused(format!("no thread could be started: {why}"));
         self.worker(slot).attempts[0].account.body = Some(refusal.into());
-        self.on_done(slot, false, false);
+        self.on_done(slot, false, None);
     }
 
-    fn on_done(&mut self, slot: SlotId, goes_on: bool, clean: bool) {
+    fn on_done(&mut self, slot: SlotId, goes_on: bool, change: Option<Change>) {
         // What a worker that has gone on prints now is the next test's.
         if !goes_on {
             self.read_rest_of_output(slot);
@@ -158,14 +160,21 @@ impl Supervisor<'_> {
         if yields {
             worker.streak = 0;
         }
-        // A failure or a skip may have poisoned a lock, or a GPU context.
-        let passed = self.conclude(slot);
+        let (job, is_process) =
+            (worker.attempts[0].ticket.job, worker.connection.process.is_some());
+        // Under `panic=abort` a panic or a skip ends the process, whatever the verdict.
+        let is_dying = worker.dying_thread.is_some();
+        let is_reusable = self.conclude(slot) && !is_dying;
         if self.worker(slot).attempts.is_empty() {
-            self.results.scheduler.rest(slot, clean && passed && !yields);
+            self.results.scheduler.rest(slot, is_reusable && change.is_none() && !yields);
+        }
+        if let Some(change) = change.filter(|_| is_reusable && is_process) {
+            self.replacements.add(Cause::Change(change), self.plan.selection.instances[job].name());
         }
     }
 
-    /// Ends the worker's current attempt, and says whether that was a pass.
+    /// Ends the worker's current attempt, and says whether that was a pass or a skip. A failure may have left a GPU
+    /// context or a static in any state.
     pub(super) fn conclude(&mut self, slot: SlotId) -> bool {
         let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
         let Some(attempt) = worker.attempts.pop_front() else { return false };
@@ -180,26 +189,27 @@ impl Supervisor<'_> {
                 *record
             }
             Conclusion::Repeat(repeat, output) => {
+                if repeat == Repeat::Poisoned {
+                    self.replacements.add(Cause::Poison, self.plan.selection.instances[job].name());
+                }
                 self.results.repeat(job, repeat, output);
                 return false;
             }
         };
-        let passed = matches!(record.outcome, Outcome::Passed);
+        let is_harmless = matches!(record.outcome, Outcome::Passed | Outcome::Skipped { .. });
         if self.options.bisect {
-            if let Outcome::Failed {
-                cause: Failure::Assert | Failure::Crash | Failure::Timeout,
-                ..
-            } = record.outcome
-            {
-                self.histories.entry(job).or_insert_with(|| worker.history.clone());
-            }
-            worker.history.push(job);
+            let time = attempt.began.unwrap_or(self.clock.elapsed)..=self.clock.elapsed;
+            let is_its_own =
+                |cause| matches!(cause, Failure::Assert | Failure::Crash | Failure::Timeout);
+            let has_failed =
+                matches!(record.outcome, Outcome::Failed { cause, .. } if is_its_own(cause));
+            self.history.add(Entry { job, worker: worker.briefing.salt, time }, has_failed);
         }
         if !worker.lease.devices.is_empty() {
             self.results.judge_devices(job, &record.outcome, &worker.lease.devices);
         }
         self.results.record(job, record);
-        passed
+        is_harmless
     }
 
     pub(super) fn answer_queries(&mut self) {

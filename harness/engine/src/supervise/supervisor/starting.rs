@@ -78,6 +78,9 @@ impl Supervisor<'_> {
         }
         match started? {
             Some(connection) => {
+                if let Some(tool) = self.blind_tool.take_if(|_| connection.process.is_some()) {
+                    self.results.emit(Event::Remark(format!("warning: {}", tool.warning())));
+                }
                 self.results.scheduler.started(slot, group, lease.devices.clone());
                 let is_alone = self.results.scheduler.most_workers() == 1;
                 self.workers[slot] =

@@ -1,15 +1,17 @@
-//! What a thread that an earlier test has left means for an attempt. It must cost the running test nothing, and its
-//! crash must not be lost.
+//! What an earlier test has left in the worker means for an attempt: a thread, or a poisoned lock. It must cost the
+//! running test nothing, and a thread's crash must not be lost.
 
 use super::{Evidence, Stop};
 use crate::model::{Frame, JobId, Outcome};
-use crate::protocol::{Body, End, ThreadOrigin};
+use crate::protocol::{Body, End, ThreadOrigin, is_about_poison};
 
 #[derive(Debug, PartialEq)]
 pub(in crate::supervise) enum Repeat {
     /// The thread has panicked or skipped. Its own test has passed, which excuses that.
     Disturbed,
     Died(Suspicion),
+    /// `skip!` unwinds, which poisons the locks that its test holds, and a `LazyLock` that it is initializing.
+    Poisoned,
 }
 
 /// A worker's death that fails the run, unless the repeat shows that it was the running test's own doing. That test
@@ -62,6 +64,7 @@ pub(super) fn repeat(outcome: &Outcome, evidence: &Evidence) -> Option<Repeat> {
         {
             died(death, None)
         }
+        _ if evidence.follows_skip && has_met_poison(outcome, evidence) => Some(Repeat::Poisoned),
         _ => (evidence.worker.was_disturbed && may_be_swayed(outcome, evidence))
             .then_some(Repeat::Disturbed),
     }
@@ -79,4 +82,14 @@ fn may_be_swayed(outcome: &Outcome, evidence: &Evidence) -> bool {
             !evidence.worker.thread_panics.is_empty() && evidence.bodies().any(is_skipped_by_other)
         }
     }
+}
+
+/// By a panic, or by an error that it has returned or given as its reason to skip.
+fn has_met_poison(outcome: &Outcome, &Evidence { worker, output, .. }: &Evidence) -> bool {
+    let is_in_words = match worker.body.as_ref().map(|body| &body.end) {
+        Some(End::Erred(message)) => is_about_poison(message.as_deref().unwrap_or(output)),
+        Some(End::Skipped) => outcome.message().is_some_and(is_about_poison),
+        _ => false,
+    };
+    worker.has_met_poison || (is_in_words && worker.thread_panics.is_empty())
 }

@@ -32,6 +32,8 @@ pub(super) struct Evidence<'a> {
     pub(super) frame: Option<&'a Frame>,
     /// Whether its worker has run other tests before.
     pub(super) follows_another: bool,
+    /// Whether one of those has skipped.
+    pub(super) follows_skip: bool,
     /// Whether it is itself a [`Verdict::Repeat`], which is made only once.
     pub(super) is_repeat: bool,
 }
@@ -61,7 +63,7 @@ pub(super) enum Verdict {
         outcome: Outcome,
         subtests: Vec<Subtest>,
     },
-    /// A thread of an earlier test may have decided it, so it does not count, and is made again in a fresh worker.
+    /// What an earlier test has left may have decided it, so it does not count, and is made again in a fresh worker.
     Repeat(Repeat),
 }
 
@@ -107,6 +109,12 @@ impl Evidence<'_> {
         let in_a_thread =
             || self.accounts().find_map(|it| it.thread_panics.first().cloned().map(Box::new));
         self.bodies().find_map(|body| body.panic.clone()).or_else(in_a_thread)
+    }
+
+    pub(super) fn has_skip(&self) -> bool {
+        let has_skip = |body: &Body| body.skip.is_some();
+        self.worker.body.as_ref().is_some_and(has_skip)
+            || self.worker.subtests.iter().any(|(_, body)| has_skip(body))
     }
 
     fn has_begun(&self) -> bool {

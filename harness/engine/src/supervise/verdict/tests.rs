@@ -10,6 +10,7 @@ struct Case {
     stop: Option<Stop>,
     dying_thread: Option<ThreadOrigin>,
     follows_another: bool,
+    follows_skip: bool,
     is_repeat: bool,
     should_panic: Option<ShouldPanic>,
     xfails: Vec<Xfail>,
@@ -136,6 +137,7 @@ impl Case {
             dying_thread: self.dying_thread,
             frame: None,
             follows_another: self.follows_another,
+            follows_skip: self.follows_skip,
             is_repeat: self.is_repeat,
         }
     }
@@ -151,6 +153,7 @@ impl Case {
         let outcome = match verdict(&self.evidence(), &expected) {
             Verdict::Final { outcome, .. } => outcome,
             Verdict::Repeat(Repeat::Disturbed) => return "again".into(),
+            Verdict::Repeat(Repeat::Poisoned) => return "poisoned".into(),
             Verdict::Repeat(Repeat::Died(it)) => {
                 return format!("suspects {:?}: {}", it.left_by, it.death.how);
             }
@@ -408,4 +411,35 @@ fn an_xfail_with_a_pattern_excuses_only_what_matches() {
         (lenient(one(ended(End::Returned))), "pass"),
         (lenient(one(panicked("no"))), "xfail"),
     ]);
+}
+
+#[test]
+fn poison_after_a_skip_decides_no_verdict() {
+    let after_skip = |account| Case { follows_skip: true, ..one(account).on_a_used_worker() };
+    let poisoned = |account| Account { has_met_poison: true, ..account };
+    let printing = |account| Case { output: "Error: poisoned lock", ..after_skip(account) };
+    let mut skipped = ended(End::Skipped).skipping(true);
+    skipped.body.as_mut().unwrap().skip.as_mut().unwrap().reason = Some("PoisonError".into());
+    let should_panic = Some(ShouldPanic { expected: None });
+    let thread_panics = vec![Panic::new("no", None)];
+    check([
+        (after_skip(poisoned(panicked("no"))), "poisoned"),
+        (after_skip(poisoned(began().exiting(1))), "poisoned"),
+        (after_skip(poisoned(panicked("no"))).xfail_matching("no"), "poisoned"),
+        (Case { should_panic, ..after_skip(poisoned(panicked("no"))) }, "poisoned"),
+        (after_skip(skipped), "poisoned"),
+        (printing(ended(End::Erred(None))), "poisoned"),
+        (after_skip(ended(End::Erred(None))), "assert"),
+        (printing(Account { thread_panics, ..ended(End::Erred(None)) }), "assert"),
+        (printing(ended(End::Returned)), "pass"),
+        (printing(panicked("no")), "assert"),
+        (one(poisoned(panicked("no"))).on_a_used_worker(), "assert"),
+    ]);
+    assert!(
+        one(ended(End::Returned).with_subtest(ended(End::Skipped).skipping(true)))
+            .evidence()
+            .has_skip()
+    );
+    assert!(one(ended(End::Skipped).skipping(true)).evidence().has_skip());
+    assert!(!one(panicked("no")).evidence().has_skip());
 }

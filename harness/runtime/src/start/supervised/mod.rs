@@ -2,6 +2,7 @@
 
 pub mod installed;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeWriter, Write};
 use std::process::Command;
@@ -16,11 +17,15 @@ use crate::sys::{self, Catch, Orphans, Signals};
 use crate::worker::{self, Link, context};
 
 /// Gives the exit code. `supervise` is the linked engine's, or that of [`installed`].
-pub fn main(target: Target, supervise: fn(&'static dyn Host, Greeting) -> u8) -> u8 {
+pub fn main(
+    target: Target,
+    arguments: Vec<OsString>,
+    supervise: fn(&'static dyn Host, Greeting) -> u8,
+) -> u8 {
     let target = Target { is_checked: program::is_checked(), ..target };
     match worker::main(WORKER_VARIABLE, |link, _| worker::serve(link, &target, drop)) {
         Some(served) => reported(served.map(|()| SUCCESS)),
-        None => supervise(&ThisProcess, greeting(target)),
+        None => supervise(&ThisProcess, greeting(target, arguments)),
     }
 }
 
@@ -39,9 +44,9 @@ pub fn fact(
 /// Tests can start processes here.
 pub fn require_processes() {}
 
-fn greeting(target: Target) -> Greeting {
+fn greeting(target: Target, arguments: Vec<OsString>) -> Greeting {
     Greeting {
-        arguments: std::env::args_os().collect(),
+        arguments,
         program: Program::own(),
         parents: sys::ancestors().take(2).collect(),
         is_debugged: sys::debugger_attached(),

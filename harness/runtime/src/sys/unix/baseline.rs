@@ -5,14 +5,16 @@
 
 use std::mem::MaybeUninit;
 
-use libc::c_int;
+use libc::{SIG_DFL, SIG_IGN, c_int};
+use signal_hook::low_level::signal_name;
 
 use super::environ::Snapshot;
-use super::signals::is_ignored;
+use super::signals::action;
 use super::tree::has_children;
+use crate::sys::Change;
 
-/// An ignored signal is inherited by children, and makes `wait` or a kill misbehave. A handler is
-/// no such change: runtimes install theirs once, and count on them.
+/// Ignoring one of these is inherited by children, and makes `wait` or a kill misbehave. A handler is
+/// no change: runtimes install theirs once, and count on them.
 const SIGNALS: [c_int; 9] = {
     use libc::*;
     [SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGUSR1, SIGUSR2]
@@ -43,7 +45,7 @@ struct State {
     files: [[u64; 2]; 4],
     /// Of each standard descriptor: its file's, and its own.
     flags: [[c_int; 2]; 3],
-    ignored: u32,
+    handlers: [libc::sighandler_t; SIGNALS.len()],
     limits: [[libc::rlim_t; 2]; LIMITS.len()],
     umask: libc::mode_t,
     user: libc::uid_t,
@@ -55,28 +57,38 @@ impl Baseline {
         Self { variables: Snapshot::take(), state: State::now(0o022) }
     }
 
-    /// Whether all is as it was, and no child process is left.
-    pub fn holds(&self) -> bool {
+    /// The first thing that is not as it was. It also undoes what would do harm before this process has ended.
+    pub fn change(&self) -> Option<Change> {
         let now = State::now(self.state.umask);
-        if now == self.state {
-            return self.variables.holds() && !has_children();
+        if now != self.state
+            && let Some(change) = now.change_since(&self.state)
+        {
+            self.undo(&now);
+            return Some(change);
         }
+        self.variables.change().or_else(|| has_children().then_some(Change::ChildProcess))
+    }
+
+    fn undo(&self, now: &State) {
         // Without capture, other processes share these files, and would inherit the flags.
         for fd in (0..3).filter(|&fd| now.files[fd + 1] == self.state.files[fd + 1]) {
             // SAFETY: this `fcntl` takes only integers.
             unsafe { libc::fcntl(fd as c_int, libc::F_SETFL, self.state.flags[fd][0]) };
         }
-        false
+        if now.has_alarm && !self.state.has_alarm {
+            // SAFETY: it takes only an integer.
+            unsafe { libc::alarm(0) };
+        }
     }
 }
 
 impl State {
     fn now(likely_umask: libc::mode_t) -> Self {
-        let mut ignored = 0;
+        let mut handlers = [SIG_DFL; SIGNALS.len()];
         let mut limits = [[0; 2]; LIMITS.len()];
         let mut next = 0;
         while next < SIGNALS.len() {
-            ignored = ignored << 1 | is_ignored(SIGNALS[next]) as u32;
+            handlers[next] = action(SIGNALS[next]).sa_sigaction;
             if next < LIMITS.len() {
                 limits[next] = limit(LIMITS[next]);
             }
@@ -85,13 +97,34 @@ impl State {
         Self {
             files: [file(libc::AT_FDCWD), file(0), file(1), file(2)],
             flags: [flags(0), flags(1), flags(2)],
-            ignored,
+            handlers,
             limits,
             umask: umask(likely_umask),
             // SAFETY: it takes nothing, and cannot fail.
             user: unsafe { libc::geteuid() },
             has_alarm: has_alarm(),
         }
+    }
+
+    /// What a runtime does as it starts is no change: the JVM and Go install handlers, and raise the limit on files.
+    fn change_since(&self, before: &Self) -> Option<Change> {
+        let is_unhandled = |&at: &usize| {
+            self.handlers[at] != before.handlers[at]
+                && matches!(self.handlers[at], SIG_DFL | SIG_IGN)
+        };
+        if let Some(at) = (0..SIGNALS.len()).find(is_unhandled) {
+            return Some(Change::Signal(signal_name(SIGNALS[at]).unwrap_or_default().into()));
+        }
+        let mut limits = self.limits.as_flattened().iter().zip(before.limits.as_flattened());
+        let changes = [
+            (self.files[0] != before.files[0], Change::Directory),
+            (self.files != before.files || self.flags != before.flags, Change::Descriptor),
+            (limits.any(|(now, before)| now < before), Change::Limit),
+            (self.umask != before.umask, Change::Umask),
+            (self.user != before.user, Change::User),
+            (self.has_alarm && !before.has_alarm, Change::Alarm),
+        ];
+        changes.into_iter().find_map(|(has_changed, change)| has_changed.then_some(change))
     }
 }
 
@@ -138,8 +171,19 @@ fn umask(likely: libc::mode_t) -> libc::mode_t {
     }
 }
 
-/// An `alarm` that is still set would kill a later test. Asking for it cancels it.
+/// An `alarm` that is still set would kill a later test. A timer that repeats is a profiler's, and no alarm.
 fn has_alarm() -> bool {
-    // SAFETY: it takes only an integer.
-    unsafe { libc::alarm(0) != 0 }
+    let is_set = |time: libc::timeval| time.tv_sec != 0 || time.tv_usec != 0;
+    // SAFETY: all zeros is a valid timer, and the call only writes it.
+    let timer = unsafe {
+        let mut timer: libc::itimerval = std::mem::zeroed();
+        getitimer(libc::ITIMER_REAL, &mut timer);
+        timer
+    };
+    is_set(timer.it_value) && !is_set(timer.it_interval)
+}
+
+// Older versions of the libc crate lack it on Linux.
+unsafe extern "C" {
+    fn getitimer(which: c_int, timer: *mut libc::itimerval) -> c_int;
 }

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use super::kernel;
+use crate::sys::{Change, changed_variable};
 
 type Array = &'static [AtomicPtr<c_char>];
 
@@ -49,20 +50,28 @@ fn is_in_place(array: Array) -> bool {
 pub(super) struct Snapshot {
     array: Array,
     addresses: Vec<usize>,
+    variables: Vec<(OsString, OsString)>,
 }
 
 impl Snapshot {
     pub(super) fn take() -> Self {
         let last = ARRAYS.lock().unwrap_or_else(PoisonError::into_inner).last().map(|last| last.0);
         let array = last.filter(|array| is_in_place(array));
-        let array = array.unwrap_or_else(|| install(&Vec::from_iter(std::env::vars_os())));
+        let variables = Vec::from_iter(std::env::vars_os());
+        let array = array.unwrap_or_else(|| install(&variables));
         Self {
             array,
+            variables,
             addresses: array.iter().map(|at| at.load(Ordering::Relaxed).addr()).collect(),
         }
     }
 
-    pub(super) fn holds(&self) -> bool {
+    /// Setting a variable to the value that it has is no change.
+    pub(super) fn change(&self) -> Option<Change> {
+        if self.is_untouched() { None } else { changed_variable(&self.variables) }
+    }
+
+    fn is_untouched(&self) -> bool {
         let size = size_of_val(self.array);
         // SAFETY: both have that size, and the array is never freed. A thread that changes it
         // meanwhile only makes the answer come out either way.

@@ -1,6 +1,7 @@
 //! Small questions about this machine and its files.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -25,6 +26,18 @@ pub fn memory() -> Option<u64> {
 
 pub fn create_private_directory(path: &Path) -> std::io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(path)
+}
+
+/// Gives up the controlling terminal, if this process is in its background. There the system would stop it for good
+/// once it used the terminal, and an interactive shell stops itself, with its whole group, until it is in the foreground.
+pub fn leave_terminal() {
+    let Ok(terminal) = fs::File::open("/dev/tty") else { return };
+    // SAFETY: the descriptor is open, and these calls take only integers.
+    unsafe {
+        if libc::tcgetpgrp(terminal.as_raw_fd()) != libc::getpgrp() {
+            libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY as _);
+        }
+    }
 }
 
 /// The C library's search, which is optimised even where we are not.

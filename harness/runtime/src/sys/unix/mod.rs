@@ -24,7 +24,9 @@ pub use daemons::Daemons;
 pub use environ::change_environment;
 pub use exit::{allow_exit, at_exit, exit_at_once, forbid_exit};
 pub use fork::take_forked;
-pub use host::{create_private_directory, find, host_name, is_executable, is_root, memory};
+pub use host::{
+    create_private_directory, find, host_name, is_executable, is_root, leave_terminal, memory,
+};
 pub use kernel::{
     ancestors, ancestors_variable, apple_chip, debugger_attached, own_image, real_arguments,
 };
@@ -35,8 +37,7 @@ pub use pipes::{
     write_unless_stopped,
 };
 pub use signals::{
-    Relay, Signals, describe, ignore_stops, is_stopped, leave_signals_to_others,
-    use_terminal_from_background, was_killed,
+    Relay, Signals, describe, ignore_stops, is_stopped, leave_signals_to_others, was_killed,
 };
 pub use std::process::id as process_id;
 pub use tree::{

@@ -138,15 +138,6 @@ pub(super) fn is_ignored(signal: c_int) -> bool {
     action(signal).sa_sigaction == libc::SIG_IGN
 }
 
-/// A worker's process group is not the terminal's, so it would be stopped for good if it set the
-/// terminal's mode or read from it. After this the first works, and the second is an error.
-pub fn use_terminal_from_background() {
-    for signal in [libc::SIGTTOU, libc::SIGTTIN] {
-        // SAFETY: no handler is installed.
-        unsafe { libc::signal(signal, libc::SIG_IGN) };
-    }
-}
-
 /// Keeps signals that a test sends to its process away from the calling thread.
 pub fn leave_signals_to_others() {
     let mut all = MaybeUninit::<libc::sigset_t>::uninit();

@@ -117,6 +117,16 @@ fn install(signal: c_int, handler: Handler, flags: c_int) {
     }
 }
 
+/// Gives `handler` a real-time signal that nothing else in the process handles. OpenJDK, for one, has such a signal.
+fn install_on_spare_signal(handler: Handler, flags: c_int) -> Option<c_int> {
+    let is_spare =
+        |&signal: &c_int| [SIG_DFL, handler as usize].contains(&action(signal).sa_sigaction);
+    // valgrind and QEMU keep the last for themselves.
+    let signal = (libc::SIGRTMIN()..libc::SIGRTMAX()).rev().find(is_spare)?;
+    install(signal, handler, flags);
+    Some(signal)
+}
+
 /// Whether it looks like the standard library's, which names a stack overflow.
 fn is_rusts(signal: c_int, action: &libc::sigaction) -> bool {
     let others = libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART;
@@ -273,8 +283,7 @@ impl Thread {
         }
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _alone = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let signal = libc::SIGRTMAX() - 2;
-        install(signal, on_visit, SA_ONSTACK | libc::SA_RESTART);
+        let signal = install_on_spare_signal(on_visit, SA_ONSTACK | libc::SA_RESTART)?;
         VISITED.is_needed.store(true, SeqCst);
         VISITED.thread.store(self.0, SeqCst);
         if !self.blocks(signal) && self.signal(signal) {
@@ -313,8 +322,9 @@ extern "C" fn on_own_signal(_: c_int, _: *mut siginfo_t, own: *mut c_void) {
 }
 
 fn backtrace_from(context: *mut ucontext_t) -> Backtrace {
-    let signal = libc::SIGRTMAX() - 1;
-    install(signal, on_own_signal, 0);
+    let Some(signal) = install_on_spare_signal(on_own_signal, 0) else {
+        return Backtrace::disabled();
+    };
     BORROWED.set(context);
     READING.store(Thread::current().0, SeqCst);
     let [mut open, mut earlier] = [MaybeUninit::<libc::sigset_t>::uninit(); 2];

@@ -304,6 +304,6 @@ fn within(limit: Duration, mut done: impl FnMut() -> bool) {
 
 /// Whether a spawn failed for want of descriptors, processes or memory.
 pub fn is_shortage(error: &io::Error) -> bool {
-    let kind = |code| io::Error::from_raw_os_error(code).kind();
-    [libc::EMFILE, libc::ENFILE, libc::EAGAIN, libc::ENOMEM].map(kind).contains(&error.kind())
+    let code = crate::sys::error_code(error);
+    matches!(code, Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
 }

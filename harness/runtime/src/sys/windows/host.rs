@@ -9,9 +9,9 @@ use windows_sys::Win32::System::Diagnostics::Debug::IsDebuggerPresent;
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
 use super::{checked, tree};
+use crate::sys::{Change, changed_variable};
 
 /// The state of a process that one test could leave changed for the next.
-#[derive(PartialEq)]
 pub struct Baseline {
     directory: Option<PathBuf>,
     variables: Vec<(OsString, OsString)>,
@@ -32,9 +32,13 @@ impl Baseline {
         }
     }
 
-    /// Whether all is as it was, and no child process is left.
-    pub fn holds(&self) -> bool {
-        *self == Self::take() && !tree::has_descendants()
+    /// The first thing that is not as it was.
+    pub fn change(&self) -> Option<Change> {
+        let now = Self::take();
+        ((now.directory != self.directory).then_some(Change::Directory))
+            .or((now.handles != self.handles).then_some(Change::Descriptor))
+            .or_else(|| changed_variable(&self.variables))
+            .or_else(|| tree::has_descendants().then_some(Change::ChildProcess))
     }
 }
 

@@ -20,8 +20,8 @@ pub use pipes::{
     write_unless_stopped,
 };
 pub use signals::{
-    Relay, Signals, describe, ignore_stops, is_stopped, leave_signals_to_others,
-    use_terminal_from_background, was_killed,
+    Relay, Signals, describe, ignore_stops, is_stopped, leave_signals_to_others, leave_terminal,
+    was_killed,
 };
 pub use std::process::id as process_id;
 pub use tree::{

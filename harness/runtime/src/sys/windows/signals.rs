@@ -86,7 +86,7 @@ pub fn is_stopped() -> bool {
 }
 
 /// Any process may use its console.
-pub fn use_terminal_from_background() {}
+pub fn leave_terminal() {}
 
 /// Console events already have a thread of their own.
 pub fn leave_signals_to_others() {}

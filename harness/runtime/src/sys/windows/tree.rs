@@ -191,7 +191,7 @@ pub fn replace_process(command: &mut Command) -> io::Error {
 
 /// Whether a spawn failed for want of handles or memory.
 pub fn is_shortage(error: &io::Error) -> bool {
-    let code = error.raw_os_error().unwrap_or_default() as u32;
+    let code = crate::sys::error_code(error).unwrap_or_default() as u32;
     error.kind() == io::ErrorKind::OutOfMemory
         || [ERROR_TOO_MANY_OPEN_FILES, ERROR_NO_SYSTEM_RESOURCES].contains(&code)
 }

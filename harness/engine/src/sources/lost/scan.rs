@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::tokens::Tokens;
+use crate::sources::Tokens;
 use crate::sys;
 
 /// What is known of how a file is compiled.
@@ -33,7 +33,7 @@ pub struct Suspect<'a> {
 const SHADOWED: [&str; 2] = ["test", "rstest"];
 
 impl Suspect<'_> {
-    pub(super) fn warning(&self, file: &Path) -> String {
+    pub(super) fn message(&self, file: &Path) -> String {
         let (Self { line, name, attribute, .. }, file) = (self, file.display());
         let other_cure = match &**attribute {
             name if SHADOWED.contains(&name) => {

@@ -1,6 +1,7 @@
 //! As much of a lexer for Rust as it takes to tell code from comments and strings.
 
 /// Words and punctuation, without comments and with each literal as one token.
+#[derive(Clone)]
 pub struct Tokens<'a> {
     text: &'a str,
     /// The end of the last token.

@@ -1,0 +1,81 @@
+//! Writes the tests that count on a static lock into `hwtest.toml`, so that they also take turns where a run cannot read
+//! the sources.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hwtest_engine::model::Turns;
+use hwtest_engine::options::Config;
+use hwtest_engine::sources::{self, static_locks};
+use hwtest_runtime::json;
+use serde::Deserialize;
+use toml_edit::{Array, DocumentMut, Item, table, value};
+
+use super::edits::{Edit, read};
+use super::lists::cargo_test;
+use super::targets::Target;
+use super::{Options, Result};
+
+/// A line of cargo's messages, or of a binary's list.
+#[derive(Deserialize)]
+struct Line {
+    executable: Option<PathBuf>,
+    source_path: Option<PathBuf>,
+}
+
+/// The targets must be on hwtest. Each entry goes into the file that its target reads, or else into a new one at `workspace`.
+pub(super) fn plan(targets: &[&Target], workspace: &Path, options: &Options) -> Result<Vec<Edit>> {
+    let mut entries = BTreeMap::<PathBuf, Vec<(&str, PathBuf)>>::new();
+    for target in targets {
+        let package = target.package.manifest_path.parent().map(AsRef::as_ref);
+        let config = Config::load(None, package)?;
+        let root = target.cargos.src_path.as_std_path();
+        let root = root.strip_prefix(workspace).unwrap_or(root);
+        let known = config.static_locks.turns(root);
+        if !config.static_locks.find || known.is_for_all {
+            continue;
+        }
+        let found = find(target, root, workspace, options)?.unwrap_or_default();
+        let files = found.files.difference(&known.files).map(|file| ("files", file.clone()));
+        for entry in files.chain(found.is_for_all.then(|| ("targets", root.into()))) {
+            let path = config.path().map_or(workspace.join("hwtest.toml"), Into::into);
+            entries.entry(path).or_default().push(entry);
+        }
+    }
+    entries.into_iter().map(|(path, entries)| edit(path, &entries)).collect()
+}
+
+fn find(
+    target: &Target,
+    root: &Path,
+    workspace: &Path,
+    options: &Options,
+) -> Result<Option<Turns>> {
+    let arguments = ["--message-format=json-render-diagnostics", "--", "--list", "--format=json"];
+    let printed = cargo_test(target, options, &arguments)
+        .map_err(|error| format!("cannot list the tests of {target}: {error}"))?
+        .unwrap_or_default();
+    let lines = Vec::from_iter(printed.lines().filter_map(|line| json::parse::<Line>(line).ok()));
+    // The package's programs are built for it too, and only this target has that root.
+    let programs = lines.iter().flat_map(|line| &line.executable);
+    let mut all = programs.rev().filter_map(|program| sources::read(program, root, workspace));
+    let has_tests = |file: &Path| lines.iter().any(|it| it.source_path.as_deref() == Some(file));
+    Ok(all
+        .find(|sources| sources.iter().any(|source| source.path == root))
+        .map(|sources| static_locks::turns(&sources, &static_locks::declared(&sources), has_tests)))
+}
+
+fn edit(path: PathBuf, entries: &[(&str, PathBuf)]) -> Result<Edit> {
+    let original = path.exists().then(|| read(&path)).transpose()?;
+    let mut document: DocumentMut = original.as_deref().unwrap_or_default().parse()?;
+    let section = document.entry("static-locks").or_insert_with(table);
+    for (key, file) in entries {
+        let list: &mut Item = section[key].or_insert(value(Array::new()));
+        let list = list.as_array_mut().ok_or("`static-locks` has something other than a list")?;
+        let file = file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+        if list.iter().all(|known| known.as_str() != Some(&file)) {
+            list.push(file);
+        }
+    }
+    Ok(Edit::of_document(path, original, &document))
+}

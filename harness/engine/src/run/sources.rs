@@ -1,0 +1,80 @@
+//! What a run does about the findings in its binaries' sources.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::Run;
+use crate::model::{BinaryId, Turns};
+use crate::options::Denied;
+use crate::plan::{Plan, Selection};
+use crate::sources::{self, lost, static_locks};
+use crate::supervise::Suite;
+use crate::text::{count, some_of};
+
+/// For each lost test, a line that says where it is and how to get it back.
+#[derive(Default)]
+pub(super) struct Lost {
+    pub(super) errors: Vec<(BinaryId, String)>,
+    /// Those that `hwtest.toml` allows.
+    pub(super) warnings: Vec<String>,
+}
+
+impl Run<'_> {
+    pub(super) fn lost_tests(&self) -> Lost {
+        let is_denied = self.options.report.deny.contains(&Denied::Lost);
+        let mut lost = Lost::default();
+        for (binary, Suite { manifest, options, .. }) in self.suites.entries() {
+            let found = lost::lost_tests(manifest).unwrap_or_else(|| {
+                let program = manifest.binary.program.display();
+                Vec::from_iter(is_denied.then(|| {
+                    format!("`--deny lost` needs the sources, and cargo's .d file beside the binary {program}")
+                }))
+            });
+            match options.config.allow_lost_tests && !is_denied {
+                true => lost.warnings.extend(found),
+                false => lost.errors.extend(found.into_iter().map(|line| (binary, line))),
+            }
+        }
+        lost
+    }
+
+    /// Settles which tests take turns, and gives the locks that the sources have.
+    pub(super) fn find_static_locks(&mut self, selection: &Selection) -> Vec<String> {
+        let mut found = Vec::new();
+        for (binary, Suite { manifest, options, .. }) in
+            self.suites.ids().zip(self.suites.iter_mut())
+        {
+            // nextest and CTest start a run for each test, and would pay for the search each time.
+            if self.options.run.threads == 1 || selection.jobs_of(binary).nth(1).is_none() {
+                options.turns = Turns::default();
+            } else if options.config.static_locks.find
+                && let Some(sources) = sources::of_binary(&manifest.binary)
+                && let locks @ [_, ..] = &*static_locks::declared(&sources)
+            {
+                let files =
+                    HashSet::<&str>::from_iter(manifest.tests.iter().map(|it| &*it.place.file));
+                let has_tests = |path: &Path| files.iter().any(|file| Path::new(file) == path);
+                options.turns.add(static_locks::turns(&sources, locks, has_tests));
+                found.extend(locks.iter().map(ToString::to_string));
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+}
+
+/// One line, if any tests take turns. `locks` are those that were found in the sources.
+pub(super) fn note_on_turns(plan: &Plan, locks: &[String]) -> Option<String> {
+    let jobs = plan.jobs.ids().filter_map(|job| plan.job(job));
+    let tests = jobs.filter(|job| plan.groups[job.group].takes_turns).count();
+    let why = match locks {
+        [] => "as `[static-locks]` in hwtest.toml says".into(),
+        _ => format!(
+            "for the static lock{} {}; `[static-locks]` in hwtest.toml can change that",
+            if locks.len() > 1 { "s" } else { "" },
+            some_of(locks)
+        ),
+    };
+    (tests > 1).then(|| format!("{} take turns in one worker, {why}", count(tests, "test")))
+}
