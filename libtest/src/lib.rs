@@ -12,6 +12,7 @@
 
 mod list;
 
+use std::collections::HashMap;
 use std::panic::Location;
 #[doc(hidden)]
 pub use std::process::ExitCode;
@@ -62,7 +63,15 @@ pub fn test_main_static_abort(tests: &[&TestDescAndFn]) {
 /// slower, and say nothing.
 #[doc(hidden)]
 pub fn test_main(arguments: &[String], tests: Vec<TestDescAndFn>, _options: Option<()>) {
-    let tests = tests.iter().map(TestDescAndFn::translate_doctest).collect();
+    let mut tests = Vec::from_iter(tests.iter().map(TestDescAndFn::translate_doctest));
+    // The doctests that one macro makes can have one name. hwtest needs a name for each.
+    let mut counts = HashMap::new();
+    for test in &mut tests {
+        let count = counts.entry(test.path).and_modify(|count| *count += 1).or_insert(1);
+        if *count > 1 {
+            test.path = format!("{} ({count})", test.path).leak();
+        }
+    }
     exit_unless_zero(main_with_doctests(tests, arguments));
 }
 

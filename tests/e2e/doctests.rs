@@ -126,6 +126,13 @@ fn doctests_of_edition_2024_stay_merged_with_libtests_results_also_in_other_memb
     package.shell("cargo test --doc").passed().says("5 passed; 0 failed; 1 ignored");
     package.shell("BROKEN=1 cargo test --doc").failed().says("3 passed; 2 failed").lacks("rerun:");
 
+    let twins = "macro_rules! from { ($($t:ident)*) => { $(impl From<$t> for X {
+        #[doc = concat!(\"```\\nassert_eq!(size_of::<\", stringify!($t), \">(), 1);\\n```\")]
+        fn from(_: $t) -> X { X } })* } }
+        pub struct X; from!(u8 u16);";
+    package.write("src/lib.rs", twins);
+    package.shell("cargo test --doc").failed().says("1 passed; 1 failed").says("(line 2) (2)");
+
     package.shell(&format!("{SUBCOMMAND} init")).passed();
     package.shell("cargo test --doc -p other").passed().says("4 passed");
     assert_eq!(

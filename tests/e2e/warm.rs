@@ -27,14 +27,22 @@ fn a_skip_costs_no_worker() {
 
 #[test]
 fn what_a_skip_has_poisoned_decides_no_other_verdict() {
-    for words in ["poison", "poison --nocapture --skip 3_errs"] {
-        run(words, |it| it)
+    for (words, profile) in
+        [("poison", "%p"), ("poison --nocapture --skip 3_errs", "%p"), ("poison", "one")]
+    {
+        run(words, |it| it.env("LLVM_PROFILE_FILE", profile))
             .0
             .failed()
             .says("1 failed; 7 ignored")
             .says("test did not panic as expected")
-            .says("workers were replaced after a test met a lock that `skip!` had poisoned");
+            .says("workers replaced after a test met a lock that `skip!` had poisoned");
     }
+}
+
+#[test]
+fn poison_is_known_on_a_pools_thread_and_not_by_the_word_alone() {
+    run("pooled", |it| it).0.passed().says("1 passed; 0 failed; 1 ignored");
+    run("worded", |it| it).0.failed().lacks("replaced");
 }
 
 #[test]
@@ -75,7 +83,7 @@ fn the_summary_says_how_often_workers_were_replaced_and_why() {
         ("descriptor", "changed standard input, output or error"),
     ] {
         let (run, processes) = run("changes", |it| it.env("WHAT", what));
-        run.passed().says(&format!("4 workers were replaced after a test {why}"));
+        run.passed().says(&format!("4 workers replaced after a test {why}"));
         assert_eq!(distinct(&processes), 4);
     }
     let (cured, processes) = run("changes", |it| it.env("WHAT", "variable").env("MODEL_LOG", "1"));
@@ -115,11 +123,14 @@ fn under_a_coverage_tool_that_sees_one_process_the_tests_run_in_that() {
     one_file.env("LLVM_PROFILE_FILE", "all.profraw");
     let mut tarpaulin = sandbox.command(sandbox.install("/bin/sh", "cargo-tarpaulin"), "-c");
     tarpaulin.arg(format!("'{SUITE}' covered & echo $! >host; wait $!"));
+    let with_workers =
+        sandbox.command(SUITE, "covered --isolation worker").env("LLVM_PROFILE_FILE", "all").run();
+    with_workers.passed().says("which is counted only if");
     for mut command in [one_file, tarpaulin] {
         sandbox.write("processes", "");
         let child = command.start();
         let started = child.id();
-        Run::of(child).passed().says("3 passed").says("some tests need a process of their own");
+        Run::of(child).passed().says("3 passed").says("warning: tests have run in a worker");
         let host = sandbox.read("host").trim().parse().unwrap_or(started).to_string();
         assert_eq!(sandbox.read("processes").lines().filter(|it| *it == host).count(), 2);
     }

@@ -21,8 +21,19 @@ pub(crate) struct Deeds {
     pub(crate) hook: Option<Hook>,
     /// What the threads of earlier tests did meanwhile.
     pub(crate) leftovers: Vec<Late>,
+    /// An earlier attempt in its process has skipped.
+    pub(crate) follows_skip: bool,
     /// It was the last in its process, whose exit then failed.
     pub(crate) exit_failed: bool,
+}
+
+impl Deeds {
+    fn has_skip(&self) -> bool {
+        use Act::*;
+        matches!(self.body, Some(Skip | SkipUnderLock | CatchPanicThenSkip | SkipInThread))
+            || matches!(self.hook, Some(Hook::SkipBefore | Hook::SkipAfter))
+            || self.leftovers.contains(&Late::Skip)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -47,8 +58,10 @@ impl Log {
             log.processes.insert(process);
             match kind {
                 "begin" => {
+                    let follows_skip =
+                        log.all().any(|(_, it)| it.process == process && it.has_skip());
                     let attempts = log.attempts.entry(id.into()).or_default();
-                    attempts.push(Deeds { process, ..Deeds::default() });
+                    attempts.push(Deeds { process, follows_skip, ..Deeds::default() });
                     last_in.insert(process, (id, attempts.len() - 1));
                 }
                 "devices" => log.last(id).devices = json(value),

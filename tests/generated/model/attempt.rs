@@ -115,7 +115,15 @@ impl Terms<'_> {
         let is_blurred = !deeds.has_hook_fault()
             && (deeds.leftovers.contains(&Late::Skip)
                 || self.instance.test.has(Attr::Xfail(Xfail::Known)));
-        !deeds.leftovers.is_empty() && (self.verdict(deeds) != Verdict::Fail || is_blurred)
+        // So can a lock that an earlier test's skip has poisoned.
+        let is_excused = match self.verdict(deeds) {
+            Verdict::Pass => [Attr::ShouldPanic, Attr::ShouldPanicWithBug]
+                .iter()
+                .any(|&it| self.instance.test.has(it)),
+            verdict => verdict == Verdict::Xfail,
+        };
+        (deeds.follows_skip && is_excused)
+            || (!deeds.leftovers.is_empty() && (self.verdict(deeds) != Verdict::Fail || is_blurred))
     }
 
     /// All readings that account for every attempt. There is none if the instance has run too often.

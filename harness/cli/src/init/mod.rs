@@ -84,6 +84,10 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     if options.dry_run {
         moving.iter().try_for_each(|target| writeln!(out, "would move: {target}"))?;
         edits.files().try_for_each(|file| writeln!(out, "would change: {}", file.display()))?;
+        writeln!(
+            out,
+            "note: static locks, which only a build shows, would also go into hwtest.toml"
+        )?;
         return Ok(true);
     }
     let on_hwtest = Vec::from_iter(targets.iter().filter(|it| it.harness != Harness::Other));

@@ -6,7 +6,7 @@ use super::Own;
 use crate::environment::setting;
 use crate::options::{Blind, PROFILE_VARIABLE};
 
-pub(super) fn blind_tool(own: &Own) -> Option<Blind> {
+pub(super) fn blind_tool(own: Option<&Own>) -> Option<Blind> {
     match setting(PROFILE_VARIABLE) {
         // `%p` gives each process a file, and `%m` or `%4m` makes them add to one.
         Some(pattern) => {
@@ -17,7 +17,7 @@ pub(super) fn blind_tool(own: &Own) -> Option<Blind> {
             (!specifiers.any(is_shared)).then_some(Blind::OneProfileFile)
         }
         None => {
-            let parent = Path::new(own.parents.first()?.first()?);
+            let parent = Path::new(own?.parents.first()?.first()?);
             (parent.file_stem()? == "cargo-tarpaulin").then_some(Blind::Tarpaulin)
         }
     }

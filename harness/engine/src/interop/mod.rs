@@ -42,16 +42,19 @@ pub fn outer(flags: &Flags, own: Option<&Own>) -> Result<Outer, Error> {
     let single = match own {
         Some(own) if own.is_debugged && !wants_workers => Some(Single::Debugger),
         Some(own) if libtest::is_child(flags, own) => Some(Single::Child),
-        _ => libtest::rewriting().map(Single::Rewriting).or_else(|| {
-            own.filter(|_| !wants_workers).and_then(coverage::blind_tool).map(Single::Coverage)
-        }),
+        _ => libtest::rewriting().map(Single::Rewriting),
     };
     if let (None, Some(single)) = (own, single) {
         return Err(Error::NeedsOneProcess(single.to_string()));
     }
     let is_nextests = own.is_some() && nextest::is_running();
     Ok(Outer {
-        mode: Mode { is_workspace: own.is_none(), is_nextests, single },
+        mode: Mode {
+            is_workspace: own.is_none(),
+            is_nextests,
+            single,
+            blind_tool: coverage::blind_tool(own),
+        },
         attempt: is_nextests.then(nextest::run_id).flatten(),
         is_explorer: own.is_some_and(|own| rust_analyzer::is_among(own.parents)),
         filters: bazel::filters(),

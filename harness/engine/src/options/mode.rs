@@ -13,6 +13,7 @@ pub(crate) struct Mode {
     /// of a test which we list as ignored.
     pub(crate) is_nextests: bool,
     pub(crate) single: Option<Single>,
+    pub(crate) blind_tool: Option<Blind>,
 }
 
 /// Why tests run in the host, although `--isolation none` did not ask for it.
@@ -23,7 +24,6 @@ pub(crate) enum Single {
     Rewriting(&'static str),
     /// A test has started its own binary on one test, and wants to see how that process fares.
     Child,
-    Coverage(Blind),
 }
 
 /// A coverage tool that does not count what runs in a worker.
@@ -39,10 +39,10 @@ impl Blind {
     pub(crate) fn warning(self) -> &'static str {
         match self {
             Self::Tarpaulin => {
-                "some tests need a process of their own, which tarpaulin counts only with `--engine llvm`"
+                "tests have run in a worker, which tarpaulin counts only with `--engine llvm`"
             }
             Self::OneProfileFile => {
-                "some tests need a process of their own, which is counted only if LLVM_PROFILE_FILE has `%m` or `%p`"
+                "tests have run in a worker, which is counted only if LLVM_PROFILE_FILE has `%m` or `%p`"
             }
         }
     }
@@ -54,7 +54,6 @@ impl fmt::Display for Single {
             Self::Debugger => f.write_str("a debugger"),
             Self::Rewriting(variable) => write!(f, "a run with {variable}"),
             Self::Child => f.write_str("a test's child"),
-            Self::Coverage(_) => f.write_str("a coverage tool"),
         }
     }
 }
@@ -66,10 +65,6 @@ impl Mode {
 
     pub(super) fn is_child(self) -> bool {
         self.single == Some(Single::Child)
-    }
-
-    pub(super) fn blind_tool(self) -> Option<Blind> {
-        if let Some(Single::Coverage(tool)) = self.single { Some(tool) } else { None }
     }
 
     /// A debugger or a death test watches the host, so there hwtest captures no output and catches no signal.
@@ -93,10 +88,7 @@ impl Mode {
             // A debugger is better off without an `exec`.
             hides_flags: has_own_flags && !self.is_debugged(),
             may_exit: self.is_child(),
-            only_environment: (self.single)
-                .filter(|it| matches!(it, Single::Debugger | Single::Rewriting(_)))
-                .map(reason),
-            blind_tool: self.blind_tool(),
+            only_environment: self.single.filter(|_| !self.is_child()).map(reason),
         }
     }
 }

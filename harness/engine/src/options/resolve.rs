@@ -89,7 +89,8 @@ impl Sources {
         // A checker's report is of a whole process, so it names the guilty test only if that has its own.
         let checked = binary.is_checked.then_some(Isolation::Process);
         let isolation = single.map(|_| Isolation::None).or(flags.isolation).or(checked);
-        let isolation = isolation.or(config.isolation).unwrap_or_default();
+        let for_coverage = mode.blind_tool.filter(|_| !mode.is_workspace).map(|_| Isolation::None);
+        let isolation = isolation.or(config.isolation).or(for_coverage).unwrap_or_default();
         let thresholds = flags.ensure_time.then(|| thresholds(env)).transpose()?;
         let threads = match isolation {
             _ if !mode.is_workspace => None,
@@ -103,10 +104,7 @@ impl Sources {
             seed: self.seed(env)?,
             is_live: is_on(env, "RUST_TEST_NOCAPTURE")
                 && matches!(self.format(), Format::Pretty | Format::Terse),
-            wrapper: single
-                .filter(|_| mode.blind_tool().is_none())
-                .map(|_| Vec::new())
-                .or(flags.wrap.clone().map(|words| words.0)),
+            wrapper: single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
             limits: Limits {
                 forced: flags.timeout.map(|limit| limit.0),
                 fallback: config.timeout.map(|limit| limit.0),
@@ -121,9 +119,9 @@ impl Sources {
                 .unwrap_or_default(),
             leases_by_index: flags.lease_by_index || config.lease_by_index,
             env: config.environment(),
-            coverage: match mode.blind_tool() {
-                Some(_) => Some(Coverage::OfHost),
-                None => env.lookup(PROFILE_VARIABLE).map(|_| Coverage::OfAllProcesses),
+            coverage: match for_coverage {
+                Some(_) if isolation == Isolation::None => Some(Coverage::OfHost),
+                _ => env.lookup(PROFILE_VARIABLE).map(|_| Coverage::OfAllProcesses),
             },
             turns: config.static_locks.turns(&binary.root),
             config: Arc::new(config),
@@ -260,6 +258,7 @@ impl Sources {
         Ok(RunOptions {
             threads,
             in_process: in_process.then(|| mode.in_process(flags.has_own)),
+            blind_tool: mode.blind_tool,
             catch: mode.catch(in_process),
             is_independent: !mode.is_child(),
             output: match self.format() {

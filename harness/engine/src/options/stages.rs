@@ -131,6 +131,8 @@ pub struct RunOptions {
     pub threads: usize,
     /// Set if tests run in the host where they can.
     pub(crate) in_process: Option<InProcessOptions>,
+    /// The host does not start again under this tool, which might lose sight of it.
+    pub(crate) blind_tool: Option<Blind>,
     pub catch: Catch,
     /// Unset in a death test's child, whose parent's run has the set-up, the orphans and the warnings.
     pub(crate) is_independent: bool,
@@ -157,8 +159,6 @@ pub(crate) struct InProcessOptions {
     pub(crate) may_exit: bool,
     /// Set if no test may have a worker instead: why a test with another environment is skipped.
     pub(crate) only_environment: Option<String>,
-    /// The host does not start again under this tool, which might lose sight of it.
-    pub(crate) blind_tool: Option<Blind>,
 }
 
 /// Where the tests' output goes.

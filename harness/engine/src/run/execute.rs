@@ -35,7 +35,7 @@ impl Execution<'_> {
         let (host, restarted) = (hosted.host, hosted.restart.take());
         let has_restarted = restarted.is_some();
         let hidden = options.hides_flags.then(|| hosted.arguments.clone());
-        let restart = restarted.unwrap_or_else(|| match options.blind_tool {
+        let restart = restarted.unwrap_or_else(|| match self.run.options.run.blind_tool {
             Some(_) => Restart::default(),
             None => Restart::for_first_test(&self.plan, &own.options.env, hidden),
         });

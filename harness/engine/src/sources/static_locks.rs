@@ -115,8 +115,14 @@ fn items_around<'a>(text: &'a str, names: &[&str]) -> BTreeSet<&'a str> {
     let (mut found, mut tokens) = (BTreeSet::new(), Tokens::new(text));
     let mut is_public = false;
     while let Some(token) = tokens.next() {
-        if matches!(token, "fn" | "macro_rules" | "impl") {
-            let header = Vec::from_iter(tokens.by_ref().take_while(|&it| it != "{" && it != ";"));
+        // `fn(u8)` is a type.
+        if matches!(token, "fn" | "macro_rules" | "impl") && tokens.clone().next() != Some("(") {
+            let mut brackets = 0;
+            let in_header = |&it: &&str| {
+                brackets += i32::from(it == "[") - i32::from(it == "]");
+                brackets > 0 || (it != "{" && it != ";")
+            };
+            let header = Vec::from_iter(tokens.by_ref().take_while(in_header));
             let name = match token {
                 "fn" => header.first().copied().filter(|_| is_public),
                 "macro_rules" => header.last().copied(),
@@ -193,7 +199,7 @@ mod tests {
     fn the_files_that_reach_a_lock_take_turns() {
         const LOCK: &str = "pub static L: Mutex<()> = new();";
         let with = |item: &str| format!("{LOCK} #[test] {item}");
-        let cases: [(&[&str], &str); 9] = [
+        let cases: [(&[&str], &str); 11] = [
             (&[&with(""), "#[test] use a::L;", "#[test] // L", "fn other() {}"], "a b"),
             (&[LOCK, "#[test]"], "all"),
             (&[&with(""), "pub fn helper() { L.lock() }", "#[test]"], "all"),
@@ -212,6 +218,15 @@ mod tests {
                 "a b",
             ),
             (&[&with("macro_rules! serial { () => { L } }"), "#[test] serial!()"], "a b"),
+            (&[&with("pub fn db(key: [u8; 2]) { L }"), "#[test] db()"], "a b"),
+            (
+                &[
+                    &with("struct H { pub f: fn(u8) } pub fn db() { L }"),
+                    "#[test] db()",
+                    "#[test] f()",
+                ],
+                "a b",
+            ),
             (&["#[test] static M: Mutex<u8> = new();"], ""),
         ];
         for (texts, expected) in cases {

@@ -109,6 +109,8 @@ pub(crate) struct InProcess {
     may_exit: bool,
     /// Set once a test has ended without unwinding, so that the host can run no other.
     pub(super) is_stuck: bool,
+    /// Set once a test has skipped in it.
+    pub(super) has_skipped: bool,
 }
 
 impl InProcess {
@@ -121,7 +123,14 @@ impl InProcess {
     ) -> io::Result<u8> {
         let original = std::env::vars_os().collect();
         host.lend_main_thread(Box::new(move |pipes| {
-            supervise(Self { pipes, original, started_with, may_exit, is_stuck: false })
+            supervise(Self {
+                pipes,
+                original,
+                started_with,
+                may_exit,
+                is_stuck: false,
+                has_skipped: false,
+            })
         }))
     }
 

@@ -70,6 +70,7 @@ impl<'a> Launcher<'a> {
         briefing: &Briefing,
         lease: &Lease,
         locks: &Locks,
+        avoids_host: bool,
     ) -> io::Result<Option<Connection>> {
         let (suite, wrapper) = (&self.suites[needs.binary], wrapper(needs, false));
         let mut launch = suite
@@ -81,7 +82,8 @@ impl<'a> Launcher<'a> {
         launch.env.set(HELD_LOCKS, locks.held(lease));
         let forbids_workers = self.only_environment().is_some();
         // Only a worker can end the ranks if the run is killed.
-        let wants_worker = !wrapper.is_empty()
+        let wants_worker = avoids_host
+            || !wrapper.is_empty()
             || (needs.has_ranks && !forbids_workers)
             || (needs.isolated && suite.options.coverage == Some(Coverage::OfHost));
         let suits =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::sys::Change;
-use crate::text::some_of;
+use crate::text::{count, some_of};
 
 /// Fewer are not worth a line.
 const LEAST_SHOWN: usize = 3;
@@ -11,7 +11,7 @@ const LEAST_SHOWN: usize = 3;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cause {
     Change(Change),
-    /// A test has met a lock that an earlier one had poisoned by its `skip!`.
+    /// A test has met a lock that an earlier one had poisoned by its `skip!`. Its failure does not count, so even one is shown.
     Poison,
 }
 
@@ -26,14 +26,17 @@ impl Replacements {
 
     /// For the summary: how often, why, and the cure.
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
-        self.0.iter().filter(|(_, tests)| tests.len() >= LEAST_SHOWN).map(|(cause, tests)| {
-            let (what, cure) = explain(cause);
-            format!(
-                "{} workers were replaced after a test {what} ({}); {cure}",
-                tests.len(),
-                some_of(tests)
-            )
-        })
+        self.0
+            .iter()
+            .filter(|&(cause, tests)| tests.len() >= LEAST_SHOWN || *cause == Cause::Poison)
+            .map(|(cause, tests)| {
+                let (what, cure) = explain(cause);
+                format!(
+                    "{} replaced after a test {what} ({}); {cure}",
+                    count(tests.len(), "worker"),
+                    some_of(tests)
+                )
+            })
     }
 }
 

@@ -41,7 +41,9 @@ pub(super) struct Worker {
     /// The last job that it has taken up.
     pub(super) last: Option<JobId>,
     /// Whether one of its tests has skipped, or a subtest of one.
-    has_skipped: bool,
+    pub(super) has_skipped: bool,
+    /// Whether it ends after its first test.
+    pub(super) is_for_one_job: bool,
     /// How many tests in a row were quick, and left it ready to go on.
     pub(super) streak: usize,
     /// How long the last one took.
@@ -87,6 +89,7 @@ impl Worker {
             attempts: VecDeque::new(),
             last: None,
             has_skipped: false,
+            is_for_one_job: false,
             log: None,
             streak: 0,
             pace: Duration::ZERO,

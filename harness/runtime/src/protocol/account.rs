@@ -19,7 +19,7 @@ pub struct Account {
     pub thread_panics: Vec<Panic>,
     /// A thread that an earlier test may have left has panicked or skipped meanwhile.
     pub was_disturbed: bool,
-    /// Its first panic was about a poisoned lock, so that no panic of its own can have poisoned that.
+    /// The first panic in its process since it began was about a poisoned lock, so that no panic of its own can have poisoned that.
     pub has_met_poison: bool,
     pub body: Option<Body>,
     pub exit: Option<Exit>,
@@ -164,7 +164,9 @@ pub fn passes_a_panic_on(message: &str) -> bool {
 
 /// Whether a message has the words of a `PoisonError`, or of a `LazyLock` or `Once` that is poisoned. Nothing else tells.
 pub fn is_about_poison(message: &str) -> bool {
-    ["PoisonError", "poisoned", "Poisoned"].iter().any(|it| message.contains(it))
+    ["PoisonError", "Poisoned(..)", "poisoned lock: another task", "has previously been poisoned"]
+        .iter()
+        .any(|it| message.contains(it))
 }
 
 impl From<End> for Body {

@@ -5,6 +5,9 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
+#[cfg(windows)]
+use super::shutdown::{at_any_exit, fail_while_exiting};
+
 unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
     safe fn _exit(code: c_int) -> !;
@@ -23,32 +26,6 @@ extern "C" fn on_exit() {
     }
 }
 
-#[cfg(unix)]
-fn fail_while_exiting() {
-    _exit(101)
-}
-
-#[cfg(windows)]
-fn fail_while_exiting() {
-    use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
-    // SAFETY: the handle stands for this process, and is always valid.
-    unsafe { TerminateProcess(GetCurrentProcess(), 101) };
-}
-
-/// On Windows, Rust's `exit` runs no exit handler. But the loader tells a program's TLS callbacks of it.
-#[cfg(windows)]
-#[used]
-#[unsafe(link_section = ".CRT$XLH")]
-static TLS_CALLBACK: extern "system" fn(usize, u32, usize) = {
-    const DLL_PROCESS_DETACH: u32 = 0;
-    extern "system" fn callback(_module: usize, reason: u32, _reserved: usize) {
-        if reason == DLL_PROCESS_DETACH {
-            on_exit();
-        }
-    }
-    callback
-};
-
 /// `handler` runs on the thread that calls `exit`.
 pub fn at_exit(handler: extern "C" fn()) {
     atexit(handler);
@@ -61,9 +38,19 @@ pub fn exit_at_once(code: u8) -> ! {
 
 pub fn forbid_exit(stderr: File) {
     *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = Some((stderr, std::process::id()));
-    atexit(on_exit);
+    at_any_exit(on_exit);
 }
 
 pub fn allow_exit() {
     *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = None;
+}
+
+#[cfg(unix)]
+fn at_any_exit(handler: extern "C" fn()) {
+    at_exit(handler);
+}
+
+#[cfg(unix)]
+fn fail_while_exiting() {
+    _exit(101)
 }

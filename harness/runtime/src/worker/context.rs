@@ -180,12 +180,12 @@ impl Context {
 pub(super) fn note_panic(panic: Panic, origin: ThreadOrigin) {
     let Some(mut test) = without_waiting(&TEST) else { return };
     let Some(context) = test.as_mut() else { return };
-    if !origin.may_be_leftover()
-        && !std::mem::replace(&mut context.has_panicked, true)
-        && is_about_poison(&panic.message)
-    {
+    // A thread that an earlier test has left may be a pool's, and work for this one.
+    if !context.has_panicked && is_about_poison(&panic.message) {
+        context.has_panicked = true;
         context.report(Report::MetPoison);
     }
+    context.has_panicked |= !origin.may_be_leftover();
     let passes_on = passes_a_panic_on(&panic.message);
     if origin != ThreadOrigin::Own && !passes_on && context.thread_panics < MOST_THREAD_PANICS {
         context.thread_panics += 1;

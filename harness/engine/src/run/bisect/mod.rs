@@ -14,9 +14,11 @@ use crate::supervise::{Circumstances, History};
 use crate::sys;
 use crate::text::{count, some_of};
 
-/// How many of the tests that ran at the same time are tried, and how often each. A race may take several tries.
+/// How many of the tests that ran at the same time are tried.
 const MOST_RIVALS: usize = 8;
-const TRIES: usize = 3;
+/// Two tests clash if they fail together in six of this many runs, and pass in turn as often as this. A test that fails at
+/// random does that about once in a thousand tries.
+const TRIES: usize = 8;
 
 const CURE: &str = "Workers share no statics, such as a counter of ports. List both tests' files under \
     `[static-locks]` in hwtest.toml, or give both one `#[exclusive(\"name\")]`";
@@ -68,16 +70,29 @@ impl Experiments<'_, '_> {
     fn rival(&mut self, job: JobId, beside: &[JobId]) -> io::Result<Option<JobId>> {
         for &other in beside.iter().take(MOST_RIVALS) {
             let pair = [other, job];
-            let mut failures = 0;
-            for _ in 0..TRIES {
-                failures += usize::from(self.fails(&pair, 2, &pair)?);
-            }
-            // A test that fails at random would fail in turn too.
-            if failures > 1 && !(self.fails(&pair, 1, &pair)? || self.fails(&pair, 1, &pair)?) {
+            if self.nearly_always(&pair, 2, true, 2)? && self.nearly_always(&pair, 1, false, 0)? {
                 return Ok(Some(other));
             }
         }
         Ok(None)
+    }
+
+    /// Whether the pair `fails`, or does not, in [`TRIES`] runs with at most so many `exceptions`.
+    fn nearly_always(
+        &mut self,
+        pair: &[JobId],
+        threads: usize,
+        fails: bool,
+        exceptions: usize,
+    ) -> io::Result<bool> {
+        let mut others = 0;
+        for _ in 0..TRIES {
+            others += usize::from(self.fails(pair, threads, pair)? != fails);
+            if others > exceptions {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The rest of a sentence about the failed test.

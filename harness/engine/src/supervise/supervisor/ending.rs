@@ -105,12 +105,13 @@ impl Supervisor<'_> {
     }
 
     pub(super) fn vacate(&mut self, slot: SlotId) {
-        let Worker { connection, lease, dying_thread, .. } =
+        let Worker { connection, lease, dying_thread, has_skipped, .. } =
             self.workers[slot].take().expect("it has a worker");
         if let Some(host) =
             self.launcher.in_process.as_mut().filter(|_| connection.process.is_none())
         {
             host.is_stuck |= dying_thread.is_some();
+            host.has_skipped = has_skipped;
         }
         drop(connection);
         self.locks.release(&lease);

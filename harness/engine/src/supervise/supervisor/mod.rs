@@ -78,6 +78,8 @@ struct Group {
     /// The outcome of all its jobs, once no worker can be had for them.
     given_up: Option<Outcome>,
     said_waiting: bool,
+    /// Its next worker is for one job, which the host could not be trusted with.
+    avoids_host: bool,
 }
 
 impl<'a> Supervisor<'a> {
@@ -103,7 +105,7 @@ impl<'a> Supervisor<'a> {
             checked: HashSet::new(),
             history: History::default(),
             replacements: Replacements::default(),
-            blind_tool: options.in_process.as_ref().and_then(|it| it.blind_tool),
+            blind_tool: options.blind_tool,
             clock: Clock { elapsed: Duration::ZERO, updated: Instant::now() },
             suites,
             plan,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Supervisor;
 use super::ahead::QUICK;
 use crate::model::{Event, Failure, Outcome, SlotId};
-use crate::options::Output;
+use crate::options::{Coverage, Output};
 use crate::protocol::{End, Phase, Reply, Report, Request, Ticket};
 use crate::supervise::connection::Breach;
 use crate::supervise::facts::Query;
@@ -163,8 +163,8 @@ impl Supervisor<'_> {
         let (job, is_process) =
             (worker.attempts[0].ticket.job, worker.connection.process.is_some());
         // Under `panic=abort` a panic or a skip ends the process, whatever the verdict.
-        let is_dying = worker.dying_thread.is_some();
-        let is_reusable = self.conclude(slot) && !is_dying;
+        let may_go_on = worker.dying_thread.is_none() && !worker.is_for_one_job;
+        let is_reusable = self.conclude(slot) && may_go_on;
         if self.worker(slot).attempts.is_empty() {
             self.results.scheduler.rest(slot, is_reusable && change.is_none() && !yields);
         }
@@ -181,6 +181,11 @@ impl Supervisor<'_> {
         let options = &self.suites[self.plan.groups[worker.group].binary].options;
         let job = attempt.ticket.job;
         let is_repeat = self.results.is_repeating(job);
+        // A repeat needs another process, which only a user who has not asked for this one should get.
+        let is_host = worker.connection.process.is_none();
+        let may_leave_host = options.coverage == Some(Coverage::OfHost)
+            && self.launcher.only_environment().is_none();
+        worker.has_skipped &= !is_host || may_leave_host;
         let (when, keeper) = ((slot, self.clock.elapsed), &mut self.results.keeper);
         let record = match worker.conclude((&attempt, is_repeat), when, self.plan, options, keeper)
         {
@@ -189,6 +194,7 @@ impl Supervisor<'_> {
                 *record
             }
             Conclusion::Repeat(repeat, output) => {
+                self.groups[worker.group].avoids_host = is_host && may_leave_host;
                 if repeat == Repeat::Poisoned {
                     self.replacements.add(Cause::Poison, self.plan.selection.instances[job].name());
                 }

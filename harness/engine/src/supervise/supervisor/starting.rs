@@ -72,19 +72,26 @@ impl Supervisor<'_> {
             }
         };
         let briefing = self.launcher.briefing(needs, &lease);
-        let started = self.launcher.start(needs, &briefing, &lease, &self.locks);
+        let avoids_host = std::mem::take(&mut self.groups[group].avoids_host);
+        let started = self.launcher.start(needs, &briefing, &lease, &self.locks, avoids_host);
         if !matches!(started, Ok(Some(_))) {
             self.locks.release(&lease);
         }
         match started? {
             Some(connection) => {
-                if let Some(tool) = self.blind_tool.take_if(|_| connection.process.is_some()) {
+                if let Some(tool) =
+                    self.blind_tool.take_if(|_| connection.process.is_some() && !avoids_host)
+                {
                     self.results.emit(Event::Remark(format!("warning: {}", tool.warning())));
                 }
                 self.results.scheduler.started(slot, group, lease.devices.clone());
                 let is_alone = self.results.scheduler.most_workers() == 1;
-                self.workers[slot] =
-                    Some(Worker::new(connection, lease, group, briefing, is_alone));
+                let host =
+                    self.launcher.in_process.as_ref().filter(|_| connection.process.is_none());
+                let mut worker = Worker::new(connection, lease, group, briefing, is_alone);
+                (worker.has_skipped, worker.is_for_one_job) =
+                    (host.is_some_and(|it| it.has_skipped), avoids_host);
+                self.workers[slot] = Some(worker);
             }
             None => {
                 let reason = self.launcher.only_environment().unwrap_or_default();

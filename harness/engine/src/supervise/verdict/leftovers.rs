@@ -12,6 +12,8 @@ pub(in crate::supervise) enum Repeat {
     Died(Suspicion),
     /// `skip!` unwinds, which poisons the locks that its test holds, and a `LazyLock` that it is initializing.
     Poisoned,
+    /// It has failed as it was expected to. But that was after a skip, whose poison may have been the cause.
+    Excused,
 }
 
 /// A worker's death that fails the run, unless the repeat shows that it was the running test's own doing. That test
@@ -65,6 +67,7 @@ pub(super) fn repeat(outcome: &Outcome, evidence: &Evidence) -> Option<Repeat> {
             died(death, None)
         }
         _ if evidence.follows_skip && has_met_poison(outcome, evidence) => Some(Repeat::Poisoned),
+        _ if evidence.follows_skip && is_excused(outcome, evidence) => Some(Repeat::Excused),
         _ => (evidence.worker.was_disturbed && may_be_swayed(outcome, evidence))
             .then_some(Repeat::Disturbed),
     }
@@ -81,6 +84,15 @@ fn may_be_swayed(outcome: &Outcome, evidence: &Evidence) -> bool {
         Outcome::Failed { .. } => {
             !evidence.worker.thread_panics.is_empty() && evidence.bodies().any(is_skipped_by_other)
         }
+    }
+}
+
+/// By `#[xfail]` or `#[should_panic]`.
+fn is_excused(outcome: &Outcome, evidence: &Evidence) -> bool {
+    match outcome {
+        Outcome::Xfailed { .. } => true,
+        Outcome::Passed => matches!(evidence.worker.body, Some(Body { end: End::Panicked(_), .. })),
+        Outcome::Skipped { .. } | Outcome::Failed { .. } => false,
     }
 }
 

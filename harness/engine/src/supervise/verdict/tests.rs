@@ -154,6 +154,7 @@ impl Case {
             Verdict::Final { outcome, .. } => outcome,
             Verdict::Repeat(Repeat::Disturbed) => return "again".into(),
             Verdict::Repeat(Repeat::Poisoned) => return "poisoned".into(),
+            Verdict::Repeat(Repeat::Excused) => return "excused".into(),
             Verdict::Repeat(Repeat::Died(it)) => {
                 return format!("suspects {:?}: {}", it.left_by, it.death.how);
             }
@@ -417,16 +418,17 @@ fn an_xfail_with_a_pattern_excuses_only_what_matches() {
 fn poison_after_a_skip_decides_no_verdict() {
     let after_skip = |account| Case { follows_skip: true, ..one(account).on_a_used_worker() };
     let poisoned = |account| Account { has_met_poison: true, ..account };
-    let printing = |account| Case { output: "Error: poisoned lock", ..after_skip(account) };
+    let printing = |account| Case { output: "Error: PoisonError { .. }", ..after_skip(account) };
     let mut skipped = ended(End::Skipped).skipping(true);
     skipped.body.as_mut().unwrap().skip.as_mut().unwrap().reason = Some("PoisonError".into());
-    let should_panic = Some(ShouldPanic { expected: None });
+    let should_panic = || Some(ShouldPanic { expected: None });
     let thread_panics = vec![Panic::new("no", None)];
     check([
         (after_skip(poisoned(panicked("no"))), "poisoned"),
         (after_skip(poisoned(began().exiting(1))), "poisoned"),
         (after_skip(poisoned(panicked("no"))).xfail_matching("no"), "poisoned"),
-        (Case { should_panic, ..after_skip(poisoned(panicked("no"))) }, "poisoned"),
+        (Case { should_panic: should_panic(), ..after_skip(panicked("busy")) }, "excused"),
+        (after_skip(panicked("busy")).xfail_matching("busy"), "excused"),
         (after_skip(skipped), "poisoned"),
         (printing(ended(End::Erred(None))), "poisoned"),
         (after_skip(ended(End::Erred(None))), "assert"),

@@ -4,6 +4,7 @@ mod host;
 #[path = "../library.rs"]
 mod library;
 mod pipes;
+mod shutdown;
 mod signals;
 mod tree;
 
