@@ -13,7 +13,7 @@ use crate::interop::{ctest, nextest};
 use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
 use crate::model::code::SUCCESS;
 use crate::model::{Binary, BinaryId, ById, Fact, Source};
-use crate::options::{Action, HELD_LOCKS, Ignoring, Options};
+use crate::options::{Action, Blind, HELD_LOCKS, Ignoring, Options};
 use crate::plan::{Input, Plan, Selection};
 use crate::report::journal::Origin;
 use crate::report::{self, Context, LastTimes, inspect};
@@ -294,6 +294,9 @@ impl Run<'_> {
     fn caveats(&self, plan: &Plan) -> BTreeSet<&'static str> {
         let run = &self.options.run;
         let mut caveats = BTreeSet::new();
+        if run.blind_tool == Some(Blind::Tarpaulin) {
+            caveats.insert("tarpaulin's default engine takes a dependency's src/lib.rs for yours, and hwtest has many; `--engine llvm` is exact");
+        }
         for Suite { manifest, options, .. } in self.suites.iter().filter(|_| run.is_independent) {
             if let Source::Compiler { has_plain_serial_test: true } = manifest.binary.source
                 && run.threads > 1
