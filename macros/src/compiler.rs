@@ -86,7 +86,7 @@ pub(crate) fn cfg_options() -> Option<Vec<&'static str>> {
     has("--crate-name").then(|| values("--cfg").collect())
 }
 
-pub(crate) fn checks_leaks() -> bool {
+pub(crate) fn sanitizer_fails_exit() -> bool {
     let lists = values("-Z").filter_map(|option| option.strip_prefix("sanitizer="));
-    lists.flat_map(|list| list.split(',')).any(|name| matches!(name, "address" | "leak"))
+    lists.flat_map(|list| list.split(',')).any(|name| matches!(name, "address" | "leak" | "thread"))
 }

@@ -120,10 +120,10 @@ pub fn cfg_options(_: TokenStream) -> TokenStream {
     register::optional(compiler::cfg_options().map(|all| quote::quote!(&[#(#all),*]))).into()
 }
 
-/// Whether the build has a sanitizer that looks for leaks. `cfg(sanitize)` is not stable.
+/// Whether the build has a sanitizer that tells of a leak or a race by the exit code. `cfg(sanitize)` is not stable.
 #[proc_macro]
-pub fn checks_leaks(_: TokenStream) -> TokenStream {
-    quote::ToTokens::into_token_stream(compiler::checks_leaks()).into()
+pub fn sanitizer_fails_exit(_: TokenStream) -> TokenStream {
+    quote::ToTokens::into_token_stream(compiler::sanitizer_fails_exit()).into()
 }
 
 fn expand(invoked: Written, item: &mut Item) -> syn::Result<Tokens> {

@@ -124,7 +124,7 @@ impl Build {
 
 /// Whether a tool may find fault with a process as a whole, and tell by its exit.
 pub fn is_checked() -> bool {
-    hwtest_macros::checks_leaks!() || HOST.as_ref().is_some_and(Host::may_report)
+    hwtest_macros::sanitizer_fails_exit!() || HOST.as_ref().is_some_and(Host::may_report)
 }
 
 #[cfg(test)]
