@@ -52,6 +52,7 @@ fn a_time_out_shows_all_threads_and_ends_whatever_they_do() {
     run.failed().lacks("thread 'causes'").has_results(&[
         ("hangs::deadlock", "failed", "stack of threads 'left', 'right':"),
         ("hangs::allocating", "failed", "causes::hangs::allocating"),
+        ("hangs::spinning", "failed", "0: causes::hangs::spinning"),
         ("hangs::without_signals", "failed", "unknown, as it takes no signal"),
         ("hangs::stopped", "failed", "timed out after 500ms"),
     ]);

@@ -13,6 +13,9 @@ use crate::sys::{self, Trace};
 /// Enough for any stack but an endless recursion's.
 const MOST_FRAMES: usize = 64;
 
+/// Parts of the names of the code that a signal handler returns to: the C library's, and the kernel's.
+const SIGNAL_RETURNS: [&str; 2] = ["restore_rt", "rt_sigreturn"];
+
 /// Unset in a worker that runs no test itself.
 static MAIN_THREAD: OnceLock<sys::Thread> = OnceLock::new();
 
@@ -66,8 +69,13 @@ fn frames(backtrace: &Backtrace) -> Vec<Frame> {
     let parsed = btparse::deserialize(backtrace).map(|it| it.frames).unwrap_or_default();
     let mut frames = Vec::from_iter(parsed.into_iter().map(frame));
     let position = |name| frames.iter().position(|frame| frame.function.contains(name));
-    let start = position(sys::LAST_OWN_FRAME).map_or(0, |last| last + 2);
+    let after = |last: usize| {
+        // The signal handler's return address is listed only where the system has a name for it.
+        let is_return = |it: &Frame| SIGNAL_RETURNS.iter().any(|name| it.function.contains(name));
+        last + 1 + usize::from(frames.get(last + 1).is_some_and(is_return))
+    };
+    let start = position(sys::LAST_OWN_FRAME).map_or(0, after);
     let end = position("__rust_begin_short_backtrace").filter(|&end| end > start);
     frames.truncate(end.unwrap_or(usize::MAX));
-    frames.split_off(start.min(frames.len()))
+    frames.split_off(start)
 }

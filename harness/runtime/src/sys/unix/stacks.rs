@@ -303,7 +303,7 @@ thread_local! {
     static TAKEN: Cell<Option<Backtrace>> = const { Cell::new(None) };
 }
 
-/// The frames up to this function's, and the one after it, are ours.
+/// The frames up to this function's are ours.
 pub const LAST_OWN_FRAME: &str = "stacks::on_own_signal";
 
 #[inline(never)]
