@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::{bool as chance, option};
-use support::script::{Act, Attr, Hook, Late, MOST_TESTS, Suite, Test, Trouble, Xfail};
+use support::script::{Act, Attr, Hook, Late, MOST_TESTS, Sources, Suite, Test, Trouble, Xfail};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
@@ -250,8 +250,19 @@ fn test() -> impl Strategy<Value = Test> {
 fn suite() -> impl Strategy<Value = Suite> {
     use Trouble::*;
     let trouble = select(vec![TeardownPanics, TeardownCrashes, SetUpPanics, SetUpCrashes]);
-    (vec(test(), 1..=MOST_TESTS), vec(option::weighted(0.12, trouble), 0..3), chance::weighted(0.1))
-        .prop_map(|(tests, troubles, has_sick_gpu)| Suite { tests, troubles, has_sick_gpu })
+    let sources = select(vec![Sources::Whole, Sources::LoseTest, Sources::MayLoseTest]);
+    (
+        vec(test(), 1..=MOST_TESTS),
+        vec(option::weighted(0.12, trouble), 0..3),
+        chance::weighted(0.1),
+        option::weighted(0.25, sources),
+    )
+        .prop_map(|(tests, troubles, has_sick_gpu, sources)| Suite {
+            tests,
+            troubles,
+            has_sick_gpu,
+            sources,
+        })
 }
 
 fn workspace() -> impl Strategy<Value = Vec<Foreign>> {

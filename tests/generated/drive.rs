@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use support::script::{Attr, PASSWORD};
+use support::script::{Attr, PASSWORD, Sources};
 use support::{Run, Runnable, Sandbox, sys};
 
 use crate::case::{Case, Filter, Flag, Step};
@@ -82,7 +82,13 @@ impl Driver<'_> {
         sandbox.write("log", "");
         sandbox.machine("machine.json", &["sm_80", "sm_90", "sm_90"][..case.gpus as usize]);
         fs::create_dir(sandbox.path("out")).and(fs::create_dir(sandbox.path("tmp"))).unwrap();
-        let mut config = String::from("static-locks.files = ['locked.rs']\n");
+        let mut config = match case.suite.sources {
+            None => "static-locks.files = ['locked.rs']\n".into(),
+            Some(sources) => {
+                self.write_sources(sources);
+                format!("allow-lost-tests = {}\n", sources == Sources::MayLoseTest)
+            }
+        };
         for foreign in case.foreign() {
             let binary = foreign.harness.binary();
             self.link(if binary == "mimic" { "build-0" } else { binary }, binary);
@@ -97,6 +103,14 @@ impl Driver<'_> {
             }
         }
         sandbox.write("config.toml", config);
+    }
+
+    fn write_sources(&self, sources: Sources) {
+        let lost = "#[::core::prelude::v1::test]\nfn lost() {}\n";
+        let lost = if sources == Sources::Whole { "" } else { lost };
+        self.sandbox.write("generated.rs", format!("mod locked;\n{lost}"));
+        self.sandbox.write("locked.rs", "static TURN: Mutex<()> = Mutex::new(());\n");
+        self.sandbox.write("ours.d", "generated.rs:\nlocked.rs:\n");
     }
 
     fn take(&mut self, step: &Step, history: &mut History) -> Result<(), String> {

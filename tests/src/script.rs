@@ -15,6 +15,17 @@ pub struct Suite {
     pub troubles: Vec<Option<Trouble>>,
     /// Every body that has leased `GPU-0` panics.
     pub has_sick_gpu: bool,
+    /// With these the binary is one with `harness = false`, which runs beside its sources.
+    pub sources: Option<Sources>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sources {
+    Whole,
+    /// They have a test that the compiler has dropped.
+    LoseTest,
+    /// The same, with `allow-lost-tests`.
+    MayLoseTest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,7 +55,7 @@ pub enum Attr {
     Retries(u32),
     Exclusive,
     Lock,
-    /// It is in a file that `[static-locks]` names.
+    /// It is in a file that declares a static lock or, away from the sources, that `[static-locks]` names.
     StaticLock,
     Isolated,
     MainThread,

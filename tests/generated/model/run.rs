@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use support::script::{Act, Attr, Trouble, Xfail};
+use support::script::{Act, Attr, Sources, Trouble, Xfail};
 
 use super::attempt::Terms;
 use super::{Instance, ensure};
@@ -245,6 +245,7 @@ impl Run<'_> {
         let is_denied_skip =
             |it: &Instance| self.verdict_of(&it.id) == Some(Verdict::Skip) && !self.is_ignored(it);
         !self.seen.log.troubles.is_empty()
+            || self.case.suite.sources == Some(Sources::LoseTest)
             || (!self.seen.log.was_signalled && self.planned().any(is_the_runs))
             || (self.step.has(Flag::DenyFlaky) && self.has_result(Reported::is_flaky))
             || (self.step.has(Flag::DenySkipped) && self.planned().any(is_denied_skip))
