@@ -150,8 +150,9 @@ pub fn messages(input: &[u8]) {
 pub fn sources(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let file = [Source { path: "a.rs".into(), text: text.to_string() }];
-    assert!(static_locks::declared(&file).iter().all(|lock| lock.line <= text.lines().count()));
-    static_locks::turns(&file, &static_locks::declared(&file), |_| true);
+    let locks = static_locks::declared(&file);
+    assert!(locks.iter().all(|lock| lock.line <= text.lines().count()));
+    static_locks::turns(&file, &locks, |_| true);
     let includes = &|predicate: &str| sources::cfg::holds(predicate, Some(&[])) == Some(true);
     let suspects = lost::scan(&text, &lost::Build { includes, has_macro_use: false }).suspects;
     assert!(suspects.len() <= text.matches("fn").count());

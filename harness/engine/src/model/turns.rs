@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Turns {
     pub is_for_all: bool,
-    /// Those in these files, which are named as the compiler names them.
+    /// The source files whose tests take turns, with their paths as the compiler gives them.
     pub files: BTreeSet<PathBuf>,
 }
 

@@ -35,6 +35,9 @@ use crate::model::{Scale, Shard};
 /// Names the leases that a test holds. It is set in every test, and so marks a nested run.
 pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
 
+/// Names the directory through which the runs on a machine share leases and locks.
+pub(crate) const LOCK_DIR: &str = "HWTEST_LOCK_DIR";
+
 /// Lists the vendors whose devices are looked for. Probes and nested runs read it.
 pub(crate) const VENDORS: &str = "HWTEST_VENDORS";
 

@@ -10,9 +10,9 @@ use super::passed_on::{self, To, absolute};
 use super::stages::Threshold;
 use super::{
     Action, BadVariable, BinaryOptions, Color, Config, Coverage, CtestOptions, Error, Failed,
-    Flags, Format, Ignoring, Isolation, Keep, Limits, MachineOptions, Mode, Options, Outer, Output,
-    PROFILE_VARIABLE, ReportOptions, RunOptions, Scale, SelectOptions, Thresholds, VENDORS,
-    number_in,
+    Flags, Format, Ignoring, Isolation, Keep, LOCK_DIR, Limits, MachineOptions, Mode, Options,
+    Outer, Output, PROFILE_VARIABLE, ReportOptions, RunOptions, Scale, SelectOptions, Thresholds,
+    VENDORS, number_in,
 };
 use crate::environment::{Changes, setting, variable};
 use crate::model::{Binary, Identity, Timings};
@@ -289,7 +289,7 @@ impl Sources {
         let mut changes: Changes =
             removed.filter(|name| variable(name).is_some()).map(|name| (name, None)).collect();
         // Workers may run in another directory.
-        for name in ["HWTEST_LOCK_DIR", "HWTEST_SYSROOT"] {
+        for name in [LOCK_DIR, "HWTEST_SYSROOT"] {
             setting(name).into_iter().for_each(|path| changes.set(name, absolute(path.as_ref())));
         }
         if let Some(launcher) = setting("HWTEST_MPIEXEC") {

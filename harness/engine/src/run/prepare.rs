@@ -13,7 +13,7 @@ use crate::interop::{ctest, nextest};
 use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
 use crate::model::code::SUCCESS;
 use crate::model::{Binary, BinaryId, ById, Fact, Source};
-use crate::options::{Action, Blind, HELD_LOCKS, Ignoring, Options};
+use crate::options::{Action, Blind, HELD_LOCKS, Ignoring, LOCK_DIR, Options};
 use crate::plan::{Input, Plan, Selection};
 use crate::report::journal::Origin;
 use crate::report::{self, Context, LastTimes, inspect};
@@ -286,7 +286,7 @@ impl Run<'_> {
     fn has_private_locks(&self, machine: &mut Machine) -> bool {
         self.options.action == Action::Run
             && self.options.machine.file.is_none()
-            && [HELD_LOCKS, "HWTEST_LOCK_DIR"].iter().all(|name| variable(name).is_none())
+            && [HELD_LOCKS, LOCK_DIR].iter().all(|name| variable(name).is_none())
             && matches!(machine.fact("container", &[]), Ok(Some(Fact::Bool(true))))
     }
 

@@ -15,7 +15,7 @@ use crate::text::{count, some_of};
 #[derive(Default)]
 pub(super) struct Lost {
     pub(super) errors: Vec<(BinaryId, String)>,
-    /// Those that `hwtest.toml` allows.
+    /// The lost tests of binaries whose `hwtest.toml` has `allow-lost-tests`.
     pub(super) warnings: Vec<String>,
 }
 

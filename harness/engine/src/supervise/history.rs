@@ -15,7 +15,7 @@ pub(crate) struct History {
 
 pub(super) struct Entry {
     pub(super) job: JobId,
-    /// The same for all attempts of one worker.
+    /// Identifies the worker that made the attempt.
     pub(super) worker: u64,
     pub(super) time: RangeInclusive<Duration>,
 }

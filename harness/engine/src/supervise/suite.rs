@@ -55,12 +55,12 @@ impl Suite {
 /// Sets the variables with which libraries do in a worker what they do under libtest. The user's own values stay.
 fn adapt_libraries(launch: &mut Launch, binary: &Binary, run: &Options) {
     // Python holds back what it prints to a pipe, and nothing ends an embedded one in order.
-    let mut variables = vec![("PYTHONUNBUFFERED", "1")];
+    if launch.lookup("PYTHONUNBUFFERED").is_none() {
+        launch.env.set("PYTHONUNBUFFERED", "1");
+    }
     // Without this id, insta takes each process for a run, and keeps only the last run's pending snapshots. Other
     // code takes the variable as a sign of nextest, so it is not set for all.
-    if package::workspace_has(binary, "insta") {
-        variables.push(("NEXTEST_RUN_ID", &run.report.identity.attempt));
+    if launch.lookup("NEXTEST_RUN_ID").is_none() && package::workspace_has(binary, "insta") {
+        launch.env.set("NEXTEST_RUN_ID", &*run.report.identity.attempt);
     }
-    variables.retain(|(name, _)| launch.lookup(name).is_none());
-    variables.into_iter().for_each(|(name, value)| launch.env.set(name, value));
 }

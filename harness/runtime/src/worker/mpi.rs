@@ -113,7 +113,8 @@ fn read<T: DeserializeOwned>(path: PathBuf) -> io::Result<T> {
 }
 
 /// Lets Open MPI run as root, with more ranks than cores, and beside other tests, where it would
-/// bind all to the same cores. Lets Slurm start a step while other tests' steps run. Other launchers ignore these, and the user's own values stay.
+/// bind all to the same cores. Lets Slurm start a step while other tests' steps run.
+/// Other launchers ignore these, and the user's own values stay.
 pub fn launcher_defaults() -> Changes {
     let defaults = [
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),

@@ -15,7 +15,7 @@ use self::rules::{Card, Claim, Decision, Id, Obstacle, decide};
 use self::wake::Waker;
 use crate::environment::{setting, variable};
 use crate::model::{Device, GroupId, Needs};
-use crate::options::HELD_LOCKS;
+use crate::options::{HELD_LOCKS, LOCK_DIR};
 use crate::sys;
 
 /// How long a worker keeps what another process waits for. Shorter slices would mostly be spent on
@@ -62,7 +62,7 @@ pub(super) struct Locks {
 
 impl Locks {
     pub(super) fn new() -> Self {
-        let path = setting("HWTEST_LOCK_DIR")
+        let path = setting(LOCK_DIR)
             .map_or_else(|| sys::shared_directory().join("hwtest-locks"), PathBuf::from);
         Self {
             // A test in this process may change the working directory.

@@ -48,10 +48,10 @@ pub(crate) struct Supervisor<'a> {
     /// The tests whose lists of parameters a worker of that group has found to be the planned ones.
     checked: HashSet<(TestIndex, GroupId)>,
     clock: Clock,
-    /// Empty without `--bisect`.
+    /// The attempts so far, which are recorded only for `--bisect`.
     history: History,
     replacements: Replacements,
-    /// Set until a worker starts that this tool does not see.
+    /// The coverage tool that cannot see workers, until the run has warned of that.
     blind_tool: Option<Blind>,
 }
 
