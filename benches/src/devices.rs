@@ -43,7 +43,7 @@ pub(crate) fn wgpu(_: &Project) {
         [nextest_on(&project, "shaders"), project.suite("shaders", "--deny skipped")].map(
             |mut command| {
                 // The suite has three other tests.
-                command.env("SIZES", "197");
+                command.env("SIZES", "197").env("WGPU_BACKEND", "vulkan");
                 timed(command)
             },
         );

@@ -28,7 +28,12 @@ pub(crate) const SUITES: [(&str, &str); 5] = [
 ];
 
 /// Prints what ten times `count` costs, as a multiple of what `count` does.
-fn tenfold(what: &str, mut command: Command, count: u32, prepare: impl Fn(&mut Command, u32)) {
+pub(crate) fn tenfold(
+    what: &str,
+    mut command: Command,
+    count: u32,
+    prepare: impl Fn(&mut Command, u32),
+) {
     let mut measure = |count: u32| {
         prepare(command.env("COUNT", count.to_string()), count);
         usage(&command)

@@ -8,6 +8,7 @@ mod growth;
 mod measure;
 mod merging;
 mod project;
+mod rules;
 mod speed;
 mod workspaces;
 
@@ -17,7 +18,7 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 18] = [
+const BENCHMARKS: [(&str, Benchmark); 19] = [
     ("size", adoption::size),
     ("edit", adoption::edit),
     ("cold", adoption::cold),
@@ -29,6 +30,7 @@ const BENCHMARKS: [(&str, Benchmark); 18] = [
     ("start-up", speed::start_up),
     ("skips", speed::skips),
     ("growth", growth::growth),
+    ("rules", rules::rules),
     ("leases", devices::leases),
     ("wgpu", devices::wgpu),
     ("workspace-gpus", workspaces::gpus),

@@ -42,6 +42,12 @@ pub use hwtest_macros::hw;
 ///
 /// #[hwtest::gpu(each, also_cpu, memory = "4GiB")]
 /// fn adds() {} // adds::cpu, adds::NVIDIA_H100, ...
+///
+/// #[hwtest::gpu(count = all)] // every suitable device, and at least one
+/// fn reduces_across_devices() {}
+///
+/// #[hwtest::gpu(none)] // no device, whatever its module says
+/// fn parses() {}
 /// ```
 pub use hwtest_macros::gpu;
 
@@ -82,12 +88,13 @@ pub use hwtest_macros::trials;
 ///
 /// ```
 /// #[hwtest::requires("rocm >= 7.0 and not container")]
+/// #[hwtest::requires("ptrace", reason = "set kernel.yama.ptrace_scope to 0")]
 /// fn attaches() {}
 /// ```
 pub use hwtest_macros::requires;
 
-/// Expects the test to fail, crash or time out; a pass is then a failure. `when` is judged against
-/// the test's lease, if it has one. With `matches`, only a failure whose message or output matches that
+/// Expects the test to fail, crash or time out; a pass is then a failure. `when` is judged on
+/// the test's lease. With `matches`, only a failure whose message or output matches that
 /// regex is expected. `strict = false` lets a pass be a pass.
 ///
 /// ```
@@ -112,6 +119,15 @@ pub use hwtest_macros::tags;
 /// fn converges() {}
 /// ```
 pub use hwtest_macros::timeout;
+
+/// Takes that many of the run's `--test-threads`, or all that there are, so that fewer tests run beside it. An
+/// [`#[mpi]`](macro@crate::mpi) test takes at least one for each rank.
+///
+/// ```
+/// #[hwtest::cpus(4)]
+/// fn compiles_in_parallel() {}
+/// ```
+pub use hwtest_macros::cpus;
 
 /// Tries a failed test again, in a fresh process. A later pass is reported as flaky.
 ///

@@ -128,7 +128,7 @@ pub mod __private {
 
     pub use hwtest_macros::{cfg_options, postponed, synchronous};
     pub use hwtest_runtime::environment::Edit;
-    pub use hwtest_runtime::model::{Class, Compiled, Stage, Text};
+    pub use hwtest_runtime::model::{Class, Compiled, Count, Stage, Text};
     pub use hwtest_runtime::registry::{
         Around, Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe,
         ProbeValue, Provider, ProviderValue, Quoted, Test, variant,

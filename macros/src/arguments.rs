@@ -21,7 +21,9 @@ impl Parse for Argument {
         }
         let key = input.call(Ident::parse_any)?.unraw();
         match input.parse::<Option<Token![=]>>()? {
-            Some(_) if key == "from" && !input.peek(Lit) => Ok(Self::Path(key, input.parse()?)),
+            Some(_) if (key == "from" || key == "count") && !input.peek(Lit) => {
+                Ok(Self::Path(key, input.parse()?))
+            }
             Some(_) if key == "ranks" && input.peek(syn::token::Bracket) => {
                 let content;
                 syn::bracketed!(content in input);
@@ -85,6 +87,12 @@ impl Arguments {
 
     pub(crate) fn flag(&mut self, name: &str) -> bool {
         self.take(|a| matches!(a, Argument::Flag(key) if key == name).then_some(())).is_some()
+    }
+
+    /// Takes `key = word`.
+    pub(crate) fn is_word(&mut self, key: &str, word: &str) -> bool {
+        let is_it = |argument: &Argument| matches!(argument, Argument::Path(name, path) if name == key && path.is_ident(word));
+        self.take(|argument| is_it(argument).then_some(())).is_some()
     }
 
     pub(crate) fn word(&mut self) -> Option<Ident> {

@@ -36,14 +36,15 @@ kinds! {
     Test "test" "`#[test]`",
     Trials "trials" "`#[trials]`",
     Hw "hw" "`#[hw(GENERIC)]`, or ACCELERATOR, CPU, CUDA, ROCM, MPS, XPU, NPU or TPU",
-    Gpu "gpu" r#"`#[gpu]` or `#[gpu(count = 2, when = "memory >= 40GiB", shared)]`; it also takes `memory = "4GiB"`, `from = provider`, `each` and `also_cpu`"#,
+    Gpu "gpu" r#"`#[gpu]` or `#[gpu(count = 2, when = "memory >= 40GiB", shared)]`; it also takes `count = all`, `memory = "4GiB"`, `from = provider`, `each` and `also_cpu`, or `none` alone"#,
     Env "env" r#"`#[env("A=1", unset = "B", prepend = "PATH=/opt/bin", when = "gpu")]`"#,
     Variants "variants" r#"`#[variants(default, eager("A=1", unset = "B"), SHARED_CONST)]`"#,
-    Requires "requires" r#"`#[requires("rocm >= 7.0")]`"#,
+    Requires "requires" r#"`#[requires("rocm >= 7.0")]` or `#[requires("ptrace", reason = "why")]`"#,
     Xfail "xfail" r#"`#[xfail(when = "apu", reason = "why", matches = "regex", strict = false)]`"#,
     Tags "tags" "`#[tags(slow, sampling)]`",
     Timeout "timeout" r#"`#[timeout("30s")]`"#,
     Retries "retries" "`#[retries(2)]`",
+    Cpus "cpus" "`#[cpus(4)]`",
     Exclusive "exclusive" r#"`#[exclusive]` or `#[exclusive("port")]`"#,
     Isolated "isolated" "`#[isolated]` or `#[isolated(main_thread)]`",
     DependsOn "depends_on" "`#[depends_on(other, super::module::third)]`",
@@ -159,6 +160,7 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
     let mut arguments = Arguments::parse(written.arguments.clone(), usage)?;
     let variant = match written.kind {
         Kind::Hw => class(&written.required(arguments.word(), "a class")?)?,
+        Kind::Gpu if arguments.flag("none") => quote!(NoGpu),
         Kind::Gpu => gpu(&mut arguments)?,
         Kind::Env => {
             let changes = written.some(keys.changes(&mut arguments, usage)?, "a variable")?;
@@ -167,7 +169,8 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
         }
         Kind::Requires => {
             let condition = quoted(&written.required(arguments.string(None)?, "a condition")?);
-            quote!(Requires(#condition))
+            let reason = optional(arguments.string(Some("reason"))?);
+            quote!(Requires { condition: #condition, reason: #reason })
         }
         Kind::Xfail => {
             let when = when(&mut arguments)?;
@@ -185,6 +188,10 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
         Kind::Retries => {
             let retries = written.required(arguments.number(None, 0)?, "a number")?;
             quote!(Retries(#retries))
+        }
+        Kind::Cpus => {
+            let cpus = written.required(arguments.number(None, 1)?, "a number")?;
+            quote!(Cpus(#cpus))
         }
         Kind::Exclusive => match arguments.strings(None)?.as_slice() {
             [] => quote!(Alone),
@@ -212,13 +219,19 @@ fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Optio
 }
 
 fn gpu(arguments: &mut Arguments) -> syn::Result<TokenStream> {
-    let count = arguments.number(Some("count"), 1)?.unwrap_or(1);
+    let count = if arguments.is_word("count", "all") {
+        quote!(All)
+    } else {
+        let count = arguments.number(Some("count"), 1)?.unwrap_or(1) as usize;
+        quote!(Exactly(#count))
+    };
     let when = when(arguments)?;
     let from = optional(arguments.path("from")?.as_ref().map(provider));
     let memory = optional(arguments.string(Some("memory"))?.as_ref().map(quoted));
     let [shared, each, also_cpu] = ["shared", "each", "also_cpu"].map(|name| arguments.flag(name));
     Ok(quote!(Gpu(#HWTEST::__private::Gpu {
-        count: #count, when: #when, shared: #shared, from: #from, memory: #memory, each: #each, also_cpu: #also_cpu
+        count: #HWTEST::__private::Count::#count, when: #when, shared: #shared, from: #from, memory: #memory,
+        each: #each, also_cpu: #also_cpu
     })))
 }
 

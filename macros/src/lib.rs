@@ -46,6 +46,7 @@ attributes! {
     tags => Tags,
     timeout => Timeout,
     retries => Retries,
+    cpus => Cpus,
     exclusive => Exclusive,
     isolated => Isolated,
     depends_on => DependsOn,

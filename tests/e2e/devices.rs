@@ -12,10 +12,11 @@ fn with_boards(mode: &str, words: &str) -> Run {
     Sandbox::default().command(SUITE, words).env("BOARDS", mode).run()
 }
 
-const PROVIDED: [(&str, &str, &str); 6] = [
+const PROVIDED: [(&str, &str, &str); 7] = [
     ("provided::everywhere::Big_One", "ok", "a rounding error"),
     ("provided::everywhere::cpu", "ok", "unset unset unset unset|"),
-    ("provided::everywhere::small", "ok", " v1 unset unset|"),
+    ("provided::everywhere::small_api_1.10", "ok", "b v1 unset unset|"),
+    ("provided::everywhere::small_no_api", "ok", "c v1 unset unset|"),
     ("provided::half", "ok", "a v1 pci-0000_02_00_0 unset|"),
     ("provided::pair", "ok", "b,c v1 unset unset|"),
     ("provided::too_new", "ignored", "needs a device from boards with api >= 1.11, found 1.10"),
@@ -223,7 +224,7 @@ fn a_test_that_ran_on_some_model_is_not_reported_as_never_run() {
     sandbox
         .run(env!("CARGO_BIN_EXE_subcommand"), "report out")
         .passed()
-        .says("2x small")
+        .says("1x small no api")
         .lacks("Ran on no machine");
 }
 

@@ -92,7 +92,21 @@ fn a_machine_file_keeps_every_device_and_fact() {
 #[test]
 fn a_config_keeps_the_settings_that_were_added() {
     let words = "--config hwtest.toml --machine machine.json trouble:: matmul --show-output";
+    // An entry's `when` is about the lease, and `trouble::flaky` has none.
     run(WITH_MORE_FIELDS, env!("CARGO_BIN_EXE_scale"), words)
+        .failed()
+        .says("4 passed; 2 failed")
+        .lacks("1 flaky");
+
+    // With the changelog's step, it is about the machine.
+    let sandbox = Sandbox::default();
+    sandbox.write("machine.json", stored(WITH_MORE_FIELDS, "machine.json"));
+    sandbox.write(
+        "hwtest.toml",
+        stored(WITH_MORE_FIELDS, "hwtest.toml").replace("nvidia", "gpu(nvidia)"),
+    );
+    sandbox
+        .run(env!("CARGO_BIN_EXE_scale"), words)
         .failed()
         .says("4 passed; 2 failed")
         .says("1 flaky (passed on a retry): trouble::flaky");

@@ -68,7 +68,9 @@ fn one_quarantine_entry_holds_a_module_that_crashes_on_one_kind_of_machine() {
     Night { tests: 15, ..BAD }.write(&sandbox.path("few"));
     let entries = report(&sandbox, "few --format quarantine").stdout;
     assert!(
-        entries.starts_with("[[quarantine]]\nmatch = \"^norm($|::)\"\nwhen = \"arch == gfx942\"\n"),
+        entries.starts_with(
+            "[[quarantine]]\nmatch = \"^norm($|::)\"\nwhen = \"gpu(arch == gfx942)\"\n"
+        ),
         "{entries}"
     );
     assert_eq!(entries.matches("[[").count(), 1);

@@ -2,9 +2,11 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{select, subsequence};
 use proptest::{bool as chance, option};
-use support::script::{Act, Attr, Hook, Late, MOST_TESTS, Sources, Suite, Test, Trouble, Xfail};
+use support::script::{
+    Act, Attr, Hook, Late, MOST_TESTS, RulesFile, Sources, Suite, Test, Trouble, Xfail,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
@@ -14,12 +16,16 @@ pub(crate) struct Case {
     /// The first is an `sm_80`, and the others are `sm_90`s.
     pub(crate) gpus: u32,
     pub(crate) filter: Option<Filter>,
+    /// Whether the steps have their retries and their `--deny` from a tier, and not from flags.
+    pub(crate) has_tier: bool,
     pub(crate) steps: Vec<Step>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Foreign {
     pub(crate) harness: Harness,
+    /// An entry gives these to all its tests.
+    pub(crate) attrs: Vec<Attr>,
     /// For each test, the act of each attempt.
     pub(crate) scripts: [Vec<Act>; 3],
 }
@@ -57,6 +63,7 @@ pub(crate) enum Flag {
     IncludeIgnored,
     DenyFlaky,
     DenySkipped,
+    DenyStale,
     Only(usize),
     Shards(u32),
     /// The last shard is never started.
@@ -68,6 +75,8 @@ pub(crate) enum Flag {
     Kill(usize),
     RebuildFirst,
     ExplainFirst,
+    /// Another command first requires the second adapter.
+    RequireFirst,
 }
 
 impl Harness {
@@ -161,6 +170,10 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
         StaticLock,
         Params,
         Gpus(1),
+        EachAdapter,
+        EnvOnFirstGpu,
+        QuarantineOnFirstGpu,
+        Xfail(OnFirstGpu),
     ];
     let rare = vec![
         Slow,
@@ -172,7 +185,10 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
         SharedGpu,
         Requires(true),
         Requires(false),
-        Xfail(OnFirstGpu),
+        AllGpus,
+        NoGpu,
+        Cpus,
+        Quarantine,
         ShouldPanicWithBug,
         Ignore,
         Exclusive,
@@ -186,7 +202,7 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
     ];
     let [gpu, xfail, panic, retries, wrap, thread, form] = std::array::from_fn(|bit| 1 << bit);
     let groups = move |attr| match attr {
-        Gpus(_) | SharedGpu => gpu,
+        Gpus(_) | SharedGpu | AllGpus | NoGpu | EachAdapter => gpu,
         Xfail(_) => xfail,
         ShouldPanic | ShouldPanicWithBug => panic,
         Retries(_) => retries,
@@ -197,7 +213,7 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
         Trial => form | panic,
         _ => 0,
     };
-    vec(prop_oneof![3 => select(common), 2 => select(rare)], 0..4)
+    vec(prop_oneof![3 => select(common), 2 => select(rare)], 0..5)
         .prop_map(move |attrs| without_conflicts(attrs, groups))
 }
 
@@ -243,8 +259,9 @@ fn test() -> impl Strategy<Value = Test> {
         HangAfter,
         OmitTest,
     ]);
-    (attrs(), vec((act(), option::weighted(0.12, hook)), 1..4))
-        .prop_map(|(attrs, attempts)| Test { attrs, attempts })
+    let file = option::of(select(vec![RulesFile::Main, RulesFile::Included, RulesFile::Local]));
+    (attrs(), file, vec((act(), option::weighted(0.12, hook)), 1..4))
+        .prop_map(|(attrs, file, attempts)| Test { attrs, file, attempts })
 }
 
 fn suite() -> impl Strategy<Value = Suite> {
@@ -255,13 +272,12 @@ fn suite() -> impl Strategy<Value = Suite> {
         vec(test(), 1..=MOST_TESTS),
         vec(option::weighted(0.12, trouble), 0..3),
         chance::weighted(0.1),
+        select(vec![0, 1, 2, 2]),
+        chance::weighted(0.3),
         option::weighted(0.25, sources),
     )
-        .prop_map(|(tests, troubles, has_sick_gpu, sources)| Suite {
-            tests,
-            troubles,
-            has_sick_gpu,
-            sources,
+        .prop_map(|(tests, troubles, has_sick_gpu, adapters, has_stale_entry, sources)| {
+            Suite { adapters, has_stale_entry, tests, troubles, has_sick_gpu, sources }
         })
 }
 
@@ -271,8 +287,16 @@ fn workspace() -> impl Strategy<Value = Vec<Foreign>> {
         vec(prop_oneof![5 => Just(Pass), 2 => select(vec![Panic, Panic, Crash, Exit, Hang])], 1..3)
     };
     let harness = select(vec![Harness::Libtest, Harness::Libtest, Harness::Mimic, Harness::Opaque]);
-    let foreign = (harness, [script(), script(), script()])
-        .prop_map(|(harness, scripts)| Foreign { harness, scripts });
+    let attrs = vec![
+        Attr::Xfail(Xfail::Always),
+        Attr::Gpus(1),
+        Attr::Retries(1),
+        Attr::Lock,
+        Attr::Cpus,
+        Attr::QuarantineOnFirstGpu,
+    ];
+    let foreign = (harness, subsequence(attrs, 0..3), [script(), script(), script()])
+        .prop_map(|(harness, attrs, scripts)| Foreign { harness, attrs, scripts });
     vec(foreign, 0..3).prop_map(|mut binaries| {
         binaries.dedup_by_key(|binary| binary.harness);
         binaries
@@ -295,6 +319,8 @@ fn flags() -> impl Strategy<Value = Vec<Flag>> {
         IncludeIgnored,
         DenyFlaky,
         DenySkipped,
+        DenyStale,
+        RequireFirst,
         Shards(2),
         Shards(3),
         LoseShard,
@@ -303,7 +329,7 @@ fn flags() -> impl Strategy<Value = Vec<Flag>> {
     ];
     let position = || 0..MOST_TESTS;
     let flag = prop_oneof![
-        17 => select(plain),
+        19 => select(plain),
         1 => any::<u8>().prop_map(Shuffle),
         2 => position().prop_map(Only),
         1 => position().prop_map(Terminate),
@@ -338,7 +364,13 @@ pub(crate) fn cases() -> impl Strategy<Value = Case> {
     let filter = option::weighted(0.12, select(vec![Filter::Generic, Filter::NotSlow]));
     let steps = (step(false), vec(step(true), 0..3))
         .prop_map(|(first, later)| [vec![first], later].concat());
-    (suite(), option::weighted(0.35, workspace()), 0..4u32, filter, steps).prop_map(
-        |(suite, workspace, gpus, filter, steps)| Case { suite, workspace, gpus, filter, steps },
-    )
+    (suite(), option::weighted(0.35, workspace()), 0..4u32, filter, chance::weighted(0.3), steps)
+        .prop_map(|(suite, workspace, gpus, filter, has_tier, steps)| Case {
+            suite,
+            workspace,
+            gpus,
+            filter,
+            has_tier,
+            steps,
+        })
 }

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use support::script::{Attr, PASSWORD, Sources};
+use support::script::{Attr, PASSWORD, RulesFile, Sources};
 use support::{Run, Runnable, Sandbox, sys};
 
 use crate::case::{Case, Filter, Flag, Step};
 use crate::evidence::{Evidence, Journals, Log, Verdict};
 use crate::model::{History, ensure};
+use crate::rules;
 
 /// No command of a case takes nearly this long, unless it hangs.
 const HANG: Duration = Duration::from_secs(40);
@@ -42,10 +43,10 @@ impl Programs {
     }
 }
 
-struct Driver<'a> {
+pub(crate) struct Driver<'a> {
     case: &'a Case,
     programs: &'a Programs,
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
     timeout_scale: u32,
     /// How many commands have run tests.
     runs: usize,
@@ -55,22 +56,35 @@ struct Driver<'a> {
 
 /// Gives the first thing in which hwtest differs from the model.
 pub(crate) fn check(case: &Case, programs: &Programs, timeout_scale: u32) -> Result<(), String> {
-    let sandbox = Sandbox::default();
-    let mut driver = Driver { case, programs, sandbox, timeout_scale, runs: 0, is_rebuilt: false };
-    driver.prepare();
+    let mut driver = Driver::new(case, programs, timeout_scale);
     let mut history = History::new(case);
     for (number, step) in case.steps.iter().enumerate() {
         driver.take(step, &mut history).map_err(|why| format!("in step {number}, {why}"))?;
     }
-    let report = |words| driver.sandbox.run(programs.0.path("cargo-hwtest"), words);
-    let denying = || report("report out --deny flaky").code;
-    let text = report("report out");
+    let (text, denying) = (driver.report(""), || driver.report("--deny flaky").code);
     history
         .check_report(text.code, &text.stdout, denying)
         .map_err(|why| format!("in the report, {why}"))
 }
 
-impl Driver<'_> {
+impl<'a> Driver<'a> {
+    pub(crate) fn new(case: &'a Case, programs: &'a Programs, timeout_scale: u32) -> Self {
+        let driver = Self {
+            case,
+            programs,
+            sandbox: Sandbox::default(),
+            timeout_scale,
+            runs: 0,
+            is_rebuilt: false,
+        };
+        driver.prepare();
+        driver
+    }
+
+    pub(crate) fn report(&self, words: &str) -> Run {
+        self.sandbox.run(self.programs.0.path("cargo-hwtest"), &format!("report out {words}"))
+    }
+
     fn link(&self, program: &str, name: &str) {
         let _ = fs::remove_file(self.sandbox.path(name));
         fs::hard_link(self.programs.0.path(program), self.sandbox.path(name)).unwrap();
@@ -82,7 +96,7 @@ impl Driver<'_> {
         sandbox.write("log", "");
         sandbox.machine("machine.json", &["sm_80", "sm_90", "sm_90"][..case.gpus as usize]);
         fs::create_dir(sandbox.path("out")).and(fs::create_dir(sandbox.path("tmp"))).unwrap();
-        let mut config = match case.suite.sources {
+        let config = match case.suite.sources {
             None => "static-locks.files = ['locked.rs']\n".into(),
             Some(sources) => {
                 self.write_sources(sources);
@@ -98,11 +112,15 @@ impl Driver<'_> {
                     Vec::from_iter(script.iter().map(|act| format!("{act:?}"))).join(" "),
                 );
             }
-            if foreign.may_hang() {
-                config += &format!("[[override]]\nbinary = '{binary}'\ntimeout = '400ms'\n");
-            }
         }
-        sandbox.write("config.toml", config);
+        let include = "include = ['included.toml', 'tiers.toml', 'known.toml']";
+        sandbox.write(
+            "config.toml",
+            format!("{include}\n{config}{}", rules::entries(case, RulesFile::Main)),
+        );
+        sandbox.write("included.toml", rules::entries(case, RulesFile::Included));
+        sandbox.write("hwtest.local.toml", rules::entries(case, RulesFile::Local));
+        sandbox.write("known.toml", "");
     }
 
     fn write_sources(&self, sources: Sources) {
@@ -119,7 +137,15 @@ impl Driver<'_> {
             let before = self.sandbox.read("log");
             let explained = self.command(step).arg("--explain").run();
             ensure!(self.sandbox.read("log") == before, "--explain has run something");
-            ensure!(explained.code == Some(0), "--explain has failed: {explained}");
+            let is_denied = step.has(Flag::DenyStale) && self.case.suite.has_stale_entry;
+            ensure!((explained.code == Some(0)) != is_denied, "--explain has given {explained}");
+        }
+        if step.has(Flag::RequireFirst) {
+            let run = self.command(&Step(Vec::new())).args(["--explain", "--tier=covered"]).run();
+            ensure!(
+                (run.code == Some(0)) == (self.case.suite.adapters == 2),
+                "`require` has given {run}"
+            );
         }
         let total = step.shards();
         let mut runs = Vec::new();
@@ -130,7 +156,7 @@ impl Driver<'_> {
         history.check_step(step, &runs)
     }
 
-    fn command(&self, step: &Step) -> Command {
+    pub(crate) fn command(&self, step: &Step) -> Command {
         let Self { case, sandbox, .. } = self;
         let builds = if self.is_rebuilt { ["build-1", "build-0"] } else { ["build-0", "build-1"] };
         self.link(builds[0], "ours");
@@ -159,12 +185,20 @@ impl Driver<'_> {
             }
             _ => None,
         });
+        sandbox.write("tiers.toml", rules::tiers(step));
+        command.args(case.has_tier.then_some("--tier=step"));
         let path = |number: usize| case.suite.path(number % case.suite.tests.len());
         let mut words = Vec::new();
         for &flag in &step.0 {
             let mut stop =
                 |signal, test| _ = command.env("STOP", format!("{signal} ours {}", path(test)));
             words.push(match flag {
+                Flag::Retries(_) | Flag::DenyFlaky | Flag::DenySkipped | Flag::DenyStale
+                    if case.has_tier =>
+                {
+                    continue;
+                }
+                Flag::DenyStale => "--deny=stale".into(),
                 Flag::Threads(count) => format!("--test-threads={count}"),
                 Flag::Retries(count) => format!("--retries={count}"),
                 Flag::Repeat => "--repeat=2".into(),
@@ -187,7 +221,11 @@ impl Driver<'_> {
                     command.env("LLVM_PROFILE_FILE", "%p.profraw");
                     continue;
                 }
-                Flag::Shards(_) | Flag::LoseShard | Flag::RebuildFirst | Flag::ExplainFirst => {
+                Flag::Shards(_)
+                | Flag::LoseShard
+                | Flag::RebuildFirst
+                | Flag::ExplainFirst
+                | Flag::RequireFirst => {
                     continue;
                 }
             });
@@ -202,7 +240,7 @@ impl Driver<'_> {
     }
 
     /// Also checks what holds for any command: it ends, leaves nothing, and shows no password.
-    fn run(&self, command: &mut Command) -> Result<Evidence, String> {
+    pub(crate) fn run(&self, command: &mut Command) -> Result<Evidence, String> {
         let sandbox = &self.sandbox;
         let (old_log, old_journals, old_files) =
             (sandbox.read("log").len(), self.journals(), sandbox.list("tmp"));

@@ -17,6 +17,8 @@ pub(crate) fn binary_of(id: &str) -> &str {
 pub(crate) struct Deeds {
     pub(crate) process: i32,
     pub(crate) devices: Vec<String>,
+    /// It has the variable that is only for the first device.
+    pub(crate) has_first_variable: bool,
     pub(crate) body: Option<Act>,
     pub(crate) hook: Option<Hook>,
     /// What the threads of earlier tests did meanwhile.
@@ -65,6 +67,7 @@ impl Log {
                     last_in.insert(process, (id, attempts.len() - 1));
                 }
                 "devices" => log.last(id).devices = json(value),
+                "first" => log.last(id).has_first_variable = json(value),
                 "body" => log.last(id).body = json(value),
                 "hook" => log.last(id).hook = json(value),
                 "leftover" => log.last(id).leftovers.push(json(value)),

@@ -5,12 +5,15 @@
 mod case;
 mod drive;
 mod evidence;
+mod known;
 mod model;
+mod rules;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
 
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
 use self::case::Case;
@@ -22,16 +25,24 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
+/// Takes a case, and a factor for its time limits.
+type Check = fn(&Case, &Programs, u32) -> Result<(), String>;
+
 /// On a loaded machine a test that does not hang can pass its short limit, so such a case gets longer limits too.
-fn check(case: &Case, programs: &Programs) -> Result<(), String> {
-    drive::check(case, programs, 1).or_else(|mismatch| match case.has_time_limit() {
-        true => drive::check(case, programs, 15),
+fn check_patiently(check: Check, case: &Case, programs: &Programs) -> Result<(), String> {
+    check(case, programs, 1).or_else(|mismatch| match case.has_time_limit() {
+        true => check(case, programs, 15),
         false => Err(mismatch),
     })
 }
 
 /// Gives the smallest failing case that it can find among those of this seed.
-fn failure(seed: u64, programs: &Programs) -> Option<String> {
+fn failure(
+    cases: impl Strategy<Value = Case>,
+    check: Check,
+    seed: u64,
+    programs: &Programs,
+) -> Option<String> {
     let mut runner = TestRunner::new(Config {
         cases: CASES_OF_A_SEED,
         rng_seed: RngSeed::Fixed(seed),
@@ -40,7 +51,9 @@ fn failure(seed: u64, programs: &Programs) -> Option<String> {
         failure_persistence: None,
         ..Config::default()
     });
-    match runner.run(&case::cases(), |case| check(&case, programs).map_err(TestCaseError::fail)) {
+    match runner
+        .run(&cases, |case| check_patiently(check, &case, programs).map_err(TestCaseError::fail))
+    {
         Ok(()) => None,
         Err(TestError::Fail(why, case)) => Some(format!("seed {seed}: {why}\n{case:?}\n")),
         Err(TestError::Abort(why)) => Some(format!("seed {seed}: {why}")),
@@ -49,15 +62,24 @@ fn failure(seed: u64, programs: &Programs) -> Option<String> {
 
 #[test]
 fn verdicts_and_exit_codes_are_those_of_the_model() {
+    check_all(case::cases, drive::check, setting("HWTEST_GENERATED_CASES", 300));
+}
+
+#[test]
+fn a_written_file_of_known_failures_excuses_those_and_no_others() {
+    check_all(known::cases, known::check, setting("HWTEST_GENERATED_CASES", 300) / 5);
+}
+
+fn check_all<S: Strategy<Value = Case>>(cases: fn() -> S, check: Check, count: u64) {
     let first = setting("HWTEST_GENERATED_SEED", 0);
-    let end = first + setting("HWTEST_GENERATED_CASES", 300).div_ceil(CASES_OF_A_SEED.into());
+    let end = first + count.div_ceil(CASES_OF_A_SEED.into());
     let (next, failed, programs) =
         (AtomicU64::new(first), Mutex::new(Vec::new()), Programs::build());
     let work = || {
         for seed in
             std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|&seed| seed < end)
         {
-            if let Some(failure) = failure(seed, &programs) {
+            if let Some(failure) = failure(cases(), check, seed, &programs) {
                 println!("{failure}");
                 failed.lock().unwrap().push(seed);
             }

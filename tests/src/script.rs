@@ -5,6 +5,16 @@ use serde::{Deserialize, Serialize};
 /// The fixture has a function and a hook for each position.
 pub const MOST_TESTS: usize = 6;
 
+/// The ids of the provider's devices, which are also their facts `backend`. They have one name.
+pub const ADAPTERS: [&str; 2] = ["gl", "vk"];
+
+/// Holds on the first GPU and on the first adapter.
+pub const ON_FIRST_DEVICE: &str = "arch == sm_80 or backend == gl";
+
+pub fn is_first_device(id: &str) -> bool {
+    id == "GPU-0" || id == ADAPTERS[0]
+}
+
 /// The set-up exports a URL with this password.
 pub const PASSWORD: &str = "hunter2";
 
@@ -15,6 +25,10 @@ pub struct Suite {
     pub troubles: Vec<Option<Trouble>>,
     /// Every body that has leased `GPU-0` panics.
     pub has_sick_gpu: bool,
+    /// How many of [`ADAPTERS`] the provider finds.
+    pub adapters: usize,
+    /// The configuration has an entry that matches no test.
+    pub has_stale_entry: bool,
     /// With these the binary is one with `harness = false`, which runs beside its sources.
     pub sources: Option<Sources>,
 }
@@ -31,8 +45,17 @@ pub enum Sources {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Test {
     pub attrs: Vec<Attr>,
+    /// The file whose entries give it those attributes that entries can. Without one, they are in the source.
+    pub file: Option<RulesFile>,
     /// What each instance does on its first attempt, its second and so on, counted over all runs. The last repeats.
     pub attempts: Vec<(Act, Option<Hook>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RulesFile {
+    Main,
+    Included,
+    Local,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +69,15 @@ pub enum Attr {
     Trial,
     Gpus(u32),
     SharedGpu,
+    AllGpus,
+    /// `#[gpu(none)]`, over a `#[gpu]` in the source.
+    NoGpu,
+    EachAdapter,
+    /// It sets `FIRST` where [`ON_FIRST_DEVICE`] holds.
+    EnvOnFirstGpu,
+    Quarantine,
+    QuarantineOnFirstGpu,
+    Cpus,
     Requires(bool),
     Xfail(Xfail),
     ShouldPanic,
@@ -144,6 +176,18 @@ pub enum Trouble {
 }
 
 impl Test {
+    /// Whether an entry gives it this attribute, and not the source.
+    pub fn has_by_entry(&self, attr: Attr) -> bool {
+        use Attr::*;
+        match attr {
+            Quarantine | QuarantineOnFirstGpu => true,
+            Params | Types | Trial | ShouldPanic | ShouldPanicWithBug | Ignore | StaticLock => {
+                false
+            }
+            _ => self.file.is_some(),
+        }
+    }
+
     pub fn has(&self, attr: Attr) -> bool {
         self.attrs.contains(&attr)
     }
@@ -158,6 +202,11 @@ impl Test {
 }
 
 impl Suite {
+    /// What `#[gpu(each)]` adds to a name for this adapter.
+    pub fn model(&self, adapter: &str) -> String {
+        if self.adapters == 1 { "::card".into() } else { format!("::card_{adapter}") }
+    }
+
     /// The path of the test's function. Each hook has a module to itself.
     pub fn path(&self, position: usize) -> String {
         match self.tests[position].has_hook() {

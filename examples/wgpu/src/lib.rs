@@ -1,5 +1,7 @@
 //! Element-wise compute shaders.
 
+mod conformance;
+
 use bytemuck::Pod;
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 use wgpu::{BufferUsages, Device, Queue};

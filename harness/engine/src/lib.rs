@@ -14,6 +14,8 @@ mod sys;
 
 pub mod text;
 
+pub mod pattern;
+
 pub mod condition;
 
 pub mod model;

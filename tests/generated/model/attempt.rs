@@ -1,6 +1,6 @@
 //! The verdict on one attempt, and the result of all attempts at one instance in one run.
 
-use support::script::{Act, Attr, Hook, Late, Xfail};
+use support::script::{Act, Attr, Hook, Late, Xfail, is_first_device};
 
 use super::Instance;
 use crate::case::{Harness, find};
@@ -11,7 +11,6 @@ pub(super) struct Terms<'a> {
     pub(super) instance: &'a Instance,
     pub(super) retries: u32,
     pub(super) repeats: u32,
-    pub(super) machine_has_gpu: bool,
     /// The exit of its process is a part of its result.
     pub(super) has_own_process: bool,
 }
@@ -27,6 +26,10 @@ pub(super) struct Reading {
 }
 
 impl Deeds {
+    pub(super) fn is_on_first_device(&self) -> bool {
+        self.devices.iter().any(|id| is_first_device(id))
+    }
+
     pub(super) fn was_ended_by_leftover(&self) -> bool {
         self.leftovers.iter().any(|late| matches!(late, Late::Crash | Late::Exit))
     }
@@ -92,10 +95,7 @@ impl Terms<'_> {
     }
 
     fn with_xfail(&self, verdict: Verdict, act: Act, deeds: &Deeds) -> Verdict {
-        let is_on_first_gpu = match self.instance.gpus() {
-            0 => self.machine_has_gpu,
-            _ => deeds.devices.iter().any(|id| id == "GPU-0"),
-        };
+        let is_on_first_gpu = deeds.is_on_first_device();
         let xfail = find!(self.instance.test.attrs, Attr::Xfail(kind) => kind);
         match (xfail.filter(|&kind| kind != Xfail::OnFirstGpu || is_on_first_gpu), verdict) {
             (None, _) | (_, Verdict::Skip) | (Some(Xfail::MayPass), Verdict::Pass) => verdict,

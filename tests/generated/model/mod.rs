@@ -2,18 +2,20 @@
 //! the harness.
 //!
 //! `attempt` judges one instance, `run` one command, and `history` what earlier commands mean for a rerun and for
-//! the merged report.
+//! the merged report. `known` judges the runs under a file of known failures.
 
 mod attempt;
 mod history;
+mod known;
 mod run;
 
 use std::collections::BTreeSet;
 
-use support::script::{Attr, Test};
+use support::script::{ADAPTERS, Attr, Test, is_first_device};
 
 pub(crate) use self::history::History;
-use crate::case::{Case, Filter, Harness, find};
+pub(crate) use self::known::Known;
+use crate::case::{Case, Filter, Foreign, Harness, find};
 use crate::evidence::Id;
 
 macro_rules! ensure {
@@ -29,15 +31,24 @@ struct Instance {
     id: Id,
     /// Absent for hwtest's own.
     harness: Option<Harness>,
-    /// A test of another harness has no attributes.
     test: Test,
     dependencies: Vec<Id>,
+    /// The ids of the devices that suit it, before any quarantine.
+    suitable: Vec<String>,
 }
 
 impl Instance {
-    fn gpus(&self) -> u32 {
-        let count = find!(self.test.attrs, Attr::Gpus(count) => count);
-        count.unwrap_or(self.test.has(Attr::SharedGpu).into())
+    /// How many devices it needs at least.
+    fn gpus(&self) -> usize {
+        let has_one =
+            [Attr::SharedGpu, Attr::AllGpus, Attr::EachAdapter].iter().any(|&it| self.test.has(it));
+        find!(self.test.attrs, Attr::Gpus(count) => count as usize).unwrap_or(has_one.into())
+    }
+
+    /// The devices that it may lease.
+    fn usable(&self, obeys_quarantines: bool) -> Vec<&String> {
+        let avoids_first = obeys_quarantines && self.test.has(Attr::QuarantineOnFirstGpu);
+        self.suitable.iter().filter(|id| !(avoids_first && is_first_device(id))).collect()
     }
 
     fn passes(&self, filter: Option<Filter>) -> bool {
@@ -52,6 +63,7 @@ impl Instance {
 
 fn instances(case: &Case) -> Vec<Instance> {
     let suite = &case.suite;
+    let models = Vec::from_iter(ADAPTERS[..suite.adapters].iter().map(|id| suite.model(id)));
     let ids = |position: usize| {
         let mut ids = vec![format!("ours {}", suite.path(position))];
         let axes = [
@@ -65,16 +77,22 @@ fn instances(case: &Case) -> Vec<Instance> {
                 .flat_map(|id| parts.iter().map(move |part| format!("{id}::{part}")))
                 .collect();
         }
+        if suite.tests[position].has(Attr::EachAdapter) && !models.is_empty() {
+            ids = ids
+                .iter()
+                .flat_map(|id| models.iter().map(move |model| id.clone() + model))
+                .collect();
+        }
         ids
     };
     let mut all = Vec::new();
     for (position, test) in suite.tests.iter().enumerate() {
         for id in ids(position) {
-            // A dependency is met by the instances of the same variant, where there are any.
+            // A dependency is met by the instances of the same variant and model, where there are any.
             let is_other_variant = |other: &Id| {
-                [("::a", "::b"), ("::b", "::a")]
+                [("::a", "::b"), ("::b", "::a"), ("_gl", "_vk"), ("_vk", "_gl")]
                     .iter()
-                    .any(|(a, b)| id.ends_with(a) && other.ends_with(b))
+                    .any(|(a, b)| id.contains(a) && other.contains(b))
             };
             let dependencies =
                 suite.dependencies(position).flat_map(ids).filter(|it| !is_other_variant(it));
@@ -83,16 +101,26 @@ fn instances(case: &Case) -> Vec<Instance> {
                 id,
                 harness: None,
                 test: test.clone(),
+                suitable: Vec::new(),
             });
         }
     }
-    for harness in case.foreign().iter().map(|binary| binary.harness) {
+    for &Foreign { harness, ref attrs, .. } in case.foreign() {
         all.extend(harness.ids().map(|id| Instance {
             id,
             harness: Some(harness),
-            test: Test { attrs: Vec::new(), attempts: Vec::new() },
+            test: Test { attrs: attrs.clone(), file: None, attempts: Vec::new() },
             dependencies: Vec::new(),
+            suitable: Vec::new(),
         }));
+    }
+    for instance in all.iter_mut().filter(|it| it.gpus() > 0) {
+        let adapters =
+            ADAPTERS.iter().zip(&models).filter(|(_, model)| instance.id.ends_with(*model));
+        instance.suitable = match instance.test.has(Attr::EachAdapter) {
+            true => adapters.map(|(&id, _)| id.to_owned()).collect(),
+            false => (0..case.gpus).map(|number| format!("GPU-{number}")).collect(),
+        };
     }
     all
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use support::script::{Act, Attr, Sources, Trouble, Xfail};
+use support::script::{Act, Attr, Sources, Trouble, Xfail, is_first_device};
 
 use super::attempt::Terms;
 use super::{Instance, ensure};
@@ -62,13 +62,14 @@ impl Run<'_> {
         self.seen.journals.results.get(id).map(|it| it.verdict)
     }
 
-    fn terms<'a>(&self, instance: &'a Instance) -> Terms<'a> {
+    pub(super) fn terms<'a>(&self, instance: &'a Instance) -> Terms<'a> {
         let test = &instance.test;
         let own = [Attr::Isolated, Attr::MainThread, Attr::Mpi, Attr::Wrap, Attr::WrapTwice];
         let retries = find!(test.attrs, Attr::Retries(count) => count);
         let retries = retries.or(find!(self.step.0, Flag::Retries(count) => count)).unwrap_or(0);
-        let has_xfail = find!(test.attrs, Attr::Xfail(kind) => kind)
-            .is_some_and(|kind| kind != Xfail::OnFirstGpu || self.case.gpus > 0);
+        let has_xfail = find!(test.attrs, Attr::Xfail(kind) => kind).is_some_and(|kind| {
+            kind != Xfail::OnFirstGpu || self.usable(instance).iter().any(|id| is_first_device(id))
+        });
         let may_erase_coverage = self.step.has(Flag::Coverage)
             && instance.harness.is_none()
             && (has_xfail || retries > 0);
@@ -76,7 +77,6 @@ impl Run<'_> {
             instance,
             retries,
             repeats: if self.step.has(Flag::Repeat) { 2 } else { 1 },
-            machine_has_gpu: self.case.gpus > 0,
             has_own_process: self.step.has(Flag::IsolateProcess)
                 || may_erase_coverage
                 || own.iter().any(|&it| test.has(it)),
@@ -100,14 +100,25 @@ impl Run<'_> {
         self.seen.log.all().any(|(_, deeds)| deeds.body == Some(Act::Rebuild))
     }
 
+    fn usable<'a>(&self, instance: &'a Instance) -> Vec<&'a String> {
+        instance.usable(!self.step.has(Flag::IncludeIgnored))
+    }
+
+    /// By `#[ignore]` or by a quarantine. A test that is left too few devices is in quarantine, whatever else it lacks.
     fn is_ignored(&self, instance: &Instance) -> bool {
-        instance.test.has(Attr::Ignore) && !self.step.has(Flag::IncludeIgnored)
+        let is_marked = instance.test.has(Attr::Ignore) || instance.test.has(Attr::Quarantine);
+        let lacks_dependency =
+            instance.dependencies.iter().any(|id| !self.seen.journals.planned.contains(id));
+        let has_lost_devices =
+            (self.usable(instance).len() + 1..=instance.suitable.len()).contains(&instance.gpus());
+        !self.step.has(Flag::IncludeIgnored)
+            && (is_marked || (has_lost_devices && !lacks_dependency))
     }
 
     fn is_unable(&self, instance: &Instance) -> bool {
         self.is_ignored(instance)
             || instance.test.has(Attr::Requires(false))
-            || instance.gpus() > self.case.gpus
+            || instance.gpus() > self.usable(instance).len()
             || instance.dependencies.iter().any(|id| !self.seen.journals.planned.contains(id))
     }
 
@@ -202,14 +213,23 @@ impl Run<'_> {
         let Evidence { log, journals, .. } = self.seen;
         let own = || log.attempts.iter().filter(|(id, _)| binary_of(id) == "libtest");
         if own().all(|(_, all)| !all.iter().any(Deeds::is_fatal)) {
+            // An expected failure has a process of its own, and a worker ends when its device turns out sick.
+            let has_own_process = |it: &Instance| {
+                it.harness == Some(Harness::Libtest)
+                    && (it.test.has(Attr::Xfail(Xfail::Always)) || !journals.sick.is_empty())
+            };
             let processes = BTreeSet::from_iter(own().map(|(_, all)| all[0].process));
             ensure!(
-                processes.len() <= 1 || self.step.has(Flag::IsolateProcess),
+                processes.len() <= 1
+                    || self.step.has(Flag::IsolateProcess)
+                    || self.planned().any(has_own_process),
                 "libtest's tests share no process"
             );
         } else if !self.is_stopped() {
             let mut results = journals.results.iter().filter(|(id, _)| binary_of(id) == "libtest");
-            let is_shown = results.any(|(_, it)| it.verdict == Verdict::Fail || it.was_retried);
+            let is_shown = results.any(|(_, it)| {
+                matches!(it.verdict, Verdict::Fail | Verdict::Xfail) || it.was_retried
+            });
             ensure!(
                 is_shown || journals.errors.contains("libtest"),
                 "the death of libtest's process is dropped"
@@ -219,13 +239,25 @@ impl Run<'_> {
     }
 
     fn check_devices(&self) -> Result<(), String> {
+        for instance @ Instance { id, test, .. } in self.planned() {
+            let usable = self.usable(instance);
+            let count = if test.has(Attr::AllGpus) { usable.len() } else { instance.gpus() };
+            // An attempt that was killed may not have logged its devices.
+            for deeds in self.seen.log.of(id).iter().filter(|deeds| deeds.body.is_some()) {
+                let devices = &deeds.devices;
+                ensure!(
+                    devices.len() == count && devices.iter().all(|it| usable.contains(&it)),
+                    "{id} has run on {devices:?}"
+                );
+                let is_due = test.has(Attr::EnvOnFirstGpu) && deeds.is_on_first_device();
+                ensure!(
+                    deeds.has_first_variable == is_due,
+                    "{id} has the wrong variables on {devices:?}"
+                );
+            }
+        }
         for instance in self.planned().filter(|it| self.verdict_of(&it.id) == Some(Verdict::Pass)) {
             let devices = &self.seen.log.of(&instance.id).last().unwrap().devices;
-            ensure!(
-                devices.len() as u32 == instance.gpus(),
-                "{} has passed on {devices:?}",
-                instance.id
-            );
             let is_sick =
                 |id: &String| self.seen.journals.sick.iter().any(|sick| sick.contains(id));
             ensure!(!devices.iter().any(is_sick), "{} has passed on a sick device", instance.id);
@@ -248,6 +280,7 @@ impl Run<'_> {
             || self.case.suite.sources == Some(Sources::LoseTest)
             || (!self.seen.log.was_signalled && self.planned().any(is_the_runs))
             || (self.step.has(Flag::DenyFlaky) && self.has_result(Reported::is_flaky))
+            || (self.step.has(Flag::DenyStale) && self.case.suite.has_stale_entry)
             || (self.step.has(Flag::DenySkipped) && self.planned().any(is_denied_skip))
     }
 

@@ -2,8 +2,9 @@
 
 use wgpu::{Adapter, Backends, Features};
 
+/// `WGPU_BACKEND=gl` hides the other back ends.
 fn all() -> Vec<Adapter> {
-    pollster::block_on(wgpu::Instance::default().enumerate_adapters(Backends::PRIMARY))
+    pollster::block_on(wgpu::Instance::default().enumerate_adapters(Backends::all().with_env()))
 }
 
 /// A lease may hide the other adapters, so a position in the list would not do.
@@ -13,6 +14,7 @@ fn id(adapter: &Adapter) -> String {
     format!("{} {place}", info.backend)
 }
 
+/// One card is listed once for each back end. The fact `backend` keeps those apart, so that `each` runs on them all.
 #[hwtest::provider]
 fn adapters() -> Vec<hwtest::Device> {
     let describe = |adapter: &Adapter| {
@@ -20,6 +22,7 @@ fn adapters() -> Vec<hwtest::Device> {
         hwtest::Device::new(id(adapter))
             .with_name(info.name.split(" (").next().unwrap_or_default())
             .with_pci(info.device_pci_bus_id)
+            .with_fact("backend", info.backend.to_str())
             .with_fact("int64", adapter.features().contains(Features::SHADER_INT64))
     };
     all().iter().map(describe).collect()

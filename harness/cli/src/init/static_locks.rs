@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use hwtest_engine::model::Turns;
-use hwtest_engine::options::Config;
+use hwtest_engine::options::{Config, Roots};
 use hwtest_engine::sources::{self, static_locks};
 use hwtest_runtime::json;
 use serde::Deserialize;
@@ -28,11 +28,11 @@ pub(super) fn plan(targets: &[&Target], workspace: &Path, options: &Options) -> 
     let mut entries = BTreeMap::<PathBuf, Vec<(&str, PathBuf)>>::new();
     for target in targets {
         let package = target.package.manifest_path.parent().map(AsRef::as_ref);
-        let config = Config::load(None, package)?;
+        let config = Config::load(Roots::find(None, package), &[])?;
         let root = target.cargos.src_path.as_std_path();
         let root = root.strip_prefix(workspace).unwrap_or(root);
         let known = config.static_locks.turns(root);
-        if !config.static_locks.find || known.is_for_all {
+        if !config.static_locks.are_searched_for() || known.is_for_all {
             continue;
         }
         let found = find(target, root, workspace, options)?.unwrap_or_default();

@@ -4,11 +4,13 @@ mod baseline;
 mod causes;
 mod coverage;
 mod document;
+mod entries;
 mod exports;
 mod html;
 mod quarantine;
 mod section;
 mod tables;
+mod xfail;
 
 use std::cmp::Ordering;
 use std::error::Error;
@@ -72,6 +74,8 @@ pub(crate) enum Format {
     Timings,
     /// Entries for hwtest.toml, for the tests that crashed
     Quarantine,
+    /// A whole file of known failures, for hwtest.toml to include
+    Xfail,
 }
 
 struct Merged {
@@ -195,8 +199,12 @@ pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Bo
         Format::Junit => exports::junit(&merged, out)?,
         Format::Timings => exports::timings(&merged, out)?,
         Format::Quarantine => quarantine::write(&merged, out)?,
+        Format::Xfail => {
+            xfail::write(&merged, out)?;
+            xfail::caveats(&merged).iter().for_each(|caveat| eprintln!("warning: {caveat}"));
+        }
     }
-    if matches!(options.format, Format::Timings | Format::Quarantine) {
+    if matches!(options.format, Format::Timings | Format::Quarantine | Format::Xfail) {
         merged.coverage.problems.iter().for_each(|problem| eprintln!("{problem}"));
     }
     Ok(merged.passed())

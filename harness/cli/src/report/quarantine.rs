@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 
+use super::entries::{exactly, key, on_machine};
 use super::{Merged, Test};
 use hwtest_engine::condition;
 use hwtest_engine::model::{Failure, Outcome};
+use hwtest_engine::pattern::escape;
 use hwtest_engine::text::{count, one_line};
-use hwtest_runtime::json;
 
 fn has_crashed(test: Test) -> bool {
     matches!(test.last().outcome, Outcome::Failed { cause: Failure::Crash, .. })
@@ -85,18 +86,14 @@ fn entry(
     tallies: &BTreeMap<&str, Tally>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    // Without control characters, a JSON string is a TOML string.
-    let string = |text: &str| json::text(&one_line(text));
     let is_one_name = tests.iter().all(|test| test.record.name == scope.prefix);
-    let pattern =
-        format!("^{}{}", regex::escape(scope.prefix), if is_one_name { "$" } else { "($|::)" });
-    writeln!(out, "[[quarantine]]\nmatch = {}", string(&pattern)?)?;
-    if let Some(binary) = scope.binary {
-        writeln!(out, "binary = {}", string(&format!("^{}$", regex::escape(binary)))?)?;
-    }
+    let pattern = format!("^{}{}", escape(scope.prefix), if is_one_name { "$" } else { "($|::)" });
+    writeln!(out, "[[quarantine]]")?;
+    key("match", &pattern, out)?;
+    scope.binary.iter().try_for_each(|binary| key("binary", &exactly(binary), out))?;
 
     // A machine is named only if the tests have also run on another kind.
-    let kinds = BTreeSet::from_iter(tests.iter().map(|test| &*test.header.condition));
+    let kinds = BTreeSet::from_iter(tests.iter().map(|test| on_machine(test.header)));
     let machines = (kinds.len() < tallies.len()).then(|| Vec::from_iter(kinds).join(" or "));
     let when = match (machines, scope.variant) {
         (Some(machines), Some(variant)) => format!("({machines}) and variant == {variant}"),
@@ -104,7 +101,7 @@ fn entry(
         (machines, None) => machines.unwrap_or_default(),
     };
     if condition::parse(&one_line(&when)).is_ok() {
-        writeln!(out, "when = {}", string(&when)?)?;
+        key("when", &one_line(&when), out)?;
     }
     let machines =
         Vec::from_iter(BTreeSet::from_iter(tests.iter().map(|test| &*test.header.machine)))
@@ -112,5 +109,6 @@ fn entry(
     let mut reason =
         format!("on {machines}, {}", tests[0].last().message().unwrap_or("it crashed".into()));
     reason.extend((tests.len() > 1).then(|| format!(" ({})", count(tests.len(), "instance"))));
-    writeln!(out, "reason = {}\n", string(&reason)?)
+    key("reason", &one_line(&reason), out)?;
+    writeln!(out)
 }

@@ -16,11 +16,13 @@ pub enum Expr {
     Atom(Atom),
 }
 
-/// `name`, `name(argument)`, and either with a comparison.
+/// `name`, `name(argument)` or `name(condition)`, and any of them with a comparison.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Atom {
     pub name: Word,
     pub(crate) argument: Option<Word>,
+    /// What stands in the parentheses, read as a condition on devices. A single word is also the `argument`.
+    pub(crate) inner: Option<Box<Expr>>,
     pub comparison: Option<(Operator, Word)>,
     /// The value of `~`.
     pub pattern: Option<Pattern>,
@@ -92,17 +94,27 @@ impl Expr {
     /// Evaluates from the left and no further than needed, so that `gpu and slow_probe` asks nothing
     /// more of a machine without a GPU.
     pub fn holds<E>(&self, judge: &mut impl FnMut(&Atom) -> Result<bool, E>) -> Result<bool, E> {
+        self.is(true, &mut |atom| judge(atom).map(Some))
+    }
+
+    /// Whether it surely has the `wanted` value, where `judge` gives `None` for an atom that does not apply. Neither such
+    /// an atom nor its negation holds.
+    pub(crate) fn is<E>(
+        &self,
+        wanted: bool,
+        judge: &mut impl FnMut(&Atom) -> Result<Option<bool>, E>,
+    ) -> Result<bool, E> {
         match self {
-            Self::Atom(atom) => judge(atom),
-            Self::Not(inner) => Ok(!inner.holds(judge)?),
+            Self::Atom(atom) => Ok(judge(atom)? == Some(wanted)),
+            Self::Not(inner) => inner.is(!wanted, judge),
             Self::And(parts) | Self::Or(parts) => {
-                let decisive = matches!(self, Self::Or(_));
+                let one_is_enough = matches!(self, Self::Or(_)) == wanted;
                 for part in parts {
-                    if part.holds(judge)? == decisive {
-                        return Ok(decisive);
+                    if part.is(wanted, judge)? == one_is_enough {
+                        return Ok(one_is_enough);
                     }
                 }
-                Ok(!decisive)
+                Ok(!one_is_enough)
             }
         }
     }
@@ -119,6 +131,7 @@ impl Expr {
         self.atoms().iter().any(|atom| atom.name.text == name)
     }
 
+    /// Leaves out the atoms in the parentheses of another.
     pub(crate) fn atoms(&self) -> Vec<&Atom> {
         match self {
             Self::Atom(atom) => vec![atom],
@@ -159,8 +172,8 @@ impl fmt::Display for Expr {
 impl Atom {
     /// The atom without its comparison: the name of one fact.
     pub(crate) fn subject(&self) -> String {
-        match &self.argument {
-            Some(argument) => format!("{}({argument})", self.name),
+        match &self.inner {
+            Some(inner) => format!("{}({inner})", self.name),
             None => self.name.to_string(),
         }
     }

@@ -3,7 +3,7 @@
 //! ```text
 //! or    = and ("or" and)*
 //! and   = unary ("and" unary)*
-//! unary = "not" unary | "(" or ")" | word ["(" word ")"] [operator word]
+//! unary = "not" unary | "(" or ")" | word ["(" or ")"] [operator word]
 //! ```
 
 use super::{Atom, Expr, Mistake, Operator, Pattern, Word};
@@ -108,11 +108,17 @@ impl<'a> Parser<'a> {
             return self.close().map(|()| inner);
         }
         let name = self.word("a name")?;
-        let mut argument = None;
+        let mut inner = None;
         if self.eat("(") {
-            argument = Some(self.word("an argument")?);
+            inner = Some(Box::new(self.or(depth + 1)?));
             self.close()?;
         }
+        let argument = match inner.as_deref() {
+            Some(Expr::Atom(Atom { name, inner: None, comparison: None, .. })) => {
+                Some(name.clone())
+            }
+            _ => None,
+        };
         let operator = Operator::SPELLINGS.iter().find(|(_, spelling)| self.eat(spelling));
         let comparison = match operator {
             Some(&(operator, _)) => Some((operator, self.word("a value")?)),
@@ -127,7 +133,7 @@ impl<'a> Parser<'a> {
             }
             _ => None,
         };
-        Ok(Expr::Atom(Atom { name, argument, comparison, pattern }))
+        Ok(Expr::Atom(Atom { name, argument, inner, comparison, pattern }))
     }
 
     fn word(&mut self, what: &str) -> Result<Word, Mistake> {
@@ -211,19 +217,29 @@ mod tests {
         assert!(parsed > 20, "only {parsed} parsed");
     }
 
+    fn named(name: Word) -> Atom {
+        Atom { name, argument: None, inner: None, comparison: None, pattern: None }
+    }
+
     fn random(rng: &mut Rng, depth: u32) -> Expr {
         let word = |rng: &mut Rng| {
             let text = rng.choice(["gpu", "7.0", "a b", "", "or", "/dev/kfd", "(x)"]).unwrap();
             Word { text: text.to_owned(), at: 0 }
         };
         let parts = |rng: &mut Rng| (0..rng.u8(2..4)).map(|_| random(rng, depth - 1)).collect();
-        match rng.u32(..=depth.min(3)) {
-            0 => Expr::Atom(Atom {
-                name: word(rng),
-                argument: rng.bool().then(|| word(rng)),
-                comparison: rng.bool().then(|| (Operator::SPELLINGS[rng.usize(..6)].0, word(rng))),
-                pattern: None,
-            }),
+        match rng.u32(..=depth.min(4)) {
+            0 => {
+                let argument = rng.bool().then(|| word(rng));
+                Expr::Atom(Atom {
+                    inner: argument.clone().map(|word| Expr::Atom(named(word)).into()),
+                    argument,
+                    comparison: rng
+                        .bool()
+                        .then(|| (Operator::SPELLINGS[rng.usize(..6)].0, word(rng))),
+                    ..named(word(rng))
+                })
+            }
+            4 => Expr::Atom(Atom { inner: Some(Expr::And(parts(rng)).into()), ..named(word(rng)) }),
             1 => Expr::Not(Box::new(random(rng, depth - 1))),
             2 => Expr::And(parts(rng)),
             _ => Expr::Or(parts(rng)),

@@ -46,12 +46,34 @@ const BUILT_IN: &[(Scope, Kind, &[&str])] = &[
     (Scope::Function("libcudnn.so.9"), Kind::Bool, &["lib"]),
     (Scope::Test(None), Kind::Text, &["variant"]),
     (Scope::Test(Some("dtype")), Kind::Text, &["param"]),
-    (Scope::Device, Kind::Text, &["vendor", "arch", "name"]),
+    (Scope::Device, Kind::Text, &["vendor", "arch", "name", "id"]),
     (Scope::Device, Kind::Version, &["compute"]),
     (Scope::Device, Kind::Size, &["memory"]),
     (Scope::Device, Kind::Bool, &["nvidia", "amd", "intel", "ascend", "tpu", "apple"]),
     (Scope::Device, Kind::Bool, &["instinct", "radeon", "apu"]),
 ];
+
+/// A condition whose syntax and types have been checked.
+pub(crate) struct Condition {
+    pub(crate) expr: Expr,
+    /// The names in it that are facts of one device, each with its offset.
+    pub(super) device_facts: Vec<(String, usize)>,
+    /// The names in it that the catalog lacks. They may be facts of another provider's devices.
+    pub(crate) unknown: Vec<(String, Mistake)>,
+}
+
+impl Condition {
+    pub(crate) fn check_names(&self) -> Result<(), Mistake> {
+        self.unknown.first().map_or(Ok(()), |(_, mistake)| Err(mistake.clone()))
+    }
+}
+
+/// The devices that an atom such as `adapters(f16)` counts.
+pub(super) enum DeviceList {
+    BuiltIn,
+    /// Those of the provider that the atom names.
+    Provided,
+}
 
 /// The built-in facts, and one binary's probes and providers.
 #[derive(Clone, Default)]
@@ -107,6 +129,10 @@ impl Catalog {
         &self.providers
     }
 
+    pub(crate) fn has_provider(&self, name: &str) -> bool {
+        self.providers.iter().any(|provider| provider.name == name)
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let built_in = BUILT_IN.iter().flat_map(|&(scope, kind, names)| {
             names.iter().map(move |name| Entry { name, kind, scope })
@@ -149,13 +175,45 @@ impl Catalog {
         }
     }
 
-    /// The same for one that may also be about an instance.
+    /// Parses and checks a condition that may also be about an instance.
     pub(crate) fn test_condition(&self, text: &str) -> Result<Expr, Mistake> {
+        let condition = self.read(text)?;
+        condition.check_names().map(|()| condition.expr)
+    }
+
+    /// Like `test_condition`, but leaves unknown names to the caller.
+    pub(crate) fn read(&self, text: &str) -> Result<Condition, Mistake> {
         let expr = condition::parse(text)?;
-        for atom in expr.atoms() {
-            self.check(atom).map_err(|(at, message)| Mistake::new(text, at, message))?;
+        let (mut device_facts, mut unknown) = (Vec::new(), Vec::new());
+        for atom @ Atom { name, inner, .. } in expr.atoms() {
+            let checked = self.check(atom).map_err(|(at, message)| Mistake::new(text, at, message));
+            match (checked, self.entry(&name.text)) {
+                (Err(mistake), None) if inner.is_none() && self.device_list(atom).is_none() => {
+                    unknown.push((name.text.clone(), mistake))
+                }
+                (Err(mistake), _) => return Err(mistake),
+                (Ok(()), Some(Entry { scope: Scope::Device, .. })) if inner.is_none() => {
+                    device_facts.push((name.text.clone(), name.at));
+                }
+                (Ok(()), _) => {}
+            }
         }
-        Ok(expr)
+        Ok(Condition { expr, device_facts, unknown })
+    }
+
+    /// A fact hides a provider of its name, except where the atom has parentheses that the fact does not take.
+    pub(super) fn device_list(&self, Atom { name, inner, .. }: &Atom) -> Option<DeviceList> {
+        let is_provider = self.has_provider(&name.text);
+        if !is_provider && inner.is_none() {
+            return None;
+        }
+        match self.entry(&name.text).map(|entry| entry.scope) {
+            Some(Scope::Function(_) | Scope::Test(Some(_))) => None,
+            Some(_) if inner.is_none() => None,
+            _ if is_provider => Some(DeviceList::Provided),
+            Some(Scope::Count) if name.text == "gpu" => Some(DeviceList::BuiltIn),
+            _ => None,
+        }
     }
 
     /// Parses the name of one fact, such as `rocm` or `exe(gdb)`.
@@ -166,35 +224,49 @@ impl Catalog {
         }
     }
 
-    fn check(&self, atom: &Atom) -> Result<(), (usize, String)> {
+    /// Only a provider's devices tell which names may stand in its parentheses, so the machine checks those.
+    pub(super) fn check(&self, atom: &Atom) -> Result<(), (usize, String)> {
         let name = &atom.name.text;
-        let Some(entry) = self.entry(name) else {
-            let nearest = suggestion(name, self.entries().map(|entry| entry.name));
-            return Err((atom.name.at, format!("unknown fact `{name}`{nearest}")));
+        let inner = || atom.inner.iter().flat_map(|inner| inner.atoms());
+        let kind = match (self.device_list(atom), self.entry(name)) {
+            (Some(DeviceList::BuiltIn), _) => {
+                inner().try_for_each(|it| self.check(it)).map(|()| Kind::Number)?
+            }
+            (Some(DeviceList::Provided), _) => Kind::Number,
+            (None, None) => {
+                let providers = self.providers.iter().map(|provider| &*provider.name);
+                let nearest =
+                    suggestion(name, self.entries().map(|entry| entry.name).chain(providers));
+                let what = if atom.inner.is_some() { "fact or provider" } else { "fact" };
+                return Err((atom.name.at, format!("unknown {what} `{name}`{nearest}")));
+            }
+            (
+                None,
+                Some(Entry {
+                    scope: Scope::Function(example) | Scope::Test(Some(example)),
+                    kind,
+                    ..
+                }),
+            ) => {
+                let problem =
+                    || (atom.name.at, format!("`{name}` needs an argument: `{name}({example})`"));
+                atom.argument.as_ref().map(|_| kind).ok_or_else(problem)?
+            }
+            (None, Some(entry)) => match inner().next() {
+                Some(first) => return Err((first.name.at, format!("`{name}` takes no argument"))),
+                None => entry.kind,
+            },
         };
-        match (entry.scope, &atom.argument) {
-            (Scope::Function(example) | Scope::Test(Some(example)), None) => {
-                return Err((
-                    atom.name.at,
-                    format!("`{name}` needs an argument: `{name}({example})`"),
-                ));
-            }
-            (Scope::Function(_) | Scope::Test(Some(_)), Some(_)) | (_, None) => {}
-            (_, Some(argument)) => {
-                return Err((argument.at, format!("`{name}` takes no argument")));
-            }
-        }
         let Some((operator, value)) = &atom.comparison else { return Ok(()) };
-        let example = entry.kind.example();
-        if operator.needs_order() && !entry.kind.has_order() {
-            let known =
-                if entry.kind == Kind::Text { "`==`, `!=` and `~`" } else { "`==` and `!=`" };
+        let example = kind.example();
+        if operator.needs_order() && !kind.has_order() {
+            let known = if kind == Kind::Text { "`==`, `!=` and `~`" } else { "`==` and `!=`" };
             return Err((value.at, format!("`{name}` is {example}, so it has only {known}")));
         }
-        if atom.pattern.is_some() && entry.kind != Kind::Text {
+        if atom.pattern.is_some() && kind != Kind::Text {
             return Err((value.at, format!("`{name}` is {example}, and `~` is for strings")));
         }
-        match entry.kind.parse_strictly(&value.text) {
+        match kind.parse_strictly(&value.text) {
             Some(_) => Ok(()),
             None => Err((value.at, format!("`{name}` is {example}, and `{value}` is not"))),
         }
@@ -213,7 +285,10 @@ mod tests {
             ("rocm >= new", "`rocm` is a version such as 6.4.1, and `new` is not", 8),
             ("memory >= 40", "`memory` is a size such as 40GiB, and `40` is not", 10),
             ("exe", "`exe` needs an argument: `exe(otf2-print)`", 0),
-            ("gpu(2)", "`gpu` takes no argument", 4),
+            ("gpus(2)", "`gpus` takes no argument", 5),
+            ("exe(a or b)", "`exe` needs an argument: `exe(otf2-print)`", 0),
+            ("gpu(not amdd)", "unknown fact `amdd`; did you mean `amd`?", 8),
+            ("zzz(f16)", "unknown fact or provider `zzz`", 0),
         ] {
             assert_eq!(
                 Catalog::default().condition(text),

@@ -20,6 +20,7 @@ impl DeviceFacts for Device {
         let is = |family: &[&str]| arch.is_some_and(|arch| family.contains(&arch));
         Some(match name {
             "vendor" => Fact::Text(self.vendor.to_string()),
+            "id" => Fact::Text(self.id.clone()),
             "name" => Fact::Text(self.name.clone()?),
             "arch" => Fact::Text(arch?.to_owned()),
             "memory" => Fact::Size(self.memory?),

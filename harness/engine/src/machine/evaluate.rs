@@ -1,6 +1,9 @@
 //! Conditions evaluated on the machine, and the reason when one does not hold.
 
-use super::{DeviceFacts, Machine, ProbeError, Scope, prefer_discrete, test_env, vendor};
+use super::catalog::DeviceList;
+use super::{
+    Condition, DeviceFacts, Machine, ProbeError, Scope, prefer_discrete, test_env, vendor,
+};
 use crate::condition::{Atom, Expr, Mistake};
 use crate::environment::Edits;
 use crate::model::{Device, Fact};
@@ -50,6 +53,10 @@ impl Machine {
         let visible = focus.test.and_then(|test| test.visible.as_deref());
         let is_provided =
             focus.devices.or(visible).into_iter().flatten().any(|it| it.facts.contains_key(name));
+        if let Some(list) = self.catalog.device_list(atom).filter(|_| !is_provided) {
+            let devices = self.listed(atom, &list)?;
+            return Ok(vec![self.count_where(atom.inner.as_deref(), &devices)?.into()]);
+        }
         // A name that the catalog lacks is a provider's fact, which these devices lack too.
         let entry = self.catalog.entry(name).filter(|_| !is_provided);
         let of = |devices: &[Device]| devices.iter().filter_map(|it| it.fact(name)).collect();
@@ -77,6 +84,40 @@ impl Machine {
                     .map(|&(_, value)| value.into())
                     .collect()
             }
+        })
+    }
+
+    fn listed(&mut self, atom: &Atom, list: &DeviceList) -> Result<Vec<Device>, ProbeError> {
+        let vendor = match (list, atom.inner.as_deref()) {
+            (DeviceList::Provided, _) => return self.provided(&atom.name.text),
+            (DeviceList::BuiltIn, Some(Expr::Atom(only))) => vendor::having(&only.name.text),
+            (DeviceList::BuiltIn, _) => None,
+        };
+        let devices = self.devices(vendor)?;
+        self.known(devices)
+    }
+
+    fn count_where(
+        &mut self,
+        condition: Option<&Expr>,
+        devices: &[Device],
+    ) -> Result<usize, ProbeError> {
+        let Some(condition) = condition else { return Ok(devices.len()) };
+        let holds =
+            |device| self.holds(condition, Focus::default().on(std::slice::from_ref(device)));
+        devices.iter().map(holds).map(|holds| holds.map(usize::from)).sum()
+    }
+
+    /// Judges a `when` on the lease in `focus`. A device's fact that this test cannot have makes its part of the condition
+    /// false, also under `not`.
+    pub(crate) fn applies(&mut self, when: &Condition, focus: Focus) -> Result<bool, ProbeError> {
+        let is_inapplicable = |name: &str| {
+            when.unknown.iter().any(|it| it.0 == name)
+                || (focus.devices.is_none() && when.device_facts.iter().any(|it| it.0 == name))
+        };
+        when.expr.is(true, &mut |atom| match is_inapplicable(&atom.name.text) {
+            true => Ok(None),
+            false => Ok(Some(satisfies(&self.values(atom, focus)?, atom))),
         })
     }
 
@@ -145,6 +186,12 @@ impl Machine {
 
     /// What the machine has for the facts that decide `expr`.
     pub fn found(&mut self, expr: &Expr, focus: Focus) -> Result<String, ProbeError> {
+        if let Expr::Atom(atom @ Atom { inner: Some(inner), comparison: None, .. }) = expr
+            && let Some(list) = self.catalog.device_list(atom)
+            && let devices @ [_, ..] = &*self.listed(atom, &list)?
+        {
+            return self.found(inner, Focus::default().on(devices));
+        }
         let mut findings = Vec::new();
         expr.holds(&mut |atom| {
             let values = self.values(atom, focus)?;
@@ -214,6 +261,7 @@ mod tests {
             "not cuda and not cuda < 99 and not cuda != 1",
             "exe('gdb') and os == 'linux'",
             "container or xnack",
+            "gpu(amd) and gpu(not amd) == 1 and not gpu(amd and compute > 1)",
             "arch ~ '^gfx11' and not os ~ 'win' and not name ~ ''",
         ] {
             assert_eq!(unmet(text), Ok(None), "{text}");
@@ -224,6 +272,7 @@ mod tests {
     fn a_reason_says_what_was_wanted_and_what_was_found() {
         for (text, reason) in [
             ("gpu and rocm >= 7.0", "needs rocm >= 7.0, found 6.4.1"),
+            ("gpu(compute > 9)", "needs gpu(compute > 9), found 9.0"),
             ("cuda >= 12", "needs cuda >= 12, found none"),
             ("not container", "needs not container, found container"),
             ("mpi or rocm > 7", "needs mpi or rocm > 7, found no mpi, rocm 6.4.1"),

@@ -277,7 +277,7 @@ fn fact(key: &str, value: &Value, catalog: &Catalog) -> Result<Option<(Question,
 
 /// A file may be older than these built-in names, and mean a probe by one.
 fn is_other_binarys_probe(key: &str, catalog: &Catalog) -> bool {
-    ["lib", "name", "param", "variant"].contains(&key) && !catalog.has_probe(key)
+    ["id", "lib", "name", "param", "variant"].contains(&key) && !catalog.has_probe(key)
 }
 
 fn typed(kind: Kind, value: &Value) -> Result<Option<Fact>, String> {

@@ -4,17 +4,21 @@ mod catalog;
 mod device;
 mod evaluate;
 mod file;
+mod models;
+mod names;
 mod provider;
 pub mod vendor;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use self::catalog::Condition;
 pub use self::catalog::{Catalog, Scope};
 pub(crate) use self::device::{DeviceFacts, prefer_discrete, test_env};
 pub(crate) use self::evaluate::FactError;
 pub use self::evaluate::{Focus, TestFacts};
 pub use self::file::MachineFile;
+pub(crate) use self::models::condition_for;
 use self::vendor::{Rules, intel};
 use crate::condition::Atom;
 use crate::environment::{Changes, Edits, setting};
@@ -130,6 +134,7 @@ impl Machine {
             (Question::Devices(named @ Provider::Named(_)), Ok(Answer::Devices(devices))) => {
                 provider::adopt(named, devices).map(Answer::Devices)
             }
+            (_, Ok(Answer::Devices(devices))) => Ok(Answer::Devices(models::told_apart(devices))),
             (_, answer) => answer,
         };
         if self.is_common(&question) {

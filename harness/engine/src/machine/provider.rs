@@ -20,7 +20,7 @@ pub(super) fn adopt(provider: &Provider, mut devices: Vec<Device>) -> Result<Vec
             (device.provider, device.index) = (Some(name.clone()), index);
         }
     }
-    Ok(devices)
+    Ok(super::models::told_apart(devices))
 }
 
 fn check(provider: &Provider, Device { id, pci, facts, env, .. }: &Device) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! The words that all stages share: the runtime's, and those that only a supervisor needs.
 
 mod binary;
+mod by_lease;
 mod event;
 mod needs;
 mod result;
@@ -10,11 +11,12 @@ mod turns;
 pub use hwtest_runtime::model::*;
 
 pub use self::binary::{Binary, Foreign, Source, TargetKind};
+pub(crate) use self::by_lease::{ByLease, Reach};
 pub(crate) use self::event::{Event, Observer};
 pub use self::event::{INTERRUPTED, SLOW_SECONDS, SickDevice};
-pub use self::needs::{DeviceNeed, Needs, Share, Tenant, Wrapper};
+pub use self::needs::{DeviceNeed, Needs, Share, Tenant};
 pub(crate) use self::result::Produced;
-pub use self::result::{Attempt, Ran, Subtest, TestResult};
+pub use self::result::{Attempt, Ran, Subtest, Symptom, TestResult, UNEXPECTED_PASS};
 pub use self::shard::{BadShard, Identity, Shard, Timings};
 pub use self::turns::Turns;
 

@@ -2,16 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryId, Device, Lock, Text};
+use super::{BinaryId, ByLease, Device, Lock, Text};
 use crate::environment::Edits;
 
 /// What a worker is started with, and holds for as long as it lives.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Needs {
     pub binary: BinaryId,
-    pub env: Edits,
+    pub(crate) env: ByLease<Edits>,
     pub devices: Option<DeviceNeed>,
     pub locks: Vec<Lock>,
+    /// How many of the run's threads each of its tests takes, besides the one that every test does.
+    pub(crate) extra_threads: usize,
     /// No other worker may live beside it.
     pub alone: bool,
     /// Its tests count on a static lock, so no other such worker of its binary may live beside it.
@@ -24,17 +26,12 @@ pub struct Needs {
     pub(crate) has_ranks: bool,
     /// It runs one test only.
     pub(crate) isolated: bool,
-    pub wrapper: Option<Wrapper>,
+    /// The words of a command that the test's process runs under.
+    pub(crate) wrapper: ByLease<Vec<Text>>,
+    /// It is the worker's children that run under the wrapper: MPI ranks, or a binary of another harness.
+    pub(crate) wraps_children: bool,
     /// Its verdicts depend on its output, which is then captured even where it is shown live.
     pub(crate) is_captured: bool,
-}
-
-/// A command that the test's process runs under.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Wrapper {
-    pub words: Vec<Text>,
-    /// It is the worker's children that run under it: MPI ranks, or a binary of another harness.
-    pub(crate) on_children: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,6 +75,11 @@ impl Tenant {
 }
 
 impl Needs {
+    /// All devices that its worker may get.
+    pub(crate) fn suitable(&self) -> Vec<Device> {
+        self.devices.as_ref().map_or(Vec::new(), |need| need.pools.concat())
+    }
+
     /// How hard its devices are to come by: their number, and how much it takes of each.
     pub(crate) fn demand(&self) -> (usize, u64) {
         let of =

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Frame, Outcome, Panic};
 
+/// How the note begins on a test that has passed where it was expected to fail.
+pub const UNEXPECTED_PASS: &str = "the test passed, but";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subtest {
     pub name: String,
@@ -31,12 +34,30 @@ pub struct Attempt {
     /// Where it crashed or hung.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame: Option<Box<Frame>>,
+    /// Absent unless an `[[xfail]]` entry has excused this attempt, or could. Only a run with journals works it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symptom: Option<Box<Symptom>>,
     /// What was set for the test, as it is shown; recorded for a failure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub environment: Vec<String>,
     /// The test's directory, if it was kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory: Option<PathBuf>,
+}
+
+/// What an `[[xfail]]` entry must say to expect a failure.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Symptom {
+    /// A regex. There is none for a failure without a message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matches: Option<String>,
+    /// A condition that describes the lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
+    /// The entry that has excused the failure has `strict = false`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_pass: bool,
 }
 
 /// When and where an attempt ran.
@@ -116,6 +137,7 @@ impl TestResult {
             subtests: Vec::new(),
             panic: None,
             frame: None,
+            symptom: None,
             environment: Vec::new(),
             directory: None,
         };

@@ -52,7 +52,7 @@ pub struct Flags {
     /// Tests whose names match a regular expression
     #[arg(long = "match", value_name = "REGEX", help_heading = SELECT)]
     pub patterns: Vec<Regex>,
-    /// Tests in these tiers of hwtest.toml
+    /// Tests in these tiers of hwtest.toml, with the tiers' settings
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = SELECT)]
     pub(crate) tier: Vec<String>,
     /// Tests that failed, were blocked by a failure or got no result when they last ran
@@ -83,7 +83,7 @@ pub struct Flags {
     #[arg(long, help_heading = MACHINE)]
     pub(crate) lease_by_index: bool,
 
-    /// Fail the run if there are such tests
+    /// Fail the run if there are such tests, or for `stale`, entries of hwtest.toml that match none
     #[arg(long, value_name = "WHAT", value_delimiter = ',', help_heading = RUN)]
     pub deny: Vec<Denied>,
     /// Warm workers (the default), a process for each test, or all in this process
@@ -221,12 +221,14 @@ pub struct Flags {
     pub(crate) has_own: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Denied {
     Skipped,
     Unclassified,
     Flaky,
     Lost,
+    Stale,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Deserialize)]

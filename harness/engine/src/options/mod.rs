@@ -16,17 +16,20 @@ use std::str::FromStr;
 
 pub(crate) use self::arguments::parse_without_variables;
 pub use self::arguments::{UsageError, parse};
-pub use self::config::Config;
-pub(crate) use self::config::{Error as ConfigError, Override};
+pub(crate) use self::config::Rule;
+pub use self::config::{Config, Error as ConfigError, Roots};
 pub(crate) use self::flags::Isolation;
 pub use self::flags::{Color, Denied, Fixture, Flags, Format, Keep};
 pub(crate) use self::mode::{Blind, Mode, Single};
 pub use self::passed_on::{Refused, refused_by_libtest};
 pub use self::resolve::Sources;
 pub use self::stages::{
-    BinaryOptions, Failed, Limits, MachineOptions, Output, ReportOptions, RunOptions, SelectOptions,
+    BinaryOptions, Failed, Limits, MachineOptions, Output, ReportOptions, Requirement, RunOptions,
+    SelectOptions,
 };
-pub(crate) use self::stages::{Coverage, CtestOptions, Ignoring, InProcessOptions, Thresholds};
+pub(crate) use self::stages::{
+    Coverage, CtestOptions, Ignoring, InProcessOptions, Thresholds, names_whole_job,
+};
 pub(crate) use self::values::Limit;
 pub use self::values::{ShardFlag, Tags, Words};
 use crate::environment::Changes;

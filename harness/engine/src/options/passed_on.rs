@@ -33,7 +33,7 @@ const TABLE: &[Row] = &[
     ("--variant", &[Identity], |it| each(&it.variant)),
     ("--tag", &[Identity], |it| each(&it.tag)),
     ("--match", &[Identity], |it| each(&it.patterns)),
-    ("--tier", &[Identity], |it| each(&it.tier)),
+    ("--tier", &[Identity, Rerun, Entry], |it| each(&it.tier)),
     ("--skip", &[Identity], |it| each(&it.skip)),
     ("--bench", &[Identity], |it| switch(it.bench)),
     ("--exact", &[IdentityOfWhole], |it| switch(it.exact)),

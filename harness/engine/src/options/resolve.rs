@@ -1,21 +1,21 @@
 //! Which source wins for each option.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::passed_on::{self, To, absolute};
-use super::stages::Threshold;
+use super::stages::{Threshold, names_whole_job};
 use super::{
-    Action, BadVariable, BinaryOptions, Color, Config, Coverage, CtestOptions, Error, Failed,
-    Flags, Format, Ignoring, Isolation, Keep, LOCK_DIR, Limits, MachineOptions, Mode, Options,
-    Outer, Output, PROFILE_VARIABLE, ReportOptions, RunOptions, Scale, SelectOptions, Thresholds,
-    VENDORS, number_in,
+    Action, BadVariable, BinaryOptions, Color, Config, Coverage, CtestOptions, Denied, Error,
+    Failed, Flags, Format, Ignoring, Isolation, Keep, LOCK_DIR, Limits, MachineOptions, Mode,
+    Options, Outer, Output, PROFILE_VARIABLE, ReportOptions, Requirement, Roots, RunOptions, Scale,
+    SelectOptions, Thresholds, VENDORS, number_in,
 };
 use crate::environment::{Changes, setting, variable};
-use crate::model::{Binary, Identity, Timings};
+use crate::model::{Binary, Identity, Quoted, Timings};
 use crate::sys::Grouping;
 use crate::{json, text};
 
@@ -28,6 +28,8 @@ pub struct Sources {
     thresholds: Option<Thresholds>,
     /// The most that a target of the workspace wants.
     most_threads: Option<usize>,
+    /// A workspace's binaries mostly share one.
+    configs: Mutex<BTreeMap<Roots, Arc<Config>>>,
 }
 
 impl Sources {
@@ -45,6 +47,7 @@ impl Sources {
                 .then(|| thresholds(&Changes::default()))
                 .transpose()?,
             most_threads: None,
+            configs: Mutex::default(),
             flags,
             variables,
             outer,
@@ -75,10 +78,20 @@ impl Sources {
             .or((self.flags.shuffle || is_on(env, "RUST_TEST_SHUFFLE")).then(|| fastrand::u64(..))))
     }
 
+    fn config(&self, binary: &Binary) -> Result<Arc<Config>, Error> {
+        let roots = Roots::find(self.flags.config.as_deref(), binary.directory.as_deref());
+        let mut configs = self.configs.lock().unwrap_or_else(PoisonError::into_inner);
+        if !configs.contains_key(&roots) {
+            configs.insert(roots.clone(), Config::load(roots.clone(), &self.flags.tier)?.into());
+        }
+        Ok(Arc::clone(&configs[&roots]))
+    }
+
     /// `env` has the variables that cargo would give the binary, where it is not this process.
     pub fn of_binary(&self, binary: &Binary, env: &Changes) -> Result<BinaryOptions, Error> {
         let Self { flags, mode: mode @ Mode { single, .. }, .. } = self;
-        let config = Config::load(flags.config.as_deref(), binary.directory.as_deref())?;
+        let config = self.config(binary)?;
+        let settings = &config.settings;
         let ignoring = if flags.bench && !flags.test {
             Ignoring::Tests
         } else if self.runs_ignored() && self.action() != Action::ListSkips {
@@ -90,7 +103,7 @@ impl Sources {
         let checked = binary.is_checked.then_some(Isolation::Process);
         let isolation = single.map(|_| Isolation::None).or(flags.isolation).or(checked);
         let for_coverage = mode.blind_tool.filter(|_| !mode.is_workspace).map(|_| Isolation::None);
-        let isolation = isolation.or(config.isolation).or(for_coverage).unwrap_or_default();
+        let isolation = isolation.or(settings.isolation).or(for_coverage).unwrap_or_default();
         let thresholds = flags.ensure_time.then(|| thresholds(env)).transpose()?;
         let threads = match isolation {
             _ if !mode.is_workspace => None,
@@ -107,24 +120,25 @@ impl Sources {
             wrapper: single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
             limits: Limits {
                 forced: flags.timeout.map(|limit| limit.0),
-                fallback: config.timeout.map(|limit| limit.0),
-                scale: flags.timeout_scale.or(config.timeout_scale).unwrap_or(Scale(1.0)),
+                fallback: settings.timeout.map(|limit| limit.0),
+                scale: flags.timeout_scale.or(settings.timeout_scale).unwrap_or(Scale(1.0)),
                 enforced: !mode.is_debugged(),
             },
-            retries: flags.retries.or(config.retries).unwrap_or(0),
+            retries: flags.retries.or(settings.retries).unwrap_or(0),
             too_slow: thresholds.map(|limits| limits.of(binary.kind).critical),
             keep: (flags.ctest_producer.then_some(Keep::Always))
                 .or(flags.keep_output)
-                .or(config.keep_output)
+                .or(settings.keep_output)
                 .unwrap_or_default(),
-            leases_by_index: flags.lease_by_index || config.lease_by_index,
+            keeps_symptoms: flags.report_dir.is_some(),
+            leases_by_index: flags.lease_by_index || settings.lease_by_index == Some(true),
             env: config.environment(),
             coverage: match for_coverage {
                 Some(_) if isolation == Isolation::None => Some(Coverage::OfHost),
                 _ => env.lookup(PROFILE_VARIABLE).map(|_| Coverage::OfAllProcesses),
             },
             turns: config.static_locks.turns(&binary.root),
-            config: Arc::new(config),
+            config,
         })
     }
 
@@ -141,8 +155,34 @@ impl Sources {
         })
     }
 
+    /// Gives the run what the chosen tiers deny and require, unless a flag says that.
+    pub fn apply_tiers(&self, configs: &[&Config], options: &mut Options) -> Result<(), Error> {
+        self.check_tiers(configs)?;
+        if self.flags.deny.is_empty() {
+            let tiers = configs.iter().flat_map(|config| {
+                self.flags.tier.iter().filter_map(|name| config.tiers.get(name))
+            });
+            for denied in tiers.flat_map(|tier| &tier.deny) {
+                options
+                    .report
+                    .deny
+                    .extend(Some(denied).filter(|it| !options.report.deny.contains(it)));
+            }
+        }
+        if self.flags.require.is_empty() {
+            let conditions = configs.iter().flat_map(|config| &config.require);
+            let requirement = |it: &Quoted| Requirement {
+                text: it.text.to_string(),
+                origin: format!("`require` at {}", it.place),
+            };
+            options.machine.require.extend(BTreeSet::from_iter(conditions.map(requirement)));
+        }
+        options.select.denies_stale = options.report.deny.contains(&Denied::Stale);
+        Ok(())
+    }
+
     /// One binary's file may lack a tier that another's has.
-    pub fn check_tiers(&self, configs: &[&Config]) -> Result<(), Error> {
+    fn check_tiers(&self, configs: &[&Config]) -> Result<(), Error> {
         let known = || configs.iter().flat_map(|config| config.tiers.keys()).map(String::as_str);
         let Some(name) = self.flags.tier.iter().find(|name| known().all(|tier| tier != *name))
         else {
@@ -170,8 +210,8 @@ impl Sources {
             .chain(exact.then_some("--exact"))
             .chain(end_of_flags)
             .chain(filters.iter().map(String::as_str));
-        // A filter that is the job's own name means all of its tests.
-        let is_named = filters.iter().any(|filter| filter == job);
+        // A filter that is the job's own name, or that of one of its variants, means all of its tests.
+        let is_named = filters.iter().any(|filter| names_whole_job(filter, job, *exact));
         ignored
             .then_some("--ignored")
             .into_iter()
@@ -202,10 +242,12 @@ impl Sources {
     fn machine(&self) -> MachineOptions {
         let file = self.flags.machine.clone();
         let stem = file.as_deref().and_then(Path::file_stem);
+        let requirement =
+            |text: &String| Requirement { text: text.clone(), origin: "--require".into() };
         MachineOptions {
             name: setting("HWTEST_MACHINE_NAME").or(stem.map(|stem| stem.to_string_lossy().into())),
             assigned: self.outer.devices.clone(),
-            require: self.flags.require.clone(),
+            require: self.flags.require.iter().map(requirement).collect(),
             file,
         }
     }
@@ -235,6 +277,8 @@ impl Sources {
                 || flags.failed_in.is_some(),
             is_portable: matches!(self.action(), Action::CtestExport(_)),
             has_all_binaries: outer.mode.is_workspace,
+            has_all_targets: false,
+            denies_stale: false,
         })
     }
 

@@ -11,6 +11,7 @@ use super::{Blind, Color, Config, Denied, Format, Isolation, Keep, Scale, Tags};
 use crate::environment::Changes;
 use crate::model::{Class, Identity, Instance, Shard, TargetKind, Text, Timings, Turns};
 use crate::sys::{Catch, Grouping};
+use crate::text::after_path;
 
 /// Where the machine's facts come from.
 pub struct MachineOptions {
@@ -20,7 +21,15 @@ pub struct MachineOptions {
     /// The ids or indices of the devices that an outer scheduler has given to this run.
     pub(crate) assigned: Option<Vec<String>>,
     /// Conditions that the whole run needs.
-    pub require: Vec<String>,
+    pub require: Vec<Requirement>,
+}
+
+/// A condition of `--require`, or of a tier.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Requirement {
+    pub(crate) text: String,
+    /// The flag, or the place in a file.
+    pub(crate) origin: String,
 }
 
 /// Which instances are selected, and their order.
@@ -44,8 +53,16 @@ pub struct SelectOptions {
     pub(crate) lists_left_out: bool,
     /// Whether no other binary gets these options, so that a name which none here knows is an error.
     pub(crate) has_all_binaries: bool,
+    /// Whether the run has every target that `hwtest.toml` may be about, so that an entry which matches no test is stale.
+    pub has_all_targets: bool,
+    pub(crate) denies_stale: bool,
     /// Whether it is for another machine, so that `#[gpu(each)]` cannot be given its models.
     pub(crate) is_portable: bool,
+}
+
+/// Whether a name filter is about `job`, which stands for all tests of a binary, and not about those tests.
+pub(crate) fn names_whole_job(filter: &str, job: &str, is_exact: bool) -> bool {
+    after_path(filter, job).is_some_and(|rest| rest.is_empty() || is_exact)
 }
 
 /// Where to find the failures that are to run again.
@@ -74,6 +91,8 @@ pub struct BinaryOptions {
     /// A pass that takes this long is a failure.
     pub(crate) too_slow: Option<Duration>,
     pub keep: Keep,
+    /// Whether a failure is described for `cargo hwtest report --format xfail`.
+    pub(crate) keeps_symptoms: bool,
     pub(crate) leases_by_index: bool,
     /// The variables of `hwtest.toml`.
     pub env: Changes,

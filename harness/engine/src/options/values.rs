@@ -114,10 +114,8 @@ impl FromStr for Tags {
     fn from_str(text: &str) -> Result<Self, Mistake> {
         let expr = condition::parse(text)?;
         let extra = expr.atoms().into_iter().find_map(|atom| {
-            atom.argument
-                .as_ref()
-                .or(atom.comparison.as_ref().map(|(_, value)| value))
-                .map(|w| w.at)
+            let inner = atom.inner.as_ref().map(|inner| &inner.atoms()[0].name);
+            inner.or(atom.comparison.as_ref().map(|(_, value)| value)).map(|word| word.at)
         });
         match extra {
             Some(at) => Err(Mistake::new(

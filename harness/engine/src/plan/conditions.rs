@@ -1,20 +1,18 @@
 //! Conditions as one instance sees them: with its variant, its parameters, its environment and its devices.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+use std::slice;
 
-use regex::Regex;
-
-use super::{Error, overrides};
-use crate::condition::{self, Expr, Mistake};
+use super::Error;
+use crate::condition::{Expr, Mistake};
 use crate::environment::{Edit, Edits};
-use crate::machine::{Catalog, Focus, Machine, ProbeError, TestFacts, vendor};
+use crate::machine::{Condition, Focus, Machine, ProbeError, TestFacts, vendor};
 use crate::model::{
-    Cases, Device, Env, Fact, Failure, Instance, Kind, Manifest, Outcome, Placement, Quoted, Skip,
-    Test,
+    Attribute, ByLease, Cases, Device, Fact, Failure, Given, Instance, Kind, Manifest, Outcome,
+    Placement, Quoted, Reach, Skip, Test, Text,
 };
-use crate::options::{Config, Override};
-use crate::text::suggestion;
+use crate::pattern::Pattern;
 
 /// Why an instance does not become a job.
 pub(super) enum Stop {
@@ -38,16 +36,16 @@ pub(super) fn skip<T>(cause: Skip, reason: Option<String>) -> Result<T, Stop> {
     Err(Stop::Settled(Outcome::Skipped { cause, reason }))
 }
 
-fn at(quoted: &Quoted) -> impl Fn(Mistake) -> Error {
+pub(super) fn at(quoted: &Quoted) -> impl Fn(Mistake) -> Error {
     |mistake| invalid(quoted, mistake)
 }
 
-fn invalid(quoted: &Quoted, problem: impl ToString) -> Error {
+pub(super) fn invalid(quoted: &Quoted, problem: impl ToString) -> Error {
     Error::Attribute { place: quoted.place.clone(), problem: problem.to_string() }
 }
 
-pub(super) fn pattern(quoted: &Quoted) -> Result<Regex, Error> {
-    Regex::new(&quoted.text).map_err(|error| invalid(quoted, error))
+pub(super) fn pattern(quoted: &Quoted) -> Result<Pattern, Error> {
+    Pattern::new(&quoted.text).map_err(|error| invalid(quoted, error))
 }
 
 pub(super) fn budget(quoted: &Quoted) -> Result<u64, Error> {
@@ -60,62 +58,8 @@ pub(super) fn budget(quoted: &Quoted) -> Result<u64, Error> {
     }
 }
 
-/// Finds the mistakes that are such on every machine. The names in the conditions of a provider's test are
-/// not among them, since only its devices tell what facts they have.
-pub(super) fn check(manifest: &Manifest, catalog: &Catalog) -> Result<(), Error> {
-    let mut seen = HashSet::new();
-    for spec in manifest.specs.iter() {
-        let providers = || catalog.providers().iter().map(|provider| &*provider.name);
-        if let Some(from @ Quoted { text, .. }) =
-            spec.provider().filter(|from| providers().all(|it| it != from.text))
-        {
-            return Err(invalid(
-                from,
-                format!("`{text}` is not a `#[provider]`{}", suggestion(text, providers())),
-            ));
-        }
-        spec.gpu.iter().flat_map(|gpu| &gpu.memory).try_for_each(|it| budget(it).map(drop))?;
-        spec.xfails
-            .iter()
-            .flat_map(|xfail| &xfail.matches)
-            .try_for_each(|it| pattern(it).map(drop))?;
-        let is_provided = spec.provider().is_some();
-        for quoted in spec.conditions().filter(|&it| seen.insert((&it.text, is_provided))) {
-            let parsed = if is_provided {
-                condition::parse(&quoted.text)
-            } else {
-                catalog.test_condition(&quoted.text)
-            };
-            parsed
-                .and_then(|expr| check_parameters(&quoted.text, &expr, manifest))
-                .map_err(at(quoted))?;
-        }
-    }
-    Ok(())
-}
-
-/// A module's condition may name a parameter that only some of its tests have.
-fn check_parameters(text: &str, expr: &Expr, manifest: &Manifest) -> Result<(), Mistake> {
-    let known = || manifest.tests.iter().flat_map(parameters);
-    let are_all_known =
-        || !manifest.tests.iter().any(|test| matches!(test.cases, Cases::Failed(_)));
-    let mut named = expr
-        .atoms()
-        .into_iter()
-        .filter(|atom| atom.name.text == "param")
-        .flat_map(|atom| &atom.argument);
-    match named.find(|word| known().all(|name| name != word.text) && are_all_known()) {
-        Some(word) => {
-            let message =
-                format!("no test has the parameter `{word}`{}", suggestion(&word.text, known()));
-            Err(Mistake::new(text, word.at, message))
-        }
-        None => Ok(()),
-    }
-}
-
 /// Its generics, then its arguments.
-fn parameters(test: &Test) -> impl Iterator<Item = &str> {
+pub(super) fn parameters(test: &Test) -> impl Iterator<Item = &str> {
     let axes = if let Cases::Params(axes) = &test.cases { &axes[..] } else { &[] };
     test.types.iter().map(|(generic, _)| &**generic).chain(axes.iter().map(|axis| &*axis.name))
 }
@@ -123,10 +67,12 @@ fn parameters(test: &Test) -> impl Iterator<Item = &str> {
 /// Judges conditions for the instances of one binary.
 pub(super) struct Judge<'a> {
     manifest: &'a Manifest,
-    pub(super) config: &'a Config,
     pub(super) machine: &'a mut Machine,
     /// By their text and their test's provider.
-    parsed: HashMap<(String, Option<String>), Rc<Expr>>,
+    parsed: HashMap<(Text, Option<Text>), Rc<Condition>>,
+    /// The names in a `when` that its test cannot have, and whether an entry has them. They are mistakes unless they are
+    /// facts of another provider.
+    pub(super) unknown: BTreeMap<(String, bool), Error>,
 }
 
 /// An instance, with what conditions know of it.
@@ -137,30 +83,15 @@ pub(super) struct Subject<'a> {
 
 impl Subject<'_> {
     /// With the suite's environment.
-    pub(super) fn focus(&self) -> Focus<'_> {
-        Focus { test: Some(&self.facts), ..Focus::default() }
-    }
-}
-
-/// The condition of an attribute, with the environment that it sees.
-pub(super) struct Asked {
-    pub(super) expr: Rc<Expr>,
-    env: Edits,
-}
-
-impl Asked {
-    pub(super) fn focus<'a>(&'a self, subject: &'a Subject) -> Focus<'a> {
-        Focus { env: Some(&self.env), ..subject.focus() }
+    fn focus<'a>(&'a self, lease: Option<&'a [Device]>) -> Focus<'a> {
+        let focus = Focus { test: Some(&self.facts), ..Focus::default() };
+        lease.map_or(focus, |lease| focus.on(lease))
     }
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(
-        manifest: &'a Manifest,
-        config: &'a Config,
-        machine: &'a mut Machine,
-    ) -> Self {
-        Self { manifest, config, machine, parsed: HashMap::new() }
+    pub(super) fn new(manifest: &'a Manifest, machine: &'a mut Machine) -> Self {
+        Self { manifest, machine, parsed: HashMap::new(), unknown: BTreeMap::new() }
     }
 
     pub(super) fn subject<'i>(&mut self, instance: &'i Instance) -> Result<Subject<'i>, ProbeError>
@@ -177,7 +108,7 @@ impl<'a> Judge<'a> {
                     Ok,
                 )?;
                 visible =
-                    Some(all.into_iter().filter(|device| device.model() == &**model).collect());
+                    Some(all.into_iter().filter(|device| device.model() == **model).collect());
             }
             Some(Placement::Gpu) | None => {}
         }
@@ -189,105 +120,113 @@ impl<'a> Judge<'a> {
         })
     }
 
-    /// An instance that sees no device cannot know which facts a provider's would have.
-    pub(super) fn parse(&mut self, subject: &Subject, text: &str) -> Result<Rc<Expr>, Mistake> {
-        let provider =
-            self.manifest.specs[self.manifest.tests[subject.instance.test].spec].provider();
-        if provider.is_some() && subject.facts.visible.as_ref().is_some_and(Vec::is_empty) {
-            return condition::parse(text).map(Rc::new);
+    fn parse(&mut self, subject: &Subject, quoted: &Quoted) -> Result<Rc<Condition>, Error> {
+        let key =
+            (quoted.text.clone(), subject.instance.spec.provider().map(|from| from.text.clone()));
+        if let Some(condition) = self.parsed.get(&key) {
+            return Ok(Rc::clone(condition));
         }
-        let key = (text.to_owned(), provider.map(|from| from.text.to_string()));
-        if !self.parsed.contains_key(&key) {
-            // It has answered, or there would be no subject.
-            let devices = provider.and_then(|from| self.machine.provided(&from.text).ok());
-            let catalog = self.machine.catalog().with_facts_of(&devices.unwrap_or_default());
-            self.parsed.insert(key.clone(), catalog.test_condition(text)?.into());
-        }
-        Ok(Rc::clone(&self.parsed[&key]))
+        let condition =
+            Rc::new(self.machine.condition(&key.0, key.1.as_deref()).map_err(at(quoted))?);
+        Ok(Rc::clone(self.parsed.entry(key).or_insert(condition)))
     }
 
-    /// The environment is worked out only if it is asked about, since its own conditions may need probes
-    /// that this one guards. `suitable` are the devices that the instance may get, once they are known.
-    pub(super) fn ask(
+    /// The condition of `requires` or of `gpu`. An instance that sees no device cannot know which facts a provider's would
+    /// have.
+    pub(super) fn requirement(
         &mut self,
         subject: &Subject,
         quoted: &Quoted,
-        suitable: Option<&[Device]>,
-    ) -> Result<Asked, Stop> {
-        let expr = self.parse(subject, &quoted.text).map_err(at(quoted))?;
-        let mut env = Edits::default();
-        if expr.mentions("env") {
-            let overrides = self.overrides(subject, suitable)?;
-            env = self.environment(subject, &overrides)?;
+    ) -> Result<Rc<Condition>, Error> {
+        let condition = self.parse(subject, quoted)?;
+        if !subject.facts.visible.as_ref().is_some_and(Vec::is_empty) {
+            condition.check_names().map_err(at(quoted))?;
         }
-        Ok(Asked { expr, env })
+        Ok(condition)
     }
 
-    pub(super) fn those_where(
+    /// Gives `judge` the instance on this lease, with the environment that it would start with. That is worked out only
+    /// if `expr` asks about it, since its own conditions may need probes that `expr` guards.
+    pub(super) fn on_lease<T>(
         &mut self,
         subject: &Subject,
-        when: &Asked,
-        devices: &[Device],
-    ) -> Result<Vec<Device>, ProbeError> {
-        let mut matching = Vec::new();
-        for device in devices {
-            if self
-                .machine
-                .holds(&when.expr, when.focus(subject).on(std::slice::from_ref(device)))?
-            {
-                matching.push(device.clone());
-            }
-        }
-        Ok(matching)
+        lease: Option<&[Device]>,
+        expr: &Expr,
+        judge: impl FnOnce(&mut Machine, Focus) -> Result<T, ProbeError>,
+    ) -> Result<T, Stop> {
+        let env = expr.mentions("env").then(|| self.environment(subject, lease)).transpose()?;
+        let env = env.map(|env| env.edits(lease.unwrap_or_default()));
+        Ok(judge(self.machine, Focus { env: env.as_ref(), ..subject.focus(lease) })?)
     }
 
-    /// For a test on a GPU, `when` is about the devices that it may get.
-    pub(super) fn overrides(
+    /// Whether the attribute applies to the instance on this device, or without one.
+    pub(super) fn applies(
         &mut self,
         subject: &Subject,
-        suitable: Option<&[Device]>,
-    ) -> Result<Vec<&'a Override>, Stop> {
-        let (config, mut applying) = (self.config, Vec::new());
-        for entry in overrides(subject.instance, config) {
-            let when = entry
-                .when
-                .as_ref()
-                .map(|when| config.condition(when, |text| self.parse(subject, text)));
-            let focus = Focus { devices: suitable, ..subject.focus() };
-            if when
-                .transpose()
-                .map_err(Error::from)?
-                .map_or(Ok(true), |when| self.machine.holds(&when, focus))?
-            {
-                applying.push(entry);
+        given: &Given,
+        device: Option<&Device>,
+    ) -> Result<bool, Stop> {
+        let Some(quoted) = &given.when else { return Ok(true) };
+        let (when, lease) = (self.parse(subject, quoted)?, device.map(slice::from_ref));
+        for (name, mistake) in &when.unknown {
+            // A test that needs a provider may as well wait for the others, so that a mistake in its `when` is found.
+            let is_excused =
+                subject.instance.spec.provider().is_some() && self.machine.may_provide(name);
+            if !is_excused {
+                let key = (name.clone(), given.entry.is_some());
+                self.unknown.entry(key).or_insert_with(|| invalid(quoted, mistake));
             }
         }
-        Ok(applying)
+        match given.attribute {
+            Attribute::Xfail(_) => self.on_lease(subject, lease, &when.expr, |machine, focus| {
+                machine.applies(&when, focus)
+            }),
+            _ => Ok(self.machine.applies(&when, subject.focus(lease))?),
+        }
+    }
+
+    /// The leases on which the attribute applies, if any. `suitable` are the devices that the instance may get.
+    pub(super) fn reach(
+        &mut self,
+        subject: &Subject,
+        given: &Given,
+        suitable: Option<&[Device]>,
+    ) -> Result<Option<Reach>, Stop> {
+        let Some(suitable) = suitable.filter(|_| given.when.is_some()) else {
+            return Ok(self.applies(subject, given, None)?.then_some(Reach::AnyLease));
+        };
+        let mut devices = Vec::new();
+        for device in suitable {
+            devices.extend(self.applies(subject, given, Some(device))?.then(|| device.clone()));
+        }
+        Ok(match devices.len() {
+            0 => None,
+            count if count == suitable.len() => Some(Reach::AnyLease),
+            _ => Some(Reach::Devices(devices)),
+        })
     }
 
     pub(super) fn environment(
         &mut self,
         subject: &Subject,
-        overrides: &[&Override],
-    ) -> Result<Edits, Stop> {
-        let (instance, mut env) = (subject.instance, Edits::default());
-        for Env { changes, when } in &instance.spec.env {
-            let when = when
-                .as_ref()
-                .map(|when| self.parse(subject, &when.text).map_err(at(when)))
-                .transpose()?;
-            if when.map_or(Ok(true), |when| self.machine.holds(&when, subject.focus()))? {
-                env.extend(changes.iter());
+        suitable: Option<&[Device]>,
+    ) -> Result<ByLease<Edits>, Stop> {
+        let (instance, mut env) = (subject.instance, ByLease::default());
+        for given in &instance.spec.given {
+            if let Attribute::Env(edits) = &given.attribute
+                && let Some(reach) = self.reach(subject, given, suitable)?
+            {
+                env.edit(reach, edits);
             }
         }
-        env.extend(overrides.iter().flat_map(|entry| entry.edits()));
-        env.extend(instance.variant.iter().flat_map(|variant| variant.changes.iter()));
+        instance.variant.iter().for_each(|variant| env.edit(Reach::AnyLease, &variant.changes));
         if instance.placement == Some(Placement::Cpu) {
-            for (name, value) in self.machine.hiding_all().iter() {
-                env.extend([
-                    value.map_or((name, Edit::Unset, ""), |value| (name, Edit::Set, value))
-                ]);
-            }
+            let hiding = self.machine.hiding_all();
+            let edit = |(name, value)| match value {
+                Some(value) => (name, Edit::Set, value),
+                None => (name, Edit::Unset, ""),
+            };
+            env.edit(Reach::AnyLease, &hiding.iter().map(edit).collect());
         }
         Ok(env)
     }

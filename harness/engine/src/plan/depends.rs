@@ -43,8 +43,8 @@ impl Graph {
                         wanted,
                     });
                 };
-                // A module's default does not make the test that it names wait for itself.
-                if wanted == instance.base_name() && instance.module() != module {
+                // A module's default or an entry does not make the test that it names wait for itself.
+                if wanted == instance.base_name() && module.as_deref() != Some(instance.module()) {
                     continue;
                 }
                 let variant = instance.variant.as_ref().map(|variant| &*variant.name);

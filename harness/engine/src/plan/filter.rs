@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::{fmt, slice};
 
 use super::depends::Graph;
-use crate::model::expand::instances;
-use crate::model::{BinaryId, Class, Dependency, Instance, Manifest, Outcome, Produced};
-use crate::options::{Config, Override, SelectOptions, Tags};
+use super::rules::looks_for_stale;
+use crate::model::expand::cases;
+use crate::model::{
+    Attribute, BinaryId, Class, Dependency, Given, Instance, Manifest, Outcome, Produced,
+};
+use crate::options::{Config, SelectOptions, Tags, names_whole_job};
 use crate::text::{suggestion, without_raw};
 
 /// What left an instance out.
@@ -63,16 +66,6 @@ pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a st
     own.iter().copied().chain(added).collect()
 }
 
-/// The overrides that apply to an instance where their `when` holds. Later ones win.
-pub(crate) fn overrides<'a>(instance: &Instance, config: &'a Config) -> Vec<&'a Override> {
-    // The tags cost a regex for each tier.
-    if config.overrides.is_empty() {
-        return Vec::new();
-    }
-    let tags = tags(instance, config);
-    config.overrides.iter().filter(|entry| entry.matches(&instance.id, &tags)).collect()
-}
-
 /// What the earlier runs of one binary have left open.
 pub struct Rerun {
     pub(crate) due: Due,
@@ -109,10 +102,11 @@ fn contains(name: &str, filter: &str) -> bool {
     name.contains(filter) || (name.contains('#') && without_raw(name).contains(filter))
 }
 
-/// The instances, less those that the name filters leave out and nothing else looks at.
+/// The cases, less those that the name filters leave out and nothing else looks at.
 pub(super) fn candidates(
     binary: BinaryId,
     manifest: &Manifest,
+    config: &Config,
     options: &SelectOptions,
 ) -> (Vec<Instance>, usize) {
     // A tag or a variant that no instance at all has gets a warning.
@@ -120,33 +114,46 @@ pub(super) fn candidates(
         || options.lists_left_out
         || !options.tags.is_empty()
         || !options.variants.is_empty()
-        || !options.tiers.is_empty();
+        || !options.tiers.is_empty()
+        || config.rules.has_structural()
+        || (!config.rules.all.is_empty() && looks_for_stale(options));
     let is_unwanted = |name: &str| match (options.exact, &*options.filters) {
         (true, [only]) => only != name,
         (exact, filters) => {
             !filters.iter().any(|f| if exact { f == name } else { contains(name, f) })
         }
     };
-    instances(
+    cases(
         (binary, &manifest.binary.id),
         manifest,
         if needs_all { None } else { Some(&is_unwanted) },
     )
 }
 
+/// All that this binary's tests may depend on.
+pub(super) fn dependencies<'a>(manifest: &'a Manifest, config: &'a Config) -> Vec<&'a Dependency> {
+    let own = manifest.specs.iter().flat_map(|spec| &spec.given);
+    let given =
+        own.chain(config.rules.all.iter().filter(|it| it.is_structural).flat_map(|it| &it.given));
+    let of = |given: &'a Given| {
+        if let Attribute::DependsOn(tests) = &given.attribute { &**tests } else { &[] }
+    };
+    given.flat_map(of).collect()
+}
+
 /// Whether an instance of `#[gpu(each)]` may be selected under some model's name, and so is worth a probe.
 pub(super) fn wants_models(
     instance: &Instance,
-    manifest: &Manifest,
+    dependencies: &[&Dependency],
     options: &SelectOptions,
 ) -> bool {
     let SelectOptions { classes, filters, exact, is_portable, .. } = options;
-    let may_pull_in = |it: &Dependency| {
+    let may_pull_in = |it: &&Dependency| {
         it.path.text.rsplit("::").next() == instance.base_name().rsplit("::").next()
     };
     let may_be_named = || {
         filters.iter().any(|filter| filter.starts_with(instance.base_name()))
-            || manifest.specs.iter().flat_map(|spec| &spec.depends_on).any(may_pull_in)
+            || dependencies.iter().any(may_pull_in)
     };
     instance.spec.gpu.as_ref().is_some_and(|gpu| gpu.each)
         && instance.settled.is_none()
@@ -226,11 +233,17 @@ impl Filters<'_> {
 
     /// These filters also select a selected test's dependencies.
     fn by_request(&self, instance: &Instance) -> Option<Exclusion> {
-        let Self { options, config, .. } = self;
+        let Self { options, .. } = self;
         let (name, is_whole) = (instance.name(), instance.spec.is_whole);
-        let is_ignored =
-            || instance.is_ignored() || config.quarantine.iter().any(|q| q.matches(&instance.id));
-        if !options.filters.is_empty() && !is_whole && !self.names(&options.filters, instance) {
+        let is_quarantine = |it: &Attribute| matches!(it, Attribute::Quarantine { .. });
+        let is_ignored = || instance.is_ignored() || instance.spec.attributes().any(is_quarantine);
+        let takes_filters = is_whole
+            && !options
+                .filters
+                .iter()
+                .any(|it| names_whole_job(it, instance.base_name(), options.exact));
+        if !options.filters.is_empty() && !takes_filters && !self.names(&options.filters, instance)
+        {
             Some(Exclusion::Name)
         } else if !options.patterns.is_empty() && !options.patterns.iter().all(|p| p.is_match(name))
         {
@@ -263,7 +276,7 @@ impl Filters<'_> {
         let classes = &options.classes;
         // The name of a whole binary's job is ours, and the binary gets the filters for its own tests.
         let is_skipped = || match instance.spec.is_whole {
-            true => options.skip.iter().any(|word| word == instance.name()),
+            true => options.skip.iter().any(|word| instance.is_named(word)),
             false => self.names(&options.skip, instance),
         };
         if !options.skip.is_empty() && is_skipped() {

@@ -3,32 +3,32 @@
 //! Nothing here reads a file, starts a process or runs a user's code. A plan follows from the
 //! manifests, the options and the machine's answers alone.
 
+mod check;
 mod conditions;
 mod depends;
 mod devices;
 mod filter;
 mod jobs;
+mod planner;
+mod rules;
 mod select;
 mod shard;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::filter::{Due, overrides, tags};
+pub(crate) use self::filter::{Due, tags};
 pub use self::filter::{Exclusion, Rerun, StandingError};
 pub use self::jobs::Plan;
-pub(crate) use self::jobs::{Job, Planned, Xfail};
+pub(crate) use self::jobs::{Job, Planned, UnknownFact, Xfail};
 pub(crate) use self::select::shuffle;
 pub use self::select::{Input, Selection};
 
 use crate::model::Place;
-use crate::options::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{place}: {problem}")]
     Attribute { place: Place, problem: String },
-    #[error(transparent)]
-    Config(#[from] ConfigError),
     #[error("two tests are named `{name}`, from {first} and from {second}; rename one")]
     SameName { name: String, first: Place, second: Place },
     #[error("{place}: `{test}` depends on `{wanted}`, which is not a test{nearest}")]

@@ -7,14 +7,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Error;
-use super::conditions::{self, Judge};
+use super::check::Checker;
+use super::conditions::Judge;
 use super::depends::Graph;
 use super::filter::{
-    Earlier, Exclusion, Filters, Rerun, candidates, doubts, unknown_names, wants_models,
+    Earlier, Exclusion, Filters, Rerun, candidates, dependencies, doubts, unknown_names,
+    wants_models,
 };
+use super::rules::{self, Matcher, Matches};
 use super::shard::{self, Member};
 use crate::machine::Machine;
-use crate::model::{BinaryId, ById, Instance, JobId, Manifest, Outcome, Produced, SetId, Shard};
+use crate::model::expand::multiply;
+use crate::model::{
+    BinaryId, ById, Cases, Instance, JobId, Manifest, Outcome, Produced, SetId, Shard, Test,
+};
 use crate::options::{Config, SelectOptions};
 use crate::text::fixed_hash;
 
@@ -23,7 +29,7 @@ const PASSED: Option<Exclusion> = Some(Exclusion::Ran(Earlier::Passed));
 /// What selecting needs to know of one binary.
 pub struct Input<'a> {
     pub manifest: &'a Manifest,
-    /// It is asked only for the models of `#[gpu(each)]`.
+    /// It is asked only for the models of `#[gpu(each)]`, and for the `when` of a structural entry.
     pub machine: &'a mut Machine,
     pub config: &'a Config,
     pub rerun: Option<Rerun>,
@@ -50,6 +56,8 @@ pub struct Selection {
     /// The directories of the dependencies that have had a process of their own.
     pub(crate) inputs: Vec<(String, PathBuf)>,
     pub(crate) warnings: Vec<String>,
+    /// The entries of the configuration that match no test.
+    pub(crate) stale: Vec<String>,
     /// The errors of earlier runs that this rerun cannot mend, since it leaves some of their tests out.
     pub(crate) standing_errors: Vec<(BinaryId, String)>,
 }
@@ -71,6 +79,8 @@ struct Draft<'a> {
     all: Vec<Instance>,
     /// How many more there are, which only their names leave out.
     counted: usize,
+    /// For each entry of the configuration, whether it matches one of them.
+    matched: Vec<bool>,
     graph: Graph,
     out: Vec<Option<Exclusion>>,
     order: Vec<usize>,
@@ -85,14 +95,23 @@ impl<'a> Draft<'a> {
         options: &SelectOptions,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
-        // A mistake is an error on every machine, and whatever is selected.
-        conditions::check(input.manifest, input.machine.catalog())?;
-        let (mut all, counted) = candidates(binary, input.manifest, options);
-        let mut judge = Judge::new(input.manifest, input.config, input.machine);
-        let of_models = all.extract_if(.., |it| wants_models(it, input.manifest, options));
-        let of_models: Vec<_> =
-            of_models.map(|it| judge.for_each_model(it)).collect::<Result<_, _>>()?;
-        all.extend(of_models.into_iter().flatten());
+        let Input { manifest, config, .. } = input;
+        let mut checker = Checker::new(manifest, input.machine.catalog(), config);
+        checker.check_manifest()?;
+        let mut rules = Matcher::new(config, checker);
+        let (mut all, counted) = candidates(binary, manifest, config, options);
+        rules.apply_structural(&mut all, input.machine)?;
+        multiply(&mut all);
+        let (mut judge, dependencies) =
+            (Judge::new(manifest, input.machine), dependencies(manifest, config));
+        for instance in
+            Vec::from_iter(all.extract_if(.., |it| wants_models(it, &dependencies, options)))
+        {
+            let mut with_rules = [instance.clone()];
+            rules.apply_others(&mut with_rules)?;
+            all.extend(judge.for_each_model(instance, &with_rules[0])?);
+        }
+        rules.apply_others(&mut all)?;
         let graph = Graph::resolve(&all)?;
         let filters = Filters {
             options,
@@ -107,11 +126,17 @@ impl<'a> Draft<'a> {
             order: sorted(&all, &out)?,
             all,
             counted,
+            matched: rules.matched,
             graph,
             out,
             digest: 0,
             sizes: Vec::new(),
         })
+    }
+
+    fn matches(&self) -> Matches<'_> {
+        let Self { input: Input { manifest, config, .. }, matched, all, .. } = self;
+        Matches { binary: &manifest.binary.id, config, matched, instances: all }
     }
 }
 
@@ -132,6 +157,16 @@ impl Selection {
             }
             selection.warnings.push(format!("no test in this binary has the {name}"));
         }
+        // A test whose cases could not be listed may be the one that an entry is for.
+        let is_unlisted = |test: &Test| matches!(test.cases, Cases::Failed(_));
+        let has_rules = drafts.iter().any(|draft| !draft.matched.is_empty());
+        if has_rules
+            && rules::looks_for_stale(options)
+            && !drafts.iter().flat_map(|draft| draft.input.manifest.tests.iter()).any(is_unlisted)
+        {
+            selection.stale =
+                rules::stale(&Vec::from_iter(drafts.iter().map(Draft::matches)), options);
+        }
         if options.shard != Shard::WHOLE {
             keep_shard(&mut drafts, options);
         }
@@ -140,7 +175,7 @@ impl Selection {
     }
 
     fn append(&mut self, draft: Draft) {
-        let Draft { input, mut all, counted, graph, out, mut order, digest, sizes } = draft;
+        let Draft { input, mut all, counted, graph, out, mut order, digest, sizes, .. } = draft;
         if let Some(seed) = self.seed.or(input.seed) {
             shuffle(&mut order, seed);
         } else if !input.last_times.is_empty() {

@@ -8,8 +8,8 @@ use crate::environment::{Edit, Edits};
 use crate::json;
 use crate::machine::Machine;
 use crate::model::{
-    Axis, BinaryId, Cases, Class, Dependency, Env, Gpu, JobId, Manifest, Quoted, Scale, Shard,
-    Spec, Test, Value, Variant, Xfail,
+    Attribute, Axis, BinaryId, Cases, Class, Count, Dependency, Given, Gpu, JobId, Manifest,
+    Quoted, Scale, Shard, Spec, Test, Value, Variant, Xfail,
 };
 use crate::options::{BinaryOptions, Ignoring, Limits, SelectOptions};
 use crate::protocol::{Inbox, encode};
@@ -41,23 +41,30 @@ fn quoted(text: &'static str) -> Quoted {
     Quoted { text: text.into(), ..Quoted::default() }
 }
 
+/// The spec with one more attribute.
+fn with(mut spec: Spec, attribute: Attribute, when: Option<&'static str>) -> Spec {
+    spec.refine([Given { when: when.map(quoted), ..Given::new(attribute, Place::default()) }]);
+    spec
+}
+
+fn spec(attribute: Attribute) -> Spec {
+    with(Spec::default(), attribute, None)
+}
+
 fn after(path: &'static str) -> Spec {
-    Spec {
-        depends_on: vec![Dependency { module: "".into(), path: quoted(path) }],
-        ..Spec::default()
-    }
+    spec(Attribute::DependsOn(vec![Dependency { module: Some("".into()), path: quoted(path) }]))
 }
 
 fn on_gpus(count: usize, when: Option<&'static str>) -> Spec {
-    Spec { gpu: Some(Gpu { count, when: when.map(quoted), ..Gpu::default() }), ..Spec::default() }
+    leasing(Gpu { count: Count::Exactly(count), when: when.map(quoted), ..Gpu::default() })
 }
 
 fn leasing(gpu: Gpu) -> Spec {
-    Spec { gpu: Some(Gpu { count: 1, ..gpu }), ..Spec::default() }
+    spec(Attribute::Gpu(Some(gpu.into())))
 }
 
 fn requires(text: &'static str) -> Spec {
-    Spec { requires: vec![quoted(text)], ..Spec::default() }
+    spec(Attribute::Requires { condition: quoted(text), reason: None })
 }
 
 fn values(names: impl IntoIterator<Item: ToString>) -> Cases {
@@ -121,7 +128,7 @@ fn instances_are_sorted_by_name_and_grouped_by_needs() {
     let variant =
         |name: &'static str| Arc::new(Variant { name: name.into(), changes: setting(name) });
     let varied = Spec { variants: vec![variant("B"), variant("A")], ..Spec::default() };
-    let with_env = Spec { env: vec![Env { changes: setting("A"), when: None }], ..Spec::default() };
+    let with_env = spec(Attribute::Env(setting("A")));
     let manifest = manifest([
         plain("z"),
         ("t", varied, values(["1", "x y"])),
@@ -183,21 +190,21 @@ fn what_cannot_run_here_is_settled_with_its_reason() {
 
 #[test]
 fn an_xfail_applies_only_on_the_devices_of_its_condition() {
-    let xfail = Xfail { when: Some(quoted("arch == sm_80")), ..Xfail::default() };
-    let manifest = manifest([("a", Spec { xfails: vec![xfail], ..on_gpus(1, None) }, Cases::One)]);
+    let xfail = with(on_gpus(1, None), Attribute::Xfail(Xfail::default()), Some("arch == sm_80"));
+    let manifest = manifest([("a", xfail, Cases::One)]);
     let plan = plan(&manifest, SelectOptions::default());
     let (job, pool) = (
         plan.job(JobId(0)).unwrap(),
         &plan.groups.first().unwrap().devices.as_ref().unwrap().pools[0],
     );
-    assert_eq!([&pool[..1], &pool[1..]].map(|lease| job.xfails(lease).len()), [1, 0]);
+    assert_eq!([&pool[..1], &pool[1..]].map(|lease| job.xfails.on(lease).count()), [1, 0]);
 }
 
 #[test]
 fn the_flag_beats_a_tests_limit_which_beats_the_default() {
     let seconds = |count| Some(Duration::from_secs(count));
     let manifest =
-        manifest([("a", Spec { timeout: seconds(2), ..Spec::default() }, Cases::One), plain("b")]);
+        manifest([("a", spec(Attribute::Timeout(Duration::from_secs(2))), Cases::One), plain("b")]);
     for (forced, expected) in [(None, [20, 30]), (seconds(1), [10, 10])] {
         let limits = Limits { forced, fallback: seconds(3), scale: Scale(10.0), enforced: true };
         let plan = plan_with(
@@ -206,7 +213,10 @@ fn the_flag_beats_a_tests_limit_which_beats_the_default() {
             BinaryOptions { limits, ..BinaryOptions::default() },
         )
         .unwrap();
-        assert_eq!([0, 1].map(|job| plan.job(JobId(job)).unwrap().timeout), expected.map(seconds));
+        assert_eq!(
+            [0, 1].map(|job| plan.job(JobId(job)).unwrap().timeout(&[])),
+            expected.map(seconds)
+        );
     }
 }
 
@@ -271,7 +281,7 @@ fn shards_split_all_instances_and_keep_dependencies_together() {
 
 #[test]
 fn mistakes_are_errors_whatever_is_selected() {
-    let mistaken = Spec { requires: vec![quoted("rcom")], ..Spec::default() };
+    let mistaken = requires("rcom");
     for (manifest, expected) in [
         (manifest([plain("x"), ("a", mistaken, Cases::One)]), "did you mean `rocm`?"),
         (
@@ -315,13 +325,12 @@ fn conditions_see_the_variant_the_parameters_and_the_environment() {
     let variant =
         |name: &'static str| Arc::new(Variant { name: name.into(), changes: setting(name) });
     let varied = |text| Spec { variants: vec![variant("A"), variant("B")], ..requires(text) };
-    let longer =
-        Env { changes: [("LIST", Edit::Prepend, "new")].into_iter().collect(), when: None };
+    let longer = Attribute::Env([("LIST", Edit::Prepend, "new")].into_iter().collect());
     let manifest = manifest([
         ("a", varied("env(A)"), Cases::One),
         ("b", varied("variant != A"), Cases::One),
         ("c", requires("param(x) ~ '^f'"), values(["f16", "i8"])),
-        ("d", Spec { env: vec![longer], ..requires("env(LIST) ~ '^new.old$'") }, Cases::One),
+        ("d", with(requires("env(LIST) ~ '^new.old$'"), longer, None), Cases::One),
     ]);
     let expected = [
         "a::A in 0",

@@ -2,6 +2,7 @@
 //! Where a suite uses nothing of ours, this is libtest's text, with a command after each failure.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::console::{Console, Ink};
 use super::{Context, Summary, rerun};
@@ -51,6 +52,9 @@ pub(super) struct Sections {
     failures: Section,
     too_slow: Section,
     commands: Vec<String>,
+    /// The faults that have kept tests from running, such as a provider's panic. Each is shown with the first of its tests,
+    /// which is here with the count of the others.
+    faults: BTreeMap<String, (String, usize)>,
 }
 
 impl Sections {
@@ -67,6 +71,13 @@ impl Sections {
             (1..).zip(retried).map(numbered).collect()
         };
         let (section, text) = match &last.outcome {
+            Outcome::Failed { note: Some(note), .. }
+                if last.ran.is_none()
+                    && retried.is_empty()
+                    && self.is_shown(note, instance, run) =>
+            {
+                (&mut self.failures, String::new())
+            }
             Outcome::Failed { cause, .. } => {
                 let mut text = earlier();
                 text.extend(
@@ -95,6 +106,15 @@ impl Sections {
         section.push((run.options.label(instance).into(), text));
     }
 
+    /// Counts a test that this fault has kept from running, and says whether an earlier one has shown it.
+    fn is_shown(&mut self, fault: &str, instance: &Instance, run: Context) -> bool {
+        match self.faults.get_mut(fault) {
+            Some((_, others)) => *others += 1,
+            None => _ = self.faults.insert(fault.into(), (run.options.label(instance).into(), 0)),
+        }
+        self.faults[fault].1 > 0
+    }
+
     pub(super) fn end(
         &mut self,
         summary: &Summary,
@@ -120,7 +140,10 @@ impl Sections {
             self.commands.sort_unstable();
             console.write(&format!("\n{}", self.commands.concat()));
         }
-        let remarks = remarks(summary);
+        let shared = self.faults.values().filter(|(_, others)| *others > 0);
+        let shared = shared
+            .map(|(first, others)| format!("{others} more failed for the same cause as {first}"));
+        let remarks = Vec::from_iter(shared.chain(remarks(summary)));
         if !remarks.is_empty() {
             console.write(&format!("\n{}\n", remarks.join("\n")));
         }

@@ -26,7 +26,7 @@ pub(crate) use self::failed::reruns;
 use self::files::Files;
 pub use self::human::details;
 pub(crate) use self::last_times::LastTimes;
-pub(crate) use self::summary::{Summary, denied_unclassified};
+pub(crate) use self::summary::{Summary, lints, stale};
 use crate::model::{Binary, BinaryId, ById, Event, Observer};
 use crate::options::{Format, ReportOptions};
 use crate::plan::Plan;

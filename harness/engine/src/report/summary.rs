@@ -115,8 +115,7 @@ impl Summary {
         };
         deny(Denied::Skipped, "skipped", &|| self.unable.clone());
         deny(Denied::Flaky, "flaky", &|| self.flaky.clone());
-        self.problems
-            .extend(denied_unclassified(&plan.selection, options).map(|problem| (None, problem)));
+        self.problems.extend(lints(&plan.selection, options).into_iter().map(|it| (None, it)));
     }
 
     pub(crate) fn passed(&self) -> bool {
@@ -131,11 +130,19 @@ fn denial(word: &str, mut names: Vec<String>) -> Option<String> {
         .then(|| format!("`--deny {word}` is given, and the run has {tests}: {}", some_of(&names)))
 }
 
-/// It needs no run, so a listing can serve as a lint.
-pub(crate) fn denied_unclassified(
-    selection: &Selection,
-    options: &ReportOptions,
-) -> Option<String> {
+/// What `--deny` finds without a run, so that a listing can serve as a lint.
+pub(crate) fn lints(selection: &Selection, options: &ReportOptions) -> Vec<String> {
+    let stale = stale(selection).filter(|_| options.deny.contains(&Denied::Stale));
+    let stale = stale.map(|text| format!("`--deny stale` is given, and {text}"));
+    denied_unclassified(selection, options).into_iter().chain(stale).collect()
+}
+
+/// Names the entries that match no test, if there are any.
+pub(crate) fn stale(Selection { stale, .. }: &Selection) -> Option<String> {
+    (!stale.is_empty()).then(|| format!("no test matches the {}", some_of(stale)))
+}
+
+fn denied_unclassified(selection: &Selection, options: &ReportOptions) -> Option<String> {
     options.deny.contains(&Denied::Unclassified).then_some(())?;
     let selected = selection
         .instances

@@ -3,6 +3,7 @@
 
 mod bisect;
 mod execute;
+mod machines;
 mod prepare;
 mod sources;
 
@@ -96,8 +97,8 @@ fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
     let outer = interop::outer(&flags, Some(&started))?;
     let sources = Sources::new(flags, variables, outer)?;
     let own = sources.of_binary(&manifest.binary, &Changes::default())?;
-    sources.check_tiers(&[&own.config])?;
     let mut options = sources.of_run(Some(&own))?;
+    sources.apply_tiers(&[&own.config], &mut options)?;
     options.select.seed = restart.as_ref().map_or(options.select.seed, |restart| restart.seed);
     if let Action::CtestFixture(role, state) = &options.action {
         return Ok(InProcess::borrow(host, Restart::default(), false, |mut main_thread| {

@@ -6,11 +6,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::execute::Execution;
+use super::machines::{Machines, require};
 use super::sources::note_on_turns;
 use super::{Code, Hosted, say};
 use crate::environment::{Edit, variable};
 use crate::interop::{ctest, nextest};
-use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
+use crate::machine::Machine;
 use crate::model::code::SUCCESS;
 use crate::model::{Binary, BinaryId, ById, Fact, Source};
 use crate::options::{Action, Blind, HELD_LOCKS, Ignoring, LOCK_DIR, Options};
@@ -19,8 +20,6 @@ use crate::report::journal::Origin;
 use crate::report::{self, Context, LastTimes, inspect};
 use crate::supervise::Suite;
 use crate::sys::Orphans;
-
-type Machines = ById<BinaryId, Machine>;
 
 /// A container has a `/dev/shm` of its own, and its runtime makes new device nodes, so those cannot be locked either.
 const PRIVATE_LOCKS: &str = "other containers do not see this run's leases. Mount one host directory in all that share a \
@@ -42,17 +41,15 @@ impl Run<'_> {
         let binaries = self.suites.iter().map(|suite| suite.manifest.binary.clone()).collect();
         let mut machines = self.machines()?;
         if options.action == Action::ShowConfig {
-            let first = self.suites.first().ok_or("there is no test binary to ask")?;
-            let manifests = Vec::from_iter(self.suites.iter().map(|suite| &*suite.manifest));
-            let (text, errors) =
-                inspect::show_config(&mut machines, &manifests, options, &first.options);
+            self.suites.first().ok_or("there is no test binary to ask")?;
+            let binaries =
+                Vec::from_iter(self.suites.iter().map(|suite| (&*suite.manifest, &suite.options)));
+            let (text, errors) = inspect::show_config(&mut machines, &binaries, options);
             return self.answer(&text, errors);
         }
 
         let selection = self.select(&binaries, &mut machines)?;
-        let lints = |selection: &Selection| {
-            Vec::from_iter(report::denied_unclassified(selection, &options.report))
-        };
+        let lints = |selection: &Selection| report::lints(selection, &options.report);
         match &options.action {
             Action::CtestExport(directory) => {
                 let exports = self.suites.entries().map(|(binary, suite)| ctest::Export {
@@ -76,7 +73,7 @@ impl Run<'_> {
 
         let origin = self.origin(&mut machines);
         if let Err(unmet) =
-            options.machine.require.iter().try_for_each(|text| require(text, &mut machines))
+            options.machine.require.iter().try_for_each(|it| require(it, &mut machines))
         {
             if !origin.machines.is_empty() {
                 let run = Context {
@@ -136,40 +133,10 @@ impl Run<'_> {
         self.hosted.as_ref().is_some_and(|it| it.restart.is_some())
     }
 
-    fn warn(&self, warning: &str) {
+    pub(super) fn warn(&self, warning: &str) {
         if !self.has_restarted() {
             say(&format!("warning: {warning}"));
         }
-    }
-
-    fn machines(&self) -> Result<Machines, Box<dyn Error>> {
-        let options = &self.options.machine;
-        let (mut machines, mut common) = (Machines::default(), BTreeMap::<_, Common>::new());
-        let mut warnings = BTreeMap::<_, usize>::new();
-        for suite in self.suites.iter() {
-            let catalog = Catalog::new(&suite.manifest.probes, &suite.manifest.providers)?;
-            let file = options.file.as_deref().map(|path| MachineFile::read(path, &catalog));
-            let file = file.transpose()?.unwrap_or_default();
-            file.warnings(&catalog).for_each(|warning| *warnings.entry(warning).or_default() += 1);
-            let mut prober = suite.prober();
-            let machine = Machine::new(catalog, file, suite.launch.env.clone())
-                .assigned(options.assigned.clone())
-                .leasing_by_index(suite.options.leases_by_index)
-                .sharing(common.entry(&suite.options.env).or_default().clone());
-            machines.push(machine.probing(move |question| prober.ask(question)));
-        }
-        // A fact that one binary knows is no slip.
-        warnings
-            .iter()
-            .filter(|&(_, &count)| count == machines.len())
-            .for_each(|(text, _)| self.warn(text));
-        for text in &options.require {
-            let mistakes = machines.iter().map(|machine| machine.catalog().condition(text).err());
-            if let Some([mistake, ..]) = mistakes.collect::<Option<Vec<_>>>().as_deref() {
-                return Err(format!("in --require: {mistake}").into());
-            }
-        }
-        Ok(machines)
     }
 
     fn select(
@@ -211,6 +178,9 @@ impl Run<'_> {
             });
         let selection = Selection::new(inputs.collect(), select)?;
         selection.warnings.iter().for_each(|warning| self.warn(warning));
+        if let Some(stale) = report::stale(&selection).filter(|_| !select.denies_stale) {
+            self.warn(&stale);
+        }
         Ok(selection)
     }
 
@@ -219,7 +189,12 @@ impl Run<'_> {
         let has_journals =
             self.options.action == Action::Run && self.options.report.report_dir.is_some();
         let kind = |(suite, machine): (&Suite, _)| {
-            inspect::machine_kind(machine, &self.options.machine, &suite.manifest)
+            inspect::machine_kind(
+                machine,
+                &self.options.machine,
+                &suite.manifest,
+                &suite.options.config,
+            )
         };
         Origin {
             machines: self
@@ -248,6 +223,7 @@ impl Run<'_> {
             // A user's probe may have made a GPU context.
             machine.stop_probing();
         }
+        self.check_facts(std::mem::take(&mut plan.unknown_facts), machines)?;
         Ok(plan)
     }
 
@@ -261,8 +237,9 @@ impl Run<'_> {
             .filter(|(_, it)| it.variant.as_ref().is_some_and(|it| it.name == "default"));
         for (job, instance) in defaults.filter(|(_, it)| seen.insert(Arc::as_ptr(&it.spec))) {
             let Some(needs) = plan.job(job).map(|job| &plan.groups[job.group]) else { continue };
+            let env = needs.env.edits(&needs.suitable());
             let is_callers = |name| {
-                needs.env.inherits(name)
+                env.inherits(name)
                     && !self.suites[instance.binary].options.env.has(name)
                     && variable(name).is_some()
             };
@@ -309,16 +286,4 @@ impl Run<'_> {
         }
         caveats
     }
-}
-
-/// A condition may name the probes of some binaries only. It must hold for those.
-fn require(text: &str, machines: &mut Machines) -> Result<(), Box<dyn Error>> {
-    for machine in machines.iter_mut() {
-        if let Ok(condition) = machine.catalog().condition(text)
-            && let Some(reason) = machine.unmet(&condition, Focus::default())?
-        {
-            return Err(format!("this machine does not meet --require: the run {reason}").into());
-        }
-    }
-    Ok(())
 }

@@ -47,7 +47,7 @@ impl Run<'_> {
             // nextest and CTest start a run for each test, and would pay for the search each time.
             if self.options.run.threads == 1 || selection.jobs_of(binary).nth(1).is_none() {
                 options.turns = Turns::default();
-            } else if options.config.static_locks.find
+            } else if options.config.static_locks.are_searched_for()
                 && let Some(sources) = sources::of_binary(&manifest.binary)
                 && let locks @ [_, ..] = &*static_locks::declared(&sources)
             {

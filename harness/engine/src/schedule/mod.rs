@@ -36,7 +36,7 @@ pub(crate) enum Step {
 struct Worker {
     group: GroupId,
     lease: Vec<Device>,
-    /// How many tests it runs at once.
+    /// How many of the run's threads it takes.
     threads: usize,
     used: bool,
     reusable: bool,
@@ -50,6 +50,8 @@ pub(crate) struct Scheduler<'a> {
     empty: Vec<SlotId>,
     idle: Vec<SlotId>,
     workers: usize,
+    /// From `--test-threads`.
+    threads: usize,
     most_workers: usize,
     /// Groups that wait for another process.
     deferred: Vec<GroupId>,
@@ -65,9 +67,9 @@ impl<'a> Scheduler<'a> {
         groups: &'a ById<GroupId, Needs>,
         tasks: ById<JobId, Task>,
         sets: &ById<SetId, Vec<JobId>>,
-        slots: usize,
+        threads: usize,
     ) -> Self {
-        let slots = slots.min(tasks.len());
+        let slots = threads.min(tasks.len());
         Self {
             groups,
             queue: Queue::new(groups, tasks, sets, slots > 1),
@@ -75,6 +77,7 @@ impl<'a> Scheduler<'a> {
             empty: (0..slots).rev().map(SlotId).collect(),
             idle: Vec::new(),
             workers: 0,
+            threads,
             most_workers: slots,
             deferred: Vec::new(),
             sick: Vec::new(),
@@ -195,12 +198,17 @@ impl<'a> Scheduler<'a> {
             .min();
         if self.living().any(|(_, other)| clashes(other))
             || most.is_some_and(|most| siblings().count() >= most)
-            // A batch starts on one free thread, and then keeps others from starting.
-            || self.living().map(|(worker, _)| worker.threads).sum::<usize>() >= self.slots.len()
+            // A batch starts when there is room for one of its tests, and then keeps others from starting.
+            || self.living().map(|(worker, _)| worker.threads).sum::<usize>() + self.threads_for(needs) > self.threads
         {
             return None;
         }
         needs.devices.as_ref().map_or(Some(Vec::new()), |need| self.free_devices(group, need))
+    }
+
+    /// How many threads one test takes: as many as it wants, or all there are.
+    fn threads_for(&self, needs: &Needs) -> usize {
+        self.threads.min(1 + needs.extra_threads)
     }
 
     pub(crate) fn has_worker(&self, group: GroupId) -> bool {
@@ -217,9 +225,9 @@ impl<'a> Scheduler<'a> {
 
     pub(crate) fn started(&mut self, slot: SlotId, group: GroupId, lease: Vec<Device>) {
         self.empty.retain(|&other| other != slot);
-        let threads = self.groups[group]
-            .batch_threads
-            .map_or(1, |most| most.min(self.queue.ready_jobs(group)));
+        let needs = &self.groups[group];
+        let tests = needs.batch_threads.map_or(1, |most| most.min(self.queue.ready_jobs(group)));
+        let threads = tests * self.threads_for(needs);
         self.slots[slot] = Some(Worker { group, lease, threads, used: false, reusable: true });
         self.workers += 1;
         self.idle.push(slot);

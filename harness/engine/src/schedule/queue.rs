@@ -33,9 +33,9 @@ struct Set {
     dependents: Vec<JobId>,
 }
 
-/// Sorts first what is hardest to fit in later: many devices, much of each, then the long chains behind a lock.
+/// Sorts first what is hardest to fit in later: many devices, much of each, many threads, then the long chains behind a lock.
 /// What runs alone comes last, when the others have left anyway.
-pub(super) type Rank = (bool, Reverse<(usize, u64)>, Reverse<usize>);
+pub(super) type Rank = (bool, Reverse<(usize, u64)>, Reverse<(usize, usize)>);
 
 /// Within a rank, the longest work comes first.
 type Priority = (Rank, Reverse<Duration>);
@@ -73,7 +73,10 @@ impl Queue {
         }
         let priority = |(needs, &total): (&Needs, _)| {
             let locks = needs.locks.len() + usize::from(needs.takes_turns);
-            ((needs.alone, Reverse(needs.demand()), Reverse(locks)), Reverse(total))
+            (
+                (needs.alone, Reverse(needs.demand()), Reverse((needs.extra_threads, locks))),
+                Reverse(total),
+            )
         };
         let job = |_| Job {
             group: GroupId(0),

@@ -167,6 +167,10 @@ impl<'a> Simulation<'a> {
                 other.locks.iter().all(|it| it.name != lock.name || (it.shared && lock.shared))
             }));
         }
+        let threads =
+            |group: GroupId| (1 + self.groups[group].extra_threads).min(self.workers.len());
+        let taken: usize = self.workers.iter().flatten().map(|worker| threads(worker.group)).sum();
+        assert!(taken + threads(group) <= self.workers.len());
         assert!(
             self.workers.iter().flatten().count() < self.most_workers
                 && !self.scheduler.is_stopped()
@@ -247,7 +251,8 @@ fn random_needs(rng: &mut Rng, devices: usize) -> Needs {
         (rng.u8(..4) == 0).then(|| crate::model::Lock { name: name.into(), shared: rng.bool() })
     };
     let locks = ["a", "b"].into_iter().filter_map(lock).collect();
-    Needs { locks, alone: rng.u8(..8) == 0, isolated: rng.u8(..8) == 0, ..needs }
+    let extra_threads = [0, 0, 0, 1, 3, 20][rng.usize(..6)];
+    Needs { locks, extra_threads, alone: rng.u8(..8) == 0, isolated: rng.u8(..8) == 0, ..needs }
 }
 
 /// Dependencies follow a random ranking, so they point both ways and make no cycle.
@@ -347,6 +352,16 @@ fn workers_grow_with_groups_and_slots_not_with_jobs() {
     let mut simulation = Simulation::new(&groups, tasks, Sets::default(), 2);
     simulation.run_in_turn(0);
     assert_eq!(simulation.starts, 4);
+}
+
+#[test]
+fn tests_of_four_threads_run_two_at_once_on_eight_and_alone_on_two() {
+    let groups = vec![Needs { extra_threads: 3, ..Needs::default() }].into();
+    for (threads, workers) in [(8, 2), (7, 1), (2, 1)] {
+        let mut simulation = Simulation::new(&groups, vec![run(0); 3], Sets::default(), threads);
+        simulation.take_steps(|| false);
+        assert_eq!(simulation.starts, workers);
+    }
 }
 
 fn lasting(group: usize, millis: u64) -> Task {

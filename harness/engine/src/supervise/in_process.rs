@@ -56,7 +56,8 @@ impl Restart {
         };
         let needs = &plan.groups[group];
         let devices = Locks::new().likely_devices(needs, &pools);
-        let test_env = test_env(&needs.env, &devices, |name| suite_env.lookup(name));
+        let test_env =
+            test_env(&needs.env.edits(&devices), &devices, |name| suite_env.lookup(name));
         let started_with = difference(suite_env, &test_env, |name| std::env::var_os(name));
         let replaced =
             started_with.iter().map(|(name, _)| (name.into(), std::env::var_os(name))).collect();

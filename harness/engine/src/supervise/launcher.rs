@@ -20,8 +20,11 @@ pub(crate) struct Launcher<'a> {
     pub(super) in_process: Option<InProcess>,
 }
 
-fn wrapper(needs: &Needs, on_children: bool) -> &[Text] {
-    needs.wrapper.as_ref().filter(|it| it.on_children == on_children).map_or(&[], |it| &it.words)
+/// The command that the worker runs under, or that its children do.
+fn wrapper<'a>(needs: &'a Needs, lease: &Lease, of_children: bool) -> &'a [Text] {
+    let words =
+        needs.wrapper.nearest(&lease.devices).filter(|_| needs.wraps_children == of_children);
+    words.map_or(&[], Vec::as_slice)
 }
 
 impl<'a> Launcher<'a> {
@@ -39,8 +42,8 @@ impl<'a> Launcher<'a> {
             &self.suites[needs.binary];
         let exports = &self.exports[needs.binary];
         let inherited = |name: &str| launch.clone().with_env(exports).lookup(name);
-        let (test, own) =
-            (test_env(&needs.env, &lease.devices, inherited), needs.env.resolve(inherited));
+        let edits = needs.env.edits(&lease.devices);
+        let (test, own) = (test_env(&edits, &lease.devices, inherited), edits.resolve(inherited));
         let mut unleased = Changes::default();
         for (name, _) in test.iter().filter(|&change| own.iter().all(|it| it != change)) {
             unleased.extend([(name, inherited(name).as_deref())]);
@@ -51,7 +54,7 @@ impl<'a> Launcher<'a> {
             test,
             unleased,
             rank: None,
-            child_wrapper: wrapper(needs, true).into(),
+            child_wrapper: wrapper(needs, lease, true).into(),
             scale: limits.enforced.then_some(limits.scale),
             salt: fastrand::u64(..),
             temp_dir: self.options.temp_dir.to_str().map(Into::into),
@@ -72,7 +75,7 @@ impl<'a> Launcher<'a> {
         locks: &Locks,
         avoids_host: bool,
     ) -> io::Result<Option<Connection>> {
-        let (suite, wrapper) = (&self.suites[needs.binary], wrapper(needs, false));
+        let (suite, wrapper) = (&self.suites[needs.binary], wrapper(needs, lease, false));
         let mut launch = suite
             .launch
             .clone()

@@ -151,11 +151,7 @@ impl<'a> Results<'a> {
             Outcome::Failed { .. } => {
                 // Where another `#[xfail]` applies, a retry would be another test.
                 let planned = self.plan.job(job).expect("it has run");
-                let suitable = self.plan.groups[planned.group]
-                    .devices
-                    .iter()
-                    .flat_map(|need| need.pools.concat());
-                let unlike = planned.unlike(lease, suitable.collect());
+                let unlike = planned.unlike(lease, self.plan.groups[planned.group].suitable());
                 if !self
                     .scheduler
                     .avoid(job, [self.health.failed(job, lease), unlike.clone()].concat())
@@ -188,7 +184,7 @@ impl<'a> Results<'a> {
         }
     }
 
-    pub(super) fn record(&mut self, job: JobId, last: Attempt) {
+    pub(super) fn record(&mut self, job: JobId, last: Attempt, lease: &[Device]) {
         let (mut result, mut passes) = self.after_earlier(job, last);
         let repeats = self.options.repeats;
         let (again, fresh) = match &mut result.last.outcome {
@@ -201,7 +197,7 @@ impl<'a> Results<'a> {
                     let run = format!("it failed on run {} of {repeats}", passes + 1);
                     *note = Some(note.take().map_or(run.clone(), |note| format!("{note}; {run}")));
                 }
-                let retries = self.plan.job(job).map_or(0, |job| job.retries) as usize;
+                let retries = self.plan.job(job).map_or(0, |job| job.retries(lease)) as usize;
                 (result.retried.len() < retries && *cause != Failure::Interrupted, true)
             }
             Outcome::Xfailed { .. } | Outcome::Skipped { .. } => (false, false),

@@ -9,10 +9,11 @@ use super::attempt::Attempt;
 use super::connection::Connection;
 use super::directory::Keeper;
 use super::locks::Lease;
-use super::verdict::{Death, Evidence, Expected, Repeat, Stop, Verdict, verdict};
+use super::verdict::{Death, Evidence, Expected, Repeat, Stop, Verdict, symptom, verdict};
 use crate::capture::Capture;
 use crate::environment::Changes;
-use crate::model::{self, GroupId, JobId, Ran, SlotId, Stack};
+use crate::machine::condition_for;
+use crate::model::{self, GroupId, JobId, Ran, SlotId, Stack, Symptom};
 use crate::options::BinaryOptions;
 use crate::plan::{Job, Plan};
 use crate::protocol::{Briefing, Call, Request, RunOn, ThreadOrigin, Ticket};
@@ -108,7 +109,7 @@ impl Worker {
         let ticket = Ticket::new(job);
         let (run_on, ranks) = match plan.job(job) {
             Some(&Job { ranks: Some(ranks), .. }) => (RunOn::Ranks(ranks), ranks),
-            _ if instance.spec.main_thread => (RunOn::MainThread, 0),
+            Some(Job { main_thread: true, .. }) => (RunOn::MainThread, 0),
             _ => (RunOn::OwnThread, 0),
         };
         let (name, case) = (instance.id.name.clone(), instance.case.clone());
@@ -116,6 +117,7 @@ impl Worker {
             ticket,
             test: instance.test,
             name,
+            base_length: instance.base_length,
             case,
             check_lists,
             run_on,
@@ -224,7 +226,7 @@ impl Worker {
         let expected = Expected {
             should_panic: instance.spec.should_panic.as_ref(),
             place: &instance.place,
-            xfails: plan.job(job).map(|job| job.xfails(devices)).unwrap_or_default(),
+            xfails: plan.job(job).map(|job| job.xfails.on(devices).collect()).unwrap_or_default(),
             too_slow: options.too_slow,
         };
         let verdict = verdict(&evidence, &expected);
@@ -239,6 +241,11 @@ impl Worker {
             Verdict::Repeat(repeat) => return Conclusion::Repeat(repeat, self.with_stacks(output)),
         };
         let panic = if failed { evidence.panic() } else { None };
+        let symptom = match options.keeps_symptoms {
+            true => symptom(&outcome, &evidence, &expected)
+                .map(|it| Symptom { when: condition_for(devices), ..it }.into()),
+            false => None,
+        };
         let (death, frame) =
             (evidence.death(), evidence.frame.filter(|_| failed).cloned().map(Box::new));
 
@@ -260,6 +267,7 @@ impl Worker {
             subtests,
             panic,
             frame,
+            symptom,
             environment,
             directory,
         };

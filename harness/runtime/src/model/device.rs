@@ -1,5 +1,6 @@
 //! One accelerator, and its maker.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -59,6 +60,17 @@ pub struct Device {
     /// The variables that its provider has added. Those of a built-in device hide the machine's other devices.
     #[doc(hidden)]
     pub env: Changes,
+    /// The facts that tell it from other devices of its name. The engine fills this in.
+    #[doc(hidden)]
+    pub distinctions: Vec<Distinction>,
+}
+
+/// A fact in which two devices of one name differ.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Distinction {
+    pub fact: String,
+    /// What stands for this device's value in its model, such as `vulkan` or `no_f16`.
+    pub word: String,
 }
 
 impl Device {
@@ -93,10 +105,12 @@ impl Device {
             provider: None,
             facts: BTreeMap::new(),
             env: Changes::default(),
+            distinctions: Vec::new(),
         }
     }
 
-    /// Its model. `#[gpu(each)]` makes an instance for each name.
+    /// Its model. `#[gpu(each)]` makes an instance for each name, and more where devices of one name differ in a
+    /// fact.
     #[must_use]
     pub fn with_name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
@@ -160,9 +174,12 @@ impl Device {
 
     /// What it has in common with the others of its kind.
     #[doc(hidden)]
-    pub fn model(&self) -> &str {
+    pub fn model(&self) -> Cow<'_, str> {
         let otherwise = if self.provider.is_some() { &self.id } else { self.vendor.name() };
-        self.name.as_deref().or(self.arch.as_deref()).unwrap_or(otherwise)
+        let name = self.name.as_deref().or(self.arch.as_deref()).unwrap_or(otherwise);
+        self.distinctions
+            .iter()
+            .fold(name.into(), |model, it| format!("{model} {}", it.word).into())
     }
 
     /// Whether it is a MIG instance or a tile, which has its GPU's PCI address.

@@ -10,11 +10,12 @@ use super::{
 };
 use crate::text::one_line;
 
-/// The instances, in no particular order, and how many more were only counted.
+/// An instance for each case of each test, in no particular order, and how many more were only counted. [`multiply`]
+/// then makes the rest.
 ///
 /// A test that is one instance, and whose name `is_unwanted`, is only counted; making all would be
 /// most of the work of running one.
-pub fn instances<B>(
+pub fn cases<B>(
     (binary, id): (BinaryId, &Arc<str>),
     manifest: &Manifest<B>,
     is_unwanted: Option<&dyn Fn(&str) -> bool>,
@@ -52,19 +53,7 @@ pub fn instances<B>(
         for (_, part) in &test.types {
             add_part(&mut instance, part);
         }
-        let first = all.len();
-        let counts =
-            spec.mpi.as_ref().filter(|mpi| mpi.is_list).map(|mpi| for_each_count(spec, mpi));
-        let mut add = |instance: Instance| match &counts {
-            None => add_variants(instance, &mut all),
-            Some(counts) => {
-                for (part, spec) in counts {
-                    let mut counted = Instance { spec: Arc::clone(spec), ..instance.clone() };
-                    add_part(&mut counted, part);
-                    add_variants(counted, &mut all);
-                }
-            }
-        };
+        let mut add = |instance| all.push(instance);
         match &test.cases {
             Cases::One => add(instance),
             Cases::Params(axes) => combinations(instance, axes, add),
@@ -74,26 +63,46 @@ pub fn instances<B>(
                 add(broken(instance, format!("its cases could not be listed: {cause}")))
             }
         }
-        if spec.gpu.as_ref().is_some_and(|gpu| gpu.also_cpu) {
-            let on_cpu = |it: &Instance| {
-                Arc::new(Spec { class: Class::Cpu, gpu: None, ..Spec::clone(&it.spec) })
-            };
-            let made = all.split_off(first);
-            all.extend(
-                made.iter()
-                    .map(|it| Instance { spec: on_cpu(it), ..placed(it, Placement::Cpu, "cpu") }),
-            );
-            all.extend(made.iter().map(|it| placed(it, Placement::Gpu, "gpu")));
-        }
     }
     (all, counted)
 }
 
+/// Replaces each case with an instance for each of its counts of ranks, for each variant, and for the CPU.
+pub fn multiply(all: &mut Vec<Instance>) {
+    let has_several = |Instance { spec, .. }: &mut Instance| {
+        !spec.variants.is_empty()
+            || matches!(spec.mpi, Some(Mpi { is_list: true, .. }))
+            || matches!(&spec.gpu, Some(gpu) if gpu.also_cpu)
+    };
+    let cases = Vec::from_iter(all.extract_if(.., has_several));
+    for alike in cases.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec)) {
+        for (part, spec) in for_each_count(&alike[0].spec) {
+            let first = all.len();
+            for case in alike {
+                let mut instance = Instance { spec: Arc::clone(&spec), ..case.clone() };
+                part.iter().for_each(|part| add_part(&mut instance, part));
+                add_variants(instance, all);
+            }
+            if spec.gpu.as_ref().is_some_and(|gpu| gpu.also_cpu) {
+                let spec = Arc::new(Spec { class: Class::Cpu, gpu: None, ..Spec::clone(&spec) });
+                let on_cpu =
+                    |it| Instance { spec: Arc::clone(&spec), ..placed(it, Placement::Cpu, "cpu") };
+                let made = all.split_off(first);
+                all.extend(made.iter().map(on_cpu));
+                all.extend(made.iter().map(|it| placed(it, Placement::Gpu, "gpu")));
+            }
+        }
+    }
+}
+
 /// For each count of ranks, its part of a name and its spec.
-fn for_each_count(spec: &Spec, mpi: &Mpi) -> Vec<(String, Arc<Spec>)> {
+fn for_each_count(spec: &Arc<Spec>) -> Vec<(Option<String>, Arc<Spec>)> {
+    let Some(mpi @ Mpi { is_list: true, .. }) = &spec.mpi else {
+        return vec![(None, Arc::clone(spec))];
+    };
     let with =
-        |count| Spec { mpi: Some(Mpi { ranks: vec![count], ..mpi.clone() }), ..spec.clone() };
-    mpi.ranks.iter().map(|&count| (format!("ranks_{count}"), Arc::new(with(count)))).collect()
+        |count| Spec { mpi: Some(Mpi { ranks: vec![count], ..mpi.clone() }), ..Spec::clone(spec) };
+    mpi.ranks.iter().map(|&count| (Some(format!("ranks_{count}")), with(count).into())).collect()
 }
 
 fn add_part(instance: &mut Instance, part: &str) {

@@ -1,5 +1,6 @@
 //! The words that a test binary and its supervisor share.
 
+mod attribute;
 mod class;
 mod device;
 pub mod expand;
@@ -13,8 +14,11 @@ mod spec;
 mod stack;
 mod version;
 
+pub use self::attribute::{
+    Attribute, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, Variant, Xfail,
+};
 pub use self::class::{CLASS_FLAG, Class, spell_out_classes};
-pub use self::device::{Device, Vendor, pci_address};
+pub use self::device::{Device, Distinction, Vendor, pci_address};
 pub use self::fact::{Fact, Kind, Written};
 pub use self::index::{BinaryId, ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};
 pub use self::instance::{Case, Combination, Instance, Placement, TestId};
@@ -24,7 +28,7 @@ pub use self::manifest::{
 };
 pub use self::outcome::{Failure, Outcome, Skip, code};
 pub use self::scale::Scale;
-pub use self::spec::{Dependency, Env, Gpu, Lock, Mpi, Quoted, ShouldPanic, Spec, Variant, Xfail};
+pub use self::spec::{ShouldPanic, Spec};
 pub use self::stack::{Frame, Panic, Stack};
 pub use self::version::{ParseVersionError, Version};
 

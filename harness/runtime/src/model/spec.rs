@@ -1,34 +1,23 @@
-//! A test's attributes, merged with the defaults of the modules around it.
+//! All that is said about a test: by the modules around it, by its own attributes, and by entries of the configuration.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Place, Text};
-use crate::environment::Edits;
+use super::{Attribute, Class, Dependency, Given, Gpu, Mpi, Quoted, Text, Variant};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
+    /// Every attribute, with the nearest last. The planner reads those that may depend on the lease from here.
+    pub given: Vec<Given>,
+    /// The fields from here to `preserve` are what the structural attributes come to.
     pub class: Class,
-    pub gpu: Option<Gpu>,
-    /// These and `xfails` have the nearest last.
-    pub env: Vec<Env>,
-    pub xfails: Vec<Xfail>,
+    pub gpu: Option<Arc<Gpu>>,
     pub variants: Vec<Arc<Variant>>,
-    pub requires: Vec<Quoted>,
-    pub tags: Vec<Text>,
-    pub timeout: Option<Duration>,
-    pub retries: Option<u32>,
-    pub alone: bool,
-    pub locks: Vec<Lock>,
-    pub isolated: bool,
-    pub main_thread: bool,
-    pub depends_on: Vec<Dependency>,
     pub mpi: Option<Mpi>,
+    pub tags: Vec<Text>,
+    pub depends_on: Vec<Dependency>,
     pub preserve: Vec<Text>,
-    /// The words of `#[wrap]`.
-    pub wrapper: Vec<Text>,
     pub is_bench: bool,
     /// A doctest with `no_run`.
     pub is_only_compiled: bool,
@@ -43,123 +32,58 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Adds the attributes of a nearer item: a module, the test itself, or an entry of the configuration.
+    pub fn refine(&mut self, item: impl IntoIterator<Item = Given>) {
+        let mut has_class = false;
+        for given in item {
+            match &given.attribute {
+                Attribute::Class(class) => (self.class, has_class) = (*class, true),
+                Attribute::Gpu(gpu) => {
+                    self.gpu.clone_from(gpu);
+                    if !has_class {
+                        self.class = self.implied_class();
+                    }
+                }
+                Attribute::Variants(variants) => self.variants.clone_from(variants),
+                Attribute::Mpi(mpi) => self.mpi = Some(mpi.clone()),
+                Attribute::Tags(tags) => self.tags.extend_from_slice(tags),
+                Attribute::DependsOn(tests) => self.depends_on.extend_from_slice(tests),
+                Attribute::Preserve(files) => self.preserve.extend_from_slice(files),
+                _ => {}
+            }
+            self.given.push(given);
+        }
+    }
+
+    /// The class after a `gpu` attribute that has no `hw` beside it.
+    fn implied_class(&self) -> Class {
+        let inherited = self.attributes().rev().find_map(|attribute| match attribute {
+            Attribute::Class(class) => Some(*class),
+            _ => None,
+        });
+        match inherited.unwrap_or_default() {
+            Class::Unclassified | Class::Generic | Class::Cpu if self.gpu.is_some() => {
+                Class::Accelerator
+            }
+            class => class,
+        }
+    }
+
+    pub fn attributes(&self) -> impl DoubleEndedIterator<Item = &Attribute> {
+        self.given.iter().map(|given| &given.attribute)
+    }
+
     pub fn provider(&self) -> Option<&Quoted> {
         self.gpu.as_ref()?.from.as_ref()
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = &Quoted> {
-        (self.gpu.iter().flat_map(|gpu| &gpu.when))
-            .chain(self.env.iter().flat_map(|env| &env.when))
-            .chain(self.xfails.iter().flat_map(|xfail| &xfail.when))
-            .chain(&self.requires)
+        self.given.iter().flat_map(Given::conditions)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Lock {
-    pub name: Text,
-    /// Holders that all share it may run together.
-    pub shared: bool,
-}
-
-impl Lock {
-    pub fn excludes(&self, other: &Self) -> bool {
-        self.name == other.name && !(self.shared && other.shared)
-    }
-}
-
-/// Text from an attribute that is understood only by the plan, and where it stands.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Quoted {
-    pub text: Text,
-    pub place: Place,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Gpu {
-    pub count: usize,
-    pub when: Option<Quoted>,
-    pub shared: bool,
-    /// The name of its provider.
-    pub from: Option<Quoted>,
-    /// Its budget.
-    pub memory: Option<Quoted>,
-    pub each: bool,
-    pub also_cpu: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Env {
-    pub changes: Edits,
-    pub when: Option<Quoted>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Xfail {
-    pub when: Option<Quoted>,
-    pub reason: Option<Text>,
-    pub matches: Option<Quoted>,
-    /// From `strict = false`.
-    pub may_pass: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Variant {
-    pub name: Text,
-    pub changes: Edits,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Dependency {
-    /// The module that `path` is relative to, which is empty at the crate's root.
-    pub module: Text,
-    pub path: Quoted,
-}
-
-impl Dependency {
-    /// That of the test which it means.
-    pub fn name(&self) -> String {
-        absolute(&self.module, &self.path.text)
-    }
-}
-
-fn absolute(module: &str, path: &str) -> String {
-    let mut segments: Vec<&str> = module.split_terminator("::").collect();
-    for segment in path.split("::") {
-        match segment {
-            "crate" => segments.clear(),
-            "self" => {}
-            "super" if !segments.is_empty() => drop(segments.pop()),
-            name => segments.push(name),
-        }
-    }
-    segments.join("::")
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Mpi {
-    /// An instance's spec has one count.
-    pub ranks: Vec<u32>,
-    /// Whether they were written as a list, so that each is a part of a name.
-    pub is_list: bool,
-    pub optional: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ShouldPanic {
     /// A part of the message.
     pub expected: Option<Text>,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn paths_resolve_as_in_rust() {
-        let paths = ["t", "self::m::t", "super::t", "super::super::m::t", "crate::t"];
-        let expected = ["a::b::t", "a::b::m::t", "a::t", "m::t", "t"];
-        assert_eq!(paths.map(|path| absolute("a::b", path)), expected);
-        assert_eq!(absolute("", "t"), "t");
-    }
 }

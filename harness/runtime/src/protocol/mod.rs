@@ -34,7 +34,7 @@ use crate::text::file_stem;
 pub const WORKER_VARIABLE: &str = "HWTEST_WORKER";
 /// `cargo-hwtest` speaks only to binaries that have the same. The number after the `+` goes up with any change to a
 /// message, which a test notices. Only the start of [`Reply::Ready`] must stay as it is.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+5");
 
 /// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
 pub const RANK_FLAG: &str = "--hwtest-rank";
@@ -97,6 +97,8 @@ pub struct Call {
     pub ticket: Ticket,
     pub test: TestIndex,
     pub name: Text,
+    /// How much of the name is the test's own. Another harness knows the test by that part.
+    pub base_length: usize,
     pub case: Case,
     /// Whether to compare whole lists of parameters with the plan, and not just this case's values.
     pub check_lists: bool,

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Attr, Body, Defaults, Quoted, Test, Variant, collect};
+use super::{Attr, Body, Defaults, Place, Quoted, Test, Variant, collect};
 use crate::model::{
-    self, ById, Class, Dependency, Env, Gpu, Lock, Mpi, ShouldPanic, Spec, SpecId, Text, Xfail,
+    self, Attribute, ById, Dependency, Given, Gpu, Lock, Mpi, ShouldPanic, Spec, SpecId, Text,
+    Xfail,
 };
 use crate::text::without_raw;
 
@@ -40,7 +41,7 @@ impl Specs {
             (true, Some(name)) => self.inherited(&[name, "::", test.path].concat()),
             _ => PLAIN,
         };
-        let spec = self.refine(inherited, test.attrs);
+        let spec = self.refine(inherited, test.attrs, test.place);
         match test.body {
             Body::Doctest { is_only_compiled: true, .. } => self
                 .all
@@ -78,82 +79,82 @@ impl Specs {
         let Some(own) = self.defaults.get(&*without_raw(path)).cloned() else { return outer };
         own.into_iter()
             .filter(applies)
-            .fold(outer, |spec, defaults| self.refine(spec, defaults.attrs))
+            .fold(outer, |spec, defaults| self.refine(spec, defaults.attrs, defaults.place))
     }
 
     /// `outer` under the attributes of a nearer item.
-    fn refine(&mut self, outer: SpecId, attrs: &[Attr]) -> SpecId {
+    fn refine(&mut self, outer: SpecId, attrs: &[Attr], place: Place) -> SpecId {
         if attrs.is_empty() {
             return outer;
         }
         let mut spec = Spec::clone(&self.all[outer]);
-        let is_plain = matches!(spec.class, Class::Unclassified | Class::Generic | Class::Cpu);
-        if is_plain && attrs.iter().any(|attr| matches!(attr, Attr::Gpu(_))) {
-            spec.class = Class::Accelerator;
+        let mut item = Vec::new();
+        for attr in attrs {
+            match *attr {
+                Attr::Ignore(reason) => {
+                    (spec.ignored, spec.ignore_reason) = (true, reason.map(Text::from));
+                }
+                Attr::ShouldPanic(expected) => {
+                    spec.should_panic = Some(ShouldPanic { expected: expected.map(Text::from) });
+                }
+                _ => item.extend(given(attr, place)),
+            }
         }
-        attrs.iter().for_each(|attr| apply(attr, &mut spec));
-        spec.locks.sort_unstable();
-        spec.locks.dedup_by(|later, earlier| later.name == earlier.name);
+        spec.refine(item);
         self.all.push(Arc::new(spec))
     }
 }
 
-fn apply(attr: &Attr, spec: &mut Spec) {
+/// Gives `None` for libtest's own attributes.
+fn given(attr: &Attr, place: Place) -> Option<Given> {
     let texts = |texts: &'static [&'static str]| texts.iter().copied().map(Text::from);
-    match *attr {
-        Attr::Class(class) => spec.class = class,
+    let locks = |names, shared| texts(names).map(|name| Lock { name, shared }).collect();
+    let attribute = match *attr {
+        Attr::Class(class) => Attribute::Class(class),
         Attr::Gpu(super::Gpu { count, when, shared, from, memory, each, also_cpu }) => {
             let from = from.map(|(path, place)| Quoted {
                 text: path().rsplit("::").next().unwrap_or_default(),
                 place,
             });
             let [when, from, memory] = [when, from, memory].map(|it| it.map(quoted));
-            spec.gpu =
-                Some(Gpu { count: count as usize, when, shared, from, memory, each, also_cpu });
+            Attribute::Gpu(Some(Gpu { count, when, shared, from, memory, each, also_cpu }.into()))
         }
-        Attr::Env { changes, when } => {
-            spec.env
-                .push(Env { changes: changes.iter().copied().collect(), when: when.map(quoted) });
+        Attr::NoGpu => Attribute::Gpu(None),
+        Attr::Env { changes, .. } => Attribute::Env(changes.iter().copied().collect()),
+        Attr::Variants(variants) => Attribute::Variants(variants.iter().map(variant).collect()),
+        Attr::Requires { condition, reason } => {
+            Attribute::Requires { condition: quoted(condition), reason: reason.map(Text::from) }
         }
-        Attr::Variants(variants) => spec.variants = variants.iter().map(variant).collect(),
-        Attr::Requires(condition) => spec.requires.push(quoted(condition)),
-        Attr::Xfail { when, reason, matches, strict } => {
-            spec.xfails.push(Xfail {
-                when: when.map(quoted),
-                reason: reason.map(Text::from),
-                matches: matches.map(quoted),
-                may_pass: !strict,
-            });
-        }
-        Attr::Tags(tags) => spec.tags.extend(texts(tags)),
-        Attr::Timeout(limit) => spec.timeout = Some(limit),
-        Attr::Retries(retries) => spec.retries = Some(retries),
-        Attr::Alone => spec.alone = true,
-        Attr::Locks(names) => {
-            spec.locks.extend(texts(names).map(|name| Lock { name, shared: false }))
-        }
-        Attr::SharedLocks(names) => {
-            spec.locks.extend(texts(names).map(|name| Lock { name, shared: true }))
-        }
-        Attr::Wrap(words) => spec.wrapper = texts(words).collect(),
-        Attr::Isolated { main_thread } => {
-            spec.isolated = true;
-            spec.main_thread |= main_thread;
-        }
+        Attr::Xfail { reason, matches, strict, .. } => Attribute::Xfail(Xfail {
+            reason: reason.map(Text::from),
+            matches: matches.map(quoted),
+            may_pass: !strict,
+        }),
+        Attr::Tags(tags) => Attribute::Tags(texts(tags).collect()),
+        Attr::Timeout(limit) => Attribute::Timeout(limit),
+        Attr::Retries(retries) => Attribute::Retries(retries),
+        Attr::Cpus(cpus) => Attribute::Cpus(cpus),
+        Attr::Alone => Attribute::Alone,
+        Attr::Locks(names) => Attribute::Locks(locks(names, false)),
+        Attr::SharedLocks(names) => Attribute::Locks(locks(names, true)),
+        Attr::Wrap(words) => Attribute::Wrap(texts(words).collect()),
+        Attr::Isolated { main_thread } => Attribute::Isolated { main_thread },
         Attr::DependsOn { from, paths } => {
             let module = from.split_once("::").map_or("", |(_crate, module)| module);
-            let dependency = |&path| Dependency { module: module.into(), path: quoted(path) };
-            spec.depends_on.extend(paths.iter().map(dependency));
+            let dependency = |&path| Dependency { module: Some(module.into()), path: quoted(path) };
+            Attribute::DependsOn(paths.iter().map(dependency).collect())
         }
         Attr::Mpi { ranks, is_list, optional } => {
-            spec.mpi = Some(Mpi { ranks: ranks.into(), is_list, optional })
+            Attribute::Mpi(Mpi { ranks: ranks.into(), is_list, optional })
         }
-        Attr::Preserve(files) => spec.preserve.extend(texts(files)),
-        Attr::Ignore(reason) => (spec.ignored, spec.ignore_reason) = (true, reason.map(Text::from)),
-        Attr::ShouldPanic(expected) => {
-            spec.should_panic = Some(ShouldPanic { expected: expected.map(Text::from) });
-        }
-    }
+        Attr::Preserve(files) => Attribute::Preserve(texts(files).collect()),
+        Attr::Ignore(_) | Attr::ShouldPanic(_) => return None,
+    };
+    let when = match *attr {
+        Attr::Env { when, .. } | Attr::Xfail { when, .. } => when.map(quoted),
+        _ => None,
+    };
+    Some(Given { when, ..Given::new(attribute, place.owned()) })
 }
 
 fn quoted(Quoted { text, place }: Quoted) -> model::Quoted {

@@ -22,7 +22,7 @@ pub(crate) use self::spares::Spares;
 pub use self::spares::{KeepNothing, KeepVec, List};
 pub use self::values::{HookValue, ProbeValue, ProviderValue};
 use crate::environment::Edit;
-use crate::model::{ById, Class, Device, Exports, Fact, Kind, Stage, TestIndex};
+use crate::model::{ById, Class, Count, Device, Exports, Fact, Kind, Stage, TestIndex};
 
 inventory::collect!(Test);
 inventory::collect!(Defaults);
@@ -127,12 +127,16 @@ pub struct Defaults {
 pub enum Attr {
     Class(Class),
     Gpu(Gpu),
+    NoGpu,
     Env {
         changes: &'static [Change],
         when: Option<Quoted>,
     },
     Variants(&'static [Variant]),
-    Requires(Quoted),
+    Requires {
+        condition: Quoted,
+        reason: Option<&'static str>,
+    },
     Xfail {
         when: Option<Quoted>,
         reason: Option<&'static str>,
@@ -142,6 +146,7 @@ pub enum Attr {
     Tags(&'static [&'static str]),
     Timeout(Duration),
     Retries(u32),
+    Cpus(u32),
     Alone,
     Locks(&'static [&'static str]),
     SharedLocks(&'static [&'static str]),
@@ -165,7 +170,7 @@ pub enum Attr {
 
 #[derive(Clone, Copy)]
 pub struct Gpu {
-    pub count: u32,
+    pub count: Count,
     pub when: Option<Quoted>,
     pub shared: bool,
     pub from: Option<(PathOf, Place)>,

@@ -71,7 +71,8 @@ fn run(target: Target, arguments: Vec<OsString>) -> Result<u8, String> {
             test.cases = worker::cases(index.into());
         }
     }
-    let (mut instances, _) = expand::instances((BinaryId(0), &Arc::default()), &manifest, None);
+    let (mut instances, _) = expand::cases((BinaryId(0), &Arc::default()), &manifest, None);
+    expand::multiply(&mut instances);
     instances.sort_by(|a, b| a.name().cmp(b.name()));
     // libtest-mimic takes only one filter, and knows no classes or instances. So it is given a nameless trial for each
     // instance that is left out, to skip and count.
@@ -155,16 +156,13 @@ fn need(instance: &Instance, has_exports: bool) -> Option<&'static str> {
     let varies = instance.variant.as_ref().is_some_and(|it| !it.changes.is_empty());
     let has_ranks = spec.mpi.as_ref().is_some_and(|mpi| !mpi.optional);
     // An expected failure may be a crash, and where panics abort, so is an expected panic.
-    let may_crash =
-        !spec.xfails.is_empty() || (spec.should_panic.is_some() && registry::panics_abort());
+    let may_abort = spec.should_panic.is_some() && registry::panics_abort();
+    let has = |names: &[&str]| spec.attributes().any(|it| names.contains(&it.name()));
     let needs = [
         (spec.gpu.is_some(), "a GPU"),
-        (varies || has_exports || !spec.env.is_empty(), "variables of its own"),
-        (
-            spec.isolated || has_ranks || may_crash || !spec.wrapper.is_empty(),
-            "a process of its own",
-        ),
-        (!spec.requires.is_empty(), "its requirements checked"),
+        (varies || has_exports || has(&["env"]), "variables of its own"),
+        (has_ranks || may_abort || has(&["isolated", "xfail", "wrap"]), "a process of its own"),
+        (has(&["requires"]), "its requirements checked"),
         (!spec.depends_on.is_empty(), "its dependencies run first"),
     ];
     needs.into_iter().find_map(|(is_needed, need)| is_needed.then_some(need))
@@ -200,6 +198,7 @@ fn attempt(job: JobId, instance: &Instance) -> Account {
         ticket,
         test: instance.test,
         name: instance.id.name.clone(),
+        base_length: instance.base_length,
         case: instance.case.clone(),
         check_lists: false,
         run_on: if IS_WASM { RunOn::MainThread } else { RunOn::OwnThread },

@@ -114,9 +114,9 @@ impl Proxy<'_> {
                 Request::Expect(planned) if planned != self.build => return,
                 Request::Expect(_) => {}
                 Request::Brief(briefing) => self.briefing = briefing,
-                Request::Run(Call { ticket, name, .. }) => {
+                Request::Run(Call { ticket, name, base_length, .. }) => {
                     self.scratch = self.briefing.directories(&name, ticket).map(|it| it.scratch);
-                    let (end, duration) = self.run_alone(ticket, &name, None, show);
+                    let (end, duration) = self.run_alone(ticket, &name[..base_length], None, show);
                     self.finish(ticket, end, duration);
                 }
                 Request::Batch(batch) => self.run_batch(batch),

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::SKIP_CODE;
-use crate::model::{BinaryId, Foreign, JobId, Manifest, SetId};
+use crate::model::{Attribute, BinaryId, Count, Foreign, Gpu, JobId, Manifest, SetId};
 use crate::options::{BinaryOptions, CtestOptions};
 use crate::plan::{self, Selection};
 use crate::text::{cannot_write, count, file_stem};
@@ -121,9 +121,10 @@ impl Export<'_> {
 
         let stem = file_stem(&self.id().replace("::", "-"));
         let mut command = self.program()?;
-        if let Some(config) = self.options.config.path() {
-            fs::write(directory.join(format!("{stem}.toml")), fs::read(config)?)?;
-            script += &set("config", &format!("{stem}.toml"));
+        let files = self.options.config.copy(&stem);
+        files.iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))?;
+        if let Some((name, _)) = files.last() {
+            script += &set("config", name);
             command += " --config \"${hwtest_config}\"";
         }
         command += &arguments(&self.ctest.entry_flags);
@@ -255,18 +256,31 @@ impl Export<'_> {
         labels.dedup();
 
         // CTest knows nothing of a provider's devices, and would assign one model where `each` wants all.
-        let gpu = spec.gpu.as_ref().filter(|gpu| gpu.from.is_none() && !gpu.each);
+        let gpus = match spec.gpu.as_deref() {
+            Some(&Gpu { count: Count::Exactly(count), from: None, each: false, .. }) => Some(count),
+            _ => None,
+        };
+        // Whether a `when` holds is known only on the machine, so it is taken to.
+        let (mut alone, mut locks) = (false, BTreeSet::new());
+        let mut threads = spec.mpi.as_ref().map(|mpi| mpi.ranks[0]);
+        for attribute in spec.attributes() {
+            match attribute {
+                Attribute::Alone => alone = true,
+                Attribute::Locks(all) => {
+                    locks.extend(all.iter().filter(|it| !it.shared).map(|it| &it.name))
+                }
+                Attribute::Cpus(cpus) => threads = threads.max(Some(*cpus)),
+                _ => {}
+            }
+        }
         let properties = [
             ("LABELS", Some(list(labels))),
             ("SKIP_RETURN_CODE", Some(SKIP_CODE.to_string())),
             ("TIMEOUT", self.limit(job).map(|limit| limit.as_secs().to_string())),
-            ("RUN_SERIAL", spec.alone.then(|| "TRUE".to_owned())),
-            (
-                "RESOURCE_LOCK",
-                Some(list(spec.locks.iter().filter(|it| !it.shared).map(|it| &it.name))),
-            ),
-            ("RESOURCE_GROUPS", gpu.map(|gpu| format!("{},gpus:1", gpu.count))),
-            ("PROCESSORS", spec.mpi.as_ref().map(|mpi| mpi.ranks[0].to_string())),
+            ("RUN_SERIAL", alone.then(|| "TRUE".to_owned())),
+            ("RESOURCE_LOCK", Some(list(locks))),
+            ("RESOURCE_GROUPS", gpus.map(|count| format!("{count},gpus:1"))),
+            ("PROCESSORS", threads.map(|count| count.to_string())),
         ];
         properties
             .into_iter()
@@ -279,15 +293,21 @@ impl Export<'_> {
         let (mut total, mut seen, mut unvisited) = (MARGIN, HashSet::new(), vec![job]);
         while let Some(job) = unvisited.pop() {
             let instance = &self.selection.instances[job];
-            let BinaryOptions { config, limits, retries, .. } = self.options;
-            // Which overrides hold is known only on the machine, so the most generous counts.
-            let overrides = plan::overrides(instance, config);
-            let retries = overrides
-                .iter()
-                .filter_map(|it| it.retries)
-                .fold(instance.spec.retries.unwrap_or(*retries), u32::max);
-            let longer = overrides.iter().filter_map(|it| limits.of(Some(it.timeout?.0)));
-            let limit = longer.fold(limits.of(instance.spec.timeout)?, Duration::max);
+            let BinaryOptions { limits, retries, .. } = self.options;
+            let (mut limit, mut retries) = (limits.of(None), *retries);
+            // Whether a `when` holds is known only on the machine, so the most generous value counts.
+            for given in &instance.spec.given {
+                match (&given.attribute, &given.when) {
+                    (Attribute::Timeout(own), None) => limit = limits.of(Some(*own)),
+                    (Attribute::Timeout(own), _) => {
+                        limit = limit.and(limit.max(limits.of(Some(*own))))
+                    }
+                    (Attribute::Retries(own), None) => retries = *own,
+                    (Attribute::Retries(own), _) => retries = retries.max(*own),
+                    _ => {}
+                }
+            }
+            let limit = limit?;
             total = total.saturating_add(limit.saturating_mul(retries.saturating_add(1)));
             unvisited.extend(self.selection.dependencies(job).filter(|&other| seen.insert(other)));
         }

@@ -10,8 +10,8 @@ use crate::json;
 use crate::machine::{
     Catalog, DeviceFacts, FactError, Machine, MachineFile, Scope, prefer_discrete,
 };
-use crate::model::{Device, Fact, Manifest, Vendor};
-use crate::options::{BinaryOptions, Format, MachineOptions, Options};
+use crate::model::{Attribute, Device, Fact, Given, Manifest, Vendor};
+use crate::options::{BinaryOptions, Config, Format, MachineOptions, Options};
 use crate::report::journal::MachineKind;
 use crate::secrets::is_secret;
 use crate::text::{one_line, table};
@@ -21,10 +21,10 @@ use crate::text::{one_line, table};
 /// There is a machine for each binary, and at least one. The devices and settings are the first one's.
 pub(crate) fn show_config(
     machines: &mut [Machine],
-    manifests: &[&Manifest],
+    binaries: &[(&Manifest, &BinaryOptions)],
     options: &Options,
-    first: &BinaryOptions,
 ) -> (String, Vec<String>) {
+    let (_, first) = binaries[0];
     let mut errors = Vec::new();
     let mut devices = Vec::new();
     for vendor in Vendor::ALL {
@@ -40,7 +40,7 @@ pub(crate) fn show_config(
     let count = machines[0].fact("gpus", &[]).ok().flatten();
     let (mut facts, mut seen, mut provided) = (Vec::new(), HashSet::new(), BTreeMap::new());
     let mut asked = BTreeMap::new();
-    for (machine, manifest) in machines.iter_mut().zip(manifests) {
+    for (machine, (manifest, own)) in machines.iter_mut().zip(binaries) {
         let catalog = machine.catalog().clone();
         for entry in catalog
             .entries()
@@ -59,7 +59,7 @@ pub(crate) fn show_config(
                 }
             }
         }
-        for subject in asked_for(manifest, &catalog) {
+        for subject in asked_for(manifest, &own.config, &catalog) {
             asked.entry(subject).or_insert_with_key(|(name, _)| machine.fact(name, &[]));
         }
         machine.stop_probing();
@@ -91,10 +91,20 @@ pub(crate) fn show_config(
 /// A fact's name, and the argument in it.
 type Subject = (String, Option<String>);
 
+/// Every attribute that a test of this binary may have.
+fn attributes<'a>(manifest: &'a Manifest, config: &'a Config) -> impl Iterator<Item = &'a Given> {
+    manifest
+        .specs
+        .iter()
+        .flat_map(|spec| &spec.given)
+        .chain(config.rules.for_binary(&manifest.binary.id))
+}
+
 /// Those of the machine. A condition that does not parse is for a run to report.
-fn asked_for(manifest: &Manifest, catalog: &Catalog) -> BTreeSet<Subject> {
-    let mpi = manifest.specs.iter().any(|spec| spec.mpi.is_some()).then_some("mpi");
-    let texts = manifest.specs.iter().flat_map(|spec| spec.conditions()).map(|it| &*it.text);
+fn asked_for(manifest: &Manifest, config: &Config, catalog: &Catalog) -> BTreeSet<Subject> {
+    let all = || attributes(manifest, config);
+    let mpi = all().any(|it| matches!(it.attribute, Attribute::Mpi(_))).then_some("mpi");
+    let texts = all().flat_map(Given::conditions).map(|it| &*it.text);
     let conditions = Vec::from_iter(
         BTreeSet::from_iter(texts.chain(mpi)).into_iter().flat_map(condition::parse),
     );
@@ -156,7 +166,11 @@ fn settings_rows(
     let list = |items: Vec<String>| Some(items.join(" ")).filter(|text| !text.is_empty());
     let config = &binary.config;
     vec![
-        row("config", config.path().map(|path| path.display()), "none"),
+        row(
+            "config",
+            list(config.paths().map(|path| path.display().to_string()).collect()),
+            "none",
+        ),
         row("machine", machine.file.as_ref().map(|path| path.display()), "detected"),
         row("isolation", word(&binary.isolation), ""),
         row("test-threads", Some(run.threads), ""),
@@ -179,11 +193,21 @@ pub(crate) fn machine_kind(
     machine: &mut Machine,
     options: &MachineOptions,
     manifest: &Manifest,
+    config: &Config,
 ) -> MachineKind {
     let mut kinds: BTreeMap<String, usize> = BTreeMap::new();
-    let gpus = || manifest.tests.iter().filter_map(|test| manifest.specs[test.spec].gpu.as_ref());
+    let own = manifest.tests.iter().filter_map(|test| manifest.specs[test.spec].gpu.as_ref());
+    let of_entries =
+        config.rules.for_binary(&manifest.binary.id).filter_map(|given| match &given.attribute {
+            Attribute::Gpu(gpu) => gpu.as_ref(),
+            _ => None,
+        });
+    // `None` stands for the built-in vendors.
+    let mut providers =
+        BTreeSet::from_iter(own.chain(of_entries).map(|gpu| gpu.from.as_ref().map(|it| &it.text)));
+    providers.retain(|name| name.is_none_or(|name| machine.catalog().has_provider(name)));
     let mut condition = format!("os == {OS} and cpu_arch == {ARCH}");
-    if options.file.is_some() || gpus().any(|gpu| gpu.from.is_none()) {
+    if options.file.is_some() || providers.contains(&None) {
         // A failed probe is reported by the tests that need it.
         let mut devices = machine.devices(None).unwrap_or_default();
         prefer_discrete(&mut devices);
@@ -210,11 +234,9 @@ pub(crate) fn machine_kind(
             Vec::from_iter(facts).join(" and ")
         };
     }
-    for provider in BTreeSet::from_iter(
-        gpus().flat_map(|gpu| &gpu.from).filter(|_| options.name.is_none()).map(|from| &from.text),
-    ) {
+    for provider in providers.into_iter().flatten().filter(|_| options.name.is_none()) {
         for device in machine.provided(provider).unwrap_or_default() {
-            *kinds.entry(device.model().to_owned()).or_default() += 1;
+            *kinds.entry(device.model().into_owned()).or_default() += 1;
         }
     }
     let devices: String = kinds.iter().map(|(kind, count)| format!(" {count}x {kind}")).collect();

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use self::search::{Finding, search};
 use crate::model::{Event, JobId, Observer, Outcome, TestId};
-use crate::plan::{self, Plan};
+use crate::plan::{self, Job, Plan};
 use crate::report::{Context, Reports, rerun};
 use crate::supervise::{Circumstances, History};
 use crate::sys;
@@ -167,7 +167,7 @@ fn command(jobs: &[JobId], run: Context) -> String {
     };
     let mut flags = vec!["--test-threads".to_owned(), "1".to_owned()];
     // A retry has a fresh worker, and would pass.
-    if jobs.last().and_then(|&job| run.plan.job(job)).is_some_and(|job| job.retries > 0) {
+    if jobs.last().and_then(|&job| run.plan.job(job)).is_some_and(Job::may_retry) {
         flags.extend(["--deny", "flaky"].map(str::to_owned));
     }
     let mut caveat = "";

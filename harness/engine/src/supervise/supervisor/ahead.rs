@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use super::Supervisor;
-use crate::model::{JobId, SlotId};
+use crate::model::{Device, JobId, SlotId};
 use crate::options::Output;
-use crate::plan::{Job, Plan};
+use crate::plan::Plan;
 use crate::supervise::worker::Worker;
 
 /// Beside a longer test, the wait for the supervisor does not matter.
@@ -21,16 +21,13 @@ const NAP_FOR_EACH_JOB: Duration = Duration::from_micros(20);
 
 /// A test with a short limit could be killed before its worker has answered a recall, and take the
 /// next with it. One that is meant to fail would fail by returning, and its worker would go on.
-fn fits(plan: &Plan, job: JobId) -> bool {
-    match plan.job(job) {
-        Some(Job { ranks: None, timeout, .. }) => {
-            let spec = &plan.selection.instances[job].spec;
-            timeout.is_none_or(|limit| limit.as_secs() >= 1)
-                && spec.should_panic.is_none()
-                && spec.xfails.is_empty()
-        }
-        _ => false,
-    }
+fn fits(plan: &Plan, id: JobId, lease: &[Device]) -> bool {
+    plan.job(id).is_some_and(|job| {
+        job.ranks.is_none()
+            && job.timeout(lease).is_none_or(|limit| limit.as_secs() >= 1)
+            && job.xfails.nearest(lease).is_none()
+            && plan.selection.instances[id].spec.should_panic.is_none()
+    })
 }
 
 /// How many jobs to send now. The number grows with the streak, so that little is taken back where
@@ -40,7 +37,9 @@ fn room(worker: &Worker, plan: &Plan) -> usize {
     let depth = worker.streak.saturating_sub(1).min(MOST_JOBS).min(supply);
     let Some(current) = worker.attempts.front().filter(|_| depth > 0) else { return 0 };
     let ahead = worker.attempts.len() - 1;
-    let is_open = worker.stop.is_none() && !worker.recalled && fits(plan, current.ticket.job);
+    let is_open = worker.stop.is_none()
+        && !worker.recalled
+        && fits(plan, current.ticket.job, &worker.lease.devices);
     if is_open && ahead <= depth / 2 { depth - ahead } else { 0 }
 }
 
@@ -52,9 +51,11 @@ impl Supervisor<'_> {
             return;
         }
         for slot in self.workers.ids() {
-            let room = self.workers[slot].as_ref().map_or(0, |worker| room(worker, self.plan));
+            let Some(worker) = &self.workers[slot] else { continue };
+            let (room, lease) = (room(worker, self.plan), &worker.lease.devices);
             if room > 0 {
-                for job in self.results.scheduler.take_ahead(slot, room, |job| fits(self.plan, job))
+                for job in
+                    self.results.scheduler.take_ahead(slot, room, |job| fits(self.plan, job, lease))
                 {
                     self.assign(slot, job);
                 }

@@ -20,15 +20,24 @@ impl Supervisor<'_> {
     /// Gives the worker this job, and all others of its group that are ready.
     pub(super) fn assign_batch(&mut self, slot: SlotId, first: JobId, threads: usize) {
         let (plan, group) = (self.plan, self.worker(slot).group);
+        let lease = self.worker(slot).lease.devices.clone();
         let test = |job| BatchTest {
             ticket: Ticket::new(job),
-            name: plan.selection.instances[job].id.name.clone(),
-            limit: plan.job(job).and_then(|job| job.timeout),
+            name: plan.selection.instances[job].base_name().to_owned().into(),
+            limit: plan.job(job).and_then(|job| job.timeout(&lease)),
         };
         let mut tests = Vec::from_iter(
             [first].into_iter().chain(self.results.scheduler.take_all(group)).map(test),
         );
         tests.sort_by(|a, b| a.name.cmp(&b.name));
+        // Two variants with the same variables are one test to libtest, so the second waits for another process.
+        tests.dedup_by(|second, first| {
+            let is_repeated = second.name == first.name;
+            if is_repeated {
+                self.results.scheduler.put_back(second.ticket.job);
+            }
+            is_repeated
+        });
         let worker = self.worker(slot);
         worker.attempts.extend(tests.iter().map(|test| Attempt::new(test.ticket, 0, false, false)));
         let log = NamedTempFile::new().map_err(|error| error.to_string());

@@ -17,9 +17,9 @@ const MOST_KILLED_STARTS: u32 = 30;
 
 impl Supervisor<'_> {
     pub(super) fn retire(&mut self, slot: SlotId) {
-        let group = self.worker(slot).group;
-        let limit =
-            if self.plan.groups[group].wrapper.is_some() { WRAPPED_EXIT_LIMIT } else { EXIT_LIMIT };
+        let (plan, &mut Worker { group, ref lease, .. }) = (self.plan, self.worker(slot));
+        let is_wrapped = plan.groups[group].wrapper.nearest(&lease.devices).is_some();
+        let limit = if is_wrapped { WRAPPED_EXIT_LIMIT } else { EXIT_LIMIT };
         let deadline =
             self.clock.elapsed.saturating_add(self.suite(group).options.limits.scale.of(limit));
         self.worker(slot).retire(deadline);

@@ -214,7 +214,7 @@ impl Supervisor<'_> {
         if !worker.lease.devices.is_empty() {
             self.results.judge_devices(job, &record.outcome, &worker.lease.devices);
         }
-        self.results.record(job, record);
+        self.results.record(job, record, &worker.lease.devices);
         is_harmless
     }
 

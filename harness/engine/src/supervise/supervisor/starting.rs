@@ -104,7 +104,8 @@ impl Supervisor<'_> {
     /// Fails the group's jobs. Each says why, and one error also shows the output.
     pub(super) fn give_up(&mut self, group: GroupId, why: String, output: &str) {
         if self.groups[group].given_up.is_none() {
-            let env = self.plan.groups[group].env.shown().join(" ");
+            let needs = &self.plan.groups[group];
+            let env = needs.env.edits(&needs.suitable()).shown().join(" ");
             let place = if env.is_empty() { env } else { format!("with {env}, ") };
             self.complain(group, place + &with_output(&why, output));
             self.groups[group].given_up = Some(Outcome::failed(Failure::Harness, why));

@@ -34,7 +34,10 @@ impl Supervisor<'_> {
                 attempt.called_slow = true;
                 self.results.emit(Event::Slow(Arc::clone(&self.plan.selection.instances[job])));
             }
-            let Some(limit) = self.plan.job(job).and_then(|job| job.timeout) else { continue };
+            let Some(limit) = self.plan.job(job).and_then(|job| job.timeout(&worker.lease.devices))
+            else {
+                continue;
+            };
             let start_limit = limits.scale.of(START_LIMIT).max(limit);
             if attempt.running >= limit {
                 self.stop(slot, Stop::TimedOut(limit));

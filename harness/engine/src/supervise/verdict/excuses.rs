@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Evidence;
-use crate::model::{Failure, Outcome, Panic, Skip};
+use crate::model::{Failure, Outcome, Panic, Skip, UNEXPECTED_PASS};
+use crate::pattern::Pattern;
 use crate::plan::Xfail;
 use crate::protocol::{End, Payload, passes_a_panic_on};
 
@@ -26,7 +27,7 @@ fn has_hook_fault(evidence: &Evidence) -> bool {
 }
 
 /// The messages that its bodies ended with, which are not in the output if that is not captured.
-fn messages<'a>(evidence: &'a Evidence) -> impl Iterator<Item = &'a str> {
+pub(super) fn messages<'a>(evidence: &'a Evidence) -> impl Iterator<Item = &'a str> {
     evidence.bodies().filter_map(|body| match &body.end {
         End::Panicked(Payload::Text(message)) | End::Erred(Some(message)) => Some(&**message),
         _ => None,
@@ -42,17 +43,17 @@ fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outco
         } => {
             let output = without_panic_places(evidence.output);
             let texts = Vec::from_iter(messages(evidence).chain(note.as_deref()).chain([&*output]));
-            let is_met = |pattern: &Regex| texts.iter().any(|text| pattern.is_match(text));
+            let is_met = |pattern: &Pattern| texts.iter().any(|text| pattern.is_match(text));
             if let Some(xfail) =
-                xfails.iter().rfind(|xfail| xfail.matches.as_ref().is_none_or(is_met))
+                xfails.iter().rfind(|xfail| xfail.matches.as_deref().is_none_or(is_met))
             {
                 return Outcome::Xfailed { reason: xfail.reason.as_deref().map(str::to_owned) };
             }
-            let pattern = nearest.matches.as_ref().map_or("", Regex::as_str);
+            let pattern = nearest.matches.as_deref().map_or("", Pattern::as_str);
             let note = note.map(|note| note + "; ").unwrap_or_default();
             Outcome::failed(
                 cause,
-                format!("{note}`#[xfail]` expects a failure that matches `{pattern}`"),
+                format!("{note}{nearest} expects a failure that matches `{pattern}`"),
             )
         }
         Outcome::Passed if !nearest.may_pass => {
@@ -60,7 +61,7 @@ fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outco
                 nearest.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             Outcome::failed(
                 Failure::Assert,
-                format!("the test passed, but `#[xfail]` expects a failure{reason}"),
+                format!("{UNEXPECTED_PASS} {nearest} expects a failure{reason}"),
             )
         }
         outcome => outcome,

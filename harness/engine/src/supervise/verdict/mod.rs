@@ -3,6 +3,7 @@
 
 mod excuses;
 mod leftovers;
+mod symptom;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 pub(super) use self::leftovers::{Death, Repeat, Suspicion};
+pub(super) use self::symptom::symptom;
 use super::connection::Breach;
 use crate::model::{Failure, Frame, INTERRUPTED, Outcome, Panic, Place, ShouldPanic, Subtest};
 use crate::plan::Xfail;
@@ -67,8 +69,22 @@ pub(super) enum Verdict {
     Repeat(Repeat),
 }
 
-/// Each step can add a fault, and only `excuses` can lift one.
 pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
+    let subtests = subtests(evidence);
+    let outcome = outcome(evidence, &subtests, expected, &expected.xfails);
+    match leftovers::repeat(&outcome, evidence) {
+        Some(repeat) => Verdict::Repeat(repeat),
+        None => Verdict::Final { outcome, subtests },
+    }
+}
+
+/// The outcome under these `xfails`. Each step can add a fault, and only `excuses` can lift one.
+fn outcome(
+    evidence: &Evidence,
+    subtests: &[Subtest],
+    expected: &Expected,
+    xfails: &[&Xfail],
+) -> Outcome {
     let &Evidence { worker, ranks, stop, duration, .. } = evidence;
     let outcome = match (stop, &worker.body) {
         (Some(stop), _) => of_stop(stop, evidence),
@@ -78,9 +94,8 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
         (None, None) => ended_early(worker, evidence.has_begun()),
         (None, _) => of_process(worker, expected),
     };
-    let subtests = subtests(evidence);
-    let outcome = excuses::apply(with_subtests(outcome, &subtests), evidence, &expected.xfails);
-    let outcome = match (outcome, failing_exit(evidence)) {
+    let outcome = excuses::apply(with_subtests(outcome, subtests), evidence, xfails);
+    match (outcome, failing_exit(evidence)) {
         (failure @ Outcome::Failed { .. }, _) => failure,
         // No expectation excuses this: a leak checker, say, reports only at the exit.
         (_, Some(note)) => Outcome::failed(Failure::Crash, note),
@@ -88,10 +103,6 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
             Outcome::Failed { cause: Failure::Slow, note: None }
         }
         (outcome, None) => outcome,
-    };
-    match leftovers::repeat(&outcome, evidence) {
-        Some(repeat) => Verdict::Repeat(repeat),
-        None => Verdict::Final { outcome, subtests },
     }
 }
 
@@ -160,9 +171,11 @@ fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
     }
 }
 
+const TIMED_OUT: &str = "the test timed out";
+
 /// The note on a time-out.
 pub fn timed_out(limit: Duration) -> String {
-    format!("the test timed out after {}", format_duration(limit))
+    format!("{TIMED_OUT} after {}", format_duration(limit))
 }
 
 fn in_hook(account: &Account) -> &'static str {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::model::JobId;
+use crate::pattern::Pattern;
 use crate::protocol;
 
 /// What happened, and what was expected.
@@ -111,7 +112,10 @@ impl Case {
     }
 
     fn xfail_matching(mut self, pattern: &str) -> Self {
-        self.xfails.push(Xfail { matches: pattern.parse().ok(), ..Xfail::default() });
+        self.xfails.push(Xfail {
+            matches: Some(Pattern::new(pattern).unwrap().into()),
+            ..Xfail::default()
+        });
         self
     }
 

@@ -1,0 +1,137 @@
+//! Which devices are of one model: those that agree in their name and in every fact. `#[gpu(each)]` makes an instance for
+//! each model, and a known failure is pinned to one.
+
+use std::collections::BTreeSet;
+
+use super::DeviceFacts;
+use crate::condition::Word;
+use crate::model::{Device, Distinction, Fact, Kind};
+use crate::pattern::escape;
+
+/// Gives each device the facts that tell it from the others of its name. They are as few as will do, and strings come
+/// first, as those make the best names.
+pub(super) fn told_apart(mut devices: Vec<Device>) -> Vec<Device> {
+    devices.iter_mut().for_each(|device| device.distinctions.clear());
+    let names = Vec::from_iter(devices.iter().map(|device| device.model().into_owned()));
+    for name in BTreeSet::from_iter(&names) {
+        let named =
+            devices.iter_mut().zip(&names).filter(|(it, own)| *own == name && it.fault.is_none());
+        distinguish(&mut Vec::from_iter(named.map(|(device, _)| device)));
+    }
+    devices
+}
+
+fn distinguish(namesakes: &mut [&mut Device]) {
+    let own = namesakes.iter().flat_map(|device| &device.facts);
+    let own = BTreeSet::from_iter(own.map(|(name, fact)| (fact.0 != Kind::Text, name.clone())));
+    for fact in own.iter().map(|(_, name)| &**name).chain(["vendor", "arch", "memory"]) {
+        add_if(namesakes, fact, |a, b| word(a, fact) != word(b, fact));
+    }
+    // Two sizes can differ, and yet be shown alike.
+    add_if(namesakes, "id", |a, b| a.facts != b.facts);
+}
+
+/// Makes this fact a distinction, if two devices that are of one model so far `differ`.
+fn add_if(namesakes: &mut [&mut Device], fact: &str, differ: impl Fn(&Device, &Device) -> bool) {
+    let is_merged =
+        |a: &Device| namesakes.iter().any(|b| a.distinctions == b.distinctions && differ(a, b));
+    if namesakes.iter().any(|device| is_merged(device)) {
+        for device in namesakes {
+            device.distinctions.push(Distinction { fact: fact.into(), word: word(device, fact) });
+        }
+    }
+}
+
+fn word(device: &Device, fact: &str) -> String {
+    match device.fact(fact) {
+        Some(Fact::Text(text)) => text,
+        Some(Fact::Bool(true)) => fact.to_owned(),
+        Some(Fact::Bool(false)) | None => format!("no {fact}"),
+        Some(value) => format!("{fact} {value}"),
+    }
+}
+
+/// A condition that holds for the models in a lease, such as `name == llvmpipe and backend == gl`.
+pub(crate) fn condition_for(lease: &[Device]) -> Option<String> {
+    let models = BTreeSet::from_iter(lease.iter().map(condition_for_model));
+    (!models.is_empty()).then(|| Vec::from_iter(models).join(" or "))
+}
+
+/// It has all of a provider's strings, so that it stays right when a device of the same name is added.
+fn condition_for_model(device: &Device) -> String {
+    let name = match (&device.name, &device.arch, &device.provider) {
+        (Some(_), ..) => "name",
+        (None, Some(_), _) => "arch",
+        (None, None, Some(_)) => "id",
+        (None, None, None) => "vendor",
+    };
+    let strings =
+        device.facts.iter().filter(|(_, fact)| fact.0 == Kind::Text).map(|(name, _)| &**name);
+    let others = BTreeSet::from_iter(strings.chain(device.distinctions.iter().map(|it| &*it.fact)));
+    let facts = [name].into_iter().chain(others.into_iter().filter(|other| *other != name));
+    Vec::from_iter(facts.map(|fact| comparison(fact, device.fact(fact)))).join(" and ")
+}
+
+fn comparison(fact: &str, value: Option<Fact>) -> String {
+    let word = |text: &str| Word { text: text.to_owned(), at: 0 };
+    let fact = word(fact);
+    match value {
+        Some(Fact::Bool(true)) => fact.to_string(),
+        Some(Fact::Bool(false)) | None => format!("not {fact}"),
+        Some(Fact::Size(bytes)) => format!("{fact} == {bytes}B"),
+        // A condition's quotes cannot hold a quote.
+        Some(Fact::Text(text)) if text.contains('\'') => {
+            format!("{fact} ~ '^{}$'", escape(&text).replace('\'', r"\x27"))
+        }
+        Some(value) => format!("{fact} == {}", word(&value.to_string())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::{Focus, Machine};
+
+    #[test]
+    fn a_model_is_named_by_the_fewest_facts_that_tell_it_apart() {
+        let card = |backend: &str, f16: bool| {
+            Device::new("").with_name("card").with_fact("f16", f16).with_fact("backend", backend)
+        };
+        let models = |devices: &[Device]| {
+            Vec::from_iter(told_apart(devices.into()).iter().map(|it| it.model().into_owned()))
+        };
+        assert_eq!(models(&[card("gl", true), card("gl", true)]), ["card", "card"]);
+        assert_eq!(models(&[card("gl", false), card("vk", true)]), ["card gl", "card vk"]);
+        assert_eq!(models(&[card("gl", false), card("gl", true)]), ["card no f16", "card f16"]);
+    }
+
+    #[test]
+    fn devices_share_a_model_only_if_they_agree_and_its_condition_picks_it() {
+        let (mut rng, mut machine) =
+            (fastrand::Rng::with_seed(4), Machine::described(r#"{"version": 1}"#));
+        for _ in 0..200 {
+            let device = |number: usize| {
+                let device = Device::new(number.to_string())
+                    .with_name(["a", "it's (b)"][rng.usize(..2)])
+                    .with_fact("api", ["gl", "and"][rng.usize(..2)])
+                    .with_fact("f16", rng.bool())
+                    .with_fact("most", Fact::Size((1 << 30) + rng.u64(..2)));
+                Device { provider: Some("p".into()), ..device.with_memory(rng.u64(1..3) << 30) }
+            };
+            let devices = told_apart((0..4).map(device).collect());
+            for a in &devices {
+                let text = condition_for_model(a);
+                let condition = machine.catalog().with_facts_of(&devices).condition(&text).unwrap();
+                for b in &devices {
+                    let is_alike = a.model() == b.model();
+                    assert!(
+                        !is_alike || (&a.name, &a.facts, a.memory) == (&b.name, &b.facts, b.memory)
+                    );
+                    let holds =
+                        machine.holds(&condition, Focus::default().on(std::slice::from_ref(b)));
+                    assert_eq!(holds.unwrap(), is_alike, "{text} on {b:?}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! `hwtest.toml`, with the files that it includes and `hwtest.local.toml`.
+
+mod entry;
+mod file;
+mod rules;
+mod shapes;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use self::file::File;
+pub(crate) use self::file::{Settings, Tier};
+pub(crate) use self::rules::{Rule, Rules};
+pub use self::source::Error;
+use self::source::Source;
+use crate::environment::Changes;
+use crate::model::{Quoted, Turns};
+use crate::text;
+
+const MAIN_FILE: &str = "hwtest.toml";
+const LOCAL_FILE: &str = "hwtest.local.toml";
+const MOST_MIB: u64 = 16;
+const MOST_DEPTH: usize = 32;
+
+/// What the files say together. A later file beats an earlier one, and a file beats those that it includes.
+#[derive(Default)]
+pub struct Config {
+    /// With the settings of the tiers that the run has chosen.
+    pub(crate) settings: Settings,
+    pub(crate) allow_lost_tests: bool,
+    pub static_locks: StaticLocks,
+    pub(crate) tiers: BTreeMap<String, Tier>,
+    pub(crate) rules: Rules,
+    /// The conditions of the chosen tiers.
+    pub(crate) require: Vec<Quoted>,
+    /// In the order in which they apply, so the file that was asked for is last.
+    shared_files: Vec<Source>,
+    local_files: Vec<Source>,
+}
+
+/// The tests that take turns in one worker. Paths are relative to the workspace.
+#[derive(Default)]
+pub struct StaticLocks {
+    find: Option<bool>,
+    /// The tests in these files.
+    files: BTreeSet<PathBuf>,
+    /// All tests of the targets that have these root files.
+    targets: BTreeSet<PathBuf>,
+}
+
+impl StaticLocks {
+    /// Whether to search the sources for more.
+    pub fn are_searched_for(&self) -> bool {
+        self.find.unwrap_or(true)
+    }
+
+    /// For the target with this root file.
+    pub fn turns(&self, root: &Path) -> Turns {
+        Turns { is_for_all: self.targets.contains(root), files: self.files.clone() }
+    }
+}
+
+/// The two files that a package's configuration starts from.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Roots {
+    shared: Option<PathBuf>,
+    local: Option<PathBuf>,
+}
+
+impl Roots {
+    /// Each is the nearest from `package` upward. `given` replaces `hwtest.toml`, and may have the local file beside it.
+    pub fn find(given: Option<&Path>, package: Option<&Path>) -> Self {
+        let nearest = |name, last: Option<&Path>| {
+            let directories = package.into_iter().flat_map(Path::ancestors).chain(last);
+            directories.map(|directory| directory.join(name)).find(|path| path.exists())
+        };
+        Self {
+            shared: given.map(Path::to_owned).or_else(|| nearest(MAIN_FILE, None)),
+            local: nearest(LOCAL_FILE, given.and_then(Path::parent)),
+        }
+    }
+}
+
+/// Reads files, each after those that it includes.
+#[derive(Default)]
+struct Loader {
+    config: Config,
+    files: Vec<Source>,
+    rules: Vec<Rule>,
+    /// The files that are being read, outermost first, and those that have been.
+    open: Vec<Arc<Path>>,
+    done: BTreeSet<Arc<Path>>,
+}
+
+impl Loader {
+    /// `by` is the file that includes this one, and the offset at which it does.
+    fn read(&mut self, path: PathBuf, by: Option<(&Source, usize)>) -> Result<(), Error> {
+        let refuse = |problem: String| match by {
+            Some((source, at)) => source.error(at, problem),
+            None => Error::Read(problem),
+        };
+        let text = text::read(&path, MOST_MIB)
+            .map_err(|cause| refuse(format!("cannot read {}: {cause}", path.display())))?;
+        let source = Source::new(path, text);
+        let id = Arc::clone(&source.id);
+        if let Some(first) = self.open.iter().position(|open| *open == id) {
+            let ring = self.open[first..].iter().chain([&id]).map(|it| it.display().to_string());
+            let ring = Vec::from_iter(ring).join(" -> ");
+            return Err(refuse(format!("these files include each other in a cycle: {ring}")));
+        }
+        if self.open.len() > MOST_DEPTH {
+            return Err(refuse(format!("includes may nest {MOST_DEPTH} levels deep")));
+        }
+        if self.done.insert(id.clone()) {
+            self.open.push(id);
+            self.add(source)?;
+            self.open.pop();
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, mut source: Source) -> Result<(), Error> {
+        let mut file: File = source.parse()?;
+        if let Some(include) = file.include.take() {
+            source.include = Some(include.span());
+            for name in include.into_inner() {
+                let path = source.path.parent().unwrap_or(&source.path).join(name.get_ref());
+                self.read(path, Some((&source, name.span().start)))?;
+            }
+        }
+        let config = &mut self.config;
+        config.settings.add(&file.settings(&source)?);
+        config.allow_lost_tests = file.allow_lost_tests.unwrap_or(config.allow_lost_tests);
+        config.static_locks.find = file.static_locks.find.or(config.static_locks.find);
+        config.static_locks.files.append(&mut file.static_locks.files);
+        config.static_locks.targets.append(&mut file.static_locks.targets);
+        for (name, table) in file.tiers {
+            config.tiers.entry(name).or_default().add(table, &source)?;
+        }
+        let rules = &mut self.rules;
+        file.overrides.into_iter().try_for_each(|it| entry::add(it, &source, rules))?;
+        file.xfail.into_iter().try_for_each(|it| entry::add(it, &source, rules))?;
+        file.quarantine.into_iter().try_for_each(|it| entry::add(it, &source, rules))?;
+        self.files.push(source);
+        Ok(())
+    }
+
+    /// A contributor's own file is there to differ from the shared ones, so each is checked by itself.
+    fn finish(mut self, local: Option<PathBuf>, tiers: &[String]) -> Result<Config, Error> {
+        let shared_rules = self.rules.len();
+        self.config.shared_files = std::mem::take(&mut self.files);
+        local.into_iter().try_for_each(|path| self.read(path, None))?;
+        let Self { mut config, files, rules, .. } = self;
+        let (shared, local) = rules.split_at(shared_rules);
+        [shared, local].into_iter().try_for_each(rules::check_consistent)?;
+        for tier in tiers.iter().filter_map(|name| config.tiers.get(name)) {
+            config.settings.add(&tier.settings);
+            config.require.extend_from_slice(&tier.require);
+        }
+        Ok(Config { rules: Rules::new(rules), local_files: files, ..config })
+    }
+}
+
+impl Config {
+    /// Reads the files, for a run that has chosen these tiers.
+    pub fn load(Roots { shared, local }: Roots, tiers: &[String]) -> Result<Self, Error> {
+        let mut loader = Loader::default();
+        shared.into_iter().try_for_each(|path| loader.read(path, None))?;
+        loader.finish(local, tiers)
+    }
+
+    pub fn parse(path: PathBuf, text: String) -> Result<Self, Error> {
+        let mut loader = Loader::default();
+        loader.add(Source::new(path, text))?;
+        loader.finish(None, &[])
+    }
+
+    pub(crate) fn tests_per_device(&self) -> usize {
+        self.settings.tests_per_device.map_or(8, usize::from)
+    }
+
+    /// The path of `hwtest.toml`, or of the file that replaces it.
+    pub fn path(&self) -> Option<&Path> {
+        Some(&self.shared_files.last()?.path)
+    }
+
+    /// All files, in the order in which they apply.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.shared_files.iter().chain(&self.local_files).map(|source| &*source.path)
+    }
+
+    /// A copy of the shared files for one directory, as names and texts. The last is `{stem}.toml`, and includes the others.
+    pub(crate) fn copy(&self, stem: &str) -> Vec<(String, String)> {
+        let Some((main, included)) = self.shared_files.split_last() else { return Vec::new() };
+        let names =
+            Vec::from_iter((1..=included.len()).map(|number| format!("{stem}.{number}.toml")));
+        let main = (format!("{stem}.toml"), main.including(&names));
+        names.into_iter().zip(included.iter().map(|it| it.including(&[]))).chain([main]).collect()
+    }
+
+    pub fn environment(&self) -> Changes {
+        self.settings.env.clone()
+    }
+}

@@ -1,0 +1,174 @@
+//! Gives instances the attributes of the entries that match them, and finds the entries that match none.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::check::Checker;
+use super::conditions::{Stop, at};
+use super::{Error, tags};
+use crate::machine::{Focus, Machine, ProbeError};
+use crate::model::{Instance, Spec};
+use crate::options::{Config, Rule, SelectOptions};
+
+/// Applies the rules to one binary's instances. A rule goes by its position in the configuration.
+pub(super) struct Matcher<'a> {
+    config: &'a Config,
+    checker: Checker<'a>,
+    /// For each rule, whether it has matched an instance, wherever its `when` holds.
+    pub(super) matched: Vec<bool>,
+    /// Whether the `when` of a structural rule holds on this machine.
+    holds: HashMap<usize, Result<bool, ProbeError>>,
+    /// What rules have made of a spec. Each keeps that spec too, so that its address stays its own.
+    specs: HashMap<(*const Spec, Vec<usize>), [Arc<Spec>; 2]>,
+}
+
+impl<'a> Matcher<'a> {
+    pub(super) fn new(config: &'a Config, checker: Checker<'a>) -> Self {
+        let matched = vec![false; config.rules.all.len()];
+        Self { config, checker, matched, holds: HashMap::new(), specs: HashMap::new() }
+    }
+
+    /// For instances that have no parts for ranks, variant and device yet.
+    pub(super) fn apply_structural(
+        &mut self,
+        cases: &mut [Instance],
+        machine: &mut Machine,
+    ) -> Result<(), Error> {
+        if !self.config.rules.has_structural() {
+            return Ok(());
+        }
+        for instance in cases {
+            match self.apply(instance, Some(machine)) {
+                Ok(()) => {}
+                Err(Stop::Settled(outcome)) => instance.settled = Some(outcome.into()),
+                Err(Stop::Invalid(error)) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// For instances that have their full names.
+    pub(super) fn apply_others(&mut self, instances: &mut [Instance]) -> Result<(), Error> {
+        if self.matched.is_empty() {
+            return Ok(());
+        }
+        for instance in instances {
+            if let Err(Stop::Invalid(error)) = self.apply(instance, None) {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies the structural rules if there is a machine to judge them on, and otherwise the others.
+    fn apply(
+        &mut self,
+        instance: &mut Instance,
+        mut machine: Option<&mut Machine>,
+    ) -> Result<(), Stop> {
+        let (config, mut pending) = (self.config, Vec::new());
+        for number in config.rules.naming(instance, machine.is_some()) {
+            let rule = &config.rules.all[number];
+            if let Some(wanted) = &rule.selector.tag {
+                // An earlier rule may have given the tag.
+                self.refine(instance, std::mem::take(&mut pending));
+                if !wanted.are_met_by(&tags(instance, config)) {
+                    continue;
+                }
+            }
+            if !std::mem::replace(&mut self.matched[number], true) {
+                self.checker.check(&rule.given, &instance.spec.given)?;
+            }
+            if machine.as_mut().map_or(Ok(true), |machine| self.holds(number, machine))? {
+                pending.push(number);
+            }
+        }
+        if !pending.is_empty() {
+            self.refine(instance, pending);
+        }
+        Ok(())
+    }
+
+    fn holds(&mut self, number: usize, machine: &mut Machine) -> Result<bool, Stop> {
+        let Some(when) = &self.config.rules.all[number].when else { return Ok(true) };
+        if let Some(holds) = self.holds.get(&number) {
+            return Ok(holds.clone()?);
+        }
+        let condition = machine.condition_without_lease(&when.text).map_err(at(when))?;
+        let holds = machine.holds(&condition, Focus::default());
+        Ok(self.holds.entry(number).or_insert(holds).clone()?)
+    }
+
+    fn refine(&mut self, instance: &mut Instance, numbers: Vec<usize>) {
+        let (rules, original) = (&self.config.rules.all, &instance.spec);
+        let make = |(_, numbers): &(_, Vec<usize>)| {
+            let mut spec = Spec::clone(original);
+            numbers.iter().for_each(|&number| spec.refine(rules[number].given.iter().cloned()));
+            // A structural rule was applied earlier, and may stand later.
+            spec.given.sort_by_key(|given| given.entry);
+            [Arc::new(spec), Arc::clone(original)]
+        };
+        if !numbers.is_empty() {
+            let [refined, _] =
+                self.specs.entry((Arc::as_ptr(original), numbers)).or_insert_with_key(make);
+            instance.spec = Arc::clone(refined);
+        }
+    }
+}
+
+/// What the rules have matched in one binary.
+pub(super) struct Matches<'a> {
+    pub(super) binary: &'a str,
+    pub(super) config: &'a Config,
+    pub(super) matched: &'a [bool],
+    pub(super) instances: &'a [Instance],
+}
+
+/// Whether the run looks for stale entries. nextest and CTest start a run with `--exact` for each test, and would pay
+/// for it each time.
+pub(super) fn looks_for_stale(options: &SelectOptions) -> bool {
+    options.denies_stale || !options.exact
+}
+
+/// The entries that match no test, as "`[[xfail]]` at hwtest.toml:7". An entry counts only if all its binaries are in
+/// the run. Under `--deny stale`, those that it may be for are taken to be.
+pub(super) fn stale(binaries: &[Matches], options: &SelectOptions) -> Vec<String> {
+    let mut by_config = BTreeMap::<*const Config, Vec<&Matches>>::new();
+    binaries.iter().for_each(|binary| by_config.entry(binary.config).or_default().push(binary));
+    let (mut stale, mut live) = (BTreeMap::<_, &Rule>::new(), Vec::new());
+    for sharing in by_config.values() {
+        let has_binary = |is_it: &dyn Fn(&str) -> bool| sharing.iter().any(|it| is_it(it.binary));
+        for (number, rule @ Rule { selector, file, place, .. }) in
+            sharing[0].config.rules.all.iter().enumerate()
+        {
+            let place = (place.line, place.column, file);
+            if sharing.iter().any(|binary| binary.matched[number]) {
+                live.push(place);
+            } else if options.has_all_targets
+                || has_binary(&|id| {
+                    selector.binary.as_ref().and_then(|it| it.only_match()) == Some(id)
+                })
+                || (options.denies_stale && has_binary(&|id| selector.is_for_binary(id)))
+            {
+                stale.insert(place, rule);
+            }
+        }
+    }
+    if stale.is_empty() {
+        return Vec::new();
+    }
+    // Two configurations may include one file.
+    live.into_iter().for_each(|place| _ = stale.remove(&place));
+    // An entry may name a model of device that this machine lacks.
+    let all = binaries.iter().flat_map(|binary| binary.instances);
+    let of_models = all.filter(|it| it.spec.gpu.as_ref().is_some_and(|gpu| gpu.each));
+    let stems: HashSet<&str> = of_models.map(Instance::stem).collect();
+    stale.retain(|_, rule| {
+        let stem = rule.selector.name.as_ref().and_then(|name| name.start().rsplit_once("::"));
+        rule.is_structural || !stem.is_some_and(|(stem, _)| stems.contains(stem))
+    });
+    let describe = |Rule { table, place, .. }: &Rule| {
+        format!("`[[{table}]]` at {}:{}", place.file, place.line)
+    };
+    stale.into_values().map(describe).collect()
+}

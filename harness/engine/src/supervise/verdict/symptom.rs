@@ -1,0 +1,122 @@
+//! What an `[[xfail]]` entry must say to expect a failure. Each candidate is tried on the verdict itself, so an entry that
+//! is written from it does excuse the same failure in the next run.
+
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+
+use super::excuses::messages;
+use super::{Evidence, Expected, TIMED_OUT, outcome, subtests};
+use crate::model::{Failure, Outcome, Symptom};
+use crate::pattern::{Pattern, escape};
+use crate::plan::Xfail;
+
+/// A longer message is pinned by its start.
+const MOST_CHARACTERS: usize = 300;
+
+/// Gives `None` where no entry is needed, or none would help. It leaves `when` to the caller, who knows the lease.
+pub(in crate::supervise) fn symptom(
+    found: &Outcome,
+    evidence: &Evidence,
+    expected: &Expected,
+) -> Option<Symptom> {
+    if !matches!(found, Outcome::Failed { .. } | Outcome::Xfailed { .. }) {
+        return None;
+    }
+    let subtests = subtests(evidence);
+    let under = |xfails: &[&Xfail]| outcome(evidence, &subtests, expected, xfails);
+    let excuses = |xfail: &Xfail| matches!(under(&[xfail]), Outcome::Xfailed { .. });
+    let excusing = Vec::from_iter(expected.xfails.iter().filter(|xfail| excuses(xfail)));
+    let Outcome::Failed { cause, note } = under(&[]) else { return None };
+    if excusing.iter().any(|xfail| xfail.entry.is_none()) {
+        return None;
+    }
+    // A person may have loosened the entry's pattern, for a message that varies.
+    let kept = excusing.last().and_then(|entry| entry.matches.clone());
+    let new = texts(cause, note, evidence).into_iter().filter_map(|text| pinning(&text));
+    let mut candidates = kept.into_iter().chain(new).map(Some).chain([None]);
+    let matches =
+        candidates.find(|it| excuses(&Xfail { matches: it.clone(), ..Xfail::default() }))?;
+    Some(Symptom {
+        matches: matches.map(|pattern| pattern.as_str().to_owned()),
+        when: None,
+        may_pass: excusing.last().is_some_and(|entry| entry.may_pass),
+    })
+}
+
+/// What the failure has said, with the most telling first.
+fn texts(cause: Failure, note: Option<String>, evidence: &Evidence) -> Vec<String> {
+    let of_threads =
+        evidence.accounts().flat_map(|it| &it.thread_panics).map(|it| it.message.clone());
+    match cause {
+        Failure::Timeout => [TIMED_OUT.to_owned()].into_iter().chain(of_threads).collect(),
+        Failure::Crash => note.into_iter().chain(of_threads).collect(),
+        _ => of_threads
+            // Which ranks a note names depends on which of them fail first.
+            .chain(note.clone().filter(|_| evidence.ranks.is_empty()))
+            .chain(messages(evidence).map(str::to_owned))
+            .chain(printed(evidence.output))
+            .chain(note)
+            .collect(),
+    }
+}
+
+/// The error that a test has returned, or the last panic in another harness.
+fn printed(output: &str) -> Option<String> {
+    let lines = Vec::from_iter(output.lines());
+    let is_heading = |line: &str| line.starts_with("thread '") && line.contains(" panicked at ");
+    let last = lines.iter().rposition(|line| is_heading(line) || line.starts_with("Error: "))?;
+    let is_message = |line: &&str| {
+        !line.is_empty()
+            && !line.starts_with("note: run with")
+            && !line.starts_with("stack backtrace:")
+    };
+    Some(match is_heading(lines[last]) {
+        true => Vec::from_iter(lines[last + 1..].iter().copied().take_while(is_message)).join("\n"),
+        false => lines[last].to_owned(),
+    })
+}
+
+/// Matches this message, whatever its addresses, temporary directories and places in the source. Other numbers count,
+/// since another error code is another failure.
+fn pinning(message: &str) -> Option<Arc<Pattern>> {
+    static VARYING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"0x[0-9a-f]{10,}|hwtest-[\w.-]+|\.tmp\w{6}|\.rs:[\d:]+").expect("it is valid")
+    });
+    let message = Some(message.trim()).filter(|message| !message.is_empty())?;
+    let pattern = Vec::from_iter(VARYING.split(message)).join("\0");
+    let start: String = pattern.chars().take(MOST_CHARACTERS).collect();
+    let text = Vec::from_iter(start.split('\0').map(escape)).join(r"\S+");
+    // Without the `$`, a message that ends in 1 would cover one that ends in 12.
+    let is_whole = start == pattern && message.ends_with(char::is_numeric);
+    let text = if is_whole { format!("{}{text}$", Pattern::BY_LINES) } else { text };
+    Pattern::new(&text).ok().map(Arc::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pinned_message_may_vary_only_in_addresses_directories_and_places() {
+        let long = "x".repeat(1000);
+        for (message, same, other) in [
+            ("left: 1\nright: [2]", "left: 1\nright: [2]", "left: 1\nright: [3]"),
+            ("code 70", "a\r\ncode 70\r\nb", "code 700"),
+            (
+                "at 0x7f0011223344 in a.rs:1:2",
+                "at 0x55aabbccddee in a.rs:30:4",
+                "at 0x7f0011223344 in b.rs:1:2",
+            ),
+            ("no /tmp/hwtest-t-1f/a", "no /tmp/hwtest-t-2e/a", "no /tmp/hwtest-t-2e/b"),
+            (&format!("{long}1"), &format!("{long}2"), "x"),
+        ] {
+            let pattern = pinning(message).unwrap();
+            assert_eq!(
+                [message, same, other].map(|it| pattern.is_match(it)),
+                [true, true, false],
+                "{message}"
+            );
+        }
+    }
+}
