@@ -38,7 +38,9 @@ pub(crate) fn tenfold(
         prepare(command.env("COUNT", count.to_string()), count);
         usage(&command)
     };
-    let pairs: Vec<[Usage; 2]> = (0..5).map(|_| [count * 10, count].map(&mut measure)).collect();
+    let rounds = if count > 10_000 { 3 } else { 5 };
+    let pairs: Vec<[Usage; 2]> =
+        (0..rounds).map(|_| [count * 10, count].map(&mut measure)).collect();
     let ratio = |of: fn(&Usage) -> f64| median(pairs.iter().map(|[a, b]| of(a) / of(b)).collect());
     let [large, small] = &pairs[0];
     row(

@@ -23,7 +23,7 @@ const FILE: &str = r#"# Known failures, written by `cargo hwtest report --format
 
 [[xfail]]
 match = "^ops::tanh$"
-binary = '^hwtest\-tests::rules$'
+binary = "^hwtest-tests::rules$"
 when = "name == card and backend == gl"
 matches = "#;
 

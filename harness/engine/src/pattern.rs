@@ -42,8 +42,8 @@ impl TryFrom<String> for Pattern {
         let by_lines = text.strip_prefix(Self::BY_LINES);
         let after_anchor = text.strip_prefix('^');
         let (start, rest) = plain_start(by_lines.or(after_anchor).unwrap_or(&text));
-        let is_plain = matches!(rest, "" | "$") && text.len() < SURE_TO_COMPILE;
-        let regex = if is_plain { OnceLock::new() } else { Regex::new(&text)?.into() };
+        let is_valid = text.len() < SURE_TO_COMPILE && is_plain_with_gaps(rest);
+        let regex = if is_valid { OnceLock::new() } else { Regex::new(&text)?.into() };
         let rest = match rest {
             "" => Rest::Nothing,
             "$" if by_lines.is_none() => Rest::End,
@@ -84,6 +84,15 @@ fn plain_start(regex: &str) -> (String, &str) {
     (start, rest)
 }
 
+/// Whether the rest of a regex has only plain text and a few gaps, as a written known failure does.
+fn is_plain_with_gaps(mut rest: &str) -> bool {
+    for _ in 0..16 {
+        let Some(after) = rest.strip_prefix(Pattern::GAP) else { break };
+        rest = plain_start(after).1;
+    }
+    matches!(rest, "" | "$")
+}
+
 /// Whether a `|` may stand outside all groups. In a class or a comment, a parenthesis opens no group.
 fn may_have_outer_alternative(regex: &str) -> bool {
     let (mut depth, mut is_sure, mut bytes) = (0, true, regex.bytes());
@@ -103,6 +112,9 @@ fn may_have_outer_alternative(regex: &str) -> bool {
 impl Pattern {
     /// The flags with which `$` is the end of any line.
     pub(crate) const BY_LINES: &str = "(?mR)";
+
+    /// Stands for a word that varies.
+    pub(crate) const GAP: &str = r"\S+";
 
     pub(crate) fn new(text: &str) -> Result<Self, regex::Error> {
         text.to_owned().try_into()
@@ -140,6 +152,8 @@ impl Pattern {
 pub fn escape(text: &str) -> String {
     let spell = |c: char| match c {
         '\n' => Cow::from(r"\n"),
+        // These mean something only in a class or under `(?x)`.
+        '#' | '&' | '-' | '~' => c.to_string().into(),
         c if c.is_control() => format!(r"\x{{{:x}}}", u32::from(c)).into(),
         c => regex::escape(c.encode_utf8(&mut [0; 4])).into(),
     };
@@ -254,7 +268,7 @@ mod tests {
 
     #[test]
     fn patterns_and_their_index_agree_with_the_regex_crate() {
-        let pieces = r"a a a b b é :: ^ $ $ | ( ) ? * {0} + . \. \n \b \$ \ [ ] [(] (?i) (?x) # (a|b) ($|::)";
+        let pieces = r"a a a b b é :: ^ $ $ | ( ) ? * {0} + . \. \n \S+ \b \$ \ [ ] [(] (?i) (?x) # (a|b) ($|::)";
         let (pieces, mut rng) = (Vec::from_iter(pieces.split(' ')), Rng::with_seed(3));
         let mut pairs = Vec::new();
         for _ in 0..3000 {

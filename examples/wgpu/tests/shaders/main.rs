@@ -55,7 +55,7 @@ fn carries_past_32_bits() {
 #[xfail(
     when = "name ~ '^llvmpipe'",
     matches = "binding_size",
-    reason = "lavapipe binds at most 128 MiB"
+    reason = "llvmpipe binds at most 128 MiB"
 )]
 fn binds_a_large_buffer() {
     let buffer = GPU.device.create_buffer(&wgpu::BufferDescriptor {

@@ -12,7 +12,7 @@ use crate::pattern::{Pattern, escape};
 use crate::plan::Xfail;
 
 /// A longer message is pinned by its start.
-const MOST_CHARACTERS: usize = 300;
+const MOST_CHARACTERS: usize = 2000;
 
 /// Gives `None` where no entry is needed, or none would help. It leaves `when` to the caller, who knows the lease.
 pub(in crate::supervise) fn symptom(
@@ -83,10 +83,11 @@ fn pinning(message: &str) -> Option<Arc<Pattern>> {
     static VARYING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"0x[0-9a-f]{10,}|hwtest-[\w.-]+|\.tmp\w{6}|\.rs:[\d:]+").expect("it is valid")
     });
-    let message = Some(message.trim()).filter(|message| !message.is_empty())?;
+    let message =
+        Some(message.trim().trim_end_matches('…')).filter(|message| !message.is_empty())?;
     let pattern = Vec::from_iter(VARYING.split(message)).join("\0");
     let start: String = pattern.chars().take(MOST_CHARACTERS).collect();
-    let text = Vec::from_iter(start.split('\0').map(escape)).join(r"\S+");
+    let text = Vec::from_iter(start.split('\0').map(escape)).join(Pattern::GAP);
     // Without the `$`, a message that ends in 1 would cover one that ends in 12.
     let is_whole = start == pattern && message.ends_with(char::is_numeric);
     let text = if is_whole { format!("{}{text}$", Pattern::BY_LINES) } else { text };
@@ -99,7 +100,7 @@ mod tests {
 
     #[test]
     fn a_pinned_message_may_vary_only_in_addresses_directories_and_places() {
-        let long = "x".repeat(1000);
+        let long = "x".repeat(MOST_CHARACTERS);
         for (message, same, other) in [
             ("left: 1\nright: [2]", "left: 1\nright: [2]", "left: 1\nright: [3]"),
             ("code 70", "a\r\ncode 70\r\nb", "code 700"),
