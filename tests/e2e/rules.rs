@@ -107,6 +107,7 @@ fn a_quarantine_or_a_requirement_sends_a_test_to_another_adapter() {
     for config in [&quarantine, &format!("{on_any}requires = 'f16'")] {
         results(config, "add").has_results(&[("ops::add", "ok", "on [vulkan]|")]);
     }
+    run(&quarantine, "add --explain").says("quarantine from hwtest.toml:4, where backend == gl");
     let sandbox = Sandbox::default();
     let run = command(&sandbox, &quarantine, "add --deny skipped").env("ADAPTERS", "gl").run();
     run.passed().says("ignored, quarantined: hangs");

@@ -117,9 +117,9 @@ pub fn journals(input: &[u8]) {
             Format::Html => assert_eq!(report.matches("<script").count(), 1),
             Format::Junit => assert!(!report.trim_end().contains(|c| c < ' ' || c == '\u{ffff}')),
             Format::Timings => drop(json::parse::<Timings>(&report).unwrap()),
-            Format::Quarantine | Format::Xfail => {
-                drop(Config::parse("hwtest.toml".into(), report).unwrap())
-            }
+            Format::Quarantine => drop(Config::parse("hwtest.toml".into(), report).unwrap()),
+            // Its patterns and conditions are the journal's own, and may be anything.
+            Format::Xfail => drop(report.parse::<toml_edit::DocumentMut>().unwrap()),
             Format::Text | Format::Markdown => assert!(!report.contains('\x1b')),
         }
     }

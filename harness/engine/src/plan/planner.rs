@@ -216,13 +216,18 @@ impl<'a> Planner<'a> {
         job.retries.set(Reach::AnyLease, *retries);
         let mut threads = 1;
         for (position, given) in subject.instance.spec.given.iter().enumerate() {
-            if matches!(given.attribute, Attribute::Quarantine { .. })
-                && self.options.ignoring == Ignoring::Nothing
-            {
-                job.unapplied.push(position);
-                continue;
-            }
-            let Some(reach) = self.judge.reach(subject, given, suitable)? else {
+            let reach = match (&given.attribute, &subject.instance.spec.gpu) {
+                (Attribute::Quarantine { .. }, _) if self.options.ignoring == Ignoring::Nothing => {
+                    None
+                }
+                // It has taken its devices out of the suitable ones, and `--explain` should say so.
+                (Attribute::Quarantine { .. }, Some(gpu)) => {
+                    let all = self.judge.suitable(subject, gpu)?;
+                    self.judge.reach(subject, given, Some(&all))?
+                }
+                _ => self.judge.reach(subject, given, suitable)?,
+            };
+            let Some(reach) = reach else {
                 job.unapplied.push(position);
                 continue;
             };

@@ -9,7 +9,7 @@ use super::execute::Execution;
 use super::machines::{Machines, require};
 use super::sources::note_on_turns;
 use super::{Code, Hosted, say};
-use crate::environment::{Edit, variable};
+use crate::environment::{Edit, setting, variable};
 use crate::interop::{ctest, nextest};
 use crate::machine::Machine;
 use crate::model::code::SUCCESS;
@@ -263,7 +263,8 @@ impl Run<'_> {
     fn has_private_locks(&self, machine: &mut Machine) -> bool {
         self.options.action == Action::Run
             && self.options.machine.file.is_none()
-            && [HELD_LOCKS, LOCK_DIR].iter().all(|name| variable(name).is_none())
+            && variable(HELD_LOCKS).is_none()
+            && setting(LOCK_DIR).is_none()
             && matches!(machine.fact("container", &[]), Ok(Some(Fact::Bool(true))))
     }
 

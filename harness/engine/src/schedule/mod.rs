@@ -145,7 +145,8 @@ impl<'a> Scheduler<'a> {
             && let Some(job) = self.queue.peek(group, &worker.lease)
             && fits(job)
             && !self.queue.wants_fresh_worker(job)
-            && !self.queue.has_settled_before(job)
+            // Only with one thread do ignored tests have a place in the order of the results.
+            && (self.threads > 1 || !self.queue.has_settled_before(job))
         {
             jobs.extend(self.queue.pop(group, &worker.lease));
         }
