@@ -268,7 +268,7 @@ mod tests {
 
     #[test]
     fn patterns_and_their_index_agree_with_the_regex_crate() {
-        let pieces = r"a a a b b é :: ^ $ $ | ( ) ? * {0} + . \. \n \S+ \b \$ \ [ ] [(] (?i) (?x) # (a|b) ($|::)";
+        let pieces = r"a a a a a b b b ab ab ba é :: :: ^ $ $ | ( ) ? * {0} + . \. \n \S+ \b \$ \ [ ] [(] (?i) (?x) # (a|b) ($|::)";
         let (pieces, mut rng) = (Vec::from_iter(pieces.split(' ')), Rng::with_seed(3));
         let mut pairs = Vec::new();
         for _ in 0..3000 {
