@@ -1,8 +1,6 @@
 //! Which devices are of one model: those that agree in their name and in every fact. `#[gpu(each)]` makes an instance for
 //! each model, and a known failure is pinned to one.
 
-use std::collections::BTreeSet;
-
 use super::DeviceFacts;
 use crate::condition::Word;
 use crate::model::{Device, Distinction, Fact, Kind};
@@ -13,7 +11,7 @@ use crate::pattern::escape;
 pub(super) fn told_apart(mut devices: Vec<Device>) -> Vec<Device> {
     devices.iter_mut().for_each(|device| device.distinctions.clear());
     let names = Vec::from_iter(devices.iter().map(|device| device.model().into_owned()));
-    for name in BTreeSet::from_iter(&names) {
+    for name in distinct(names.iter().map(String::as_str)) {
         let named =
             devices.iter_mut().zip(&names).filter(|(it, own)| *own == name && it.fault.is_none());
         distinguish(&mut Vec::from_iter(named.map(|(device, _)| device)));
@@ -21,10 +19,20 @@ pub(super) fn told_apart(mut devices: Vec<Device>) -> Vec<Device> {
     devices
 }
 
+/// In order, and each once.
+fn distinct<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut words = Vec::from_iter(words);
+    words.sort_unstable();
+    words.dedup();
+    words
+}
+
 fn distinguish(namesakes: &mut [&mut Device]) {
-    let own = namesakes.iter().flat_map(|device| &device.facts);
-    let own = BTreeSet::from_iter(own.map(|(name, fact)| (fact.0 != Kind::Text, name.clone())));
-    for fact in own.iter().map(|(_, name)| &**name).chain(["vendor", "arch", "memory"]) {
+    let own = Vec::from_iter(namesakes.iter().flat_map(|device| device.facts.clone()));
+    let of_kind = |is_text| {
+        distinct(own.iter().filter(|it| (it.1.0 == Kind::Text) == is_text).map(|it| &*it.0))
+    };
+    for fact in [of_kind(true), of_kind(false), vec!["vendor", "arch", "memory"]].concat() {
         add_if(namesakes, fact, |a, b| word(a, fact) != word(b, fact));
     }
     // Two sizes can differ, and yet be shown alike.
@@ -53,8 +61,8 @@ fn word(device: &Device, fact: &str) -> String {
 
 /// A condition that holds for the models in a lease, such as `name == llvmpipe and backend == gl`.
 pub(crate) fn condition_for(lease: &[Device]) -> Option<String> {
-    let models = BTreeSet::from_iter(lease.iter().map(condition_for_model));
-    (!models.is_empty()).then(|| Vec::from_iter(models).join(" or "))
+    let models = Vec::from_iter(lease.iter().map(condition_for_model));
+    (!models.is_empty()).then(|| distinct(models.iter().map(String::as_str)).join(" or "))
 }
 
 /// It has all of a provider's strings, so that it stays right when a device of the same name is added.
@@ -67,7 +75,7 @@ fn condition_for_model(device: &Device) -> String {
     };
     let strings =
         device.facts.iter().filter(|(_, fact)| fact.0 == Kind::Text).map(|(name, _)| &**name);
-    let others = BTreeSet::from_iter(strings.chain(device.distinctions.iter().map(|it| &*it.fact)));
+    let others = distinct(strings.chain(device.distinctions.iter().map(|it| &*it.fact)));
     let facts = [name].into_iter().chain(others.into_iter().filter(|other| *other != name));
     Vec::from_iter(facts.map(|fact| comparison(fact, device.fact(fact)))).join(" and ")
 }

@@ -1,6 +1,6 @@
 //! Which source wins for each option.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -29,7 +29,7 @@ pub struct Sources {
     /// The most that a target of the workspace wants.
     most_threads: Option<usize>,
     /// A workspace's binaries mostly share one.
-    configs: Mutex<BTreeMap<Roots, Arc<Config>>>,
+    configs: Mutex<Vec<(Roots, Arc<Config>)>>,
 }
 
 impl Sources {
@@ -81,10 +81,12 @@ impl Sources {
     fn config(&self, binary: &Binary) -> Result<Arc<Config>, Error> {
         let roots = Roots::find(self.flags.config.as_deref(), binary.directory.as_deref());
         let mut configs = self.configs.lock().unwrap_or_else(PoisonError::into_inner);
-        if !configs.contains_key(&roots) {
-            configs.insert(roots.clone(), Config::load(roots.clone(), &self.flags.tier)?.into());
+        if let Some((_, config)) = configs.iter().find(|(known, _)| *known == roots) {
+            return Ok(Arc::clone(config));
         }
-        Ok(Arc::clone(&configs[&roots]))
+        let config = Arc::new(Config::load(roots.clone(), &self.flags.tier)?);
+        configs.push((roots, Arc::clone(&config)));
+        Ok(config)
     }
 
     /// `env` has the variables that cargo would give the binary, where it is not this process.
@@ -170,12 +172,13 @@ impl Sources {
             }
         }
         if self.flags.require.is_empty() {
-            let conditions = configs.iter().flat_map(|config| &config.require);
-            let requirement = |it: &Quoted| Requirement {
-                text: it.text.to_string(),
-                origin: format!("`require` at {}", it.place),
-            };
-            options.machine.require.extend(BTreeSet::from_iter(conditions.map(requirement)));
+            for Quoted { text, place } in configs.iter().flat_map(|config| &config.require) {
+                let requirement =
+                    Requirement { text: text.to_string(), origin: format!("`require` at {place}") };
+                if !options.machine.require.contains(&requirement) {
+                    options.machine.require.push(requirement);
+                }
+            }
         }
         options.select.denies_stale = options.report.deny.contains(&Denied::Stale);
         Ok(())

@@ -25,7 +25,7 @@ pub struct MachineOptions {
 }
 
 /// A condition of `--require`, or of a tier.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq)]
 pub struct Requirement {
     pub(crate) text: String,
     /// The flag, or the place in a file.

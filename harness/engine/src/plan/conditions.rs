@@ -1,10 +1,10 @@
 //! Conditions as one instance sees them: with its variant, its parameters, its environment and its devices.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::slice;
 
-use super::Error;
+use super::{Error, UnknownFact};
 use crate::condition::{Expr, Mistake};
 use crate::environment::{Edit, Edits};
 use crate::machine::{Condition, Focus, Machine, ProbeError, TestFacts, vendor};
@@ -70,9 +70,7 @@ pub(super) struct Judge<'a> {
     pub(super) machine: &'a mut Machine,
     /// By their text and their test's provider.
     parsed: HashMap<(Text, Option<Text>), Rc<Condition>>,
-    /// The names in a `when` that its test cannot have, and whether an entry has them. They are mistakes unless they are
-    /// facts of another provider.
-    pub(super) unknown: BTreeMap<(String, bool), Error>,
+    pub(super) unknown: Vec<UnknownFact>,
 }
 
 /// An instance, with what conditions know of it.
@@ -91,7 +89,7 @@ impl Subject<'_> {
 
 impl<'a> Judge<'a> {
     pub(super) fn new(manifest: &'a Manifest, machine: &'a mut Machine) -> Self {
-        Self { manifest, machine, parsed: HashMap::new(), unknown: BTreeMap::new() }
+        Self { manifest, machine, parsed: HashMap::new(), unknown: Vec::new() }
     }
 
     pub(super) fn subject<'i>(&mut self, instance: &'i Instance) -> Result<Subject<'i>, ProbeError>
@@ -169,12 +167,15 @@ impl<'a> Judge<'a> {
         let Some(quoted) = &given.when else { return Ok(true) };
         let (when, lease) = (self.parse(subject, quoted)?, device.map(slice::from_ref));
         for (name, mistake) in &when.unknown {
+            let (binary, is_in_entry) = (subject.instance.binary, given.entry.is_some());
+            let is_noted =
+                self.unknown.iter().any(|it| it.name == *name && it.is_in_entry == is_in_entry);
             // A test that needs a provider may as well wait for the others, so that a mistake in its `when` is found.
-            let is_excused =
-                subject.instance.spec.provider().is_some() && self.machine.may_provide(name);
-            if !is_excused {
-                let key = (name.clone(), given.entry.is_some());
-                self.unknown.entry(key).or_insert_with(|| invalid(quoted, mistake));
+            if !is_noted
+                && (subject.instance.spec.provider().is_none() || !self.machine.may_provide(name))
+            {
+                let (name, error) = (name.clone(), invalid(quoted, mistake));
+                self.unknown.push(UnknownFact { binary, name, is_in_entry, error });
             }
         }
         match given.attribute {

@@ -115,9 +115,7 @@ impl Plan {
                 Err(Stop::Invalid(error)) => return Err(error),
             });
         }
-        let unknown =
-            |((name, is_in_entry), error)| UnknownFact { binary: id, name, is_in_entry, error };
-        self.unknown_facts.extend(planner.judge.unknown.into_iter().map(unknown));
+        self.unknown_facts.append(&mut planner.judge.unknown);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Gives instances the attributes of the entries that match them, and finds the entries that match none.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::check::Checker;
@@ -103,9 +103,13 @@ impl<'a> Matcher<'a> {
         let (rules, original) = (&self.config.rules.all, &instance.spec);
         let make = |(_, numbers): &(_, Vec<usize>)| {
             let mut spec = Spec::clone(original);
-            numbers.iter().for_each(|&number| spec.refine(rules[number].given.iter().cloned()));
-            // A structural rule was applied earlier, and may stand later.
-            spec.given.sort_by_key(|given| given.entry);
+            for &number in numbers {
+                // A structural rule was applied earlier, and may stand later.
+                let later =
+                    spec.given.split_off(spec.given.partition_point(|it| it.entry < Some(number)));
+                spec.refine(rules[number].given.iter().cloned());
+                spec.given.extend(later);
+            }
             [Arc::new(spec), Arc::clone(original)]
         };
         if !numbers.is_empty() {
@@ -133,24 +137,24 @@ pub(super) fn looks_for_stale(options: &SelectOptions) -> bool {
 /// The entries that match no test, as "`[[xfail]]` at hwtest.toml:7". An entry counts only if all its binaries are in
 /// the run. Under `--deny stale`, those that it may be for are taken to be.
 pub(super) fn stale(binaries: &[Matches], options: &SelectOptions) -> Vec<String> {
-    let mut by_config = BTreeMap::<*const Config, Vec<&Matches>>::new();
-    binaries.iter().for_each(|binary| by_config.entry(binary.config).or_default().push(binary));
-    let (mut stale, mut live) = (BTreeMap::<_, &Rule>::new(), Vec::new());
-    for sharing in by_config.values() {
+    let (mut stale, mut live) = (Vec::<&Rule>::new(), Vec::new());
+    let share_config = |a: &Matches, b: &Matches| std::ptr::eq(a.config, b.config);
+    for (position, first) in binaries.iter().enumerate() {
+        if binaries[..position].iter().any(|earlier| share_config(earlier, first)) {
+            continue;
+        }
+        let sharing = Vec::from_iter(binaries.iter().filter(|it| share_config(it, first)));
         let has_binary = |is_it: &dyn Fn(&str) -> bool| sharing.iter().any(|it| is_it(it.binary));
-        for (number, rule @ Rule { selector, file, place, .. }) in
-            sharing[0].config.rules.all.iter().enumerate()
-        {
-            let place = (place.line, place.column, file);
+        for (number, rule @ Rule { selector, .. }) in first.config.rules.all.iter().enumerate() {
             if sharing.iter().any(|binary| binary.matched[number]) {
-                live.push(place);
+                live.push(rule);
             } else if options.has_all_targets
                 || has_binary(&|id| {
                     selector.binary.as_ref().and_then(|it| it.only_match()) == Some(id)
                 })
                 || (options.denies_stale && has_binary(&|id| selector.is_for_binary(id)))
             {
-                stale.insert(place, rule);
+                stale.push(rule);
             }
         }
     }
@@ -158,17 +162,21 @@ pub(super) fn stale(binaries: &[Matches], options: &SelectOptions) -> Vec<String
         return Vec::new();
     }
     // Two configurations may include one file.
-    live.into_iter().for_each(|place| _ = stale.remove(&place));
+    let id = |Rule { file, place, .. }: &Rule| {
+        format!("{}:{}:{}", file.display(), place.line, place.column)
+    };
+    let mut seen = HashSet::<String>::from_iter(live.into_iter().map(id));
+    stale.retain(|rule| seen.insert(id(rule)));
     // An entry may name a model of device that this machine lacks.
     let all = binaries.iter().flat_map(|binary| binary.instances);
     let of_models = all.filter(|it| it.spec.gpu.as_ref().is_some_and(|gpu| gpu.each));
     let stems: HashSet<&str> = of_models.map(Instance::stem).collect();
-    stale.retain(|_, rule| {
+    stale.retain(|rule| {
         let stem = rule.selector.name.as_ref().and_then(|name| name.start().rsplit_once("::"));
         rule.is_structural || !stem.is_some_and(|(stem, _)| stems.contains(stem))
     });
     let describe = |Rule { table, place, .. }: &Rule| {
         format!("`[[{table}]]` at {}:{}", place.file, place.line)
     };
-    stale.into_values().map(describe).collect()
+    stale.into_iter().map(describe).collect()
 }

@@ -2,7 +2,7 @@
 //! Where a suite uses nothing of ours, this is libtest's text, with a command after each failure.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::console::{Console, Ink};
 use super::{Context, Summary, rerun};
@@ -54,7 +54,7 @@ pub(super) struct Sections {
     commands: Vec<String>,
     /// The faults that have kept tests from running, such as a provider's panic. Each is shown with the first of its tests,
     /// which is here with the count of the others.
-    faults: BTreeMap<String, (String, usize)>,
+    faults: HashMap<String, (String, usize)>,
 }
 
 impl Sections {
@@ -143,7 +143,9 @@ impl Sections {
         let shared = self.faults.values().filter(|(_, others)| *others > 0);
         let shared = shared
             .map(|(first, others)| format!("{others} more failed for the same cause as {first}"));
-        let remarks = Vec::from_iter(shared.chain(remarks(summary)));
+        let mut shared = Vec::from_iter(shared);
+        shared.sort_unstable();
+        let remarks = [shared, remarks(summary)].concat();
         if !remarks.is_empty() {
             console.write(&format!("\n{}\n", remarks.join("\n")));
         }

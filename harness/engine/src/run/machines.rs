@@ -58,7 +58,7 @@ impl Run<'_> {
     /// A binary of another harness has no providers, so it borrows those that its entries name: each from the first binary
     /// that has one of that name.
     fn lent_to(&self, Suite { manifest, options, .. }: &Suite) -> Vec<(Hook, Prober)> {
-        let mut lent = BTreeMap::new();
+        let mut lent = Vec::<(Hook, Prober)>::new();
         if manifest.binary.foreign().is_some() {
             for from in
                 options.config.rules.for_binary(&manifest.binary.id).filter_map(Given::provider)
@@ -68,10 +68,12 @@ impl Run<'_> {
                         lender.manifest.providers.iter().find(|it| it.name == from.text)?;
                     Some((provider.clone(), lender.prober()))
                 };
-                lent.entry(&from.text).or_insert_with(|| self.suites.iter().find_map(lend));
+                if lent.iter().all(|(provider, _)| provider.name != from.text) {
+                    lent.extend(self.suites.iter().find_map(lend));
+                }
             }
         }
-        lent.into_values().flatten().collect()
+        lent
     }
 
     /// A name in a `when` is a mistake unless a provider may have it. An entry's may be that of another binary: one of this

@@ -261,13 +261,13 @@ impl Export<'_> {
             _ => None,
         };
         // Whether a `when` holds is known only on the machine, so it is taken to.
-        let (mut alone, mut locks) = (false, BTreeSet::new());
+        let (mut alone, mut locks) = (false, BTreeSet::<&str>::new());
         let mut threads = spec.mpi.as_ref().map(|mpi| mpi.ranks[0]);
         for attribute in spec.attributes() {
             match attribute {
                 Attribute::Alone => alone = true,
                 Attribute::Locks(all) => {
-                    locks.extend(all.iter().filter(|it| !it.shared).map(|it| &it.name))
+                    locks.extend(all.iter().filter(|it| !it.shared).map(|it| &*it.name))
                 }
                 Attribute::Cpus(cpus) => threads = threads.max(Some(*cpus)),
                 _ => {}

@@ -1,6 +1,6 @@
 //! `[[override]]`, `[[xfail]]` and `[[quarantine]]` as they are written, and the attributes that each stands for.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 
@@ -152,7 +152,7 @@ pub(super) struct Override {
     when: Key<String>,
     hw: Key<String>,
     gpu: Key<Either<bool, GpuTable>>,
-    variants: Key<BTreeMap<String, Variables>>,
+    variants: Key<HashMap<String, Variables>>,
     mpi: Key<MpiTable>,
     tags: Key<OneOrMany<String>>,
     depends_on: Key<OneOrMany<String>>,
@@ -210,7 +210,7 @@ struct MpiTable {
     optional: bool,
 }
 
-type Variables = BTreeMap<String, Spanned<Either<String, EditTable>>>;
+type Variables = HashMap<String, Spanned<Either<String, EditTable>>>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -318,19 +318,24 @@ fn gpu(table: GpuTable, source: &Source, at: usize) -> Result<Gpu, Error> {
 }
 
 fn variants(
-    table: BTreeMap<String, Variables>,
+    table: HashMap<String, Variables>,
     source: &Source,
     at: usize,
 ) -> Result<Attribute, Error> {
-    let variant = |(name, variables): (String, Variables)| {
+    let variant = |name: &str| {
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
             let problem =
                 format!("{name:?} cannot name a variant; use letters, digits, `_` and `-`");
             return Err(source.error(at, problem));
         }
-        Ok(Arc::new(Variant { name: name.into(), changes: edits(&variables, source)? }))
+        Ok(Arc::new(Variant {
+            name: name.to_owned().into(),
+            changes: edits(&table[name], source)?,
+        }))
     };
-    table.into_iter().map(variant).collect::<Result<_, _>>().map(Attribute::Variants)
+    let mut names = Vec::from_iter(table.keys().map(String::as_str));
+    names.sort_unstable();
+    names.into_iter().map(variant).collect::<Result<_, _>>().map(Attribute::Variants)
 }
 
 fn mpi(
@@ -339,9 +344,8 @@ fn mpi(
     at: usize,
 ) -> Result<Attribute, Error> {
     let is_list = matches!(ranks, Either::Long(_));
-    let mut ranks = Vec::from_iter(ranks.into_vec().into_iter().map(NonZeroU32::get));
-    ranks.sort_unstable();
-    match ranks.is_empty() || ranks.windows(2).any(|pair| pair[0] == pair[1]) {
+    let ranks = Vec::from_iter(ranks.into_vec().into_iter().map(NonZeroU32::get));
+    match ranks.is_empty() || (0..ranks.len()).any(|at| ranks[..at].contains(&ranks[at])) {
         true => Err(source.error(at, "`ranks` needs one or more different numbers")),
         false => Ok(Attribute::Mpi(Mpi { ranks, is_list, optional })),
     }

@@ -65,7 +65,7 @@ impl StaticLocks {
 }
 
 /// The two files that a package's configuration starts from.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq)]
 pub struct Roots {
     shared: Option<PathBuf>,
     local: Option<PathBuf>,
@@ -93,7 +93,7 @@ struct Loader {
     rules: Vec<Rule>,
     /// The files that are being read, outermost first, and those that have been.
     open: Vec<Arc<Path>>,
-    done: BTreeSet<Arc<Path>>,
+    done: Vec<Arc<Path>>,
 }
 
 impl Loader {
@@ -115,7 +115,8 @@ impl Loader {
         if self.open.len() > MOST_DEPTH {
             return Err(refuse(format!("includes may nest {MOST_DEPTH} levels deep")));
         }
-        if self.done.insert(id.clone()) {
+        if !self.done.contains(&id) {
+            self.done.push(Arc::clone(&id));
             self.open.push(id);
             self.add(source)?;
             self.open.pop();

@@ -1,6 +1,6 @@
 //! The entries of all files as one list of rules, and the search for those that match a test.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -75,7 +75,7 @@ impl Choice {
 
 /// Refuses two rules that have the same `match`, `binary`, `tag` and `when`, and make different choices.
 pub(super) fn check_consistent(rules: &[Rule]) -> Result<(), Error> {
-    let mut made = BTreeMap::<_, Vec<(&Choice, &Rule)>>::new();
+    let mut made = HashMap::<_, Vec<(&Choice, &Rule)>>::new();
     for rule in rules.iter().filter(|rule| !rule.choices.is_empty()) {
         let Selector { name, binary, tag, .. } = &rule.selector;
         let tests = (
