@@ -117,7 +117,8 @@ impl Proxy<'_> {
             late: Vec::new(),
             failed: BTreeSet::new(),
         };
-        let (mut sections, mut path, mut has_hung) = (Sections::default(), Some(path), false);
+        let mut sections = Sections::new(tests.iter().map(|test| &*test.name));
+        let (mut path, mut has_hung) = (Some(path), false);
         let status = loop {
             let status = process.poll(|line| {
                 // libtest has the log open by now, and without a name no kill can leave it behind.
@@ -128,7 +129,7 @@ impl Proxy<'_> {
                 };
                 let uncaptured = sections.read(line, has_ended);
                 if self.assignment.is_live {
-                    show(uncaptured);
+                    show(&uncaptured);
                 }
             });
             self.follow(&mut shared);

@@ -1,10 +1,11 @@
 //! The output of a libtest process that runs many tests: libtest's own lines, what it has captured of each test, and
 //! what has bypassed its capture.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 
 use hwtest_runtime::capture::Capture;
 
@@ -12,6 +13,8 @@ use hwtest_runtime::capture::Capture;
 const UNCAPTURED_END: usize = 16 << 10;
 
 pub(super) struct Sections {
+    /// The tests of the process.
+    names: HashSet<Vec<u8>>,
     by_test: HashMap<String, Capture>,
     /// The test whose section is being printed.
     current: Option<String>,
@@ -20,30 +23,24 @@ pub(super) struct Sections {
     is_in_names: bool,
 }
 
-impl Default for Sections {
-    fn default() -> Self {
+impl Sections {
+    pub(super) fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         Self {
+            names: names.map(Vec::from).collect(),
             by_test: HashMap::new(),
             current: None,
             uncaptured: Capture::keeping(UNCAPTURED_END),
             is_in_names: false,
         }
     }
-}
 
-impl Sections {
     /// Gives the part of the line that has bypassed libtest's capture. `has_ended` says whether a name is that of a
     /// test whose section is still to come.
     pub(super) fn read<'a>(
         &mut self,
         line: &'a [u8],
         has_ended: impl FnOnce(&str) -> bool,
-    ) -> &'a [u8] {
-        static FRAME: LazyLock<Regex> = LazyLock::new(|| {
-            let starts = r"test \S+( - should panic)? \.\.\. ";
-            let lines = r"|ok|FAILED|running \d+ tests?|test result: .*|test \S+ has been running .*|warning: `--logfile`.*";
-            Regex::new(&format!(r"^({starts})?(({lines})\r?\n)?")).expect("it is valid")
-        });
+    ) -> Cow<'a, [u8]> {
         let text = str::from_utf8(line).unwrap_or_default().trim_end();
         let heading = text.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----"));
         if let Some(name) =
@@ -60,11 +57,27 @@ impl Sections {
         {
             self.is_in_names = true;
         } else {
-            let rest = &line[FRAME.find(line).map_or(0, |frame| frame.end())..];
-            self.uncaptured.push(rest);
+            let rest = self.without_libtests_text(line);
+            self.uncaptured.push(&rest);
             return rest;
         }
-        &[]
+        Cow::Borrowed(&[])
+    }
+
+    /// libtest prints a result when its test ends, which may be in the middle of a line of another test.
+    fn without_libtests_text<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+        static OWN_TEXT: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+            let result = r"test (\S+)( - should panic)? \.\.\. ";
+            let lines = r"|ok|FAILED|running \d+ tests?|test result: .*|test \S+ has been running .*|warning: `--logfile`.*";
+            [format!(r"^({result})?(({lines})\r?\n)?"), format!(r"{result}((ok|FAILED)\r?\n)?")]
+                .map(|pattern| Regex::new(&pattern).expect("it is valid"))
+        });
+        let [at_start, inside] = &*OWN_TEXT;
+        let rest = &line[at_start.find(line).map_or(0, |found| found.end())..];
+        inside.replace_all(rest, |found: &Captures| match self.names.contains(&found[1]) {
+            true => Vec::new(),
+            false => found[0].to_vec(),
+        })
     }
 
     /// The last section of each kind runs on into a list of names, which starts with `list`.
@@ -93,7 +106,7 @@ mod tests {
             successes:\n\n---- a stdout ----\nfine\n\n\nsuccesses:\n    a\n\nfailures:\n\n\
             ---- b stdout ----\n---- x stdout ----\n\nfailures:\n    x\n\n---- c stdout ----\nbad\n\n\n\
             failures:\n    b\n    c\n\ntest result: FAILED. 1 passed\n\n";
-        let mut sections = Sections::default();
+        let mut sections = Sections::new(["a", "b", "c"].into_iter());
         output
             .split_inclusive('\n')
             .for_each(|line| _ = sections.read(line.as_bytes(), |name| name != "x"));
@@ -101,5 +114,14 @@ mod tests {
         assert_eq!(sections.take("b", "failures"), "---- x stdout ----\n\nfailures:\n    x\n");
         assert_eq!(sections.take("c", "failures"), "bad\n");
         assert_eq!(sections.take_uncaptured(), "from a child\n");
+    }
+
+    #[test]
+    fn a_result_in_the_middle_of_another_tests_line_is_dropped() {
+        let mut sections = Sections::new(["a", "b"].into_iter());
+        for line in ["  3: test a ... ok\n", "main\n", "x test b ... y\n", "my test z ... ok\n"] {
+            sections.read(line.as_bytes(), |_| true);
+        }
+        assert_eq!(sections.take_uncaptured(), "  3: main\nx y\nmy test z ... ok\n");
     }
 }
