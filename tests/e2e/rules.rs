@@ -234,7 +234,7 @@ fn a_stale_entry_warns_where_all_its_binaries_are_known_and_can_be_denied() {
             &format!("run --binary {SUITE} -- parser --config hwtest.toml"),
         )
         .passed()
-        .says(message);
+        .lacks(message);
 }
 
 #[test]

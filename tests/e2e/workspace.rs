@@ -176,3 +176,26 @@ fn binaries_and_doctests_get_cargos_runner_however_it_is_given() {
     }
     shell(&package, "hwtest run -- --ctest-export out").passed().says("without cargo's runner");
 }
+
+#[test]
+fn an_entry_is_called_stale_only_when_the_whole_workspace_is_in_the_run() {
+    let package = workspace();
+    package.write(
+        "entries.toml",
+        "[[xfail]]\nmatch = '^tests::fails$'\n[[xfail]]\nmatch = 'renamed'\n",
+    );
+    let list = |directory: &str, selection: &str| {
+        let line = format!(
+            "config=$PWD/entries.toml; cd {directory}; hwtest run {selection} -- --list --config $config"
+        );
+        shell(&package, &line)
+    };
+    for (directory, selection) in [(".", ""), ("plain", "--workspace")] {
+        list(directory, selection).passed().says("entries.toml:3").lacks("entries.toml:1");
+    }
+    for (directory, selection) in
+        [("plain", ""), (".", "-p plain"), (".", "--manifest-path plain/Cargo.toml")]
+    {
+        list(directory, selection).passed().lacks("no test matches");
+    }
+}

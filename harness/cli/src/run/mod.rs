@@ -1,6 +1,7 @@
 //! `cargo hwtest run`: all test binaries of a workspace under one supervisor.
 
 mod build;
+mod extent;
 mod identify;
 pub(super) mod proxy;
 pub(super) mod record;
@@ -64,9 +65,8 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     let outer = interop::outer(&flags, None)?;
     let sources = Sources::new(flags, variables, outer)?
         .for_targets(targets.iter().map(|target| &target.env))?;
-    let has_all_targets = !options.cargo.iter().any(|word| picks_targets(word));
+    let cargo_arguments = options.binary.is_empty().then_some(&options.cargo);
     let mut options = sources.of_run(None)?;
-    options.select.has_all_targets = has_all_targets;
     let orphans = Orphans::adopt();
     let has_runner = |target: &Target| target.artifact.is_some() && !target.words.is_empty();
     if matches!(options.action, Action::CtestExport(_)) && targets.iter().any(has_runner) {
@@ -100,23 +100,10 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
         suites.into_iter().collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
     let configs = Vec::from_iter(suites.iter().map(|suite| &*suite.options.config));
     sources.apply_tiers(&configs, &mut options)?;
+    if let Some(arguments) = cargo_arguments.filter(|_| configs.iter().any(|it| it.has_entries())) {
+        options.select.has_all_targets = extent::is_whole_workspace(arguments);
+    }
     Run { suites: suites.into(), broken, options: &options, orphans, hosted: None }.perform()
-}
-
-/// Whether this argument of `cargo test` leaves some packages or targets out.
-fn picks_targets(word: &str) -> bool {
-    const FLAGS: [&str; 9] = [
-        "-p",
-        "--package",
-        "--exclude",
-        "--lib",
-        "--bin",
-        "--test",
-        "--example",
-        "--bench",
-        "--doc",
-    ];
-    FLAGS.iter().any(|flag| word.starts_with(flag))
 }
 
 /// Keeps the order.

@@ -180,6 +180,10 @@ impl Config {
         loader.finish(None, &[])
     }
 
+    pub fn has_entries(&self) -> bool {
+        !self.rules.all.is_empty()
+    }
+
     pub(crate) fn tests_per_device(&self) -> usize {
         self.settings.tests_per_device.map_or(8, usize::from)
     }
