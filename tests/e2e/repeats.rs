@@ -72,6 +72,23 @@ fn a_pass_under_a_wrapper_mends_no_failure_without_it() {
 }
 
 #[test]
+fn a_pass_mends_no_failure_under_a_tier_with_other_variables() {
+    let sandbox = Sandbox::default();
+    let tiers = |trouble: &str| {
+        sandbox.write("tiers.toml", format!("[tiers]\nodd.env.{trouble} = '1'\nplain = {{}}"));
+    };
+    let run_tier =
+        |tier: &str| run(&sandbox, &format!("crashes --config tiers.toml --tier {tier}"));
+    tiers("TROUBLE");
+    run_tier("odd").failed();
+    run_tier("plain").passed();
+    report(&sandbox, "").exited(1).says("1 passed; 1 failed").says("--tier=odd");
+    tiers("HARMLESS");
+    run_tier("odd").passed();
+    report(&sandbox, "").passed().says("2 passed").says("1 flaky");
+}
+
+#[test]
 fn a_rerun_does_not_trust_a_record_that_it_cannot_write() {
     let sandbox = Sandbox::default();
     let suite = sandbox.install(SUITE, "deps/suite");
@@ -186,11 +203,14 @@ fn a_copy_from_before_the_end_changes_nothing_and_a_rerun_is_counted() {
 
 #[test]
 fn a_fit_machine_makes_up_for_one_that_failed_require() {
-    let sandbox = Sandbox::default();
-    run(&sandbox, "put --require gpu").failed();
-    sandbox.write("root/dev/davinci0", "");
-    run(&sandbox, "put --require gpu").passed();
-    report(&sandbox, "").passed().says("30 passed").says("Errors that did not recur");
+    for words in ["put --require gpu", "put --config tiers.toml --tier gate"] {
+        let sandbox = Sandbox::default();
+        sandbox.write("tiers.toml", "tiers.gate.require = 'gpu'");
+        run(&sandbox, words).failed();
+        sandbox.write("root/dev/davinci0", "");
+        run(&sandbox, words).passed();
+        report(&sandbox, "").passed().says("30 passed").says("Errors that did not recur");
+    }
 }
 
 #[test]

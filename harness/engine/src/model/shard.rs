@@ -17,7 +17,7 @@ pub struct Identity {
     pub id: Option<String>,
     /// The flags that chose its tests, in a fixed order.
     pub selection: String,
-    /// Its `--require`, unless the user has named the machine. Any machine that meets it will then do.
+    /// Its `--require` or that of its tiers, unless the user has named the machine. Any machine that meets it will then do.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub require: Vec<String>,
     /// Whether another runner has started it for one test. Then `selection` lacks that name.

@@ -180,6 +180,10 @@ impl Sources {
                 }
             }
         }
+        if options.machine.name.is_none() {
+            options.report.identity.require =
+                options.machine.require.iter().map(|it| it.text.clone()).collect();
+        }
         options.select.denies_stale = options.report.deny.contains(&Denied::Stale);
         Ok(())
     }
@@ -388,7 +392,8 @@ impl Sources {
         Identity {
             attempt: outer.attempt.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..))),
             id: flags.run_id.clone(),
-            require: if self.machine().name.is_none() { flags.require.clone() } else { Vec::new() },
+            // `apply_tiers` sets it, since a tier may add to it.
+            require: Vec::new(),
             selection: selection.join(" "),
             is_piece,
             is_rerun: flags.rerun_failed || flags.failed_in.is_some(),

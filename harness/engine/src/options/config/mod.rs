@@ -37,6 +37,8 @@ pub struct Config {
     pub(crate) rules: Rules,
     /// The conditions of the chosen tiers.
     pub(crate) require: Vec<Quoted>,
+    /// The chosen tiers that set variables.
+    pub(crate) tiers_with_env: Vec<String>,
     /// In the order in which they apply, so the file that was asked for is last.
     shared_files: Vec<Source>,
     local_files: Vec<Source>,
@@ -158,7 +160,8 @@ impl Loader {
         let Self { mut config, files, rules, .. } = self;
         let (shared, local) = rules.split_at(shared_rules);
         [shared, local].into_iter().try_for_each(rules::check_consistent)?;
-        for tier in tiers.iter().filter_map(|name| config.tiers.get(name)) {
+        for (name, tier) in tiers.iter().filter_map(|name| config.tiers.get_key_value(name)) {
+            config.tiers_with_env.extend((!tier.settings.env.is_empty()).then(|| name.clone()));
             config.settings.add(&tier.settings);
             config.require.extend_from_slice(&tier.require);
         }

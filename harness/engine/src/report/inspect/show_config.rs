@@ -240,5 +240,6 @@ pub(crate) fn machine_kind(
         }
     }
     let devices: String = kinds.iter().map(|(kind, count)| format!(" {count}x {kind}")).collect();
-    MachineKind { name: options.name.clone().unwrap_or(format!("{OS}-{ARCH}{devices}")), condition }
+    let name = options.name.clone().unwrap_or(format!("{OS}-{ARCH}{devices}"));
+    MachineKind { name, condition, tiers_with_env: config.tiers_with_env.clone() }
 }

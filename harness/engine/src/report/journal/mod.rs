@@ -63,6 +63,9 @@ pub struct Header {
     /// For one test under another runner: how many the binary has, with all models of a test as one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub piece_of: Option<usize>,
+    /// The chosen tiers that set variables for this binary.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tiers_with_env: Vec<String>,
 }
 
 /// For the same reason as `MOST_BINARIES`.
@@ -80,6 +83,7 @@ pub enum Stop {
 pub struct MachineKind {
     pub name: String,
     pub condition: String,
+    pub tiers_with_env: Vec<String>,
 }
 
 /// In a larger run each journal lists those that follow it, or their size would grow as a square.
@@ -207,6 +211,7 @@ fn header(
         binary: binaries[id].id.to_string(),
         machine: origin.machines[id].name.clone(),
         condition: origin.machines[id].condition.clone(),
+        tiers_with_env: origin.machines[id].tiers_with_env.clone(),
         run: Some(options.identity.clone()),
         host: sys::host_name(),
         command: rerun::start(id, run),
@@ -246,8 +251,8 @@ fn stem(header: &Header) -> String {
 }
 
 impl Header {
-    /// The flags that make its tests other tests than those of the same names: the build's, a wrapper and a
-    /// configuration. A directory in them may differ between the jobs of one run.
+    /// The flags that make its tests other tests than those of the same names: the build's, a wrapper, a
+    /// configuration and a tier with variables. A directory in them may differ between the jobs of one run.
     pub(crate) fn mode(&self) -> String {
         let (cargos, ours) =
             self.command.split_at(self.command.iter().position(|word| word == "--").unwrap_or(0));
@@ -261,6 +266,7 @@ impl Header {
                 _ => {}
             }
         }
+        words.extend(self.tiers_with_env.iter().map(|name| format!("--tier={name}")));
         Vec::from_iter(words.iter().map(|word| crate::text::one_line(word))).join(" ")
     }
 
