@@ -19,6 +19,8 @@ pub(crate) struct Case {
     /// Whether the steps have their retries and their `--deny` from a tier, and not from flags.
     pub(crate) has_tier: bool,
     pub(crate) steps: Vec<Step>,
+    /// Whether a last command runs under a tier with a variable, so that its results are of another kind.
+    pub(crate) has_other_kind: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -364,13 +366,16 @@ pub(crate) fn cases() -> impl Strategy<Value = Case> {
     let filter = option::weighted(0.12, select(vec![Filter::Generic, Filter::NotSlow]));
     let steps = (step(false), vec(step(true), 0..3))
         .prop_map(|(first, later)| [vec![first], later].concat());
-    (suite(), option::weighted(0.35, workspace()), 0..4u32, filter, chance::weighted(0.3), steps)
-        .prop_map(|(suite, workspace, gpus, filter, has_tier, steps)| Case {
+    let tiers = (chance::weighted(0.3), chance::weighted(0.15));
+    (suite(), option::weighted(0.35, workspace()), 0..4u32, filter, tiers, steps).prop_map(
+        |(suite, workspace, gpus, filter, (has_tier, has_other_kind), steps)| Case {
             suite,
             workspace,
             gpus,
             filter,
             has_tier,
             steps,
-        })
+            has_other_kind,
+        },
+    )
 }

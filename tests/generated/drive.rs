@@ -64,7 +64,17 @@ pub(crate) fn check(case: &Case, programs: &Programs, timeout_scale: u32) -> Res
     let (text, denying) = (driver.report(""), || driver.report("--deny flaky").code);
     history
         .check_report(text.code, &text.stdout, denying)
-        .map_err(|why| format!("in the report, {why}"))
+        .map_err(|why| format!("in the report, {why}"))?;
+    if case.has_other_kind {
+        let (step, mut other) = (Step(Vec::new()), History::new(case));
+        let run = driver.run(driver.command(&step).arg("--tier=other"))?;
+        other.check_step(&step, &[run]).map_err(|why| format!("in the other tier, {why}"))?;
+        let text = driver.report("");
+        history
+            .check_report_beside(&other, text.code, &text.stdout)
+            .map_err(|why| format!("in the report of both kinds, {why}"))?;
+    }
+    Ok(())
 }
 
 impl<'a> Driver<'a> {

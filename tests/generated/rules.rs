@@ -86,7 +86,8 @@ fn key(attr: Attr) -> Option<String> {
     })
 }
 
-/// The tiers `step`, which has this step's retries and `--deny`, and `covered`, which requires the second adapter.
+/// Three tiers: `step` has this step's retries and `--deny`, `covered` requires the second adapter, and `other` sets
+/// a variable.
 pub(crate) fn tiers(step: &Step) -> String {
     let (mut text, mut denied) = ("[tiers.step]\n".to_owned(), Vec::new());
     for &flag in &step.0 {
@@ -98,5 +99,6 @@ pub(crate) fn tiers(step: &Step) -> String {
             _ => {}
         }
     }
-    format!("{text}deny = {denied:?}\n[tiers.covered]\nrequire = 'adapters(backend == vk)'\n")
+    text += &format!("deny = {denied:?}\n[tiers.covered]\nrequire = 'adapters(backend == vk)'\n");
+    text + "[tiers.other]\nenv.KIND = 'other'\n"
 }

@@ -165,16 +165,7 @@ impl<'a> History<'a> {
     ) -> Result<(), String> {
         let flaky =
             Vec::from_iter(self.tests.iter().filter(|(_, it)| it.is_flaky()).map(|(id, _)| id));
-        let [passed, failed, skipped, xfailed] =
-            [Verdict::Pass, Verdict::Fail, Verdict::Skip, Verdict::Xfail].map(|verdict| {
-                self.tests.values().filter(|it| it.verdict() == Some(verdict)).count()
-            });
-        let counts = format!(
-            ". {passed} passed; {failed} failed; {skipped} skipped; {xfailed} xfailed; {} flaky",
-            flaky.len()
-        );
-        let headline = text.lines().last().unwrap_or_default();
-        ensure!(headline.contains(&counts), "the headline is {headline:?}, and not {counts:?}");
+        check_headline(text, self.tests.values())?;
         let section =
             text.split("Flaky\n").nth(1).unwrap_or_default().split("\n\n").next().unwrap();
         for name in flaky.iter().map(|id| id.split_once(' ').unwrap().1) {
@@ -185,9 +176,7 @@ impl<'a> History<'a> {
         let steps_with = |total| self.splits.iter().filter(|split| split.0 == total).count();
         let lost = || self.splits.iter().filter(|&&(_, has_lost)| has_lost);
         let is_red = self.tests.is_empty()
-            || self.tests.values().any(Standing::is_open)
-            || !self.errors.is_empty()
-            || !self.cut_off.is_empty()
+            || self.has_fault()
             || lost().any(|&(total, _)| steps_with(total) == 1);
         ensure!(
             code == Some(is_red.into()) || (code == Some(1) && lost().count() > 0),
@@ -200,4 +189,43 @@ impl<'a> History<'a> {
         }
         Ok(())
     }
+
+    /// The report when `other` is of another kind of machine: neither mends anything of the other.
+    pub(crate) fn check_report_beside(
+        &self,
+        other: &Self,
+        code: Option<i32>,
+        text: &str,
+    ) -> Result<(), String> {
+        check_headline(text, self.tests.values().chain(other.tests.values()))?;
+        let is_red = self.has_fault() || other.has_fault();
+        let may_be_red = self.tests.is_empty() || self.splits.iter().any(|&(_, has_lost)| has_lost);
+        ensure!(
+            code == Some(is_red.into()) || (code == Some(1) && may_be_red),
+            "the exit code is {code:?}"
+        );
+        Ok(())
+    }
+
+    fn has_fault(&self) -> bool {
+        self.tests.values().any(Standing::is_open)
+            || !self.errors.is_empty()
+            || !self.cut_off.is_empty()
+    }
+}
+
+fn check_headline<'a>(
+    text: &str,
+    tests: impl Iterator<Item = &'a Standing> + Clone,
+) -> Result<(), String> {
+    let [passed, failed, skipped, xfailed] =
+        [Verdict::Pass, Verdict::Fail, Verdict::Skip, Verdict::Xfail]
+            .map(|verdict| tests.clone().filter(|it| it.verdict() == Some(verdict)).count());
+    let flaky = tests.filter(|it| it.is_flaky()).count();
+    let counts = format!(
+        ". {passed} passed; {failed} failed; {skipped} skipped; {xfailed} xfailed; {flaky} flaky"
+    );
+    let headline = text.lines().last().unwrap_or_default();
+    ensure!(headline.contains(&counts), "the headline is {headline:?}, and not {counts:?}");
+    Ok(())
 }
