@@ -215,6 +215,22 @@ pub use hwtest_macros::preserve;
 /// ```
 pub use hwtest_macros::wrap;
 
+/// Compares what the test returns on each device, in each variant and on each count of ranks.
+///
+/// It returns a [number](crate::Number) or a slice, array or vector of them, or a `Result` or an `Option` of that.
+/// One more instance, `::agreement`, runs after the others and fails unless each two are close. With fewer than two
+/// results it skips. The arguments are those of [`assert_close!`](crate::assert_close), as constants.
+///
+/// ```
+/// #[hwtest::gpu(each, also_cpu)]
+/// #[hwtest::variants(default, eager("XLA_EAGER=1"))]
+/// #[hwtest::agree(ulps = 8)]
+/// fn softmax() -> Vec<f32> {
+///     vec![0.25; 4]
+/// }
+/// ```
+pub use hwtest_macros::agree;
+
 /// Declares a fact of your own, for conditions and [`fact`](crate::fact).
 ///
 /// It returns `bool`, a number, a string or a [`Version`](crate::Version); `None` for an absent

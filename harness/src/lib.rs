@@ -25,7 +25,7 @@
 //!
 //! # Features
 //!
-//! All are on by default.
+//! All but the last two are on by default.
 //!
 //! | Feature | Gives |
 //! |---|---|
@@ -33,6 +33,7 @@
 //! | `command` | `hwtest::command` |
 //! | `trials` | `#[trials]` and `hwtest::libtest_mimic` |
 //! | `nvidia` | The linked engine detects NVIDIA GPUs, as `cargo-hwtest` always does |
+//! | `half`, `num-complex` | [`Number`] for the types of that crate |
 
 #![warn(missing_docs)]
 
@@ -41,8 +42,11 @@ mod attributes;
 #[cfg(feature = "command")]
 pub mod command;
 mod expand;
+mod numbers;
 mod start;
 
+#[doc(inline)]
+pub use hwtest_numbers::Number;
 #[cfg(feature = "trials")]
 pub use hwtest_runtime::libtest_mimic;
 #[doc(inline)]
@@ -54,6 +58,7 @@ pub use self::api::{devices, dir, dir_of, example, fact, rank, rank_device, subt
 pub use self::attributes::*;
 #[cfg(feature = "command")]
 pub use self::command::command;
+pub use self::numbers::seed;
 
 /// Defines the `main` function of a test target that has `harness = false`. That way needs no
 /// hwtest-libtest, and knows only the tests under hwtest's attributes.
@@ -118,6 +123,8 @@ mod manual {
     mod hardware {}
     #[doc = include_str!("../../docs/moving.md")]
     mod moving {}
+    #[doc = include_str!("../../docs/numbers.md")]
+    mod numbers {}
 }
 
 /// What the macros expand to. It is no part of the interface.
@@ -127,6 +134,10 @@ pub mod __private {
     pub use std::time::Duration;
 
     pub use hwtest_macros::{cfg_options, postponed, synchronous};
+    pub use hwtest_numbers::Arguments;
+    pub use hwtest_numbers::agreement::judge;
+    pub use hwtest_numbers::assertion::{Numbers, assert_close};
+    pub use hwtest_numbers::returning::Returnable;
     pub use hwtest_runtime::environment::Edit;
     pub use hwtest_runtime::model::{Class, Compiled, Count, Stage, Text};
     pub use hwtest_runtime::registry::{

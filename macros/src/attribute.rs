@@ -53,6 +53,7 @@ kinds! {
     Mpi "mpi" "`#[mpi(ranks = 2)]` or `#[mpi(ranks = [2, 4], optional)]`",
     Preserve "preserve" r#"`#[preserve("trace.json")]`"#,
     Wrap "wrap" r#"`#[wrap("valgrind -q --error-exitcode=9")]`"#,
+    Agree "agree" "`#[agree]`, `#[agree(rtol = 1e-3, atol = 1e-5)]` or `#[agree(ulps = 4)]`",
 }
 
 const CLASSES: [&str; 9] =
@@ -77,7 +78,7 @@ impl Kind {
 
     /// Whether it explains a signature that the built-in `#[test]` would refuse.
     pub(crate) fn shapes_the_call(self) -> bool {
-        matches!(self, Self::Trials | Self::Params | Self::Types)
+        matches!(self, Self::Trials | Self::Params | Self::Types | Self::Agree)
     }
 
     fn repeats(self) -> bool {
@@ -147,6 +148,7 @@ pub(crate) fn emit(written: &[Written]) -> syn::Result<Vec<TokenStream>> {
         let variant = match kind {
             Kind::Params | Kind::Types => continue,
             Kind::Variants => Some(environment::variants(attribute)?),
+            Kind::Agree => Some(quote!(Agree(#HWTEST::__private::judge))),
             Kind::DependsOn => Some(depends_on(attribute)?),
             _ => with_plain_arguments(attribute, &mut keys)?,
         };

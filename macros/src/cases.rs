@@ -168,7 +168,11 @@ impl Params {
 
     /// One closure serves planning and running: `choose` records each axis, and gives a value only
     /// when an instance is to run.
-    pub(crate) fn closure(&self, function: &TokenStream) -> TokenStream {
+    pub(crate) fn closure(
+        &self,
+        function: &TokenStream,
+        report: impl Fn(TokenStream) -> TokenStream,
+    ) -> TokenStream {
         let local = |name: &str| Ident::new(name, Span::mixed_site());
         let (params, list, value) = (local("params"), local("list"), local("value"));
         let chosen: Vec<_> = (0..self.0.len())
@@ -197,13 +201,14 @@ impl Params {
                 }
             }
         });
+        let code = report(quote!(#value));
         quote! {
             |#params| {
                 #(let #chosen = #choices;)*
                 #(let #chosen = #chosen?;)*
                 #params.begin()?;
                 let #value = #function(#(#chosen),*);
-                ::core::option::Option::Some(#HWTEST::__private::Termination::report(#value))
+                ::core::option::Option::Some(#code)
             }
         }
     }

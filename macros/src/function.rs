@@ -25,6 +25,14 @@ pub(crate) fn expand(
     let ident = &signature.ident;
     let (name, (file, line, column)) = (spelling(ident), position(ident.span()));
     let trials = written.iter().any(|written| written.kind == Kind::Trials);
+    let agree = written.iter().find(|written| written.kind == Kind::Agree);
+    // Makes the exit code of a call of the function.
+    let report = |call: TokenStream| match agree {
+        None => quote!(#HWTEST::__private::Termination::report(#call)),
+        Some(Written { arguments, .. }) => quote! {
+            #HWTEST::__private::Returnable::keep(#call, const { #HWTEST::__hwtest_arguments!(#arguments) })
+        },
+    };
     let params = Params::read(written, signature)?;
     let mut expansion = check_harness()?;
     if *HARNESS == Harness::Off {
@@ -38,12 +46,13 @@ pub(crate) fn expand(
         let body = if trials {
             quote!(Trials(#function))
         } else if !params.is_empty() {
-            let closure = params.closure(&function);
+            let closure = params.closure(&function, report);
             quote!(Params(#closure))
         } else if returns_unit(signature) {
             quote!(Unit(#function))
         } else {
-            quote!(Returns(|| #HWTEST::__private::Termination::report(#function())))
+            let code = report(quote!(#function()));
+            quote!(Returns(|| #code))
         };
         expansion.extend(quote! {
             #HWTEST::__hwtest_register!(#name #file #line #column [#(#names),*] [#(#attrs),*] #body);
@@ -66,6 +75,12 @@ fn check(written: &[Written], signature: &Signature) -> syn::Result<()> {
     if let (Some(_), Some(params)) = (has(Kind::Trials), has(Kind::Params)) {
         let problem = "`#[trials]` takes no `#[params]`; return a trial for each value";
         return Err(Error::new(params.span, problem));
+    }
+    if let Some(agree) =
+        has(Kind::Agree).filter(|_| has(Kind::Trials).is_some() || returns_unit(signature))
+    {
+        let problem = "an `#[agree]` test returns the numbers to compare, such as a `Vec<f32>`";
+        return Err(Error::new(agree.span, problem));
     }
     Ok(())
 }

@@ -55,6 +55,7 @@ attributes! {
     mpi => Mpi,
     preserve => Preserve,
     wrap => Wrap,
+    agree => Agree,
 }
 
 #[proc_macro_attribute]

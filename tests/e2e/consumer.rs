@@ -36,6 +36,9 @@ mod tests {
     #[params(value = [1, 2])]
     fn value<T: Default>(value: u8) { if value == 2 { skip!("two") } }
 
+    #[agree(ulps = 1, shape = [1])]
+    fn agrees() -> u64 { assert_close!(1.0f64, 1.0, rtol = 0.1, "near"); hwtest::seed() }
+
     macro_rules! made { ($item:item $body:block) => { #[test] $item #[test] fn block() $body }; }
     made! { fn item() {} { assert!(core::hint::black_box(true)) } }
 }
@@ -53,8 +56,10 @@ fn a_strict_crate_builds_cleanly_and_has_the_same_tests_everywhere() {
         let new = if flags.is_empty() { Package::new } else { Package::thin };
         let package = new("strict", edition, "[lib]\nharness = false", &[("src/lib.rs", STRICT)]);
         let test = format!("cargo test --lib {flags}");
-        package.shell(&test).passed().lacks("warning").says("5 passed; 0 failed; 2 ignored");
+        package.shell(&test).passed().lacks("warning").says("6 passed; 0 failed; 3 ignored");
         let names = [
+            "agrees",
+            "agrees::agreement",
             "block",
             "item",
             "plain",
@@ -238,8 +243,20 @@ fn our_dependencies_do_not_disturb_a_tests_type_inference() {
 }
 
 #[test]
+fn a_bad_tolerance_in_agree_does_not_compile() {
+    let source = format!("{PRELUDE}#[agree(rtol = -1e-3)] fn t() -> f32 {{ 0.0 }}");
+    let manifest = "[[test]]\nname = 'ops'\nharness = false";
+    let run = Package::new("intolerant", "2024", manifest, &[("tests/ops.rs", &source)])
+        .shell("cargo test");
+    run.failed()
+        .says("could not compile")
+        .says("`rtol` must not be negative")
+        .says("tests/ops.rs:2:1");
+}
+
+#[test]
 fn a_misused_attribute_is_an_error_at_the_users_token() {
-    for name in ["arguments", "devices", "environment", "place", "signature"] {
+    for name in ["arguments", "devices", "environment", "numbers", "place", "signature"] {
         let source = std::fs::read_to_string(format!("{CHECKOUT}/tests/ui/{name}.rs")).unwrap();
         let manifest = format!("[[test]]\nname = 'ui'\npath = 'ui/{name}.rs'\nharness = false");
         let package =

@@ -1,4 +1,4 @@
-//! The modules of the runtime and of the engine keep to the order in which `lib.rs` declares them.
+//! The modules of the runtime, the numbers and the engine keep to the order in which `lib.rs` declares them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,8 @@ fn imports_are_found_in_every_form() {
 #[test]
 fn a_module_imports_only_those_before_it() {
     let declaration = Regex::new(r"(?m)^(?:pub )?mod (\w+);").unwrap();
-    for source in ["runtime/src", "engine/src"].map(|it| Path::new(HARNESS).join(it)) {
+    for source in ["runtime/src", "numbers/src", "engine/src"].map(|it| Path::new(HARNESS).join(it))
+    {
         let root = fs::read_to_string(source.join("lib.rs")).unwrap();
         let order =
             Vec::from_iter(declaration.captures_iter(&root).map(|found| found[1].to_owned()));
@@ -77,5 +78,5 @@ fn the_protocols_version_goes_up_with_each_change_to_a_message() {
     let protocol =
         fs::read_to_string(Path::new(HARNESS).join("runtime/src/protocol/mod.rs")).unwrap();
     let number = &Regex::new(r#"VERSION.*"\+(\d+)""#).unwrap().captures(&protocol).unwrap()[1];
-    assert_eq!((number, digest), ("5", 2406275659), "raise `protocol::VERSION`, and put both here");
+    assert_eq!((number, digest), ("6", 2857419205), "raise `protocol::VERSION`, and put both here");
 }

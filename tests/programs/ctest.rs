@@ -132,3 +132,24 @@ fn an_export_can_be_for_an_installed_layout() {
     std::fs::rename(sandbox.path("built"), sandbox.path("moved ${X}/libexec")).unwrap();
     ctest(&sandbox, "").run().passed().says("0 tests failed out of 8");
 }
+
+#[test]
+fn an_agreement_compares_what_the_entries_before_it_have_returned() {
+    let sandbox = Sandbox::default();
+    let suite = sandbox.install(NUMBERS, "moved ${X}/numbers");
+    let mut export = sandbox.command(suite, "forms::cases::u8::2 alone --seed 5 --ctest-export");
+    export.arg(sandbox.path("moved ${X}/ctest")).run().passed();
+    ctest(&sandbox, "-j 4")
+        .run()
+        .passed()
+        .says("0 tests failed out of 6")
+        .says("alone::agreement (Skipped)");
+    assert_eq!(sandbox.read("case seeds").lines().count(), 3, "no instance has run twice");
+    let mut command = ctest(&sandbox, "-R 2::agreement --output-on-failure");
+    command
+        .env("ODD", "b")
+        .run()
+        .exited(8)
+        .says("2::b differs from the 2 others")
+        .says("(from --seed 5)");
+}

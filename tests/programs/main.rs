@@ -13,6 +13,7 @@ mod ctest;
 mod mpi;
 mod page;
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use hwtest::Param;
@@ -20,6 +21,7 @@ use support::{Run, Runnable, Sandbox};
 
 const ATTRIBUTES: &str = env!("CARGO_BIN_EXE_attributes");
 const PROCESSES: &str = env!("CARGO_BIN_EXE_processes");
+const NUMBERS: &str = env!("CARGO_BIN_EXE_numbers");
 const HOSTILE: &str = env!("CARGO_BIN_EXE_hostile");
 
 mod debuggers {
@@ -264,6 +266,23 @@ mod nextest {
             .passed()
             .says("33 passed; 0 failed")
             .says("; 8 not started by nextest or CTest");
+    }
+
+    #[test]
+    fn an_agreement_runs_its_instances_and_is_skipped_without_two() {
+        let sandbox = Sandbox::default();
+        let mut command =
+            nextest(&sandbox, NUMBERS, "--status-level all forms::cases::u8::2 alone");
+        command.env("HWTEST_REPORT_DIR", sandbox.path("out")).env("HWTEST_SEED", "random");
+        command.run().passed().says("5 tests run: 5 passed");
+        assert_eq!(BTreeSet::from_iter(sandbox.read("case seeds").lines()).len(), 1);
+        sandbox.run(env!("CARGO_BIN_EXE_subcommand"), "report out").passed().lacks("not compared");
+        command
+            .env("ODD", "b")
+            .run()
+            .exited(100)
+            .says("4 passed, 1 failed")
+            .says("2::b differs from the 2 others");
     }
 
     #[test]

@@ -56,6 +56,17 @@ fn a_crash_and_a_hang_show_the_stacks_of_their_ranks(launcher: String) {
     run.failed().says("thread 'hangs' on rank 0:").says("thread 'hangs' on rank 1:");
 }
 
+#[params(launcher = launchers())]
+fn the_values_of_every_rank_that_returns_any_are_compared(launcher: String) {
+    let sandbox = Sandbox::default();
+    let mut command = sandbox.command(NUMBERS, "ranks --repeat 2 --config");
+    command.arg(CONFIG).env("HWTEST_MPIEXEC", launcher).run().passed().says("4 passed");
+    let run = command.env("ODD_RANK", "2").run();
+    run.failed()
+        .says("ranks::ranks_3 differs between rank 2 and rank 0: 1 of 1 value;")
+        .says("3 passed; 1 failed");
+}
+
 /// Two nodes, as namespaces with a cable between them and nothing else. `agent` stands for ssh.
 const CLUSTER: &str = r#"
     hostname a && ip link set lo up && mount --bind hosts /etc/hosts

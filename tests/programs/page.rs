@@ -167,3 +167,30 @@ fn a_devices_busy_share_counts_overlapping_tests_once() {
     open_everything(&mut browser);
     shows(&mut browser, "#timelines", &["amd 0 30% busy", "amd 1 40% busy"]);
 }
+
+#[test]
+fn a_difference_is_a_picture_of_where_it_is_and_of_the_errors() {
+    let (sandbox, mut browser) = (Sandbox::default(), Browser::start(1280, 800));
+    sandbox.machine("m.json", &["sm_90"]);
+    sandbox
+        .command(NUMBERS, "softmax --machine m.json --report-dir out")
+        .env("ODD", "eager")
+        .run()
+        .failed();
+    browser.open(&page_of(&sandbox), "");
+    open_everything(&mut browser);
+    shows(
+        &mut browser,
+        "figure",
+        &["4,095 equal", "1 beyond the tolerance", "Shape [4, 1024]", "error 1e-5 to 1e-4"],
+    );
+    // The value at [0, 17] is in the third cell of the first row.
+    let pixels = "[...document.querySelector('figure canvas').getContext('2d').getImageData(0, 0, 128, 4).data]";
+    let opaque = format!(
+        "{pixels}.filter((_, at) => at % 4 === 3).flatMap((alpha, at) => (alpha === 255 ? [at] : []))"
+    );
+    assert_eq!(browser.eval(&opaque), serde_json::json!([2]));
+    browser
+        .eval("document.querySelector('figure canvas').onpointermove({ offsetX: 15, offsetY: 1 })");
+    shows(&mut browser, "figure", &["[0, 16] to [0, 23]: beyond the tolerance"]);
+}

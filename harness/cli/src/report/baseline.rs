@@ -17,25 +17,39 @@ fn is_skip(test: Test) -> bool {
     matches!(test.last().outcome, Outcome::Skipped { .. })
 }
 
-/// A test is compared with itself on the same kind of machine, or on any where the earlier run lacks that kind.
-pub(super) fn changes(merged: &Merged, baseline: &Merged) -> [Section; 5] {
-    let machines: HashSet<&str> = baseline.journals.iter().map(|it| &*it.header.machine).collect();
-    let mut earlier = HashMap::<_, Vec<Test>>::new();
-    baseline
-        .tests()
-        .for_each(|test| earlier.entry((test.key()[0], test.key()[1])).or_default().push(test));
-    let before = |test: Test| {
+/// The results of the earlier run.
+pub(super) struct Earlier<'a> {
+    machines: HashSet<&'a str>,
+    /// By binary and name.
+    tests: HashMap<(&'a str, &'a str), Vec<Test<'a>>>,
+}
+
+impl<'a> Earlier<'a> {
+    pub(super) fn new(baseline: &'a Merged) -> Self {
+        let mut tests = HashMap::<_, Vec<Test>>::new();
+        baseline
+            .tests()
+            .for_each(|test| tests.entry((test.key()[0], test.key()[1])).or_default().push(test));
+        Self { machines: baseline.journals.iter().map(|it| &*it.header.machine).collect(), tests }
+    }
+
+    /// A test is compared with itself on the same kind of machine, or on any where the earlier run lacks that kind.
+    pub(super) fn of(&self, test: Test<'a>) -> Option<Test<'a>> {
         let [binary, name, machine] = test.key();
         let is_comparable =
-            |it: &&Test| it.header.machine == machine || !machines.contains(machine);
-        let all = earlier.get(&(binary, name))?.iter().filter(is_comparable);
+            |it: &&Test| it.header.machine == machine || !self.machines.contains(machine);
+        let all = self.tests.get(&(binary, name))?.iter().filter(is_comparable);
         all.max_by_key(|it| (it.has_failed(), !it.last().outcome.is_skip())).copied()
-    };
+    }
+}
+
+pub(super) fn changes(merged: &Merged, baseline: &Merged) -> [Section; 5] {
+    let earlier = Earlier::new(baseline);
     let changed = |title, column, change: &dyn Fn(Test, Option<Test>) -> Option<String>| {
-        let tests = sorted(merged.tests().filter(|&test| change(test, before(test)).is_some()));
+        let tests = sorted(merged.tests().filter(|&test| change(test, earlier.of(test)).is_some()));
         let rows = tests
             .into_iter()
-            .filter_map(|test| Some(Row::of(test, &[&change(test, before(test))?])));
+            .filter_map(|test| Some(Row::of(test, &[&change(test, earlier.of(test))?])));
         Section::table(title, &[&Row::PLACE[..], &[column]].concat(), rows)
     };
     let cause = |test: Test| Cause::of(test.last()).first_line().to_owned();

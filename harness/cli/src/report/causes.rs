@@ -154,7 +154,7 @@ pub(super) fn failures(merged: &Merged) -> Section {
             quote: (cause.message.trim() != line).then(|| cause.message.trim().to_owned()),
             command: Some(tests[0].command()),
             rows: tests.iter().copied().map(row).collect(),
-            total: None,
+            ..Group::default()
         }
     };
     let columns = [&Row::PLACE[..], &["shard", "device", "seconds"]].concat();

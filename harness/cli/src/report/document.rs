@@ -28,7 +28,7 @@ fn section_as_text(
     out: &mut impl Write,
 ) -> io::Result<()> {
     groups.first().map_or(Ok(()), |_| writeln!(out, "{title}"))?;
-    for Group { heading, notes, quote, command, rows, total } in groups {
+    for Group { heading, notes, quote, command, rows, total, .. } in groups {
         let mut indent = "";
         if !heading.is_empty() {
             indent = "  ";
@@ -73,7 +73,7 @@ fn section_as_markdown(
 ) -> io::Result<()> {
     groups.first().map_or(Ok(()), |_| writeln!(out, "### {title}\n"))?;
     let shown = &groups[..groups.len().min(MOST_MARKDOWN_GROUPS)];
-    for Group { heading, notes, quote, command, rows, total } in shown {
+    for Group { heading, notes, quote, command, rows, total, .. } in shown {
         if !heading.is_empty() {
             writeln!(out, "#### {}\n", literal(heading))?;
         }

@@ -154,6 +154,7 @@ pub(super) fn page(merged: &Merged, report: &Report, out: &mut impl Write) -> io
         [
             include_str!("page/elements.js"),
             include_str!("page/timeline.js"),
+            include_str!("page/difference.js"),
             include_str!("page/report.js"),
         ]
         .concat()

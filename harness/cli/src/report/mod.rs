@@ -7,6 +7,7 @@ mod document;
 mod entries;
 mod exports;
 mod html;
+mod numbers;
 mod quarantine;
 mod section;
 mod tables;
@@ -21,6 +22,7 @@ use alphanumeric_sort::compare_str;
 use clap::ValueEnum;
 
 use self::coverage::Coverage;
+use self::numbers::{Numbers, draw_pictures};
 use hwtest_engine::model::{Attempt, BadShard, Shard};
 use hwtest_engine::options::ShardFlag;
 use hwtest_engine::report::journal::read::{self, Journal};
@@ -119,7 +121,8 @@ impl<'a> Test<'a> {
         let through_cargo = ["cargo", "test", "-p", package, "--"].map(str::to_owned);
         let start =
             if self.header.command.is_empty() { &through_cargo[..] } else { &self.header.command };
-        rerun::line(start, &[&self.record.name])
+        let run_seed = self.last().seed.map(|seed| seed.run).or(self.header.seed).unwrap_or(0);
+        rerun::line(start, run_seed, &[&self.record.name])
     }
 }
 
@@ -191,11 +194,17 @@ pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Bo
         )
         .into());
     }
-    let report = || tables::report(&merged, baseline.as_ref());
+    let Numbers { problems, sections, .. } = Numbers::of(&merged, baseline.as_ref());
+    merged.coverage.problems.extend(problems);
+    let report = || tables::report(&merged, baseline.as_ref(), sections);
     match options.format {
         Format::Text => document::text(&report(), out)?,
         Format::Markdown => document::markdown(&report(), out)?,
-        Format::Html => html::page(&merged, &report(), out)?,
+        Format::Html => {
+            let mut report = report();
+            draw_pictures(&mut report)?;
+            html::page(&merged, &report, out)?;
+        }
         Format::Junit => exports::junit(&merged, out)?,
         Format::Timings => exports::timings(&merged, out)?,
         Format::Quarantine => quarantine::write(&merged, out)?,

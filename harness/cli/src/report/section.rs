@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::numbers::{Picture, Subject};
 use super::{Test, naturally};
 use hwtest_engine::text::fixed_hash;
 
@@ -36,6 +37,11 @@ pub(super) struct Group {
     pub(super) command: Option<String>,
     pub(super) rows: Vec<Row>,
     pub(super) total: Option<Vec<String>>,
+    /// The values that its heading is about, of which the page has a picture.
+    #[serde(skip)]
+    pub(super) subject: Option<Subject>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) picture: Option<Picture>,
 }
 
 #[derive(Default, Serialize)]

@@ -13,9 +13,14 @@ use hwtest_engine::report::journal::read::Journal;
 use hwtest_engine::report::journal::{Record, Stop};
 use hwtest_engine::text::count;
 
-pub(super) fn report(merged: &Merged, baseline: Option<&Merged>) -> Report {
+pub(super) fn report(
+    merged: &Merged,
+    baseline: Option<&Merged>,
+    of_numbers: Vec<Section>,
+) -> Report {
     let mut sections =
         Vec::from_iter(baseline.into_iter().flat_map(|it| baseline::changes(merged, it)));
+    sections.extend(of_numbers);
     sections.extend(
         [sick, never_ran, flaky, mended_errors, by_shard, by_module, slowest]
             .map(|make| make(merged)),

@@ -15,7 +15,7 @@ pub(super) fn run_id() -> Option<String> {
 }
 
 /// nextest has no skips, but takes the tests that it is told are ignored for skipped. A skip that is
-/// denied must reach it as a test, and fail.
+/// denied must reach it as a test, and fail. An agreement with fewer than two siblings to run is bound to skip too.
 pub fn ignored<'a>(plan: &'a Plan, deny: &[Denied]) -> Vec<&'a Instance> {
     let is_skip = |planned: &Planned| match planned {
         Planned::Settled(Outcome::Skipped { cause, .. }) => {
@@ -23,6 +23,13 @@ pub fn ignored<'a>(plan: &'a Plan, deny: &[Denied]) -> Vec<&'a Instance> {
         }
         _ => false,
     };
-    let skips = plan.jobs.entries().filter(|(_, planned)| is_skip(planned));
+    let is_idle_agreement = |job| {
+        let running = plan.selection.dependencies(job).filter(|&it| !is_skip(&plan.jobs[it]));
+        plan.selection.instances[job].is_agreement()
+            && running.count() < 2
+            && !deny.contains(&Denied::Skipped)
+    };
+    let skips =
+        plan.jobs.entries().filter(|&(job, planned)| is_skip(planned) || is_idle_agreement(job));
     skips.map(|(job, _)| &*plan.selection.instances[job]).collect()
 }

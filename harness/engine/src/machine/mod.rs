@@ -18,7 +18,7 @@ pub(crate) use self::device::{DeviceFacts, prefer_discrete, test_env};
 pub(crate) use self::evaluate::FactError;
 pub use self::evaluate::{Focus, TestFacts};
 pub use self::file::MachineFile;
-pub(crate) use self::models::condition_for;
+pub(crate) use self::models::{condition_for, traits_of};
 use self::vendor::{Rules, intel};
 use crate::condition::Atom;
 use crate::environment::{Changes, Edits, setting};

@@ -1,6 +1,8 @@
 //! Which devices are of one model: those that agree in their name and in every fact. `#[gpu(each)]` makes an instance for
 //! each model, and a known failure is pinned to one.
 
+use std::collections::BTreeSet;
+
 use super::DeviceFacts;
 use crate::condition::Word;
 use crate::model::{Device, Distinction, Fact, Kind};
@@ -63,6 +65,17 @@ fn word(device: &Device, fact: &str) -> String {
 pub(crate) fn condition_for(lease: &[Device]) -> Option<String> {
     let models = Vec::from_iter(lease.iter().map(condition_for_model));
     (!models.is_empty()).then(|| distinct(models.iter().map(String::as_str)).join(" or "))
+}
+
+/// The facts that may explain why the devices of a lease compute something else than others, such as `arch == gfx942`.
+pub(crate) fn traits_of(lease: &[Device]) -> BTreeSet<String> {
+    let mut traits = BTreeSet::new();
+    for device in lease {
+        let names =
+            ["vendor", "arch", "name"].into_iter().chain(device.facts.keys().map(|it| &**it));
+        traits.extend(names.filter_map(|name| Some(comparison(name, Some(device.fact(name)?)))));
+    }
+    traits
 }
 
 /// It has all of a provider's strings, so that it stays right when a device of the same name is added.

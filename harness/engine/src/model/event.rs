@@ -16,7 +16,7 @@ pub(crate) enum Event {
     Slow(Arc<Instance>),
     /// Captured output, as it comes, where the user has asked to see it live.
     Output(Vec<u8>),
-    Finished(Arc<Instance>, TestResult),
+    Finished(Arc<Instance>, Box<TestResult>),
     /// Something that the user should know now, such as a wait for a device.
     Notice(String),
     /// A line for the summary.

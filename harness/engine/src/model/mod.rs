@@ -15,8 +15,8 @@ pub(crate) use self::by_lease::{ByLease, Reach};
 pub(crate) use self::event::{Event, Observer};
 pub use self::event::{INTERRUPTED, SLOW_SECONDS, SickDevice};
 pub use self::needs::{DeviceNeed, Needs, Share, Tenant};
-pub(crate) use self::result::Produced;
 pub use self::result::{Attempt, Ran, Subtest, Symptom, TestResult, UNEXPECTED_PASS};
+pub(crate) use self::result::{Material, Produced};
 pub use self::shard::{BadShard, Identity, Shard, Timings};
 pub use self::turns::Turns;
 

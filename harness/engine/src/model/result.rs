@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, Outcome, Panic};
+use super::{Frame, Margin, Outcome, Panic, Returned, Seed};
 
 /// How the note begins on a test that has passed where it was expected to fail.
 pub const UNEXPECTED_PASS: &str = "the test passed, but";
@@ -43,6 +43,32 @@ pub struct Attempt {
     /// The test's directory, if it was kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory: Option<PathBuf>,
+    /// Absent unless the test has asked for its seed, or one that it depends on has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<Seed>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub margins: Vec<Margin>,
+    /// For an instance of `#[agree]` that has passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returned: Option<Box<Returned>>,
+    /// For an agreement: the instances that it has had results of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) compared: Vec<String>,
+}
+
+/// What an attempt has worked on. A later attempt says nothing about a failure unless it has worked on the same.
+#[derive(Default)]
+pub(crate) struct Material {
+    /// Absent if no seed has had a part in it.
+    pub(crate) run_seed: Option<u64>,
+    pub(crate) compared: Vec<String>,
+}
+
+impl Material {
+    pub(crate) fn covers(&self, earlier: &Self) -> bool {
+        self.run_seed.zip(earlier.run_seed).is_none_or(|(ours, theirs)| ours == theirs)
+            && earlier.compared.iter().all(|name| self.compared.contains(name))
+    }
 }
 
 /// What an `[[xfail]]` entry must say to expect a failure.
@@ -84,6 +110,10 @@ impl Attempt {
         }
     }
 
+    pub(crate) fn material(&self) -> Material {
+        Material { run_seed: self.seed.map(|seed| seed.run), compared: self.compared.clone() }
+    }
+
     pub fn devices(&self) -> &[String] {
         self.ran.as_ref().map_or(&[], |ran| &ran.devices)
     }
@@ -105,11 +135,15 @@ impl Attempt {
 }
 
 /// What a test that had a process of its own has left for its dependants.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Produced {
     pub name: String,
+    /// Its name without the parts for ranks, variant and device.
+    pub case: String,
     pub outcome: Outcome,
     pub directory: Option<PathBuf>,
+    pub seed: Option<Seed>,
+    pub returned: Option<Box<Returned>>,
 }
 
 /// The one result that each instance gets.
@@ -140,6 +174,10 @@ impl TestResult {
             symptom: None,
             environment: Vec::new(),
             directory: None,
+            seed: None,
+            margins: Vec::new(),
+            returned: None,
+            compared: Vec::new(),
         };
         Self::after(Vec::new(), last)
     }

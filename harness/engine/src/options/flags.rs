@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum};
 use regex::Regex;
 use serde::Deserialize;
 
-use super::values::{Limit, ShardFlag, Tags, Words};
+use super::values::{Limit, SeedFlag, ShardFlag, Tags, Words};
 use crate::model::{Class, Scale, Vendor};
 
 const ABOUT: &str = "\
@@ -104,6 +104,9 @@ pub struct Flags {
     /// Run each test N times, or until it fails
     #[arg(long, value_name = "N", help_heading = RUN)]
     pub repeat: Option<NonZeroU32>,
+    /// What `hwtest::seed()` is made from: a number, 0 by default, or `random`
+    #[arg(long, value_name = "SEED", help_heading = RUN)]
+    pub(crate) seed: Option<SeedFlag>,
     /// After the run, find the earlier tests of its worker that break each failed test
     #[arg(long, help_heading = RUN)]
     pub(crate) bisect: bool,

@@ -21,6 +21,7 @@ pub use self::config::{Config, Error as ConfigError, Roots};
 pub(crate) use self::flags::Isolation;
 pub use self::flags::{Color, Denied, Fixture, Flags, Format, Keep};
 pub(crate) use self::mode::{Blind, Mode, Single};
+pub(crate) use self::passed_on::seed_flag;
 pub use self::passed_on::{Refused, refused_by_libtest};
 pub use self::resolve::Sources;
 pub use self::stages::{

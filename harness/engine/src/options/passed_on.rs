@@ -92,6 +92,11 @@ pub(super) fn arguments(flags: &Flags, to: To) -> Vec<String> {
     words
 }
 
+/// `--seed` is not in the table, since another run needs the number that was drawn, and a rerun has one for each test.
+pub(crate) fn seed_flag(run_seed: u64) -> Vec<String> {
+    if run_seed == 0 { Vec::new() } else { vec!["--seed".into(), run_seed.to_string()] }
+}
+
 /// The flags that chose the tests, as a shell would take them, and in an order that does not depend on the user's.
 pub(super) fn selection(flags: &Flags, is_piece: bool) -> Vec<String> {
     let word = |flag: &str, value: Option<String>| {

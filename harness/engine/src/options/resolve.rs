@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::passed_on::{self, To, absolute};
+use super::passed_on::{self, To, absolute, seed_flag};
 use super::stages::{Threshold, names_whole_job};
+use super::values::SeedFlag;
 use super::{
     Action, BadVariable, BinaryOptions, Color, Config, Coverage, CtestOptions, Denied, Error,
     Failed, Flags, Format, Ignoring, Isolation, Keep, LOCK_DIR, Limits, MachineOptions, Mode,
@@ -15,7 +16,7 @@ use super::{
     SelectOptions, Thresholds, VENDORS, number_in,
 };
 use crate::environment::{Changes, setting, variable};
-use crate::model::{Binary, Identity, Quoted, Timings};
+use crate::model::{Binary, Identity, Quoted, SEED_VARIABLE, Timings};
 use crate::sys::Grouping;
 use crate::{json, text};
 
@@ -25,6 +26,8 @@ pub struct Sources {
     variables: Vec<String>,
     outer: Outer,
     mode: Mode,
+    /// From `--seed`.
+    run_seed: u64,
     thresholds: Option<Thresholds>,
     /// The most that a target of the workspace wants.
     most_threads: Option<usize>,
@@ -41,8 +44,16 @@ impl Sources {
         {
             *tool = program_from_here(tool).into();
         }
+        // The processes of a run that has a name all draw the same, so that their values can be compared.
+        let run_seed = match (flags.seed, flags.run_id.as_ref().or(outer.attempt.as_ref())) {
+            (None, _) => 0,
+            (Some(SeedFlag::Given(seed)), _) => seed,
+            (Some(SeedFlag::Random), Some(name)) => text::fixed_hash(name) >> 24,
+            (Some(SeedFlag::Random), None) => fastrand::u32(..).into(),
+        };
         Ok(Self {
             mode: outer.mode,
+            run_seed,
             thresholds: (flags.report_time || flags.ensure_time)
                 .then(|| thresholds(&Changes::default()))
                 .transpose()?,
@@ -69,7 +80,7 @@ impl Sources {
         Ok(threads.map_or(1, NonZeroUsize::get))
     }
 
-    fn seed(&self, env: &Changes) -> Result<Option<u64>, Error> {
+    fn shuffle_seed(&self, env: &Changes) -> Result<Option<u64>, Error> {
         let seed = match self.flags.shuffle_seed {
             None => number_in(env, "RUST_TEST_SHUFFLE_SEED", "a number")?,
             seed => seed,
@@ -116,7 +127,7 @@ impl Sources {
             ignoring,
             isolation,
             threads,
-            seed: self.seed(env)?,
+            shuffle_seed: self.shuffle_seed(env)?,
             is_live: is_on(env, "RUST_TEST_NOCAPTURE")
                 && matches!(self.format(), Format::Pretty | Format::Terse),
             wrapper: single.map(|_| Vec::new()).or(flags.wrap.clone().map(|words| words.0)),
@@ -277,7 +288,8 @@ impl Sources {
             exclude_should_panic: flags.exclude_should_panic,
             shard: outer.shard,
             timings: flags.timings.as_deref().map(read_timings).transpose()?,
-            seed: self.seed(&Changes::default())?,
+            shuffle_seed: self.shuffle_seed(&Changes::default())?,
+            run_seed: self.run_seed,
             lists_left_out: flags.explain
                 || flags.report_dir.is_some()
                 || flags.rerun_failed
@@ -350,6 +362,9 @@ impl Sources {
         if let Some(path) = &self.flags.machine {
             changes.set("HWTEST_MACHINE", absolute(path));
         }
+        if self.flags.seed.is_some() {
+            changes.set(SEED_VARIABLE, self.run_seed.to_string());
+        }
         if !self.flags.vendors.is_empty() {
             changes.set(VENDORS, self.flags.vendors.join(","));
         }
@@ -378,6 +393,7 @@ impl Sources {
             keeps_record: run.is_independent,
             deny: flags.deny.clone(),
             identity: self.identity(),
+            run_seed: self.run_seed,
             rerun_flags: passed_on::arguments(flags, To::Rerun),
         }
     }
@@ -409,7 +425,8 @@ impl Sources {
             is_producer: flags.ctest_producer,
             bin_dir: flags.ctest_bin_dir.clone(),
             limit_flags: passed_on::limits(flags),
-            entry_flags: passed_on::arguments(flags, To::Entry),
+            entry_flags: [passed_on::arguments(flags, To::Entry), seed_flag(self.run_seed)]
+                .concat(),
         }
     }
 

@@ -48,7 +48,9 @@ pub struct SelectOptions {
     pub(crate) exclude_should_panic: bool,
     pub shard: Shard,
     pub timings: Option<Timings>,
-    pub seed: Option<u64>,
+    pub shuffle_seed: Option<u64>,
+    /// From `--seed`.
+    pub(crate) run_seed: u64,
     /// Whether something will list the instances that are left out, and not just count them.
     pub(crate) lists_left_out: bool,
     /// Whether no other binary gets these options, so that a name which none here knows is an error.
@@ -80,7 +82,7 @@ pub struct BinaryOptions {
     /// In a workspace's run: how many of its tests may run at once.
     pub threads: Option<usize>,
     /// This and `is_live` are set by its package's own `RUST_TEST_*` variables.
-    pub seed: Option<u64>,
+    pub shuffle_seed: Option<u64>,
     /// Whether its output goes straight to the terminal.
     pub is_live: bool,
     /// Beats a test's own. With no words, no test has a wrapper.
@@ -210,6 +212,8 @@ pub struct ReportOptions {
     /// The flags that a test needs to run again as it did.
     pub(crate) rerun_flags: Vec<String>,
     pub(crate) identity: Identity,
+    /// From `--seed`.
+    pub(crate) run_seed: u64,
     /// Whether the run is of many binaries, so that a test's name needs its binary's.
     pub(crate) names_binaries: bool,
     /// Whether a failure's output is shown when it happens, and at the end only its command.

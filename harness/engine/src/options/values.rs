@@ -87,6 +87,28 @@ impl FromStr for ShardFlag {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum SeedFlag {
+    Given(u64),
+    Random,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a whole number from 0 to {}, or `random`", u64::MAX)]
+pub(crate) struct BadSeed;
+
+impl FromStr for SeedFlag {
+    type Err = BadSeed;
+
+    fn from_str(text: &str) -> Result<Self, BadSeed> {
+        if text == "random" {
+            Ok(Self::Random)
+        } else {
+            text.parse().map(Self::Given).map_err(|_| BadSeed)
+        }
+    }
+}
+
 /// A condition whose names are tags.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]

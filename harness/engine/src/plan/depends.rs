@@ -1,11 +1,11 @@
 //! `#[depends_on]`: each path becomes a set of instances. An instance waits for sets, so N instances
-//! that depend on N others cost 2N edges, and not N².
+//! that depend on N others cost 2N edges, and not N². An agreement waits for the other instances of its case.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use super::Error;
-use crate::model::{ById, Dependency, Instance, SetId};
+use crate::model::{ById, Dependency, Instance, SetId, Spec};
 use crate::text::{suggestion, without_raw};
 
 /// Instances go by their positions in the list of all.
@@ -24,15 +24,24 @@ enum Node {
 impl Graph {
     pub(super) fn resolve(all: &[Instance]) -> Result<Self, Error> {
         let mut graph = Self::default();
-        if all.iter().all(|instance| instance.spec.depends_on.is_empty()) {
+        if all.iter().all(|Instance { spec, .. }| spec.depends_on.is_empty() && !spec.agrees) {
             return Ok(graph);
         }
         let mut by_name: HashMap<Cow<str>, Vec<usize>> = HashMap::new();
-        for (position, instance) in all.iter().enumerate() {
+        let mut by_case: HashMap<_, Vec<usize>> = HashMap::new();
+        for (position, instance) in all.iter().enumerate().filter(|(_, it)| !it.is_agreement()) {
             by_name.entry(without_raw(instance.base_name())).or_default().push(position);
+            if instance.spec.agrees {
+                by_case.entry((instance.test, instance.case_name())).or_default().push(position);
+            }
         }
         let mut known = HashMap::new();
         for (position, instance) in all.iter().enumerate() {
+            if instance.is_agreement() {
+                let mut siblings = by_case[&(instance.test, instance.case_name())].clone();
+                siblings.sort_by_key(|&sibling| plainness(&all[sibling]));
+                graph.awaited.insert(position, vec![graph.sets.push(siblings)]);
+            }
             for dependency @ Dependency { module, path } in &instance.spec.depends_on {
                 let wanted = dependency.name();
                 let Some(targets) = by_name.get(&*without_raw(&wanted)) else {
@@ -145,6 +154,12 @@ impl Node {
             Self::Set(_) => None,
         }
     }
+}
+
+/// Sorts first the instance that an agreement takes to be right in a tie: on the CPU, in the default variant, on few ranks.
+fn plainness(instance: &Instance) -> (bool, bool, Option<u32>) {
+    let Spec { gpu, mpi, .. } = &*instance.spec;
+    (gpu.is_some(), instance.variant_name() != "default", mpi.as_ref().map(|mpi| mpi.ranks[0]))
 }
 
 /// The targets of the dependent's variant, if any has it; and of those, the same for its kind of device.

@@ -70,6 +70,8 @@ pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a st
 pub struct Rerun {
     pub(crate) due: Due,
     pub errors: Vec<StandingError>,
+    /// By name, the `--seed` of the failures that a seed has had a part in.
+    pub(crate) seeds: BTreeMap<String, u64>,
 }
 
 /// An error of an earlier run. It stands until all these tests have run again without one.
@@ -174,12 +176,15 @@ impl Filters<'_> {
     pub(super) fn apply(&self, all: &[Instance], graph: &Graph) -> Vec<Option<Exclusion>> {
         // A rerun asks last, so that it counts and denies what its filters leave out as the first run did.
         let is_done = |instance| self.due.is_some_and(|due| !due.contains(instance));
-        let exclusion = |it| {
+        let exclusion = |(position, it): (usize, _)| {
             self.by_request(it)
-                .or_else(|| self.by_property(it))
+                .or_else(|| match Instance::is_agreement(it) {
+                    true => self.of_agreement(it, &graph.sets[graph.awaited_by(position)[0]], all),
+                    false => self.by_property(it),
+                })
                 .or_else(|| is_done(it).then_some(Exclusion::NotFailed))
         };
-        let mut out: Vec<_> = all.iter().map(exclusion).collect();
+        let mut out: Vec<_> = all.iter().enumerate().map(exclusion).collect();
         if !graph.is_empty() {
             self.pull_in_dependencies(all, graph, &mut out);
         }
@@ -248,15 +253,51 @@ impl Filters<'_> {
         } else if !options.patterns.is_empty() && !options.patterns.iter().all(|p| p.is_match(name))
         {
             Some(Exclusion::Pattern)
-        } else if !options.variants.is_empty()
-            && !options.variants.iter().any(|v| v == instance.variant_name())
-        {
+        } else if !self.has_variant(instance) && !instance.is_agreement() {
             Some(Exclusion::Variant)
         } else if options.only_ignored && !is_whole && !is_ignored() {
             Some(Exclusion::NotIgnored)
         } else {
             None
         }
+    }
+
+    fn has_variant(&self, instance: &Instance) -> bool {
+        let variants = &self.options.variants;
+        variants.is_empty() || variants.iter().any(|name| name == instance.variant_name())
+    }
+
+    /// What keeps an instance from being compared by its agreement.
+    fn of_sibling(&self, instance: &Instance) -> Option<Exclusion> {
+        self.by_property(instance).or((!self.has_variant(instance)).then_some(Exclusion::Variant))
+    }
+
+    /// Apart from its name, an agreement goes by its siblings: filters that leave fewer than two leave it out too. All
+    /// shards must come to the same, so `#[gpu(each)]` counts as two on any machine.
+    fn of_agreement(
+        &self,
+        agreement: &Instance,
+        siblings: &[usize],
+        all: &[Instance],
+    ) -> Option<Exclusion> {
+        let Self { options, config, .. } = self;
+        let excludes =
+            |name| config.tiers.get(name).is_none_or(|tier| tier.excludes_name(agreement.name()));
+        if self.names(&options.skip, agreement) {
+            return Some(Exclusion::Skip);
+        } else if !options.tiers.is_empty() && options.tiers.iter().all(excludes) {
+            return Some(Exclusion::Tier);
+        }
+        let (mut left, mut why) = (0, None);
+        for sibling in siblings.iter().map(|&position| &all[position]) {
+            match self.of_sibling(sibling) {
+                None => {
+                    left += 1 + usize::from(sibling.spec.gpu.as_ref().is_some_and(|gpu| gpu.each))
+                }
+                exclusion => why = exclusion,
+            }
+        }
+        why.filter(|_| left < 2)
     }
 
     /// These filters leave out a dependency too. The class is last, so that the summary can count the
@@ -307,8 +348,11 @@ impl Filters<'_> {
                             Outcome::Skipped { .. } => Earlier::Skipped,
                             Outcome::Failed { .. } | Outcome::Xfailed { .. } => Earlier::Failed,
                         });
-                    out[dependency] =
-                        earlier.map(Exclusion::Ran).or_else(|| self.by_property(&all[dependency]));
+                    let own = || match all[dependent].is_agreement() {
+                        true => self.of_sibling(&all[dependency]),
+                        false => self.by_property(&all[dependency]),
+                    };
+                    out[dependency] = earlier.map(Exclusion::Ran).or_else(own);
                     unvisited.extend(out[dependency].is_none().then_some(dependency));
                 }
             }

@@ -44,6 +44,7 @@ pub(crate) struct Job {
     pub(crate) main_thread: bool,
     pub(crate) timeouts: ByLease<Option<Duration>>,
     pub(super) retries: ByLease<u32>,
+    pub(super) tolerance_scales: ByLease<f64>,
     pub(crate) xfails: ByLease<Xfail>,
     /// The positions of its instance's attributes that apply on none of its leases.
     pub(crate) unapplied: Vec<usize>,
@@ -74,6 +75,10 @@ impl Job {
 
     pub(crate) fn retries(&self, lease: &[Device]) -> u32 {
         self.retries.nearest(lease).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn tolerance_scale(&self, lease: &[Device]) -> f64 {
+        self.tolerance_scales.nearest(lease).copied().unwrap_or(1.0)
     }
 
     /// Whether it has retries on any lease.

@@ -212,8 +212,11 @@ impl<'a> Planner<'a> {
         job: &mut Job,
     ) -> Result<(), Stop> {
         let BinaryOptions { limits, retries, .. } = self.options;
-        job.timeouts.set(Reach::AnyLease, limits.of(None));
-        job.retries.set(Reach::AnyLease, *retries);
+        // An agreement reads files: that cannot hang, and would give the same again.
+        if !subject.instance.is_agreement() {
+            job.timeouts.set(Reach::AnyLease, limits.of(None));
+            job.retries.set(Reach::AnyLease, *retries);
+        }
         let mut threads = 1;
         for (position, given) in subject.instance.spec.given.iter().enumerate() {
             let reach = match (&given.attribute, &subject.instance.spec.gpu) {
@@ -234,6 +237,7 @@ impl<'a> Planner<'a> {
             match &given.attribute {
                 Attribute::Xfail(xfail) => job.xfails.add(reach, self.xfail(xfail, given)?),
                 Attribute::Timeout(limit) => job.timeouts.set(reach, limits.of(Some(*limit))),
+                Attribute::ToleranceScale(scale) => job.tolerance_scales.set(reach, *scale),
                 Attribute::Retries(retries) => job.retries.set(reach, *retries),
                 Attribute::Cpus(cpus) if reach == Reach::AnyLease => threads = *cpus,
                 Attribute::Cpus(cpus) => threads = threads.max(*cpus),

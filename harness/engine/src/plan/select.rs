@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,8 +32,8 @@ pub struct Input<'a> {
     pub machine: &'a mut Machine,
     pub config: &'a Config,
     pub rerun: Option<Rerun>,
-    /// Shuffles its tests, if the run as a whole has no seed.
-    pub seed: Option<u64>,
+    /// Shuffles its tests, if the run as a whole has no such seed.
+    pub shuffle_seed: Option<u64>,
     /// Seconds by name, from its last run.
     pub(crate) last_times: BTreeMap<String, f64>,
     /// By name. These do not run again as dependencies.
@@ -52,9 +51,9 @@ pub struct Selection {
     pub(crate) filtered_out: usize,
     pub shard: Shard,
     /// Set if the order is shuffled.
-    pub seed: Option<u64>,
-    /// The directories of the dependencies that have had a process of their own.
-    pub(crate) inputs: Vec<(String, PathBuf)>,
+    pub shuffle_seed: Option<u64>,
+    /// The dependencies that have had a process of their own.
+    pub(crate) produced: Vec<Produced>,
     pub(crate) warnings: Vec<String>,
     /// The entries of the configuration that match no test.
     pub(crate) stale: Vec<String>,
@@ -142,7 +141,8 @@ impl<'a> Draft<'a> {
 
 impl Selection {
     pub fn new(inputs: Vec<Input>, options: &SelectOptions) -> Result<Self, Error> {
-        let mut selection = Self { shard: options.shard, seed: options.seed, ..Self::default() };
+        let mut selection =
+            Self { shard: options.shard, shuffle_seed: options.shuffle_seed, ..Self::default() };
         let draft =
             |(binary, input)| Draft::new(BinaryId(binary), input, options, &mut selection.warnings);
         let mut drafts: Vec<Draft> =
@@ -170,13 +170,13 @@ impl Selection {
         if options.shard != Shard::WHOLE {
             keep_shard(&mut drafts, options);
         }
-        drafts.into_iter().for_each(|draft| selection.append(draft));
+        drafts.into_iter().for_each(|draft| selection.append(draft, options.run_seed));
         Ok(selection)
     }
 
-    fn append(&mut self, draft: Draft) {
+    fn append(&mut self, draft: Draft, run_seed: u64) {
         let Draft { input, mut all, counted, graph, out, mut order, digest, sizes, .. } = draft;
-        if let Some(seed) = self.seed.or(input.seed) {
+        if let Some(seed) = self.shuffle_seed.or(input.shuffle_seed) {
             shuffle(&mut order, seed);
         } else if !input.last_times.is_empty() {
             for instance in &mut all {
@@ -185,12 +185,13 @@ impl Selection {
             }
         }
         settle_the_unsupported(&mut all, &graph, &order, &out);
-        for (instance, _) in
-            all.iter().zip(&out).filter(|(_, why)| !input.produced.is_empty() && **why == PASSED)
-        {
-            let Produced { name, directory, .. } = &input.produced[instance.name()];
-            self.inputs.extend(directory.clone().map(|path| (name.clone(), path)));
+        let has_run = |why: &Option<Exclusion>| {
+            !input.produced.is_empty() && matches!(why, Some(Exclusion::Ran(_)))
+        };
+        for (instance, _) in all.iter().zip(&out).filter(|(_, why)| has_run(why)) {
+            self.produced.push(input.produced[instance.name()].clone());
         }
+        give_seeds(&mut all, &graph, run_seed, input.rerun.as_ref());
         for error in input.rerun.iter().flat_map(|rerun| &rerun.errors) {
             let owed: HashSet<&str> = error.tests.iter().map(String::as_str).collect();
             let is_left_out =
@@ -287,7 +288,22 @@ fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
     }
 }
 
-/// Makes a skip of each instance that has a dependency which was left out.
+/// A rerun gives a test the seed that it has failed with, and the same to all that dependencies tie it to.
+fn give_seeds(all: &mut [Instance], graph: &Graph, run_seed: u64, rerun: Option<&Rerun>) {
+    if run_seed != 0 {
+        all.iter_mut().for_each(|instance| instance.run_seed = run_seed);
+    }
+    let Some(Rerun { seeds, .. }) = rerun.filter(|rerun| !rerun.seeds.is_empty()) else { return };
+    let (leaders, mut by_leader) = (graph.leaders(all), vec![None; all.len()]);
+    for (instance, &leader) in all.iter().zip(&leaders) {
+        by_leader[leader] = by_leader[leader].or(seeds.get(instance.name()));
+    }
+    for (instance, &leader) in all.iter_mut().zip(&leaders) {
+        instance.run_seed = by_leader[leader].copied().unwrap_or(run_seed);
+    }
+}
+
+/// Makes a skip of each instance that has a dependency which was left out. An agreement compares what is left.
 fn settle_the_unsupported(
     all: &mut [Instance],
     graph: &Graph,
@@ -306,6 +322,7 @@ fn settle_the_unsupported(
     let gaps: ById<SetId, Option<String>> = graph.sets.iter().map(gap).collect();
     for &dependent in order {
         if let Some(reason) = graph.awaited_by(dependent).iter().find_map(|&set| gaps[set].as_ref())
+            && !all[dependent].is_agreement()
         {
             all[dependent].settled.get_or_insert(Box::new(Outcome::unable(reason)));
         }

@@ -92,7 +92,7 @@ fn plan_on(
 ) -> Result<Plan, Error> {
     let mut machine = Machine::described(machine);
     let input = Input {
-        seed: None,
+        shuffle_seed: None,
         manifest,
         machine: &mut machine,
         config: &jobs.config,

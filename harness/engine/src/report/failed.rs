@@ -1,6 +1,6 @@
 //! What is to run again: by the journals for `--failed-in`, and by each binary's record for `--rerun-failed`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::error::Error;
 use std::path::Path;
 
@@ -33,7 +33,12 @@ fn in_journals(place: &Path, binaries: &[Binary]) -> Result<Vec<Option<Rerun>>, 
 fn from_journals(journals: &[read::Journal], binaries: &[Binary]) -> Vec<Rerun> {
     let mut settled = settled(journals);
     let mut errors = HashMap::<&str, Vec<_>>::new();
+    let mut seeds = HashMap::<&str, BTreeMap<_, _>>::new();
     for journal in journals {
+        for record in journal.records.iter().filter(|it| it.result.last.outcome.is_failure()) {
+            let seed = record.result.last.seed.map(|seed| (record.name.to_string(), seed.run));
+            seeds.entry(&journal.header.binary).or_default().extend(seed);
+        }
         let standing = |text: &String| StandingError {
             text: text.clone(),
             tests: journal.owed_for_errors.clone(),
@@ -45,7 +50,11 @@ fn from_journals(journals: &[read::Journal], binaries: &[Binary]) -> Vec<Rerun> 
     }
     let of_binary = |Binary { id, .. }: &Binary| {
         let due = Due::AllBut(settled.remove(&**id).unwrap_or_default());
-        Rerun { due, errors: errors.remove(&**id).unwrap_or_default() }
+        Rerun {
+            due,
+            errors: errors.remove(&**id).unwrap_or_default(),
+            seeds: seeds.remove(&**id).unwrap_or_default(),
+        }
     };
     binaries.iter().map(of_binary).collect()
 }
@@ -128,7 +137,8 @@ mod tests {
         let mut journals = journals(lines);
         standing::resolve(&mut journals);
         let binary = Binary { id: "b".into(), ..Binary::default() };
-        let [Rerun { due: Due::AllBut(names), errors }] = &from_journals(&journals, &[binary])[..]
+        let [Rerun { due: Due::AllBut(names), errors, .. }] =
+            &from_journals(&journals, &[binary])[..]
         else {
             panic!()
         };

@@ -11,8 +11,11 @@ use crate::options::ReportOptions;
 use crate::text::{count, one_line, some_of};
 
 pub(super) fn heading(Context { plan, binaries, options }: Context, console: &mut Console) {
-    let seed =
-        plan.selection.seed.map(|seed| format!(" (shuffle seed: {seed})")).unwrap_or_default();
+    let seed = plan
+        .selection
+        .shuffle_seed
+        .map(|seed| format!(" (shuffle seed: {seed})"))
+        .unwrap_or_default();
     let of = if options.names_binaries {
         format!(" of {}", count(binaries.len(), "target"))
     } else {
@@ -38,6 +41,7 @@ pub fn details(attempt: &Attempt) -> String {
     if !attempt.environment.is_empty() {
         text += &format!("environment: {}\n", crate::secrets::pasteable(&attempt.environment));
     }
+    text.extend(attempt.seed.map(|seed| format!("seed: {seed}\n")));
     text.extend(attempt.directory.as_ref().map(|path| format!("directory: {}\n", path.display())));
     text
 }

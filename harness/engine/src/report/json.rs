@@ -104,6 +104,7 @@ impl<'a> Json<'a> {
             .maybe("devices", ran.map(|ran| &ran.devices).filter(|devices| !devices.is_empty()))
             .maybe("subtests", Some(subtests).filter(|subtests| !subtests.is_empty()))
             .maybe("environment", Some(&last.environment).filter(|set| !set.is_empty()))
+            .maybe("seed", cause.and(last.seed).map(|seed| seed.value.to_string()))
             .maybe("directory", last.directory.as_ref())
             .maybe("rerun", cause.and_then(|_| rerun::command(instance, self.run)))
     }
@@ -112,7 +113,7 @@ impl<'a> Json<'a> {
 impl Reporter for Json<'_> {
     fn begin(&mut self, console: &mut Console) {
         let line = Line::new("suite").with("event", "started").with("test_count", self.count);
-        console.write(&line.maybe("shuffle_seed", self.run.plan.selection.seed).finish());
+        console.write(&line.maybe("shuffle_seed", self.run.plan.selection.shuffle_seed).finish());
     }
 
     fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {

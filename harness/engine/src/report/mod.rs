@@ -16,6 +16,7 @@ mod record;
 pub mod rerun;
 mod summary;
 mod terse;
+mod values;
 
 use std::io;
 use std::ops::ControlFlow;
@@ -27,6 +28,7 @@ use self::files::Files;
 pub use self::human::details;
 pub(crate) use self::last_times::LastTimes;
 pub(crate) use self::summary::{Summary, lints, stale};
+pub(crate) use self::values::copy_values;
 use crate::model::{Binary, BinaryId, ById, Event, Observer};
 use crate::options::{Format, ReportOptions};
 use crate::plan::Plan;

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Context;
 use crate::environment::variable;
 use crate::model::{Binary, BinaryId, Instance, Source};
-use crate::options::HELD_LOCKS;
+use crate::options::{HELD_LOCKS, seed_flag};
 use crate::secrets::masked_setting;
 use crate::text::shell_word;
 
@@ -28,14 +28,16 @@ const BUILD_FLAGS: [(&str, bool); 11] = [
 /// There is none for a doctest, since rustdoc splits its name at the spaces.
 pub fn command(instance: &Instance, run: Context) -> Option<String> {
     let is_doctest = matches!(run.binaries[instance.binary].source, Source::Rustdoc);
-    (!is_doctest).then(|| line(&start(instance.binary, run), &[instance.name()]))
+    (!is_doctest).then(|| line(&start(instance.binary, run), instance.run_seed, &[instance.name()]))
 }
 
 /// For a shell.
-pub fn line(start: &[String], names: &[&str]) -> String {
+pub fn line(start: &[String], run_seed: u64, names: &[&str]) -> String {
     let end_of_flags = names.iter().any(|name| name.starts_with('-')).then_some("--");
+    let seed = seed_flag(run_seed);
     let words = start
         .iter()
+        .chain(&seed)
         .map(String::as_str)
         .chain(["--exact"])
         .chain(end_of_flags)

@@ -99,7 +99,8 @@ fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
     let own = sources.of_binary(&manifest.binary, &Changes::default())?;
     let mut options = sources.of_run(Some(&own))?;
     sources.apply_tiers(&[&own.config], &mut options)?;
-    options.select.seed = restart.as_ref().map_or(options.select.seed, |restart| restart.seed);
+    options.select.shuffle_seed =
+        restart.as_ref().map_or(options.select.shuffle_seed, |restart| restart.shuffle_seed);
     if let Action::CtestFixture(role, state) = &options.action {
         return Ok(InProcess::borrow(host, Restart::default(), false, |mut main_thread| {
             let ran = ctest::fixture::run(*role, state, &manifest, own.env, &mut main_thread);

@@ -167,7 +167,7 @@ impl Run<'_> {
                     machine,
                     config: &suite.options.config,
                     rerun: reruns.next().flatten(),
-                    seed: suite.options.seed,
+                    shuffle_seed: suite.options.shuffle_seed,
                     produced: std::mem::take(&mut produced),
                     last_times: if report.keeps_times {
                         LastTimes::read(&binaries[binary])

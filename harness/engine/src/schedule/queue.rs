@@ -12,6 +12,8 @@ pub(crate) enum Task {
     Run {
         group: GroupId,
         after: Vec<SetId>,
+        /// Whether the jobs of those sets must pass, and not just have their results.
+        needs_passes: bool,
         cost: Duration,
     },
     /// It needs no worker.
@@ -23,11 +25,12 @@ struct Job {
     cost: Duration,
     /// How many sets it waits for; zero also once it is blocked.
     awaited: usize,
+    needs_passes: bool,
     member_of: Vec<SetId>,
     fresh: bool,
 }
 
-/// Jobs that must all pass before their dependents are ready.
+/// Jobs that must all have their results before their dependents are ready.
 struct Set {
     unfinished: usize,
     dependents: Vec<JobId>,
@@ -82,6 +85,7 @@ impl Queue {
             group: GroupId(0),
             cost: Duration::ZERO,
             awaited: 0,
+            needs_passes: true,
             member_of: Vec::new(),
             fresh: false,
         };
@@ -103,7 +107,7 @@ impl Queue {
             members.iter().for_each(|&member| queue.jobs[member].member_of.push(set));
         }
         for (job, task) in tasks.entries() {
-            let Task::Run { group, after, cost } = task else {
+            let Task::Run { group, after, needs_passes, cost } = task else {
                 queue.settled.push_back(job);
                 continue;
             };
@@ -111,6 +115,7 @@ impl Queue {
             let awaited = after.iter().filter(|&&set| !sets[set].is_empty()).count();
             let entry = &mut queue.jobs[job];
             (entry.group, entry.cost, entry.awaited) = (*group, *cost, awaited);
+            entry.needs_passes = *needs_passes;
             if awaited == 0 {
                 queue.line_of(job).push_back(job);
             }
@@ -226,10 +231,15 @@ impl Queue {
         }
     }
 
-    /// The set's jobs have all passed, or `last` has not.
+    /// The set's jobs all have their results, or `last` has not passed.
     fn release(&mut self, set: SetId, last: JobId, passed: bool) {
         for dependent in std::mem::take(&mut self.sets[set].dependents) {
-            let awaited = self.jobs[dependent].awaited;
+            let Job { awaited, needs_passes, .. } = self.jobs[dependent];
+            if !needs_passes && self.sets[set].unfinished > 0 {
+                self.sets[set].dependents.push(dependent);
+                continue;
+            }
+            let passed = passed || !needs_passes;
             self.jobs[dependent].awaited = if passed { awaited.saturating_sub(1) } else { 0 };
             match (awaited, passed) {
                 (1.., false) => self.blocked.push_back((dependent, last)),

@@ -25,7 +25,12 @@ fn gpus(pool: std::ops::Range<usize>, count: usize, budget: Option<u64>) -> Need
 }
 
 fn run(group: usize) -> Task {
-    Task::Run { group: GroupId(group), after: Vec::new(), cost: Duration::from_millis(1) }
+    Task::Run {
+        group: GroupId(group),
+        after: Vec::new(),
+        needs_passes: true,
+        cost: Duration::from_millis(1),
+    }
 }
 
 struct Live {
@@ -95,6 +100,7 @@ impl<'a> Simulation<'a> {
                 Step::Settle { job } => self.finish(job, false),
                 Step::Block { job, by } => {
                     assert_eq!(self.results[by], Some(false));
+                    assert!(matches!(self.tasks[job], Task::Run { needs_passes: true, .. }));
                     self.finish(job, false);
                 }
                 Step::Start { group, .. } if held_elsewhere() => self.scheduler.defer(group),
@@ -122,9 +128,13 @@ impl<'a> Simulation<'a> {
     }
 
     fn give(&mut self, slot: SlotId, job: JobId) {
-        let Task::Run { group, after, .. } = &self.tasks[job] else { panic!("{job:?} ran") };
+        let Task::Run { group, after, needs_passes, .. } = &self.tasks[job] else {
+            panic!("{job:?} ran")
+        };
         let mut dependencies = after.iter().flat_map(|&set| &self.sets[set]);
-        assert!(dependencies.all(|&dependency| self.results[dependency] == Some(true)));
+        assert!(dependencies.all(|&dependency| {
+            self.results[dependency].is_some_and(|passed| passed || !needs_passes)
+        }));
         assert!(self.results[job].is_none() && !self.scheduler.is_stopped());
         assert!(!self.workers.iter().flatten().any(|worker| worker.jobs.contains(&job)));
         let worker = self.workers[slot].as_mut().unwrap();
@@ -269,6 +279,7 @@ fn random_tasks(rng: &mut Rng, groups: usize) -> (Vec<Task>, Sets) {
             Task::Run {
                 group: GroupId(rng.usize(..groups)),
                 after,
+                needs_passes: rng.u8(..4) > 0,
                 cost: Duration::from_millis(rng.u64(1..200)),
             }
         }
@@ -334,6 +345,7 @@ fn a_test_of_two_gpus_that_becomes_ready_late_waits_only_for_what_was_sent_ahead
         let groups = vec![gpus(0..2, 1, None), gpus(0..2, 2, None)].into();
         let mut tasks = vec![run(0); 100];
         tasks.push(Task::Run {
+            needs_passes: true,
             group: GroupId(1),
             after: vec![SetId(0)],
             cost: Duration::from_millis(1),
@@ -365,7 +377,12 @@ fn tests_of_four_threads_run_two_at_once_on_eight_and_alone_on_two() {
 }
 
 fn lasting(group: usize, millis: u64) -> Task {
-    Task::Run { group: GroupId(group), after: Vec::new(), cost: Duration::from_millis(millis) }
+    Task::Run {
+        group: GroupId(group),
+        after: Vec::new(),
+        needs_passes: true,
+        cost: Duration::from_millis(millis),
+    }
 }
 
 #[test]
@@ -418,7 +435,12 @@ fn a_large_budget_does_not_starve_and_small_ones_use_what_it_leaves() {
     let groups =
         vec![gpus(0..1, 1, Some(20)), gpus(0..1, 1, Some(60)), gpus(0..1, 1, Some(60))].into();
     let mut tasks = vec![run(0); 100];
-    tasks.push(Task::Run { group: GroupId(1), after: vec![SetId(0)], cost: Duration::ZERO });
+    tasks.push(Task::Run {
+        group: GroupId(1),
+        after: vec![SetId(0)],
+        needs_passes: true,
+        cost: Duration::ZERO,
+    });
     let mut simulation = Simulation::new(&groups, tasks, vec![vec![JobId(5)]].into(), 8);
     simulation.run_in_turn(0);
     assert!(simulation.order[..15].contains(&100), "{:?}", simulation.order);

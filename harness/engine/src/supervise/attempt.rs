@@ -56,6 +56,11 @@ impl Attempt {
         }
     }
 
+    /// Those of its ranks in their order, and its worker's.
+    pub(super) fn accounts(&self) -> impl Iterator<Item = &Account> {
+        self.ranks.iter().chain([&self.account])
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         self.account.body.is_some()
     }

@@ -11,7 +11,6 @@ use crate::environment::variable;
 use crate::model::{BinaryId, ById, JobId, Outcome, SetId, Text};
 use crate::options::Keep;
 use crate::plan::Plan;
-use crate::protocol::Directories;
 use crate::text::{after_path, file_stem, fixed_hash, wildcard};
 
 /// The most directories that one test is told of.
@@ -46,12 +45,14 @@ impl<'a> Keeper<'a> {
     /// The directories of its dependencies, named as its `#[depends_on]` spells them.
     pub(super) fn inputs(&self, job: JobId) -> Vec<(String, PathBuf)> {
         let selection = &self.plan.selection;
-        if (self.held.is_empty() && selection.inputs.is_empty()) || selection.after[job].is_empty()
+        if (self.held.is_empty() && selection.produced.is_empty())
+            || selection.after[job].is_empty()
         {
             return Vec::new();
         }
         let held = |other| Some((selection.instances[other].name(), self.held.get(&other)?));
-        let earlier = selection.inputs.iter().map(|(name, path)| (&**name, path));
+        let earlier =
+            selection.produced.iter().filter_map(|it| Some((&*it.name, it.directory.as_ref()?)));
         let declared = &selection.instances[job].spec.depends_on;
         let spellings = Vec::from_iter(declared.iter().map(|it| (it.name(), &it.path.text)));
         let spell = |(name, path): (&str, &PathBuf)| {
@@ -67,30 +68,28 @@ impl<'a> Keeper<'a> {
             .collect()
     }
 
-    /// For an attempt that has ended. Gives the path of what is to stay.
+    /// For the test's directory of an attempt that has ended. Gives the path of what is to stay.
     pub(super) fn take(
         &mut self,
         job: JobId,
-        made: Directories,
+        directory: PathBuf,
         outcome: Option<&Outcome>,
     ) -> Option<PathBuf> {
-        // What cannot be removed stays, and its path is shown.
-        let _ = prune(&made.scratch, &[]);
-        made.test.symlink_metadata().ok()?;
+        directory.symlink_metadata().ok()?;
         match outcome {
             Some(outcome) if outcome.is_failure() && self.keep(job) != Keep::Never => {
-                Some(made.test)
+                Some(directory)
             }
             Some(Outcome::Passed) if self.awaited.contains_key(&job) => {
                 let stays = self.keep(job) == Keep::Always || !self.preserved(job).is_empty();
-                let place = stays.then(|| self.lasting_place(job, &made.test));
+                let place = stays.then(|| self.lasting_place(job, &directory));
                 self.held
-                    .insert(job, made.test)
+                    .insert(job, directory)
                     .into_iter()
                     .for_each(|earlier| drop(prune(&earlier, &[])));
                 place
             }
-            _ => self.release(job, made.test),
+            _ => self.release(job, directory),
         }
     }
 
@@ -171,7 +170,7 @@ impl Drop for Keeper<'_> {
 }
 
 /// Removes `path` except for what `kept`, relative to it, names. Links are removed, not followed.
-fn prune(path: &Path, kept: &[&[Regex]]) -> io::Result<()> {
+pub(super) fn prune(path: &Path, kept: &[&[Regex]]) -> io::Result<()> {
     if kept.iter().any(|rest| rest.is_empty()) {
         return Ok(());
     }

@@ -28,7 +28,7 @@ pub struct Restart {
     replaced: Vec<(String, Option<OsString>)>,
     /// The devices that the visibility mask in `started_with` shows.
     devices: Vec<Device>,
-    pub seed: Option<u64>,
+    pub shuffle_seed: Option<u64>,
     /// Set if they are kept from the tests, which may parse their own as libtest's.
     pub arguments: Option<Vec<OsString>>,
 }
@@ -61,7 +61,13 @@ impl Restart {
         let started_with = difference(suite_env, &test_env, |name| std::env::var_os(name));
         let replaced =
             started_with.iter().map(|(name, _)| (name.into(), std::env::var_os(name))).collect();
-        Self { started_with, replaced, devices, seed: plan.selection.seed, arguments }
+        Self {
+            started_with,
+            replaced,
+            devices,
+            shuffle_seed: plan.selection.shuffle_seed,
+            arguments,
+        }
     }
 
     pub(crate) fn is_needed(&self) -> bool {

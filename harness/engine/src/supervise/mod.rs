@@ -18,6 +18,8 @@ mod prober;
 mod rank;
 mod replacements;
 mod results;
+mod returns;
+mod seeds;
 mod suite;
 mod supervisor;
 mod verdict;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::directory::Keeper;
 use super::health::Health;
 use super::helper::with_output;
+use super::returns::Returns;
+use super::seeds::Seeds;
 use super::verdict::{Death, Repeat, Suspicion};
 use crate::model::{
     Attempt, ById, Device, Event, Failure, JobId, Observer, Outcome, SickDevice, TestResult,
@@ -20,6 +22,8 @@ pub(super) struct Results<'a> {
     observer: &'a mut dyn Observer,
     pub(super) scheduler: Scheduler<'a>,
     pub(super) keeper: Keeper<'a>,
+    pub(super) returns: Returns<'a>,
+    pub(super) seeds: Seeds,
     progress: ById<JobId, Progress>,
     /// Whether each job has failed, or was blocked by a failure.
     blocks: ById<JobId, bool>,
@@ -46,6 +50,7 @@ pub(super) fn scheduler(plan: &Plan, threads: usize) -> Scheduler<'_> {
         Planned::Run(run) => Task::Run {
             group: run.group,
             after: plan.selection.after[job].clone(),
+            needs_passes: !plan.selection.instances[job].is_agreement(),
             cost: plan.selection.instances[job].cost(),
         },
     };
@@ -66,6 +71,8 @@ impl<'a> Results<'a> {
     ) -> Self {
         Self {
             keeper,
+            returns: Returns::new(plan),
+            seeds: Seeds::default(),
             scheduler: scheduler(plan, options.threads),
             progress: vec![Progress::Waiting; plan.jobs.len()].into(),
             blocks: vec![false; plan.jobs.len()].into(),
@@ -186,7 +193,11 @@ impl<'a> Results<'a> {
 
     pub(super) fn record(&mut self, job: JobId, last: Attempt, lease: &[Device]) {
         let (mut result, mut passes) = self.after_earlier(job, last);
-        let repeats = self.options.repeats;
+        let repeats = if self.plan.selection.instances[job].is_agreement() {
+            1
+        } else {
+            self.options.repeats
+        };
         let (again, fresh) = match &mut result.last.outcome {
             Outcome::Passed => {
                 passes += 1;
@@ -228,6 +239,14 @@ impl<'a> Results<'a> {
             result.last = failure;
         }
         self.announce(job);
+        let (selection, instance) = (&self.plan.selection, &self.plan.selection.instances[job]);
+        if instance.is_agreement() {
+            result.is_blocked = result.last.ran.is_some()
+                && result.last.outcome.is_skip()
+                && selection.dependencies(job).any(|sibling| self.blocks[sibling]);
+        } else if instance.spec.agrees {
+            result.last.returned = self.returns.close(job, &result.last.outcome);
+        }
         let outcome = &result.last.outcome;
         self.progress[job] = if outcome.is_skip() { Progress::Skipped } else { Progress::Ran };
         self.blocks[job] = outcome.is_failure() || result.is_blocked;
@@ -236,6 +255,9 @@ impl<'a> Results<'a> {
         if self.options.fail_fast && outcome.is_failure() {
             self.scheduler.stop();
         }
-        self.emit(Event::Finished(Arc::clone(&self.plan.selection.instances[job]), result));
+        self.emit(Event::Finished(Arc::clone(instance), Box::new(result)));
+        if instance.spec.agrees {
+            self.returns.release(job);
+        }
     }
 }

@@ -7,8 +7,9 @@ use tempfile::TempPath;
 
 use super::attempt::Attempt;
 use super::connection::Connection;
-use super::directory::Keeper;
+use super::directory::prune;
 use super::locks::Lease;
+use super::results::Results;
 use super::verdict::{Death, Evidence, Expected, Repeat, Stop, Verdict, symptom, verdict};
 use crate::capture::Capture;
 use crate::environment::Changes;
@@ -104,7 +105,7 @@ impl Worker {
     }
 
     /// Queues the call for a job: to be run now if the worker has no other, and else sent ahead.
-    pub(super) fn assign(&mut self, plan: &Plan, job: JobId, check_lists: bool, keeper: &Keeper) {
+    pub(super) fn assign(&mut self, plan: &Plan, job: JobId, check_lists: bool, results: &Results) {
         let instance = &plan.selection.instances[job];
         let ticket = Ticket::new(job);
         let (run_on, ranks) = match plan.job(job) {
@@ -118,10 +119,16 @@ impl Worker {
             test: instance.test,
             name,
             base_length: instance.base_length,
+            case_length: instance.case_length,
             case,
             check_lists,
             run_on,
-            inputs: keeper.inputs(job),
+            inputs: results.keeper.inputs(job),
+            run_seed: instance.run_seed,
+            tolerance_scale: plan
+                .job(job)
+                .map_or(1.0, |job| job.tolerance_scale(&self.lease.devices)),
+            siblings: results.returns.siblings(job),
         };
         let is_ahead = !self.attempts.is_empty();
         self.recalled &= is_ahead;
@@ -205,7 +212,7 @@ impl Worker {
         (slot, now): (SlotId, Duration),
         plan: &Plan,
         options: &BinaryOptions,
-        keeper: &mut Keeper,
+        results: &mut Results,
     ) -> Conclusion {
         let (job, devices) = (attempt.ticket.job, &self.briefing.devices);
         let (instance, duration) = (&plan.selection.instances[job], attempt.duration());
@@ -233,9 +240,18 @@ impl Worker {
         let outcome =
             if let Verdict::Final { outcome, .. } = &verdict { Some(outcome) } else { None };
         let failed = outcome.is_some_and(model::Outcome::is_failure);
-        let directories =
-            attempt.has_files.then(|| self.briefing.directories(instance.name(), attempt.ticket));
-        let directory = directories.flatten().and_then(|made| keeper.take(job, made, outcome));
+        let made = attempt
+            .has_files
+            .then(|| self.briefing.directories(instance.name(), attempt.ticket))
+            .flatten();
+        let has_returned = instance.spec.agrees
+            && !instance.is_agreement()
+            && outcome == Some(&model::Outcome::Passed);
+        let scratch = made.as_ref().map(|made| &made.scratch);
+        if !(has_returned && results.returns.add(attempt, devices, scratch)) {
+            scratch.into_iter().for_each(|path| drop(prune(path, &[])));
+        }
+        let directory = made.and_then(|made| results.keeper.take(job, made.test, outcome));
         let (outcome, subtests) = match verdict {
             Verdict::Final { outcome, subtests } => (outcome, subtests),
             Verdict::Repeat(repeat) => return Conclusion::Repeat(repeat, self.with_stacks(output)),
@@ -260,6 +276,11 @@ impl Worker {
         }
         let environment = if failed { self.environment().shown() } else { Vec::new() };
         let output = if self.stacks.is_empty() { output } else { self.with_stacks(output) };
+        let (mut has_asked_for_seed, mut margins) = (false, Vec::new());
+        for account in attempt.accounts() {
+            has_asked_for_seed |= account.has_asked_for_seed;
+            margins.extend_from_slice(&account.margins);
+        }
         let record = model::Attempt {
             outcome,
             ran: Some(ran),
@@ -270,6 +291,14 @@ impl Worker {
             symptom,
             environment,
             directory,
+            seed: results.seeds.of_attempt(plan, job, has_asked_for_seed),
+            margins,
+            returned: None,
+            compared: if instance.is_agreement() {
+                results.returns.compared(job)
+            } else {
+                Vec::new()
+            },
         };
         Conclusion::Counts(Box::new(record), death)
     }

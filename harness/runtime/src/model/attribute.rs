@@ -18,6 +18,7 @@ pub enum Attribute {
     Tags(Vec<Text>),
     DependsOn(Vec<Dependency>),
     Preserve(Vec<Text>),
+    Agree,
     Env(Edits),
     Requires {
         condition: Quoted,
@@ -28,6 +29,7 @@ pub enum Attribute {
         reason: Text,
     },
     Timeout(Duration),
+    ToleranceScale(f64),
     Retries(u32),
     Cpus(u32),
     Alone,
@@ -50,11 +52,13 @@ impl Attribute {
             Self::Tags(_) => "tags",
             Self::DependsOn(_) => "depends_on",
             Self::Preserve(_) => "preserve",
+            Self::Agree => "agree",
             Self::Env(_) => "env",
             Self::Requires { .. } => "requires",
             Self::Xfail(_) => "xfail",
             Self::Quarantine { .. } => "quarantine",
             Self::Timeout(_) => "timeout",
+            Self::ToleranceScale(_) => "tolerance-scale",
             Self::Retries(_) => "retries",
             Self::Cpus(_) => "cpus",
             Self::Alone | Self::Locks(_) => "exclusive",
@@ -69,8 +73,13 @@ impl Attribute {
         use Attribute::*;
         matches!(
             self,
-            Class(_) | Gpu(_) | Variants(_) | Mpi(_) | Tags(_) | DependsOn(_) | Preserve(_)
+            Class(_) | Gpu(_) | Variants(_) | Mpi(_) | Tags(_) | DependsOn(_) | Preserve(_) | Agree
         )
+    }
+
+    /// Whether an entry can give it to an `::agreement` instance. The others are about a body, which that does not run.
+    pub fn suits_agreement(&self) -> bool {
+        matches!(self, Self::Xfail(_) | Self::Quarantine { .. })
     }
 
     /// Whether it replaces an earlier attribute of its name. The others add up.
@@ -78,7 +87,15 @@ impl Attribute {
         use Attribute::*;
         matches!(
             self,
-            Class(_) | Gpu(_) | Variants(_) | Mpi(_) | Timeout(_) | Retries(_) | Cpus(_) | Wrap(_)
+            Class(_)
+                | Gpu(_)
+                | Variants(_)
+                | Mpi(_)
+                | Timeout(_)
+                | ToleranceScale(_)
+                | Retries(_)
+                | Cpus(_)
+                | Wrap(_)
         )
     }
 }

@@ -1,12 +1,12 @@
 //! Makes the instances of a manifest's tests: one for each combination of values, count of ranks and variant, and
-//! for the CPU.
+//! for the CPU; and the `::agreement` of each case of an `#[agree]` test.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{
-    Axis, BinaryId, Case, Cases, Class, Combination, Failure, Instance, Manifest, Mpi, Outcome,
-    Placement, Spec, TestId, TrialName, fingerprint,
+    AGREEMENT, Axis, BinaryId, Case, Cases, Class, Combination, Failure, Instance, Manifest, Mpi,
+    Outcome, Placement, Spec, TestId, TrialName, fingerprint,
 };
 use crate::text::one_line;
 
@@ -30,6 +30,7 @@ pub fn cases<B>(
             && test.types.is_empty()
             && spec.variants.is_empty()
             && !spec.is_whole
+            && !spec.agrees
             && spec.mpi.is_none()
             && !spec.gpu.as_ref().is_some_and(|gpu| gpu.each || gpu.also_cpu)
             && is_unwanted(&test.name)
@@ -40,6 +41,7 @@ pub fn cases<B>(
         let mut instance = Instance {
             id: TestId { binary: Arc::clone(id), name: test.name.clone() },
             base_length: test.name.len(),
+            case_length: 0,
             binary,
             test: index.into(),
             place: test.place.clone(),
@@ -49,11 +51,15 @@ pub fn cases<B>(
             spec: Arc::clone(spec),
             settled: None,
             last_time: None,
+            run_seed: 0,
         };
         for (_, part) in &test.types {
             add_part(&mut instance, part);
         }
-        let mut add = |instance| all.push(instance);
+        let mut add = |mut instance: Instance| {
+            instance.case_length = instance.name().len();
+            all.push(instance);
+        };
         match &test.cases {
             Cases::One => add(instance),
             Cases::Params(axes) => combinations(instance, axes, add),
@@ -67,15 +73,20 @@ pub fn cases<B>(
     (all, counted)
 }
 
-/// Replaces each case with an instance for each of its counts of ranks, for each variant, and for the CPU.
+/// Replaces each case with an instance for each of its counts of ranks, for each variant, and for the CPU. Adds the
+/// agreements.
 pub fn multiply(all: &mut Vec<Instance>) {
     let has_several = |Instance { spec, .. }: &mut Instance| {
         !spec.variants.is_empty()
+            || spec.agrees
             || matches!(spec.mpi, Some(Mpi { is_list: true, .. }))
             || matches!(&spec.gpu, Some(gpu) if gpu.also_cpu)
     };
     let cases = Vec::from_iter(all.extract_if(.., has_several));
     for alike in cases.chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec)) {
+        if alike[0].spec.agrees {
+            add_agreements(alike, all);
+        }
         for (part, spec) in for_each_count(&alike[0].spec) {
             let first = all.len();
             for case in alike {
@@ -92,6 +103,17 @@ pub fn multiply(all: &mut Vec<Instance>) {
                 all.extend(made.iter().map(|it| placed(it, Placement::Gpu, "gpu")));
             }
         }
+    }
+}
+
+/// The cases have one spec. One that could not be listed fails by itself, and gets no agreement.
+fn add_agreements(cases: &[Instance], all: &mut Vec<Instance>) {
+    let spec = Arc::new(cases[0].spec.of_agreement());
+    for case in cases.iter().filter(|it| !it.settled.as_deref().is_some_and(Outcome::is_failure)) {
+        let mut agreement =
+            Instance { case: Case::Agreement, spec: Arc::clone(&spec), ..case.clone() };
+        add_part(&mut agreement, AGREEMENT);
+        all.push(agreement);
     }
 }
 

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{BinaryId, Outcome, Place, Spec, TestIndex, Text, TrialName, Variant};
 use crate::text::after_path;
 
+/// The last part of the name of the instance that compares what the others of an `#[agree]` test return.
+pub const AGREEMENT: &str = "agreement";
+
 /// Tells an instance from all others of a workspace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TestId {
@@ -20,6 +23,8 @@ pub struct Instance {
     pub id: TestId,
     /// How much of the name is the name that libtest would give.
     pub base_length: usize,
+    /// How much of the name comes before its parts for ranks, variant and device.
+    pub case_length: usize,
     pub binary: BinaryId,
     pub test: TestIndex,
     pub place: Place,
@@ -31,6 +36,8 @@ pub struct Instance {
     pub settled: Option<Box<Outcome>>,
     /// How long it took when it last ran.
     pub last_time: Option<Duration>,
+    /// From `--seed`, or in a rerun the one that the test has failed with.
+    pub run_seed: u64,
 }
 
 /// What the last part of the name stands for, under `#[gpu(each)]` or `#[gpu(also_cpu)]`.
@@ -48,6 +55,8 @@ pub enum Case {
     Only,
     Params(Combination),
     Trial(TrialName),
+    /// None: it compares what the other instances of its case have returned.
+    Agreement,
 }
 
 /// One value for each of a test's parameters.
@@ -72,6 +81,15 @@ impl Instance {
         &self.name()[..self.base_length]
     }
 
+    /// The name that it shares with the instances which differ from it only in ranks, variant or device.
+    pub fn case_name(&self) -> &str {
+        &self.name()[..self.case_length]
+    }
+
+    pub fn is_agreement(&self) -> bool {
+        matches!(self.case, Case::Agreement)
+    }
+
     /// Its name without the part for its device, which may differ between machines.
     pub fn stem(&self) -> &str {
         match self.placement {
@@ -90,7 +108,7 @@ impl Instance {
     /// The names of its types, then those of its values.
     pub fn case_names(&self) -> Vec<&str> {
         let mut parts = Vec::from_iter(self.stem()[self.base_length..].split("::").skip(1));
-        parts.pop_if(|_| self.variant.is_some());
+        parts.pop_if(|_| self.variant.is_some() || self.is_agreement());
         parts
     }
 

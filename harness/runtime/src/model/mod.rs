@@ -10,8 +10,10 @@ mod instance;
 mod manifest;
 mod outcome;
 mod scale;
+mod seed;
 mod spec;
 mod stack;
+mod values;
 mod version;
 
 pub use self::attribute::{
@@ -21,15 +23,17 @@ pub use self::class::{CLASS_FLAG, Class, spell_out_classes};
 pub use self::device::{Device, Distinction, Vendor, pci_address};
 pub use self::fact::{Fact, Kind, Written};
 pub use self::index::{BinaryId, ById, GroupId, JobId, SetId, SlotId, SpecId, TestIndex};
-pub use self::instance::{Case, Combination, Instance, Placement, TestId};
+pub use self::instance::{AGREEMENT, Case, Combination, Instance, Placement, TestId};
 pub use self::manifest::{
     Axis, Cases, Compiled, Exports, Hook, Manifest, Place, Probe, Stage, Target, Test, TrialName,
     Value, fingerprint,
 };
 pub use self::outcome::{Failure, Outcome, Skip, code};
 pub use self::scale::Scale;
+pub use self::seed::{SEED_VARIABLE, Seed};
 pub use self::spec::{ShouldPanic, Spec};
 pub use self::stack::{Frame, Panic, Stack};
+pub use self::values::{Encoding, Format, Margin, Returned, Sibling, Tolerance, Values};
 pub use self::version::{ParseVersionError, Version};
 
 /// Text that a binary has compiled in, and so need not copy to describe itself.

@@ -1,11 +1,11 @@
-//! `--timeout-scale`, which also holds for the commands that a test runs.
+//! `--timeout-scale`, which also holds for the commands that a test runs, and `tolerance-scale`.
 
 use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A factor for time limits.
+/// A factor for time limits or tolerances.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Scale(pub f64);

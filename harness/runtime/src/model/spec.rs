@@ -10,7 +10,7 @@ use super::{Attribute, Class, Dependency, Given, Gpu, Mpi, Quoted, Text, Variant
 pub struct Spec {
     /// Every attribute, with the nearest last. The planner reads those that may depend on the lease from here.
     pub given: Vec<Given>,
-    /// The fields from here to `preserve` are what the structural attributes come to.
+    /// The fields from here to `agrees` are what the structural attributes come to.
     pub class: Class,
     pub gpu: Option<Arc<Gpu>>,
     pub variants: Vec<Arc<Variant>>,
@@ -18,6 +18,7 @@ pub struct Spec {
     pub tags: Vec<Text>,
     pub depends_on: Vec<Dependency>,
     pub preserve: Vec<Text>,
+    pub agrees: bool,
     pub is_bench: bool,
     /// A doctest with `no_run`.
     pub is_only_compiled: bool,
@@ -49,9 +50,26 @@ impl Spec {
                 Attribute::Tags(tags) => self.tags.extend_from_slice(tags),
                 Attribute::DependsOn(tests) => self.depends_on.extend_from_slice(tests),
                 Attribute::Preserve(files) => self.preserve.extend_from_slice(files),
+                Attribute::Agree => self.agrees = true,
                 _ => {}
             }
             self.given.push(given);
+        }
+    }
+
+    /// The spec of this test's `::agreement` instance, which has its labels and none of its needs.
+    pub fn of_agreement(&self) -> Self {
+        let is_label = |given: &&Given| {
+            matches!(given.attribute, Attribute::Class(_) | Attribute::Tags(_) | Attribute::Agree)
+        };
+        Self {
+            given: self.given.iter().filter(is_label).cloned().collect(),
+            class: self.class,
+            tags: self.tags.clone(),
+            agrees: true,
+            ignored: self.ignored,
+            ignore_reason: self.ignore_reason.clone(),
+            ..Self::default()
         }
     }
 

@@ -5,7 +5,7 @@ use std::process::{ExitCode, ExitStatus};
 use serde::{Deserialize, Serialize};
 
 use super::Report;
-use crate::model::{JobId, Panic};
+use crate::model::{JobId, Margin, Panic, Values};
 use crate::sys;
 
 /// All that one process has said of a test, and how that process ended.
@@ -21,6 +21,9 @@ pub struct Account {
     pub was_disturbed: bool,
     /// The first panic in its process since it began was about a poisoned lock, so that no panic of its own can have poisoned that.
     pub has_met_poison: bool,
+    pub has_asked_for_seed: bool,
+    pub values: Option<Box<Values>>,
+    pub margins: Vec<Margin>,
     pub body: Option<Body>,
     pub exit: Option<Exit>,
 }
@@ -134,6 +137,9 @@ impl Account {
             Report::ThreadPanicked(panic) => self.thread_panics.push(panic),
             Report::Disturbed => self.was_disturbed = true,
             Report::MetPoison => self.has_met_poison = true,
+            Report::Seeded => self.has_asked_for_seed = true,
+            Report::Values(values) => self.values = Some(values),
+            Report::Margins(margins) => self.margins = margins,
             Report::Subtest(name, body) => self.subtests.push((name, body)),
             Report::Ended(body) => self.body = Some(body),
             Report::Done(done) => self.body = Some(done.body),

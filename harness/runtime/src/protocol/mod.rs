@@ -23,7 +23,8 @@ pub use self::frame::{Garbled, Inbox, encode, framed};
 pub use self::question::{Answer, Provider, Question};
 use crate::environment::Changes;
 use crate::model::{
-    Case, Cases, Device, Fact, JobId, Manifest, Panic, Scale, Stack, Stage, Target, TestIndex, Text,
+    Case, Cases, Device, Fact, JobId, Manifest, Margin, Panic, Scale, Sibling, Stack, Stage,
+    Target, TestIndex, Text, Values,
 };
 use crate::program::Build;
 use crate::sys::Change;
@@ -34,7 +35,7 @@ use crate::text::file_stem;
 pub const WORKER_VARIABLE: &str = "HWTEST_WORKER";
 /// `cargo-hwtest` speaks only to binaries that have the same. The number after the `+` goes up with any change to a
 /// message, which a test notices. Only the start of [`Reply::Ready`] must stay as it is.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+5");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6");
 
 /// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
 pub const RANK_FLAG: &str = "--hwtest-rank";
@@ -99,12 +100,18 @@ pub struct Call {
     pub name: Text,
     /// How much of the name is the test's own. Another harness knows the test by that part.
     pub base_length: usize,
+    /// How much of the name its seed is made from.
+    pub case_length: usize,
     pub case: Case,
     /// Whether to compare whole lists of parameters with the plan, and not just this case's values.
     pub check_lists: bool,
     pub run_on: RunOn,
     /// The directories of the tests that it depends on, named as it spells them.
     pub inputs: Vec<(String, PathBuf)>,
+    pub run_seed: u64,
+    pub tolerance_scale: f64,
+    /// For an agreement, the instances to compare. For an instance of `#[agree]` under `--repeat`, itself as it has run before.
+    pub siblings: Vec<Sibling>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -176,6 +183,12 @@ pub enum Report {
     MetPoison,
     /// For the fact of this name.
     Ask(String),
+    /// The test has asked for its seed.
+    Seeded,
+    /// The body of an `#[agree]` test has returned these.
+    Values(Box<Values>),
+    /// One for each `assert_close!` that the test has reached.
+    Margins(Vec<Margin>),
     Subtest(String, Body),
     /// The body has ended like this, but `Done` may be long in coming or never come: an MPI binding waits for the
     /// other ranks as it unwinds, or libtest holds the output back.

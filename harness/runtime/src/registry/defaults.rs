@@ -148,6 +148,7 @@ fn given(attr: &Attr, place: Place) -> Option<Given> {
             Attribute::Mpi(Mpi { ranks: ranks.into(), is_list, optional })
         }
         Attr::Preserve(files) => Attribute::Preserve(texts(files).collect()),
+        Attr::Agree(_) => Attribute::Agree,
         Attr::Ignore(_) | Attr::ShouldPanic(_) => return None,
     };
     let when = match *attr {

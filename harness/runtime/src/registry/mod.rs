@@ -22,7 +22,9 @@ pub(crate) use self::spares::Spares;
 pub use self::spares::{KeepNothing, KeepVec, List};
 pub use self::values::{HookValue, ProbeValue, ProviderValue};
 use crate::environment::Edit;
-use crate::model::{ById, Class, Count, Device, Exports, Fact, Kind, Stage, TestIndex};
+use crate::model::{
+    ById, Class, Count, Device, Exports, Fact, Kind, Outcome, Sibling, Stage, TestIndex,
+};
 
 inventory::collect!(Test);
 inventory::collect!(Defaults);
@@ -164,6 +166,7 @@ pub enum Attr {
     },
     Preserve(&'static [&'static str]),
     Wrap(&'static [&'static str]),
+    Agree(Judge),
     Ignore(Option<&'static str>),
     ShouldPanic(Option<&'static str>),
 }
@@ -178,6 +181,10 @@ pub struct Gpu {
     pub each: bool,
     pub also_cpu: bool,
 }
+
+/// The body of an `::agreement` instance. The attribute names it, so that only a
+/// binary with such a test links it.
+pub(crate) type Judge = fn(&[Sibling]) -> Outcome;
 
 /// Gives the path of a function, which no constant can.
 type PathOf = fn() -> &'static str;

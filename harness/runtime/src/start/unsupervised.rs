@@ -10,8 +10,8 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use crate::environment::setting;
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{
-    BinaryId, CLASS_FLAG, Cases, Class, Fact, Failure, Instance, JobId, Outcome, Scale, Stage,
-    Target, expand, spell_out_classes,
+    BinaryId, CLASS_FLAG, Cases, Class, Fact, Failure, Instance, JobId, Outcome, SEED_VARIABLE,
+    Scale, Seed, Stage, Target, expand, spell_out_classes,
 };
 use crate::program::Build;
 use crate::protocol::host::{Greeting, Host, Query};
@@ -73,6 +73,7 @@ fn run(target: Target, arguments: Vec<OsString>) -> Result<u8, String> {
     }
     let (mut instances, _) = expand::cases((BinaryId(0), &Arc::default()), &manifest, None);
     expand::multiply(&mut instances);
+    instances.iter_mut().for_each(|instance| instance.run_seed = selection.seed);
     instances.sort_by(|a, b| a.name().cmp(b.name()));
     // libtest-mimic takes only one filter, and knows no classes or instances. So it is given a nameless trial for each
     // instance that is left out, to skip and count.
@@ -105,6 +106,7 @@ fn run(target: Target, arguments: Vec<OsString>) -> Result<u8, String> {
 struct Selection {
     classes: Vec<Class>,
     filters: Vec<String>,
+    seed: u64,
 }
 
 impl Selection {
@@ -116,10 +118,13 @@ impl Selection {
             spell_out_classes(arguments).into_iter().map(|it| it.to_string_lossy().into_owned());
         let (mut lists, mut filters, mut others) =
             (Vec::new(), Vec::new(), Vec::from_iter(words.next()));
+        let mut seed = setting(SEED_VARIABLE);
         while let Some(word) = words.next() {
             match word.split_once('=').unwrap_or((&word, "")) {
                 (CLASS_FLAG, "") => lists.push(words.next().unwrap_or_default()),
                 (CLASS_FLAG, list) => lists.push(list.to_owned()),
+                ("--seed", "") => seed = Some(words.next().unwrap_or_default()),
+                ("--seed", value) => seed = Some(value.to_owned()),
                 ("--", _) => filters.extend(words.by_ref()),
                 _ if !word.starts_with('-') => filters.push(word),
                 _ => {
@@ -137,7 +142,13 @@ impl Selection {
         };
         let classes =
             lists.iter().flat_map(|list| list.split(',')).map(class).collect::<Result<_, _>>()?;
-        Ok((Self { classes, filters }, others))
+        let seed = match seed.as_deref().unwrap_or("0") {
+            "random" => RandomState::new().hash_one(()) >> 32,
+            text => text
+                .parse()
+                .map_err(|_| format!("in --seed: `{text}` is not a whole number or `random`"))?,
+        };
+        Ok((Self { classes, filters, seed }, others))
     }
 
     fn contains(&self, instance: &Instance, Arguments { exact, skip, .. }: &Arguments) -> bool {
@@ -163,7 +174,7 @@ fn need(instance: &Instance, has_exports: bool) -> Option<&'static str> {
         (varies || has_exports || has(&["env"]), "variables of its own"),
         (has_ranks || may_abort || has(&["isolated", "xfail", "wrap"]), "a process of its own"),
         (has(&["requires"]), "its requirements checked"),
-        (!spec.depends_on.is_empty(), "its dependencies run first"),
+        (!spec.depends_on.is_empty() || instance.is_agreement(), "its dependencies run first"),
     ];
     needs.into_iter().find_map(|(is_needed, need)| is_needed.then_some(need))
 }
@@ -173,7 +184,15 @@ fn trial(job: JobId, instance: Instance, has_exports: bool) -> Trial {
     let run = move || {
         let unable = || need(&instance, has_exports).map(|need| Outcome::unable(lacking(need)));
         let settled = instance.settled.as_deref().cloned().or_else(unable);
-        match settled.unwrap_or_else(|| outcome(&attempt(job, &instance), &instance)) {
+        let attempted = || {
+            let account = attempt(job, &instance);
+            let outcome = outcome(&account, &instance);
+            if outcome.is_failure() && account.has_asked_for_seed {
+                eprintln!("seed: {}", Seed::new(instance.run_seed, instance.case_name()));
+            }
+            outcome
+        };
+        match settled.unwrap_or_else(attempted) {
             Outcome::Passed | Outcome::Xfailed { .. } => Ok(Completion::Completed),
             Outcome::Skipped { reason, .. } => Ok(Completion::Ignored { reason }),
             Outcome::Failed { note, .. } => Err(note.unwrap_or("the test failed".into()).into()),
@@ -199,10 +218,14 @@ fn attempt(job: JobId, instance: &Instance) -> Account {
         test: instance.test,
         name: instance.id.name.clone(),
         base_length: instance.base_length,
+        case_length: instance.case_length,
         case: instance.case.clone(),
         check_lists: false,
         run_on: if IS_WASM { RunOn::MainThread } else { RunOn::OwnThread },
         inputs: Vec::new(),
+        run_seed: instance.run_seed,
+        tolerance_scale: 1.0,
+        siblings: Vec::new(),
     });
     let (frames, mut inbox, mut account) =
         (link.take_replies(), Inbox::default(), Account::default());

@@ -9,7 +9,7 @@ use std::thread;
 
 #[cfg(feature = "trials")]
 use super::trial::{self, Trials};
-use super::{Link, around, context, mpi, threads};
+use super::{Link, around, context, mpi, numbers, threads};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Case, Combination, TestIndex, fingerprint};
 use crate::protocol::{Briefing, Call, End, Payload, Report, RunOn};
@@ -72,12 +72,14 @@ impl Runner {
         if let RunOn::Ranks(ranks) = call.run_on {
             return Ok(Ok(mpi::run(call, ranks)));
         }
+        // Hooks are for the test's own bodies, and may count on their leases.
+        let hooks =
+            if let Case::Agreement = call.case { Vec::new() } else { registry::around(call.test) };
         let body = match self.prepare(call.test, call.case, call.check_lists) {
             Ok(body) => body,
             Err(refusal) => return Ok(Ok(End::Refused(refusal))),
         };
-        let (process, hooks, mut body) =
-            (self.link.process, registry::around(call.test), Some(body));
+        let (process, mut body) = (self.link.process, Some(body));
         let mut guarded_body = move || {
             let result =
                 panic::catch_unwind(AssertUnwindSafe(body.take().expect("a test is called once")));
@@ -105,6 +107,7 @@ impl Runner {
         check_lists: bool,
     ) -> Result<Runnable, String> {
         match (&TESTS[test].body, case) {
+            (_, Case::Agreement) => Ok(Box::new(move || numbers::run_agreement(test))),
             (&Body::Unit(function), Case::Only) => Ok(Box::new(move || {
                 context::begin();
                 __rust_begin_short_backtrace(function);

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::numbers::Numbers;
 use super::panics::{self, Counts, Skipped};
 use super::unwinding::Watcher;
 use super::{Link, threads};
@@ -31,10 +32,11 @@ thread_local! {
 }
 
 pub(super) struct Context {
-    link: Arc<Link>,
+    pub(super) link: Arc<Link>,
     briefing: Arc<Briefing>,
     ticket: Ticket,
-    name: Text,
+    pub(super) name: Text,
+    pub(super) numbers: Numbers,
     inputs: Vec<(String, PathBuf)>,
     began: Option<Instant>,
     is_on_own_thread: bool,
@@ -87,7 +89,7 @@ impl Scope {
     }
 }
 
-fn current() -> MutexGuard<'static, Option<Context>> {
+pub(super) fn current() -> MutexGuard<'static, Option<Context>> {
     TEST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -98,6 +100,7 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
         briefing,
         ticket: call.ticket,
         name: call.name.clone(),
+        numbers: Numbers::new(call),
         inputs: call.inputs.clone(),
         began: None,
         is_on_own_thread: call.run_on == RunOn::OwnThread,
@@ -151,7 +154,7 @@ pub(super) fn close(result: thread::Result<End>) -> Done {
 }
 
 impl Context {
-    fn report(&self, report: Report) {
+    pub(super) fn report(&self, report: Report) {
         self.link.send(&Reply::Test(self.ticket, report));
     }
 
@@ -163,8 +166,15 @@ impl Context {
         subtest.map_or((&mut self.test, true), |(_, scope)| (scope, false))
     }
 
-    fn close(self, result: thread::Result<End>) -> Done {
-        let body = self.test.close(result);
+    fn close(mut self, result: thread::Result<End>) -> Done {
+        if !self.numbers.margins.is_empty() {
+            let margins = std::mem::take(&mut self.numbers.margins);
+            self.report(Report::Margins(margins));
+        }
+        let mut body = self.test.close(result);
+        if let (Some(refusal), End::Returned) = (self.numbers.refusal, &body.end) {
+            body.end = End::Refused(refusal);
+        }
         Done {
             duration: self.began.map_or(Duration::ZERO, |began| began.elapsed()),
             has_files: sys::take_forked() || self.has_files,

@@ -6,6 +6,7 @@ pub mod context;
 pub mod echo;
 mod link;
 pub mod mpi;
+pub mod numbers;
 mod panics;
 mod stacks;
 mod threads;

@@ -23,12 +23,12 @@ function failureOf({ anchor, cells }, columns) {
 // The sections whose rows open onto their output. Others link to those.
 const holdsFailures = (section) => section === report.failures || section.title === "Flaky";
 
-function groupBody(section, { quote, command: text, rows, total }) {
+function groupBody(section, { quote, command: text, rows, total, picture }) {
   const cells = ({ anchor, cells: [first, ...rest] }) => [anchor ? make("a", { href: `#${anchor}` }, first) : first, ...rest];
   const show = holdsFailures(section)
     ? (page) => page.map((row) => failureOf(row, section.columns))
     : (page) => table(section.columns, page.map(cells), total);
-  return [quote && make("pre", { tabIndex: 0 }, quote), text && command(text), paged(rows, 25, show)];
+  return [quote && make("pre", { tabIndex: 0 }, quote), text && command(text), picture && differencePicture(picture), paged(rows, 25, show)];
 }
 
 function groups(section, size) {

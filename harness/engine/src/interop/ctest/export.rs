@@ -307,7 +307,7 @@ impl Export<'_> {
                     _ => {}
                 }
             }
-            let limit = limit?;
+            let limit = limit.filter(|_| !instance.is_agreement())?;
             total = total.saturating_add(limit.saturating_mul(retries.saturating_add(1)));
             unvisited.extend(self.selection.dependencies(job).filter(|&other| seen.insert(other)));
         }

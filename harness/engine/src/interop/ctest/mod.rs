@@ -47,7 +47,11 @@ impl<'a> Entry<'a> {
 
     /// The results of the dependencies that have had entries of their own, by name.
     pub(crate) fn produced(&self) -> BTreeMap<String, Produced> {
-        self.ctest.results.as_deref().map(producer::read).unwrap_or_default()
+        self.ctest
+            .results
+            .as_deref()
+            .map(|it| producer::read(it, self.select.run_seed))
+            .unwrap_or_default()
     }
 
     /// The variables of the set-up, if that has had an entry of its own.

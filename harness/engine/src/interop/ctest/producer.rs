@@ -6,17 +6,17 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::json;
-use crate::model::{Event, Produced};
-use crate::report::{Console, Reporter};
+use crate::model::{Attempt, Event, Produced};
+use crate::report::{Console, Reporter, copy_values};
 use crate::text::{fixed_hash, write_atomically};
 
 /// By name. A dependency that has no result here runs again. So does one that has failed, which must have been in an
-/// earlier run: CTest starts no dependant after a failure.
-pub(super) fn read(directory: &Path) -> BTreeMap<String, Produced> {
+/// earlier run: CTest starts no dependant after a failure. And so does one that has had another seed.
+pub(super) fn read(directory: &Path, run_seed: u64) -> BTreeMap<String, Produced> {
     let files = fs::read_dir(directory).into_iter().flatten().flatten();
     files
         .flat_map(|file| json::read::<Produced>(file.path()))
-        .filter(|it| !it.outcome.is_failure())
+        .filter(|it| !it.outcome.is_failure() && it.seed.is_none_or(|seed| seed.run == run_seed))
         .map(|it| (it.name.clone(), it))
         .collect()
 }
@@ -34,10 +34,18 @@ impl Reporter for Recorder<'_> {
             let _ = fs::remove_file(path);
             return Ok(());
         };
-        let (outcome, directory) = (result.last.outcome.clone(), result.last.directory.clone());
-        let text = json::text(&Produced { name: instance.name().to_owned(), outcome, directory })?;
+        let Attempt { outcome, directory, seed, mut returned, .. } = result.last.clone();
+        let (name, case) = (instance.name().to_owned(), instance.case_name().to_owned());
+        let write = || {
+            fs::create_dir_all(self.0)?;
+            returned
+                .iter_mut()
+                .try_for_each(|it| copy_values(&name, it, &self.0.join("values")))?;
+            let text = json::text(&Produced { name, case, outcome, directory, seed, returned })?;
+            write_atomically(&path, text.as_bytes())
+        };
         // An installed export may be read-only, and its dependants then run this test themselves.
-        let _ = fs::create_dir_all(self.0).and_then(|()| write_atomically(&path, text.as_bytes()));
+        let _ = write();
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::shapes::{Either, OneOrMany};
 use super::{Error, Source};
 use crate::environment::{Edit, Edits};
 use crate::model::{
-    self, Attribute, Class, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, Text, Variant,
+    self, Attribute, Class, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, Scale, Text, Variant,
 };
 use crate::options::{Limit, Tags, Words};
 use crate::pattern::Pattern;
@@ -162,6 +162,7 @@ pub(super) struct Override {
     /// Of `requires`.
     reason: Key<String>,
     timeout: Key<Limit>,
+    tolerance_scale: Key<Scale>,
     retries: Key<u32>,
     cpus: Key<NonZeroU32>,
     exclusive: Key<Either<Switch, Vec<String>>>,
@@ -272,6 +273,7 @@ impl Entry for Override {
             }
         }
         reader.key(self.timeout, |limit, _| Ok(Attribute::Timeout(limit.0)))?;
+        reader.key(self.tolerance_scale, |scale, _| Ok(Attribute::ToleranceScale(scale.0)))?;
         reader.key(self.retries, |retries, _| Ok(Attribute::Retries(retries)))?;
         reader.key(self.cpus, |cpus, _| Ok(Attribute::Cpus(cpus.get())))?;
         reader.key(self.exclusive, |value, at| {

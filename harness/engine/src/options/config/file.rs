@@ -143,6 +143,10 @@ impl Tier {
         patterns.filter(|it| !known.iter().any(|tag| it.is_match(tag))).map(Pattern::as_str)
     }
 
+    pub(crate) fn excludes_name(&self, name: &str) -> bool {
+        self.exclude.iter().any(|pattern| pattern.is_match(name))
+    }
+
     pub(crate) fn contains(&self, name: &str, tags: &[&str]) -> bool {
         let names = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.is_match(name));
         let tagged = |patterns: &[Pattern]| {
@@ -150,7 +154,7 @@ impl Tier {
         };
         (self.include.is_empty() || names(&self.include))
             && (self.include_tags.is_empty() || tagged(&self.include_tags))
-            && !names(&self.exclude)
+            && !self.excludes_name(name)
             && !tagged(&self.exclude_tags)
     }
 }

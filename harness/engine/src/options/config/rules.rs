@@ -53,7 +53,7 @@ impl Choice {
         Self { about, value: value.to_string() }
     }
 
-    /// A later `timeout`, `retries` or `wrap` is no contradiction, and wins.
+    /// A later `timeout`, `tolerance-scale`, `retries` or `wrap` is no contradiction, and wins.
     pub(super) fn of(attribute: &Attribute) -> Option<Self> {
         Some(match attribute {
             Attribute::Class(class) => Self::new("`hw`", class),
@@ -132,7 +132,11 @@ impl Rules {
             found.sort_unstable();
             found.dedup();
             found.retain(|&number| {
-                let selector = &self.all[number].selector;
+                let Rule { selector, given, .. } = &self.all[number];
+                if instance.is_agreement() && !given.iter().any(|it| it.attribute.suits_agreement())
+                {
+                    return false;
+                }
                 let has_name = selector.name.as_ref().is_none_or(|pattern| {
                     pattern.is_match(name)
                         || (selector.takes_stems && pattern.is_match(instance.stem()))

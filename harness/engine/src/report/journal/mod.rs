@@ -15,8 +15,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Console, Context, Reporter, Summary, cannot_write, rerun};
-use crate::model::{BinaryId, ById, Event, Identity, Instance, Shard, SickDevice, TestResult};
+use super::{Console, Context, Reporter, Summary, cannot_write, copy_values, rerun};
+use crate::model::{
+    AGREEMENT, BinaryId, ById, Event, Identity, Instance, Returned, Shard, SickDevice, TestResult,
+    Values,
+};
 use crate::options::ReportOptions;
 use crate::plan::{Exclusion, Plan};
 use crate::text::{file_stem, fixed_hash};
@@ -66,6 +69,9 @@ pub struct Header {
     /// The chosen tiers that set variables for this binary.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers_with_env: Vec<String>,
+    /// From `--seed`. It is absent for 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
 }
 
 /// For the same reason as `MOST_BINARIES`.
@@ -129,10 +135,17 @@ pub struct Record {
     /// For a binary that is one job: whether filters chose only some of its tests.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_filtered: bool,
+    /// For an instance of `#[agree]`, and for its agreement: the name without the parts for ranks, variant and device.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
     pub result: TestResult,
 }
 
 impl Record {
+    pub fn is_agreement(&self) -> bool {
+        self.case.as_ref().is_some_and(|case| self.name == format!("{case}::{AGREEMENT}"))
+    }
+
     /// The output of a test that did not fail is kept only with `--show-output`.
     pub(super) fn new(instance: &Instance, result: &TestResult, options: &ReportOptions) -> Self {
         let mut result = result.clone();
@@ -147,6 +160,7 @@ impl Record {
             variant,
             each_of: instance.name_without_model(),
             is_filtered: instance.spec.is_filtered,
+            case: instance.spec.agrees.then(|| instance.case_name().to_owned()),
             result,
         }
     }
@@ -159,6 +173,8 @@ pub(super) struct Writer<'a> {
     pub(super) junit_file: PathBuf,
     /// Whole lines that have not been written yet.
     pending: String,
+    /// Why some values could not be copied. That fails the run at its end, so that the journal still gets all results.
+    lost_values: Option<io::Error>,
     options: &'a ReportOptions,
 }
 
@@ -179,10 +195,30 @@ impl<'a> Writer<'a> {
         let file = File::create_new(&path).map_err(cannot_write(directory))?;
         // Or the old one would outlive a run that is killed.
         let _ = fs::remove_file(&junit_file);
-        let mut writer =
-            Self { binary, file, path, junit_file, pending: String::new(), options: run.options };
+        let mut writer = Self {
+            binary,
+            file,
+            path,
+            junit_file,
+            pending: String::new(),
+            lost_values: None,
+            options: run.options,
+        };
         writer.append(&header)?;
         writer.flush().map(|()| writer)
+    }
+
+    /// Into a folder that has the journal's name. The journal names the files from its own folder, so both can move.
+    fn keep_values(&mut self, instance: &str, returned: &mut Returned) {
+        let directory = self.path.with_extension("values");
+        if let Err(error) = copy_values(instance, returned, &directory) {
+            self.lost_values.get_or_insert(error);
+        }
+        for Values { file, .. } in &mut returned.values {
+            let [directory, name] =
+                [&directory, file].map(|it| it.file_name().unwrap_or_default().display());
+            *file = format!("{directory}/{name}").into();
+        }
     }
 
     fn append(&mut self, line: &impl Serialize) -> io::Result<()> {
@@ -213,6 +249,7 @@ fn header(
         condition: origin.machines[id].condition.clone(),
         tiers_with_env: origin.machines[id].tiers_with_env.clone(),
         run: Some(options.identity.clone()),
+        seed: Some(options.run_seed).filter(|&seed| seed != 0),
         host: sys::host_name(),
         command: rerun::start(id, run),
         sizes: Some(&plan.selection.parts[id].sizes)
@@ -297,7 +334,11 @@ impl Reporter for Writer<'_> {
         match event {
             Event::Started(instance) => self.append(&Entry::Started(instance.id.name.clone())),
             Event::Finished(instance, result) => {
-                self.append(&Entry::Finished(Box::new(Record::new(instance, result, self.options))))
+                let mut record = Box::new(Record::new(instance, result, self.options));
+                if let Some(returned) = &mut record.result.last.returned {
+                    self.keep_values(instance.name(), returned);
+                }
+                self.append(&Entry::Finished(record))
             }
             Event::Problem(_, error) => self.append(&Entry::Error(error.clone())),
             _ => Ok(()),
@@ -320,6 +361,7 @@ impl Reporter for Writer<'_> {
                 Vec::new()
             },
         })?;
-        self.flush()
+        self.flush()?;
+        self.lost_values.take().map_or(Ok(()), Err)
     }
 }

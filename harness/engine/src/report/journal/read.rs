@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::{Entry, Header, Record, Stop, VERSION};
 use crate::json;
-use crate::model::{INTERRUPTED, SickDevice};
+use crate::model::{INTERRUPTED, SickDevice, Values};
 
 #[derive(Default)]
 pub struct Journal {
@@ -80,7 +80,7 @@ pub fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Error> {
     let (mut journals, mut headless) = (Vec::new(), Vec::new());
     for path in paths {
         match File::open(&path).map_err(Cause::from).and_then(|file| parse(BufReader::new(file))) {
-            Ok(Some(journal)) => journals.push(journal),
+            Ok(Some(journal)) => journals.push(journal.found_at(&path)),
             Ok(None) => headless.push(path),
             Err(cause) => return Err(Error { path, cause }),
         }
@@ -141,6 +141,16 @@ fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
 impl Journal {
     pub fn new(header: Header) -> Self {
         Self { header, is_cut_off: true, ..Self::default() }
+    }
+
+    /// Makes the paths of its values lead to the folder beside the journal, and nowhere else.
+    fn found_at(mut self, path: &Path) -> Self {
+        let returned = self.records.iter_mut().filter_map(|it| it.result.last.returned.as_mut());
+        for Values { file, .. } in returned.flat_map(|returned| &mut returned.values) {
+            let names = file.components().filter(|it| matches!(it, Component::Normal(_)));
+            *file = path.with_file_name(PathBuf::from_iter(names));
+        }
+        self
     }
 
     fn add_error(&mut self, error: String) {

@@ -1,15 +1,18 @@
 //! The text of the record, and what one run does to it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{INTERRUPTED, Text};
+use crate::model::{INTERRUPTED, Material, Text};
 use crate::plan::{Due, Rerun, StandingError};
 use crate::text::one_line;
 
 /// A line has its reason, a detail and the names of its tests, with this between them.
 const SEPARATOR: char = '\0';
 
-/// The detail is the devices that the test failed on.
+/// Between the parts of a detail.
+const PART_SEPARATOR: char = '\x01';
+
+/// The detail is the devices that the test failed on; then, if it has either, its seed and the instances that it compared.
 const FAILED: &str = "failed";
 /// The detail tells a run its own line.
 const UNFINISHED: &str = "unfinished";
@@ -30,14 +33,34 @@ fn lines(record: &str) -> impl Iterator<Item = (&str, &str, impl Iterator<Item =
     fields.filter_map(|mut fields| Some((fields.next()?, fields.next()?, fields)))
 }
 
+fn failure_detail(devices: &str, Material { run_seed, compared }: &Material) -> String {
+    let seed = run_seed.map(|seed| seed.to_string()).unwrap_or_default();
+    let mut detail = devices.to_owned();
+    [&seed]
+        .into_iter()
+        .chain(compared)
+        .for_each(|part| detail += &format!("{PART_SEPARATOR}{part}"));
+    detail.trim_end_matches(PART_SEPARATOR).to_owned()
+}
+
+fn parse_failure_detail(detail: &str) -> (&str, Material) {
+    let mut parts = detail.split(PART_SEPARATOR);
+    let (devices, run_seed) =
+        (parts.next().unwrap_or_default(), parts.next().and_then(|it| it.parse().ok()));
+    (devices, Material { run_seed, compared: parts.map(str::to_owned).collect() })
+}
+
 pub(super) fn rerun(record: &str) -> Rerun {
-    let (mut due, mut errors) = (HashSet::new(), Vec::new());
+    let (mut due, mut errors, mut seeds) = (HashSet::new(), Vec::new(), BTreeMap::new());
     for (reason, detail, names) in lines(record) {
         let tests = Vec::from_iter(names.map(str::to_owned));
         due.extend(tests.iter().cloned());
+        if let (FAILED, Some(seed)) = (reason, parse_failure_detail(detail).1.run_seed) {
+            tests.iter().for_each(|name| _ = seeds.insert(name.clone(), seed));
+        }
         errors.extend((reason == ERROR).then(|| StandingError { text: detail.into(), tests }));
     }
-    Rerun { due: Due::These(due), errors }
+    Rerun { due: Due::These(due), errors, seeds }
 }
 
 /// What one run has to enter.
@@ -56,6 +79,7 @@ pub(super) struct Finished {
     pub(super) each_of: Option<String>,
     /// Filters chose only some of this job's tests, so its pass says nothing of the others.
     pub(super) is_filtered: bool,
+    pub(super) material: Material,
     pub(super) status: Status,
 }
 
@@ -72,7 +96,7 @@ pub(super) enum Status {
 impl Finished {
     fn failure(&self) -> Option<String> {
         let Status::Failed(devices) = &self.status else { return None };
-        Some(line(FAILED, devices, [&*self.name]))
+        Some(line(FAILED, &failure_detail(devices, &self.material), [&*self.name]))
     }
 }
 
@@ -143,10 +167,12 @@ impl<'a> Run<'a> {
 
     /// Whether the result takes its test off such a line. What is still wrong gets a new line of this run.
     fn settles(&self, reason: &str, detail: &str, result: &Finished) -> bool {
+        let (failed_on, material) = parse_failure_detail(detail);
         match (reason, &result.status) {
+            (FAILED, _) if !result.material.covers(&material) => false,
             (FAILED, Status::Failed(_)) => true,
             _ if result.is_filtered => false,
-            (FAILED, Status::Xfailed(devices)) => detail.is_empty() || detail == devices,
+            (FAILED, Status::Xfailed(devices)) => failed_on.is_empty() || failed_on == devices,
             (FAILED, status) => *status == Status::Passed,
             (ERROR, _) => !self.is_interrupted,
             _ => true,
@@ -158,8 +184,8 @@ impl<'a> Run<'a> {
 mod tests {
     use super::*;
 
-    /// The record after these runs, with commas for separators. Each word is a test and its result, as in `a:fail:gpu0`;
-    /// a test without one gets none. The words `error`, `signal` and `kill` happen to the run.
+    /// The record after these runs, with commas for separators. Each word is a test and its result, as in `a:fail:gpu0`,
+    /// and then its seed and what it has compared; a test without one gets none. The words `error`, `signal` and `kill` happen to the run.
     fn after(runs: &[&'static str]) -> String {
         let mut record = String::new();
         for words in runs.iter().map(|run| Vec::from_iter(run.split(' '))) {
@@ -194,6 +220,10 @@ mod tests {
                     name: parts[0].into(),
                     each_of,
                     is_filtered,
+                    material: Material {
+                        run_seed: parts.get(3).map(|it| it.parse().unwrap()),
+                        compared: parts.iter().skip(4).map(|it| it.to_string()).collect(),
+                    },
                     status,
                 }));
             }
@@ -218,6 +248,12 @@ mod tests {
             (&["a:fail:0 b:fail:0 c:fail", "a:xfail:0 b:xfail:1 c:xfail:1"], "failed,0,b"),
             (&["a:fail b", "a:part b:part"], "failed,,a unfinished,,b"),
             (&["a:fail", "a_h100:pass"], ""),
+            (&["a:fail::7 b:fail::7 c:fail::7", "a:pass::7 b:pass::8 c:pass"], "failed,\x017,b"),
+            (&["a:fail::7", "a:fail::8", "a:pass::8"], "failed,\x017,a"),
+            (
+                &["a:fail::0:x:y b:fail::0:x:y", "a:pass::0:x:z b:pass::0:x:y:z"],
+                "failed,\x010\x01x\x01y,a",
+            ),
         ] {
             assert_eq!(after(runs), expected, "{runs:?}");
         }
@@ -235,7 +271,7 @@ mod tests {
         ] {
             assert_eq!(after(runs), expected, "{runs:?}");
         }
-        let Rerun { due: Due::These(due), errors } = rerun("failed\0\0a\nerror\0why\0b\ncut")
+        let Rerun { due: Due::These(due), errors, .. } = rerun("failed\0\0a\nerror\0why\0b\ncut")
         else {
             panic!()
         };

@@ -76,6 +76,7 @@ impl Reporter for Recorder<'_> {
                 name: instance.id.name.clone(),
                 each_of: instance.name_without_model(),
                 is_filtered: instance.spec.is_filtered,
+                material: result.last.material(),
                 status: match result.last.outcome {
                     Outcome::Passed => Status::Passed,
                     Outcome::Xfailed { .. } => Status::Xfailed(result.last.devices().join(",")),

@@ -178,5 +178,6 @@ fn command(jobs: &[JobId], run: Context) -> String {
         }
     }
     let names = Vec::from_iter(jobs.iter().map(|&job| instances[job].name()));
-    rerun::line(&[rerun::start(instances[jobs[0]].binary, run), flags].concat(), &names) + caveat
+    let last = &instances[jobs[jobs.len() - 1]];
+    rerun::line(&[rerun::start(last.binary, run), flags].concat(), last.run_seed, &names) + caveat
 }

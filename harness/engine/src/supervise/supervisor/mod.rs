@@ -255,7 +255,7 @@ impl<'a> Supervisor<'a> {
             && !self.checked.contains(&(instance.test, group));
         let worker =
             self.workers[slot].as_mut().expect("the scheduler knows which slots have workers");
-        worker.assign(plan, job, check_lists, &self.results.keeper);
+        worker.assign(plan, job, check_lists, &self.results);
     }
 }
 

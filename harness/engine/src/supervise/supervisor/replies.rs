@@ -186,8 +186,8 @@ impl Supervisor<'_> {
         let may_leave_host = options.coverage == Some(Coverage::OfHost)
             && self.launcher.only_environment().is_none();
         worker.has_skipped &= !is_host || may_leave_host;
-        let (when, keeper) = ((slot, self.clock.elapsed), &mut self.results.keeper);
-        let record = match worker.conclude((&attempt, is_repeat), when, self.plan, options, keeper)
+        let (when, results) = ((slot, self.clock.elapsed), &mut self.results);
+        let record = match worker.conclude((&attempt, is_repeat), when, self.plan, options, results)
         {
             Conclusion::Counts(record, death) => {
                 self.results.end_repeat(job, death);

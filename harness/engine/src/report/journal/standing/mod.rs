@@ -215,6 +215,7 @@ fn the_one_that_counts(journals: &[Journal], all: &[At]) -> At {
             let later = &record.result.last;
             journal.follows(earlier)
                 && journal.covers(record, earlier)
+                && later.material().covers(&failed.result.last.material())
                 // A later failure carries the earlier one on.
                 && (later.outcome.is_failure() || later.excuses(&failed.result.last))
         })

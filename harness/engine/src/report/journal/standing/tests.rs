@@ -81,6 +81,7 @@ fn record(name: &'static str, word: &str, devices: &[&str]) -> Record {
         class: "".into(),
         variant: None,
         each_of: None,
+        case: None,
         is_filtered: own != word,
         result: TestResult {
             is_blocked: own == "blocked",

@@ -1,0 +1,128 @@
+//! Holds the results of one case on all kinds of machine to each other, as its agreement does for those of one run.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use hwtest_engine::model::{Outcome, Returned, Skip, Values};
+use hwtest_numbers::agreement::{self, Difference, Findings, Instance};
+
+use super::{Numbers, Passed, Subject, Tolerances};
+use crate::report::section::{Group, Row, Section};
+use crate::report::{Merged, Test, naturally};
+
+/// A binary, and the name of a case in it.
+type Case<'a> = (&'a str, &'a str);
+
+fn case_of(test: Test<'_>) -> Case<'_> {
+    (&test.header.binary, test.record.case.as_deref().unwrap_or_default())
+}
+
+impl Numbers {
+    pub(super) fn compare_machines<'a>(
+        &mut self,
+        merged: &Merged,
+        results: &[Passed<'a>],
+        tolerances: &mut Tolerances<'a>,
+    ) {
+        let (mut excused, mut failed) = (HashSet::new(), HashSet::new());
+        for test in merged.tests().filter(|test| test.record.is_agreement()) {
+            match test.last().outcome {
+                Outcome::Xfailed { .. } | Outcome::Skipped { cause: Skip::Quarantined, .. } => {
+                    excused.insert((case_of(test), &test.header.machine));
+                }
+                Outcome::Failed { .. } => _ = failed.insert(case_of(test)),
+                Outcome::Passed | Outcome::Skipped { .. } => {}
+            }
+        }
+        let mut cases = BTreeMap::<Case, Vec<Passed>>::new();
+        for &result in results {
+            let (case, machine) = (case_of(result.test), &result.test.header.machine);
+            if !excused.contains(&(case, machine)) {
+                cases.entry(case).or_default().push(result);
+            }
+        }
+        let mut groups = Vec::new();
+        for (case, mut results) in cases {
+            results.sort_by(|a, b| {
+                plainness(a.test)
+                    .cmp(&plainness(b.test))
+                    .then(naturally(a.test.key(), b.test.key()))
+            });
+            for results in self.by_seed(&results) {
+                let found = self.compare(&results, tolerances);
+                // The failure of an agreement says as much.
+                if !failed.contains(&case) {
+                    self.problems.extend(
+                        found.iter().map(|it| format!("DIFFERENT: {} {}", case.0, it.heading)),
+                    );
+                }
+                groups.extend(found);
+            }
+        }
+        self.sections.push(Section { title: "Differences", columns: Row::PLACE.into(), groups });
+    }
+
+    /// The results that have had the same inputs. One that has asked for no seed goes with any.
+    fn by_seed<'a>(&mut self, results: &[Passed<'a>]) -> Vec<Vec<Passed<'a>>> {
+        let seeds = BTreeSet::from_iter(results.iter().filter_map(|it| it.run_seed()));
+        if seeds.len() < 2 {
+            return vec![results.into()];
+        }
+        for (result, seed) in results.iter().filter_map(|it| Some((it, it.run_seed()?))) {
+            let reason =
+                format!("it has --seed {seed}, and other results of its test have another");
+            self.uncompared.push(Row::of(result.test, &[&reason]));
+        }
+        let with = |seed| {
+            results
+                .iter()
+                .copied()
+                .filter(|it| it.run_seed().is_none_or(|own| own == seed))
+                .collect()
+        };
+        seeds.into_iter().map(with).collect()
+    }
+
+    fn compare<'a>(
+        &mut self,
+        results: &[Passed<'a>],
+        tolerances: &mut Tolerances<'a>,
+    ) -> Vec<Group> {
+        let has_several_machines =
+            results.iter().any(|it| it.test.header.machine != results[0].test.header.machine);
+        let describe = |&Passed { test, returned }: &Passed| {
+            let ([_, name, machine], mut returned) = (test.key(), returned.clone());
+            returned.traits.push(format!("machine {machine}"));
+            (
+                if has_several_machines { format!("{name} on {machine}") } else { name.into() },
+                returned,
+            )
+        };
+        let described: Vec<(String, Returned)> = results.iter().map(describe).collect();
+        let instances =
+            Vec::from_iter(described.iter().map(|(name, returned)| Instance { name, returned }));
+        let findings = agreement::compare(&instances).unwrap_or_else(|error| {
+            self.cannot_read(results[0].test, "", &error);
+            Findings::default()
+        });
+        if let Some((used, position)) = findings.most_used {
+            tolerances.add_agreement(results[position], used);
+        }
+        let group = |&Difference { ref text, got, want, rule }: &Difference| {
+            let is_shown = |values: &Values| [got, want].contains(&values);
+            let shown = results.iter().filter(|it| it.returned.values.iter().any(is_shown));
+            Group {
+                heading: text.clone(),
+                notes: Vec::from_iter(findings.common_line()),
+                rows: shown.map(|result| Row::of(result.test, &[])).collect(),
+                subject: rule.map(|rule| Subject { got: got.clone(), want: want.clone(), rule }),
+                ..Group::default()
+            }
+        };
+        findings.differences.iter().map(group).collect()
+    }
+}
+
+/// Sorts first the result that is taken to be right in a tie: on the CPU, in the default variant.
+fn plainness(test: Test) -> (bool, bool) {
+    (!test.devices().is_empty(), test.record.variant.as_ref().is_some_and(|name| name != "default"))
+}

@@ -1,0 +1,68 @@
+//! The body of `assert_close!`.
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::panic::Location;
+
+use hwtest_runtime::worker::numbers::{note_margin, tolerance_scale};
+
+use crate::arguments::Arguments;
+use crate::comparison::Comparison;
+use crate::number::{Number, format_of};
+use crate::rule::{Reference, Rule, is_loosened, scaled};
+use crate::wording;
+
+/// The macro calls this as a method, so that references, arrays, vectors and all else that dereferences to a slice have it.
+pub trait Numbers {
+    type Item: Number;
+
+    fn hwtest_numbers(&self) -> &[Self::Item];
+}
+
+impl<T: Number> Numbers for T {
+    type Item = T;
+
+    fn hwtest_numbers(&self) -> &[T] {
+        std::slice::from_ref(self)
+    }
+}
+
+impl<T: Number> Numbers for [T] {
+    type Item = T;
+
+    fn hwtest_numbers(&self) -> &[T] {
+        self
+    }
+}
+
+#[track_caller]
+pub fn assert_close<T: Number>(
+    got: &[T],
+    want: &[T],
+    arguments: Arguments,
+    remark: Option<fmt::Arguments>,
+) {
+    let remark = || remark.map(|text| format!(": {text}")).unwrap_or_default();
+    if got.len() != want.len() {
+        let (got, want) = (wording::values(got.len()), want.len());
+        panic!("assert_close! failed: the lengths differ: {got} against {want}{}", remark());
+    }
+    let shape = match arguments.shape_of(got.len()) {
+        Ok(shape) => shape,
+        Err(problem) => panic!("assert_close! failed: {problem}{}", remark()),
+    };
+    let scale = tolerance_scale();
+    let tolerance = scaled(arguments.tolerance::<T>(), scale);
+    let mut comparison =
+        Comparison::new(Rule { tolerance, format: format_of::<T>(), reference: Reference::Want });
+    comparison.add(got, want);
+
+    let is_loosened = is_loosened(tolerance, Arguments::NONE.tolerance::<T>());
+    // JSON has no infinity.
+    note_margin(Location::caller(), tolerance, is_loosened, comparison.used.min(1e9));
+    if comparison.differing > 0 {
+        panic!("{}", wording::failure(&comparison, shape, scale, &remark()));
+    }
+}

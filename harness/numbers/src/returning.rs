@@ -1,0 +1,102 @@
+//! What an `#[agree]` test may return, and what its worker does with that.
+
+use std::fmt::Debug;
+use std::process::{ExitCode, Termination};
+
+use hwtest_runtime::model::Values;
+use hwtest_runtime::text::cannot_write;
+use hwtest_runtime::worker::numbers::{
+    Destination, destination, refuse_values, report_values, tolerance_scale,
+};
+
+use crate::arguments::Arguments;
+use crate::number::{Number, format_of};
+use crate::{agreement, stored};
+
+const MOST_MIB: usize = 256;
+
+#[diagnostic::on_unimplemented(
+    message = "an `#[agree]` test cannot return `{Self}`",
+    note = "return a number, or a slice, array or vector of numbers, or a `Result` or an `Option` of that"
+)]
+pub trait Returnable {
+    /// Hands the values to the supervisor, and gives the body's exit code.
+    fn keep(self, arguments: Arguments) -> ExitCode;
+}
+
+impl<T: Number> Returnable for T {
+    fn keep(self, arguments: Arguments) -> ExitCode {
+        keep(&[self], arguments)
+    }
+}
+
+macro_rules! lists {
+    ($([$($generics:tt)*] $type:ty,)*) => {$(
+        impl<T: Number, $($generics)*> Returnable for $type {
+            fn keep(self, arguments: Arguments) -> ExitCode {
+                keep(&self[..], arguments)
+            }
+        }
+    )*};
+}
+
+lists! {
+    [] Vec<T>,
+    [] Box<[T]>,
+    [] &[T],
+    [const N: usize] [T; N],
+}
+
+impl<R: Returnable, E: Debug> Returnable for Result<R, E> {
+    fn keep(self, arguments: Arguments) -> ExitCode {
+        self.map(|values| values.keep(arguments)).report()
+    }
+}
+
+/// `None` is for an MPI rank that has no result, as after a reduction to another.
+impl<R: Returnable> Returnable for Option<R> {
+    fn keep(self, arguments: Arguments) -> ExitCode {
+        self.map_or(ExitCode::SUCCESS, |values| values.keep(arguments))
+    }
+}
+
+fn keep<T: Number>(values: &[T], arguments: Arguments) -> ExitCode {
+    match store(values, arguments) {
+        Ok(Some(stored)) => report_values(stored),
+        Ok(None) => {}
+        Err(why) => {
+            refuse_values(format!("`#[agree]` cannot take what the test has returned: {why}"))
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+/// Gives `None` if there is nothing to report. Under `--repeat`, that keeps a steady result from filling the disk.
+fn store<T: Number>(
+    numbers: &[T],
+    arguments: Arguments,
+) -> Result<Option<Values>, Box<dyn std::error::Error>> {
+    let (count, bytes) = (numbers.len(), size_of_val(numbers));
+    if bytes > MOST_MIB << 20 {
+        return Err(format!("its {bytes} bytes are over the limit of {MOST_MIB} MiB").into());
+    }
+    let shape = arguments.shape_of(count)?.into();
+    let Some(Destination { file, rank, first }) = destination().transpose()? else {
+        return Ok(None);
+    };
+    stored::write(&file, numbers).map_err(cannot_write(&file))?;
+    let values = Values {
+        file,
+        count,
+        format: format_of::<T>(),
+        shape,
+        tolerance: arguments.tolerance::<T>(),
+        default_tolerance: Arguments::NONE.tolerance::<T>(),
+        rank,
+        run: 1,
+    };
+    Ok(match first {
+        Some(first) if agreement::agree(&values, &first, tolerance_scale())? => None,
+        _ => Some(values),
+    })
+}

@@ -1,0 +1,160 @@
+//! Files of values. They are written and read in pieces, so a comparison takes little memory whatever their size.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use hwtest_runtime::model::{Encoding, Format, Values};
+
+use crate::comparison::Comparison;
+use crate::number::{Exact, Number};
+use crate::rule::Rule;
+
+/// How many values a piece has.
+const PIECE: usize = 1 << 15;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read the values in {}: {cause}", file.display())]
+pub struct Unreadable {
+    file: PathBuf,
+    cause: io::Error,
+}
+
+/// Takes the pieces of two files, in order.
+pub trait Visitor {
+    fn visit<E: Exact>(&mut self, got: &[E], want: &[E]);
+}
+
+impl Visitor for Comparison {
+    fn visit<E: Exact>(&mut self, got: &[E], want: &[E]) {
+        self.add_with(got, want, std::convert::identity);
+    }
+}
+
+/// Calls a generic function with the type of an encoding.
+macro_rules! with_type {
+    ($encoding:expr, $function:ident($($argument:expr),*)) => {
+        match $encoding {
+            Encoding::F32 => $function::<f32>($($argument),*),
+            Encoding::F64 => $function::<f64>($($argument),*),
+            Encoding::ComplexF32 => $function::<[f32; 2]>($($argument),*),
+            Encoding::ComplexF64 => $function::<[f64; 2]>($($argument),*),
+            Encoding::I8 => $function::<i8>($($argument),*),
+            Encoding::I16 => $function::<i16>($($argument),*),
+            Encoding::I32 => $function::<i32>($($argument),*),
+            Encoding::I64 => $function::<i64>($($argument),*),
+            Encoding::I128 => $function::<i128>($($argument),*),
+            Encoding::U8 => $function::<u8>($($argument),*),
+            Encoding::U16 => $function::<u16>($($argument),*),
+            Encoding::U32 => $function::<u32>($($argument),*),
+            Encoding::U64 => $function::<u64>($($argument),*),
+            Encoding::U128 => $function::<u128>($($argument),*),
+        }
+    };
+}
+
+pub(crate) fn write<T: Number>(path: &Path, values: &[T]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    for piece in values.chunks(PIECE) {
+        let mut piece = Vec::from_iter(piece.iter().map(|value| value.exact()));
+        swap_if_big_endian(&mut piece);
+        file.write_all(bytemuck::cast_slice(&piece))?;
+    }
+    Ok(())
+}
+
+fn swap_if_big_endian<E: Exact>(piece: &mut [E]) {
+    if cfg!(target_endian = "big") {
+        bytemuck::cast_slice_mut(piece).chunks_mut(E::PART_SIZE).for_each(<[u8]>::reverse);
+    }
+}
+
+/// Fails unless the file is there and whole, and its description makes sense. A journal may have been edited.
+pub fn check(values: &Values) -> Result<(), Unreadable> {
+    Reader::open(values).map(drop)
+}
+
+/// Whether the two can be compared value by value.
+pub fn are_alike(a: &Values, b: &Values) -> bool {
+    (a.count, a.format) == (b.count, b.format)
+}
+
+/// For two that [are alike](are_alike).
+pub fn compare(got: &Values, want: &Values, rule: Rule) -> Result<Comparison, Unreadable> {
+    let mut comparison = Comparison::new(rule);
+    visit(got, want, &mut comparison).map(|()| comparison)
+}
+
+/// For two that [are alike](are_alike).
+pub fn visit(got: &Values, want: &Values, visitor: &mut impl Visitor) -> Result<(), Unreadable> {
+    fn visit_as<E: Exact>(
+        readers: [Reader; 2],
+        visitor: &mut impl Visitor,
+    ) -> Result<(), Unreadable> {
+        let ([mut got, mut want], mut pieces) = (readers, [Vec::<E>::new(), Vec::new()]);
+        while got.next(&mut pieces[0])? && want.next(&mut pieces[1])? {
+            visitor.visit(&pieces[0], &pieces[1]);
+        }
+        Ok(())
+    }
+    let readers = [Reader::open(got)?, Reader::open(want)?];
+    with_type!(got.format.encoding, visit_as(readers, visitor))
+}
+
+/// Whether the two have the same values, bit for bit. That is far quicker to tell than whether they are close.
+pub fn are_identical(a: &Values, b: &Values) -> Result<bool, Unreadable> {
+    let (mut readers, mut pieces) =
+        ([Reader::open(a)?, Reader::open(b)?], [Vec::<u8>::new(), Vec::new()]);
+    let mut are_identical = are_alike(a, b);
+    while are_identical && readers[0].next(&mut pieces[0])? && readers[1].next(&mut pieces[1])? {
+        are_identical = pieces[0] == pieces[1];
+    }
+    Ok(are_identical)
+}
+
+struct Reader<'a> {
+    values: &'a Values,
+    file: File,
+    bytes_left: u64,
+}
+
+impl<'a> Reader<'a> {
+    fn open(values: &'a Values) -> Result<Self, Unreadable> {
+        let Values { file, count, format, shape, .. } = values;
+        let open = || {
+            let size = with_type!(format.encoding, size_of());
+            let (expected, actual) =
+                ((*count as u64).saturating_mul(size as u64), file.metadata()?.len());
+            if actual != expected {
+                return Err(io::Error::other(format!(
+                    "the file has {actual} bytes, and should have {expected}"
+                )));
+            }
+            let shaped = shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length));
+            if !is_valid(*format) || (!shape.is_empty() && shaped != *count) {
+                return Err(io::Error::other("their format or their shape is impossible"));
+            }
+            Ok(Self { values, file: File::open(file)?, bytes_left: expected })
+        };
+        open().map_err(|cause| Unreadable { file: file.clone(), cause })
+    }
+
+    /// Reads the next piece, and says whether there was one.
+    fn next<E: Exact>(&mut self, piece: &mut Vec<E>) -> Result<bool, Unreadable> {
+        piece.resize(
+            (self.bytes_left / size_of::<E>() as u64).min(PIECE as u64) as usize,
+            E::zeroed(),
+        );
+        let bytes = bytemuck::cast_slice_mut(piece);
+        self.bytes_left -= bytes.len() as u64;
+        self.file
+            .read_exact(bytes)
+            .map_err(|cause| Unreadable { file: self.values.file.clone(), cause })?;
+        swap_if_big_endian(piece);
+        Ok(!piece.is_empty())
+    }
+}
+
+fn is_valid(Format { mantissa_digits, min_exp, .. }: Format) -> bool {
+    mantissa_digits <= f64::MANTISSA_DIGITS && (f64::MIN_EXP..=f64::MAX_EXP).contains(&min_exp)
+}
