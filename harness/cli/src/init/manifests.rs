@@ -168,6 +168,7 @@ fn drop_debug_information(
     let crates = [
         ("hwtest", "", true),
         ("hwtest-engine", "", false),
+        ("hwtest-numbers", "", true),
         ("hwtest-runtime", "", true),
         ("clap_builder", "clap", false),
         ("regex-automata", "regex", false),
@@ -236,7 +237,7 @@ mod tests {
 
     #[test]
     fn only_the_crates_that_we_bring_lose_their_debug_information_and_only_if_they_have_any() {
-        let all = "[profile.dev.package]\nhwtest.debug = false\nhwtest-engine.debug = false\nhwtest-runtime.debug = false\nclap_builder.debug = false\n";
+        let all = "[profile.dev.package]\nhwtest.debug = false\nhwtest-engine.debug = false\nhwtest-numbers.debug = false\nhwtest-runtime.debug = false\nclap_builder.debug = false\n";
         let thin = all
             .replace("hwtest-engine.debug = false\n", "")
             .replace("clap_builder.debug = false\n", "");

@@ -39,7 +39,7 @@ impl Graph {
         for (position, instance) in all.iter().enumerate() {
             if instance.is_agreement() {
                 let mut siblings = by_case[&(instance.test, instance.case_name())].clone();
-                siblings.sort_by_key(|&sibling| plainness(&all[sibling]));
+                siblings.sort_unstable_by_key(|&sibling| plainness(&all[sibling]));
                 graph.awaited.insert(position, vec![graph.sets.push(siblings)]);
             }
             for dependency @ Dependency { module, path } in &instance.spec.depends_on {
@@ -157,9 +157,14 @@ impl Node {
 }
 
 /// Sorts first the instance that an agreement takes to be right in a tie: on the CPU, in the default variant, on few ranks.
-fn plainness(instance: &Instance) -> (bool, bool, Option<u32>) {
+fn plainness(instance: &Instance) -> (bool, bool, Option<u32>, &str) {
     let Spec { gpu, mpi, .. } = &*instance.spec;
-    (gpu.is_some(), instance.variant_name() != "default", mpi.as_ref().map(|mpi| mpi.ranks[0]))
+    (
+        gpu.is_some(),
+        instance.variant_name() != "default",
+        mpi.as_ref().map(|mpi| mpi.ranks[0]),
+        instance.name(),
+    )
 }
 
 /// The targets of the dependent's variant, if any has it; and of those, the same for its kind of device.

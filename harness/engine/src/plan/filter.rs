@@ -1,6 +1,6 @@
 //! The flags that leave instances out.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::{fmt, slice};
 
 use super::depends::Graph;
@@ -71,7 +71,7 @@ pub struct Rerun {
     pub(crate) due: Due,
     pub errors: Vec<StandingError>,
     /// By name, the `--seed` of the failures that a seed has had a part in.
-    pub(crate) seeds: BTreeMap<String, u64>,
+    pub(crate) seeds: HashMap<String, u64>,
 }
 
 /// An error of an earlier run. It stands until all these tests have run again without one.

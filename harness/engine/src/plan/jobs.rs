@@ -1,6 +1,6 @@
 //! What becomes of each selected instance on this machine: it is settled now, or it is a job.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -128,7 +128,7 @@ impl Plan {
     pub(crate) fn sequence(&self, jobs: &[JobId]) -> (Self, ById<JobId, JobId>) {
         let (mut sequence, mut originals) = (Self::new(Selection::default()), ById::default());
         sequence.groups = self.groups.clone();
-        let mut added = BTreeMap::new();
+        let mut added = HashMap::new();
         let mut unvisited = Vec::from_iter(jobs.iter().rev().copied());
         while let Some(&job) = unvisited.last() {
             let unadded = Vec::from_iter(

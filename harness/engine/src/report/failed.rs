@@ -1,6 +1,6 @@
 //! What is to run again: by the journals for `--failed-in`, and by each binary's record for `--rerun-failed`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::error::Error;
 use std::path::Path;
 
@@ -33,7 +33,7 @@ fn in_journals(place: &Path, binaries: &[Binary]) -> Result<Vec<Option<Rerun>>, 
 fn from_journals(journals: &[read::Journal], binaries: &[Binary]) -> Vec<Rerun> {
     let mut settled = settled(journals);
     let mut errors = HashMap::<&str, Vec<_>>::new();
-    let mut seeds = HashMap::<&str, BTreeMap<_, _>>::new();
+    let mut seeds = HashMap::<&str, HashMap<_, _>>::new();
     for journal in journals {
         for record in journal.records.iter().filter(|it| it.result.last.outcome.is_failure()) {
             let seed = record.result.last.seed.map(|seed| (record.name.to_string(), seed.run));

@@ -1,7 +1,7 @@
 //! The jobs that have no result yet: those that wait for others, and those that are ready.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use crate::model::{ById, Device, GroupId, Instance, JobId, Needs, SetId};
@@ -53,7 +53,7 @@ pub(super) struct Queue {
     /// The groups with ready jobs.
     wanting: BTreeSet<(Priority, GroupId)>,
     /// The devices that a job has failed on, while it waits for others.
-    pub(super) avoided: BTreeMap<JobId, Vec<Device>>,
+    pub(super) avoided: HashMap<JobId, Vec<Device>>,
     /// Counts the changes that may let a new worker start.
     pub(super) changes: u64,
     settled: VecDeque<JobId>,
@@ -98,7 +98,7 @@ impl Queue {
             work: vec![Duration::ZERO; groups.len()].into(),
             wanting: BTreeSet::new(),
             changes: 0,
-            avoided: BTreeMap::new(),
+            avoided: HashMap::new(),
             settled: VecDeque::new(),
             blocked: VecDeque::new(),
             unfinished: tasks.len(),

@@ -1,6 +1,6 @@
 //! The end of a test's directories. The supervisor removes them, so a crash cannot leak one.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -21,25 +21,25 @@ pub(super) struct Keeper<'a> {
     plan: &'a Plan,
     suites: &'a ById<BinaryId, Suite>,
     may_keep: bool,
-    held: BTreeMap<JobId, PathBuf>,
+    held: HashMap<JobId, PathBuf>,
     /// How many jobs that wait for each set have not ended.
     waiting: ById<SetId, usize>,
     /// How many sets that still have such jobs each producer is in.
-    awaited: BTreeMap<JobId, usize>,
+    awaited: HashMap<JobId, usize>,
 }
 
 impl<'a> Keeper<'a> {
     pub(super) fn new(plan: &'a Plan, suites: &'a ById<BinaryId, Suite>, may_keep: bool) -> Self {
         let selection = &plan.selection;
         let (mut waiting, mut awaited) =
-            (ById::from(vec![0; selection.sets.len()]), BTreeMap::new());
+            (ById::from(vec![0; selection.sets.len()]), HashMap::new());
         if !selection.sets.is_empty() {
             selection.after.iter().flatten().for_each(|&set| waiting[set] += 1);
         }
         for (_, members) in selection.sets.entries().filter(|&(set, _)| waiting[set] > 0) {
             members.iter().for_each(|&job| *awaited.entry(job).or_default() += 1);
         }
-        Self { plan, suites, may_keep, held: BTreeMap::new(), waiting, awaited }
+        Self { plan, suites, may_keep, held: HashMap::new(), waiting, awaited }
     }
 
     /// The directories of its dependencies, named as its `#[depends_on]` spells them.

@@ -1,6 +1,6 @@
 //! Tells a sick device from a broken or a flaky test: tests fail on it that pass elsewhere, and none passes on it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use crate::model::{Device, JobId};
 
@@ -10,7 +10,7 @@ const TESTS_TO_CONDEMN: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Health {
-    failed_on: BTreeMap<JobId, Vec<Device>>,
+    failed_on: HashMap<JobId, Vec<Device>>,
     devices: Vec<(Device, Record)>,
 }
 

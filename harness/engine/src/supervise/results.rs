@@ -1,6 +1,6 @@
 //! From attempts to results: retries, repeats and `--fail-fast`. Each job gets exactly one result.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::directory::Keeper;
@@ -28,9 +28,9 @@ pub(super) struct Results<'a> {
     /// Whether each job has failed, or was blocked by a failure.
     blocks: ById<JobId, bool>,
     /// The jobs that will run again, with their result so far and their count of passes.
-    open: BTreeMap<JobId, (TestResult, u32)>,
+    open: HashMap<JobId, (TestResult, u32)>,
     /// The jobs whose last attempt did not count because of a leftover thread, with that attempt's output.
-    repeating: BTreeMap<JobId, (Repeat, String)>,
+    repeating: HashMap<JobId, (Repeat, String)>,
     health: Health,
     /// Set once the observer wants no more.
     pub(super) abandoned: bool,
@@ -76,8 +76,8 @@ impl<'a> Results<'a> {
             scheduler: scheduler(plan, options.threads),
             progress: vec![Progress::Waiting; plan.jobs.len()].into(),
             blocks: vec![false; plan.jobs.len()].into(),
-            open: BTreeMap::new(),
-            repeating: BTreeMap::new(),
+            open: HashMap::new(),
+            repeating: HashMap::new(),
             health: Health::default(),
             abandoned: false,
             plan,
@@ -223,11 +223,14 @@ impl<'a> Results<'a> {
 
     /// Gives the jobs that were to run again the result that they have.
     pub(super) fn close_open(&mut self) {
-        for job in Vec::from_iter(self.repeating.keys().copied()) {
+        for job in self.plan.jobs.ids() {
+            if self.repeating.is_empty() && self.open.is_empty() {
+                return;
+            }
             self.end_repeat(job, None);
-        }
-        for (job, (result, _)) in std::mem::take(&mut self.open) {
-            self.close(job, result);
+            if let Some((result, _)) = self.open.remove(&job) {
+                self.close(job, result);
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! What the instances of `#[agree]` tests have returned, from their passes until their agreement has its result.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 
@@ -12,8 +12,8 @@ use crate::plan::Plan;
 pub(super) struct Returns<'a> {
     plan: &'a Plan,
     /// The instances that an agreement waits for.
-    awaited: BTreeSet<JobId>,
-    held: BTreeMap<JobId, Held>,
+    awaited: HashSet<JobId>,
+    held: HashMap<JobId, Held>,
 }
 
 struct Held {
@@ -31,7 +31,7 @@ impl Drop for Held {
 
 impl<'a> Returns<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
-        let (selection, mut awaited) = (&plan.selection, BTreeSet::new());
+        let (selection, mut awaited) = (&plan.selection, HashSet::new());
         for (job, _) in selection
             .instances
             .entries()
@@ -39,7 +39,7 @@ impl<'a> Returns<'a> {
         {
             awaited.extend(selection.dependencies(job));
         }
-        Self { plan, awaited, held: BTreeMap::new() }
+        Self { plan, awaited, held: HashMap::new() }
     }
 
     fn entry(&mut self, job: JobId) -> &mut Held {

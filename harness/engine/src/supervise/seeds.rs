@@ -1,15 +1,15 @@
 //! Which attempts a seed has had a part in: those that asked for it, and those of the tests that depend on them.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use crate::model::{JobId, Seed, SetId};
 use crate::plan::Plan;
 
 #[derive(Default)]
 pub(super) struct Seeds {
-    of_jobs: BTreeMap<JobId, Seed>,
+    of_jobs: HashMap<JobId, Seed>,
     /// A set is looked through once, when all its jobs have their results.
-    of_sets: BTreeMap<SetId, Option<Seed>>,
+    of_sets: HashMap<SetId, Option<Seed>>,
 }
 
 impl Seeds {

@@ -3,7 +3,7 @@
 //! It is made from the selection alone, so nothing is probed, and its paths are relative to the
 //! file, so it can move together with the binaries.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -202,11 +202,11 @@ impl Export<'_> {
     }
 
     /// For each test that has dependants, the fixtures that it sets up.
-    fn fixtures(&self) -> BTreeMap<JobId, Vec<String>> {
+    fn fixtures(&self) -> HashMap<JobId, Vec<String>> {
         let awaited = BTreeSet::from_iter(
             self.selection.jobs_of(self.binary).flat_map(|(job, _)| &self.selection.after[job]),
         );
-        let mut fixtures = BTreeMap::<_, Vec<_>>::new();
+        let mut fixtures = HashMap::<_, Vec<_>>::new();
         for &set in awaited {
             self.selection.sets[set]
                 .iter()

@@ -1,6 +1,6 @@
 //! The text of the record, and what one run does to it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use crate::model::{INTERRUPTED, Material, Text};
 use crate::plan::{Due, Rerun, StandingError};
@@ -51,7 +51,7 @@ fn parse_failure_detail(detail: &str) -> (&str, Material) {
 }
 
 pub(super) fn rerun(record: &str) -> Rerun {
-    let (mut due, mut errors, mut seeds) = (HashSet::new(), Vec::new(), BTreeMap::new());
+    let (mut due, mut errors, mut seeds) = (HashSet::new(), Vec::new(), HashMap::new());
     for (reason, detail, names) in lines(record) {
         let tests = Vec::from_iter(names.map(str::to_owned));
         due.extend(tests.iter().cloned());

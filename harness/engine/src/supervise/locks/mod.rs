@@ -5,7 +5,7 @@ mod directory;
 mod rules;
 mod wake;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, PipeReader};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -55,7 +55,7 @@ pub(super) struct Locks {
     parents: Option<Vec<Id>>,
     ours: BTreeMap<Id, Published>,
     /// Each waiting group's claim, and whether it has tried since the last round.
-    waiting: BTreeMap<GroupId, (Id, bool)>,
+    waiting: HashMap<GroupId, (Id, bool)>,
     waker: Option<Waker>,
     has_tidied: bool,
 }
@@ -69,7 +69,7 @@ impl Locks {
             directory: Directory::new(std::path::absolute(&path).unwrap_or(path)),
             parents: variable(HELD_LOCKS).as_deref().map(ids),
             ours: BTreeMap::new(),
-            waiting: BTreeMap::new(),
+            waiting: HashMap::new(),
             waker: None,
             has_tidied: false,
         }

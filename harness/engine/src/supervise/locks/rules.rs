@@ -19,7 +19,7 @@ const DRAIN: Duration = Duration::from_secs(1);
 const DRAIN_PERIOD: Duration = Duration::from_secs(10);
 
 /// Names one lease, or one wait for a lease.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Id(pub(super) String);
 
 /// What a worker holds, or a group waits for. Other versions of hwtest read this.

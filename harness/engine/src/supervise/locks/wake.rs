@@ -1,6 +1,6 @@
 //! Wakes a waiting run when another process's claim ends, so that waiting costs no CPU.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::sync::Arc;
@@ -15,13 +15,13 @@ const MOST_WATCHED: usize = 16;
 pub(super) struct Waker {
     pub(super) pipe: PipeReader,
     writer: Arc<PipeWriter>,
-    watchers: BTreeMap<Id, JoinHandle<()>>,
+    watchers: HashMap<Id, JoinHandle<()>>,
 }
 
 impl Waker {
     pub(super) fn new() -> io::Result<Self> {
         let (pipe, writer) = io::pipe()?;
-        Ok(Self { pipe, writer: Arc::new(writer), watchers: BTreeMap::new() })
+        Ok(Self { pipe, writer: Arc::new(writer), watchers: HashMap::new() })
     }
 
     /// Makes the pipe readable once the claim's file can be locked.
