@@ -59,6 +59,8 @@ pub(crate) enum Flag {
     IsolateNone,
     FailFast,
     Shuffle(u8),
+    /// `None` is `random`.
+    Seed(Option<u64>),
     NoCapture,
     /// As under cargo-llvm-cov.
     Coverage,
@@ -153,7 +155,8 @@ fn without_conflicts<T: Copy>(mut items: Vec<T>, groups: impl Fn(T) -> u32) -> V
     items
 }
 
-fn attrs() -> impl Strategy<Value = Vec<Attr>> {
+/// `first` are kept, whatever conflicts with them.
+fn attrs(first: Vec<Attr>) -> impl Strategy<Value = Vec<Attr>> {
     use self::Xfail::{Always, Known, MayPass, OnFirstGpu};
     use Attr::*;
     let common = vec![
@@ -176,6 +179,8 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
         EnvOnFirstGpu,
         QuarantineOnFirstGpu,
         Xfail(OnFirstGpu),
+        Seeded,
+        Seeded,
     ];
     let rare = vec![
         Slow,
@@ -206,7 +211,7 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
     let groups = move |attr| match attr {
         Gpus(_) | SharedGpu | AllGpus | NoGpu | EachAdapter => gpu,
         Xfail(_) => xfail,
-        ShouldPanic | ShouldPanicWithBug => panic,
+        ShouldPanic | ShouldPanicWithBug | Agree => panic,
         Retries(_) => retries,
         Wrap | WrapTwice => wrap,
         MainThread | Mpi => thread,
@@ -216,7 +221,7 @@ fn attrs() -> impl Strategy<Value = Vec<Attr>> {
         _ => 0,
     };
     vec(prop_oneof![3 => select(common), 2 => select(rare)], 0..5)
-        .prop_map(move |attrs| without_conflicts(attrs, groups))
+        .prop_map(move |attrs| without_conflicts([first.clone(), attrs].concat(), groups))
 }
 
 fn act() -> impl Strategy<Value = Act> {
@@ -248,7 +253,31 @@ fn act() -> impl Strategy<Value = Act> {
     ]
 }
 
-fn test() -> impl Strategy<Value = Test> {
+/// An agreement has something to compare only if its test has several instances, and most of them pass.
+fn agreeing_test() -> impl Strategy<Value = Test> {
+    use Act::*;
+    let instances = [
+        &[Attr::Variants][..],
+        &[Attr::EachAdapter],
+        &[Attr::Variants, Attr::Seeded],
+        &[Attr::Variants, Attr::EachAdapter],
+        &[],
+    ];
+    let attrs =
+        select(instances.to_vec()).prop_flat_map(|more| attrs([&[Attr::Agree], more].concat()));
+    let act = prop_oneof![
+        4 => Just(Pass),
+        5 => select(vec![ReturnOdd, ReturnOddIfSecond, ReturnOddIfSecond]),
+        1 => select(vec![ReturnNothing, ReturnUnfit]),
+        3 => act(),
+    ];
+    test(attrs, act)
+}
+
+fn test(
+    attrs: impl Strategy<Value = Vec<Attr>>,
+    act: impl Strategy<Value = Act>,
+) -> impl Strategy<Value = Test> {
     use Hook::*;
     let hook = select(vec![
         CallTest,
@@ -262,7 +291,7 @@ fn test() -> impl Strategy<Value = Test> {
         OmitTest,
     ]);
     let file = option::of(select(vec![RulesFile::Main, RulesFile::Included, RulesFile::Local]));
-    (attrs(), file, vec((act(), option::weighted(0.12, hook)), 1..4))
+    (attrs, file, vec((act, option::weighted(0.12, hook)), 1..4))
         .prop_map(|(attrs, file, attempts)| Test { attrs, file, attempts })
 }
 
@@ -271,7 +300,7 @@ fn suite() -> impl Strategy<Value = Suite> {
     let trouble = select(vec![TeardownPanics, TeardownCrashes, SetUpPanics, SetUpCrashes]);
     let sources = select(vec![Sources::Whole, Sources::LoseTest, Sources::MayLoseTest]);
     (
-        vec(test(), 1..=MOST_TESTS),
+        vec(prop_oneof![3 => test(attrs(Vec::new()), act()), 1 => agreeing_test()], 1..=MOST_TESTS),
         vec(option::weighted(0.12, trouble), 0..3),
         chance::weighted(0.1),
         select(vec![0, 1, 2, 2]),
@@ -333,6 +362,7 @@ fn flags() -> impl Strategy<Value = Vec<Flag>> {
     let flag = prop_oneof![
         19 => select(plain),
         1 => any::<u8>().prop_map(Shuffle),
+        3 => option::weighted(0.7, 1..3u64).prop_map(Seed),
         2 => position().prop_map(Only),
         1 => position().prop_map(Terminate),
         1 => position().prop_map(Kill),
@@ -342,13 +372,14 @@ fn flags() -> impl Strategy<Value = Vec<Flag>> {
 
 fn step(may_rerun: bool) -> impl Strategy<Value = Step> {
     use Flag::*;
-    let [threads, retries, isolation, shuffle, only, split, signal] =
+    let [threads, retries, isolation, shuffle, seed, only, split, signal] =
         std::array::from_fn(|bit| 1 << bit);
     let groups = move |flag| match flag {
         Threads(_) => threads,
         Retries(_) => retries,
         IsolateProcess | IsolateNone => isolation,
         Shuffle(_) => shuffle,
+        Seed(_) => seed,
         Only(_) => only,
         Shards(_) | RerunFailed | FailedIn => split,
         Terminate(_) | Kill(_) => signal,

@@ -216,6 +216,8 @@ impl<'a> Driver<'a> {
                 Flag::IsolateNone => "--isolation=none".into(),
                 Flag::FailFast => "--fail-fast".into(),
                 Flag::Shuffle(seed) => format!("--shuffle-seed={seed}"),
+                Flag::Seed(Some(seed)) => format!("--seed={seed}"),
+                Flag::Seed(None) => "--seed=random".into(),
                 Flag::NoCapture => "--nocapture".into(),
                 Flag::IncludeIgnored => "--include-ignored".into(),
                 Flag::DenyFlaky => "--deny=flaky".into(),

@@ -19,6 +19,7 @@ pub(crate) struct Deeds {
     pub(crate) devices: Vec<String>,
     /// It has the variable that is only for the first device.
     pub(crate) has_first_variable: bool,
+    pub(crate) seed: Option<u64>,
     pub(crate) body: Option<Act>,
     pub(crate) hook: Option<Hook>,
     /// What the threads of earlier tests did meanwhile.
@@ -68,6 +69,7 @@ impl Log {
                 }
                 "devices" => log.last(id).devices = json(value),
                 "first" => log.last(id).has_first_variable = json(value),
+                "seed" => log.last(id).seed = json(value),
                 "body" => log.last(id).body = json(value),
                 "hook" => log.last(id).hook = json(value),
                 "leftover" => log.last(id).leftovers.push(json(value)),
@@ -119,6 +121,10 @@ pub(crate) struct Reported {
     pub(crate) was_interrupted: bool,
     pub(crate) is_blocked: bool,
     pub(crate) devices: Value,
+    /// The run's seed and the test's, if one has had a part.
+    pub(crate) seed: Option<(u64, u64)>,
+    /// For an agreement, the names of the instances that it has had values of.
+    pub(crate) compared: BTreeSet<String>,
 }
 
 impl Reported {
@@ -171,7 +177,7 @@ impl Journals {
 }
 
 fn reported(result: &Value) -> Reported {
-    let outcome = &result["last"]["outcome"];
+    let (outcome, seed) = (&result["last"]["outcome"], &result["last"]["seed"]);
     let kinds =
         [("xfailed", Verdict::Xfail), ("skipped", Verdict::Skip), ("failed", Verdict::Fail)];
     Reported {
@@ -183,6 +189,8 @@ fn reported(result: &Value) -> Reported {
         was_interrupted: outcome["failed"]["cause"] == "interrupted",
         is_blocked: result["is_blocked"] == true,
         devices: result["last"]["ran"]["devices"].clone(),
+        seed: seed["run"].as_u64().zip(seed["value"].as_u64()),
+        compared: serde_json::from_value(result["last"]["compared"].clone()).unwrap_or_default(),
     }
 }
 

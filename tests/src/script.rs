@@ -15,6 +15,11 @@ pub fn is_first_device(id: &str) -> bool {
     id == "GPU-0" || id == ADAPTERS[0]
 }
 
+/// Whether an instance is of the second variant, or on the second adapter.
+pub fn is_second(id: &str) -> bool {
+    id.contains("::b") || id.contains("_vk")
+}
+
 /// The set-up exports a URL with this password.
 pub const PASSWORD: &str = "hunter2";
 
@@ -98,6 +103,9 @@ pub enum Attr {
     Wrap,
     /// A wrapper that runs its command twice.
     WrapTwice,
+    Agree,
+    /// Its body asks for its seed, and under `Agree` returns that too.
+    Seeded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -143,6 +151,13 @@ pub enum Act {
     FailAtExit,
     /// Replaces the binary with a build that has its tests in another order.
     Rebuild,
+    /// Without `#[agree]`, this and the next three just pass.
+    ReturnOdd,
+    /// Only in an instance for which [`is_second`] holds.
+    ReturnOddIfSecond,
+    ReturnNothing,
+    /// The values do not fit the test's shape.
+    ReturnUnfit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -181,9 +196,8 @@ impl Test {
         use Attr::*;
         match attr {
             Quarantine | QuarantineOnFirstGpu => true,
-            Params | Types | Trial | ShouldPanic | ShouldPanicWithBug | Ignore | StaticLock => {
-                false
-            }
+            Params | Types | Trial | ShouldPanic | ShouldPanicWithBug | Ignore | StaticLock
+            | Agree | Seeded => false,
             _ => self.file.is_some(),
         }
     }

@@ -61,28 +61,20 @@ impl<R: Returnable> Returnable for Option<R> {
 }
 
 fn keep<T: Number>(values: &[T], arguments: Arguments) -> ExitCode {
-    match store(values, arguments) {
-        Ok(Some(stored)) => report_values(stored),
-        Ok(None) => {}
-        Err(why) => {
-            refuse_values(format!("`#[agree]` cannot take what the test has returned: {why}"))
-        }
+    if let Err(why) = store(values, arguments) {
+        refuse_values(format!("`#[agree]` cannot take what the test has returned: {why}"));
     }
     ExitCode::SUCCESS
 }
 
-/// Gives `None` if there is nothing to report. Under `--repeat`, that keeps a steady result from filling the disk.
-fn store<T: Number>(
-    numbers: &[T],
-    arguments: Arguments,
-) -> Result<Option<Values>, Box<dyn std::error::Error>> {
+fn store<T: Number>(numbers: &[T], arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
     let (count, bytes) = (numbers.len(), size_of_val(numbers));
     if bytes > MOST_MIB << 20 {
         return Err(format!("its {bytes} bytes are over the limit of {MOST_MIB} MiB").into());
     }
     let shape = arguments.shape_of(count)?.into();
     let Some(Destination { file, rank, first }) = destination().transpose()? else {
-        return Ok(None);
+        return Ok(());
     };
     stored::write(&file, numbers).map_err(cannot_write(&file))?;
     let values = Values {
@@ -95,8 +87,9 @@ fn store<T: Number>(
         rank,
         run: 1,
     };
-    Ok(match first {
-        Some(first) if agreement::agree(&values, &first, tolerance_scale())? => None,
-        _ => Some(values),
-    })
+    // Under `--repeat`, a steady result must not fill the disk.
+    let is_as_before =
+        first.map_or(Ok(false), |first| agreement::agree(&values, &first, tolerance_scale()))?;
+    report_values((!is_as_before).then_some(values));
+    Ok(())
 }

@@ -58,6 +58,9 @@ impl Terms<'_> {
         let act = match (deeds.hook, deeds.body) {
             (Some(Hook::SkipBefore), _) => return Verdict::Skip,
             (_, None) => return Verdict::Fail,
+            (_, Some(Act::ReturnUnfit)) if self.instance.test.has(Attr::Agree) => {
+                return Verdict::Fail;
+            }
             (_, Some(act)) => act,
         };
         let verdict = match self.with_xfail(self.of_body(act), act, deeds) {
@@ -110,7 +113,7 @@ impl Terms<'_> {
     }
 
     /// Whether hwtest may take the attempt for disturbed, and make it again.
-    fn may_be_void(&self, deeds: &Deeds) -> bool {
+    pub(super) fn may_be_void(&self, deeds: &Deeds) -> bool {
         // A leftover's skip, or its words in the output, can make a fault of the body look like none.
         let is_blurred = !deeds.has_hook_fault()
             && (deeds.leftovers.contains(&Late::Skip)

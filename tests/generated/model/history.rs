@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use support::script::Attr;
+
+use super::agreement::{Values, compare};
 use super::run::Run;
-use super::{Instance, ensure, instances, selected};
+use super::{Instance, case_of, ensure, instances, selected};
 use crate::case::{Case, Flag, Step, find};
 use crate::evidence::{Evidence, Id, Reported, Verdict, binary_of};
 
@@ -20,12 +23,16 @@ pub(crate) struct History<'a> {
     has_died: bool,
     /// The number of shards of each step, and whether it has lost one.
     splits: Vec<(u32, bool)>,
+    /// For each seed that a body has had, its case and the run's seed.
+    seeds: BTreeMap<u64, (String, u64)>,
 }
 
 #[derive(Default)]
 struct Standing {
-    /// The result that counts.
-    result: Option<Reported>,
+    /// The failures that no later result has excused or carried on.
+    failures: Vec<Reported>,
+    /// The last result that is no failure, and no skip if there is such a one.
+    good: Option<(Reported, Values)>,
     has_failed: bool,
     /// When it was last planned it got no result, or a failure blocked it.
     is_unfinished: bool,
@@ -33,7 +40,10 @@ struct Standing {
 
 impl Standing {
     fn verdict(&self) -> Option<Verdict> {
-        self.result.as_ref().map(|result| result.verdict)
+        self.failures
+            .last()
+            .or(self.good.as_ref().map(|(result, _)| result))
+            .map(|result| result.verdict)
     }
 
     fn is_open(&self) -> bool {
@@ -44,20 +54,27 @@ impl Standing {
         self.has_failed && self.verdict() != Some(Verdict::Fail)
     }
 
-    fn add(&mut self, later: &Reported) {
+    /// The `--seed` that its failure has had, which a rerun must give it again.
+    fn owed_seed(&self) -> Option<u64> {
+        self.failures.last()?.seed.map(|(run, _)| run)
+    }
+
+    fn add(&mut self, later: &Reported, values: Values) {
         self.has_failed |=
             later.was_retried || (later.verdict == Verdict::Fail && !later.was_interrupted);
-        let stands = self.result.as_ref().is_some_and(|earlier| match later.verdict {
-            Verdict::Skip => earlier.verdict != Verdict::Skip,
-            Verdict::Xfail => {
-                earlier.verdict == Verdict::Fail
-                    && !earlier.devices.is_null()
-                    && earlier.devices != later.devices
-            }
-            Verdict::Pass | Verdict::Fail => false,
+        self.failures.retain(|earlier| {
+            let has_other_seed = earlier.seed.zip(later.seed).is_some_and(|(a, b)| a.0 != b.0);
+            let stands = match later.verdict {
+                Verdict::Skip => true,
+                Verdict::Xfail => !earlier.devices.is_null() && earlier.devices != later.devices,
+                Verdict::Pass | Verdict::Fail => false,
+            };
+            stands || has_other_seed || !earlier.compared.is_subset(&later.compared)
         });
-        if !stands {
-            self.result = Some(later.clone());
+        match (later.verdict, &self.good) {
+            (Verdict::Fail, _) => self.failures.push(later.clone()),
+            (Verdict::Skip, Some((earlier, _))) if earlier.verdict != Verdict::Skip => {}
+            _ => self.good = Some((later.clone(), values)),
         }
     }
 }
@@ -73,6 +90,7 @@ impl<'a> History<'a> {
             cut_off: BTreeSet::new(),
             has_died: false,
             splits: Vec::new(),
+            seeds: BTreeMap::new(),
         }
     }
 
@@ -80,6 +98,7 @@ impl<'a> History<'a> {
     pub(crate) fn check_step(&mut self, step: &Step, runs: &[Evidence]) -> Result<(), String> {
         self.check_selection(step, runs)?;
         for seen in runs {
+            self.check_seeds(step, seen)?;
             let leaves_error =
                 self.errors.iter().any(|(_, tests)| !tests.is_subset(&seen.journals.planned));
             let run = Run { case: self.case, instances: &self.instances, step, seen };
@@ -90,7 +109,8 @@ impl<'a> History<'a> {
                 .filter(|it| run.is_blocked(it))
                 .map(|it| it.id.clone())
                 .collect();
-            self.add(seen, &blocked);
+            let values = self.instances.iter().map(|it| (it.id.clone(), run.values(it))).collect();
+            self.add(seen, &blocked, values);
         }
         self.splits.push((step.shards(), step.loses_shard()));
         Ok(())
@@ -128,12 +148,45 @@ impl<'a> History<'a> {
         Ok(())
     }
 
-    fn add(&mut self, Evidence { journals, log, .. }: &Evidence, blocked: &BTreeSet<Id>) {
+    /// A test has the seed of the flag, except that a rerun gives those of the failures, also to the tests tied to them.
+    fn check_seeds(&mut self, step: &Step, seen: &Evidence) -> Result<(), String> {
+        let owed = BTreeSet::from_iter(
+            self.tests.values().filter(|_| step.is_rerun()).filter_map(Standing::owed_seed),
+        );
+        let flag = find!(step.0, Flag::Seed(seed) => seed).unwrap_or(Some(0));
+        for (id, reported) in &seen.journals.results {
+            let Some((run, _)) = reported.seed else { continue };
+            let is_allowed = match self.tests.get(id).and_then(Standing::owed_seed) {
+                // After a run that died, the record may still have a failure that is mended.
+                _ if step.has(Flag::RerunFailed) && self.has_died => true,
+                Some(_) if step.is_rerun() => owed.contains(&run),
+                _ => owed.contains(&run) || flag.is_none_or(|flag| flag == run),
+            };
+            ensure!(is_allowed, "{id} has --seed {run}, where {owed:?} are owed");
+            for value in seen.log.of(id).iter().flat_map(|deeds| deeds.seed) {
+                let origin = (case_of(id).to_owned(), run);
+                let known = self.seeds.entry(value).or_insert(origin.clone()).clone();
+                let count = self.seeds.values().filter(|it| **it == origin).count();
+                ensure!(
+                    known == origin && count == 1,
+                    "the seed of {id} does not follow from {origin:?}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        Evidence { journals, log, .. }: &Evidence,
+        blocked: &BTreeSet<Id>,
+        values: BTreeMap<Id, Values>,
+    ) {
         for id in &journals.planned {
             let (standing, result) =
                 (self.tests.entry(id.clone()).or_default(), journals.results.get(id));
             standing.is_unfinished = result.is_none_or(|it| it.is_blocked || blocked.contains(id));
-            result.into_iter().for_each(|result| standing.add(result));
+            result.into_iter().for_each(|result| standing.add(result, values[id].clone()));
         }
         self.has_died |= !journals.has_ended;
         let is_whole = journals.has_ended && !log.was_signalled;
@@ -175,11 +228,13 @@ impl<'a> History<'a> {
         // Another step's shard may fill a gap, if it has the same tests.
         let steps_with = |total| self.splits.iter().filter(|split| split.0 == total).count();
         let lost = || self.splits.iter().filter(|&&(_, has_lost)| has_lost);
+        let (must_differ, may_differ) = compare_values(&[self]);
         let is_red = self.tests.is_empty()
+            || must_differ
             || self.has_fault()
             || lost().any(|&(total, _)| steps_with(total) == 1);
         ensure!(
-            code == Some(is_red.into()) || (code == Some(1) && lost().count() > 0),
+            code == Some(is_red.into()) || (code == Some(1) && (may_differ || lost().count() > 0)),
             "the exit code is {code:?}"
         );
         if code == Some(0) {
@@ -198,8 +253,11 @@ impl<'a> History<'a> {
         text: &str,
     ) -> Result<(), String> {
         check_headline(text, self.tests.values().chain(other.tests.values()))?;
-        let is_red = self.has_fault() || other.has_fault();
-        let may_be_red = self.tests.is_empty() || self.splits.iter().any(|&(_, has_lost)| has_lost);
+        let (must_differ, may_differ) = compare_values(&[self, other]);
+        let is_red = self.has_fault() || other.has_fault() || must_differ;
+        let may_be_red = may_differ
+            || self.tests.is_empty()
+            || self.splits.iter().any(|&(_, has_lost)| has_lost);
         ensure!(
             code == Some(is_red.into()) || (code == Some(1) && may_be_red),
             "the exit code is {code:?}"
@@ -212,6 +270,35 @@ impl<'a> History<'a> {
             || !self.errors.is_empty()
             || !self.cut_off.is_empty()
     }
+}
+
+/// Whether the values that stand on these kinds of machine must fail the report, and whether they may.
+fn compare_values(kinds: &[&History]) -> (bool, bool) {
+    let (mut must_differ, mut may_differ) = (false, false);
+    for agreement in kinds[0].instances.iter().filter(|it| it.is_agreement()) {
+        let mut by_seed = BTreeMap::<_, Vec<&Values>>::new();
+        for History { tests, .. } in kinds {
+            let is_excused =
+                tests.get(&agreement.id).and_then(Standing::verdict) == Some(Verdict::Xfail);
+            let siblings = agreement.dependencies.iter().filter_map(|id| tests.get(id));
+            for (result, values) in
+                siblings.filter(|it| it.verdict() == Some(Verdict::Pass)).flat_map(|it| &it.good)
+            {
+                // A seed that has only reached it through a dependency still keeps it apart.
+                let seed = result.seed.map(|(run, _)| run);
+                match is_excused {
+                    true => may_differ |= compare([values].into_iter()).may_lack_values,
+                    false => by_seed.entry(seed).or_default().push(values),
+                }
+            }
+        }
+        for values in by_seed.values() {
+            let comparison = compare(values.iter().copied());
+            must_differ |= !comparison.may_agree && !agreement.test.has(Attr::Quarantine);
+            may_differ |= comparison.may_differ || comparison.may_lack_values;
+        }
+    }
+    (must_differ, may_differ)
 }
 
 fn check_headline<'a>(

@@ -35,7 +35,9 @@ impl Known {
                 let deeds = crate::evidence::Deeds { body: act, ..deeds.clone() };
                 run.terms(instance).verdict(&deeds) == Verdict::Xfail
             });
-            let is_excused = reported.verdict == Verdict::Fail && is_excusable;
+            let differs =
+                instance.is_agreement() && instance.test.attempts[0].0 == Act::ReturnOddIfSecond;
+            let is_excused = reported.verdict == Verdict::Fail && (is_excusable || differs);
             known.verdicts.insert(
                 instance.id.clone(),
                 if is_excused { Verdict::Xfail } else { reported.verdict },

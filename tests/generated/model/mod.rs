@@ -2,8 +2,9 @@
 //! the harness.
 //!
 //! `attempt` judges one instance, `run` one command, and `history` what earlier commands mean for a rerun and for
-//! the merged report. `known` judges the runs under a file of known failures.
+//! the merged report. `agreement` judges returned values, and `known` the runs under a file of known failures.
 
+mod agreement;
 mod attempt;
 mod history;
 mod known;
@@ -11,7 +12,7 @@ mod run;
 
 use std::collections::BTreeSet;
 
-use support::script::{ADAPTERS, Attr, Test, is_first_device};
+use support::script::{ADAPTERS, Attr, Test, Xfail, is_first_device};
 
 pub(crate) use self::history::History;
 pub(crate) use self::known::Known;
@@ -38,6 +39,10 @@ struct Instance {
 }
 
 impl Instance {
+    fn is_agreement(&self) -> bool {
+        self.id.ends_with("::agreement")
+    }
+
     /// How many devices it needs at least.
     fn gpus(&self) -> usize {
         let has_one =
@@ -104,6 +109,9 @@ fn instances(case: &Case) -> Vec<Instance> {
                 suitable: Vec::new(),
             });
         }
+        if test.has(Attr::Agree) {
+            all.extend(agreements(test, ids(position)));
+        }
     }
     for &Foreign { harness, ref attrs, .. } in case.foreign() {
         all.extend(harness.ids().map(|id| Instance {
@@ -123,6 +131,31 @@ fn instances(case: &Case) -> Vec<Instance> {
         };
     }
     all
+}
+
+/// An id without its parts for variant and device.
+fn case_of(id: &str) -> &str {
+    let ends = ["::a", "::b", "::card"].iter().filter_map(|part| id.find(part));
+    &id[..ends.min().unwrap_or(id.len())]
+}
+
+/// An agreement depends on the instances of its case. It has their labels, and the excuses that entries give by name.
+fn agreements(test: &Test, ids: Vec<Id>) -> Vec<Instance> {
+    let is_shared = |attr: &Attr| match *attr {
+        Attr::Xfail(kind) => kind != Xfail::OnFirstGpu && test.has_by_entry(*attr),
+        attr => matches!(attr, Attr::Generic | Attr::Slow | Attr::Ignore | Attr::Quarantine),
+    };
+    let agreement = |siblings: &[Id]| Instance {
+        id: format!("{}::agreement", case_of(&siblings[0])),
+        harness: None,
+        test: Test {
+            attrs: test.attrs.iter().copied().filter(is_shared).collect(),
+            ..test.clone()
+        },
+        dependencies: siblings.into(),
+        suitable: Vec::new(),
+    };
+    ids.chunk_by(|a, b| case_of(a) == case_of(b)).map(agreement).collect()
 }
 
 /// The instances that are asked for, and those that they depend on. The filter is never overridden.

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use support::script::{Act, Attr, Sources, Trouble, Xfail, is_first_device};
 
+use super::agreement::{self, Values};
 use super::attempt::Terms;
-use super::{Instance, ensure};
+use super::{Instance, case_of, ensure};
 use crate::case::{Case, Flag, Harness, Step, find};
 use crate::evidence::{Deeds, Evidence, Id, Reported, Verdict, binary_of};
 
@@ -29,6 +30,7 @@ impl Run<'_> {
         }
         ensure!(!log.has_overlap, "tests with a static lock have not taken turns");
         self.check_devices()?;
+        self.check_seeds()?;
         self.check_libtests_process()?;
         if !journals.has_ended {
             ensure!(self.may_die() && *code != Some(0), "the run has ended early, with {code:?}");
@@ -124,6 +126,14 @@ impl Run<'_> {
 
     /// Whether only failures have kept the instance from running.
     pub(super) fn is_blocked(&self, instance: &Instance) -> bool {
+        if instance.is_agreement() {
+            let blocks = |it: &Instance| {
+                self.verdict_of(&it.id) == Some(Verdict::Fail) || self.is_blocked(it)
+            };
+            return self.verdict_of(&instance.id) == Some(Verdict::Skip)
+                && !self.is_ignored(instance)
+                && self.dependencies(instance).any(blocks);
+        }
         let unmet =
             instance.dependencies.iter().filter(|id| self.verdict_of(id) != Some(Verdict::Pass));
         let unmet =
@@ -133,10 +143,87 @@ impl Run<'_> {
         !self.is_unable(instance) && !unmet.is_empty() && unmet.iter().all(is_failure)
     }
 
+    fn dependencies<'a>(&'a self, instance: &'a Instance) -> impl Iterator<Item = &'a Instance> {
+        self.instances.iter().filter(|it| instance.dependencies.contains(&it.id))
+    }
+
+    pub(super) fn values(&self, instance: &Instance) -> Values {
+        Values::of(&self.terms(instance), self.seen.log.of(&instance.id))
+    }
+
+    fn has_no_set_up(&self) -> bool {
+        self.seen
+            .log
+            .troubles
+            .iter()
+            .any(|it| matches!(it, Trouble::SetUpPanics | Trouble::SetUpCrashes))
+    }
+
+    fn allows_of_agreement(&self, instance: &Instance, reported: &Reported) -> bool {
+        if self.is_ignored(instance) {
+            return reported.verdict == Verdict::Skip;
+        }
+        let siblings =
+            self.dependencies(instance).map(|it| Some((self.verdict_of(&it.id)?, self.values(it))));
+        let Some(siblings) = siblings.collect::<Option<Vec<_>>>() else { return false };
+        if reported.was_interrupted {
+            return self.seen.log.was_signalled;
+        }
+        let is_failure = reported.verdict == Verdict::Fail;
+        if self.has_no_set_up() || (self.was_rebuilt() && is_failure) {
+            return is_failure;
+        }
+        let passed =
+            instance.dependencies.iter().filter(|id| self.verdict_of(id) == Some(Verdict::Pass));
+        let passed =
+            BTreeSet::from_iter(passed.map(|id| id.trim_start_matches("ours ").to_owned()));
+        agreement::verdicts(instance, &siblings).contains(&reported.verdict)
+            && !reported.was_retried
+            && (reported.compared == passed || (is_failure && reported.compared.is_subset(&passed)))
+    }
+
+    /// A result has the seed that its body was given, and the instances of a case that are tied together have the same.
+    fn check_seeds(&self) -> Result<(), String> {
+        let Evidence { log, journals, .. } = self.seen;
+        for instance @ Instance { id, test, .. } in self.planned() {
+            let Some(Reported { seed, verdict, .. }) = journals.results.get(id) else { continue };
+            let (given, attempts) =
+                (BTreeSet::from_iter(log.of(id).iter().flat_map(|it| it.seed)), log.of(id));
+            ensure!(given.len() <= 1, "{id} has had the seeds {given:?}");
+            // A rank that is killed may not have passed its last reports on.
+            if attempts.iter().all(|it| it.seed.is_some())
+                && !self.may_die()
+                && !self.was_rebuilt()
+                && (!test.has(Attr::Mpi) || *verdict == Verdict::Pass)
+            {
+                let reported = seed.map(|(_, value)| value);
+                ensure!(
+                    attempts.is_empty()
+                        || reported == given.first().copied()
+                        || !journals.sick.is_empty(),
+                    "{id} has had {given:?}, and not {seed:?}"
+                );
+            }
+            if instance.is_agreement() {
+                let of_case = log.all().filter(|(other, _)| case_of(other) == case_of(id));
+                let given = BTreeSet::from_iter(of_case.flat_map(|(_, deeds)| deeds.seed));
+                ensure!(given.len() <= 1, "the siblings of {id} have had the seeds {given:?}");
+                ensure!(
+                    *verdict != Verdict::Pass || given.is_empty() || seed.is_some(),
+                    "{id} lacks its siblings' seed"
+                );
+            }
+        }
+        Ok(())
+    }
+
     fn allows(&self, instance: &Instance, reported: Option<&Reported>) -> bool {
         let Evidence { log, journals, .. } = self.seen;
         let attempts = log.of(&instance.id);
         let Some(reported) = reported else { return self.is_stopped() };
+        if instance.is_agreement() {
+            return self.allows_of_agreement(instance, reported);
+        }
         let lacks_dependency =
             instance.dependencies.iter().any(|id| self.verdict_of(id) != Some(Verdict::Pass));
         if self.is_unable(instance) || lacks_dependency {
@@ -144,12 +231,7 @@ impl Run<'_> {
         }
         let is_failure = reported.verdict == Verdict::Fail;
         let is_ours = instance.harness.is_none();
-        if is_ours
-            && log
-                .troubles
-                .iter()
-                .any(|it| matches!(it, Trouble::SetUpPanics | Trouble::SetUpCrashes))
-        {
+        if is_ours && self.has_no_set_up() {
             return attempts.is_empty() && is_failure;
         }
         if reported.was_interrupted {
@@ -256,7 +338,8 @@ impl Run<'_> {
                 );
             }
         }
-        for instance in self.planned().filter(|it| self.verdict_of(&it.id) == Some(Verdict::Pass)) {
+        let bodies = self.planned().filter(|it| !it.is_agreement());
+        for instance in bodies.filter(|it| self.verdict_of(&it.id) == Some(Verdict::Pass)) {
             let devices = &self.seen.log.of(&instance.id).last().unwrap().devices;
             let is_sick =
                 |id: &String| self.seen.journals.sick.iter().any(|sick| sick.contains(id));

@@ -173,6 +173,7 @@ fn drop_debug_information(
         ("clap_builder", "clap", false),
         ("regex-automata", "regex", false),
         ("regex-syntax", "regex", false),
+        ("toml", "toml", false),
     ];
     for (name, _, is_in_thin) in crates.into_iter().filter(|&(name, known_as, _)| {
         known_as.is_empty() || !(is_users(name) || is_users(known_as))
@@ -247,7 +248,10 @@ mod tests {
             [("", true, all), (all, false, &thin), (&own, true, &own), (off, true, off)]
         {
             let mut document = before.parse().unwrap();
-            drop_debug_information(&mut document, has_engine, |name| name == "regex").unwrap();
+            drop_debug_information(&mut document, has_engine, |name| {
+                name != "clap" && name != "clap_builder"
+            })
+            .unwrap();
             assert_eq!(document.to_string(), after);
         }
     }

@@ -19,6 +19,8 @@ pub(super) struct Returns<'a> {
 struct Held {
     sibling: Sibling,
     passes: u32,
+    /// In one of those, no rank has returned any values.
+    lacks_values: bool,
     /// The scratch directories that have its files.
     directories: Vec<PathBuf>,
 }
@@ -45,7 +47,12 @@ impl<'a> Returns<'a> {
     fn entry(&mut self, job: JobId) -> &mut Held {
         let name = self.plan.selection.instances[job].name().to_owned();
         let sibling = Sibling { name, outcome: Outcome::Passed, returned: None };
-        self.held.entry(job).or_insert(Held { sibling, passes: 0, directories: Vec::new() })
+        self.held.entry(job).or_insert(Held {
+            sibling,
+            passes: 0,
+            lacks_values: false,
+            directories: Vec::new(),
+        })
     }
 
     /// Takes the values of an attempt that has passed. Says whether it now owns the attempt's scratch directory.
@@ -58,8 +65,9 @@ impl<'a> Returns<'a> {
         let (job, plan) = (attempt.ticket.job, self.plan);
         let (instance, planned) =
             (&plan.selection.instances[job], plan.job(job).expect("it has run"));
-        let Held { sibling, passes, directories } = self.entry(job);
+        let Held { sibling, passes, lacks_values, directories } = self.entry(job);
         *passes += 1;
+        *lacks_values |= attempt.accounts().all(|it| it.values.is_none() && !it.has_same_values);
         let returned = sibling.returned.get_or_insert_with(|| Returned {
             place: instance.place.to_string(),
             traits: traits(instance, planned.ranks, lease),
@@ -108,11 +116,11 @@ impl<'a> Returns<'a> {
             .collect()
     }
 
-    /// For an instance that has its result. Gives what it has returned, if it has passed.
+    /// For an instance that has its result. Gives what it has returned, if it has passed with values in each run.
     pub(super) fn close(&mut self, job: JobId, outcome: &Outcome) -> Option<Box<Returned>> {
-        let Held { sibling, .. } = self.entry(job);
+        let Held { sibling, lacks_values, .. } = self.entry(job);
         sibling.outcome = outcome.clone();
-        sibling.returned.take_if(|_| *outcome != Outcome::Passed);
+        sibling.returned.take_if(|_| *outcome != Outcome::Passed || *lacks_values);
         sibling.returned.clone().map(Box::new)
     }
 

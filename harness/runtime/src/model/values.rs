@@ -94,6 +94,6 @@ pub struct Returned {
 pub struct Sibling {
     pub name: String,
     pub outcome: Outcome,
-    /// Absent unless it has passed.
+    /// Absent unless it has passed, with values in each run.
     pub returned: Option<Returned>,
 }

@@ -187,6 +187,8 @@ pub enum Report {
     Seeded,
     /// The body of an `#[agree]` test has returned these.
     Values(Box<Values>),
+    /// Under `--repeat`: it has returned values that agree with its first.
+    SameValues,
     /// One for each `assert_close!` that the test has reached.
     Margins(Vec<Margin>),
     Subtest(String, Body),

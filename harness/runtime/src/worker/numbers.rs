@@ -97,8 +97,9 @@ pub fn destination() -> Option<std::io::Result<Destination>> {
     Some(file.map(|file| Destination { file, rank, first }))
 }
 
-pub fn report_values(values: Values) {
-    context::report(Report::Values(Box::new(values)));
+/// `None` is for values that agree with the instance's first.
+pub fn report_values(values: Option<Values>) {
+    context::report(values.map_or(Report::SameValues, |values| Report::Values(Box::new(values))));
 }
 
 /// Fails the test in a way that no `xfail` excuses.
