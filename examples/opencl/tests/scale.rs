@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::LazyLock;
 
-use hwtest::{around_each, gpu, params};
+use hwtest::{agree, around_each, gpu, params};
 use kernels::Scaler;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device, get_all_devices};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
@@ -63,4 +63,27 @@ fn splits_the_work_between_two_devices() {
         scaler.scale(half, 10).unwrap();
     }
     assert_eq!(values, [10, 20, 30, 40]);
+}
+
+/// Multiplies 10,000 values on the CPU, or the first `count` of them on the leased device.
+fn scaled(count: usize) -> Vec<i32> {
+    let mut values = Vec::from_iter(0..10_000);
+    match hwtest::devices().is_empty() {
+        true => values.iter_mut().for_each(|value| *value *= 3),
+        false => SCALERS[0].scale(&mut values[..count], 3).unwrap(),
+    }
+    values
+}
+
+#[gpu(from = opencl, each, also_cpu)]
+#[agree]
+fn scales_as_the_cpu_does() -> Vec<i32> {
+    scaled(10_000)
+}
+
+/// A planted fault, which `hwtest.toml` expects.
+#[gpu(from = opencl, each, also_cpu)]
+#[agree]
+fn misses_the_last_value() -> Vec<i32> {
+    scaled(9_999)
 }
