@@ -7,6 +7,7 @@ mod devices;
 mod growth;
 mod measure;
 mod merging;
+mod numbers;
 mod project;
 mod rules;
 mod speed;
@@ -18,7 +19,7 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 19] = [
+const BENCHMARKS: [(&str, Benchmark); 20] = [
     ("size", adoption::size),
     ("edit", adoption::edit),
     ("cold", adoption::cold),
@@ -31,6 +32,7 @@ const BENCHMARKS: [(&str, Benchmark); 19] = [
     ("skips", speed::skips),
     ("growth", growth::growth),
     ("rules", rules::rules),
+    ("numbers", numbers::numbers),
     ("leases", devices::leases),
     ("wgpu", devices::wgpu),
     ("workspace-gpus", workspaces::gpus),

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::measure::output;
-use crate::{devices, growth};
+use crate::{devices, growth, numbers};
 
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
@@ -53,7 +53,9 @@ impl Project {
             tests(40, "*CONTEXT; if std::hint::black_box(true) { return }"),
             tests(40, "*CONTEXT; if std::hint::black_box(true) { skip!(\"no tensor cores\") }"),
         );
-        let growing = growth::SUITES.map(|(name, source)| (name, format!("{COUNT}{source}")));
+        let growing = growth::SUITES.into_iter().chain([("numbers", numbers::SUITE)]);
+        let growing =
+            Vec::from_iter(growing.map(|(name, source)| (name, format!("{COUNT}{source}"))));
         let ours = growing.iter().map(|(name, source)| (*name, source.as_str())).chain([
             ("exclusive", &*exclusive),
             ("budget", &*budget),
