@@ -76,32 +76,40 @@ impl Comparison {
 
     /// Goes on with two lists of the same length.
     pub fn add<T: Number>(&mut self, got: &[T], want: &[T]) {
-        self.add_with(got, want, T::exact);
+        self.add_with(
+            got,
+            want,
+            #[inline(always)]
+            |it| it.exact(),
+        );
     }
 
-    /// An iterator would cost several calls for each pair in the dev profile, and a slice pattern costs none.
+    /// In the dev profile a call costs as much as the rule itself. So this has no iterator, and `exact` should be a closure
+    /// that is always inlined.
     pub(crate) fn add_with<T: Copy, E: Exact>(
         &mut self,
-        mut got: &[T],
-        mut want: &[T],
+        got: &[T],
+        want: &[T],
         exact: impl Fn(T) -> E,
     ) {
-        while let ([first_got, other_got @ ..], [first_want, other_want @ ..]) = (got, want) {
-            let pair = (exact(*first_got), exact(*first_want));
-            let used = self.rule.used(pair.0, pair.1);
+        let (rule, mut index) = (self.rule, 0);
+        while index < got.len() {
+            let used = rule.used(exact(got[index]), exact(want[index]));
             if used > 1.0 {
-                self.add_differing(self.describe(pair.0, pair.1), used);
+                let pair = self.describe(self.count + index, exact(got[index]), exact(want[index]));
+                self.add_differing(pair, used);
             }
             if used > self.used {
                 self.used = used;
             }
-            (got, want, self.count) = (other_got, other_want, self.count + 1);
+            index += 1;
         }
+        self.count += got.len();
     }
 
-    fn describe<E: Exact>(&self, got: E, want: E) -> Pair {
+    fn describe<E: Exact>(&self, index: usize, got: E, want: E) -> Pair {
         Pair {
-            index: self.count,
+            index,
             got: got.value(),
             want: want.value(),
             error: got.distance(want),

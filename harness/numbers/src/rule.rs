@@ -28,13 +28,12 @@ impl Rule {
         if error == 0.0 {
             0.0
         } else if error < f64::INFINITY {
-            let Tolerance { rtol, atol, ulps, .. } = self.tolerance;
-            let allowed = atol + rtol * self.size(got, want);
+            let allowed = self.tolerance.atol + self.tolerance.rtol * self.size(got, want);
             let by_distance = if allowed > 0.0 { error / allowed } else { f64::INFINITY };
-            if ulps == 0 {
+            if self.tolerance.ulps == 0 {
                 return by_distance;
             }
-            let by_steps = got.steps(want, self.format) / ulps as f64;
+            let by_steps = got.steps(want, self.format) / self.tolerance.ulps as f64;
             if by_steps < by_distance { by_steps } else { by_distance }
         } else if got == want
             || (self.tolerance.equal_nan && got.value().is_nan() && want.value().is_nan())

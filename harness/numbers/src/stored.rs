@@ -27,7 +27,12 @@ pub trait Visitor {
 
 impl Visitor for Comparison {
     fn visit<E: Exact>(&mut self, got: &[E], want: &[E]) {
-        self.add_with(got, want, std::convert::identity);
+        self.add_with(
+            got,
+            want,
+            #[inline(always)]
+            |it| it,
+        );
     }
 }
 
