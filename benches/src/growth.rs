@@ -38,9 +38,10 @@ pub(crate) fn tenfold(
         prepare(command.env("COUNT", count.to_string()), count);
         usage(&command)
     };
-    let rounds = if count > 10_000 { 3 } else { 5 };
-    let pairs: Vec<[Usage; 2]> =
-        (0..rounds).map(|_| [count * 10, count].map(&mut measure)).collect();
+    let mut pairs = vec![[count * 10, count].map(&mut measure)];
+    // Short runs are the noisiest.
+    let rounds = if pairs[0][0].cpu_seconds > 10.0 { 3 } else { 11 };
+    pairs.extend((1..rounds).map(|_| [count * 10, count].map(&mut measure)));
     let ratio = |of: fn(&Usage) -> f64| median(pairs.iter().map(|[a, b]| of(a) / of(b)).collect());
     let [large, small] = &pairs[0];
     row(

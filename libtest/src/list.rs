@@ -45,8 +45,17 @@ pub enum TestType {
     Unknown,
 }
 
+#[diagnostic::on_unimplemented(
+    message = "a `#[test]` cannot return `{Self}`",
+    note = "return `()`, a `Result` or another `Termination`; for `#[agree]`, put that above `#[test]` or leave `#[test]` out"
+)]
+pub trait TestResult: Termination {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Termination> TestResult for T {}
+
 /// rustc puts each test's call into this.
-pub fn assert_test_result(result: impl Termination) -> ExitCode {
+pub fn assert_test_result(result: impl TestResult) -> ExitCode {
     result.report()
 }
 

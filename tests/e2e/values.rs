@@ -36,15 +36,22 @@ fn machines_that_never_met_are_held_to_each_other() {
     let sandbox = Sandbox::default();
     for arch in ["sm_80", "sm_86"] {
         run_on(&sandbox, arch, "").passed().says("found 1");
+        let [shown, absent] = match arch == "sm_80" {
+            true => ["needs two results to compare", "Agreed between machines"],
+            false => {
+                ["softmax  hwtest-tests::numbers  sm_80, sm_86", "needs two results to compare"]
+            }
+        };
+        report(&sandbox, "out").passed().says(shown).lacks(absent).lacks("Differences");
     }
-    report(&sandbox, "out").passed().lacks("Differences");
     run_on(&sandbox, "sm_90", "ODD=sm_90").passed();
     fs::rename(sandbox.path("out"), sandbox.path("moved")).unwrap();
     let line = "softmax::default::sm_90 on sm_90 differs from the 2 others: 1 of 4096 values; worst at [0, 17]";
     report(&sandbox, "moved")
         .exited(1)
         .says(&format!("DIFFERENT: hwtest-tests::numbers {line}"))
-        .says("only the odd ones have: arch == sm_90, machine sm_90");
+        .says("only the odd ones have: arch == sm_90, machine sm_90")
+        .lacks("Agreed between machines");
     report(&sandbox, "moved --format junit").exited(1).says(line);
     report(&sandbox, "moved --format markdown").exited(1).says("### Differences");
 }
@@ -66,6 +73,18 @@ fn a_machine_gets_room_from_a_scale_and_is_let_off_by_a_quarantine() {
     sandbox.write("c.toml", "[[xfail]]\nmatch = 'softmax::agreement'");
     command(&sandbox, "softmax ODD=eager --config c.toml --report-dir out").run().passed();
     report(&sandbox, "out").passed();
+}
+
+#[test]
+fn a_failed_agreement_is_not_put_down_to_the_default_variant() {
+    let sandbox = Sandbox::default();
+    for arch in ["sm_80", "sm_90"] {
+        sandbox.machine(&format!("{arch}.json"), &[arch]);
+        command(&sandbox, &format!("forms::cases ODD=c --machine {arch}.json --report-dir out"))
+            .run()
+            .failed();
+    }
+    report(&sandbox, "out").exited(1).says("2 × forms::cases").lacks("only variant");
 }
 
 #[test]

@@ -74,7 +74,10 @@ const TRAITS: [Trait; 7] = [
     Trait { words: "on", values: |it| vec![it.header.machine.clone()], scope: |_| "" },
     Trait {
         words: "variant",
-        values: |it| vec![it.record.variant.as_deref().unwrap_or("default").into()],
+        values: |it| {
+            let variant = it.record.variant.as_deref().unwrap_or("default");
+            Vec::from_iter((!it.record.is_agreement()).then(|| variant.into()))
+        },
         scope: |it| &it.record.module,
     },
     Trait { words: "device", values: |it| it.devices().to_vec(), scope: |it| &it.header.machine },

@@ -194,9 +194,9 @@ pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Bo
         )
         .into());
     }
-    let Numbers { problems, sections, .. } = Numbers::of(&merged, baseline.as_ref());
-    merged.coverage.problems.extend(problems);
-    let report = || tables::report(&merged, baseline.as_ref(), sections);
+    let mut numbers = Numbers::of(&merged, baseline.as_ref());
+    merged.coverage.problems.append(&mut numbers.problems);
+    let report = || tables::report(&merged, baseline.as_ref(), numbers);
     match options.format {
         Format::Text => document::text(&report(), out)?,
         Format::Markdown => document::markdown(&report(), out)?,

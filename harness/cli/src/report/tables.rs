@@ -1,11 +1,12 @@
 //! The report: its headline, and the sections after the failures.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::causes::{self, Cause};
 use super::coverage::{self, Gap, Reasons};
+use super::numbers::Numbers;
 use super::section::{Group, Report, Row, Section, sorted};
 use super::{Merged, Test, baseline, naturally};
 use hwtest_engine::model::{Failure, Outcome};
@@ -13,18 +14,12 @@ use hwtest_engine::report::journal::read::Journal;
 use hwtest_engine::report::journal::{Record, Stop};
 use hwtest_engine::text::count;
 
-pub(super) fn report(
-    merged: &Merged,
-    baseline: Option<&Merged>,
-    of_numbers: Vec<Section>,
-) -> Report {
+pub(super) fn report(merged: &Merged, baseline: Option<&Merged>, numbers: Numbers) -> Report {
     let mut sections =
         Vec::from_iter(baseline.into_iter().flat_map(|it| baseline::changes(merged, it)));
-    sections.extend(of_numbers);
-    sections.extend(
-        [sick, never_ran, flaky, mended_errors, by_shard, by_module, slowest]
-            .map(|make| make(merged)),
-    );
+    sections.extend(numbers.sections);
+    sections.extend([sick(merged), never_ran(merged, &numbers.settled)]);
+    sections.extend([flaky, mended_errors, by_shard, by_module, slowest].map(|make| make(merged)));
     sections.retain(|section| !section.groups.is_empty());
     Report {
         passed: merged.passed(),
@@ -184,10 +179,12 @@ fn sick(merged: &Merged) -> Section {
     )
 }
 
-fn never_ran(merged: &Merged) -> Section {
+fn never_ran(merged: &Merged, settled: &HashSet<[String; 2]>) -> Section {
     let mut by_reasons = BTreeMap::<Reasons, Vec<[&str; 2]>>::new();
     for (test, reasons) in coverage::never_ran(&merged.journals) {
-        by_reasons.entry(reasons).or_default().push(test);
+        if !settled.contains(&test.map(str::to_owned)) {
+            by_reasons.entry(reasons).or_default().push(test);
+        }
     }
     let group = |(reasons, mut tests): (Reasons, Vec<[&str; 2]>)| {
         tests.sort_by(|a, b| naturally(*a, *b));

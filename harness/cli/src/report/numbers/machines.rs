@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use hwtest_engine::model::{Outcome, Returned, Skip, Values};
-use hwtest_numbers::agreement::{self, Difference, Findings, Instance};
+use hwtest_numbers::agreement::{self, Difference, Instance};
 
 use super::{Numbers, Passed, Subject, Tolerances};
 use crate::report::section::{Group, Row, Section};
@@ -14,6 +14,10 @@ type Case<'a> = (&'a str, &'a str);
 
 fn case_of(test: Test<'_>) -> Case<'_> {
     (&test.header.binary, test.record.case.as_deref().unwrap_or_default())
+}
+
+fn machines_of<'a>(results: &[Passed<'a>]) -> Vec<&'a str> {
+    Vec::from_iter(BTreeSet::from_iter(results.iter().map(|it| &*it.test.header.machine)))
 }
 
 impl Numbers {
@@ -40,7 +44,7 @@ impl Numbers {
                 cases.entry(case).or_default().push(result);
             }
         }
-        let mut groups = Vec::new();
+        let (mut groups, mut agreed, mut settled) = (Vec::new(), Vec::new(), HashSet::new());
         for (case, mut results) in cases {
             results.sort_by(|a, b| {
                 plainness(a.test)
@@ -48,7 +52,14 @@ impl Numbers {
                     .then(naturally(a.test.key(), b.test.key()))
             });
             for results in self.by_seed(&results) {
-                let found = self.compare(&results, tolerances);
+                let Some(found) = self.compare(&results, tolerances) else { continue };
+                let machines = machines_of(&results);
+                if machines.len() > 1 {
+                    settled.insert(case);
+                    if found.is_empty() {
+                        agreed.push(Row::new([case.1, case.0, &machines.join(", ")]));
+                    }
+                }
                 // The failure of an agreement says as much.
                 if !failed.contains(&case) {
                     self.problems.extend(
@@ -59,6 +70,17 @@ impl Numbers {
             }
         }
         self.sections.push(Section { title: "Differences", columns: Row::PLACE.into(), groups });
+        self.sections.push(Section::table(
+            "Agreed between machines",
+            &["test", "binary", "machines"],
+            agreed,
+        ));
+        let settled = merged
+            .tests()
+            .filter(|&test| test.record.is_agreement() && settled.contains(&case_of(test)));
+        self.settled = settled
+            .map(|test| [test.header.binary.clone(), test.record.name.to_string()])
+            .collect();
     }
 
     /// The results that have had the same inputs. One that has asked for no seed goes with any.
@@ -82,13 +104,13 @@ impl Numbers {
         seeds.into_iter().map(with).collect()
     }
 
+    /// Gives the differences, unless a file cannot be read.
     fn compare<'a>(
         &mut self,
         results: &[Passed<'a>],
         tolerances: &mut Tolerances<'a>,
-    ) -> Vec<Group> {
-        let has_several_machines =
-            results.iter().any(|it| it.test.header.machine != results[0].test.header.machine);
+    ) -> Option<Vec<Group>> {
+        let has_several_machines = machines_of(results).len() > 1;
         let describe = |&Passed { test, returned }: &Passed| {
             let ([_, name, machine], mut returned) = (test.key(), returned.clone());
             returned.traits.push(format!("machine {machine}"));
@@ -100,10 +122,9 @@ impl Numbers {
         let described: Vec<(String, Returned)> = results.iter().map(describe).collect();
         let instances =
             Vec::from_iter(described.iter().map(|(name, returned)| Instance { name, returned }));
-        let findings = agreement::compare(&instances).unwrap_or_else(|error| {
-            self.cannot_read(results[0].test, "", &error);
-            Findings::default()
-        });
+        let findings = agreement::compare(&instances)
+            .inspect_err(|error| self.cannot_read(results[0].test, "", error))
+            .ok()?;
         if let Some((used, position)) = findings.most_used {
             tolerances.add_agreement(results[position], used);
         }
@@ -118,7 +139,7 @@ impl Numbers {
                 ..Group::default()
             }
         };
-        findings.differences.iter().map(group).collect()
+        Some(findings.differences.iter().map(group).collect())
     }
 }
 

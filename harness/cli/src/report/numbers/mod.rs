@@ -6,6 +6,8 @@ mod moved;
 mod picture;
 mod tolerances;
 
+use std::collections::HashSet;
+
 use hwtest_engine::model::{Outcome, Returned};
 use hwtest_numbers::agreement::Error;
 use hwtest_numbers::stored;
@@ -21,6 +23,8 @@ pub(super) struct Numbers {
     /// Each fails the report.
     pub(super) problems: Vec<String>,
     pub(super) sections: Vec<Section>,
+    /// The agreements, by binary and name, whose work the report has done by comparing several machines.
+    pub(super) settled: HashSet<[String; 2]>,
     /// The results that had others to be compared with, but from another seed.
     uncompared: Vec<Row>,
 }
