@@ -81,7 +81,7 @@ macro_rules! __hwtest_arguments {
 ///
 /// It follows from `--seed`, which is 0 by default, and from the test's name. Instances that differ only in variant,
 /// device or ranks get the same, and so do all ranks. A failure shows it, and its rerun command brings it back.
-/// Outside a test it follows from `HWTEST_SEED` alone.
+/// Each test must ask for its own, so do not keep it in a `static`.
 ///
 /// ```
 /// #[hwtest::test]
@@ -91,6 +91,13 @@ macro_rules! __hwtest_arguments {
 ///     assert!(keys.is_sorted());
 /// }
 /// ```
+///
+/// # Panics
+///
+/// Outside a test, as in a `#[run_setup]` or a list of parameters.
+#[track_caller]
 pub fn seed() -> u64 {
-    hwtest_runtime::worker::numbers::seed()
+    hwtest_runtime::worker::numbers::seed().expect(
+        "`hwtest::seed()` is for a running test, and not for a set-up or a list of parameters",
+    )
 }

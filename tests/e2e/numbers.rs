@@ -217,7 +217,11 @@ fn a_thin_build_has_it_under_libtest_in_a_program_and_with_other_crates_types() 
         "closeness",
         "2021",
         manifest,
-        &[("src/lib.rs", library), ("examples/off.rs", example)],
+        &[
+            ("src/lib.rs", library),
+            ("examples/off.rs", example),
+            ("examples/seeded.rs", "fn main() { hwtest::seed(); }"),
+        ],
     );
     let features = "--features hwtest/half,hwtest/num-complex";
     package
@@ -230,4 +234,9 @@ fn a_thin_build_has_it_under_libtest_in_a_program_and_with_other_crates_types() 
         .failed()
         .says("examples/off.rs:1:13")
         .says("[1]: 2.0 against 2.5");
+    package
+        .shell(&format!("cargo run --example seeded {features}"))
+        .failed()
+        .says("examples/seeded.rs:1:13")
+        .says("is for a running test");
 }

@@ -88,6 +88,41 @@ fn a_failed_agreement_is_not_put_down_to_the_default_variant() {
 }
 
 #[test]
+fn a_difference_stands_until_a_rerun_with_its_seed_and_is_then_flaky() {
+    let sandbox = Sandbox::default();
+    run_on(&sandbox, "sm_80", "").passed();
+    run_on(&sandbox, "sm_90", "ODD=sm_90").passed();
+    run_on(&sandbox, "sm_90", "ODD=sm_90 --seed 7").passed();
+    report(&sandbox, "out")
+        .exited(1)
+        .says("on sm_90 in another run on host")
+        .says("it has --seed 7")
+        .lacks("it has --seed 0");
+    run_on(&sandbox, "sm_90", "").passed();
+    report(&sandbox, "out")
+        .passed()
+        .says("Flaky values")
+        .says("on sm_90 in an earlier run differs");
+    report(&sandbox, "out --deny flaky").exited(1).says("the values of softmax");
+}
+
+#[test]
+fn two_jobs_on_one_kind_of_machine_are_held_to_each_other() {
+    let sandbox = Sandbox::default();
+    run_on(&sandbox, "sm_90", "ODD=sm_90").passed();
+    // As if it had gone on for a day.
+    let first = sandbox.list("out").into_iter().find(|it| it.ends_with(".jsonl")).unwrap();
+    let journal = sandbox.read(&format!("out/{first}"));
+    let (start, _) = journal.rsplit_once(r#"{"ended":"#).unwrap();
+    sandbox.write(
+        &format!("out/{first}"),
+        format!("{start}{}\n", r#"{"ended":{"seconds":86400,"errors":[]}}"#),
+    );
+    run_on(&sandbox, "sm_90", "").passed();
+    report(&sandbox, "out").exited(1).says("DIFFERENT").says("in another run on host");
+}
+
+#[test]
 fn values_of_different_seeds_are_listed_and_not_compared() {
     let sandbox = Sandbox::default();
     run_on(&sandbox, "sm_80", "--seed 1").passed();
@@ -95,7 +130,7 @@ fn values_of_different_seeds_are_listed_and_not_compared() {
     report(&sandbox, "out")
         .passed()
         .says("Values not compared")
-        .says("it has --seed 2, and other results");
+        .says("it has --seed 2, and the other machines");
     run_on(&sandbox, "sm_90", "--seed 3 --report-dir old").passed();
     report(&sandbox, "out --baseline old")
         .passed()

@@ -32,18 +32,23 @@ struct Standing {
     /// The failures that no later result has excused or carried on.
     failures: Vec<Reported>,
     /// The last result that is no failure, and no skip if there is such a one.
-    good: Option<(Reported, Values)>,
+    good: Option<Reported>,
+    passes: Vec<Pass>,
     has_failed: bool,
     /// When it was last planned it got no result, or a failure blocked it.
     is_unfinished: bool,
 }
 
+struct Pass {
+    run_seed: Option<u64>,
+    values: Values,
+    /// No later pass or expected failure has had the same seed.
+    is_current: bool,
+}
+
 impl Standing {
     fn verdict(&self) -> Option<Verdict> {
-        self.failures
-            .last()
-            .or(self.good.as_ref().map(|(result, _)| result))
-            .map(|result| result.verdict)
+        self.failures.last().or(self.good.as_ref()).map(|result| result.verdict)
     }
 
     fn is_open(&self) -> bool {
@@ -73,8 +78,17 @@ impl Standing {
         });
         match (later.verdict, &self.good) {
             (Verdict::Fail, _) => self.failures.push(later.clone()),
-            (Verdict::Skip, Some((earlier, _))) if earlier.verdict != Verdict::Skip => {}
-            _ => self.good = Some((later.clone(), values)),
+            (Verdict::Skip, Some(earlier)) if earlier.verdict != Verdict::Skip => {}
+            _ => self.good = Some(later.clone()),
+        }
+        let run_seed = later.seed.map(|(run, _)| run);
+        if matches!(later.verdict, Verdict::Pass | Verdict::Xfail) {
+            for pass in &mut self.passes {
+                pass.is_current &= pass.run_seed.zip(run_seed).is_some_and(|(a, b)| a != b);
+            }
+        }
+        if later.verdict == Verdict::Pass {
+            self.passes.push(Pass { run_seed, values, is_current: true });
         }
     }
 }
@@ -228,7 +242,7 @@ impl<'a> History<'a> {
         // Another step's shard may fill a gap, if it has the same tests.
         let steps_with = |total| self.splits.iter().filter(|split| split.0 == total).count();
         let lost = || self.splits.iter().filter(|&&(_, has_lost)| has_lost);
-        let (must_differ, may_differ) = compare_values(&[self]);
+        let (must_differ, may_differ) = compare_values(&[self], |it| it.is_current);
         let is_red = self.tests.is_empty()
             || must_differ
             || self.has_fault()
@@ -238,9 +252,13 @@ impl<'a> History<'a> {
             "the exit code is {code:?}"
         );
         if code == Some(0) {
+            let (has_differed, may_have_differed) = compare_values(&[self], |_| true);
             let (code, is_flaky) =
-                (code_denying_flaky(), !flaky.is_empty() || self.has_mended_error);
-            ensure!(code == Some(is_flaky.into()), "with --deny flaky the exit code is {code:?}");
+                (code_denying_flaky(), !flaky.is_empty() || self.has_mended_error || has_differed);
+            ensure!(
+                code == Some(is_flaky.into()) || (code == Some(1) && may_have_differed),
+                "with --deny flaky the exit code is {code:?}"
+            );
         }
         Ok(())
     }
@@ -253,7 +271,7 @@ impl<'a> History<'a> {
         text: &str,
     ) -> Result<(), String> {
         check_headline(text, self.tests.values().chain(other.tests.values()))?;
-        let (must_differ, may_differ) = compare_values(&[self, other]);
+        let (must_differ, may_differ) = compare_values(&[self, other], |it| it.is_current);
         let is_red = self.has_fault() || other.has_fault() || must_differ;
         let may_be_red = may_differ
             || self.tests.is_empty()
@@ -272,28 +290,25 @@ impl<'a> History<'a> {
     }
 }
 
-/// Whether the values that stand on these kinds of machine must fail the report, and whether they may.
-fn compare_values(kinds: &[&History]) -> (bool, bool) {
+/// Whether the values of the passes that `counts` takes, on these kinds of machine, must differ, and whether they may.
+fn compare_values(kinds: &[&History], counts: fn(&Pass) -> bool) -> (bool, bool) {
     let (mut must_differ, mut may_differ) = (false, false);
     for agreement in kinds[0].instances.iter().filter(|it| it.is_agreement()) {
-        let mut by_seed = BTreeMap::<_, Vec<&Values>>::new();
+        let mut passes = Vec::new();
         for History { tests, .. } in kinds {
             let is_excused =
                 tests.get(&agreement.id).and_then(Standing::verdict) == Some(Verdict::Xfail);
             let siblings = agreement.dependencies.iter().filter_map(|id| tests.get(id));
-            for (result, values) in
-                siblings.filter(|it| it.verdict() == Some(Verdict::Pass)).flat_map(|it| &it.good)
-            {
-                // A seed that has only reached it through a dependency still keeps it apart.
-                let seed = result.seed.map(|(run, _)| run);
-                match is_excused {
-                    true => may_differ |= compare([values].into_iter()).may_lack_values,
-                    false => by_seed.entry(seed).or_default().push(values),
-                }
+            let own = siblings.flat_map(|it| &it.passes).filter(|it| counts(it));
+            match is_excused {
+                true => may_differ |= compare(own.map(|it| &it.values)).may_lack_values,
+                false => passes.extend(own),
             }
         }
-        for values in by_seed.values() {
-            let comparison = compare(values.iter().copied());
+        // A seed that has only reached a pass through a dependency still keeps it apart.
+        for seed in BTreeSet::from_iter(passes.iter().map(|it| it.run_seed)) {
+            let alike = passes.iter().filter(|it| it.run_seed.is_none() || it.run_seed == seed);
+            let comparison = compare(alike.map(|it| &it.values));
             must_differ |= !comparison.may_agree && !agreement.test.has(Attr::Quarantine);
             may_differ |= comparison.may_differ || comparison.may_lack_values;
         }

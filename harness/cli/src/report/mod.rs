@@ -158,13 +158,13 @@ impl Merged {
         coverage::distinct_errors(&self.journals, |journal| &journal.mended_errors)
     }
 
-    fn deny_flaky(&mut self) {
+    fn deny_flaky(&mut self, values: &[String]) {
         let tests = self.flaky().map(|test| test.record.name.to_string());
         let runs = self
             .mended_errors()
             .into_iter()
             .map(|(journal, _)| format!("the run of {}", journal.title()));
-        let names = Vec::from_iter(tests.chain(runs));
+        let names = Vec::from_iter(tests.chain(runs).chain(values.iter().cloned()));
         let problem = || {
             format!(
                 "FLAKY: `--deny flaky` is given, and these failed before they passed: {}",
@@ -182,9 +182,6 @@ impl Merged {
 /// Says whether the merged run passed.
 pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Box<dyn Error>> {
     let mut merged = Merged::read(&options.places, &options.expect)?;
-    if options.deny.contains(&Denied::Flaky) {
-        merged.deny_flaky();
-    }
     let baseline = Some(&options.baseline).filter(|places| !places.is_empty());
     let baseline = baseline.map(|places| Merged::read(places, &[])).transpose()?;
     if baseline.as_ref().is_some_and(|baseline| baseline.journals.is_empty()) {
@@ -195,6 +192,9 @@ pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Bo
         .into());
     }
     let mut numbers = Numbers::of(&merged, baseline.as_ref());
+    if options.deny.contains(&Denied::Flaky) {
+        merged.deny_flaky(&numbers.flaky);
+    }
     merged.coverage.problems.append(&mut numbers.problems);
     let report = || tables::report(&merged, baseline.as_ref(), numbers);
     match options.format {

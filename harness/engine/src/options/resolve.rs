@@ -16,7 +16,7 @@ use super::{
     SelectOptions, Thresholds, VENDORS, number_in,
 };
 use crate::environment::{Changes, setting, variable};
-use crate::model::{Binary, Identity, Quoted, SEED_VARIABLE, Timings};
+use crate::model::{Binary, Identity, Quoted, Timings};
 use crate::sys::Grouping;
 use crate::{json, text};
 
@@ -361,9 +361,6 @@ impl Sources {
         // A nested run is on the same machine, also where that is only a file.
         if let Some(path) = &self.flags.machine {
             changes.set("HWTEST_MACHINE", absolute(path));
-        }
-        if self.flags.seed.is_some() {
-            changes.set(SEED_VARIABLE, self.run_seed.to_string());
         }
         if !self.flags.vendors.is_empty() {
             changes.set(VENDORS, self.flags.vendors.join(","));

@@ -30,7 +30,7 @@ pub use self::manifest::{
 };
 pub use self::outcome::{Failure, Outcome, Skip, code};
 pub use self::scale::Scale;
-pub use self::seed::{SEED_VARIABLE, Seed};
+pub use self::seed::Seed;
 pub use self::spec::{ShouldPanic, Spec};
 pub use self::stack::{Frame, Panic, Stack};
 pub use self::values::{Encoding, Format, Margin, Returned, Sibling, Tolerance, Values};

@@ -4,9 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::fixed_hash;
 
-/// The variable of `--seed`. A run sets it for its tests, to the number that it has drawn for `random`.
-pub const SEED_VARIABLE: &str = "HWTEST_SEED";
-
 /// Journals store this.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seed {

@@ -10,8 +10,8 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use crate::environment::setting;
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{
-    BinaryId, CLASS_FLAG, Cases, Class, Fact, Failure, Instance, JobId, Outcome, SEED_VARIABLE,
-    Scale, Seed, Stage, Target, expand, spell_out_classes,
+    BinaryId, CLASS_FLAG, Cases, Class, Fact, Failure, Instance, JobId, Outcome, Scale, Seed,
+    Stage, Target, expand, spell_out_classes,
 };
 use crate::program::Build;
 use crate::protocol::host::{Greeting, Host, Query};
@@ -118,7 +118,7 @@ impl Selection {
             spell_out_classes(arguments).into_iter().map(|it| it.to_string_lossy().into_owned());
         let (mut lists, mut filters, mut others) =
             (Vec::new(), Vec::new(), Vec::from_iter(words.next()));
-        let mut seed = setting(SEED_VARIABLE);
+        let mut seed = setting("HWTEST_SEED");
         while let Some(word) = words.next() {
             match word.split_once('=').unwrap_or((&word, "")) {
                 (CLASS_FLAG, "") => lists.push(words.next().unwrap_or_default()),

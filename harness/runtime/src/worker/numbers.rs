@@ -4,10 +4,7 @@ use std::panic::Location;
 use std::path::PathBuf;
 
 use super::context::{self, current};
-use crate::environment::setting;
-use crate::model::{
-    Failure, Margin, Outcome, SEED_VARIABLE, Seed, Sibling, TestIndex, Tolerance, Values,
-};
+use crate::model::{Failure, Margin, Outcome, Seed, Sibling, TestIndex, Tolerance, Values};
 use crate::protocol::{Call, End, Report};
 use crate::registry::{Attr, TESTS};
 
@@ -40,20 +37,17 @@ impl Numbers {
     }
 }
 
-/// Outside a test there is no name to make it from, and the run's seed is that of the variable.
-pub fn seed() -> u64 {
+/// There is none outside a test: no failure would know of it, so no rerun would bring it back.
+pub fn seed() -> Option<u64> {
     let mut test = current();
-    let Some(context) = test.as_mut() else {
-        let run = setting(SEED_VARIABLE).and_then(|text| text.parse().ok());
-        return Seed::new(run.unwrap_or(0), "").value;
-    };
+    let context = test.as_mut()?;
     let Numbers { run_seed, case_length, seed, .. } = context.numbers;
     if seed.is_none() {
         // Now, since the test may crash before it ends.
         context.report(Report::Seeded);
     }
     let make = || Seed::new(run_seed, &context.name[..case_length]);
-    context.numbers.seed.get_or_insert_with(make).value
+    Some(context.numbers.seed.get_or_insert_with(make).value)
 }
 
 pub fn tolerance_scale() -> f64 {

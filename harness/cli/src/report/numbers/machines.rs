@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use hwtest_engine::model::{Outcome, Returned, Skip, Values};
 use hwtest_numbers::agreement::{self, Difference, Instance};
 
-use super::{Numbers, Passed, Subject, Tolerances};
+use super::{Numbers, Passed, Role, Subject, Tolerances};
 use crate::report::section::{Group, Row, Section};
 use crate::report::{Merged, Test, naturally};
 
@@ -21,22 +21,27 @@ fn machines_of<'a>(results: &[Passed<'a>]) -> Vec<&'a str> {
 }
 
 impl Numbers {
+    /// `results` may have several runs of one instance. A difference that needs an outdated one is flaky.
     pub(super) fn compare_machines<'a>(
         &mut self,
         merged: &Merged,
         results: &[Passed<'a>],
         tolerances: &mut Tolerances<'a>,
     ) {
-        let (mut excused, mut failed) = (HashSet::new(), HashSet::new());
-        for test in merged.tests().filter(|test| test.record.is_agreement()) {
-            match test.last().outcome {
-                Outcome::Xfailed { .. } | Outcome::Skipped { cause: Skip::Quarantined, .. } => {
-                    excused.insert((case_of(test), &test.header.machine));
-                }
-                Outcome::Failed { .. } => _ = failed.insert(case_of(test)),
-                Outcome::Passed | Outcome::Skipped { .. } => {}
-            }
-        }
+        let agreements = merged.tests().filter(|test| test.record.is_agreement());
+        let is_excused = |test: &Test| {
+            matches!(
+                test.last().outcome,
+                Outcome::Xfailed { .. } | Outcome::Skipped { cause: Skip::Quarantined, .. }
+            )
+        };
+        let excused: HashSet<_> = agreements
+            .clone()
+            .filter(is_excused)
+            .map(|it| (case_of(it), &it.header.machine))
+            .collect();
+        let failed: HashSet<_> =
+            agreements.clone().filter(|it| it.has_failed()).map(case_of).collect();
         let mut cases = BTreeMap::<Case, Vec<Passed>>::new();
         for &result in results {
             let (case, machine) = (case_of(result.test), &result.test.header.machine);
@@ -44,40 +49,45 @@ impl Numbers {
                 cases.entry(case).or_default().push(result);
             }
         }
-        let (mut groups, mut agreed, mut settled) = (Vec::new(), Vec::new(), HashSet::new());
-        for (case, mut results) in cases {
+
+        let (mut standing, mut mended, mut agreed, mut settled) =
+            (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
+        for (case @ (binary, name), mut results) in cases {
             results.sort_by(|a, b| {
-                plainness(a.test)
-                    .cmp(&plainness(b.test))
+                (a.role, plainness(a.test))
+                    .cmp(&(b.role, plainness(b.test)))
                     .then(naturally(a.test.key(), b.test.key()))
             });
-            for results in self.by_seed(&results) {
-                let Some(found) = self.compare(&results, tolerances) else { continue };
-                let machines = machines_of(&results);
-                if machines.len() > 1 {
-                    settled.insert(case);
-                    if found.is_empty() {
-                        agreed.push(Row::new([case.1, case.0, &machines.join(", ")]));
-                    }
+            for all in self.by_seed(&results) {
+                let current = &all[..all.partition_point(|it| it.role != Role::Outdated)];
+                let Some(found) = self.compare(current, tolerances) else { continue };
+                let machines = machines_of(current);
+                settled.extend((machines.len() > 1).then_some(case));
+                if found.is_empty() && machines.len() > 1 {
+                    agreed.push(Row::new([name, binary, &machines.join(", ")]));
+                }
+                if found.is_empty() && current.len() < all.len() {
+                    let earlier =
+                        self.compare(&all, &mut Tolerances::default()).unwrap_or_default();
+                    self.flaky
+                        .extend((!earlier.is_empty()).then(|| format!("the values of {name}")));
+                    mended.extend(earlier);
                 }
                 // The failure of an agreement says as much.
                 if !failed.contains(&case) {
                     self.problems.extend(
-                        found.iter().map(|it| format!("DIFFERENT: {} {}", case.0, it.heading)),
+                        found.iter().map(|it| format!("DIFFERENT: {binary} {}", it.heading)),
                     );
                 }
-                groups.extend(found);
+                standing.extend(found);
             }
         }
-        self.sections.push(Section { title: "Differences", columns: Row::PLACE.into(), groups });
-        self.sections.push(Section::table(
-            "Agreed between machines",
-            &["test", "binary", "machines"],
-            agreed,
-        ));
-        let settled = merged
-            .tests()
-            .filter(|&test| test.record.is_agreement() && settled.contains(&case_of(test)));
+        self.sections.extend([
+            Section { title: "Differences", columns: Row::PLACE.into(), groups: standing },
+            Section { title: "Flaky values", columns: Row::PLACE.into(), groups: mended },
+            Section::table("Agreed between machines", &["test", "binary", "machines"], agreed),
+        ]);
+        let settled = agreements.filter(|&test| settled.contains(&case_of(test)));
         self.settled = settled
             .map(|test| [test.header.binary.clone(), test.record.name.to_string()])
             .collect();
@@ -89,17 +99,16 @@ impl Numbers {
         if seeds.len() < 2 {
             return vec![results.into()];
         }
-        for (result, seed) in results.iter().filter_map(|it| Some((it, it.run_seed()?))) {
-            let reason =
-                format!("it has --seed {seed}, and other results of its test have another");
-            self.uncompared.push(Row::of(result.test, &[&reason]));
-        }
+        let has_several_machines = machines_of(results).len() > 1;
         let with = |seed| {
-            results
-                .iter()
-                .copied()
-                .filter(|it| it.run_seed().is_none_or(|own| own == seed))
-                .collect()
+            let has_it = |it: &Passed| it.run_seed().is_none_or(|own| own == seed);
+            let group = Vec::from_iter(results.iter().copied().filter(has_it));
+            if has_several_machines && machines_of(&group).len() == 1 {
+                let reason = format!("it has --seed {seed}, and the other machines have another");
+                let current = group.iter().filter(|it| it.role != Role::Outdated);
+                self.uncompared.extend(current.map(|it| Row::of(it.test, &[&reason])));
+            }
+            group
         };
         seeds.into_iter().map(with).collect()
     }
@@ -111,13 +120,16 @@ impl Numbers {
         tolerances: &mut Tolerances<'a>,
     ) -> Option<Vec<Group>> {
         let has_several_machines = machines_of(results).len() > 1;
-        let describe = |&Passed { test, returned }: &Passed| {
+        let describe = |&Passed { test, returned, role }: &Passed| {
             let ([_, name, machine], mut returned) = (test.key(), returned.clone());
             returned.traits.push(format!("machine {machine}"));
-            (
-                if has_several_machines { format!("{name} on {machine}") } else { name.into() },
-                returned,
-            )
+            let place = if has_several_machines { format!(" on {machine}") } else { String::new() };
+            let run = match role {
+                Role::Result => String::new(),
+                Role::OtherRun => format!(" in another run on host {}", test.header.host),
+                Role::Outdated => " in an earlier run".into(),
+            };
+            (format!("{name}{place}{run}"), returned)
         };
         let described: Vec<(String, Returned)> = results.iter().map(describe).collect();
         let instances =

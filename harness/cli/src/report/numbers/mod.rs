@@ -9,6 +9,7 @@ mod tolerances;
 use std::collections::HashSet;
 
 use hwtest_engine::model::{Outcome, Returned};
+use hwtest_engine::report::journal::read::{Journal, OtherPass};
 use hwtest_numbers::agreement::Error;
 use hwtest_numbers::stored;
 
@@ -22,6 +23,8 @@ use super::{Merged, Test};
 pub(super) struct Numbers {
     /// Each fails the report.
     pub(super) problems: Vec<String>,
+    /// The cases whose values differed until a rerun.
+    pub(super) flaky: Vec<String>,
     pub(super) sections: Vec<Section>,
     /// The agreements, by binary and name, whose work the report has done by comparing several machines.
     pub(super) settled: HashSet<[String; 2]>,
@@ -34,6 +37,17 @@ pub(super) struct Numbers {
 struct Passed<'a> {
     test: Test<'a>,
     returned: &'a Returned,
+    role: Role,
+}
+
+/// What a pass is among all the runs of its instance on its kind of machine.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    /// The rest of the report shows this one.
+    Result,
+    /// It had another seed, or ran at the same time.
+    OtherRun,
+    Outdated,
 }
 
 impl Passed<'_> {
@@ -47,7 +61,18 @@ impl Numbers {
     pub(super) fn of(merged: &Merged, baseline: Option<&Merged>) -> Self {
         let (mut numbers, mut tolerances) = (Self::default(), Tolerances::of_assertions(merged));
         let results = Vec::from_iter(merged.tests().filter_map(|test| numbers.result(test, "")));
-        numbers.compare_machines(merged, &results, &mut tolerances);
+        let mut all = results.clone();
+        for Journal { header, other_passes, .. } in &merged.journals {
+            for OtherPass { record, is_outdated } in other_passes {
+                let role = if *is_outdated { Role::Outdated } else { Role::OtherRun };
+                all.extend(
+                    numbers
+                        .result(Test { header, record }, " in another run")
+                        .map(|it| Passed { role, ..it }),
+                );
+            }
+        }
+        numbers.compare_machines(merged, &all, &mut tolerances);
         if let Some(baseline) = baseline {
             numbers.compare_with_baseline(&results, &Earlier::new(baseline));
         }
@@ -69,7 +94,7 @@ impl Numbers {
         let returned = test.last().returned.as_deref().filter(|it| !it.values.is_empty());
         let checked = returned.ok_or(Error::NoValues("it".into())).and_then(|returned| {
             returned.values.iter().try_for_each(stored::check)?;
-            Ok(Passed { test, returned })
+            Ok(Passed { test, returned, role: Role::Result })
         });
         checked.inspect_err(|error| self.cannot_read(test, of, error)).ok()
     }

@@ -15,6 +15,7 @@ const NEARLY_ALL: f64 = 0.8;
 const NEXT_TO_NONE: f64 = 1e-3;
 
 /// By place in the source, and tolerance.
+#[derive(Default)]
 pub(super) struct Tolerances<'a>(BTreeMap<(String, String), Use<'a>>);
 
 /// What all tests on all machines have needed of one tolerance.
@@ -40,7 +41,7 @@ impl<'a> Tolerances<'a> {
     }
 
     /// For the result that has been furthest from another of its case.
-    pub(super) fn add_agreement(&mut self, Passed { test, returned }: Passed<'a>, used: f64) {
+    pub(super) fn add_agreement(&mut self, Passed { test, returned, .. }: Passed<'a>, used: f64) {
         let tolerance = scaled(returned.values[0].tolerance, returned.tolerance_scale);
         let is_loosened = is_loosened(tolerance, returned.values[0].default_tolerance);
         self.add(test, &Margin { place: returned.place.clone(), tolerance, is_loosened, used });

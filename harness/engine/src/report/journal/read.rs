@@ -34,6 +34,15 @@ pub struct Journal {
     pub blocked: Vec<String>,
     /// Later journals have the results of all its tests.
     pub is_replaced: bool,
+    /// The passes under `#[agree]` that were among `records`, and of which another journal has the result that counts.
+    pub other_passes: Vec<OtherPass>,
+}
+
+/// A pass that counts only for the values that it has returned.
+pub struct OtherPass {
+    pub record: Record,
+    /// A later run with the same seed has a result in its place.
+    pub is_outdated: bool,
 }
 
 impl Journal {

@@ -6,7 +6,7 @@ pub(in crate::report) mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::read::Journal;
+use super::read::{Journal, OtherPass};
 use super::{Header, Record, Stop};
 use crate::model::{Attempt, Failure, Outcome};
 
@@ -178,11 +178,16 @@ fn count_each_test_once(journals: &mut [Journal]) {
         );
     }
 
-    let (mut replaced, mut histories) = (HashSet::<At>::new(), Vec::new());
+    let (mut replaced, mut histories, mut passes) = (HashSet::<At>::new(), Vec::new(), Vec::new());
     for all in results.values() {
         let counts = the_one_that_counts(journals, all);
         replaced.extend(all.iter().filter(|&&at| at != counts));
         histories.push((counts, other_failures(journals, all, counts)));
+        passes.extend(
+            all.iter()
+                .filter(|&&at| at != counts)
+                .filter_map(|&at| Some((at, other_pass(journals, all, at)?))),
+        );
     }
     let mut open = vec![HashSet::new(); journals.len()];
     unfinished.into_iter().for_each(|(name, position)| _ = open[position].insert(name.to_owned()));
@@ -190,6 +195,7 @@ fn count_each_test_once(journals: &mut [Journal]) {
     for ((position, index), failures) in histories {
         journals[position].records[index].result.retried = failures;
     }
+    passes.into_iter().for_each(|((position, _), pass)| journals[position].other_passes.push(pass));
     for (position, (journal, open)) in journals.iter_mut().zip(open).enumerate() {
         let blocked = journal.records.iter().filter(|it| open.contains(&*it.name));
         journal.blocked = blocked.map(|record| record.name.to_string()).collect();
@@ -224,6 +230,20 @@ fn the_one_that_counts(journals: &[Journal], all: &[At]) -> At {
     let standing = all.iter().rfind(|at| outcome(at).is_failure() && !is_excused(at));
     let good = || all.iter().rfind(|at| !outcome(at).is_failure() && !outcome(at).is_skip());
     *standing.or_else(good).unwrap_or(&all[all.len() - 1])
+}
+
+fn other_pass(journals: &[Journal], all: &[At], (position, index): At) -> Option<OtherPass> {
+    let (journal, record) = (&journals[position], &journals[position].records[index]);
+    let pass = &record.result.last;
+    let outdates = |&(position, index): &At| {
+        let later = &journals[position].records[index].result.last;
+        journals[position].follows(journal)
+            && matches!(later.outcome, Outcome::Passed | Outcome::Xfailed { .. })
+            && later.material().covers(&pass.material())
+    };
+    pass.returned
+        .is_some()
+        .then(|| OtherPass { record: record.clone(), is_outdated: all.iter().any(outdates) })
 }
 
 /// Every failed attempt but the one that counts. An attempt that a signal has cut short has not failed by itself.
