@@ -410,3 +410,47 @@ pub(crate) fn cases() -> impl Strategy<Value = Case> {
         },
     )
 }
+
+/// One test runs again and again, with other seeds and values. Among [`cases`], some other fault nearly always fails the
+/// report, and so hides what it makes of these.
+pub(crate) fn cases_of_values() -> impl Strategy<Value = Case> {
+    use Act::*;
+    use Attr::{EachAdapter, Seeded, Variants};
+    let attrs = select(vec![
+        vec![Seeded],
+        vec![Seeded, Variants],
+        vec![Seeded, EachAdapter],
+        vec![Variants, EachAdapter],
+    ]);
+    let act = select(vec![Pass, Pass, Pass, ReturnOdd, ReturnOdd, ReturnOddIfSecond, Panic]);
+    let rerun = option::weighted(0.3, select(vec![Flag::FailedIn, Flag::RerunFailed]));
+    let steps = vec((rerun, 0..2u64), 2..4).prop_map(|mut steps| {
+        steps[0].0 = None;
+        let step = |(rerun, seed): (Option<Flag>, _)| {
+            Step(rerun.into_iter().chain([Flag::Seed(Some(seed))]).collect())
+        };
+        steps.into_iter().map(step).collect()
+    });
+    (attrs, vec((act, Just(None)), 2..5), steps, chance::weighted(0.6)).prop_map(
+        |(attrs, attempts, steps, has_other_kind)| {
+            let test = Test { attrs: [vec![Attr::Agree], attrs].concat(), file: None, attempts };
+            let suite = Suite {
+                tests: vec![test],
+                adapters: 2,
+                has_stale_entry: false,
+                troubles: Vec::new(),
+                has_sick_gpu: false,
+                sources: None,
+            };
+            Case {
+                suite,
+                workspace: None,
+                gpus: 0,
+                filter: None,
+                has_tier: false,
+                steps,
+                has_other_kind,
+            }
+        },
+    )
+}

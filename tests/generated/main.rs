@@ -70,6 +70,11 @@ fn a_written_file_of_known_failures_excuses_those_and_no_others() {
     check_all(known::cases, known::check, setting("HWTEST_GENERATED_CASES", 300) / 5);
 }
 
+#[test]
+fn reruns_with_other_seeds_and_values_mend_what_the_model_says() {
+    check_all(case::cases_of_values, drive::check, setting("HWTEST_GENERATED_CASES", 300) / 3);
+}
+
 fn check_all<S: Strategy<Value = Case>>(cases: fn() -> S, check: Check, count: u64) {
     let first = setting("HWTEST_GENERATED_SEED", 0);
     let end = first + count.div_ceil(CASES_OF_A_SEED.into());
