@@ -46,7 +46,7 @@ pub(crate) fn failure(
     lines.join("\n  ")
 }
 
-/// One line, as in "3 of 4096 values; worst at [17]: 0.25001 against 0.25 (336 ulps; 8 allowed)".
+/// One line, as in `3 of 4096 values; worst at [17]: 0.25001 against 0.25 (336 ulps; 8 allowed)`.
 pub fn summary(comparison: &Comparison, shape: &[usize]) -> String {
     let Comparison { rule, count, differing, worst, .. } = comparison;
     let share = format!("{differing} of {}", values(*count));
