@@ -4,7 +4,7 @@ use crate::growth::tenfold;
 use crate::measure::{compare, output, row, usage};
 use crate::project::Project;
 
-/// Each list has `COUNT` values. They are close and never the same bit for bit, which is the slowest way to pass.
+/// Each list has `COUNT` values. Two lists are close and not the same bit for bit, so no comparison is saved.
 pub(crate) const SUITE: &str = r#"
 fn values(error: f32) -> Vec<f32> {
     let piece = Vec::from_iter((0..1024u16).map(|n| f32::from(n) * (1.0 + error)));

@@ -34,16 +34,18 @@ fn files_of_values(sandbox: &Sandbox, folder: &str) -> Vec<String> {
 #[test]
 fn machines_that_never_met_are_held_to_each_other() {
     let sandbox = Sandbox::default();
-    for arch in ["sm_80", "sm_86"] {
-        run_on(&sandbox, arch, "").passed().says("found 1");
-        let [shown, absent] = match arch == "sm_80" {
-            true => ["needs two results to compare", "Agreed between machines"],
-            false => {
-                ["softmax  hwtest-tests::numbers  sm_80, sm_86", "needs two results to compare"]
-            }
-        };
-        report(&sandbox, "out").passed().says(shown).lacks(absent).lacks("Differences");
-    }
+    run_on(&sandbox, "sm_80", "").passed().says("found 1");
+    report(&sandbox, "out")
+        .passed()
+        .says("needs two results to compare")
+        .lacks("Agreed between machines")
+        .lacks("Differences");
+    run_on(&sandbox, "sm_86", "").passed().says("found 1");
+    report(&sandbox, "out")
+        .passed()
+        .says("softmax  hwtest-tests::numbers  sm_80, sm_86")
+        .lacks("needs two results to compare")
+        .lacks("Differences");
     run_on(&sandbox, "sm_90", "ODD=sm_90").passed();
     fs::rename(sandbox.path("out"), sandbox.path("moved")).unwrap();
     let line = "softmax::default::sm_90 on sm_90 differs from the 2 others: 1 of 4096 values; worst at [0, 17]";

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use hwtest_engine::model::{Outcome, Returned, Skip, Values};
+use hwtest_engine::model::{AGREEMENT, Outcome, Returned, Skip, Values};
 use hwtest_numbers::agreement::{self, Difference, Instance};
 
 use super::{Numbers, Passed, Role, Subject, Tolerances};
@@ -40,8 +40,7 @@ impl Numbers {
             .filter(is_excused)
             .map(|it| (case_of(it), &it.header.machine))
             .collect();
-        let failed: HashSet<_> =
-            agreements.clone().filter(|it| it.has_failed()).map(case_of).collect();
+        let failed: HashSet<_> = agreements.filter(|it| it.has_failed()).map(case_of).collect();
         let mut cases = BTreeMap::<Case, Vec<Passed>>::new();
         for &result in results {
             let (case, machine) = (case_of(result.test), &result.test.header.machine);
@@ -50,8 +49,7 @@ impl Numbers {
             }
         }
 
-        let (mut standing, mut mended, mut agreed, mut settled) =
-            (Vec::new(), Vec::new(), Vec::new(), HashSet::new());
+        let (mut standing, mut mended, mut agreed) = (Vec::new(), Vec::new(), Vec::new());
         for (case @ (binary, name), mut results) in cases {
             results.sort_by(|a, b| {
                 (a.role, plainness(a.test))
@@ -60,15 +58,16 @@ impl Numbers {
             });
             for all in self.by_seed(&results) {
                 let current = &all[..all.partition_point(|it| it.role != Role::Outdated)];
-                let Some(found) = self.compare(current, tolerances) else { continue };
+                let Some(found) = self.compare(current, Some(tolerances)) else { continue };
                 let machines = machines_of(current);
-                settled.extend((machines.len() > 1).then_some(case));
-                if found.is_empty() && machines.len() > 1 {
-                    agreed.push(Row::new([name, binary, &machines.join(", ")]));
+                if machines.len() > 1 {
+                    self.settled.insert([binary.into(), format!("{name}::{AGREEMENT}")]);
+                    agreed.extend(
+                        found.is_empty().then(|| Row::new([name, binary, &machines.join(", ")])),
+                    );
                 }
                 if found.is_empty() && current.len() < all.len() {
-                    let earlier =
-                        self.compare(&all, &mut Tolerances::default()).unwrap_or_default();
+                    let earlier = self.compare(&all, None).unwrap_or_default();
                     self.flaky
                         .extend((!earlier.is_empty()).then(|| format!("the values of {name}")));
                     mended.extend(earlier);
@@ -87,10 +86,6 @@ impl Numbers {
             Section { title: "Flaky values", columns: Row::PLACE.into(), groups: mended },
             Section::table("Agreed between machines", &["test", "binary", "machines"], agreed),
         ]);
-        let settled = agreements.filter(|&test| settled.contains(&case_of(test)));
-        self.settled = settled
-            .map(|test| [test.header.binary.clone(), test.record.name.to_string()])
-            .collect();
     }
 
     /// The results that have had the same inputs. One that has asked for no seed goes with any.
@@ -117,7 +112,7 @@ impl Numbers {
     fn compare<'a>(
         &mut self,
         results: &[Passed<'a>],
-        tolerances: &mut Tolerances<'a>,
+        tolerances: Option<&mut Tolerances<'a>>,
     ) -> Option<Vec<Group>> {
         let has_several_machines = machines_of(results).len() > 1;
         let describe = |&Passed { test, returned, role }: &Passed| {
@@ -137,7 +132,7 @@ impl Numbers {
         let findings = agreement::compare(&instances)
             .inspect_err(|error| self.cannot_read(results[0].test, "", error))
             .ok()?;
-        if let Some((used, position)) = findings.most_used {
+        if let Some(((used, position), tolerances)) = findings.most_used.zip(tolerances) {
             tolerances.add_agreement(results[position], used);
         }
         let group = |&Difference { ref text, got, want, rule }: &Difference| {

@@ -15,7 +15,6 @@ const NEARLY_ALL: f64 = 0.8;
 const NEXT_TO_NONE: f64 = 1e-3;
 
 /// By place in the source, and tolerance.
-#[derive(Default)]
 pub(super) struct Tolerances<'a>(BTreeMap<(String, String), Use<'a>>);
 
 /// What all tests on all machines have needed of one tolerance.

@@ -181,13 +181,11 @@ fn count_each_test_once(journals: &mut [Journal]) {
     let (mut replaced, mut histories, mut passes) = (HashSet::<At>::new(), Vec::new(), Vec::new());
     for all in results.values() {
         let counts = the_one_that_counts(journals, all);
-        replaced.extend(all.iter().filter(|&&at| at != counts));
         histories.push((counts, other_failures(journals, all, counts)));
-        passes.extend(
-            all.iter()
-                .filter(|&&at| at != counts)
-                .filter_map(|&at| Some((at, other_pass(journals, all, at)?))),
-        );
+        for &at @ (position, _) in all.iter().filter(|&&at| at != counts) {
+            replaced.insert(at);
+            passes.extend(other_pass(journals, all, at).map(|pass| (position, pass)));
+        }
     }
     let mut open = vec![HashSet::new(); journals.len()];
     unfinished.into_iter().for_each(|(name, position)| _ = open[position].insert(name.to_owned()));
@@ -195,7 +193,7 @@ fn count_each_test_once(journals: &mut [Journal]) {
     for ((position, index), failures) in histories {
         journals[position].records[index].result.retried = failures;
     }
-    passes.into_iter().for_each(|((position, _), pass)| journals[position].other_passes.push(pass));
+    passes.into_iter().for_each(|(position, pass)| journals[position].other_passes.push(pass));
     for (position, (journal, open)) in journals.iter_mut().zip(open).enumerate() {
         let blocked = journal.records.iter().filter(|it| open.contains(&*it.name));
         journal.blocked = blocked.map(|record| record.name.to_string()).collect();
