@@ -136,6 +136,8 @@ fn harass(sandbox: &Sandbox, runner: Runner, trouble: Trouble, seed: u64) -> (Op
     let words = "--format json --show-output --test-threads 4 --keep-output never --machine m.json";
     let mut command = runner.command(sandbox, words);
     command.env("SEED", seed.to_string()).env("KILLS", (trouble == Trouble::Kills).to_string());
+    // An interrupted worker gets a few tests further than the supervisor has heard, and those must leave nothing either.
+    command.env("DIRECTORIES", (trouble == Trouble::Interrupt).to_string());
     let file = |name| Stdio::from(File::create(sandbox.path(name)).unwrap());
     let is_thin = matches!(runner, Runner::Binary) && !cfg!(feature = "engine");
     let mut runner = command.stdout(file("output")).stderr(file("errors")).spawn().unwrap();

@@ -7,6 +7,7 @@ use super::Supervisor;
 use crate::model::{Device, JobId, SlotId};
 use crate::options::Output;
 use crate::plan::Plan;
+use crate::supervise::directory::prune;
 use crate::supervise::worker::Worker;
 
 /// Beside a longer test, the wait for the supervisor does not matter.
@@ -86,6 +87,13 @@ impl Supervisor<'_> {
         let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
         worker.streak = 0;
         for attempt in worker.attempts.drain(first.min(worker.attempts.len())..).rev() {
+            // The replies of a worker that is being ended are dropped, so it may have begun this test unheard.
+            if worker.stop.is_some()
+                && let name = self.plan.selection.instances[attempt.ticket.job].name()
+                && let Some(made) = worker.briefing.directories(name, attempt.ticket)
+            {
+                _ = [made.test, made.scratch].map(|path| prune(&path, &[]));
+            }
             self.results.scheduler.put_back(attempt.ticket.job);
         }
     }
