@@ -32,7 +32,7 @@ fn glibc() -> Option<Version> {
 
 fn tracer() -> String {
     let installed = std::env::var("TRACER_PREFIX").map(|prefix| format!("{prefix}/bin/tracer"));
-    installed.unwrap_or(env!("CARGO_BIN_EXE_tracer").into())
+    installed.unwrap_or_else(|_| hwtest::program("tracer").display().to_string())
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,11 +50,11 @@ fn workload(mode: Mode) -> Command {
             Wrapper::rewrite(hwtest::command(tracer()).args(["rewrite", "traced"]), "traced")
         }
     };
-    hwtest::command(env!("CARGO_BIN_EXE_workload")).current_dir(hwtest::dir()).wrapper(wrapper)
+    hwtest::command(hwtest::program("workload")).current_dir(hwtest::dir()).wrapper(wrapper)
 }
 
 fn validator() -> Command {
-    hwtest::command(env!("CARGO_BIN_EXE_check-trace"))
+    hwtest::command(hwtest::program("check-trace"))
 }
 
 #[test]

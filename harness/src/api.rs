@@ -86,12 +86,35 @@ pub fn dir_of(test: &str) -> PathBuf {
 #[track_caller]
 pub fn example(name: &str) -> PathBuf {
     hwtest_runtime::start::require_processes();
-    let (program, file) = (
-        program::path().unwrap_or_default(),
-        format!("examples/{name}{}", std::env::consts::EXE_SUFFIX),
-    );
+    built("example", "examples/", name)
+}
+
+/// The path of one of the package's programs. Unlike `env!("CARGO_BIN_EXE_name")`, it is also right in an archive.
+///
+/// ```no_run
+/// hwtest::command(hwtest::program("solver")).arg("--steps=3").run();
+/// ```
+///
+/// # Panics
+///
+/// If it has not been built. Cargo builds a package's programs for the targets in `tests/` and `benches/`.
+#[track_caller]
+pub fn program(name: &str) -> PathBuf {
+    hwtest_runtime::start::require_processes();
+    // Cargo sets this variable at run time since Rust 1.94.
+    match std::env::var_os(format!("CARGO_BIN_EXE_{name}")) {
+        Some(path) => path.into(),
+        None => built("bin", "", name),
+    }
+}
+
+/// A target of this kind, in this folder of the profile's directory.
+#[track_caller]
+fn built(kind: &str, folder: &str, name: &str) -> PathBuf {
+    let own = program::path().unwrap_or_default();
+    let file = format!("{folder}{name}{}", std::env::consts::EXE_SUFFIX);
     // How deep a test lies in its profile's directory depends on cargo's version.
-    let mut directories = program.ancestors().skip(1).take(5);
+    let mut directories = own.ancestors().skip(1).take(5);
     if let Some(found) =
         directories.clone().map(|it| it.join(&file)).find(|path| sys::is_executable(path))
     {
@@ -99,7 +122,7 @@ pub fn example(name: &str) -> PathBuf {
     }
     let flag = if directories.any(|it| it.ends_with("release")) { " --release" } else { "" };
     panic!(
-        "the example `{name}` has not been built; run `cargo build{flag} --example {name}`, or `cargo test` without a target"
+        "the {kind} `{name}` has not been built; run `cargo build{flag} --{kind} {name}`, or `cargo test` without a target"
     )
 }
 

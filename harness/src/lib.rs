@@ -54,7 +54,7 @@ pub use hwtest_runtime::model::{Device, Fact, ParseVersionError, Vendor, Version
 #[doc(inline)]
 pub use hwtest_runtime::registry::{Param, Variant};
 
-pub use self::api::{devices, dir, dir_of, example, fact, rank, rank_device, subtest};
+pub use self::api::{devices, dir, dir_of, example, fact, program, rank, rank_device, subtest};
 pub use self::attributes::*;
 #[cfg(feature = "command")]
 pub use self::command::command;
@@ -70,17 +70,24 @@ pub use self::numbers::seed;
 macro_rules! main {
     () => {
         fn main() -> $crate::__private::ExitCode {
-            let compiled = $crate::__private::Compiled {
-                crate_name: $crate::__private::Text::Borrowed(::core::module_path!()),
-                package: ::core::option_env!("CARGO_PKG_NAME")
-                    .map($crate::__private::Text::Borrowed),
-                manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR")
-                    .map($crate::__private::Text::Borrowed),
-                bin_name: ::core::option_env!("CARGO_BIN_NAME")
-                    .map($crate::__private::Text::Borrowed),
-                is_test_or_bench: ::core::option_env!("CARGO_TARGET_TMPDIR").is_some(),
-            };
+            let compiled = $crate::__compiled!(::core::module_path!());
             $crate::__private::main(::core::file!(), compiled, $crate::__private::cfg_options!())
+        }
+    };
+}
+
+/// What cargo tells the compiler of the crate that this stands in.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __compiled {
+    ($crate_name:expr) => {
+        $crate::__private::Compiled {
+            crate_name: $crate::__private::Text::Borrowed($crate_name),
+            package: ::core::option_env!("CARGO_PKG_NAME").map($crate::__private::Text::Borrowed),
+            manifest_dir: ::core::option_env!("CARGO_MANIFEST_DIR")
+                .map($crate::__private::Text::Borrowed),
+            bin_name: ::core::option_env!("CARGO_BIN_NAME").map($crate::__private::Text::Borrowed),
+            is_test_or_bench: ::core::option_env!("CARGO_TARGET_TMPDIR").is_some(),
         }
     };
 }
@@ -142,7 +149,7 @@ pub mod __private {
     pub use hwtest_runtime::model::{Class, Compiled, Count, Stage, Text};
     pub use hwtest_runtime::registry::{
         Around, Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe,
-        ProbeValue, Provider, ProviderValue, Quoted, Test, variant,
+        ProbeValue, Provider, ProviderValue, Quoted, Test, TestCrate, variant,
     };
     pub use hwtest_runtime::submit;
 

@@ -28,7 +28,8 @@ pub fn main(root: &'static str, compiled: Compiled, cfg: Option<&[&str]>) -> Exi
 /// The body of the `main` that rustc generates, which passes its list of tests.
 pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8 {
     registry::adopt(list, panics);
-    let target = Target { root: root.into(), ..Target::default() };
+    let compiled = registry::test_crate();
+    let target = Target { root: root.into(), has_rustcs_main: true, compiled, ..Target::default() };
     start::main(target, std::env::args_os().collect(), supervisor::supervise)
 }
 

@@ -76,6 +76,10 @@ impl ToTokens for CratePath {
     }
 }
 
+pub(crate) fn crate_being_compiled() -> Option<&'static str> {
+    values("--crate-name").next()
+}
+
 pub(crate) fn edition() -> u32 {
     // Without the flag rustc takes 2015, and an IDE has no flags at all.
     let unnamed = if has("--crate-name") { 2015 } else { 2024 };

@@ -3,12 +3,15 @@
 //! Users' crates may be `no_std` and `forbid(unsafe_code)`, so all paths go through `::core` or
 //! hwtest, and all tokens keep the macro's span.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::ext::IdentExt;
 
-use crate::compiler::{HARNESS, HWTEST, Harness, edition};
+use crate::compiler::{HARNESS, HWTEST, Harness, crate_being_compiled, edition};
 
 pub(crate) fn register(kind: TokenStream, fields: TokenStream) -> TokenStream {
     quote!(#HWTEST::__private::submit! { #HWTEST::__private::#kind { #fields } })
@@ -18,15 +21,24 @@ pub(crate) fn register(kind: TokenStream, fields: TokenStream) -> TokenStream {
 pub(crate) fn check_harness() -> syn::Result<TokenStream> {
     match *HARNESS {
         Harness::Off => Ok(TokenStream::new()),
-        Harness::StandIn => Ok(quote!(
-            const _: () = ::test::IS_HWTEST_LIBTEST;
-        )),
+        Harness::StandIn => {
+            let test_crate = test_crate();
+            Ok(quote!(const _: () = ::test::IS_HWTEST_LIBTEST; #test_crate))
+        }
         Harness::Libtest => Err(syn::Error::new(
             Span::call_site(),
             "this target runs on libtest, which knows none of hwtest's attributes; add `hwtest-libtest` \
              to `[dev-dependencies]`, or with `hwtest::main!()` add `harness = false` to this target",
         )),
     }
+}
+
+/// rustc's list does not name the package, so a binary that is copied away from it could not know its id. One entry for
+/// a crate is enough, and one for each test would slow the build.
+fn test_crate() -> Option<TokenStream> {
+    static IS_DECLARED: AtomicBool = AtomicBool::new(false);
+    let name = crate_being_compiled().filter(|_| !IS_DECLARED.swap(true, Relaxed))?;
+    Some(register(quote!(TestCrate), quote!(describe: || #HWTEST::__compiled!(#name))))
 }
 
 /// The file, line and column.

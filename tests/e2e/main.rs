@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod archives;
 mod as_cargo;
 mod attributes;
 mod binaries;

@@ -93,7 +93,7 @@ fn our_attributes_stand_above_below_and_without_the_built_in_one() {
 }
 
 #[test]
-fn a_bare_binary_finds_its_package_and_a_copy_keeps_a_name_of_its_own() {
+fn a_bare_binary_finds_its_package_and_a_copy_without_attributes_goes_by_its_file() {
     let test = r#"#[test] fn t() { println!("{:?}", std::env::var("FOUND")) }"#;
     let files = [("tests/ops.rs", test), ("hwtest.toml", "[env]\nFOUND = 'yes'")];
     let package = Package::on_stand_in("findable", "2024", "", &files);
@@ -107,6 +107,20 @@ fn a_bare_binary_finds_its_package_and_a_copy_keeps_a_name_of_its_own() {
     let name = binary.file_name().unwrap().to_str().unwrap();
     sandbox.run(sandbox.install(binary.to_str().unwrap(), name), "--report-dir reports").passed();
     assert!(sandbox.list("reports")[0].starts_with(name), "{:?}", sandbox.list("reports"));
+}
+
+#[test]
+fn a_copy_keeps_its_id_under_any_name_if_its_crate_has_an_attribute() {
+    let tests = "#[cfg(test)] #[hwtest::hw(GENERIC)] fn t() {} #[test] fn known() { panic!() }";
+    let files = [("src/lib.rs", tests), ("tests/my-ops.rs", tests)];
+    let (package, sandbox) =
+        (Package::on_stand_in("copy-me", "2024", "", &files), Sandbox::default());
+    for (selector, id) in [("--lib", "copy-me"), ("--test my-ops", "copy-me::my-ops")] {
+        let copy = sandbox.install(package.binary(selector).to_str().unwrap(), "renamed");
+        let entry = format!("[[xfail]]\nbinary = '^{id}$'\nmatch = 'known'\nreason = 'known'");
+        sandbox.write("rules.toml", entry);
+        sandbox.run(copy, "--config rules.toml").passed().says("1 failed as expected");
+    }
 }
 
 #[test]

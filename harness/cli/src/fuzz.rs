@@ -154,8 +154,9 @@ pub fn sources(input: &[u8]) {
     let file = [Source { path: "a.rs".into(), text: text.to_string() }];
     let locks = static_locks::declared(&file);
     assert!(locks.iter().all(|lock| lock.line <= text.lines().count()));
-    static_locks::turns(&file, &locks, |_| true);
-    let includes = &|predicate: &str| sources::cfg::holds(predicate, Some(&[])) == Some(true);
+    static_locks::users(&file);
+    let cfg = sources::cfg::Cfg::of_this_platform(Some(Vec::new()));
+    let includes = &|predicate: &str| cfg.holds(predicate) == Some(true);
     let suspects = lost::scan(&text, &lost::Build { includes, has_macro_use: false }).suspects;
     assert!(suspects.len() <= text.matches("fn").count());
 }

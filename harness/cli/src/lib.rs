@@ -1,9 +1,11 @@
 //! The `cargo hwtest` command, which is also the supervisor of thin test binaries.
 
+mod archive;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod harness;
 mod init;
+mod origin;
 mod report;
 mod run;
 mod thin;
@@ -35,7 +37,10 @@ enum Subcommand {
     /// Tests of libtest binaries, other harnesses and doctests run in that schedule too. For the arguments
     /// after `--`, see `cargo hwtest run -- --help`. The exit code is 0, 101, or that of a failed build.
     Run(run::Options),
-
+    /// Build the tests, and put all that they need into a folder, for a machine without Rust or the sources
+    ///
+    /// There, `DIR/run [HWTEST_ARGUMENT]...` does what `cargo hwtest run` does here.
+    Archive(archive::Options),
     /// Merge the journals that `--report-dir` wrote, to standard output
     ///
     /// The exit code is 1 if a test failed, a shard is missing or incomplete, the journals
@@ -54,7 +59,10 @@ pub fn main() -> ExitCode {
     let recorded = || variable(record::VARIABLE).map(|rustdoc| record::main(&rustdoc));
     match serve_drivers().or_else(proxy::main).or_else(recorded) {
         Some(helped) => reported(helped.map(|()| SUCCESS).map_err(Into::into)).into(),
-        None => command(),
+        None => match archive::around_this_program() {
+            Some(folder) => reported(archive::run(&folder, arguments)).into(),
+            None => command(),
+        },
     }
 }
 
@@ -66,6 +74,7 @@ fn command() -> ExitCode {
     let ours = Vec::from_iter(arguments.by_ref().take_while(|word| word != "--"));
     let subcommand = match ours.get(1) {
         Some(name) if name == "run" => Subcommand::parse_from(ours),
+        Some(name) if name == "archive" => Subcommand::parse_from(archive::output_first(ours)),
         _ => {
             Subcommand::parse_from(ours.into_iter().chain(["--".into()]).chain(arguments.by_ref()))
         }
@@ -74,6 +83,9 @@ fn command() -> ExitCode {
     let result = match subcommand {
         Subcommand::Run(options) => {
             return reported(run::run(&options, arguments.collect())).into();
+        }
+        Subcommand::Archive(options) => {
+            return reported(archive::make(&options, arguments.collect())).into();
         }
         Subcommand::Init(options) => init::init(&options, &mut out),
         Subcommand::Report(options) => report::report(&options, &mut out),

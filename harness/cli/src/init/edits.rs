@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::{Metadata, Package};
 use toml_edit::DocumentMut;
 
-use super::origin::Origin;
 use super::{Result, manifests};
+use crate::origin::Origin;
 use hwtest_runtime::sys;
 
 pub(super) struct Edits {

@@ -8,7 +8,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
 use super::Result;
 use super::edits::{Edit, read};
-use super::origin::{Crate, HWTEST, LIBTEST, Origin, SERIAL_TEST};
+use crate::origin::{Crate, HWTEST, LIBTEST, Origin, SERIAL_TEST};
 
 const DEFAULT_FEATURES: &str = "default-features";
 

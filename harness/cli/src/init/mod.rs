@@ -3,7 +3,6 @@
 mod edits;
 mod lists;
 mod manifests;
-mod origin;
 mod rustdoc;
 mod static_locks;
 mod targets;
@@ -16,8 +15,8 @@ use cargo_metadata::{Metadata, MetadataCommand, Package};
 
 use self::edits::Edits;
 use self::lists::Lists;
-use self::origin::Origin;
 use self::targets::{Harness, Target};
+use crate::origin::Origin;
 use hwtest_engine::text::count;
 
 #[derive(clap::Args)]
@@ -68,7 +67,8 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     for target in targets.iter().filter(|target| target.harness == Harness::Other) {
         writeln!(out, "not moved: {target}: it has a harness of its own")?;
     }
-    let mut edits = Edits::plan(&metadata, &packages, &Origin::of(options)?, options.thin)?;
+    let origin = Origin::of(options.path.as_deref(), options.git.as_deref())?;
+    let mut edits = Edits::plan(&metadata, &packages, &origin, options.thin)?;
     let mut doctest_note = None;
     // The stand-in is in the way of other members' doctests too.
     if metadata.packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {

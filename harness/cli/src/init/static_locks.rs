@@ -62,7 +62,7 @@ fn find(
     let has_tests = |file: &Path| lines.iter().any(|it| it.source_path.as_deref() == Some(file));
     Ok(all
         .find(|sources| sources.iter().any(|source| source.path == root))
-        .map(|sources| static_locks::turns(&sources, &static_locks::declared(&sources), has_tests)))
+        .map(|sources| static_locks::users(&sources).turns(has_tests)))
 }
 
 fn edit(path: PathBuf, entries: &[(&str, PathBuf)]) -> Result<Edit> {

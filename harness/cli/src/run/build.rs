@@ -10,12 +10,12 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use cargo_metadata::{Artifact, Message};
+use cargo_metadata::{Artifact, BuildScript, Message};
 
-use super::identify::Target;
+use super::cargo_config::{Configuration, values_of};
+use super::identify::{CrateRoot, Target};
 use super::record::{self, Call};
-use super::runner::{Configuration, values_of};
-use crate::harness::kind_of;
+use crate::harness::{has_rustcs_main, kind_of};
 use hwtest_engine::model::code::FAILURE;
 use hwtest_engine::model::{Binary, Foreign, Source, TargetKind};
 use hwtest_engine::package;
@@ -28,21 +28,33 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// An argument for the tests while we record. It marks the calls, and would keep a test from running.
 pub(super) const SAFEGUARD: &str = "--list";
 
-pub(super) enum Build {
-    /// `filter` is the name that cargo takes before its `--`.
-    Done { targets: Vec<Target>, filter: Option<String> },
+pub(crate) enum Build {
+    Done(Box<Built>),
     /// With cargo's exit code: it has failed, or there is nothing to run.
     Ended(u8),
 }
 
-fn cargo_test() -> Command {
+pub(crate) struct Built {
+    pub(crate) targets: Vec<Target>,
+    /// The name that cargo takes before its `--`.
+    pub(crate) filter: Option<String>,
+    /// All that the tests have needed built, with their own binaries.
+    pub(crate) artifacts: Vec<Artifact>,
+    pub(crate) scripts: Vec<BuildScript>,
+    pub(crate) configuration: Configuration,
+}
+
+pub(crate) fn cargo(subcommand: &str) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.arg("test").stdin(Stdio::null());
+    cargo.arg(subcommand).stdin(Stdio::null());
     cargo
 }
 
 /// Runs cargo to its end, and passes on each line of its standard output.
-fn run(mut cargo: Command, mut take: impl FnMut(&str) -> Result<()>) -> Result<ExitStatus> {
+pub(crate) fn run(
+    mut cargo: Command,
+    mut take: impl FnMut(&str) -> Result<()>,
+) -> Result<ExitStatus> {
     let (output, writer) = io::pipe()?;
     let mut process = Tree::spawn(cargo.stdout(writer), &[], Grouping::Ours).map_err(|error| {
         format!("cannot start cargo: {error}; `--binary PATH` runs built tests without it")
@@ -79,21 +91,18 @@ fn with_json_messages(arguments: &[String]) -> (Vec<String>, bool) {
     (kept.chain([format!("{FLAG}={format}")]).collect(), false)
 }
 
-pub(super) fn build(arguments: &[String]) -> Result<Build> {
+pub(crate) fn build(arguments: &[String]) -> Result<Build> {
     let has = |flag: &str| arguments.iter().any(|word| word == flag);
-    let mut artifacts = HashMap::new();
+    let (mut artifacts, mut scripts) = (Vec::new(), Vec::new());
     // Cargo cannot only build doctests.
     if !has("--doc") {
         let ((arguments, shows_messages), mut cargo) =
-            (with_json_messages(arguments), cargo_test());
+            (with_json_messages(arguments), cargo("test"));
         cargo.args(arguments).args((!has("--no-run")).then_some("--no-run"));
         let status = run(cargo, |line| {
             match Message::parse_stream(line.as_bytes()).next().transpose()? {
-                Some(Message::CompilerArtifact(artifact)) if artifact.profile.test => {
-                    artifacts.extend(
-                        artifact.executable.clone().map(|path| (path.into_string(), artifact)),
-                    );
-                }
+                Some(Message::CompilerArtifact(artifact)) => artifacts.push(artifact),
+                Some(Message::BuildScriptExecuted(script)) => scripts.push(script),
                 Some(Message::TextLine(_)) | None if !shows_messages => eprintln!("{line}"),
                 _ => {}
             }
@@ -107,9 +116,12 @@ pub(super) fn build(arguments: &[String]) -> Result<Build> {
         }
     }
 
+    let tests = artifacts.iter().filter(|artifact| artifact.profile.test);
+    let mut tests: HashMap<&str, _> =
+        tests.filter_map(|it| Some((it.executable.as_ref()?.as_str(), it))).collect();
     let configuration = Configuration::load(arguments)?;
-    let platform = |program: &String| configuration.platform_of(program.as_ref());
-    let platforms = artifacts.keys().map(platform).collect::<Result<BTreeSet<_>>>()?;
+    let platform = |program: &str| configuration.platform_of(program.as_ref());
+    let platforms = tests.keys().map(|it| platform(it)).collect::<Result<BTreeSet<_>>>()?;
     let calls = match record_calls(arguments, &platforms, &configuration.rustdoc())? {
         Ok(calls) => calls,
         Err(status) => return Ok(ended(status)),
@@ -120,7 +132,7 @@ pub(super) fn build(arguments: &[String]) -> Result<Build> {
 
     let (mut targets, mut filter) = (Vec::<Target>::new(), None);
     for call in calls {
-        let (target, passed) = match artifacts.remove(&call.arguments[0]) {
+        let (target, passed) = match tests.remove(&*call.arguments[0]) {
             Some(artifact) => {
                 let runner = runners[&platform(&call.arguments[0])?].clone();
                 (of_binary(&call, artifact, runner), call.arguments[1..].to_vec())
@@ -131,9 +143,11 @@ pub(super) fn build(arguments: &[String]) -> Result<Build> {
         filter = passed.into_iter().find(|word| !word.starts_with('-'));
         targets.push(with_command(target, &flags));
     }
-    match artifacts.keys().next() {
+    match tests.keys().next() {
         Some(program) => Err(format!("cargo has not told how it would run {program}").into()),
-        None => Ok(Build::Done { targets, filter }),
+        None => {
+            Ok(Build::Done(Built { targets, filter, artifacts, scripts, configuration }.into()))
+        }
     }
 }
 
@@ -148,7 +162,7 @@ fn record_calls(
     let forms = [json::text(&[&recorder])?, json::text(&recorder)?];
     let mut failure = ExitStatus::default();
     for runner in forms.iter().take(if platforms.is_empty() { 1 } else { 2 }) {
-        let (mut cargo, mut calls) = (cargo_test(), Vec::new());
+        let (mut cargo, mut calls) = (cargo("test"), Vec::new());
         cargo.args(arguments);
         for platform in platforms {
             cargo.arg("--config").arg(format!("target.{}.runner={runner}", json::text(platform)?));
@@ -186,21 +200,22 @@ fn of_call(call: &Call, selector: Vec<String>) -> Target {
     };
     Target {
         binary,
-        words: Vec::new(),
         directory: Some(call.directory.clone()),
         env: call.changes(),
-        artifact: None,
         needs_argfile: call.was_in_file,
+        ..Target::default()
     }
 }
 
-fn of_binary(call: &Call, artifact: Artifact, runner: Vec<String>) -> Target {
+fn of_binary(call: &Call, artifact: &Artifact, runner: Vec<String>) -> Target {
     let (program, kind) = (&call.arguments[0], kind_of(&artifact.target));
     let name = (kind != "lib").then(|| artifact.target.name.clone());
     let mut target = of_call(call, [format!("--{kind}")].into_iter().chain(name).collect());
     target.binary.kind = TargetKind::of(artifact.target.src_path.as_ref());
     target.binary.program = program.into();
-    Target { words: runner, artifact: Some(artifact), ..target }
+    let file = artifact.target.src_path.to_string();
+    let root = CrateRoot { file, has_rustcs_main: has_rustcs_main(artifact) };
+    Target { words: runner, root: Some(root), ..target }
 }
 
 /// Also gives the arguments that were meant for the tests.
@@ -209,7 +224,7 @@ fn of_doctests(call: &Call, others: &[Target], rustdoc: String) -> (Target, Vec<
     target.binary.source = Source::Foreign(Foreign::Doctests);
 
     // Where there are binaries, the runner in this call is our recorder.
-    let binaries = || others.iter().filter(|other| other.artifact.is_some());
+    let binaries = || others.iter().filter(|other| other.root.is_some());
     let sibling = binaries()
         .find(|other| other.binary.package == target.binary.package)
         .or(binaries().next());

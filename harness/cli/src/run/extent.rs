@@ -2,10 +2,10 @@
 
 use cargo_metadata::MetadataCommand;
 
-use super::runner::values_of;
+use super::cargo_config::values_of;
 
 /// `arguments` are those of `cargo test`.
-pub(super) fn is_whole_workspace(arguments: &[String]) -> bool {
+pub(crate) fn is_whole_workspace(arguments: &[String]) -> bool {
     let asks_for_all = arguments.iter().any(|word| word == "--workspace" || word == "--all");
     !arguments.iter().any(|word| picks_targets(word))
         && (asks_for_all || takes_all_members_by_default(arguments))

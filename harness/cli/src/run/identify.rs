@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use cargo_metadata::Artifact;
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
-use super::proxy::{self, Assignment};
-use crate::harness::has_rustcs_main;
+use super::proxy::{self, Absence, Assignment};
 use hwtest_engine::model::{Binary, Cases, Foreign, Manifest, Place, Scale, Source, Spec, Test};
 use hwtest_engine::options::{BinaryOptions, Options, Output, Sources};
 use hwtest_engine::supervise::Launch;
@@ -31,16 +30,27 @@ const SIGNS_OF_LISTING: [&str; 4] =
     [WORKER_VARIABLE, "List all tests and benchmarks", "List all benchmarks", "Lists benchmarks"];
 
 /// Something that cargo would run.
-pub(super) struct Target {
-    pub(super) binary: Binary,
+#[derive(Default)]
+pub(crate) struct Target {
+    pub(crate) binary: Binary,
     /// The runner. For doctests, rustdoc's whole command.
-    pub(super) words: Vec<String>,
-    pub(super) directory: Option<PathBuf>,
-    pub(super) env: Changes,
+    pub(crate) words: Vec<String>,
+    pub(crate) directory: Option<PathBuf>,
+    pub(crate) env: Changes,
     /// Absent for doctests, and without cargo.
-    pub(super) artifact: Option<Artifact>,
+    pub(crate) root: Option<CrateRoot>,
     /// rustdoc's arguments are too long for a command line.
-    pub(super) needs_argfile: bool,
+    pub(crate) needs_argfile: bool,
+    /// Set if an archive has only its name.
+    pub(crate) absence: Option<Absence>,
+}
+
+/// What cargo says of a binary's crate.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CrateRoot {
+    pub(crate) file: String,
+    /// Whether it lacks `harness = false`.
+    pub(crate) has_rustcs_main: bool,
 }
 
 impl Target {
@@ -54,14 +64,7 @@ impl Target {
                 .into(),
             ..Binary::default()
         };
-        Ok(Self {
-            binary,
-            words: Vec::new(),
-            directory: None,
-            env: Changes::default(),
-            artifact: None,
-            needs_argfile: false,
-        })
+        Ok(Self { binary, ..Self::default() })
     }
 
     fn direct(&self, grouping: Grouping) -> Launch {
@@ -97,6 +100,7 @@ impl Target {
                 .collect(),
             program,
             needs_argfile: self.needs_argfile,
+            absence: self.absence.clone(),
             filters: sources.libtest_filters(job_name(kind)),
             runs_ignored: options.report.runs_ignored,
             shows_output: options.report.show_output,
@@ -110,7 +114,7 @@ impl Target {
 
     /// Runs nothing to find out.
     fn can_list(&self) -> io::Result<bool> {
-        if self.artifact.as_ref().is_some_and(has_rustcs_main) {
+        if self.root.as_ref().is_some_and(|root| root.has_rustcs_main) {
             return Ok(true);
         }
         const PIECE: u64 = 1 << 20;
@@ -128,7 +132,7 @@ impl Target {
     /// `tests` are names, each with its attributes.
     fn foreign(&self, kind: Foreign, tests: impl IntoIterator<Item = (String, Spec)>) -> Manifest {
         let binary = Binary { source: Source::Foreign(kind), ..self.binary.clone() };
-        let file = self.artifact.as_ref().map(|artifact| artifact.target.src_path.to_string());
+        let file = self.root.as_ref().map(|root| root.file.clone());
         let place = Place { file: file.unwrap_or_default().into(), ..Place::default() };
         let mut manifest = Manifest { binary, ..Manifest::default() };
         for (name, spec) in tests {
@@ -153,7 +157,7 @@ impl Target {
     /// Cargo knows the target better than the binary does.
     fn adopt(&self, mut manifest: Manifest) -> Manifest {
         let (own, known) = (manifest.binary, self.binary.clone());
-        manifest.binary = match self.artifact {
+        manifest.binary = match self.root {
             Some(_) => {
                 Binary { root: own.root, source: own.source, is_checked: own.is_checked, ..known }
             }
@@ -174,8 +178,9 @@ pub(super) fn identify(
     sources: &Sources,
     options: &Options,
 ) -> Result<Manifest, Error> {
-    if target.binary.foreign() == Some(Foreign::Doctests) {
-        return Ok(target.whole(Foreign::Doctests, sources));
+    // That is known beforehand of doctests, and of what an archive lacks.
+    if let Some(kind) = target.binary.foreign() {
+        return Ok(target.whole(kind, sources));
     }
     let build = Build::of(&target.binary.program)?;
     let opaque = || Manifest { build, ..target.whole(Foreign::Opaque, sources) };

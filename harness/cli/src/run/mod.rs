@@ -1,11 +1,11 @@
 //! `cargo hwtest run`: all test binaries of a workspace under one supervisor.
 
-mod build;
-mod extent;
-mod identify;
+pub(super) mod build;
+pub(super) mod cargo_config;
+pub(super) mod extent;
+pub(super) mod identify;
 pub(super) mod proxy;
 pub(super) mod record;
-mod runner;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -38,20 +38,35 @@ pub(super) struct Options {
 pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     // A mistake should not have to wait for the build.
     options::parse(arguments.clone())?;
-    sys::kill_descendants_on_stop(|signal| {
-        sys::exit_at_once(reported(Err(format!("{INTERRUPTED} {signal}").into())))
-    })?;
+    end_on_signals()?;
     let targets = if options.binary.is_empty() {
         match build::build(&options.cargo)? {
             Build::Ended(code) => return Ok(code),
-            Build::Done { targets, filter } => {
-                arguments.splice(..0, filter.map(OsString::from));
-                targets
+            Build::Done(built) => {
+                arguments.splice(..0, built.filter.map(OsString::from));
+                built.targets
             }
         }
     } else {
         options.binary.iter().map(|path| Target::given(path)).collect::<Result<_, _>>()?
     };
+    let is_whole = || options.binary.is_empty() && extent::is_whole_workspace(&options.cargo);
+    perform(targets, arguments, is_whole)
+}
+
+/// Until a supervisor takes the signals over, one ends this process and all that it has started.
+pub(super) fn end_on_signals() -> std::io::Result<()> {
+    sys::kill_descendants_on_stop(|signal| {
+        sys::exit_at_once(reported(Err(format!("{INTERRUPTED} {signal}").into())))
+    })
+}
+
+/// `is_whole_workspace` says whether the targets are all that their workspace has.
+pub(super) fn perform(
+    targets: Vec<Target>,
+    arguments: Vec<OsString>,
+    is_whole_workspace: impl FnOnce() -> bool,
+) -> Code {
     // `[env]` in cargo's configuration may have settings for the harness. libtest's stay each package's own.
     let is_the_runs = |&(name, value): &(&str, Option<&str>)| {
         let is_shared = || targets.iter().all(|target| target.env.lookup(name).as_deref() == value);
@@ -65,10 +80,9 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
     let outer = interop::outer(&flags, None)?;
     let sources = Sources::new(flags, variables, outer)?
         .for_targets(targets.iter().map(|target| &target.env))?;
-    let cargo_arguments = options.binary.is_empty().then_some(&options.cargo);
     let mut options = sources.of_run(None)?;
     let orphans = Orphans::adopt();
-    let has_runner = |target: &Target| target.artifact.is_some() && !target.words.is_empty();
+    let has_runner = |target: &Target| target.root.is_some() && !target.words.is_empty();
     if matches!(options.action, Action::CtestExport(_)) && targets.iter().any(has_runner) {
         eprintln!(
             "warning: CTest will start the binaries without cargo's runner; `--wrap` is exported"
@@ -100,14 +114,13 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
         suites.into_iter().collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
     let configs = Vec::from_iter(suites.iter().map(|suite| &*suite.options.config));
     sources.apply_tiers(&configs, &mut options)?;
-    if let Some(arguments) = cargo_arguments.filter(|_| configs.iter().any(|it| it.has_entries())) {
-        options.select.has_all_targets = extent::is_whole_workspace(arguments);
-    }
+    options.select.has_all_targets =
+        configs.iter().any(|it| it.has_entries()) && is_whole_workspace();
     Run { suites: suites.into(), broken, options: &options, orphans, hosted: None }.perform()
 }
 
 /// Keeps the order.
-fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
+pub(super) fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(items.len());
     let items = Mutex::new(items.into_iter().enumerate());
     let next = || items.lock().ok()?.next();

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::LockUsers;
+
 /// The cargo target that a binary was built from.
 #[derive(Clone, Debug, Default)]
 pub struct Binary {
@@ -25,6 +27,34 @@ pub struct Binary {
     pub program: PathBuf,
     /// The words that run it alone, before hwtest's arguments.
     pub command: Vec<String>,
+    /// Set if it runs from an archive.
+    pub archived: Option<Arc<Archived>>,
+}
+
+/// What an archive knows of a binary, in place of the files of its package.
+#[derive(Debug)]
+pub struct Archived {
+    /// The archive's `run`, as the user has named it.
+    pub run: String,
+    /// Its `hwtest.toml`. No other is searched for, since that would be outside the archive.
+    pub config: Option<PathBuf>,
+    /// Absent if the sources could not be found when the archive was made.
+    pub findings: Option<Findings>,
+}
+
+/// What a binary's sources tell, as far as that does not depend on which tests the binary has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Findings {
+    pub suspects: Vec<Suspect>,
+    pub lock_users: LockUsers,
+}
+
+/// A function under another crate's test attribute. It is a lost test, unless the binary has a test at its place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suspect {
+    pub file: PathBuf,
+    pub line: usize,
+    pub message: String,
 }
 
 impl Binary {

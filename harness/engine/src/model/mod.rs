@@ -10,7 +10,7 @@ mod turns;
 
 pub use hwtest_runtime::model::*;
 
-pub use self::binary::{Binary, Foreign, Source, TargetKind};
+pub use self::binary::{Archived, Binary, Findings, Foreign, Source, Suspect, TargetKind};
 pub(crate) use self::by_lease::{ByLease, Reach};
 pub(crate) use self::event::{Event, Observer};
 pub use self::event::{INTERRUPTED, SLOW_SECONDS, SickDevice};
@@ -18,6 +18,6 @@ pub use self::needs::{DeviceNeed, Needs, Share, Tenant};
 pub use self::result::{Attempt, Ran, Subtest, Symptom, TestResult, UNEXPECTED_PASS};
 pub(crate) use self::result::{Material, Produced};
 pub use self::shard::{BadShard, Identity, Shard, Timings};
-pub use self::turns::Turns;
+pub use self::turns::{LockUsers, Turns};
 
 pub type Manifest = hwtest_runtime::model::Manifest<Binary>;

@@ -3,6 +3,30 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
+/// The source files that reach a static lock.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LockUsers {
+    /// Each lock's name and place, for people.
+    pub locks: Vec<String>,
+    /// The files that declare or name a lock.
+    pub direct: BTreeSet<PathBuf>,
+    /// The files that name what those make public around a lock, such as a function that takes it.
+    pub indirect: BTreeSet<PathBuf>,
+}
+
+impl LockUsers {
+    /// The tests in these files. A direct user without tests is a helper for any test, so then all take turns.
+    pub fn turns(&self, has_tests: impl Fn(&Path) -> bool) -> Turns {
+        if !self.direct.iter().all(|path| has_tests(path)) {
+            return Turns { is_for_all: true, ..Turns::default() };
+        }
+        let files = self.direct.union(&self.indirect).filter(|path| has_tests(path));
+        Turns { is_for_all: false, files: files.cloned().collect() }
+    }
+}
+
 /// Which tests of a binary take turns.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Turns {

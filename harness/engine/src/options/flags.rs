@@ -131,7 +131,7 @@ pub struct Flags {
     pub(crate) run_id: Option<String>,
     /// Add the selected tests to DIR/CTestTestfile.cmake; run nothing
     #[arg(long, value_name = "DIR", help_heading = SCALE)]
-    pub(crate) ctest_export: Option<PathBuf>,
+    pub ctest_export: Option<PathBuf>,
     /// With --ctest-export: where the binaries will be installed, absolute or from the export's directory
     #[arg(long, value_name = "DIR", help_heading = SCALE)]
     pub(crate) ctest_bin_dir: Option<PathBuf>,

@@ -90,7 +90,11 @@ impl Sources {
     }
 
     fn config(&self, binary: &Binary) -> Result<Arc<Config>, Error> {
-        let roots = Roots::find(self.flags.config.as_deref(), binary.directory.as_deref());
+        let given = self.flags.config.as_deref();
+        let roots = match &binary.archived {
+            Some(archived) => Roots::find(given.or(archived.config.as_deref()), None),
+            None => Roots::find(given, binary.directory.as_deref()),
+        };
         let mut configs = self.configs.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, config)) = configs.iter().find(|(known, _)| *known == roots) {
             return Ok(Arc::clone(config));

@@ -1,17 +1,12 @@
-//! The cargo target that `main!` stands in, from what cargo told the compiler.
+//! The cargo target of a test binary, from what cargo told the compiler.
 
 use std::path::{Path, PathBuf};
 
 use crate::environment::Changes;
-use crate::model::{Binary, Compiled, Source};
+use crate::model::{Binary, Compiled};
 
 /// Fills in what `bare` lacks. `env` has the variables that the binary runs with.
-pub(super) fn describe(
-    compiled: &Compiled,
-    cfg: Option<Vec<String>>,
-    env: &Changes,
-    bare: Binary,
-) -> Binary {
+pub(super) fn describe(compiled: &Compiled, env: &Changes, bare: Binary) -> Binary {
     let package = compiled.package.as_deref();
     // nextest can move the package after the build.
     let is_ours = package.is_some() && env.lookup("CARGO_PKG_NAME").as_deref() == package;
@@ -25,7 +20,6 @@ pub(super) fn describe(
         package: package.map(Into::into),
         selector,
         directory,
-        source: Source::Attributes { cfg },
         ..bare
     }
 }

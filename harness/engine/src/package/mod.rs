@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::environment::Changes;
-use crate::model::{Binary, Source, Target, TargetKind};
+use crate::model::{Binary, Compiled, Source, Target, TargetKind};
 use crate::sys;
 
 #[derive(Default, Deserialize)]
@@ -85,11 +85,15 @@ pub fn describe(target: &Target, program: &Path, env: &Changes) -> Binary {
         ..Binary::default()
     };
     match &target.compiled {
-        Some(compiled) => compiled::describe(compiled, target.cfg.clone(), env, bare),
-        None if target.is_rustdocs => {
-            Binary { id: "doctest".into(), source: Source::Rustdoc, ..bare }
+        _ if target.is_rustdocs => Binary { id: "doctest".into(), source: Source::Rustdoc, ..bare },
+        Some(compiled) if !target.has_rustcs_main => {
+            let source = Source::Attributes { cfg: target.cfg.clone() };
+            compiled::describe(compiled, env, Binary { source, ..bare })
         }
-        None => find_target(bare, env),
+        compiled => {
+            let source = Source::Compiler { has_plain_serial_test: false };
+            find_target(compiled.as_ref(), Binary { source, ..bare }, env)
+        }
     }
 }
 
@@ -101,23 +105,24 @@ pub(crate) fn workspace_has(binary: &Binary, name: &str) -> bool {
         .is_some_and(|locked| sys::find(&locked, format!("name = \"{name}\"").as_bytes()).is_some())
 }
 
-/// The target of a binary without `main!`, of which rustc's list says nothing.
-fn find_target(bare: Binary, env: &Changes) -> Binary {
+/// The target of a binary without `main!`, of which rustc's list says nothing. Its Cargo.toml knows best. Away from that,
+/// the binary has only what one of hwtest's attributes has compiled in.
+fn find_target(compiled: Option<&Compiled>, bare: Binary, env: &Changes) -> Binary {
     let (program, root) = (bare.program.clone(), bare.root.clone());
     let stem = program.file_stem().unwrap_or_default().to_string_lossy();
     let cargos = env.lookup("CARGO_MANIFEST_DIR").map(PathBuf::from);
-    // Away from its package, only the hash in its name tells a binary from all others.
-    let unknown = Binary {
-        id: (*stem).into(),
-        directory: cargos.clone(),
-        source: Source::Compiler { has_plain_serial_test: false },
-        ..bare
+    let alone = match compiled.filter(|it| it.package.is_some()) {
+        Some(compiled) => compiled::describe(compiled, env, bare),
+        // Only the hash in its name tells it from all others.
+        None => Binary { id: (*stem).into(), directory: cargos.clone(), ..bare },
     };
     let starts = [cargos, Some(program.clone()), std::env::current_dir().ok()];
     let workspaces = starts.iter().flatten().flat_map(|start| start.ancestors());
-    let crate_name = stem.rsplit_once('-').map_or(&*stem, |(name, _hash)| name);
-    let mut with_root = workspaces.filter(|workspace| workspace.join(&root).is_file());
-    with_root.find_map(|workspace| in_workspace(workspace, crate_name, &unknown)).unwrap_or(unknown)
+    let by_stem = stem.rsplit_once('-').map_or(&*stem, |(name, _hash)| name);
+    let crate_name = compiled.map_or(by_stem, |it| &it.crate_name);
+    let with_root = workspaces.filter(|workspace| workspace.join(&root).is_file());
+    let mut found = with_root.filter_map(|workspace| in_workspace(workspace, crate_name, &alone));
+    found.find(|it| alone.package.is_none() || it.package == alone.package).unwrap_or(alone)
 }
 
 fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<Binary> {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::slice;
 
 use super::Context;
 use crate::environment::variable;
@@ -27,8 +28,11 @@ const BUILD_FLAGS: [(&str, bool); 11] = [
 
 /// There is none for a doctest, since rustdoc splits its name at the spaces.
 pub fn command(instance: &Instance, run: Context) -> Option<String> {
-    let is_doctest = matches!(run.binaries[instance.binary].source, Source::Rustdoc);
-    (!is_doctest).then(|| line(&start(instance.binary, run), instance.run_seed, &[instance.name()]))
+    let binary = &run.binaries[instance.binary];
+    // An archive's machine has no cargo. A journal keeps cargo's command, since it is read elsewhere.
+    let words = binary.archived.as_ref().map_or(&*binary.command, |it| slice::from_ref(&it.run));
+    let is_doctest = matches!(binary.source, Source::Rustdoc);
+    (!is_doctest).then(|| line(&with_flags(words, run), instance.run_seed, &[instance.name()]))
 }
 
 /// For a shell.
@@ -46,9 +50,12 @@ pub fn line(start: &[String], run_seed: u64, names: &[&str]) -> String {
 }
 
 /// The words that run the binary as this run did, without its selection.
-pub fn start(binary: BinaryId, Context { binaries, options, .. }: Context) -> Vec<String> {
-    let words = binaries[binary].command.iter().chain(&options.rerun_flags);
-    words.map(|word| masked_setting(word)).collect()
+pub fn start(binary: BinaryId, run: Context) -> Vec<String> {
+    with_flags(&run.binaries[binary].command, run)
+}
+
+fn with_flags(words: &[String], run: Context) -> Vec<String> {
+    words.iter().chain(&run.options.rerun_flags).map(|word| masked_setting(word)).collect()
 }
 
 /// The words that start the host's binary again: through cargo where we can, so that they also build the fix.

@@ -7,7 +7,7 @@ use super::Run;
 use crate::model::{BinaryId, Turns};
 use crate::options::Denied;
 use crate::plan::{Plan, Selection};
-use crate::sources::{self, lost, static_locks};
+use crate::sources::{self, lost};
 use crate::supervise::Suite;
 use crate::text::{count, some_of};
 
@@ -48,14 +48,14 @@ impl Run<'_> {
             if self.options.run.threads == 1 || selection.jobs_of(binary).nth(1).is_none() {
                 options.turns = Turns::default();
             } else if options.config.static_locks.are_searched_for()
-                && let Some(sources) = sources::of_binary(&manifest.binary)
-                && let locks @ [_, ..] = &*static_locks::declared(&sources)
+                && let Some(users) = sources::lock_users(&manifest.binary)
+                && !users.locks.is_empty()
             {
                 let files =
                     HashSet::<&str>::from_iter(manifest.tests.iter().map(|it| &*it.place.file));
                 let has_tests = |path: &Path| files.iter().any(|file| Path::new(file) == path);
-                options.turns.add(static_locks::turns(&sources, locks, has_tests));
-                found.extend(locks.iter().map(ToString::to_string));
+                options.turns.add(users.turns(has_tests));
+                found.extend(users.locks);
             }
         }
         found.sort_unstable();

@@ -5,21 +5,49 @@ use std::iter::Peekable;
 
 use super::tokens::Tokens;
 
-/// `options` are the compiler's `--cfg` arguments. Gives `None` where it cannot be told.
-pub fn holds(predicate: &str, options: Option<&[&str]>) -> Option<bool> {
-    next(&mut Tokens::new(predicate).peekable(), options)
+/// How a crate was compiled. Each option is spelled as rustc does: `unix`, or `feature="std"`.
+pub struct Cfg {
+    /// The options that describe the target's family, system and architecture.
+    pub platform: Vec<String>,
+    /// The compiler's `--cfg` arguments, if they are known.
+    pub given: Option<Vec<String>>,
 }
 
-fn next(tokens: &mut Peekable<Tokens>, options: Option<&[&str]>) -> Option<bool> {
+impl Cfg {
+    pub fn of_this_platform(given: Option<Vec<String>>) -> Self {
+        let keyed = [("family", FAMILY), ("os", OS), ("arch", ARCH)];
+        let keyed = keyed.map(|(key, value)| format!("target_{key}=\"{value}\""));
+        Self { platform: keyed.into_iter().chain([FAMILY.into()]).collect(), given }
+    }
+
+    /// Gives `None` where it cannot be told.
+    pub fn holds(&self, predicate: &str) -> Option<bool> {
+        next(&mut Tokens::new(predicate).peekable(), self)
+    }
+
+    fn is_set(&self, name: &str, value: Option<&str>) -> Option<bool> {
+        let options = match name {
+            "test" | "true" => return Some(true),
+            "unix" | "windows" | "target_family" | "target_os" | "target_arch" => &self.platform,
+            // The compiler sets these by itself.
+            "debug_assertions" | "panic" | "sanitize" => return None,
+            _ if name.starts_with("target_") => return None,
+            _ => self.given.as_ref()?,
+        };
+        Some(options.contains(&value.map_or(name.to_owned(), |value| format!("{name}={value}"))))
+    }
+}
+
+fn next(tokens: &mut Peekable<Tokens>, cfg: &Cfg) -> Option<bool> {
     let name = tokens.next()?;
     if tokens.next_if_eq(&"(").is_none() {
         let value = tokens.next_if_eq(&"=").and_then(|_| tokens.next());
-        return is_set(name, value, options);
+        return cfg.is_set(name, value);
     }
     let mut parts = Vec::new();
     while tokens.next_if_eq(&")").is_none() {
         tokens.peek()?;
-        parts.push(next(tokens, options));
+        parts.push(next(tokens, cfg));
         tokens.next_if_eq(&",");
     }
     let decided_by = |part| match parts.contains(&Some(part)) {
@@ -31,24 +59,6 @@ fn next(tokens: &mut Peekable<Tokens>, options: Option<&[&str]>) -> Option<bool>
         "any" => decided_by(true),
         "not" => decided_by(true).map(|any| !any),
         _ => None,
-    }
-}
-
-fn is_set(name: &str, value: Option<&str>, options: Option<&[&str]>) -> Option<bool> {
-    let is = |ours: &str| Some(value?.trim_matches('"') == ours);
-    match name {
-        "test" | "true" => Some(true),
-        "unix" | "windows" => Some(name == FAMILY),
-        "target_family" => is(FAMILY),
-        "target_os" => is(OS),
-        "target_arch" => is(ARCH),
-        // The compiler sets these by itself.
-        "debug_assertions" | "panic" | "sanitize" => None,
-        _ if name.starts_with("target_") => None,
-        _ => {
-            let option = value.map_or(name.to_owned(), |value| format!("{name}={value}"));
-            Some(options?.contains(&&*option))
-        }
     }
 }
 
@@ -66,8 +76,9 @@ mod tests {
             ("any()", Some(false)),
             ("all(test", None),
         ] {
-            assert_eq!(holds(predicate, Some(&[r#"feature="a""#])), expected, "{predicate}");
+            let cfg = Cfg::of_this_platform(Some(vec![r#"feature="a""#.into()]));
+            assert_eq!(cfg.holds(predicate), expected, "{predicate}");
         }
-        assert_eq!(holds("not(loom)", None), None);
+        assert_eq!(Cfg::of_this_platform(None).holds("not(loom)"), None);
     }
 }

@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use self::tokens::Tokens;
-use crate::model::Binary;
+use crate::model::{Binary, LockUsers};
 
 pub struct Source {
     /// As the compiler names it, which is relative to the workspace.
@@ -29,7 +29,14 @@ pub fn read(program: &Path, root: &Path, directory: &Path) -> Option<Vec<Source>
     Some(listed(&listing).filter_map(read).collect())
 }
 
-pub(crate) fn of_binary(binary: &Binary) -> Option<Vec<Source>> {
+pub(crate) fn lock_users(binary: &Binary) -> Option<LockUsers> {
+    match &binary.archived {
+        Some(archived) => Some(archived.findings.as_ref()?.lock_users.clone()),
+        None => Some(static_locks::users(&of_binary(binary)?)),
+    }
+}
+
+fn of_binary(binary: &Binary) -> Option<Vec<Source>> {
     read(&binary.program, &binary.root, binary.directory.as_ref()?)
 }
 

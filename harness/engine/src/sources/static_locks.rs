@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::Path;
 
 use super::{Source, Tokens};
-use crate::model::Turns;
+use crate::model::LockUsers;
 use crate::sys;
 
 /// The ends of the names of lock types.
@@ -36,24 +36,23 @@ pub fn declared(sources: &[Source]) -> Vec<StaticLock<'_>> {
     files.flat_map(|file| items(file, "static", ":", is_lock)).collect()
 }
 
-/// The tests of each file that declares or names one of the locks; all tests, if such a file has none. Also those of a
-/// file that names what the others make public around a lock, such as a function that takes it.
-pub fn turns(sources: &[Source], locks: &[StaticLock], has_tests: impl Fn(&Path) -> bool) -> Turns {
-    let (mut turns, mut helpers) = (Turns::default(), BTreeSet::new());
+/// Finds the locks, and the files that reach one.
+pub fn users(sources: &[Source]) -> LockUsers {
+    let (locks, mut direct, mut helpers) = (declared(sources), BTreeSet::new(), BTreeSet::new());
     for Source { path, text } in sources {
         let is_here = |lock: &&StaticLock| lock.file == path || uses(text, lock.name);
         let names = Vec::from_iter(locks.iter().filter(is_here).map(|lock| lock.name));
         if !names.is_empty() {
-            if !has_tests(path) {
-                return Turns { is_for_all: true, ..Turns::default() };
-            }
-            turns.files.insert(path.clone());
+            direct.insert(path.clone());
             helpers.extend(items_around(text, &names));
         }
     }
-    let users = sources.iter().filter(|it| helpers.iter().any(|helper| uses(&it.text, helper)));
-    turns.files.extend(users.map(|it| it.path.clone()).filter(|path| has_tests(path)));
-    turns
+    let indirect = sources.iter().filter(|it| helpers.iter().any(|helper| uses(&it.text, helper)));
+    LockUsers {
+        locks: locks.iter().map(ToString::to_string).collect(),
+        direct,
+        indirect: indirect.map(|it| it.path.clone()).collect(),
+    }
 }
 
 /// Whether the text has a `Mutex<()>` or the like. Unlike reading all its tokens, this is quick.
@@ -233,7 +232,7 @@ mod tests {
             let files = sources(texts);
             let has_tests =
                 |path: &Path| files.iter().any(|it| it.path == path && it.text.contains("#[test]"));
-            let turns = turns(&files, &declared(&files), has_tests);
+            let turns = users(&files).turns(has_tests);
             let names = Vec::from_iter(turns.files.iter().map(|it| it.to_str().unwrap())).join(" ");
             assert_eq!(if turns.is_for_all { "all" } else { &names }, expected, "{texts:?}");
         }

@@ -37,7 +37,9 @@ impl<B> Manifest<B> {
 pub struct Target {
     /// Its crate's root file, relative to the workspace.
     pub root: Text,
-    /// Absent if rustc has made its `main`.
+    /// Whether it is on hwtest-libtest, and not on `hwtest::main!`.
+    pub has_rustcs_main: bool,
+    /// Absent if its crate uses none of hwtest's macros.
     pub compiled: Option<Compiled>,
     /// The compiler's `--cfg` arguments, if they could be read.
     pub cfg: Option<Vec<String>>,
@@ -47,7 +49,7 @@ pub struct Target {
     pub is_rustdocs: bool,
 }
 
-/// What cargo told the compiler of a crate that has `hwtest::main!`.
+/// What cargo told the compiler of a test crate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compiled {
     pub crate_name: Text,

@@ -35,7 +35,7 @@ use crate::text::file_stem;
 pub const WORKER_VARIABLE: &str = "HWTEST_WORKER";
 /// `cargo-hwtest` speaks only to binaries that have the same. The number after the `+` goes up with any change to a
 /// message, which a test notices. Only the start of [`Reply::Ready`] must stay as it is.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
 
 /// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
 pub const RANK_FLAG: &str = "--hwtest-rank";

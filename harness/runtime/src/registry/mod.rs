@@ -23,7 +23,7 @@ pub use self::spares::{KeepNothing, KeepVec, List};
 pub use self::values::{HookValue, ProbeValue, ProviderValue};
 use crate::environment::Edit;
 use crate::model::{
-    ById, Class, Count, Device, Exports, Fact, Kind, Outcome, Sibling, Stage, TestIndex,
+    ById, Class, Compiled, Count, Device, Exports, Fact, Kind, Outcome, Sibling, Stage, TestIndex,
 };
 
 inventory::collect!(Test);
@@ -32,6 +32,7 @@ inventory::collect!(Probe);
 inventory::collect!(Provider);
 inventory::collect!(Hook);
 inventory::collect!(Around);
+inventory::collect!(TestCrate);
 
 // Every process of one binary finds these in the same order.
 pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| {
@@ -46,6 +47,15 @@ pub(crate) static PROVIDERS: LazyLock<Vec<&Provider>> = LazyLock::new(collect);
 /// What a doctest declares is an example, and no part of the run of rustdoc's runner.
 fn collect<T: inventory::Collect>() -> Vec<&'static T> {
     if built_in::has_doctests() { Vec::new() } else { inventory::iter::<T>.into_iter().collect() }
+}
+
+/// Describes the crate that rustc's list is of. hwtest's first macro in that crate declares it.
+pub struct TestCrate {
+    pub describe: fn() -> Compiled,
+}
+
+pub fn test_crate() -> Option<Compiled> {
+    collect::<TestCrate>().first().map(|it| (it.describe)())
 }
 
 /// In the order of the source.

@@ -15,13 +15,13 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use self::process::Process;
-use self::transcript::Transcript;
+use self::transcript::{NO_TEST, Transcript};
 use hwtest_engine::model::Foreign;
 use hwtest_engine::supervise::Breach;
 use hwtest_runtime::json;
 use hwtest_runtime::program::Build;
 use hwtest_runtime::protocol::{
-    Briefing, Call, Done, End, Reply, Report, Request, Ticket, VERSION,
+    Body, Briefing, Call, Done, End, Reply, Report, Request, Skip, Ticket, VERSION,
 };
 use hwtest_runtime::sys::{self, Orphans};
 use hwtest_runtime::worker::{self, Link};
@@ -45,6 +45,29 @@ pub(super) struct Assignment {
     pub(super) shows_output: bool,
     /// From `--nocapture`.
     pub(super) is_live: bool,
+    pub(super) absence: Option<Absence>,
+}
+
+/// Why an archive has no program for a job.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Absence {
+    /// The job has no tests, so nothing is lost.
+    Empty,
+    /// Its tests cannot be carried, for this reason.
+    LeftBehind(String),
+}
+
+impl From<&Absence> for Body {
+    fn from(absence: &Absence) -> Self {
+        match absence {
+            Absence::Empty => End::Ignored(Some(NO_TEST.into())).into(),
+            Absence::LeftBehind(why) => {
+                let skip =
+                    Skip { reason: Some(why.clone()), by_own_thread: true, is_after_body: false };
+                Self { skip: Some(skip), ..End::Skipped.into() }
+            }
+        }
+    }
 }
 
 struct Proxy<'a> {
@@ -116,6 +139,11 @@ impl Proxy<'_> {
                 Request::Brief(briefing) => self.briefing = briefing,
                 Request::Run(Call { ticket, name, base_length, .. }) => {
                     self.scratch = self.briefing.directories(&name, ticket).map(|it| it.scratch);
+                    if let Some(absence) = &self.assignment.absence {
+                        self.report(ticket, Report::Began);
+                        self.finish(ticket, absence, Duration::ZERO);
+                        continue;
+                    }
                     let (end, duration) = self.run_alone(ticket, &name[..base_length], None, show);
                     self.finish(ticket, end, duration);
                 }
@@ -133,7 +161,7 @@ impl Proxy<'_> {
         self.link.send(&Reply::Test(ticket, report));
     }
 
-    fn finish(&self, ticket: Ticket, end: End, duration: Duration) {
+    fn finish(&self, ticket: Ticket, end: impl Into<Body>, duration: Duration) {
         let done = Done {
             body: end.into(),
             duration,

@@ -10,6 +10,8 @@ use hwtest_engine::model::Foreign;
 use hwtest_runtime::protocol::End;
 use hwtest_runtime::sys;
 
+pub(super) const NO_TEST: &str = "it has no test to run";
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is valid")
 }
@@ -122,7 +124,7 @@ impl<'a> Transcript<'a> {
                 End::Crashed(format!("{how} after the test had ended"))
             }
             (_, Some(code)) if code != 0 => End::Erred(Some(format!("its process {how}"))),
-            (Some([0, 0, 0]), _) if is_whole => End::Ignored(Some("it has no test to run".into())),
+            (Some([0, 0, 0]), _) if is_whole => End::Ignored(Some(NO_TEST.into())),
             (Some([0, 0, 0]), _) => {
                 End::Refused("its binary lists this test, but does not find it".into())
             }

@@ -74,6 +74,7 @@ settings! {
         pub(super) include: Option<Spanned<Vec<Spanned<String>>>>,
         pub(super) allow_lost_tests: Option<bool>,
         pub(super) static_locks: StaticLocksTable,
+        pub(super) archive: ArchiveTable,
         pub(super) tiers: BTreeMap<String, TierTable>,
         #[serde(rename = "override")]
         pub(super) overrides: Vec<Spanned<Override>>,
@@ -98,6 +99,12 @@ pub(super) struct StaticLocksTable {
     pub(super) find: Option<bool>,
     pub(super) files: BTreeSet<PathBuf>,
     pub(super) targets: BTreeSet<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ArchiveTable {
+    pub(super) data: Vec<Spanned<String>>,
 }
 
 /// A named selection of tests, and the settings of a run that chooses it.

@@ -33,6 +33,8 @@ pub struct Config {
     pub(crate) settings: Settings,
     pub(crate) allow_lost_tests: bool,
     pub static_locks: StaticLocks,
+    /// The patterns of the files that an archive takes. Each is relative to the file that it stands in.
+    pub data: Vec<Quoted>,
     pub(crate) tiers: BTreeMap<String, Tier>,
     pub(crate) rules: Rules,
     /// The conditions of the chosen tiers.
@@ -84,6 +86,11 @@ impl Roots {
             shared: given.map(Path::to_owned).or_else(|| nearest(MAIN_FILE, None)),
             local: nearest(LOCAL_FILE, given.and_then(Path::parent)),
         }
+    }
+
+    /// Takes `hwtest.local.toml` out.
+    pub fn take_local(&mut self) -> Option<PathBuf> {
+        self.local.take()
     }
 }
 
@@ -141,6 +148,10 @@ impl Loader {
         config.static_locks.find = file.static_locks.find.or(config.static_locks.find);
         config.static_locks.files.append(&mut file.static_locks.files);
         config.static_locks.targets.append(&mut file.static_locks.targets);
+        config.data.extend(file.archive.data.into_iter().map(|pattern| Quoted {
+            place: source.place(pattern.span().start),
+            text: pattern.into_inner().into(),
+        }));
         for (name, table) in file.tiers {
             config.tiers.entry(name).or_default().add(table, &source)?;
         }
@@ -197,7 +208,7 @@ impl Config {
     }
 
     /// All files, in the order in which they apply.
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.shared_files.iter().chain(&self.local_files).map(|source| &*source.path)
     }
 

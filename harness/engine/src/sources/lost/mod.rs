@@ -10,35 +10,46 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 pub use self::scan::{Build, scan};
-use super::{Source, Tokens, cfg};
-use crate::model::{self, Manifest};
+use super::cfg::Cfg;
+use super::{Source, Tokens};
+use crate::model::{self, Manifest, Suspect};
 
 /// A line for each lost test, or `None` if the sources cannot be found.
 pub(crate) fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
     let binary = &manifest.binary;
     let model::Source::Attributes { cfg } = &binary.source else { return Some(Vec::new()) };
-    let cfg: Option<Vec<&str>> = cfg.as_ref().map(|cfg| cfg.iter().map(String::as_str).collect());
-    let sources = super::of_binary(binary)?;
+    let suspects = match &binary.archived {
+        Some(archived) => archived.findings.as_ref()?.suspects.clone(),
+        None => {
+            suspects(&super::of_binary(binary)?, &binary.root, &Cfg::of_this_platform(cfg.clone()))
+        }
+    };
+    let registered = LazyCell::new(|| places(manifest));
+    let lost = suspects.into_iter().filter(|it| !registered.contains(&(&*it.file, it.line)));
+    Some(lost.map(|suspect| suspect.message).collect())
+}
+
+/// In a crate with `harness = false` whose root file is `root`.
+pub fn suspects(sources: &[Source], root: &Path, cfg: &Cfg) -> Vec<Suspect> {
     let build = Build {
-        includes: &|predicate| cfg::holds(predicate, cfg.as_deref()) == Some(true),
+        includes: &|predicate| cfg.holds(predicate) == Some(true),
         has_macro_use: sources.iter().any(|it| scan::has_macro_use(&it.text)),
     };
-    let (registered, called) =
-        (LazyCell::new(|| places(manifest)), LazyCell::new(|| called_macros(&sources, &build)));
-    let mut lost = Vec::new();
+    let (called, mut all) = (LazyCell::new(|| called_macros(sources, &build)), Vec::new());
     for Source { path, text } in
         sources.iter().filter(|it| scan::may_have_suspects(&it.text, &build))
     {
-        let mut suspects = scan(text, &build).suspects;
-        suspects.retain(|it| {
-            !registered.contains(&(&**path, it.line))
-                && it.in_macro.is_none_or(|name| called.contains(name))
-        });
-        if !suspects.is_empty() && (*path == binary.root || !is_only_data(path, &sources)) {
-            lost.extend(suspects.iter().map(|suspect| suspect.message(path)));
+        let mut found = scan(text, &build).suspects;
+        found.retain(|it| it.in_macro.is_none_or(|name| called.contains(name)));
+        if !found.is_empty() && (path == root || !is_only_data(path, sources)) {
+            all.extend(found.iter().map(|it| Suspect {
+                file: path.clone(),
+                line: it.line,
+                message: it.message(path),
+            }));
         }
     }
-    Some(lost)
+    all
 }
 
 /// The `macro_rules!` that this build expands.

@@ -1,4 +1,4 @@
-//! The runner and the rustdoc that cargo's configuration names.
+//! The runner, the rustdoc and the variables that cargo's configuration names.
 //!
 //! cargo-config2 reads the usual files and variables. It knows neither `--config` nor `include`, so those are read here.
 
@@ -15,7 +15,7 @@ use hwtest_engine::text;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-pub(super) struct Configuration {
+pub(crate) struct Configuration {
     usual: Config,
     /// These and `included` have the strongest first.
     given: Vec<Layer>,
@@ -30,6 +30,7 @@ struct Layer {
     include: Vec<Include>,
     build: Table,
     target: BTreeMap<String, Table>,
+    env: BTreeMap<String, EnvEntry>,
     /// Where its relative programs start from.
     #[serde(skip)]
     root: PathBuf,
@@ -39,6 +40,20 @@ struct Layer {
 struct Table {
     runner: Option<Words>,
     target: Option<Words>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum EnvEntry {
+    Value(String),
+    Table { value: Option<String>, force: Option<bool>, relative: Option<bool> },
+}
+
+/// An entry of `[env]`.
+pub(crate) struct Setting {
+    pub(crate) value: String,
+    /// Whether it beats the caller's own variable.
+    pub(crate) is_forced: bool,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +68,22 @@ enum Include {
 enum Words {
     Line(String),
     List(Vec<String>),
+}
+
+impl Layer {
+    fn variables(&self) -> impl Iterator<Item = (String, Setting)> {
+        self.env.iter().filter_map(|(name, entry)| {
+            let (value, force, relative) = match entry {
+                EnvEntry::Value(value) => (value, None, None),
+                EnvEntry::Table { value, force, relative } => (value.as_ref()?, *force, *relative),
+            };
+            let value = match relative {
+                Some(true) => self.root.join(value).to_string_lossy().into(),
+                _ => value.clone(),
+            };
+            Some((name.clone(), Setting { value, is_forced: force == Some(true) }))
+        })
+    }
 }
 
 impl Words {
@@ -82,7 +113,7 @@ fn layers(text: &str, folder: &Path, root: &Path) -> Result<Vec<Layer>> {
 
 impl Configuration {
     /// `arguments` are those for cargo.
-    pub(super) fn load(arguments: &[String]) -> Result<Self> {
+    pub(crate) fn load(arguments: &[String]) -> Result<Self> {
         let (here, usual) = (std::env::current_dir()?, Config::load()?);
         let (mut given, mut included) = (Vec::new(), Vec::new());
         for value in values_of("--config", arguments).into_iter().rev() {
@@ -105,7 +136,7 @@ impl Configuration {
         Ok(Self { usual, given, included, targets })
     }
 
-    pub(super) fn rustdoc(&self) -> String {
+    pub(crate) fn rustdoc(&self) -> String {
         self.usual
             .build
             .rustdoc
@@ -113,8 +144,37 @@ impl Configuration {
             .map_or("rustdoc".into(), |path| path.to_string_lossy().into())
     }
 
+    pub(crate) fn variables(&self) -> BTreeMap<String, Setting> {
+        let of_layers = |layers: &[Layer]| {
+            Vec::from_iter(layers.iter().rev().flat_map(|layer| layer.variables()))
+        };
+        let usual = self.usual.env.iter().map(|(name, entry)| {
+            let value = entry.value.to_string_lossy().into();
+            (name.clone(), Setting { value, is_forced: entry.force })
+        });
+        of_layers(&self.included).into_iter().chain(usual).chain(of_layers(&self.given)).collect()
+    }
+
+    pub(crate) fn host(&self) -> Result<&str> {
+        Ok(self.usual.host_triple()?)
+    }
+
+    /// The platform as cargo's `--target` takes it, which may be a file.
+    pub(crate) fn target<'a>(&'a self, platform: &'a str) -> &'a str {
+        self.targets.iter().find(|it| it.contains(platform)).map_or(platform, String::as_str)
+    }
+
+    /// The options that hold for a `#[cfg]` in every crate of this platform, as rustc spells them.
+    pub(crate) fn cfg(&self, platform: &str) -> Result<Vec<String>> {
+        let target = self.target(platform);
+        let flags = self.usual.rustflags(target)?.unwrap_or_default().flags;
+        let mut rustc = Command::from(self.usual.rustc());
+        let printed = rustc.args(["--print=cfg", "--target", target]).args(flags).output()?.stdout;
+        Ok(String::from_utf8_lossy(&printed).lines().map(Into::into).collect())
+    }
+
     /// The name of the platform that a binary is for. Cargo builds for each `--target` in a folder of its name.
-    pub(super) fn platform_of(&self, program: &Path) -> Result<String> {
+    pub(crate) fn platform_of(&self, program: &Path) -> Result<String> {
         let names = self
             .targets
             .iter()
@@ -124,14 +184,12 @@ impl Configuration {
     }
 
     /// The words before a binary for this platform.
-    pub(super) fn runner(&self, platform: &str) -> Result<Vec<String>> {
-        let target =
-            self.targets.iter().find(|it| it.contains(platform)).map_or(platform, String::as_str);
-        if let Some(words) = self.runner_in(&self.given, platform, target)? {
+    pub(crate) fn runner(&self, platform: &str) -> Result<Vec<String>> {
+        if let Some(words) = self.runner_in(&self.given, platform)? {
             return Ok(words);
         }
-        let Some(runner) = self.usual.runner(target)? else {
-            return Ok(self.runner_in(&self.included, platform, target)?.unwrap_or_default());
+        let Some(runner) = self.usual.runner(self.target(platform))? else {
+            return Ok(self.runner_in(&self.included, platform)?.unwrap_or_default());
         };
         let words =
             [runner.path.as_os_str()].into_iter().chain(runner.args.iter().map(|word| &**word));
@@ -139,12 +197,7 @@ impl Configuration {
     }
 
     /// A table with the platform's name beats one with a `cfg(..)`.
-    fn runner_in(
-        &self,
-        layers: &[Layer],
-        platform: &str,
-        target: &str,
-    ) -> Result<Option<Vec<String>>> {
+    fn runner_in(&self, layers: &[Layer], platform: &str) -> Result<Option<Vec<String>>> {
         let tables = layers
             .iter()
             .flat_map(|layer| layer.target.iter().map(move |(key, table)| (key, table, layer)));
@@ -155,12 +208,7 @@ impl Configuration {
             return Ok(None);
         }
         runners.sort_by_key(|(key, ..)| *key != platform);
-        let printed = Command::from(self.usual.rustc())
-            .args(["--print=cfg", "--target", target])
-            .output()?
-            .stdout;
-        let cfgs: Vec<Cfg> =
-            String::from_utf8_lossy(&printed).lines().flat_map(str::parse).collect();
+        let cfgs: Vec<Cfg> = self.cfg(platform)?.iter().flat_map(|it| it.parse()).collect();
         let applies = |key: &str| key.parse().is_ok_and(|it: Platform| it.matches(platform, &cfgs));
         Ok(runners.into_iter().find(|(key, ..)| applies(key)).map(|(_, words, layer)| {
             let mut words = words.split();
@@ -175,7 +223,7 @@ impl Configuration {
 }
 
 /// The values of `--flag VALUE` and `--flag=VALUE` among these arguments.
-pub(super) fn values_of<'a>(flag: &str, arguments: &'a [String]) -> Vec<&'a str> {
+pub(crate) fn values_of<'a>(flag: &str, arguments: &'a [String]) -> Vec<&'a str> {
     let value = |(position, word): (usize, &'a String)| match word.strip_prefix(flag)? {
         "" => arguments.get(position + 1).map(String::as_str),
         rest => rest.strip_prefix('='),

@@ -6,21 +6,20 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml_edit::{InlineTable, TableLike};
 
-use super::{Options, Result};
-
 /// One of our crates.
 #[derive(Clone, Copy)]
-pub(super) struct Crate {
-    pub(super) name: &'static str,
+pub(crate) struct Crate {
+    pub(crate) name: &'static str,
     folder: &'static str,
 }
 
-pub(super) const HWTEST: Crate = Crate { name: "hwtest", folder: "harness" };
-pub(super) const LIBTEST: Crate = Crate { name: "hwtest-libtest", folder: "libtest" };
-pub(super) const SERIAL_TEST: Crate = Crate { name: "hwtest-serial-test", folder: "serial-test" };
+pub(crate) const HWTEST: Crate = Crate { name: "hwtest", folder: "harness" };
+pub(crate) const LIBTEST: Crate = Crate { name: "hwtest-libtest", folder: "libtest" };
+pub(crate) const SERIAL_TEST: Crate = Crate { name: "hwtest-serial-test", folder: "serial-test" };
+pub(crate) const COMMAND: Crate = Crate { name: "cargo-hwtest", folder: "harness/cli" };
 
 #[derive(Clone, Debug)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     /// The root of a checkout, as an absolute path.
     Checkout { root: PathBuf, write_relative: bool },
     /// A registry or a repository, where the same keys serve for all our crates.
@@ -28,10 +27,11 @@ pub(super) enum Origin {
 }
 
 impl Origin {
-    pub(super) fn of(options: &Options) -> Result<Self> {
-        match (&options.path, &options.git) {
+    /// From the flags `--path` and `--git`.
+    pub(crate) fn of(path: Option<&Path>, git: Option<&str>) -> Result<Self, String> {
+        match (path, git) {
             (Some(path), _) => Self::checkout(path, path.is_relative())
-                .ok_or_else(|| format!("{} is no checkout of hwtest", path.display()).into()),
+                .ok_or_else(|| format!("{} is no checkout of hwtest", path.display())),
             (None, Some(url)) => Ok(Self::Keys(InlineTable::from_iter([("git", url)]))),
             (None, None) => Ok(Self::installed()),
         }
@@ -48,7 +48,7 @@ impl Origin {
     }
 
     /// That of a dependency on hwtest in the manifest in `directory`. The other crates must match it.
-    pub(super) fn of_entry(entry: &toml_edit::Item, directory: &Path) -> Option<Self> {
+    pub(crate) fn of_entry(entry: &toml_edit::Item, directory: &Path) -> Option<Self> {
         let Some(table) = entry.as_table_like() else {
             return Some(Self::Keys(InlineTable::from_iter([("version", entry.as_str()?)])));
         };
@@ -61,7 +61,7 @@ impl Origin {
     }
 
     /// Where this program is from, by the record that `cargo install` keeps.
-    fn installed() -> Self {
+    pub(crate) fn installed() -> Self {
         #[derive(Deserialize)]
         struct Record {
             v1: BTreeMap<String, Vec<String>>,
@@ -91,7 +91,7 @@ impl Origin {
     }
 
     /// The keys of a dependency in the manifest in `directory`.
-    pub(super) fn keys(&self, ours: Crate, directory: &Path) -> InlineTable {
+    pub(crate) fn keys(&self, ours: Crate, directory: &Path) -> InlineTable {
         match self {
             Self::Keys(keys) => keys.clone(),
             Self::Checkout { root, write_relative } => {

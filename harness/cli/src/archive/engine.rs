@@ -1,0 +1,79 @@
+//! The program that becomes an archive's `run`: this one, or for another platform a build of the same sources.
+
+use std::fs;
+use std::path::PathBuf;
+
+use cargo_metadata::{Message, Metadata};
+
+use super::{Result, passed_on};
+use crate::origin::{COMMAND, Origin};
+use crate::run::build::{self, Built};
+use hwtest_engine::text::cannot_write;
+use hwtest_runtime::program;
+
+const MAIN: &str = "fn main() -> std::process::ExitCode {\n    cargo_hwtest::main()\n}\n";
+
+/// `arguments` are those of `cargo test`.
+pub(super) fn for_platform(
+    platform: &str,
+    built: &Built,
+    metadata: &Metadata,
+    arguments: &[String],
+) -> Result<PathBuf> {
+    if platform == built.configuration.host()? {
+        return Ok(program::path()?);
+    }
+    // `cargo install` would not read the workspace's configuration, which names the linker for that platform.
+    let mut cargo = build::cargo("build");
+    cargo.arg("--manifest-path").arg(write_package(metadata)?);
+    cargo.args(["--message-format=json-render-diagnostics", "--target"]);
+    cargo.arg(built.configuration.target(platform));
+    cargo.arg("--target-dir").arg(&metadata.target_directory);
+    cargo.args(passed_on(&["--config"], arguments)).args(unstable_flags(arguments));
+    cargo.args(arguments.iter().filter(|word| ["--offline", "--quiet", "-q"].contains(&&***word)));
+    let is_optimised =
+        built.artifacts.iter().any(|it| it.profile.test && it.profile.opt_level != "0");
+    cargo.args(is_optimised.then_some("--release"));
+
+    let mut engine = None;
+    let status = build::run(cargo, |line| {
+        if let Some(Ok(Message::CompilerArtifact(it))) =
+            Message::parse_stream(line.as_bytes()).next()
+        {
+            engine = it.executable.or(engine.take());
+        }
+        Ok(())
+    })?;
+    let engine = engine.filter(|_| status.success());
+    Ok(engine
+        .ok_or(format!("cargo has failed to build the archive's `run` for {platform}"))?
+        .into())
+}
+
+/// Such as `-Zbuild-std`.
+fn unstable_flags(arguments: &[String]) -> impl Iterator<Item = &String> {
+    let is_one = |&(at, word): &(usize, &String)| {
+        word.starts_with("-Z") || (at > 0 && arguments[at - 1] == "-Z")
+    };
+    arguments.iter().enumerate().filter(is_one).map(|(_, word)| word)
+}
+
+/// Makes a package that calls our `main`, and gives its manifest.
+fn write_package(metadata: &Metadata) -> Result<PathBuf> {
+    let folder = metadata.target_directory.join("hwtest-run").into_std_path_buf();
+    let manifest = format!(
+        "[package]\nname = 'hwtest-run'\nedition = '2024'\n[workspace]\n\
+         [dependencies]\ncargo-hwtest = {}\n\
+         [profile.dev]\ndebug = false\nstrip = true\npackage.crc32fast.opt-level = 3\n\
+         [profile.release]\nstrip = true\n",
+        Origin::installed().keys(COMMAND, &folder),
+    );
+    // With the workspace's versions, the engine is of the same hwtest as the tests, and shares their build.
+    let locked = fs::read_to_string(metadata.workspace_root.join("Cargo.lock")).unwrap_or_default();
+    fs::create_dir_all(folder.join("src")).map_err(cannot_write(&folder))?;
+    for (name, text) in [("Cargo.toml", &*manifest), ("Cargo.lock", &locked), ("src/main.rs", MAIN)]
+    {
+        fs::write(folder.join(name), text).map_err(cannot_write(&folder))?;
+    }
+    Ok(folder.join("Cargo.toml"))
+}
