@@ -27,7 +27,7 @@ fn junit_cases(xml: &str) -> Vec<String> {
                 let name = tag
                     .try_get_attribute("name")
                     .unwrap()
-                    .filter(|_| tag.try_get_attribute("time").unwrap().is_some());
+                    .filter(|_| tag.name().as_ref() == "testcase");
                 names.extend(
                     name.map(|name| quick_xml::escape::unescape(&name.value).unwrap().into_owned()),
                 );

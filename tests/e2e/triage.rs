@@ -24,6 +24,28 @@ fn failures_are_grouped_by_cause_with_what_they_share() {
     report(&sandbox, "good").passed().lacks("Failures").lacks("with no result");
 }
 
+#[test]
+fn a_test_that_ran_on_no_machine_is_put_down_to_its_lost_shard_and_not_to_a_skip_elsewhere() {
+    let sandbox = Sandbox::default();
+    sandbox.machine("gpu.json", &["sm_90"; 4]);
+    let suite = env!("CARGO_BIN_EXE_scale");
+    sandbox.run(suite, "gpu:: --report-dir out").passed();
+    sandbox.run(suite, "gpu:: --report-dir out --machine gpu.json --shard 1/2").passed();
+    report(&sandbox, "out").exited(1).says("× shard 2/2 is missing (on gpu)\n").lacks("found none");
+}
+
+#[test]
+fn junit_has_a_time_on_each_suite_and_a_plain_body_in_each_failure() {
+    let xml = report(&nights(), "bad --format junit").stdout;
+    let count = |pattern| regex::Regex::new(pattern).unwrap().find_iter(&xml).count();
+    assert_eq!([count("<testsuite "), count(r#"<testsuite [^>]* time="[\d.]+""#)], [5, 5]);
+    assert_eq!(
+        [count("<failure [^>]*>[^<]+</failure>"), count("<error [^>]*>[^<]+</error>")],
+        [57, 2]
+    );
+    assert_eq!([count(r#" time="1500.250""#), count(r"31m")], [2, 0]);
+}
+
 /// The first cell of each row of a section.
 fn section(run: &Run, title: &str) -> Vec<String> {
     let Some((_, rest)) = run.stdout.split_once(&format!("{title}\n")) else { return Vec::new() };

@@ -100,13 +100,78 @@ fn a_search_counts_and_marks_its_matches_and_hides_no_problem() {
     for (text, count) in [
         ("matmul::tiled::25::eager", "2 matches"),
         ("needs 8 mi300", "3 matches"),
-        ("no result", "7 matches"),
+        ("no result", "247 matches"),
+        ("missing file::puts::41", "1 match"),
+        ("died", "1 match"),
+        ("crash", "3 matches"),
+        ("timeout", "2 matches"),
+        ("failed", "57 matches"),
+        ("failed amd 0", "22 matches"),
+        ("AMD 1 failed", "21 matches"),
+        ("amd 7", "0 matches"),
         ("(zz[", "0 matches"),
     ] {
         browser.search(text);
         shows(&mut browser, "#matches", &[count]);
     }
     shows(&mut browser, "main", &["MISSING", "40 × element 2 is off"]);
+}
+
+#[test]
+fn a_search_for_a_state_finds_no_other() {
+    let xfail =
+        |text: String| text.replacen(r#""passed""#, r#"{"xfailed":{"reason":"it failed"}}"#, 2);
+    let (_sandbox, mut browser) = open(BAD, 1280, xfail);
+    for (text, count) in [("failed", "57 matches"), ("xfailed", "2 matches")] {
+        browser.search(text);
+        shows(&mut browser, "#matches", &[count]);
+    }
+}
+
+/// The badges in each cell of the grid's first page, by the row's test.
+fn grid(browser: &mut Browser) -> serde_json::Value {
+    browser.eval(
+        "Object.fromEntries([...document.getElementById('grid').unfold().querySelectorAll('tbody tr')].map(({ cells }) =>
+            [cells[0].innerText, [...cells].slice(2).map((it) => it.innerText.trim().replace(/\\s+/g, ' '))]))",
+    )
+}
+
+#[test]
+fn the_grid_marks_each_lost_result_on_its_own_machine_and_no_other() {
+    let (sandbox, mut browser) = (Sandbox::default(), Browser::start(1280, 800));
+    Night { tests: 45, ..GOOD }.write(&sandbox.path("out"));
+    std::fs::remove_file(sandbox.path("out/mi210-x4-ops-2.jsonl")).unwrap();
+    let killed = sandbox.read("out/mi210-x4-ops-3.jsonl");
+    sandbox
+        .write("out/mi210-x4-ops-3.jsonl", String::from_iter(killed.split_inclusive('\n').take(4)));
+    browser.open(&page_of(&sandbox), "");
+    let grid = grid(&mut browser);
+    for (test, lost) in [
+        ("matmul::tiled::0", "passed default passed eager"),
+        (
+            "matmul::tiled::20",
+            "no result default shard 2/4 is missing no result eager shard 2/4 is missing",
+        ),
+        (
+            "matmul::tiled::40",
+            "no result default it was running when its shard died no result eager its shard did not get to it",
+        ),
+    ] {
+        assert_eq!(grid[test], serde_json::json!([lost, "passed default passed eager"]));
+    }
+    assert!(grid.as_object().unwrap().keys().all(|test| !test.ends_with("eager")), "{grid}");
+}
+
+#[test]
+fn a_link_opens_its_failure_again_and_shows_its_host_and_no_colour_codes() {
+    let (_sandbox, mut browser) = open(BAD, 1280, |text| text);
+    browser.search("hipError");
+    for _ in 0..2 {
+        browser.click("#matches a");
+        shows(&mut browser, ".linked[open]", &["host node-210", "'test' panicked at src/hip.rs"]);
+        browser.eval("document.querySelectorAll('details').forEach((it) => (it.open = false))");
+    }
+    shows(&mut browser, "#causes", &["12 × hipErrorLaunchFailure at", "on mi210-x4, mi300-x2"]);
 }
 
 #[test]
@@ -120,6 +185,11 @@ fn all_of_it_fits_a_phone_even_with_very_long_output() {
     };
     let (_sandbox, mut browser) = open(BAD, 390, flood);
     browser.search("tiled");
+    let cells = "[...document.querySelectorAll('#matches td')]";
+    assert_eq!(
+        browser.eval(&format!("{cells}.every((it) => it.getBoundingClientRect().right <= 390)")),
+        true
+    );
     open_everything(&mut browser);
     assert_eq!(
         browser.eval("document.documentElement.scrollWidth <= 390 && document.images.length == 0"),
@@ -151,21 +221,54 @@ fn a_command_can_be_copied() {
     );
 }
 
-#[test]
-fn a_devices_busy_share_counts_overlapping_tests_once() {
-    let (sandbox, mut browser) = (Sandbox::default(), Browser::start(1280, 800));
-    let mut journal = String::from(
-        r#"{"version":1,"binary":"b","machine":"m","shard":{"first":1,"last":1,"total":1},"digest":"0","started":1,"tests":[],"left_out":[]}"#,
-    );
-    for (name, start, seconds, device) in [("a", 0, 2, 0), ("b", 1, 2, 0), ("c", 6, 4, 1)] {
-        let ran = serde_json::json!({"start": start, "seconds": seconds, "worker": start, "devices": [format!("amd {device}")]});
-        let record = serde_json::json!({"name": name, "class": "ROCM", "result": {"last": {"outcome": "passed", "ran": ran}}});
-        journal += &format!("\n{{\"finished\":{record}}}");
+/// Two shards of ten seconds on two hosts, the second after the first. Each host has three devices.
+fn open_timelines() -> (Sandbox, Browser) {
+    let (sandbox, mut browser) = (Sandbox::default(), Browser::start(390, 800));
+    for (shard, host) in [(1, "h"), (2, "k")] {
+        let mut journal = serde_json::json!({
+            "version": 1, "binary": "b", "machine": "m", "host": host, "digest": "0", "started": 10 * shard,
+            "shard": {"first": shard, "last": shard, "total": 2}, "tests": [], "left_out": [],
+            "devices": ["amd 0", "amd 1", "amd 2"],
+        })
+        .to_string();
+        for (name, start, seconds, device) in [("a", 0, 2, 0), ("b", 1, 2, 0), ("c", 6, 4, 1)] {
+            let ran = serde_json::json!({"start": start, "seconds": seconds, "worker": start, "devices": [format!("amd {device}")]});
+            let record = serde_json::json!({"name": format!("{name}{shard}"), "class": "ROCM", "result": {"last": {"outcome": "passed", "ran": ran}}});
+            journal += &format!("\n{{\"finished\":{record}}}");
+        }
+        sandbox.write(&format!("out/{shard}.jsonl"), journal);
     }
-    sandbox.write("out/j.jsonl", journal);
     browser.open(&page_of(&sandbox), "");
     open_everything(&mut browser);
-    shows(&mut browser, "#timelines", &["amd 0 30% busy", "amd 1 40% busy"]);
+    (sandbox, browser)
+}
+
+#[test]
+fn a_devices_busy_share_is_of_its_own_shards_time_and_counts_overlapping_tests_once() {
+    let (_sandbox, mut browser) = open_timelines();
+    let lanes = [
+        "h amd 0 30% busy",
+        "h amd 1 40% busy",
+        "h amd 2 0% busy",
+        "k amd 0 30% busy",
+        "shard 2/2 70% busy",
+    ];
+    shows(&mut browser, "#timelines", &lanes);
+}
+
+#[test]
+fn bars_are_read_by_touch_and_by_keyboard() {
+    let (_sandbox, mut browser) = open_timelines();
+    browser.tap(".lane:nth-child(2) canvas", 0.6);
+    shows(&mut browser, ".pointed", &["c1: passed, 4 s"]);
+    browser.eval("document.querySelector('.lane canvas').focus()");
+    shows(&mut browser, ".pointed", &["a1: passed, 2 s"]);
+    for (key, test) in
+        [("ArrowRight", "b1"), ("ArrowRight", "b1"), ("ArrowLeft", "a1"), ("Tab", "c1")]
+    {
+        browser.press(key);
+        shows(&mut browser, ".pointed", &[test]);
+    }
 }
 
 #[test]

@@ -94,11 +94,25 @@ impl Browser {
         self.eval(&format!("document.querySelector({selector:?}).click()"));
     }
 
-    /// `Tab`, `Enter`, or a character.
+    /// Touches the first such element, at this share of its width.
+    pub fn tap(&mut self, selector: &str, share: f64) {
+        let point = self.eval(&format!(
+            "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{ block: 'center' }});
+                const box = it.getBoundingClientRect(); ({{ x: box.x + {share} * box.width, y: box.y + box.height / 2 }}) }}"
+        ));
+        self.call(
+            "Input.dispatchTouchEvent",
+            json!({"type": "touchStart", "touchPoints": [point]}),
+        );
+        self.call("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
+    }
+
+    /// `Tab`, `Enter`, an arrow such as `ArrowLeft`, or a character.
     pub fn press(&mut self, key: &str) {
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
+            _ if key.starts_with("Arrow") => (0, ""),
             _ => (0, key),
         };
         for kind in ["keyDown", "keyUp"] {

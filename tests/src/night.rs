@@ -80,10 +80,11 @@ impl Night {
             (0..SHARDS).map(|part| (0..self.tests).filter(|it| it / 20 % SHARDS == part).count()),
         );
         let header = json!({
-            "version": 1, "binary": binary, "machine": machine, "host": machine, "condition": format!("arch == {arch}"),
+            "version": 1, "binary": binary, "machine": machine, "host": format!("node-{}", &machine[2..5]), "condition": format!("arch == {arch}"),
             "shard": {"first": shard, "last": shard, "total": SHARDS}, "digest": "1", "sizes": sizes,
             "started": self.started + 500.0 * shard as f64 + 20.0 * binary.len() as f64 * f64::from(binary != "app::ops"),
             "tests": Vec::from_iter(numbers.iter().map(|&number| name(binary, number).0)), "left_out": [],
+            "devices": Vec::from_iter((0..devices).filter(|_| binary == "app::ops").map(|it| format!("amd {it}"))),
             "run": {"attempt": format!("{machine} {shard}"), "selection": ""},
             "command": ["cargo", "test", "-p", "app", "--test", &binary[5..], "--"],
         });
@@ -119,7 +120,8 @@ impl Night {
     fn attempt(self, machine: &str, module: &str, number: usize, device: usize) -> Value {
         let failed = |cause, note: Option<&str>| json!({"failed": {"cause": cause, "note": note}});
         let panic = |place, message: String| {
-            let output = format!("\nthread 'test' panicked at {place}:\n{message}\n");
+            let output =
+                format!("\nthread 'test' \x1b[1;31mpanicked\x1b[0m at {place}:\n{message}\n");
             json!({"outcome": failed("assert", None), "panic": {"message": message, "place": place}, "output": output})
         };
         match (module, machine) {
@@ -132,9 +134,10 @@ impl Night {
                 "tests/ops.rs:88:5",
                 format!("element {number} is off by 0.0{number}\n  left: 1.5\n right: <b>1.25</b>"),
             ),
-            ("reduce", "mi210-x4") if device == 3 && number < 120 => {
-                panic("src/hip.rs:41:9", format!("hipErrorLaunchFailure at 0x7f{number:x}a0"))
-            }
+            ("reduce", "mi210-x4") if device == 3 && number < 120 => panic(
+                "src/hip.rs:41:9",
+                format!("\x1b[31mhipErrorLaunchFailure\x1b[0m at 0x7f{number:x}a0"),
+            ),
             ("norm", "mi300-x2") if number < 15 => json!({
                 "outcome": failed("crash", Some("the test's process was killed by SIGSEGV (signal 11) before the test ended")),
                 "frame": {"function": "app::norm::launch", "place": "src/norm.rs:17:9"}, "environment": ["HSA_XNACK=1"],

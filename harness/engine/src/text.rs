@@ -1,8 +1,10 @@
 //! Helpers for the text that people write and read, beside those that the runtime needs too.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::LazyLock;
 
 pub use hwtest_runtime::text::*;
 
@@ -28,11 +30,11 @@ pub(crate) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str
     }
 }
 
-/// Text for XML or HTML. What XML 1.0 cannot hold is replaced, and line ends are kept from being
+/// Text for XML or HTML. Colours are dropped, what else XML 1.0 cannot hold is replaced, and line ends are kept from being
 /// normalised away.
 pub fn markup(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
+    for c in without_colours(text).chars() {
         match c {
             '<' => escaped += "&lt;",
             '>' => escaped += "&gt;",
@@ -44,6 +46,16 @@ pub fn markup(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// Drops the codes with which programs colour their output, or make links in it.
+pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
+    // Each kind must be whole, so that a stray escape swallows no text.
+    static CODE: LazyLock<regex::Regex> = LazyLock::new(|| {
+        regex::Regex::new(r"\x1b(\[[0-?]*[@-~]|\(B|\][^\x07\x1b\n]*(\x07|\x1b\\))")
+            .expect("it is valid")
+    });
+    if text.contains('\x1b') { CODE.replace_all(text, "") } else { text.into() }
 }
 
 /// Matches a file's name against one in which `*` stands for any characters.
@@ -74,6 +86,13 @@ mod tests {
     fn only_close_words_are_suggested() {
         assert_eq!(suggestion("rcom", ["gpu", "rocm"]), "; did you mean `rocm`?");
         assert_eq!(suggestion("zzz", ["gpu", "rocm"]), "");
+    }
+
+    #[test]
+    fn colours_and_links_are_dropped_and_no_text_with_them() {
+        let text =
+            "\x1b[1;38:5:9mred\x1b(B\x1b[m \x1b]8;;file:///a\x1b\\link\x1b]8;;\x07 \x1b]cut\nrest";
+        assert_eq!(without_colours(text), "red link \x1b]cut\nrest");
     }
 
     #[test]

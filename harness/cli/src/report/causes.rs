@@ -1,7 +1,7 @@
 //! Failures grouped by cause, with what the tests of each group have in common.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -9,7 +9,7 @@ use regex::Regex;
 use super::section::{Group, Row, Section, sorted};
 use super::{Merged, Test};
 use hwtest_engine::model::{Attempt, Failure, Outcome, Panic};
-use hwtest_engine::text::shortened;
+use hwtest_engine::text::{shortened, some_of};
 
 pub(super) struct Cause {
     pub(super) message: String,
@@ -70,8 +70,7 @@ struct Trait {
     scope: fn(Test<'_>) -> &str,
 }
 
-const TRAITS: [Trait; 7] = [
-    Trait { words: "on", values: |it| vec![it.header.machine.clone()], scope: |_| "" },
+const TRAITS: [Trait; 6] = [
     Trait {
         words: "variant",
         values: |it| {
@@ -143,28 +142,34 @@ pub(super) fn failures(merged: &Merged) -> Section {
     let traits = Vec::from_iter(
         TRAITS.iter().filter(|_| !causes.is_empty()).map(|it| (it, it.telling(merged))),
     );
+    let kinds = HashSet::<_>::from_iter(merged.journals.iter().map(|it| &it.header.machine));
+    let has_several_kinds = kinds.len() > 1;
     let group = |tests: &Vec<Test>| {
         let cause = Cause::of(tests[0].last());
         let common = traits
             .iter()
             .filter(|_| tests.len() > 1)
             .filter_map(|(it, telling)| it.in_common(tests, telling));
+        let machines = BTreeSet::from_iter(tests.iter().map(|test| &test.header.machine));
+        let only = if machines.len() == 1 && has_several_kinds { "only " } else { "" };
+        let machines = format!("{only}on {}", some_of(&Vec::from_iter(machines)));
         let common = Some(Vec::from_iter(common).join(", ")).filter(|text| !text.is_empty());
         let line = shortened(cause.first_line(), 160);
         Group {
             heading: format!("{} × {line}", tests.len()),
-            notes: cause.place.iter().cloned().chain(common).collect(),
+            notes: cause.place.iter().cloned().chain([machines]).chain(common).collect(),
             quote: (cause.message.trim() != line).then(|| cause.message.trim().to_owned()),
             command: Some(tests[0].command()),
             rows: tests.iter().copied().map(row).collect(),
             ..Group::default()
         }
     };
-    let columns = [&Row::PLACE[..], &["shard", "device", "seconds"]].concat();
+    let columns = [&Row::PLACE[..], &["host", "shard", "device", "seconds"]].concat();
     Section { title: "Failures", columns, groups: causes.iter().map(group).collect() }
 }
 
 fn row(test: Test) -> Row {
-    let devices = if test.devices().is_empty() { "-".into() } else { test.devices().join(", ") };
-    Row::of(test, &[&test.header.shard.to_string(), &devices, &format!("{:.2}", test.seconds())])
+    let (devices, seconds) = (test.devices().join(", "), format!("{:.2}", test.seconds()));
+    let cells = [&*test.header.host, &test.header.shard.to_string(), &devices, &seconds];
+    Row::of(test, &cells.map(|cell| if cell.is_empty() { "-" } else { cell }))
 }

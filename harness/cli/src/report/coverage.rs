@@ -1,9 +1,9 @@
-//! What the journals do not cover: shards that are missing or incomplete, and tests that never ran.
+//! What the journals do not cover: shards that are missing or incomplete.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use hwtest_engine::model::{Outcome, Shard};
+use hwtest_engine::model::Shard;
 use hwtest_engine::report::journal::Header;
 use hwtest_engine::report::journal::read::Journal;
 use hwtest_engine::text::some_of;
@@ -24,9 +24,39 @@ pub(super) struct Gap {
     pub(super) binary: String,
     /// Such as `1-3,7/8`.
     pub(super) shards: String,
-    /// Empty where it could have been any.
-    pub(super) machine: String,
+    pub(super) owner: Owner,
     pub(super) tests: Option<usize>,
+    /// What a report says of each of those tests.
+    pub(super) reason: String,
+}
+
+/// The kind of machine that should have run some shards.
+pub(super) enum Owner {
+    Known(String),
+    /// It could have been any. These, if there are some, have run the other shards.
+    Beside(Vec<String>),
+}
+
+impl Owner {
+    fn beside<'a>(splits: impl IntoIterator<Item = &'a Split<'a>>) -> Self {
+        let machines = BTreeSet::from_iter(splits.into_iter().flat_map(|it| it.by_machine.keys()));
+        Self::Beside(machines.into_iter().map(|&machine| machine.into()).collect())
+    }
+
+    pub(super) fn known(&self) -> Option<&str> {
+        match self {
+            Self::Known(machine) => Some(machine),
+            Self::Beside(_) => None,
+        }
+    }
+
+    /// The kinds of machine whose results the gap leaves incomplete.
+    pub(super) fn machines(&self) -> &[String] {
+        match self {
+            Self::Known(machine) => std::slice::from_ref(machine),
+            Self::Beside(machines) => machines,
+        }
+    }
 }
 
 type Shards = BTreeSet<u32>;
@@ -80,9 +110,9 @@ impl Coverage {
 
     /// `--failed-in` also runs the tests of a missing shard. No journal has their names, so the gap stays.
     fn allow_for_reruns(&mut self, journals: &[Journal]) {
-        for Gap { binary, machine, tests, .. } in &mut self.gaps {
+        for Gap { binary, owner, tests, .. } in &mut self.gaps {
             let is_own = |Journal { header, .. }: &&Journal| {
-                header.binary == *binary && (machine.is_empty() || header.machine == *machine)
+                header.binary == *binary && owner.known().is_none_or(|it| header.machine == it)
             };
             let own = || journals.iter().filter(is_own);
             if own().any(|journal| journal.header.run.as_ref().is_some_and(|run| run.is_rerun)) {
@@ -143,8 +173,9 @@ impl Coverage {
             self.gaps.push(Gap {
                 binary: binary.into(),
                 shards: "all".into(),
-                machine: String::new(),
+                owner: Owner::beside([]),
                 tests: None,
+                reason: "its binary has no journal".into(),
             });
         }
     }
@@ -180,7 +211,7 @@ impl Coverage {
                     shard: Shard { total, ..Shard::WHOLE },
                     ..Header::default()
                 };
-                self.note_gap(&header, &wanted(total), "");
+                self.note_gap(&header, &wanted(total), Owner::beside([]));
             }
         }
         for (&(_, total), splits) in &splits {
@@ -202,7 +233,7 @@ impl Coverage {
                     .iter()
                     .any(|(other, theirs)| other != machine && !shards.is_disjoint(theirs))
                 {
-                    self.note_gap(any, &(wanted - shards), machine);
+                    self.note_gap(any, &(wanted - shards), Owner::Known((*machine).into()));
                 }
             }
         }
@@ -210,13 +241,16 @@ impl Coverage {
         let together: Shards = parts.iter().flatten().copied().collect();
         // The same holds for selections.
         if parts.len() < 2 || parts.iter().map(Shards::len).sum::<usize>() > together.len() {
-            return partial
-                .iter()
-                .zip(&parts)
-                .for_each(|(split, part)| self.note_gap(split.any, &(wanted - part), ""));
+            return partial.iter().zip(&parts).for_each(|(split, part)| {
+                self.note_gap(split.any, &(wanted - part), Owner::beside([*split]))
+            });
         }
         let Header { binary, shard, .. } = partial[0].any;
-        self.note_gap(partial[0].any, &(wanted - &together), "");
+        self.note_gap(
+            partial[0].any,
+            &(wanted - &together),
+            Owner::beside(partial.iter().copied()),
+        );
         let mut sides =
             Vec::from_iter(parts.iter().map(|part| (part.first(), ranges(part, shard.total))));
         sides.sort();
@@ -227,13 +261,13 @@ impl Coverage {
     }
 
     /// `like` is any journal of the same split.
-    fn note_gap(&mut self, like: &Header, absent: &Shards, machine: &str) {
+    fn note_gap(&mut self, like: &Header, absent: &Shards, owner: Owner) {
         if absent.is_empty() {
             return;
         }
         let (binary, shards) = (like.binary.clone(), ranges(absent, like.shard.total));
         let mut problem = format!("MISSING: {binary} shard {shards}");
-        problem.extend((!machine.is_empty()).then(|| format!(" on {machine}")));
+        problem.extend(owner.known().map(|machine| format!(" on {machine}")));
         problem.extend((!like.selection().is_empty()).then(|| format!(" ({})", like.selection())));
         self.problems.push(problem);
         let size = |&shard: &u32| Some(*like.sizes.get(shard as usize - 1)? as usize);
@@ -242,7 +276,8 @@ impl Coverage {
             .map(size)
             .sum::<Option<usize>>()
             .filter(|_| like.run.as_ref().is_some_and(|run| !run.is_piece));
-        self.gaps.push(Gap { binary, shards, machine: machine.into(), tests });
+        let reason = format!("shard {shards} is missing");
+        self.gaps.push(Gap { binary, shards, owner, tests, reason });
     }
 }
 
@@ -289,43 +324,6 @@ fn ranges(shards: &Shards, total: u32) -> String {
         "{}/{total}",
         Vec::from_iter(shards.chunk_by(|a, b| *a + 1 == **b).map(range)).join(",")
     )
-}
-
-pub(super) const NO_RESULT: &str = "its shard did not get to it";
-
-/// What kept a test from running, by machine.
-pub(super) type Reasons<'a> = BTreeMap<&'a str, &'a str>;
-
-/// The tests that ran on no machine, by binary and name.
-pub(super) fn never_ran(journals: &[Journal]) -> HashMap<[&str; 2], Reasons<'_>> {
-    let mut never = HashMap::<_, Reasons>::new();
-    for journal @ Journal { header, records, .. } in journals {
-        let mut add = |name, reason, is_weak: bool| {
-            let known = never
-                .entry([&*header.binary, name])
-                .or_default()
-                .entry(&header.machine)
-                .or_insert(reason);
-            *known = if is_weak { known } else { reason };
-        };
-        header.left_out.iter().for_each(|name| add(name, "not selected", true));
-        journal.without_result().into_iter().for_each(|name| add(name, NO_RESULT, false));
-        for record in records.iter().filter(|record| !has_run(&record.result.last)) {
-            add(&record.name, record.result.last.outcome.message().unwrap_or("ignored"), false);
-        }
-    }
-    for Journal { header, records, .. } in journals {
-        for record in records.iter().filter(|record| has_run(&record.result.last)) {
-            for name in [&*record.name].into_iter().chain(record.each_of.as_deref()) {
-                never.remove(&[&*header.binary, name]);
-            }
-        }
-    }
-    never
-}
-
-fn has_run(attempt: &hwtest_engine::model::Attempt) -> bool {
-    attempt.ran.is_some() && !matches!(attempt.outcome, Outcome::Skipped { .. })
 }
 
 #[cfg(test)]

@@ -9,6 +9,9 @@ use hwtest_engine::text::{one_line, table};
 const MOST_MARKDOWN_ROWS: usize = 200;
 const MOST_MARKDOWN_GROUPS: usize = 40;
 
+/// Under a heading, which says how many there are and what they share.
+const MOST_TEXT_ROWS: usize = 5;
+
 pub(super) fn text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     section_as_text(&report.failures, out)?;
     if !report.problems.is_empty() {
@@ -29,9 +32,9 @@ fn section_as_text(
 ) -> io::Result<()> {
     groups.first().map_or(Ok(()), |_| writeln!(out, "{title}"))?;
     for Group { heading, notes, quote, command, rows, total, .. } in groups {
-        let mut indent = "";
+        let (mut indent, mut shown) = ("", &rows[..]);
         if !heading.is_empty() {
-            indent = "  ";
+            (indent, shown) = ("  ", &rows[..rows.len().min(MOST_TEXT_ROWS)]);
             writeln!(out, "  {}", one_line(heading))?;
         }
         let quoted = quote.iter().flat_map(|text| text.lines()).map(|line| format!("| {line}"));
@@ -39,7 +42,7 @@ fn section_as_text(
             .chain(notes.iter().cloned())
             .chain(command.iter().map(|it| format!("rerun: {it}")));
         lines.into_iter().try_for_each(|line| writeln!(out, "    {}", one_line(&line)))?;
-        let cells = rows
+        let cells = shown
             .iter()
             .map(|row| &row.cells)
             .chain(total)
@@ -48,6 +51,9 @@ fn section_as_text(
         table(&Vec::from_iter([names].into_iter().chain(cells)))
             .lines()
             .try_for_each(|line| writeln!(out, "{indent}{line}"))?;
+        if shown.len() < rows.len() {
+            writeln!(out, "    and {} more", rows.len() - shown.len())?;
+        }
         writeln!(out)?;
     }
     Ok(())
@@ -106,7 +112,7 @@ fn say_cut(count: usize, what: &str, out: &mut impl Write) -> io::Result<()> {
     if count == 0 {
         Ok(())
     } else {
-        writeln!(out, "And {count} more {what}, which the other formats list.\n")
+        writeln!(out, "And {count} more {what}, which `--format html` lists.\n")
     }
 }
 

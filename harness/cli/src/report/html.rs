@@ -1,28 +1,29 @@
-//! The report as one page. Its content is data, from which its script builds only what is looked at; so users'
-//! text never passes through markup.
+//! The data of the report's page: all results, with their attempts and output.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::absent::{Absent, Source};
 use super::causes::Cause;
-use super::coverage::NO_RESULT;
+use super::page::{self, Words, literal};
 use super::section::{Report, anchor};
 use super::{Merged, Test, naturally};
-use hwtest_engine::model::{Attempt, Outcome};
+use hwtest_engine::model::{self, Attempt, Outcome};
 use hwtest_engine::report::details;
+use hwtest_engine::report::journal::Header;
 use hwtest_engine::report::journal::read::Journal;
-use hwtest_engine::text::markup;
 use hwtest_runtime::capture::Capture;
-use hwtest_runtime::json;
 
 /// How much of each end of an attempt's output the page has.
 const OUTPUT_END: usize = 32 << 10;
 
-/// A class of the style sheet, which is also the word to show.
+/// The word on a result's badge, which is also a class of the style sheet.
 fn state(test: Test) -> &'static str {
     match test.last().outcome {
+        Outcome::Failed { cause: model::Failure::Crash, .. } => "crash",
+        Outcome::Failed { cause: model::Failure::Timeout, .. } => "timeout",
         Outcome::Failed { .. } => "failed",
         _ if test.record.result.is_flaky() => "flaky",
         Outcome::Passed => "passed",
@@ -31,29 +32,34 @@ fn state(test: Test) -> &'static str {
     }
 }
 
-/// Text that many results repeat is written once, and named by its position.
-#[derive(Default)]
-struct Words {
-    all: Vec<String>,
-    positions: HashMap<String, usize>,
-}
-
-impl Words {
-    fn add(&mut self, text: &str) -> usize {
-        self.positions.get(text).copied().unwrap_or_else(|| {
-            self.all.push(text.to_owned());
-            *self.positions.entry(text.to_owned()).or_insert(self.all.len() - 1)
-        })
-    }
-}
-
-#[derive(Serialize)]
+/// A journal, or shards that have left none.
+#[derive(Default, Serialize)]
 struct Shard<'a> {
     binary: &'a str,
     machine: &'a str,
     host: &'a str,
     shard: String,
     started: f64,
+    /// Absent if it did not come to its end.
+    seconds: Option<f64>,
+    devices: &'a [String],
+    is_missing: bool,
+}
+
+impl<'a> Shard<'a> {
+    fn of(source: Source<'a>, merged: &'a Merged) -> Self {
+        match source {
+            Source::Missing { binary, machine, shards } => {
+                Self { binary, machine, shard: shards.into(), is_missing: true, ..Self::default() }
+            }
+            Source::Journal(position) => {
+                let Journal { header, seconds, .. } = &merged.journals[position];
+                let Header { binary, machine, host, shard, started, devices, .. } = header;
+                let (shard, started, seconds) = (shard.to_string(), *started, *seconds);
+                Self { binary, machine, host, shard, started, seconds, devices, is_missing: false }
+            }
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -66,21 +72,10 @@ struct Failure {
 /// An attempt's start and duration in milliseconds, its worker, and its devices.
 type Bar = (u64, u64, usize, Vec<usize>);
 
-/// The journal, the name, the variant, the state, the reason, the attempts, and the failure.
+/// The shard, the name, the variant, the state, the reason, the attempts, and the failure.
 type Result<'a> = (usize, &'a str, usize, usize, usize, Vec<Bar>, Option<Failure>);
 
-fn result<'a>(journal: usize, name: &'a str, test: Option<Test>, words: &mut Words) -> Result<'a> {
-    let Some(test) = test else {
-        return (
-            journal,
-            name,
-            words.add(""),
-            words.add("missing"),
-            words.add(NO_RESULT),
-            Vec::new(),
-            None,
-        );
-    };
+fn result<'a>(shard: usize, test: Test<'a>, words: &mut Words) -> Result<'a> {
     let attempts = || test.record.result.retried.iter().chain([test.last()]);
     let failed = || attempts().filter(|attempt| attempt.outcome.is_failure());
     let reason = match failed().next_back().map(Cause::of) {
@@ -101,7 +96,15 @@ fn result<'a>(journal: usize, name: &'a str, test: Option<Test>, words: &mut Wor
         command: test.command(),
         outputs: failed().map(output).collect(),
     };
-    (journal, name, variant, state, reason, bars.collect(), failed().next().map(|_| failure()))
+    (
+        shard,
+        &test.record.name,
+        variant,
+        state,
+        reason,
+        bars.collect(),
+        failed().next().map(|_| failure()),
+    )
 }
 
 fn output(attempt: &Attempt) -> String {
@@ -110,63 +113,72 @@ fn output(attempt: &Attempt) -> String {
     ends.take()
 }
 
-/// Nothing in it can end the script, or look like a tag.
-fn literal(value: &impl Serialize) -> io::Result<String> {
-    Ok(json::text(value)?.replace('<', r"\u003c"))
-}
+/// A result, or the reason why there is none.
+type Found<'a> = std::result::Result<Test<'a>, &'a str>;
 
 pub(super) fn page(merged: &Merged, report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let mut parts = include_str!("page/page.html").split("{{}}");
-    let mut go_on = |out: &mut dyn Write, text: &str| {
-        write!(out, "{}{text}", parts.next().expect("the page has its places"))
-    };
-    go_on(out, include_str!("page/style.css"))?;
-    go_on(out, &without_script(report))?;
-    go_on(out, &format!("const report = {};\nconst rows = [\n", literal(report)?))?;
+    let scripts = [
+        include_str!("page/timeline.js"),
+        include_str!("page/difference.js"),
+        include_str!("page/search.js"),
+        include_str!("page/report.js"),
+    ];
+    page::write("report", &without_script(report), &scripts, out, |out| {
+        writeln!(out, "const report = {};", literal(report)?)?;
+        results(merged, out)
+    })
+}
 
-    let mut results = Vec::new();
-    for (at, journal @ Journal { header, records, .. }) in merged.journals.iter().enumerate() {
-        results.extend(
-            records.iter().map(|record| (at, &*record.name, Some(Test { header, record }))),
-        );
-        results.extend(journal.without_result().into_iter().map(|name| (at, name, None)));
+fn results(merged: &Merged, out: &mut dyn Write) -> io::Result<()> {
+    let mut sources = Vec::from_iter((0..merged.journals.len()).map(Source::Journal));
+    let mut positions = HashMap::<_, _>::from_iter(sources.iter().copied().zip(0..));
+    let mut all = Vec::<(usize, &str, Found)>::new();
+    for (at, Journal { header, records, .. }) in merged.journals.iter().enumerate() {
+        all.extend(records.iter().map(|record| (at, &*record.name, Ok(Test { header, record }))));
     }
-    let binary = |at: usize| &*merged.journals[at].header.binary;
-    results.sort_by(|a, b| naturally([binary(a.0), a.1], [binary(b.0), b.1]));
+    for Absent { name, from, reason } in merged.absent() {
+        let at = positions.entry(from).or_insert_with(|| {
+            sources.push(from);
+            sources.len() - 1
+        });
+        all.push((*at, name, Err(reason)));
+    }
+    let shards = Vec::from_iter(sources.into_iter().map(|source| Shard::of(source, merged)));
+    all.sort_by(|a, b| naturally([shards[a.0].binary, a.1], [shards[b.0].binary, b.1]));
+
+    // Only a result says which part of a name is the variant.
+    let variants =
+        HashSet::<_>::from_iter(merged.tests().flat_map(|it| it.record.variant.as_deref()));
     let mut words = Words::default();
-    for (journal, name, test) in results {
-        writeln!(out, "{},", literal(&result(journal, name, test, &mut words))?)?;
+    writeln!(out, "const rows = [")?;
+    for same in all.chunk_by(|a, b| (shards[a.0].binary, a.1) == (shards[b.0].binary, b.1)) {
+        for &(shard, name, found) in same {
+            let row = match found {
+                Ok(test) => result(shard, test, &mut words),
+                Err(reason) => {
+                    let variant = match same.iter().find_map(|(.., found)| found.ok()) {
+                        Some(elsewhere) => elsewhere.record.variant.as_deref(),
+                        None => name.rsplit("::").next().filter(|end| variants.contains(end)),
+                    };
+                    let [variant, state, reason] =
+                        [variant.unwrap_or_default(), "missing", reason].map(|it| words.add(it));
+                    (shard, name, variant, state, reason, Vec::new(), None)
+                }
+            };
+            writeln!(out, "{},", literal(&row)?)?;
+        }
     }
-    let shards = Vec::from_iter(merged.journals.iter().map(|Journal { header, .. }| Shard {
-        binary: &header.binary,
-        machine: &header.machine,
-        host: &header.host,
-        shard: header.shard.to_string(),
-        started: header.started,
-    }));
     writeln!(
         out,
         "];\nconst words = {};\nconst shards = {};",
         literal(&words.all)?,
         literal(&shards)?
-    )?;
-    out.write_all(
-        [
-            include_str!("page/elements.js"),
-            include_str!("page/timeline.js"),
-            include_str!("page/difference.js"),
-            include_str!("page/report.js"),
-        ]
-        .concat()
-        .as_bytes(),
-    )?;
-    go_on(out, "")
+    )
 }
 
-/// Some CI systems show a page without running its script.
-fn without_script(Report { headline, date, problems, failures, .. }: &Report) -> String {
-    let causes = failures.groups.iter().map(|group| &group.heading);
-    let lines =
-        [headline, date].into_iter().chain(problems.iter().take(100)).chain(causes.take(100));
-    lines.map(|line| format!("<p>{}</p>", markup(line))).collect()
+fn without_script(Report { headline, date, problems, failures, .. }: &Report) -> Vec<String> {
+    let causes =
+        failures.groups.iter().map(|it| format!("{} ({})", it.heading, it.notes.join("; ")));
+    let lines = [headline, date].into_iter().chain(problems.iter().take(100)).cloned();
+    lines.chain(causes.take(100)).collect()
 }

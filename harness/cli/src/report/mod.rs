@@ -1,5 +1,6 @@
 //! `cargo hwtest report`: journals in, one report out.
 
+mod absent;
 mod baseline;
 mod causes;
 mod coverage;
@@ -8,6 +9,7 @@ mod entries;
 mod exports;
 mod html;
 mod numbers;
+mod page;
 mod quarantine;
 mod section;
 mod tables;
@@ -135,6 +137,7 @@ fn naturally<const N: usize>(a: [&str; N], b: [&str; N]) -> Ordering {
 impl Merged {
     fn read(places: &[PathBuf], expect: &[Shard]) -> Result<Self, read::Error> {
         let (mut journals, headless) = read::all(places)?;
+        journals.iter_mut().for_each(Journal::remove_colours);
         let conflicts = standing::resolve(&mut journals);
         journals.sort_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
             naturally([&a.binary, &a.machine], [&b.binary, &b.machine]).then(a.shard.cmp(&b.shard))

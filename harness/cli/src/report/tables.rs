@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::absent::{self, Reasons};
 use super::causes::{self, Cause};
-use super::coverage::{self, Gap, Reasons};
+use super::coverage::Gap;
 use super::numbers::Numbers;
 use super::section::{Group, Report, Row, Section, sorted};
 use super::{Merged, Test, baseline, naturally};
@@ -181,7 +182,7 @@ fn sick(merged: &Merged) -> Section {
 
 fn never_ran(merged: &Merged, settled: &HashSet<[String; 2]>) -> Section {
     let mut by_reasons = BTreeMap::<Reasons, Vec<[&str; 2]>>::new();
-    for (test, reasons) in coverage::never_ran(&merged.journals) {
+    for (test, reasons) in absent::never_ran(merged) {
         if !settled.contains(&test.map(str::to_owned)) {
             by_reasons.entry(reasons).or_default().push(test);
         }
@@ -276,10 +277,9 @@ fn by_shard(merged: &Merged) -> Section {
         row.is_quiet &= trouble.is_none();
         rows.push(row);
     }
-    for Gap { binary, shards, machine, tests } in &merged.coverage.gaps {
+    for Gap { binary, shards, owner, tests, .. } in &merged.coverage.gaps {
         let counts = Counts { no_result: tests.unwrap_or(0), ..Counts::default() };
-        let row =
-            counts.row([binary, if machine.is_empty() { "?" } else { machine }, shards, "MISSING"]);
+        let row = counts.row([binary, owner.known().unwrap_or("?"), shards, "MISSING"]);
         rows.push(Row { is_quiet: false, ..row });
     }
     with_total("By shard", ["binary", "machine", "shard", "state"], rows, Counts::of_all(merged))

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::journal::Record;
 use super::{Console, Context, Reporter, Summary, cannot_write, human};
-use crate::model::{BinaryId, Event, Failure, Outcome, TargetKind};
+use crate::model::{Attempt, BinaryId, Event, Failure, Outcome, TargetKind};
 use crate::text::markup;
 
 pub struct Suite<'a> {
@@ -56,13 +56,13 @@ impl Document<'_> {
         self.element(name, attributes, |xml| xml.0.write_all(markup(text).as_bytes()))
     }
 
-    /// A failure goes by the name `failure`.
+    /// A failure goes by the name `failure`, and has `details` as its body, which is all that some viewers show.
     fn outcome(
         &mut self,
         outcome: &Outcome,
         message: Option<&str>,
         failure: &str,
-        text: &str,
+        details: &str,
     ) -> io::Result<()> {
         let (name, kind) = match outcome {
             Outcome::Passed => return Ok(()),
@@ -79,6 +79,11 @@ impl Document<'_> {
                 }),
             ),
         };
+        let text = match details {
+            _ if !outcome.is_failure() => "",
+            "" => message.unwrap_or("it failed, and gave no reason"),
+            _ => details,
+        };
         let attributes = [("message", message), ("type", kind)];
         self.leaf(
             name,
@@ -86,6 +91,10 @@ impl Document<'_> {
             text,
         )
     }
+}
+
+fn seconds(attempt: &Attempt) -> f64 {
+    attempt.ran.as_ref().map_or(0.0, |ran| ran.seconds)
 }
 
 impl Suite<'_> {
@@ -105,6 +114,7 @@ impl Suite<'_> {
             ("failures", &outcomes().filter(|outcome| outcome.is_failure()).count().to_string()),
             ("tests", &(outcomes().count() + self.errors.len()).to_string()),
             ("skipped", &skipped.count().to_string()),
+            ("time", &format!("{:.3}", attempts().map(seconds).fold(0.0, |sum, it| sum + it))),
         ];
         xml.element("testsuite", &attributes, |xml| {
             self.properties(xml)?;
@@ -112,7 +122,7 @@ impl Suite<'_> {
             self.errors.iter().try_for_each(|error| {
                 let attributes = [("classname", self.name), ("name", "(the run)"), ("time", "0")];
                 xml.element("testcase", &attributes, |xml| {
-                    xml.leaf("error", &[("message", error)], "")
+                    xml.leaf("error", &[("message", error)], error)
                 })
             })
         })
@@ -152,12 +162,14 @@ impl Suite<'_> {
             Some(TargetKind::Other) => ("unknown", &*record.name),
         };
         let last = &record.result.last;
-        let time = format!("{:.6}", last.ran.as_ref().map_or(0.0, |ran| ran.seconds));
+        let time = format!("{:.6}", seconds(last));
         let mut attributes = vec![("classname", class), ("name", name), ("time", &time)];
         attributes
             .extend(Some(("group", &*record.class)).filter(|(_, class)| *class != "UNCLASSIFIED"));
         xml.element("testcase", &attributes, |xml| {
-            xml.outcome(&last.outcome, last.message().as_deref(), "failure", "")?;
+            let output =
+                if last.outcome.is_failure() { &human::details(last) } else { &last.output };
+            xml.outcome(&last.outcome, last.message().as_deref(), "failure", output)?;
             let retry = if last.outcome.is_failure() { "rerunFailure" } else { "flakyFailure" };
             for attempt in &record.result.retried {
                 xml.outcome(
@@ -167,8 +179,6 @@ impl Suite<'_> {
                     &human::details(attempt),
                 )?;
             }
-            let output =
-                if last.outcome.is_failure() { &human::details(last) } else { &last.output };
             if output.is_empty() { Ok(()) } else { xml.leaf("system-out", &[], output) }
         })?;
         last.subtests.iter().try_for_each(|subtest| {

@@ -54,6 +54,33 @@ function command(text) {
 // The text, with the words that were searched for marked.
 function marked(text, wanted) {
   const pattern = new RegExp(`(${wanted.map((word) => word.replace(/\W/g, "\\$&")).join("|")})`, "i");
-  return text.split(pattern).map((part, at) => (at % 2 ? make("mark", {}, part) : part));
+  return make("span", {}, text.split(pattern).map((part, at) => (at % 2 ? make("mark", {}, part) : part)));
+}
+
+const title = (text, note) => [make("h2", {}, text), " ", make("small", {}, note)];
+const size = (section) => section.groups.reduce((sum, group) => sum + group.rows.length, 0);
+const summaryOf = ({ heading, notes }) => [make("b", {}, heading), make("small", {}, notes.join(" · "))];
+const problemsOf = ({ problems }) => problems.length > 0 &&
+  make("section", { id: "problems" }, paged(problems, 4, (page) => page.map((text) => make("p", { className: "problem" }, text))));
+
+// The section that answers the search box. It adds a list of its own, and hides nothing. `find` gives the matches
+// of a query, and a function that shows some of them.
+function searchable(find) {
+  const [box, found] = [document.getElementById("search"), make("h2", { role: "status" })];
+  const section = make("section", { id: "matches", hidden: true });
+  box.addEventListener("input", () => {
+    section.hidden = !box.value.trim();
+    if (section.hidden) return;
+    const [all, show] = find(box.value.trim());
+    found.textContent = count(all.length, "match", "matches");
+    section.replaceChildren(found, all.length ? paged(all, 15, show) : "");
+  });
+  addEventListener("keydown", (event) => {
+    if (event.key === "/" && event.target !== box) {
+      event.preventDefault();
+      box.focus();
+    }
+  });
+  return section;
 }
 

@@ -2,6 +2,7 @@ const CAUSES_AT_ONCE = 6;
 
 const results = rows.map(([shard, name, variant, state, reason, attempts, failure]) => ({
   shard: shards[shard], name, variant: words[variant], state: words[state], reason: words[reason], attempts, failure,
+  devices: attempts.at(-1)?.[3].map((device) => words[device]) ?? [],
 }));
 const failures = new Map(results.filter((result) => result.failure).map((result) => [result.failure.anchor, result]));
 const machines = [...new Set(shards.map((shard) => shard.machine))].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
@@ -13,8 +14,8 @@ function badge({ state, failure }) {
 
 function failureOf({ anchor, cells }, columns) {
   const { name, failure } = failures.get(anchor);
-  const cell = (text, at) => (columns[at] === "seconds" ? `${text} s` : /shard|attempts/.test(columns[at]) ? `${columns[at]} ${text}` : text);
-  const where = cells.map(cell).slice(1).filter((text) => text !== "-").join(" · ");
+  const cell = (text, at) => (columns[at] === "seconds" ? `${text} s` : /host|shard|attempts/.test(columns[at]) ? `${columns[at]} ${text}` : text);
+  const where = cells.map((text, at) => text !== "-" && cell(text, at)).slice(1).filter(Boolean).join(" · ");
   const output = (text, at) => [failure.outputs.length > 1 && make("p", {}, `Attempt ${at + 1}`), make("pre", { tabIndex: 0 }, text)];
   const content = () => [make("a", { href: `#${anchor}` }, "Link to this failure"), command(failure.command), ...failure.outputs.flatMap(output)];
   return fold([make("code", {}, name), " ", make("small", {}, where)], content, { id: anchor });
@@ -33,8 +34,7 @@ function groupBody(section, { quote, command: text, rows, total, picture }) {
 
 function groups(section, size) {
   if (!section.groups[0].heading) return groupBody(section, section.groups[0]);
-  const summary = ({ heading, notes }) => [make("b", {}, heading), make("small", {}, notes.join(" · "))];
-  const one = (group) => fold(summary(group), () => groupBody(section, group), { className: "cause" });
+  const one = (group) => fold(summaryOf(group), () => groupBody(section, group), { className: "cause" });
   return paged(section.groups, size, (page) => page.map(one));
 }
 
@@ -48,33 +48,34 @@ function grid() {
     (tests.get(key) ?? tests.set(key, { stem, binary: shard.binary, all: [] }).get(key)).all.push(result);
   }
   const mark = (result) => make("div", {}, badge(result), " ", result.variant, " ", make("small", {}, result.reason));
-  const orNone = (marks) => (marks.length ? marks : badge({ state: "missing" }));
+  const orNone = (marks) => (marks.length ? marks : make("small", {}, "not in its run"));
   const on = (all, machine) => orNone(all.filter(({ shard }) => shard.machine === machine).map(mark));
   const line = ({ stem, binary, all }) => [make("code", {}, stem), binary, ...machines.map((machine) => make("div", {}, on(all, machine)))];
   return paged([...tests.values()], 50, (page) => table(["test", "binary", ...machines], page.map(line)));
 }
 
-const title = (text, note) => [make("h2", {}, text), " ", make("small", {}, note)];
-const size = (section) => section.groups.reduce((sum, group) => sum + group.rows.length, 0);
+// The tests that no run selected have no result, and are found through their section.
+const neverRan = report.sections.find((section) => section.title === "Ran on no machine")?.groups ?? [];
+const unselected = neverRan.filter(({ heading }) => /^\d+ × not selected \([^;]*$/.test(heading)).flatMap(({ rows }) =>
+  rows.map(({ cells: [name, binary] }) => ({ name, shard: { binary, machine: "" }, state: "skipped", reason: "not selected", devices: [] })));
+
 const folds = new Map(report.sections.map((section) => [section, fold(title(section.title, size(section)), () => groups(section, 25))]));
-const matches = make("section", { id: "matches", hidden: true });
-const found = make("h2", { role: "status" });
 const causes = report.failures.groups.length > 0 &&
   make("section", { id: "causes" }, make("h2", {}, `${count(size(report.failures), "failure")} from ${count(report.failures.groups.length, "cause")}`), groups(report.failures, CAUSES_AT_ONCE));
-const onMachine = (machine) => [make("h3", {}, machine), timeline(results.filter(({ shard }) => shard.machine === machine))].flat();
+const onMachine = (machine) => make("div", {}, make("h3", {}, machine),
+  timeline(shards.filter((shard) => shard.machine === machine && !shard.is_missing), results.filter(({ shard }) => shard.machine === machine)));
 
 document.getElementById("date").textContent = report.date;
 document.querySelector("main").append(
   make("div", {},
     make("p", { className: report.passed ? "headline" : "headline bad" }, report.headline),
-    report.problems.length > 0 &&
-      make("section", { id: "problems" }, paged(report.problems, 4, (page) => page.map((text) => make("p", { className: "problem" }, text)))),
-    matches,
+    problemsOf(report),
+    searchAmong([...results, ...unselected], badge),
     causes,
     make("section", { id: "sections" },
       [...folds.values()],
       fold(title("Tests by machine and variant", results.length), grid, { id: "grid" }),
-      fold(title("Timelines", machines.length), () => machines.flatMap(onMachine), { id: "timelines" }),
+      fold(title("Timelines", machines.length), () => machines.map(onMachine), { id: "timelines" }),
     ),
   ),
 );
@@ -99,40 +100,10 @@ function follow() {
   target.scrollIntoView();
 }
 addEventListener("hashchange", follow);
+// A link to where the address already points changes no hash.
+addEventListener("click", (event) => {
+  if (!location.hash || event.target.closest("a")?.hash !== location.hash || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  follow();
+});
 follow();
-
-// The tests that no run selected have no result, and are found through their section.
-const neverRan = report.sections.find((section) => section.title === "Ran on no machine")?.groups ?? [];
-const unselected = neverRan.filter(({ heading }) => /^\d+ × not selected \([^;]*$/.test(heading)).flatMap(({ rows }) =>
-  rows.map(({ cells: [name, binary] }) => ({ name, shard: { binary, machine: "", shard: "" }, state: "skipped", reason: "not selected", attempts: [] })));
-const devicesOf = ({ attempts }) => attempts.at(-1)?.[3].map((device) => words[device]).join(", ") ?? "";
-const searchable = [...results, ...unselected];
-for (const result of searchable) {
-  const { name, shard, state, reason, failure } = result;
-  const parts = [name, shard.binary, shard.machine, state === "missing" ? "no result" : state, reason, devicesOf(result), ...(failure?.outputs ?? [])];
-  result.text = parts.join("\n").toLowerCase();
-}
-
-// A search adds a list of its own, and hides nothing.
-const search = document.getElementById("search");
-search.addEventListener("input", () => {
-  const wanted = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  matches.hidden = wanted.length === 0;
-  if (matches.hidden) return;
-  const [bad, others] = [[], []];
-  for (const result of searchable) {
-    if (wanted.every((word) => result.text.includes(word))) (result.failure || result.state === "missing" ? bad : others).push(result);
-  }
-  const all = bad.concat(others);
-  const texts = (result) => [result.name, result.shard.binary, result.shard.machine, devicesOf(result), result.reason];
-  const line = (result) => [badge(result), ...texts(result).map((text) => make("span", {}, marked(text, wanted)))];
-  found.textContent = count(all.length, "match", "matches");
-  const columns = ["state", "test", "binary", "machine", "device", "why"];
-  matches.replaceChildren(found, all.length ? paged(all, 15, (page) => table(columns, page.map(line))) : "");
-});
-addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== search) {
-    event.preventDefault();
-    search.focus();
-  }
-});

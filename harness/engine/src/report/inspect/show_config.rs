@@ -206,11 +206,13 @@ pub(crate) fn machine_kind(
     let mut providers =
         BTreeSet::from_iter(own.chain(of_entries).map(|gpu| gpu.from.as_ref().map(|it| &it.text)));
     providers.retain(|name| name.is_none_or(|name| machine.catalog().has_provider(name)));
+    let mut names = Vec::new();
     let mut condition = format!("os == {OS} and cpu_arch == {ARCH}");
     if options.file.is_some() || providers.contains(&None) {
         // A failed probe is reported by the tests that need it.
         let mut devices = machine.devices(None).unwrap_or_default();
         prefer_discrete(&mut devices);
+        names.extend(devices.iter().map(Device::to_string));
         // A node that has lost a GPU is still of its kind.
         let working = devices
             .iter()
@@ -234,12 +236,13 @@ pub(crate) fn machine_kind(
             Vec::from_iter(facts).join(" and ")
         };
     }
-    for provider in providers.into_iter().flatten().filter(|_| options.name.is_none()) {
+    for provider in providers.into_iter().flatten() {
         for device in machine.provided(provider).unwrap_or_default() {
+            names.push(device.to_string());
             *kinds.entry(device.model().into_owned()).or_default() += 1;
         }
     }
     let devices: String = kinds.iter().map(|(kind, count)| format!(" {count}x {kind}")).collect();
     let name = options.name.clone().unwrap_or(format!("{OS}-{ARCH}{devices}"));
-    MachineKind { name, condition, tiers_with_env: config.tiers_with_env.clone() }
+    MachineKind { name, condition, tiers_with_env: config.tiers_with_env.clone(), devices: names }
 }

@@ -72,6 +72,9 @@ pub struct Header {
     /// From `--seed`. It is absent for 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
+    /// Those that its tests could have had, by the names that attempts have for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<String>,
 }
 
 /// For the same reason as `MOST_BINARIES`.
@@ -90,6 +93,7 @@ pub struct MachineKind {
     pub name: String,
     pub condition: String,
     pub tiers_with_env: Vec<String>,
+    pub devices: Vec<String>,
 }
 
 /// In a larger run each journal lists those that follow it, or their size would grow as a square.
@@ -248,6 +252,7 @@ fn header(
         machine: origin.machines[id].name.clone(),
         condition: origin.machines[id].condition.clone(),
         tiers_with_env: origin.machines[id].tiers_with_env.clone(),
+        devices: origin.machines[id].devices.clone(),
         run: Some(options.identity.clone()),
         seed: Some(options.run_seed).filter(|&seed| seed != 0),
         host: sys::host_name(),

@@ -1,5 +1,6 @@
 //! Finding and reading journals.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
@@ -7,7 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::{Entry, Header, Record, Stop, VERSION};
 use crate::json;
-use crate::model::{INTERRUPTED, SickDevice, Values};
+use crate::model::{INTERRUPTED, Outcome, SickDevice, Values};
+use crate::text::without_colours;
 
 #[derive(Default)]
 pub struct Journal {
@@ -53,6 +55,28 @@ impl Journal {
     pub fn without_result(&self) -> Vec<&str> {
         let done: HashSet<&str> = self.records.iter().map(|record| &*record.name).collect();
         self.header.tests.iter().map(String::as_str).filter(|name| !done.contains(name)).collect()
+    }
+
+    /// For a report, which is no terminal.
+    pub fn remove_colours(&mut self) {
+        let remove = |text: &mut String| {
+            if let Cow::Owned(plain) = without_colours(text) {
+                *text = plain;
+            }
+        };
+        self.errors.iter_mut().for_each(remove);
+        for Record { result, .. } in &mut self.records {
+            for attempt in result.retried.iter_mut().chain([&mut result.last]) {
+                remove(&mut attempt.output);
+                attempt.panic.iter_mut().for_each(|panic| remove(&mut panic.message));
+                if let Outcome::Failed { note: text, .. }
+                | Outcome::Skipped { reason: text, .. }
+                | Outcome::Xfailed { reason: text } = &mut attempt.outcome
+                {
+                    text.iter_mut().for_each(remove);
+                }
+            }
+        }
     }
 
     pub fn title(&self) -> String {

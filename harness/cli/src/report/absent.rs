@@ -1,0 +1,124 @@
+//! The tests that lack a result, and those that ran on no machine, each with the reason.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::Merged;
+use super::coverage::Gap;
+use hwtest_engine::model::Attempt;
+use hwtest_engine::report::journal::read::Journal;
+
+/// A test that should have a result on a kind of machine, and has none.
+pub(super) struct Absent<'a> {
+    pub(super) name: &'a str,
+    pub(super) from: Source<'a>,
+    pub(super) reason: &'a str,
+}
+
+/// Where a result is, or should have been.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Source<'a> {
+    /// Its position among the merged journals.
+    Journal(usize),
+    Missing {
+        binary: &'a str,
+        machine: &'a str,
+        shards: &'a str,
+    },
+}
+
+impl Merged {
+    pub(super) fn absent(&self) -> Vec<Absent<'_>> {
+        let mut all = Vec::new();
+        for (position, journal) in self.journals.iter().enumerate() {
+            all.extend(journal.without_result().into_iter().map(|name| Absent {
+                name,
+                from: Source::Journal(position),
+                reason: match journal.running.contains(name) {
+                    true => "it was running when its shard died",
+                    false => "its shard did not get to it",
+                },
+            }));
+        }
+        // Several gaps of one machine may each have had the test.
+        let mut seen = HashSet::new();
+        for gap @ Gap { binary, shards, reason, .. } in &self.coverage.gaps {
+            for name in lost_in(gap, &self.journals) {
+                for machine in
+                    gap.owner.machines().iter().filter(|&it| seen.insert((binary, it, name)))
+                {
+                    let from = Source::Missing { binary, machine, shards };
+                    all.push(Absent { name, from, reason });
+                }
+            }
+        }
+        all
+    }
+
+    pub(super) fn binary_and_machine<'a>(&'a self, source: Source<'a>) -> [&'a str; 2] {
+        match source {
+            Source::Journal(position) => {
+                let header = &self.journals[position].header;
+                [&header.binary, &header.machine]
+            }
+            Source::Missing { binary, machine, .. } => [binary, machine],
+        }
+    }
+}
+
+/// A missing shard has left no list of its tests. They are those that other machines know, and its own does not.
+fn lost_in<'a>(gap: &Gap, journals: &'a [Journal]) -> BTreeSet<&'a str> {
+    let (own, others): (Vec<_>, Vec<_>) = journals
+        .iter()
+        .filter(|it| it.header.binary == gap.binary)
+        .partition(|it| gap.owner.machines().contains(&it.header.machine));
+    let listed = |Journal { header, .. }: &'a Journal| {
+        header.tests.iter().chain(&header.left_out).map(String::as_str)
+    };
+    // An instance for one model of GPU has another name on each machine, but all of them are in one shard.
+    let models = |journal: &'a Journal| {
+        journal.records.iter().filter_map(|it| Some((&*it.name, it.each_of.as_deref()?)))
+    };
+    let mut known = HashSet::<_>::from_iter(own.iter().copied().flat_map(listed));
+    known.extend(own.iter().copied().flat_map(models).map(|(_, test)| test));
+    let tests_of_models = HashMap::<_, _>::from_iter(others.iter().copied().flat_map(models));
+    let is_lost = |name: &&str| {
+        !known.contains(name) && tests_of_models.get(name).is_none_or(|it| !known.contains(it))
+    };
+    others.into_iter().flat_map(listed).filter(is_lost).collect()
+}
+
+pub(super) const NOT_SELECTED: &str = "not selected";
+
+/// What kept a test from running, by machine.
+pub(super) type Reasons<'a> = BTreeMap<&'a str, &'a str>;
+
+/// The tests that ran on no machine, by binary and name.
+pub(super) fn never_ran(merged: &Merged) -> HashMap<[&str; 2], Reasons<'_>> {
+    let mut never = HashMap::<_, Reasons>::new();
+    for Journal { header, .. } in &merged.journals {
+        for name in &header.left_out {
+            never.entry([&*header.binary, name]).or_default().insert(&header.machine, NOT_SELECTED);
+        }
+    }
+    for test in merged.tests().filter(|test| !has_run(test.last())) {
+        let ([binary, name, machine], reason) = (test.key(), test.last().outcome.message());
+        never.entry([binary, name]).or_default().insert(machine, reason.unwrap_or("ignored"));
+    }
+    // A test that was lost on one machine may have run there, so what kept it from the others explains nothing.
+    let mut lost = HashMap::<_, Reasons>::new();
+    for Absent { name, from, reason } in merged.absent() {
+        let [binary, machine] = merged.binary_and_machine(from);
+        lost.entry([binary, name]).or_default().insert(machine, reason);
+    }
+    never.extend(lost);
+    for test in merged.tests().filter(|test| has_run(test.last())) {
+        for name in [&*test.record.name].into_iter().chain(test.record.each_of.as_deref()) {
+            never.remove(&[&*test.header.binary, name]);
+        }
+    }
+    never
+}
+
+fn has_run(attempt: &Attempt) -> bool {
+    attempt.ran.is_some() && !attempt.outcome.is_skip()
+}
