@@ -3,6 +3,7 @@
 //! The suites are generated, and built in the dev profile, as users build theirs.
 
 mod adoption;
+mod archives;
 mod devices;
 mod growth;
 mod measure;
@@ -19,7 +20,7 @@ use crate::project::Project;
 
 type Benchmark = fn(&Project);
 
-const BENCHMARKS: [(&str, Benchmark); 20] = [
+const BENCHMARKS: [(&str, Benchmark); 22] = [
     ("size", adoption::size),
     ("edit", adoption::edit),
     ("cold", adoption::cold),
@@ -39,6 +40,8 @@ const BENCHMARKS: [(&str, Benchmark); 20] = [
     ("workspace-trivial", workspaces::trivial),
     ("workspace-growth", workspaces::growth),
     ("merge", merging::merge),
+    ("history", merging::history),
+    ("archive", archives::start),
     ("balance", merging::balance),
 ];
 

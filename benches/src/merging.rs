@@ -1,20 +1,21 @@
-//! Runs at the scale of a CI farm: merging journals, and balancing shards.
+//! Runs at the scale of a CI farm: merging journals, their history, and balancing shards.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
 use support::browser::Browser;
 
-use crate::measure::{median, output, row, seconds, usage};
+use crate::measure::{compare, median, output, row, seconds, usage};
 use crate::project::Project;
 
 pub(crate) const SUITE: &str =
     "#[params(n = 0..1000)] fn t(n: u32) { assert_ne!(n % 20, 0, \"element {n}\"); }";
 
 /// A real journal of 1,000 results with 50 failures, renamed into 100 shards of each of `copies` binaries.
-fn journals(project: &Project, copies: usize) -> std::path::PathBuf {
+fn journals(project: &Project, copies: usize) -> PathBuf {
     let (real, directory) =
         (project.root.join("journals"), project.root.join(format!("journals-{copies}")));
     if !real.exists() {
@@ -37,15 +38,17 @@ fn journals(project: &Project, copies: usize) -> std::path::PathBuf {
     directory
 }
 
+/// It succeeds if the report has the exit code of a failed run.
+fn report(tool: &Path, journals: &Path, format: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#""$@"; [ $? = 1 ]"#, "sh"]).arg(tool).arg("report");
+    command.arg(journals).args(["--format", format]);
+    command
+}
+
 pub(crate) fn merge(project: &Project) {
     let tool = crate::project::subcommand();
-    let report = |copies, format| {
-        // The exit code of a failed run is 1.
-        let mut command = Command::new("sh");
-        command.args(["-c", r#""$@"; [ $? = 1 ]"#, "sh"]).arg(&tool).arg("report");
-        command.arg(journals(project, copies)).args(["--format", format]);
-        command
-    };
+    let report = |copies, format| report(&tool, &journals(project, copies), format);
     for format in ["text", "html"] {
         let [(time, memory), (ten_time, ten_memory)] = [1, 10].map(|copies| {
             let mut command = report(copies, format);
@@ -76,6 +79,33 @@ pub(crate) fn merge(project: &Project) {
         "about 10",
         &format!("{ten_time:.0} ms"),
     );
+}
+
+pub(crate) fn history(project: &Project) {
+    let night = journals(project, 1);
+    let link = |number| {
+        let directory = project.root.join(format!("night-{number}"));
+        let _ = fs::remove_dir_all(&directory);
+        fs::create_dir(&directory).expect("the directory is made");
+        for file in fs::read_dir(&night).expect("the journals are there").flatten() {
+            fs::hard_link(file.path(), directory.join(file.file_name())).expect("the link is made");
+        }
+        directory
+    };
+    let (nights, tool) = (Vec::from_iter((0..30).map(link)), crate::project::subcommand());
+    for format in ["text", "html"] {
+        let (mut history, mut report) = (Command::new(&tool), report(&tool, &night, format));
+        history.arg("history").args(&nights).args(["--format", format]);
+        let what =
+            format!("The history of 30 runs of 100,000 results / the report of one, as {format}");
+        compare(&what, "at most 20", 5, || seconds(&mut history), || seconds(&mut report));
+        row(
+            "That history's memory",
+            &format!("{:.0} MB", usage(&history).megabytes),
+            "under 300 MB",
+            "",
+        );
+    }
 }
 
 pub(crate) fn balance(project: &Project) {

@@ -16,6 +16,7 @@ mod devices;
 mod doctests;
 mod drop_in;
 mod hardware;
+mod history;
 mod hooks;
 mod hostile;
 mod identity;

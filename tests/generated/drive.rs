@@ -1,6 +1,6 @@
 //! Runs a case's commands in a sandbox, and hands what they leave behind to the model.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
@@ -11,9 +11,9 @@ use support::script::{Attr, PASSWORD, RulesFile, Sources};
 use support::{Run, Runnable, Sandbox, sys};
 
 use crate::case::{Case, Filter, Flag, Step};
-use crate::evidence::{Evidence, Journals, Log, Verdict};
+use crate::evidence::{Evidence, Id, Journals, Log, Verdict};
 use crate::model::{History, ensure};
-use crate::rules;
+use crate::{history, rules};
 
 /// No command of a case takes nearly this long, unless it hangs.
 const HANG: Duration = Duration::from_secs(40);
@@ -52,6 +52,8 @@ pub(crate) struct Driver<'a> {
     runs: usize,
     /// Whether the suite's binary is `build-1`.
     is_rebuilt: bool,
+    /// What a history should show of each step so far. Their journals are also in the folders `step-N`.
+    letters: Vec<BTreeMap<Id, char>>,
 }
 
 /// Gives the first thing in which hwtest differs from the model.
@@ -65,6 +67,7 @@ pub(crate) fn check(case: &Case, programs: &Programs, timeout_scale: u32) -> Res
     history
         .check_report(text.code, &text.stdout, denying)
         .map_err(|why| format!("in the report, {why}"))?;
+    driver.check_history().map_err(|why| format!("in the history, {why}"))?;
     if case.has_other_kind {
         let (step, mut other) = (Step(Vec::new()), History::new(case));
         let run = driver.run(driver.command(&step).arg("--tier=other"))?;
@@ -86,6 +89,7 @@ impl<'a> Driver<'a> {
             timeout_scale,
             runs: 0,
             is_rebuilt: false,
+            letters: Vec::new(),
         };
         driver.prepare();
         driver
@@ -93,6 +97,15 @@ impl<'a> Driver<'a> {
 
     pub(crate) fn report(&self, words: &str) -> Run {
         self.sandbox.run(self.programs.0.path("cargo-hwtest"), &format!("report out {words}"))
+    }
+
+    fn check_history(&self) -> Result<(), String> {
+        let steps = String::from_iter((0..self.letters.len()).map(|step| format!(" step-{step}")));
+        let run = self
+            .sandbox
+            .run(self.programs.0.path("cargo-hwtest"), &format!("history --format html{steps}"));
+        ensure!(run.code == Some(0), "the command has given {run}");
+        history::check(&run.stdout, &self.letters)
     }
 
     fn link(&self, program: &str, name: &str) {
@@ -158,11 +171,17 @@ impl<'a> Driver<'a> {
             );
         }
         let total = step.shards();
-        let mut runs = Vec::new();
+        let (mut runs, old_journals) = (Vec::new(), self.journals());
         for shard in 1..=total - u32::from(step.loses_shard()) {
             runs.push(self.run(self.command(step).arg(format!("--shard={shard}/{total}")))?);
             self.runs += 1;
         }
+        let folder = self.sandbox.path(&format!("step-{}", self.letters.len()));
+        fs::create_dir(&folder).unwrap();
+        for path in self.journals().difference(&old_journals) {
+            fs::hard_link(path, folder.join(path.file_name().unwrap())).unwrap();
+        }
+        self.letters.push(history::letters(&runs));
         history.check_step(step, &runs)
     }
 

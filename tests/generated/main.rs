@@ -5,6 +5,7 @@
 mod case;
 mod drive;
 mod evidence;
+mod history;
 mod known;
 mod model;
 mod rules;

@@ -1,4 +1,4 @@
-//! The merged report's page, in Chromium.
+//! The pages of a merged report and of a history, in Chromium.
 
 use std::path::PathBuf;
 
@@ -296,4 +296,40 @@ fn a_difference_is_a_picture_of_where_it_is_and_of_the_errors() {
     browser
         .eval("document.querySelector('figure canvas').onpointermove({ offsetX: 15, offsetY: 1 })");
     shows(&mut browser, "figure", &["[0, 16] to [0, 23]: beyond the tolerance"]);
+}
+
+#[test]
+fn a_history_has_a_strip_for_each_test_that_opens_onto_its_runs_and_fits_a_phone() {
+    let (sandbox, mut browser) = (Sandbox::default(), Browser::start(390, 800));
+    let words =
+        format!("history --format html {}", support::month::write(&sandbox.path("")).join(" "));
+    let page = sandbox.run(env!("CARGO_BIN_EXE_subcommand"), &words).passed().stdout.clone();
+    browser.open(&sandbox.write("history.html", page), "");
+    shows(
+        &mut browser,
+        "main",
+        &["3 newly failing", "since night-17 of", "failed in: 7 of 20", "norm::<b>layer</b>"],
+    );
+
+    browser.search("tiled::32");
+    let classes =
+        "[...document.querySelectorAll('#matches .strip i')].map((it) => it.className).slice(14)";
+    assert_eq!(
+        browser.eval(classes),
+        serde_json::json!(["passed", "passed", "failed", "failed", "missing", "failed"])
+    );
+    browser.click("#matches summary");
+    shows(
+        &mut browser,
+        "#matches tbody tr",
+        &["failed", "night-20", "2026-12-20", "element 19 is off"],
+    );
+
+    browser.search("reduce::sum");
+    let heights = browser
+        .eval("[...document.querySelectorAll('#matches .strip i')].map((it) => it.offsetHeight)");
+    assert!(heights[19].as_u64() > heights[0].as_u64(), "{heights}");
+    open_everything(&mut browser);
+    assert_eq!(browser.eval("document.querySelectorAll('#all .strip').length"), 15);
+    assert_eq!(browser.eval("document.documentElement.scrollWidth <= 390"), true);
 }

@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod fixture;
+pub mod month;
 pub mod night;
 pub mod script;
 pub mod sys;

@@ -21,7 +21,7 @@ use hwtest_runtime::protocol::{Inbox, Reply, Request, encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::report::{self, Format};
+use crate::report::{self, Format, history};
 
 pub fn conditions(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
@@ -96,6 +96,17 @@ pub fn kfd(input: &[u8]) {
 pub fn journals(input: &[u8]) {
     let journal = tempfile::NamedTempFile::new().unwrap();
     fs::write(&journal, input).unwrap();
+    for &format in history::Format::value_variants() {
+        let (options, mut text) =
+            (history::Options { runs: vec![journal.path().into()], format }, Vec::new());
+        if history::history(&options, &mut text).is_ok() {
+            let text = String::from_utf8(text).unwrap();
+            assert!(
+                text.matches("<script").count() <= 1 || !matches!(format, history::Format::Html)
+            );
+            assert!(!text.contains('\x1b'));
+        }
+    }
     for &format in Format::value_variants() {
         let mut report = Vec::new();
         if report::report(

@@ -46,6 +46,10 @@ enum Subcommand {
     /// The exit code is 1 if a test failed, a shard is missing or incomplete, the journals
     /// are not of one run, or there are no tests. It is 2 if the journals cannot be read.
     Report(report::Options),
+    /// Say what has changed over many runs: newly failing, flaky, no longer running, slower
+    ///
+    /// It is no gate: the exit code is 0, or 2 if the journals cannot be read.
+    History(report::history::Options),
 }
 
 /// The main function of `cargo-hwtest`.
@@ -89,6 +93,7 @@ fn command() -> ExitCode {
         }
         Subcommand::Init(options) => init::init(&options, &mut out),
         Subcommand::Report(options) => report::report(&options, &mut out),
+        Subcommand::History(options) => report::history::history(&options, &mut out).map(|()| true),
     };
     match result.and_then(|passed| Ok(out.flush().map(|()| passed)?)) {
         Ok(true) => ExitCode::SUCCESS,

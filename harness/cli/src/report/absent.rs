@@ -27,7 +27,7 @@ pub(super) enum Source<'a> {
 }
 
 impl Merged {
-    pub(super) fn absent(&self) -> Vec<Absent<'_>> {
+    pub(super) fn absent_from_journals(&self) -> Vec<Absent<'_>> {
         let mut all = Vec::new();
         for (position, journal) in self.journals.iter().enumerate() {
             all.extend(journal.without_result().into_iter().map(|name| Absent {
@@ -39,6 +39,11 @@ impl Merged {
                 },
             }));
         }
+        all
+    }
+
+    pub(super) fn absent(&self) -> Vec<Absent<'_>> {
+        let mut all = self.absent_from_journals();
         // Several gaps of one machine may each have had the test.
         let mut seen = HashSet::new();
         for gap @ Gap { binary, shards, reason, .. } in &self.coverage.gaps {

@@ -11,6 +11,7 @@ use super::{Merged, Test};
 use hwtest_engine::model::{Attempt, Failure, Outcome, Panic};
 use hwtest_engine::text::{shortened, some_of};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Cause {
     pub(super) message: String,
     /// Such as "at src/ops.rs:7:5".
@@ -47,7 +48,7 @@ impl Cause {
     }
 
     /// Equal for messages that differ only in numbers, addresses and the tests' directories.
-    fn key(&self) -> (Option<String>, String) {
+    pub(super) fn key(&self) -> (Option<String>, String) {
         static VARYING: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"hwtest-[\w.-]+|-?(0x)?[0-9a-f]*[0-9][0-9a-f.]*"));
         (self.place.clone(), VARYING.replace_all(self.first_line(), "#").into_owned())

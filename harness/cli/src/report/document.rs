@@ -12,7 +12,8 @@ const MOST_MARKDOWN_GROUPS: usize = 40;
 /// Under a heading, which says how many there are and what they share.
 const MOST_TEXT_ROWS: usize = 5;
 
-pub(super) fn text(report: &Report, out: &mut impl Write) -> io::Result<()> {
+/// `label` is the word before the headline.
+pub(super) fn text(label: &str, report: &Report, out: &mut impl Write) -> io::Result<()> {
     section_as_text(&report.failures, out)?;
     if !report.problems.is_empty() {
         let rows = report.problems.iter().map(|problem| vec![one_line(problem)]);
@@ -23,7 +24,7 @@ pub(super) fn text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     if !report.date.is_empty() {
         writeln!(out, "Ran {}", report.date)?;
     }
-    writeln!(out, "Result: {}", report.headline)
+    writeln!(out, "{label}: {}", report.headline)
 }
 
 fn section_as_text(
@@ -59,8 +60,8 @@ fn section_as_text(
     Ok(())
 }
 
-pub(super) fn markdown(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "## Result: {}\n\n{}\n", report.headline, report.date)?;
+pub(super) fn markdown(label: &str, report: &Report, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "## {label}: {}\n\n{}\n", report.headline, report.date)?;
     section_as_markdown(&report.failures, out)?;
     if !report.problems.is_empty() {
         writeln!(out, "### Problems\n")?;

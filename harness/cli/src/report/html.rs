@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::absent::{Absent, Source};
 use super::causes::Cause;
-use super::page::{self, Words, literal};
+use super::page::{self, literal};
 use super::section::{Report, anchor};
 use super::{Merged, Test, naturally};
 use hwtest_engine::model::{self, Attempt, Outcome};
@@ -29,6 +29,22 @@ fn state(test: Test) -> &'static str {
         Outcome::Passed => "passed",
         Outcome::Xfailed { .. } => "xfailed",
         Outcome::Skipped { .. } => "skipped",
+    }
+}
+
+/// Text that many results repeat is written once, and named by its position.
+#[derive(Default)]
+struct Words {
+    all: Vec<String>,
+    positions: HashMap<String, usize>,
+}
+
+impl Words {
+    fn add(&mut self, text: &str) -> usize {
+        self.positions.get(text).copied().unwrap_or_else(|| {
+            self.all.push(text.to_owned());
+            *self.positions.entry(text.to_owned()).or_insert(self.all.len() - 1)
+        })
     }
 }
 
@@ -123,10 +139,7 @@ pub(super) fn page(merged: &Merged, report: &Report, out: &mut impl Write) -> io
         include_str!("page/search.js"),
         include_str!("page/report.js"),
     ];
-    page::write("report", &without_script(report), &scripts, out, |out| {
-        writeln!(out, "const report = {};", literal(report)?)?;
-        results(merged, out)
-    })
+    page::write("report", report, &scripts, out, |out| results(merged, out))
 }
 
 fn results(merged: &Merged, out: &mut dyn Write) -> io::Result<()> {
@@ -174,11 +187,4 @@ fn results(merged: &Merged, out: &mut dyn Write) -> io::Result<()> {
         literal(&words.all)?,
         literal(&shards)?
     )
-}
-
-fn without_script(Report { headline, date, problems, failures, .. }: &Report) -> Vec<String> {
-    let causes =
-        failures.groups.iter().map(|it| format!("{} ({})", it.heading, it.notes.join("; ")));
-    let lines = [headline, date].into_iter().chain(problems.iter().take(100)).cloned();
-    lines.chain(causes.take(100)).collect()
 }

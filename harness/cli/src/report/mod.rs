@@ -7,6 +7,7 @@ mod coverage;
 mod document;
 mod entries;
 mod exports;
+pub(crate) mod history;
 mod html;
 mod numbers;
 mod page;
@@ -136,14 +137,18 @@ fn naturally<const N: usize>(a: [&str; N], b: [&str; N]) -> Ordering {
 
 impl Merged {
     fn read(places: &[PathBuf], expect: &[Shard]) -> Result<Self, read::Error> {
-        let (mut journals, headless) = read::all(places)?;
+        let (journals, headless) = read::all(places)?;
+        Ok(Self::of(journals, &headless, expect))
+    }
+
+    fn of(mut journals: Vec<Journal>, headless: &[PathBuf], expect: &[Shard]) -> Self {
         journals.iter_mut().for_each(Journal::remove_colours);
         let conflicts = standing::resolve(&mut journals);
         journals.sort_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
             naturally([&a.binary, &a.machine], [&b.binary, &b.machine]).then(a.shard.cmp(&b.shard))
         });
-        let coverage = Coverage::of(&journals, &headless, &conflicts, expect);
-        Ok(Self { journals, coverage })
+        let coverage = Coverage::of(&journals, headless, &conflicts, expect);
+        Self { journals, coverage }
     }
 
     fn tests(&self) -> impl Iterator<Item = Test<'_>> + Clone {
@@ -201,8 +206,8 @@ pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Bo
     merged.coverage.problems.append(&mut numbers.problems);
     let report = || tables::report(&merged, baseline.as_ref(), numbers);
     match options.format {
-        Format::Text => document::text(&report(), out)?,
-        Format::Markdown => document::markdown(&report(), out)?,
+        Format::Text => document::text("Result", &report(), out)?,
+        Format::Markdown => document::markdown("Result", &report(), out)?,
         Format::Html => {
             let mut report = report();
             draw_pictures(&mut report)?;

@@ -120,7 +120,7 @@ fn with_total<const N: usize>(
     section
 }
 
-fn headline(merged: &Merged) -> String {
+pub(super) fn headline(merged: &Merged) -> String {
     let counts @ Counts { passed, skipped, xfailed, flaky, no_result, .. } = Counts::of_all(merged);
     let (verdict, failed) = (if merged.passed() { "ok" } else { "FAILED" }, counts.failures());
     let mut line = format!(
@@ -141,7 +141,7 @@ fn headline(merged: &Merged) -> String {
 }
 
 /// `2031-05-17 03:20 UTC`.
-fn minute(seconds: f64) -> String {
+pub(super) fn minute(seconds: f64) -> String {
     // humantime cannot write a year after 9999.
     let time = UNIX_EPOCH + Duration::try_from_secs_f64(seconds.min(2e11)).unwrap_or_default();
     format!("{:.16} UTC", humantime::format_rfc3339_seconds(time).to_string().replace('T', " "))

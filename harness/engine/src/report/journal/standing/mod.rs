@@ -105,6 +105,14 @@ fn name_kinds(journals: &mut [Journal]) {
     });
 }
 
+/// Before `resolve`, for runs that are to be compared. Otherwise a kind's name would depend on what else its run has.
+pub fn name_modes(journals: &mut [Journal]) {
+    for Journal { header, .. } in journals {
+        let mode = header.mode();
+        header.machine.extend((!mode.is_empty()).then(|| format!(" {mode}")));
+    }
+}
+
 fn add_where_it_differs(journals: &mut [Journal], detail: fn(&Header) -> String) {
     let details = Vec::from_iter(journals.iter().map(|journal| detail(&journal.header)));
     let mut known = HashMap::<_, HashSet<_>>::new();
