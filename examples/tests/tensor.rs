@@ -36,7 +36,7 @@ mod operations {
     #[gpu(shared)]
     fn a_sum_matches_the_gpus() {
         let (a, b) = ([0.1, -2.5, 1e20], [0.2, 2.5, 1.0]);
-        let on_gpu = examples::sys::cuda::add(&a, &b).unwrap();
+        let on_gpu = examples::sys::cuda::Gpu::open().and_then(|gpu| gpu.add(&a, &b)).unwrap();
         assert_eq!(Tensor::new(a).add(&Tensor::new(b)).values(), on_gpu);
     }
 }

@@ -1,4 +1,4 @@
-//! A vector sum on the first visible NVIDIA GPU, through the CUDA driver.
+//! The CUDA driver: the GPUs that it sees, and kernels on the first of them.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
@@ -10,8 +10,9 @@ use super::{Result, call};
 
 type Handle = *mut c_void;
 
-/// Block `i` adds `b[i]` to `a[i]`. The driver compiles this for whatever GPU there is.
-const KERNEL: &CStr = c"
+/// The driver compiles these for whatever GPU there is. In `sum`, block `i` adds `b[i]` to `a[i]`. `spin` waits until
+/// `a[0]` is not zero.
+const KERNELS: &CStr = c"
 .version 6.0
 .target sm_50
 .address_size 64
@@ -30,7 +31,25 @@ const KERNEL: &CStr = c"
     add.rn.f32 %x, %x, %y;
     st.f32 [%left], %x;
     ret;
+}
+.visible .entry spin(.param .u64 a, .param .u64 b) {
+    .reg .u64 %flag;
+    .reg .u32 %value;
+    .reg .pred %waits;
+    ld.param.u64 %flag, [a];
+again:
+    ld.volatile.u32 %value, [%flag];
+    setp.eq.u32 %waits, %value, 0;
+    @%waits bra again;
+    ret;
 }";
+
+/// What `cuInit` gives where the mask shows no GPU, or names one twice.
+const NO_DEVICE: i32 = 100;
+const INVALID_DEVICE: i32 = 101;
+
+/// `cuDeviceGetAttribute`'s numbers for the two parts of the compute capability.
+const CAPABILITY: [i32; 2] = [75, 76];
 
 /// Once for each worker, like the context that it keeps.
 static DRIVER: LazyLock<std::result::Result<Library, libloading::Error>> = LazyLock::new(|| {
@@ -38,47 +57,114 @@ static DRIVER: LazyLock<std::result::Result<Library, libloading::Error>> = LazyL
     unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) }
 });
 
-fn driver() -> Result<&'static Library> {
-    let driver = DRIVER.as_ref()?;
-    // SAFETY: the signature is that of cuda.h.
-    unsafe { call!(driver, cuInit(0 => u32)) };
-    Ok(driver)
+/// Why the driver's library cannot be loaded, if it cannot.
+pub fn absence() -> Option<String> {
+    DRIVER.as_ref().err().map(ToString::to_string)
 }
 
-pub fn device_count() -> Result<i32> {
-    let mut count = 0;
-    // SAFETY: the signature is that of cuda.h.
-    unsafe { call!(driver()?, cuDeviceGetCount(&mut count => *mut i32)) };
-    Ok(count)
-}
-
-pub fn add(a: &[f32], b: &[f32]) -> Result<Vec<f32>> {
-    assert_eq!(a.len(), b.len());
-    let (driver, bytes, blocks) = (driver()?, size_of_val(a), u32::try_from(a.len())?);
-    let (mut device, mut context, mut module, mut kernel) = (0, null_mut(), null_mut(), null_mut());
-    let mut buffers = [0u64; 2];
-    let mut sum = vec![0.0; a.len()];
-    // SAFETY: the signatures are those of cuda.h, and every buffer holds `bytes` bytes.
+/// The GPUs that this process sees, in the driver's order. Each is its UUID, its architecture and its PCI address, as in
+/// `6f1c2a3b-… sm_90 0000:1a:00.0`.
+pub fn devices() -> Result<Vec<String>> {
+    let (driver, mut count) = (DRIVER.as_ref()?, 0);
+    // SAFETY: the signatures are those of cuda.h.
     unsafe {
-        call!(driver, cuDeviceGet(&mut device => *mut i32, 0 => i32));
-        call!(driver, cuDevicePrimaryCtxRetain(&mut context => *mut Handle, device => i32));
-        call!(driver, cuCtxSetCurrent(context => Handle));
-        call!(driver, cuModuleLoadData(&mut module => *mut Handle, KERNEL.as_ptr() => *const c_char));
-        call!(driver, cuModuleGetFunction(&mut kernel => *mut Handle, module => Handle, c"sum".as_ptr() => *const c_char));
-        for (buffer, values) in buffers.iter_mut().zip([a, b]) {
-            call!(driver, cuMemAlloc_v2(buffer => *mut u64, bytes => usize));
-            call!(driver, cuMemcpyHtoD_v2(*buffer => u64, values.as_ptr() => *const f32, bytes => usize));
+        match driver.get::<unsafe extern "C" fn(u32) -> i32>(b"cuInit")?(0) {
+            0 => call!(driver, cuDeviceGetCount(&mut count => *mut i32)),
+            NO_DEVICE | INVALID_DEVICE => {}
+            code => return Err(format!("cuInit failed with code {code}").into()),
         }
-        let arguments = buffers.each_ref().map(std::ptr::from_ref);
-        call!(driver, cuLaunchKernel(
-            kernel => Handle, blocks => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 0 => u32,
-            null_mut() => Handle, arguments.as_ptr() => *const *const u64, null_mut() => Handle
-        ));
-        call!(driver, cuMemcpyDtoH_v2(sum.as_mut_ptr() => *mut f32, buffers[0] => u64, bytes => usize));
-        for buffer in buffers {
-            call!(driver, cuMemFree_v2(buffer => u64));
-        }
-        call!(driver, cuModuleUnload(module => Handle));
     }
-    Ok(sum)
+    (0..count).map(|number| describe(driver, number)).collect()
+}
+
+fn describe(driver: &Library, number: i32) -> Result<String> {
+    let (mut device, mut uuid, mut pci, mut capability) = (0, [0u8; 16], [0u8; 32], [0; 2]);
+    // SAFETY: the signatures are those of cuda.h, and each buffer has the size that is asked for or given.
+    unsafe {
+        call!(driver, cuDeviceGet(&mut device => *mut i32, number => i32));
+        call!(driver, cuDeviceGetUuid_v2(uuid.as_mut_ptr() => *mut u8, device => i32));
+        call!(driver, cuDeviceGetPCIBusId(pci.as_mut_ptr() => *mut u8, 32 => i32, device => i32));
+        for (part, attribute) in capability.iter_mut().zip(CAPABILITY) {
+            call!(driver, cuDeviceGetAttribute(part => *mut i32, attribute => i32, device => i32));
+        }
+    }
+    let digits = format!("{:032x}", u128::from_be_bytes(uuid));
+    let uuid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-");
+    let ([major, minor], pci) = (capability, CStr::from_bytes_until_nul(&pci)?.to_str()?);
+    Ok(format!("{uuid} sm_{major}{minor} {}", pci.to_lowercase()))
+}
+
+/// The first visible GPU, with the kernels loaded. Its memory lasts as long as the process.
+pub struct Gpu {
+    driver: &'static Library,
+    module: Handle,
+}
+
+/// An address in the GPU's memory.
+#[derive(Clone, Copy)]
+struct Address(u64);
+
+impl Gpu {
+    pub fn open() -> Result<Self> {
+        let (driver, mut device, mut context, mut module) =
+            (DRIVER.as_ref()?, 0, null_mut(), null_mut());
+        // SAFETY: the signatures are those of cuda.h.
+        unsafe {
+            call!(driver, cuInit(0 => u32));
+            call!(driver, cuDeviceGet(&mut device => *mut i32, 0 => i32));
+            call!(driver, cuDevicePrimaryCtxRetain(&mut context => *mut Handle, device => i32));
+            call!(driver, cuCtxSetCurrent(context => Handle));
+            call!(driver, cuModuleLoadData(&mut module => *mut Handle, KERNELS.as_ptr() => *const c_char));
+        }
+        Ok(Self { driver, module })
+    }
+
+    pub fn add(&self, a: &[f32], b: &[f32]) -> Result<Vec<f32>> {
+        assert_eq!(a.len(), b.len());
+        let (left, right, mut sum) = (self.upload(a)?, self.upload(b)?, vec![0.0; a.len()]);
+        self.launch(c"sum", a.len().try_into()?, [left, right])?;
+        // SAFETY: the signature is that of cuda.h, and both buffers have the size of `a`.
+        unsafe {
+            call!(self.driver, cuMemcpyDtoH_v2(sum.as_mut_ptr() => *mut f32, left.0 => u64, size_of_val(a) => usize));
+        }
+        Ok(sum)
+    }
+
+    /// Fails with code 700, after which every call of this process fails too.
+    pub fn read_an_illegal_address(&self) -> Result<()> {
+        self.launch(c"sum", 1, [Address(16); 2])
+    }
+
+    /// Calls `announce`, and waits for a kernel that never ends.
+    pub fn hang(&self, announce: impl FnOnce()) -> Result<()> {
+        let flag = self.upload(&[0.0])?;
+        announce();
+        self.launch(c"spin", 1, [flag; 2])
+    }
+
+    fn upload(&self, values: &[f32]) -> Result<Address> {
+        let (mut address, bytes) = (0, size_of_val(values));
+        // SAFETY: the signatures are those of cuda.h, and both buffers hold `bytes` bytes.
+        unsafe {
+            call!(self.driver, cuMemAlloc_v2(&mut address => *mut u64, bytes => usize));
+            call!(self.driver, cuMemcpyHtoD_v2(address => u64, values.as_ptr() => *const f32, bytes => usize));
+        }
+        Ok(Address(address))
+    }
+
+    /// Runs a kernel to its end, with one thread in each block.
+    fn launch(&self, name: &CStr, blocks: u32, arguments: [Address; 2]) -> Result<()> {
+        let (mut kernel, pointers) = (null_mut(), arguments.each_ref().map(|it| &raw const it.0));
+        // SAFETY: the signatures are those of cuda.h, and each kernel takes two addresses. A bad one harms only the GPU's
+        // context.
+        unsafe {
+            call!(self.driver, cuModuleGetFunction(&mut kernel => *mut Handle, self.module => Handle, name.as_ptr() => *const c_char));
+            call!(self.driver, cuLaunchKernel(
+                kernel => Handle, blocks => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 0 => u32,
+                null_mut() => Handle, pointers.as_ptr() => *const *const u64, null_mut() => Handle
+            ));
+            call!(self.driver, cuCtxSynchronize());
+        }
+        Ok(())
+    }
 }
