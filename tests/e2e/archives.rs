@@ -74,6 +74,9 @@ fn it_gives_the_names_verdicts_shards_and_journals_of_a_run_wherever_it_is() {
     whole.failed().says("9 passed; 1 failed; 3 ignored").says(why);
     whole.says("2 tests take turns in one worker").says("é/run' --exact fails");
     run(&sandbox, "far away/é", "first --deny skipped").failed().says("app::doc doctests");
+    run(&sandbox, "far away/é", "-- --skip doctests")
+        .failed()
+        .says("9 passed; 1 failed; 1 ignored");
 }
 
 #[test]

@@ -88,3 +88,36 @@ fn a_folder_without_journals_is_named_and_one_that_cannot_be_read_is_an_error() 
     );
     history(&sandbox, "all/night-1 all/night-2").exited(2).says("h100.jsonl: in line 2 ");
 }
+
+#[test]
+fn an_error_of_the_newest_run_is_among_the_problems() {
+    let sandbox = Sandbox::default();
+    GOOD.write(&sandbox.path("first"));
+    Night { started: BAD.started, ..GOOD }.write(&sandbox.path("second"));
+    history(&sandbox, "first second").says("of which the newest is ok").lacks("Problems");
+    let name = "second/mi300-x2-ops-1.jsonl";
+    sandbox
+        .write(name, sandbox.read(name).replace(r#""errors":[]"#, r#""errors":["the teardown"]"#));
+    history(&sandbox, "first second")
+        .says("Problems\n  in second: ERROR: ")
+        .says("the newest has FAILED");
+}
+
+#[test]
+fn builds_that_only_their_hashes_tell_apart_are_one_series_with_the_worse_result() {
+    let sandbox = Sandbox::default();
+    for night in 0..3 {
+        for build in 0..=night.min(1) {
+            let started = BAD.started + f64::from(86_400 * night - 9000 * build);
+            let folder = format!("{night}/{build}");
+            Night { tests: 5, has_failures: build == 1, started, ..GOOD }
+                .write(&sandbox.path(&folder));
+            for name in sandbox.list(&folder).iter().map(|name| format!("{folder}/{name}")) {
+                let hash = format!(r#""build":"{:016x}","digest""#, 10 * night + build);
+                sandbox.write(&name, sandbox.read(&name).replacen(r#""digest""#, &hash, 1));
+            }
+        }
+    }
+    history(&sandbox, "0 1 2")
+        .says("5 newly failing; 0 failing from the first run; 0 flaky; 0 no longer running");
+}

@@ -35,6 +35,16 @@ fn a_test_that_ran_on_no_machine_is_put_down_to_its_lost_shard_and_not_to_a_skip
 }
 
 #[test]
+fn a_test_that_a_filter_may_have_left_out_is_not_said_to_be_in_the_missing_shard() {
+    let (sandbox, suite) = (Sandbox::default(), env!("CARGO_BIN_EXE_scale"));
+    sandbox.machine("gpu.json", &["sm_90"; 4]);
+    sandbox.run(suite, "gpu:: put --report-dir out").passed();
+    sandbox.run(suite, "gpu:: --report-dir out --machine gpu.json --shard 1/2").passed();
+    report(&sandbox, "out").says("× shard 2/2 is missing, or a filter has left it out (on gpu)\n");
+    assert!(report(&sandbox, "out --format html").stdout.contains(r#""devices":["nvidia GPU-0","#));
+}
+
+#[test]
 fn junit_has_a_time_on_each_suite_and_a_plain_body_in_each_failure() {
     let xml = report(&nights(), "bad --format junit").stdout;
     let count = |pattern| regex::Regex::new(pattern).unwrap().find_iter(&xml).count();

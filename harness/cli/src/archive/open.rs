@@ -26,6 +26,10 @@ pub(crate) fn around_this_program() -> Option<PathBuf> {
 }
 
 pub(crate) fn run(archive: &Path, mut arguments: Vec<OsString>) -> Code {
+    // After the `--` of `cargo hwtest run --`, every flag would be taken for a name, and no test would run.
+    if arguments.first().is_some_and(|first| first == "--") {
+        arguments.remove(0);
+    }
     let (flags, _) = options::parse(arguments.clone())?;
     if flags.ctest_export.is_some() {
         return Err("CTest would start the tests without the archive's variables, so an archive has no `--ctest-export`".into());

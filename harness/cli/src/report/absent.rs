@@ -46,8 +46,12 @@ impl Merged {
         let mut all = self.absent_from_journals();
         // Several gaps of one machine may each have had the test.
         let mut seen = HashSet::new();
-        for gap @ Gap { binary, shards, reason, .. } in &self.coverage.gaps {
-            for name in lost_in(gap, &self.journals) {
+        for gap @ Gap { binary, shards, reason, unsure_reason, .. } in &self.coverage.gaps {
+            let lost = lost_in(gap, &self.journals);
+            // No journal lists what a filter by name has left out.
+            let is_sure = gap.tests.is_some_and(|count| lost.len() <= count);
+            let reason = if is_sure { reason } else { unsure_reason };
+            for name in lost {
                 for machine in
                     gap.owner.machines().iter().filter(|&it| seen.insert((binary, it, name)))
                 {
@@ -86,10 +90,13 @@ fn lost_in<'a>(gap: &Gap, journals: &'a [Journal]) -> BTreeSet<&'a str> {
     let mut known = HashSet::<_>::from_iter(own.iter().copied().flat_map(listed));
     known.extend(own.iter().copied().flat_map(models).map(|(_, test)| test));
     let tests_of_models = HashMap::<_, _>::from_iter(others.iter().copied().flat_map(models));
-    let is_lost = |name: &&str| {
-        !known.contains(name) && tests_of_models.get(name).is_none_or(|it| !known.contains(it))
-    };
-    others.into_iter().flat_map(listed).filter(is_lost).collect()
+    let without_model = |name| tests_of_models.get(name).copied().unwrap_or(name);
+    others
+        .into_iter()
+        .flat_map(listed)
+        .map(without_model)
+        .filter(|it| !known.contains(it))
+        .collect()
 }
 
 pub(super) const NOT_SELECTED: &str = "not selected";

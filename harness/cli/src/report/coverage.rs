@@ -28,6 +28,8 @@ pub(super) struct Gap {
     pub(super) tests: Option<usize>,
     /// What a report says of each of those tests.
     pub(super) reason: String,
+    /// The same, for a test that may not have been selected.
+    pub(super) unsure_reason: String,
 }
 
 /// The kind of machine that should have run some shards.
@@ -176,6 +178,7 @@ impl Coverage {
                 owner: Owner::beside([]),
                 tests: None,
                 reason: "its binary has no journal".into(),
+                unsure_reason: "its binary has no journal".into(),
             });
         }
     }
@@ -277,7 +280,8 @@ impl Coverage {
             .sum::<Option<usize>>()
             .filter(|_| like.run.as_ref().is_some_and(|run| !run.is_piece));
         let reason = format!("shard {shards} is missing");
-        self.gaps.push(Gap { binary, shards, owner, tests, reason });
+        let unsure_reason = format!("{reason}, or a filter has left it out");
+        self.gaps.push(Gap { binary, shards, owner, tests, reason, unsure_reason });
     }
 }
 

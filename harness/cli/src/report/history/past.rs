@@ -33,7 +33,8 @@ pub(super) struct Run {
     pub(super) name: String,
     /// Seconds since 1970.
     pub(super) started: f64,
-    /// This and the next are those of its report.
+    /// This and the next two are those of its report.
+    pub(super) passed: bool,
     pub(super) headline: String,
     pub(super) problems: Vec<String>,
 }
@@ -100,7 +101,8 @@ fn read_run(directory: &Path) -> Result<Option<(Run, Merged)>, read::Error> {
     let started = merged.journals.iter().map(|it| it.header.started).reduce(f64::min);
     Ok(started.map(|started| {
         let (name, headline) = (directory.display().to_string(), tables::headline(&merged));
-        (Run { name, started, headline, problems: merged.coverage.problems.clone() }, merged)
+        let (passed, problems) = (merged.passed(), merged.coverage.problems.clone());
+        (Run { name, started, passed, headline, problems }, merged)
     }))
 }
 
@@ -121,10 +123,11 @@ struct GatheredSuite {
 
 impl GatheredSuite {
     fn set(&mut self, name: &str, (run, runs): (usize, usize), cell: Cell) {
-        match self.tests.get_mut(name) {
-            Some(cells) => cells[run] = Some(cell),
-            None => self.tests.entry(name.into()).or_insert(vec![None; runs])[run] = Some(cell),
-        }
+        let known = match self.tests.get_mut(name) {
+            Some(cells) => &mut cells[run],
+            None => &mut self.tests.entry(name.into()).or_insert(vec![None; runs])[run],
+        };
+        *known = known.filter(|known| known.state >= cell.state).or(Some(cell));
     }
 }
 
@@ -141,8 +144,9 @@ impl Gathered {
         let Self { runs, suites, causes } = self;
         let at = (position, runs.len());
         runs[position] = Some(run);
-        let key = |binary: &str, machine: &str| [binary, machine].map(str::to_owned);
-        // Of several journals, one may leave out a test that another runs.
+        let key = |binary: &str, machine: &str| {
+            [binary, standing::without_build(machine)].map(str::to_owned)
+        };
         for Journal { header, .. } in &merged.journals {
             let suite = suites.entry(key(&header.binary, &header.machine)).or_default();
             let gone = causes.plain(State::Unlisted, "it is removed, renamed or filtered out");
@@ -157,8 +161,8 @@ impl Gathered {
             }
         }
         for Absent { name, from, reason } in merged.absent_from_journals() {
-            let suite =
-                suites.entry(merged.binary_and_machine(from).map(str::to_owned)).or_default();
+            let [binary, machine] = merged.binary_and_machine(from);
+            let suite = suites.entry(key(binary, machine)).or_default();
             suite.set(name, at, causes.plain(State::Unknown, reason));
         }
         for Journal { header, records, .. } in &merged.journals {

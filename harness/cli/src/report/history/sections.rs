@@ -29,8 +29,10 @@ pub(super) fn report(past: &Past) -> Report {
     let [failures, sections @ ..] = found;
     let sections = sections.into_iter().filter(|it| !it.groups.is_empty()).chain([runs(past)]);
 
+    let newest = &past.runs[past.runs.len() - 1];
     let mut problems =
-        Vec::from_iter(past.empty.iter().map(|it| format!("EMPTY: {it} has no journal")));
+        Vec::from_iter(newest.problems.iter().map(|it| format!("in {}: {it}", newest.name)));
+    problems.extend(past.empty.iter().map(|it| format!("EMPTY: {it} has no journal")));
     if let [only] = &*past.runs {
         problems.push(format!(
             "ONE RUN: all of {} counts as one run; give a directory for each",
@@ -39,11 +41,12 @@ pub(super) fn report(past: &Past) -> Report {
     }
     let [first, last] = [0, past.runs.len() - 1].map(|at| minute(past.runs[at].started));
     Report {
-        passed: new + old + flaky + stopped + slower == 0,
+        passed: newest.passed && problems.is_empty() && new + old + flaky + stopped + slower == 0,
         headline: format!(
             "{new} newly failing; {old} failing from the first run; {flaky} flaky; {stopped} no longer running; \
-             {slower} slower; from {}",
-            count(past.runs.len(), "run")
+             {slower} slower; from {}, of which the newest {}",
+            count(past.runs.len(), "run"),
+            if newest.passed { "is ok" } else { "has FAILED" }
         ),
         date: if first == last {
             first
@@ -170,8 +173,8 @@ fn flaky(past: &Past) -> Section {
 
 fn no_longer_running(past: &Past) -> Section {
     section(past, ("No longer running", ["last ran"], First::Newest), |series| {
-        let last = series.last_ran()?;
-        Some(Finding::new(past, *series.0.last()?, Some(last + 1), [past.name(Some(last))]))
+        let (last, telling) = series.last_ran()?;
+        Some(Finding::new(past, series.0[telling], Some(last + 1), [past.name(Some(last))]))
     })
 }
 
@@ -201,7 +204,7 @@ fn longest(past: &Past, title: &'static str, state: State) -> Section {
 }
 
 fn runs(past: &Past) -> Section {
-    let row = |Run { name, started, headline, problems }: &Run| {
+    let row = |Run { name, started, headline, problems, .. }: &Run| {
         let problem = match &problems[..] {
             [] => String::new(),
             [only] => shortened(only, 120).into(),

@@ -1,19 +1,20 @@
 //! One test on one kind of machine through the runs, and what can be said of it. Positions are those of the runs, oldest
 //! first.
 
-#[derive(Clone, Copy, PartialEq)]
+/// Where one run has several for a test, as from two builds, the greatest counts.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum State {
+    /// Its binary ran on this kind of machine without it.
+    Unlisted,
+    Skipped,
+    Quarantined,
     Passed,
+    Xfailed,
+    /// The run has lost it, has cut it short, or lacks its binary or its kind of machine.
+    Unknown,
     /// It failed, and then passed in the same run.
     Flaky,
     Failed,
-    Xfailed,
-    Quarantined,
-    Skipped,
-    /// Its binary ran on this kind of machine without it.
-    Unlisted,
-    /// The run has lost it, has cut it short, or lacks its binary or its kind of machine.
-    Unknown,
 }
 
 impl State {
@@ -106,14 +107,18 @@ impl<'a> Series<'a> {
         let mut earlier = self.episodes();
         let now = earlier.pop()?;
         let is_alike = |&at: &usize| self.0[at].cause.kind == self.0[last].cause.kind;
-        let is_usual = earlier.iter().any(|it| it.len() >= now.len() && it.iter().any(is_alike));
+        let is_usual = self.is_flaky()
+            && earlier.iter().any(|it| it.len() >= now.len() && it.iter().any(is_alike));
         let is_new = self.known().next() != Some(now[0]);
         (!is_usual).then_some(Failing { since: now[0], last, is_new })
     }
 
-    /// It has passed on a retry, or has begun to fail more than once.
+    /// It has passed on a retry, or between two failures.
     pub(super) fn is_flaky(self) -> bool {
-        self.runs_where(|state| state == State::Flaky).next().is_some() || self.episodes().len() > 1
+        let mut bad = self.runs_where(State::is_bad);
+        let Some(first) = bad.next() else { return false };
+        let between = &self.0[first..=bad.next_back().unwrap_or(first)];
+        between.iter().any(|cell| matches!(cell.state, State::Passed | State::Flaky))
     }
 
     /// The first and last run of its only failures, if it has passed since.
@@ -124,9 +129,11 @@ impl<'a> Series<'a> {
         (has_passed && !self.is_flaky()).then_some((first, last))
     }
 
-    /// The last run that had it, if the newest has not.
-    pub(super) fn last_ran(self) -> Option<usize> {
-        self.runs_where(State::has_run).next_back().filter(|at| at + 1 < self.0.len())
+    /// If the newest run has not tried it: the last that has, and the run that best says why.
+    pub(super) fn last_ran(self) -> Option<(usize, usize)> {
+        let newest = self.0.len() - 1;
+        let last = self.runs_where(State::has_run).next_back().filter(|&at| at < newest)?;
+        Some((last, self.known().next_back().filter(|&at| at > last).unwrap_or(newest)))
     }
 
     /// The first and last run of the stretch with which it ends, if that is of this state.
@@ -163,6 +170,7 @@ mod tests {
                 'f' => State::Flaky,
                 'q' => State::Quarantined,
                 's' => State::Skipped,
+                'x' => State::Xfailed,
                 '-' => State::Unlisted,
                 '?' => State::Unknown,
                 _ => State::Passed,
@@ -188,13 +196,19 @@ mod tests {
         let both = |strip| (Series(&cells(strip)).is_flaky(), Series(&cells(strip)).mended());
         assert_eq!([".FsF.", "F.?"].map(both), [(false, Some((1, 3))), (false, Some((0, 0)))]);
         assert_eq!([".F.F.", "..f.", "F.F"].map(both), [(true, None); 3]);
-        assert_eq!(["....", ".F?F", ".Fq"].map(both), [(false, None); 3]);
+        assert_eq!(["....", ".F?F", ".Fq", ".FxxF"].map(both), [(false, None); 4]);
     }
 
     #[test]
     fn a_lost_result_breaks_no_quarantine_and_a_pass_does() {
         let of = |strip| Series(&cells(strip)).ends_as(State::Quarantined);
         assert_eq!(["q.q?q?", "q", "qq."].map(of), [Some((2, 4)), Some((0, 0)), None]);
+    }
+
+    #[test]
+    fn a_lost_result_hides_no_earlier_reason_for_not_running() {
+        let of = |strip| Series(&cells(strip)).last_ran();
+        assert_eq!([".--?", "..??", "s.", "ss"].map(of), [Some((0, 2)), Some((1, 3)), None, None]);
     }
 
     #[test]

@@ -113,6 +113,12 @@ pub fn name_modes(journals: &mut [Journal]) {
     }
 }
 
+/// A machine's name without the hash that `resolve` may have added, which changes with each version and compiler.
+pub fn without_build(machine: &str) -> &str {
+    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    machine.rsplit_once(" build ").filter(|(_, end)| is_hash(end)).map_or(machine, |(kind, _)| kind)
+}
+
 fn add_where_it_differs(journals: &mut [Journal], detail: fn(&Header) -> String) {
     let details = Vec::from_iter(journals.iter().map(|journal| detail(&journal.header)));
     let mut known = HashMap::<_, HashSet<_>>::new();
