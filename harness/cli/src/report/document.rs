@@ -9,7 +9,7 @@ use hwtest_engine::text::{one_line, table};
 const MOST_MARKDOWN_ROWS: usize = 200;
 const MOST_MARKDOWN_GROUPS: usize = 40;
 
-/// Under a heading, which says how many there are and what they share.
+/// The most rows that text shows of a group with a heading. The rest are counted.
 const MOST_TEXT_ROWS: usize = 5;
 
 /// `label` is the word before the headline.

@@ -34,7 +34,7 @@ pub(super) fn timings(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     for Test { header, record } in merged.tests() {
         let tests = timings.binaries.entry(header.binary.clone()).or_default();
         let longest = tests.entry(record.name.to_string()).or_default();
-        *longest = longest.max(record.result.last.ran.as_ref().map_or(0.0, |ran| ran.seconds));
+        *longest = longest.max(record.result.last.seconds());
     }
     out.write_all(json::indented(&timings, 3)?.as_bytes())
 }

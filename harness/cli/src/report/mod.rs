@@ -106,7 +106,7 @@ impl<'a> Test<'a> {
     }
 
     fn seconds(self) -> f64 {
-        self.last().ran.as_ref().map_or(0.0, |ran| ran.seconds)
+        self.last().seconds()
     }
 
     fn devices(self) -> &'a [String] {

@@ -79,7 +79,7 @@ impl Counts {
             Outcome::Xfailed { .. } => &mut self.xfailed,
         } += 1;
         self.flaky += usize::from(result.is_flaky());
-        self.seconds += result.last.ran.as_ref().map_or(0.0, |ran| ran.seconds);
+        self.seconds += result.last.seconds();
     }
 
     fn failures(self) -> usize {

@@ -129,6 +129,11 @@ impl Attempt {
         (!parts.is_empty()).then(|| parts.join("; "))
     }
 
+    /// An attempt that never got a worker has taken no time.
+    pub fn seconds(&self) -> f64 {
+        self.ran.as_ref().map_or(0.0, |ran| ran.seconds)
+    }
+
     pub fn duration(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.ran.as_ref()?.seconds).ok()
     }

@@ -93,10 +93,6 @@ impl Document<'_> {
     }
 }
 
-fn seconds(attempt: &Attempt) -> f64 {
-    attempt.ran.as_ref().map_or(0.0, |ran| ran.seconds)
-}
-
 impl Suite<'_> {
     fn write(&self, id: usize, xml: &mut Document) -> io::Result<()> {
         let attempts = || self.records.iter().map(|record| &record.result.last);
@@ -114,7 +110,10 @@ impl Suite<'_> {
             ("failures", &outcomes().filter(|outcome| outcome.is_failure()).count().to_string()),
             ("tests", &(outcomes().count() + self.errors.len()).to_string()),
             ("skipped", &skipped.count().to_string()),
-            ("time", &format!("{:.3}", attempts().map(seconds).fold(0.0, |sum, it| sum + it))),
+            (
+                "time",
+                &format!("{:.3}", attempts().map(Attempt::seconds).fold(0.0, |sum, it| sum + it)),
+            ),
         ];
         xml.element("testsuite", &attributes, |xml| {
             self.properties(xml)?;
@@ -162,7 +161,7 @@ impl Suite<'_> {
             Some(TargetKind::Other) => ("unknown", &*record.name),
         };
         let last = &record.result.last;
-        let time = format!("{:.6}", seconds(last));
+        let time = format!("{:.6}", last.seconds());
         let mut attributes = vec![("classname", class), ("name", name), ("time", &time)];
         attributes
             .extend(Some(("group", &*record.class)).filter(|(_, class)| *class != "UNCLASSIFIED"));

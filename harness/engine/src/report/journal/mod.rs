@@ -72,7 +72,7 @@ pub struct Header {
     /// From `--seed`. It is absent for 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
-    /// Those that its tests could have had, by the names that attempts have for them.
+    /// The devices that this binary's tests could lease, named as in `Ran::devices`. The page gives an idle one a lane.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<String>,
 }

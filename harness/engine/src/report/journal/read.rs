@@ -57,7 +57,7 @@ impl Journal {
         self.header.tests.iter().map(String::as_str).filter(|name| !done.contains(name)).collect()
     }
 
-    /// For a report, which is no terminal.
+    /// Drops the colour codes from output and messages, since a report would show them as text.
     pub fn remove_colours(&mut self) {
         let remove = |text: &mut String| {
             if let Cow::Owned(plain) = without_colours(text) {

@@ -105,7 +105,8 @@ fn name_kinds(journals: &mut [Journal]) {
     });
 }
 
-/// Before `resolve`, for runs that are to be compared. Otherwise a kind's name would depend on what else its run has.
+/// Adds flags such as `--release` to each machine's name, so that it is the same in every run of a history. Call it before
+/// `resolve`, which adds them only where the journals of one run differ in them.
 pub fn name_modes(journals: &mut [Journal]) {
     for Journal { header, .. } in journals {
         let mode = header.mode();
