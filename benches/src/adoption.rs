@@ -1,5 +1,6 @@
-//! What adopting hwtest costs a package: one package on libtest, and the same after `cargo hwtest init` with hwtest from a
-//! git URL. So these measure the last commit, and not the working tree.
+//! What adopting hwtest costs a package: one package on libtest, and the same package after
+//! `cargo hwtest init`. hwtest comes from a git URL, so these benchmarks measure the last commit
+//! and not the working tree.
 
 use std::fs;
 use std::path::PathBuf;
@@ -10,27 +11,22 @@ use crate::measure::{compare, output, row, seconds, usage};
 use crate::project::{Project, executable, subcommand, tests, workspace};
 use crate::speed::timed;
 
-/// The commit of the last release.
-const RELEASED: &str = "4568ce9";
-
 static ENGINE: LazyLock<PathBuf> = LazyLock::new(subcommand);
-static LIBTEST: LazyLock<Project> = LazyLock::new(|| package("libtest", ""));
+static LIBTEST: LazyLock<Project> = LazyLock::new(|| package("libtest"));
 static BUILDS: LazyLock<[(&str, Project); 2]> = LazyLock::new(|| {
     [("default", adopted("default", &[])), ("thin", adopted("thin", &["--thin"]))]
 });
 
-fn package(name: &str, dependencies: &str) -> Project {
+fn package(name: &str) -> Project {
     let project = Project { root: workspace().join("target/benches-adoption").join(name) };
     let _ = fs::remove_file(project.root.join("Cargo.lock"));
-    let manifest = format!(
-        "[package]\nname = 'app'\nedition = '2024'\nautotests = false\n[workspace]\n[dev-dependencies]\n{dependencies}"
-    );
+    let manifest = "[package]\nname = 'app'\nedition = '2024'\nautotests = false\n[workspace]\n";
     let targets = [20, 1_000, 10_000].map(|count| {
         project.write(&format!("tests/t{count}.rs"), &tests(count, ""));
-        // `init` need not build the large ones twice.
+        // `test = false` keeps `init` from building the large targets twice.
         format!("[[test]]\nname = 't{count}'\ntest = {}\n", count == 20)
     });
-    project.write("Cargo.toml", &(manifest + &targets.concat()));
+    project.write("Cargo.toml", &(manifest.to_owned() + &targets.concat()));
     project
 }
 
@@ -39,27 +35,16 @@ fn url() -> String {
 }
 
 fn adopted(name: &str, flags: &[&str]) -> Project {
-    let (project, mut init) = (package(name, ""), Command::new(&*ENGINE));
+    let (project, mut init) = (package(name), Command::new(&*ENGINE));
     init.args(["init", "--git", &url()]).args(flags).current_dir(&project.root);
     output(init.env("CARGO_TARGET_DIR", project.root.join("target")));
     project
 }
 
-/// `targets` are for the default build and the thin one.
-fn against_libtest<F: FnMut() -> f64>(
-    what: &str,
-    targets: [&str; 2],
-    rounds: usize,
-    measure: impl Fn(&Project) -> F,
-) {
-    for ((build, project), target) in BUILDS.iter().zip(targets) {
-        compare(
-            &format!("{what}, {build} / libtest"),
-            target,
-            rounds,
-            measure(project),
-            measure(&LIBTEST),
-        );
+/// Prints two rows: the default build against libtest, and the thin build against libtest.
+fn against_libtest<F: FnMut() -> f64>(what: &str, rounds: usize, measure: impl Fn(&Project) -> F) {
+    for (build, project) in &*BUILDS {
+        compare(&format!("{what}, {build} / libtest"), rounds, measure(project), measure(&LIBTEST));
     }
 }
 
@@ -68,13 +53,13 @@ pub(crate) fn size(_: &Project) {
         let binary = executable(&mut project.cargo("test --no-run --test t20"));
         format!("{:.0} MB", binary.metadata().expect("it is built").len() as f64 / 1e6)
     };
-    for ((build, project), target) in BUILDS.iter().zip(["at most 45 MB", "at most 22 MB"]) {
+    for (build, project) in &*BUILDS {
         let libtests = format!("{} on libtest", megabytes(&LIBTEST));
-        row(&format!("A binary with 20 tests, {build}"), &megabytes(project), target, &libtests);
+        row(&format!("A binary with 20 tests, {build}"), &megabytes(project), &libtests);
     }
 }
 
-/// Edits one test of so many, and times `cargo test`.
+/// Returns a closure that edits one test in a suite of `count`, and times `cargo test`.
 fn edit_and_run(project: &Project, count: usize) -> impl FnMut() -> f64 + use<> {
     let (file, source) = (project.root.join(format!("tests/t{count}.rs")), tests(count, ""));
     let mut cargo = project.cargo(&format!("test --test t{count}"));
@@ -88,15 +73,11 @@ fn edit_and_run(project: &Project, count: usize) -> impl FnMut() -> f64 + use<> 
 }
 
 pub(crate) fn edit(_: &Project) {
-    against_libtest("Edit, rebuild and run 20 tests", ["at most 3", "at most 1.6"], 21, |it| {
-        edit_and_run(it, 20)
-    });
-    against_libtest("The same with 1,000", ["", ""], 9, |it| edit_and_run(it, 1_000));
+    against_libtest("Edit, rebuild and run 20 tests", 21, |it| edit_and_run(it, 20));
+    against_libtest("The same with 1,000", 9, |it| edit_and_run(it, 1_000));
 }
 
 pub(crate) fn cold(_: &Project) {
-    let line = |name| format!("{name} = {{ git = '{}', rev = '{RELEASED}' }}\n", url());
-    let released = package("released", &["hwtest", "hwtest-libtest"].map(line).concat());
     let cpu_seconds = |project: &Project| {
         output(&mut project.cargo("fetch"));
         let (mut build, target) =
@@ -107,10 +88,8 @@ pub(crate) fn cold(_: &Project) {
             seconds
         }
     };
-    for ((build, project), target) in BUILDS.iter().zip(["at most 0.75", "at most 0.45"]) {
-        let what = format!("Cold build, CPU time, {build} / the last release");
-        compare(&what, target, 3, cpu_seconds(project), cpu_seconds(&released));
-    }
+    let [(_, default), (_, thin)] = &*BUILDS;
+    compare("Cold build, CPU time, thin / default", 3, cpu_seconds(thin), cpu_seconds(default));
 }
 
 fn large_suite(words: &'static str) -> impl Fn(&Project) -> Box<dyn FnMut() -> f64> {
@@ -122,10 +101,10 @@ fn large_suite(words: &'static str) -> impl Fn(&Project) -> Box<dyn FnMut() -> f
 }
 
 pub(crate) fn trivial(_: &Project) {
-    against_libtest("10,000 trivial tests", ["at most 0.85", "at most 0.7"], 31, large_suite(""));
+    against_libtest("10,000 trivial tests", 31, large_suite(""));
 }
 
 pub(crate) fn select(_: &Project) {
-    against_libtest("`--list` of 10,000", ["at most 2"; 2], 101, large_suite("--list"));
-    against_libtest("`--exact` one of 10,000", [""; 2], 101, large_suite("--exact t05000"));
+    against_libtest("`--list` of 10,000", 101, large_suite("--list"));
+    against_libtest("`--exact` one of 10,000", 101, large_suite("--exact t05000"));
 }

@@ -38,7 +38,6 @@ pub(crate) fn start(_: &Project) {
                 "One test of each binary of an archive of {count}, {size}, beyond a bare binary's"
             ),
             &format!("{more:.3} s"),
-            "at most 0.3 s",
             &format!("{:.3} s, {:.3} s", median(run), median(bare)),
         );
     }

@@ -22,18 +22,18 @@ pub(crate) fn machine_file(project: &Project, gpus: usize) -> PathBuf {
 }
 
 pub(crate) fn leases(project: &Project) {
-    for (test, gpus, what, target) in [
-        ("exclusive", 8, "400 tests of 20 ms on 8 GPUs / the ideal", "at most 1.03"),
-        ("budget", 1, "The same with budgets of 4 GiB on one GPU of 80 GiB", "at most 1.1"),
-        ("libtest_sleeping", 0, "The same under libtest, with no device", ""),
+    for (test, gpus, what) in [
+        ("exclusive", 8, "400 tests of 20 ms on 8 GPUs / the ideal"),
+        ("budget", 1, "The same with budgets of 4 GiB on one GPU of 80 GiB"),
+        ("libtest_sleeping", 0, "The same under libtest, with no device"),
     ] {
         let mut command = project.suite(test, "--test-threads 8");
         command
             .env("HWTEST_MACHINE", machine_file(project, gpus))
             .env_remove("CUDA_VISIBLE_DEVICES");
-        // Each thread has 50 tests.
+        // Ideally each of 8 threads runs 50 tests of 20 ms, which takes one second.
         let (time, ideal) = (median((0..9).map(|_| seconds(&mut command)).collect()), 1.0);
-        row(what, &format!("{:.3}", time / ideal), target, &format!("{time:.3} s, {ideal:.3} s"));
+        row(what, &format!("{:.3}", time / ideal), &format!("{time:.3} s, {ideal:.3} s"));
     }
 }
 
@@ -47,5 +47,5 @@ pub(crate) fn wgpu(_: &Project) {
                 timed(command)
             },
         );
-    compare("The wgpu example with 200 tests, nextest / hwtest", "at least 10", 3, theirs, ours);
+    compare("The wgpu example with 200 tests, nextest / hwtest", 3, theirs, ours);
 }

@@ -47,7 +47,6 @@ pub(crate) fn tenfold(
     row(
         &format!("{what}: {} / {count}", count * 10),
         &format!("CPU {:.1}, memory {:.1}", ratio(|it| it.cpu_seconds), ratio(|it| it.megabytes)),
-        "at most 12",
         &format!(
             "{:.2} s, {:.2} s; {:.0} MB, {:.0} MB",
             large.cpu_seconds, small.cpu_seconds, large.megabytes, small.megabytes
@@ -55,7 +54,8 @@ pub(crate) fn tenfold(
     );
 }
 
-/// Leaves what a run in which every test failed would, without paying for a worker for each.
+/// Writes the `--rerun-failed` record of a run in which every test failed. A real run of that kind
+/// would start a worker for each test.
 fn record_failures(command: &mut Command, count: u32) {
     let mut path = command.get_program().to_owned();
     path.push(".hwtest-failed");
@@ -81,5 +81,5 @@ pub(crate) fn growth(project: &Project) {
         output(project.suite("variants", "--format json --show-output").env("COUNT", "40000"));
     let pid = |line| Some(serde_json::from_str::<Value>(line).ok()?["stdout"].as_str()?.to_owned());
     let workers: BTreeSet<String> = events.lines().filter_map(pid).collect();
-    row("Workers started for 10,000 tests in 4 variants", &workers.len().to_string(), "8", "");
+    row("Workers started for 10,000 tests in 4 variants", &workers.len().to_string(), "");
 }

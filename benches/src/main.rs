@@ -57,7 +57,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let project = Project::generate();
-    println!("| Measure | Result | Target | Medians |\n|---|---|---|---|");
+    println!("| Measure | Result | Medians |\n|---|---|---|");
     for (name, benchmark) in BENCHMARKS {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             benchmark(&project);

@@ -3,7 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-/// Standard output is a pipe, as under cargo in CI. The command must succeed.
+/// Runs a command, which must succeed, and returns its standard output. That stream is a pipe, as
+/// it is under cargo in CI.
 pub(crate) fn output(command: &mut Command) -> String {
     let output = command.stdin(Stdio::null()).output().expect("the command starts");
     assert!(
@@ -26,9 +27,9 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
 }
 
 pub(crate) struct Usage {
-    /// Of the command and all that it started.
+    /// User and system time of the command and its descendants.
     pub(crate) cpu_seconds: f64,
-    /// The peak of its largest process.
+    /// Peak resident memory of the largest of those processes.
     pub(crate) megabytes: f64,
 }
 
@@ -47,10 +48,9 @@ pub(crate) fn usage(command: &Command) -> Usage {
     Usage { cpu_seconds: numbers[0] + numbers[1], megabytes: numbers[2] * 1024.0 / 1e6 }
 }
 
-/// Runs the two in turn, so that noise hits both alike, and prints the median of `a / b`.
+/// Prints the median of `a / b`. The two measurements alternate, so that noise hits both alike.
 pub(crate) fn compare(
     what: &str,
-    target: &str,
     rounds: usize,
     mut a: impl FnMut() -> f64,
     mut b: impl FnMut() -> f64,
@@ -58,9 +58,9 @@ pub(crate) fn compare(
     let pairs: Vec<(f64, f64)> = (0..rounds).map(|_| (a(), b())).collect();
     let ratio = median(pairs.iter().map(|(a, b)| a / b).collect());
     let (a, b) = pairs.into_iter().unzip();
-    row(what, &format!("{ratio:.2}"), target, &format!("{:.3} s, {:.3} s", median(a), median(b)));
+    row(what, &format!("{ratio:.2}"), &format!("{:.3} s, {:.3} s", median(a), median(b)));
 }
 
-pub(crate) fn row(what: &str, result: &str, target: &str, detail: &str) {
-    println!("| {what} | {result} | {target} | {detail} |");
+pub(crate) fn row(what: &str, result: &str, detail: &str) {
+    println!("| {what} | {result} | {detail} |");
 }

@@ -38,7 +38,7 @@ fn journals(project: &Project, copies: usize) -> PathBuf {
     directory
 }
 
-/// It succeeds if the report has the exit code of a failed run.
+/// `cargo hwtest report`, wrapped so that its exit code 1 (tests have failed) counts as success.
 fn report(tool: &Path, journals: &Path, format: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", r#""$@"; [ $? = 1 ]"#, "sh"]).arg(tool).arg("report");
@@ -55,14 +55,9 @@ pub(crate) fn merge(project: &Project) {
             (median((0..3).map(|_| seconds(&mut command)).collect()), usage(&command).megabytes)
         });
         let what = format!("Merging 100,000 results with 5,000 failures, as {format}");
-        row(&what, &format!("{time:.2} s, {memory:.0} MB"), "under 2 s, 150 MB", "");
+        row(&what, &format!("{time:.2} s, {memory:.0} MB"), "");
         let growth = format!("time {:.1}, memory {:.1}", ten_time / time, ten_memory / memory);
-        row(
-            "Ten times that / the above",
-            &growth,
-            "about 10",
-            &format!("{ten_time:.2} s, {ten_memory:.0} MB"),
-        );
+        row("Ten times that / the above", &growth, &format!("{ten_time:.2} s, {ten_memory:.0} MB"));
     }
     let [time, ten_time] = [1, 10].map(|copies| {
         let mut browser = Browser::start(1280, 800);
@@ -72,11 +67,10 @@ pub(crate) fn merge(project: &Project) {
             .into_iter()
             .fold(0.0, f64::max)
     });
-    row("The slowest of four searches on that page", &format!("{time:.0} ms"), "under 200 ms", "");
+    row("The slowest of four searches on that page", &format!("{time:.0} ms"), "");
     row(
         "On ten times that / the above",
         &format!("{:.1}", ten_time / time),
-        "about 10",
         &format!("{ten_time:.0} ms"),
     );
 }
@@ -98,13 +92,8 @@ pub(crate) fn history(project: &Project) {
         history.arg("history").args(&nights).args(["--format", format]);
         let what =
             format!("The history of 30 runs of 100,000 results / the report of one, as {format}");
-        compare(&what, "at most 20", 5, || seconds(&mut history), || seconds(&mut report));
-        row(
-            "That history's memory",
-            &format!("{:.0} MB", usage(&history).megabytes),
-            "under 300 MB",
-            "",
-        );
+        compare(&what, 5, || seconds(&mut history), || seconds(&mut report));
+        row("That history's memory", &format!("{:.0} MB", usage(&history).megabytes), "");
     }
 }
 
@@ -130,7 +119,6 @@ pub(crate) fn balance(project: &Project) {
     row(
         "Longest of 40 shards on skewed timings / a lower bound",
         &format!("{:.3}", longest / bound),
-        "at most 1.05",
         &format!("{longest:.1} s, {bound:.1} s"),
     );
 }

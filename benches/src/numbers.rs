@@ -4,7 +4,8 @@ use crate::growth::tenfold;
 use crate::measure::{compare, output, row, usage};
 use crate::project::Project;
 
-/// Each list has `COUNT` values. Two lists are close and not the same bit for bit, so no comparison is saved.
+/// The measured tests. Their lists have `COUNT` values, and are close but not equal bit for bit, so
+/// that no shortcut for equal values applies.
 pub(crate) const SUITE: &str = r#"
 fn values(error: f32) -> Vec<f32> {
     let piece = Vec::from_iter((0..1024u16).map(|n| f32::from(n) * (1.0 + error)));
@@ -45,14 +46,13 @@ pub(crate) fn numbers(project: &Project) {
         }
     };
     let what = "`assert_close!` on 10 million `f32` / a plain loop";
-    compare(what, "at most 2", 9, timed("asserted"), timed("in_a_loop"));
+    compare(what, 9, timed("asserted"), timed("in_a_loop"));
 
     let agreed = || project.suite("numbers", "agreed");
     let run = usage(agreed().env("COUNT", VALUES_IN_64_MIB.to_string()));
     row(
         "Eight instances of 64 MiB under `#[agree]`: the largest process",
         &format!("{:.0} MB", run.megabytes),
-        "under 200 MB",
         &format!("{:.1} s of CPU time", run.cpu_seconds),
     );
     let asserted = project.suite("numbers", "asserted");

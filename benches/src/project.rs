@@ -82,7 +82,7 @@ impl Project {
         project
     }
 
-    /// So many test targets with one source. `harness` says whether they are on libtest.
+    /// A package with `count` test targets of the same source. They are on libtest if `harness` is true.
     pub(crate) fn of_copies(name: &str, count: usize, harness: bool, source: &str) -> Self {
         let project = Self { root: workspace().join("target/benches-copies").join(name) };
         let hwtest = workspace().join("harness");
@@ -98,7 +98,7 @@ impl Project {
         project
     }
 
-    /// A package of its own, so that the two sets of dependencies share no features.
+    /// A suite on test-r. It is a separate package, so that its dependencies share no features with ours.
     pub(crate) fn on_test_r() -> Self {
         let project = Self { root: workspace().join("target/benches-test-r") };
         let manifest = "[package]\nname = 'peer'\nedition = '2024'\n[workspace]\n\
@@ -109,7 +109,7 @@ impl Project {
         project
     }
 
-    /// Leaves a file that is unchanged alone, so that cargo does not rebuild it.
+    /// Writes a file of the package, unless it has this text already: cargo would rebuild it.
     pub(crate) fn write(&self, name: &str, text: &str) -> PathBuf {
         let path = self.root.join(name);
         if fs::read_to_string(&path).ok().as_deref() != Some(text) {

@@ -29,7 +29,7 @@ pub(crate) fn rules(project: &Project) {
     add_entries(project, with.env("COUNT", "50000"), 50_000);
     without.env("COUNT", "50000");
     let what = "50,000 trivial tests with 5,000 entries / with none";
-    compare(what, "at most 1.2", 7, || seconds(&mut with), || seconds(&mut without));
+    compare(what, 7, || seconds(&mut with), || seconds(&mut without));
     let prepare = |command: &mut Command, tests| add_entries(project, command, tests);
     tenfold("Tests with an entry for every tenth", project.suite("many", ""), 50_000, prepare);
 }

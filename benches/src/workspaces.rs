@@ -8,7 +8,7 @@ use crate::measure::{compare, median, output, row, seconds, usage};
 use crate::project::{PRELUDE, Project, executables, subcommand, tests};
 use crate::speed::timed;
 
-/// Built as `cargo install` would.
+/// `cargo hwtest run`, from a release build as `cargo install` makes it.
 fn run(project: &Project) -> Command {
     let mut command = Command::new(subcommand());
     command.arg("run").current_dir(&project.root).env("CARGO", env!("CARGO"));
@@ -36,15 +36,11 @@ pub(crate) fn gpus(_: &Project) {
     let (binaries, machine) = (built(&project), machine_file(&project, 8));
     // Each GPU serves two binaries.
     let ideal = 2.0 * (0.3 + 10.0 * 0.03);
-    for (what, target, mut command) in [
-        (
-            "`cargo hwtest run --binary`, so without cargo",
-            "at most 1.25",
-            run_without_cargo(&project, &binaries),
-        ),
-        ("`cargo hwtest run`", "", run(&project)),
-        ("`cargo test`", "", project.cargo("test")),
-        ("nextest", "", project.cargo("nextest run -j 8")),
+    for (what, mut command) in [
+        ("`cargo hwtest run --binary`, so without cargo", run_without_cargo(&project, &binaries)),
+        ("`cargo hwtest run`", run(&project)),
+        ("`cargo test`", project.cargo("test")),
+        ("nextest", project.cargo("nextest run -j 8")),
     ] {
         command
             .env("HWTEST_MACHINE", &machine)
@@ -52,7 +48,7 @@ pub(crate) fn gpus(_: &Project) {
             .env_remove("CUDA_VISIBLE_DEVICES");
         let time = median((0..5).map(|_| seconds(&mut command)).collect());
         let what = format!("16 binaries of 10 GPU tests on 8 GPUs, {what} / the ideal");
-        row(&what, &format!("{:.2}", time / ideal), target, &format!("{time:.3} s, {ideal:.3} s"));
+        row(&what, &format!("{:.2}", time / ideal), &format!("{time:.3} s, {ideal:.3} s"));
     }
 }
 
@@ -61,14 +57,14 @@ pub(crate) fn trivial(_: &Project) {
     let libtest = Project::of_copies("trivial-libtest", 50, true, &tests(200, ""));
     [&ours, &libtest].into_iter().for_each(|project| drop(built(project)));
     let what = "50 binaries of 200 trivial tests, nextest on libtest / `cargo hwtest run`";
-    compare(what, "at least 30", 3, timed(libtest.cargo("nextest run")), timed(run(&ours)));
+    compare(what, 3, timed(libtest.cargo("nextest run")), timed(run(&ours)));
     for (harness, project) in [("hwtest", &ours), ("libtest", &libtest)] {
         let what = format!("The same, `cargo hwtest run` / `cargo test` on {harness}");
-        compare(&what, "at most 1", 15, timed(run(&ours)), timed(project.cargo("test")));
+        compare(&what, 15, timed(run(&ours)), timed(project.cargo("test")));
     }
 }
 
-/// Links to one binary stand for many, which would take a long time to build.
+/// Compares 500 binaries with 50. They are hard links to one file, since 500 builds take too long.
 pub(crate) fn growth(_: &Project) {
     let project = Project::of_copies("growth", 1, false, &format!("{PRELUDE}{}", tests(200, "")));
     let (binary, links) =
@@ -88,7 +84,6 @@ pub(crate) fn growth(_: &Project) {
     row(
         "500 binaries / 50: CPU time, memory",
         &format!("{:.1}, {:.1}", many[0] / few[0], many[1] / few[1]),
-        "about 10 at most",
         &format!("{:.2} s, {:.2} s; {:.0} MB, {:.0} MB", many[0], few[0], many[1], few[1]),
     );
 }
