@@ -1,10 +1,11 @@
-//! Which devices a worker may have: within their capacity, not ahead of a larger need, and not sick.
+//! Which devices a new worker may lease. A device must have capacity left, must not be reserved for
+//! a group that needs more, and must not be sick.
 
-use super::{Scheduler, Worker};
+use super::{ScheduledWorker, Scheduler};
 use crate::model::{Device, DeviceNeed, GroupId, JobId, Needs, Tenant};
 
 impl Scheduler<'_> {
-    /// The pools that have enough free devices, with the best choice first.
+    /// Returns the pools that have enough free devices, with the best choice first.
     pub(super) fn free_devices(
         &self,
         group: GroupId,
@@ -30,21 +31,29 @@ impl Scheduler<'_> {
         Some(pools).filter(|pools| !pools.is_empty())
     }
 
+    /// Returns the needs of each live worker on the device, and how that worker uses the device.
     fn tenants(&self, device: &Device) -> impl Iterator<Item = (&Needs, Tenant)> {
-        self.living().filter_map(|(worker, needs)| {
+        self.live_workers().filter_map(|(worker, needs)| {
             Some((needs, needs.on(worker.lease.iter().find(|own| own.is_same(device))?)))
         })
     }
 
-    /// Whether the worker has a device that is sick, or that a group with a better claim waits for.
-    pub(super) fn must_yield(&self, Worker { group, lease, .. }: &Worker) -> bool {
+    /// Whether the worker must be retired because one of its devices is sick, or is reserved for a
+    /// group that needs more.
+    pub(super) fn must_yield(
+        &self,
+        ScheduledWorker { group, lease, .. }: &ScheduledWorker,
+    ) -> bool {
         lease
             .iter()
             .any(|device| device.is_among(&self.sick) || self.is_reserved(device, *group, None))
     }
 
-    /// Whether a group that needs more than `group`, and has no worker, would not fit on the device beside
-    /// the workers that need less. Those may use what it leaves over.
+    /// Whether the device is reserved for a waiting group that needs more than `group` does.
+    ///
+    /// That is so if the waiting group has no worker, and would not fit on the device beside
+    /// `newcomer` and the workers that need less. Smaller workers may still use the capacity that
+    /// the waiting group would leave over.
     fn is_reserved(&self, device: &Device, group: GroupId, newcomer: Option<Tenant>) -> bool {
         let demand = self.groups[group].demand();
         let mut larger =
@@ -65,7 +74,7 @@ impl Scheduler<'_> {
         })
     }
 
-    /// Whether the group could run without these devices and the sick ones.
+    /// Whether the group has enough devices to run, not counting `without` and the sick ones.
     pub(super) fn has_enough(&self, group: GroupId, without: &[Device]) -> bool {
         let is_left = |device: &&Device| !device.is_among(without) && !device.is_among(&self.sick);
         self.groups[group].devices.as_ref().is_none_or(|need| {
@@ -73,7 +82,8 @@ impl Scheduler<'_> {
         })
     }
 
-    /// The job's next attempt waits for other devices than these, if there are any. Says whether there are.
+    /// Keeps the job's next attempt off these devices, if enough others exist. Returns whether they
+    /// do.
     pub(crate) fn avoid(&mut self, job: JobId, devices: Vec<Device>) -> bool {
         self.queue.avoided.remove(&job);
         let has_others = self.has_enough(self.queue.group_of(job), &devices);
@@ -83,12 +93,14 @@ impl Scheduler<'_> {
         has_others
     }
 
+    /// Lifts the ban on a device.
     pub(crate) fn readmit(&mut self, device: &Device) {
         self.sick.retain(|sick| !sick.is_same(device));
         self.full_at = None;
     }
 
-    /// No test starts on this device any more.
+    /// Bans a sick device: no more tests start on it. A retry that is then left without devices
+    /// stops avoiding any.
     pub(crate) fn ban(&mut self, device: Device) {
         self.sick.push(device);
         self.full_at = None;

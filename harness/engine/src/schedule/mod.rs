@@ -1,8 +1,10 @@
-//! Order, slots and leases within one run, as a state machine that starts nothing itself.
+//! The scheduler: decides which job runs next, in which slot and on which devices, within one run.
+//! It is a state machine that returns [`Step`]s and starts no process itself.
 //!
-//! A slot holds at most one worker. A worker belongs to one group, whose jobs it runs until there
-//! is none for it; then it is retired at once, so an idle worker never keeps a device or a lock.
-//! What a worker holds is free again only when its process is gone.
+//! A slot holds at most one worker. A group is a set of jobs with the same needs, and a worker
+//! belongs to one group. When the group has no job for a worker, the worker is retired at once, so
+//! an idle worker never keeps a device or a lock. A worker's devices and locks are free again only
+//! when its process has exited.
 
 mod devices;
 mod queue;
@@ -15,49 +17,57 @@ use self::queue::Queue;
 pub(crate) use self::queue::Task;
 use crate::model::{ById, Device, GroupId, JobId, Needs, SetId, SlotId};
 
-/// What to do next. Each names the call that must answer it.
+/// What the supervisor must do next. Each variant names the [`Scheduler`] method to call
+/// afterwards.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
     /// Report the outcome that the plan holds, then call `finished`.
     Settle { job: JobId },
-    /// Skip the job, since `by` did not pass, then call `finished`.
+    /// Skip the job, since its dependency `by` did not pass, then call `finished`.
     Block { job: JobId, by: JobId },
-    /// Start a worker with devices from one of `pools`, which have the least used first. Then call
-    /// `started`, `defer`, `take_all` or `narrow`.
+    /// Start a worker with devices from one of `pools`, each sorted with the least used device
+    /// first. Then call `started`, `defer`, `take_all` or `limit_workers`.
     Start { slot: SlotId, group: GroupId, pools: Vec<Vec<Device>> },
-    /// The group has too few devices left that are not sick. Call `take_all`.
+    /// The group has too few healthy devices left to run. Call `take_all`, and fail those jobs.
     Strand { group: GroupId },
-    /// Give the job to the slot's worker. Later call `finished`, `requeue` or `put_back`, and `rest`.
+    /// Give the job to the slot's worker. Later call `finished`, `requeue` or `put_back` for the
+    /// job, and `mark_idle` for the worker.
     Run { slot: SlotId, job: JobId },
-    /// End the slot's worker. Later call `gone`.
+    /// End the slot's worker. Call `worker_exited` once it has gone.
     Retire { slot: SlotId },
 }
 
-struct Worker {
+/// What the scheduler knows about a live worker.
+struct ScheduledWorker {
     group: GroupId,
     lease: Vec<Device>,
-    /// How many of the run's threads it takes.
+    /// How much of `--test-threads` the worker takes up.
     threads: usize,
+    /// Whether the worker has been given a job before, and so is no longer fresh.
     used: bool,
+    /// Whether the worker may run another job.
     reusable: bool,
 }
 
 pub(crate) struct Scheduler<'a> {
     groups: &'a ById<GroupId, Needs>,
     queue: Queue,
-    slots: ById<SlotId, Option<Worker>>,
-    /// The empty slots, the first last.
+    slots: ById<SlotId, Option<ScheduledWorker>>,
+    /// The empty slots in descending order, so that the lowest is at the end.
     empty: Vec<SlotId>,
+    /// The slots whose workers have no job.
     idle: Vec<SlotId>,
     workers: usize,
     /// From `--test-threads`.
     threads: usize,
+    /// The limit on live workers. It drops when the system runs out of resources.
     most_workers: usize,
-    /// Groups that wait for another process.
+    /// Groups that wait for a lock or a device that another process holds.
     deferred: Vec<GroupId>,
-    /// The devices that no worker may have any more.
+    /// Devices that were found faulty, which no worker may lease any more.
     sick: Vec<Device>,
-    /// The queue's count of changes when no group had room, unless there may be some now.
+    /// The value of `queue.changes` when no group could start a worker. While the two are equal,
+    /// the search is skipped. Reset when room may have become free.
     full_at: Option<u64>,
     stopped: bool,
 }
@@ -86,6 +96,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Returns the next step, or `None` if nothing can be done until a worker or a lock changes
+    /// state.
     pub(crate) fn next(&mut self) -> Option<Step> {
         if self.stopped {
             return self.idle.pop().map(|slot| Step::Retire { slot });
@@ -94,20 +106,22 @@ impl<'a> Scheduler<'a> {
             return Some(Step::Block { job, by });
         }
         if let Some(&slot) = self.idle.last() {
-            return Some(self.employ(slot));
+            return Some(self.step_for_idle_worker(slot));
         }
         if self.workers < self.most_workers && self.full_at != Some(self.queue.changes) {
-            match self.empty.last().and_then(|&slot| self.fill(slot)) {
+            match self.empty.last().and_then(|&slot| self.step_for_empty_slot(slot)) {
                 None => self.full_at = Some(self.queue.changes),
                 start => return start,
             }
         }
-        // Not while a test runs: with one thread, its line of output is still open.
+        // Report the remaining settled jobs only when no test runs: with one thread, the running
+        // test's line of output is still open.
         let quiet = self.workers == 0;
         quiet.then(|| self.queue.pop_settled(JobId(usize::MAX)))?.map(|job| Step::Settle { job })
     }
 
-    fn employ(&mut self, slot: SlotId) -> Step {
+    /// Gives the idle worker its next job, or retires the worker if it has none that it may run.
+    fn step_for_idle_worker(&mut self, slot: SlotId) -> Step {
         let worker = self.slots[slot].as_ref().expect("an idle slot has a worker");
         let (group, used) = (worker.group, worker.used);
         let may_go_on = worker.reusable && !self.must_yield(worker);
@@ -127,8 +141,9 @@ impl<'a> Scheduler<'a> {
         Step::Run { slot, job }
     }
 
-    /// Up to `most` more jobs for a busy worker, each to be answered like `Step::Run` but without
-    /// `rest`. It gets no more than its share of the ready jobs, so that all workers end together.
+    /// Takes up to `most` more jobs to send ahead to a busy worker. Answer each like `Step::Run`,
+    /// but without `mark_idle`. The worker gets no more than its share of the ready jobs, so that
+    /// all workers finish together.
     pub(crate) fn take_ahead(
         &mut self,
         slot: SlotId,
@@ -153,24 +168,26 @@ impl<'a> Scheduler<'a> {
         jobs
     }
 
-    /// Of the best rank that has room, takes the group with the most work for each worker. So workers
-    /// spread over the groups, and few need to warm up for each.
-    fn fill(&self, slot: SlotId) -> Option<Step> {
+    /// Chooses the group that gets a new worker in the empty slot.
+    ///
+    /// Within the first tier that has room, the group with the most work per worker wins. That
+    /// spreads the workers over the groups, so few workers need to warm up for each group.
+    fn step_for_empty_slot(&self, slot: SlotId) -> Option<Step> {
         let mut best: Option<(Duration, GroupId, Vec<Vec<Device>>)> = None;
         for group in self.queue.groups_by_priority().filter(|g| !self.deferred.contains(g)) {
-            if best.as_ref().is_some_and(|best| self.queue.rank(best.1) != self.queue.rank(group)) {
+            if best.as_ref().is_some_and(|best| self.queue.tier(best.1) != self.queue.tier(group)) {
                 break;
             }
             if !self.sick.is_empty() && !self.has_enough(group, &[]) {
                 return Some(Step::Strand { group });
             }
             let Some(pools) = self.room_for(group) else { continue };
-            let workers = self.living().filter(|(worker, _)| worker.group == group).count();
+            let workers = self.live_workers().filter(|(worker, _)| worker.group == group).count();
             let share = self.queue.work(group) / (workers as u32 + 1);
             if best.as_ref().is_none_or(|best| share > best.0) {
                 best = Some((share, group, pools));
             }
-            // Those after it have no more work.
+            // Groups are sorted by their total work, so no later group of this tier has more.
             if workers == 0 {
                 break;
             }
@@ -178,11 +195,12 @@ impl<'a> Scheduler<'a> {
         best.map(|(_, group, pools)| Step::Start { slot, group, pools })
     }
 
-    fn living(&self) -> impl Iterator<Item = (&Worker, &Needs)> {
+    fn live_workers(&self) -> impl Iterator<Item = (&ScheduledWorker, &Needs)> {
         self.slots.iter().flatten().map(|worker| (worker, &self.groups[worker.group]))
     }
 
-    /// If a new worker of `group` can live beside the others: the devices that it may lease.
+    /// Returns the device pools that a new worker of `group` may lease from, or `None` if that
+    /// worker cannot run beside the live ones.
     fn room_for(&self, group: GroupId) -> Option<Vec<Vec<Device>>> {
         let needs = &self.groups[group];
         let clashes = |other: &Needs| {
@@ -191,29 +209,30 @@ impl<'a> Scheduler<'a> {
                 || (needs.takes_turns && other.takes_turns && needs.binary == other.binary)
                 || needs.locks.iter().any(|lock| other.locks.iter().any(|it| it.excludes(lock)))
         };
-        let siblings = || self.living().filter(|(_, other)| other.binary == needs.binary);
+        let siblings = || self.live_workers().filter(|(_, other)| other.binary == needs.binary);
         let most = siblings()
             .map(|(_, other)| other)
             .chain([needs])
             .filter_map(|it| it.most_of_binary)
             .min();
-        if self.living().any(|(_, other)| clashes(other))
+        if self.live_workers().any(|(_, other)| clashes(other))
             || most.is_some_and(|most| siblings().count() >= most)
-            // A batch starts when there is room for one of its tests, and then keeps others from starting.
-            || self.living().map(|(worker, _)| worker.threads).sum::<usize>() + self.threads_for(needs) > self.threads
+            // A batch needs room for only one of its tests to start. It then counts with all its
+            // threads, and keeps other workers from starting.
+            || self.live_workers().map(|(worker, _)| worker.threads).sum::<usize>() + self.threads_for(needs) > self.threads
         {
             return None;
         }
         needs.devices.as_ref().map_or(Some(Vec::new()), |need| self.free_devices(group, need))
     }
 
-    /// How many threads one test takes: as many as it wants, or all there are.
+    /// Returns how many threads one test takes up: as many as it wants, capped by `--test-threads`.
     fn threads_for(&self, needs: &Needs) -> usize {
         self.threads.min(1 + needs.extra_threads)
     }
 
     pub(crate) fn has_worker(&self, group: GroupId) -> bool {
-        self.living().any(|(worker, _)| worker.group == group)
+        self.live_workers().any(|(worker, _)| worker.group == group)
     }
 
     pub(crate) fn workers(&self) -> usize {
@@ -224,24 +243,27 @@ impl<'a> Scheduler<'a> {
         self.most_workers
     }
 
+    /// Records that a worker of `group` has started in the slot, on the devices in `lease`.
     pub(crate) fn started(&mut self, slot: SlotId, group: GroupId, lease: Vec<Device>) {
         self.empty.retain(|&other| other != slot);
         let needs = &self.groups[group];
         let tests = needs.batch_threads.map_or(1, |most| most.min(self.queue.ready_jobs(group)));
         let threads = tests * self.threads_for(needs);
-        self.slots[slot] = Some(Worker { group, lease, threads, used: false, reusable: true });
+        self.slots[slot] =
+            Some(ScheduledWorker { group, lease, threads, used: false, reusable: true });
         self.workers += 1;
         self.idle.push(slot);
     }
 
-    /// The system has no room for more workers than this. Says whether that is news.
-    pub(crate) fn narrow(&mut self, most: usize) -> bool {
+    /// Lowers the limit on live workers to `most`. Returns whether the limit changed.
+    pub(crate) fn limit_workers(&mut self, most: usize) -> bool {
         let before = self.most_workers;
         self.most_workers = before.min(most);
         most < before
     }
 
-    /// Another process holds what the group needs.
+    /// Starts no worker for the group until `resume_deferred`, because another process holds what
+    /// the group needs.
     pub(crate) fn defer(&mut self, group: GroupId) {
         self.deferred.push(group);
     }
@@ -254,35 +276,39 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Takes the group's ready jobs: for a batch, or since no worker can be had for them. Answer each as `Step::Run`.
+    /// Takes all ready jobs of the group, for a batch or because no worker can be started for them.
+    /// Answer each like `Step::Run`.
     pub(crate) fn take_all(&mut self, group: GroupId) -> Vec<JobId> {
         std::iter::from_fn(|| self.queue.pop(group, &[])).collect()
     }
 
+    /// Records the job's final result, which releases or blocks the jobs that depend on it.
     pub(crate) fn finished(&mut self, job: JobId, passed: bool) {
         self.queue.finished(job, passed);
     }
 
-    /// The job runs again before others of its group; with `fresh`, as a worker's first.
+    /// Queues the job for another attempt, at the front of its group. With `fresh`, it must be the
+    /// first job of a new worker.
     pub(crate) fn requeue(&mut self, job: JobId, fresh: bool) {
         self.queue.want_fresh_worker(job, fresh);
         self.put_back(job);
     }
 
-    /// The job was given out, but has not begun.
+    /// Returns a job that was handed out but has not begun to the front of its group's queue.
     pub(crate) fn put_back(&mut self, job: JobId) {
         self.queue.put_back(job);
     }
 
-    /// The slot's worker has no job any more.
-    pub(crate) fn rest(&mut self, slot: SlotId, reusable: bool) {
+    /// Records that the slot's worker has no job left. Unless it is `reusable`, it will be retired.
+    pub(crate) fn mark_idle(&mut self, slot: SlotId, reusable: bool) {
         let worker = self.slots[slot].as_mut().expect("a busy slot has a worker");
         worker.used = true;
         worker.reusable = reusable && !self.groups[worker.group].isolated;
         self.idle.push(slot);
     }
 
-    pub(crate) fn gone(&mut self, slot: SlotId) {
+    /// Frees the slot, with its devices and locks, after its worker has exited.
+    pub(crate) fn worker_exited(&mut self, slot: SlotId) {
         self.slots[slot] = None;
         self.full_at = None;
         self.workers -= 1;

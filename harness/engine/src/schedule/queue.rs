@@ -1,4 +1,5 @@
-//! The jobs that have no result yet: those that wait for others, and those that are ready.
+//! The scheduler's queue of jobs that have no result yet. A job waits for its dependencies, and
+//! then joins the ready queue of its group.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -11,22 +12,24 @@ use crate::model::{ById, Device, GroupId, Instance, JobId, Needs, SetId};
 pub(crate) enum Task {
     Run {
         group: GroupId,
+        /// The sets of jobs that this job depends on.
         after: Vec<SetId>,
-        /// Whether the jobs of those sets must pass, and not just have their results.
+        /// Whether the jobs in `after` must pass. Otherwise any result will do.
         needs_passes: bool,
         cost: Duration,
     },
-    /// It needs no worker.
+    /// The plan already holds the outcome, as for an ignored test, so no worker is needed.
     Settled,
 }
 
-struct Job {
+struct QueuedJob {
     group: GroupId,
     cost: Duration,
-    /// How many sets it waits for; zero also once it is blocked.
+    /// How many sets the job still waits for. Also zero once a dependency has blocked it.
     awaited: usize,
     needs_passes: bool,
     member_of: Vec<SetId>,
+    /// Whether the job must be the first that its worker runs.
     fresh: bool,
 }
 
@@ -36,27 +39,30 @@ struct Set {
     dependents: Vec<JobId>,
 }
 
-/// Sorts first what is hardest to fit in later: many devices, much of each, many threads, then the long chains behind a lock.
-/// What runs alone comes last, when the others have left anyway.
-pub(super) type Rank = (bool, Reverse<(usize, u64)>, Reverse<(usize, usize)>);
+/// The sort key that starts first the groups that are hardest to fit in later: many devices, a
+/// large share of each, many threads, and then many locks, whose jobs run one after another. Groups
+/// that must run alone come last, when the other workers have exited anyway.
+pub(super) type Tier = (bool, Reverse<(usize, u64)>, Reverse<(usize, usize)>);
 
-/// Within a rank, the longest work comes first.
-type Priority = (Rank, Reverse<Duration>);
+/// The sort key of a group. Within a tier, the group with the most work comes first.
+type Priority = (Tier, Reverse<Duration>);
 
 pub(super) struct Queue {
-    jobs: ById<JobId, Job>,
+    jobs: ById<JobId, QueuedJob>,
     sets: ById<SetId, Set>,
     priorities: ById<GroupId, Priority>,
     ready: ById<GroupId, VecDeque<JobId>>,
     /// The cost of each group's ready jobs.
     work: ById<GroupId, Duration>,
     /// The groups with ready jobs.
-    wanting: BTreeSet<(Priority, GroupId)>,
-    /// The devices that a job has failed on, while it waits for others.
+    ready_groups: BTreeSet<(Priority, GroupId)>,
+    /// For each job that waits for a retry, the devices that the retry must not use.
     pub(super) avoided: HashMap<JobId, Vec<Device>>,
     /// Counts the changes that may let a new worker start.
     pub(super) changes: u64,
+    /// The jobs that need no worker, in order.
     settled: VecDeque<JobId>,
+    /// Jobs to skip, each with its dependency that did not pass.
     blocked: VecDeque<(JobId, JobId)>,
     unfinished: usize,
 }
@@ -81,7 +87,7 @@ impl Queue {
                 Reverse(total),
             )
         };
-        let job = |_| Job {
+        let job = |_| QueuedJob {
             group: GroupId(0),
             cost: Duration::ZERO,
             awaited: 0,
@@ -96,7 +102,7 @@ impl Queue {
             priorities: groups.iter().zip(totals.iter()).map(priority).collect(),
             ready: vec![VecDeque::new(); groups.len()].into(),
             work: vec![Duration::ZERO; groups.len()].into(),
-            wanting: BTreeSet::new(),
+            ready_groups: BTreeSet::new(),
             changes: 0,
             avoided: HashMap::new(),
             settled: VecDeque::new(),
@@ -117,11 +123,11 @@ impl Queue {
             (entry.group, entry.cost, entry.awaited) = (*group, *cost, awaited);
             entry.needs_passes = *needs_passes;
             if awaited == 0 {
-                queue.line_of(job).push_back(job);
+                queue.ready_queue_for(job).push_back(job);
             }
             after.iter().for_each(|&set| queue.sets[set].dependents.push(job));
         }
-        // Quick tests keep their order, which the noise in their times would change.
+        // Quick tests all count as equally long, or noise in their timings would reorder them.
         let length = |&job: &JobId| Reverse(queue.jobs[job].cost.max(Instance::USUAL_COST));
         if longest_first && queue.jobs.iter().any(|job| job.cost > Instance::USUAL_COST) {
             queue.ready.iter_mut().for_each(|line| line.make_contiguous().sort_by_key(length));
@@ -129,22 +135,22 @@ impl Queue {
         queue
     }
 
-    /// The ready jobs of the job's group, for it to join.
-    fn line_of(&mut self, job: JobId) -> &mut VecDeque<JobId> {
-        let Job { group, cost, .. } = self.jobs[job];
+    /// Counts the job as ready, and returns its group's ready queue. The caller must push the job.
+    fn ready_queue_for(&mut self, job: JobId) -> &mut VecDeque<JobId> {
+        let QueuedJob { group, cost, .. } = self.jobs[job];
         self.work[group] += cost;
         if self.ready[group].is_empty() || !self.avoided.is_empty() {
             self.changes += 1;
-            self.wanting.insert((self.priorities[group], group));
+            self.ready_groups.insert((self.priorities[group], group));
         }
         &mut self.ready[group]
     }
 
     pub(super) fn groups_by_priority(&self) -> impl Iterator<Item = GroupId> {
-        self.wanting.iter().map(|&(_, group)| group)
+        self.ready_groups.iter().map(|&(_, group)| group)
     }
 
-    pub(super) fn rank(&self, group: GroupId) -> Rank {
+    pub(super) fn tier(&self, group: GroupId) -> Tier {
         self.priorities[group].0
     }
 
@@ -156,7 +162,7 @@ impl Queue {
         self.ready[group].len()
     }
 
-    /// The place of the first job that avoids none of these devices.
+    /// Returns the position of the group's first ready job that may run on the devices in `lease`.
     fn position(&self, group: GroupId, lease: &[Device]) -> Option<usize> {
         let avoids = |job| {
             self.avoided.get(job).is_some_and(|devices| lease.iter().any(|it| it.is_among(devices)))
@@ -164,7 +170,8 @@ impl Queue {
         self.ready[group].iter().position(|job| !avoids(job))
     }
 
-    /// The devices that a new worker should not get, and whether it would find no job at all on them.
+    /// Returns the devices that the group's first ready job avoids, and whether every ready job
+    /// avoids some device. In that case a new worker on those devices might find no job.
     pub(super) fn to_avoid(&self, group: GroupId) -> (&[Device], bool) {
         let first = self.ready[group].front().and_then(|job| self.avoided.get(job));
         (
@@ -188,7 +195,7 @@ impl Queue {
         self.work[group] -= self.jobs[job].cost;
         if self.ready[group].is_empty() {
             self.changes += 1;
-            self.wanting.remove(&(self.priorities[group], group));
+            self.ready_groups.remove(&(self.priorities[group], group));
         }
         Some(job)
     }
@@ -197,6 +204,7 @@ impl Queue {
         self.jobs[job].fresh
     }
 
+    /// Whether a settled job that comes before `job` is still to be reported.
     pub(super) fn has_settled_before(&self, job: JobId) -> bool {
         matches!(self.settled.front(), Some(&first) if first < job)
     }
@@ -205,7 +213,7 @@ impl Queue {
         if self.has_settled_before(before) { self.settled.pop_front() } else { None }
     }
 
-    /// A job, and its dependency that did not pass.
+    /// Takes a job to skip, and its dependency that did not pass.
     pub(super) fn pop_blocked(&mut self) -> Option<(JobId, JobId)> {
         self.blocked.pop_front()
     }
@@ -215,7 +223,7 @@ impl Queue {
     }
 
     pub(super) fn put_back(&mut self, job: JobId) {
-        self.line_of(job).push_front(job);
+        self.ready_queue_for(job).push_front(job);
     }
 
     pub(super) fn finished(&mut self, job: JobId, passed: bool) {
@@ -231,10 +239,11 @@ impl Queue {
         }
     }
 
-    /// The set's jobs all have their results, or `last` has not passed.
+    /// Makes the set's dependents ready, or blocks them. Called when every job of the set has a
+    /// result, or when `last` has not passed.
     fn release(&mut self, set: SetId, last: JobId, passed: bool) {
         for dependent in std::mem::take(&mut self.sets[set].dependents) {
-            let Job { awaited, needs_passes, .. } = self.jobs[dependent];
+            let QueuedJob { awaited, needs_passes, .. } = self.jobs[dependent];
             if !needs_passes && self.sets[set].unfinished > 0 {
                 self.sets[set].dependents.push(dependent);
                 continue;
@@ -243,7 +252,7 @@ impl Queue {
             self.jobs[dependent].awaited = if passed { awaited.saturating_sub(1) } else { 0 };
             match (awaited, passed) {
                 (1.., false) => self.blocked.push_back((dependent, last)),
-                (1, true) => self.line_of(dependent).push_back(dependent),
+                (1, true) => self.ready_queue_for(dependent).push_back(dependent),
                 _ => {}
             }
         }

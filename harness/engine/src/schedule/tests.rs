@@ -11,12 +11,13 @@ use crate::model::{DeviceNeed, Share, Vendor};
 type Groups = ById<GroupId, Needs>;
 type Sets = ById<SetId, Vec<JobId>>;
 
-/// Of each device.
+/// The memory of each device.
 const MEMORY: u64 = 80;
 
 const MOST_TESTS: usize = 4;
 
-/// With a budget, they are shared.
+/// Returns the needs of a test for `count` GPUs of the pool. With a memory budget, the GPUs are
+/// shared.
 fn gpus(pool: std::ops::Range<usize>, count: usize, budget: Option<u64>) -> Needs {
     let pool =
         pool.map(|index| Device::numbered(Vendor::Nvidia, index).with_memory(MEMORY)).collect();
@@ -33,7 +34,8 @@ fn run(group: usize) -> Task {
     }
 }
 
-struct Live {
+/// A simulated worker.
+struct SimulatedWorker {
     group: GroupId,
     lease: Vec<Device>,
     /// The current job, and those that were sent ahead.
@@ -44,14 +46,14 @@ struct Live {
 
 /// What a worker does next.
 #[derive(Clone, Copy, PartialEq)]
-enum Move {
+enum WorkerAction {
     Pass,
     Fail,
-    /// It fails, and the job gets another attempt on a fresh worker.
+    /// The job fails, and gets another attempt on a fresh worker.
     Retry,
-    /// It declines what was sent ahead.
+    /// The worker declines the jobs that were sent ahead.
     Decline,
-    /// It dies before its current job begins.
+    /// The worker dies before its current job begins.
     Die,
 }
 
@@ -60,7 +62,7 @@ struct Simulation<'a> {
     groups: &'a Groups,
     tasks: ById<JobId, Task>,
     sets: Sets,
-    workers: ById<SlotId, Option<Live>>,
+    workers: ById<SlotId, Option<SimulatedWorker>>,
     results: ById<JobId, Option<bool>>,
     needs_fresh: ById<JobId, bool>,
     sick: Vec<Device>,
@@ -123,7 +125,7 @@ impl<'a> Simulation<'a> {
                 Step::Retire { slot } => self.workers[slot].as_mut().unwrap().retired = true,
             }
         }
-        let is_idle = |worker: &Live| worker.jobs.is_empty() && !worker.retired;
+        let is_idle = |worker: &SimulatedWorker| worker.jobs.is_empty() && !worker.retired;
         assert!(!self.workers.iter().flatten().any(is_idle));
     }
 
@@ -185,7 +187,7 @@ impl<'a> Simulation<'a> {
             self.workers.iter().flatten().count() < self.most_workers
                 && !self.scheduler.is_stopped()
         );
-        let worker = Live {
+        let worker = SimulatedWorker {
             group,
             lease: lease.clone(),
             jobs: VecDeque::new(),
@@ -197,9 +199,9 @@ impl<'a> Simulation<'a> {
         self.starts += 1;
     }
 
-    fn narrow(&mut self) {
+    fn limit_workers(&mut self) {
         self.most_workers = self.most_workers.min(self.scheduler.workers().max(1));
-        self.scheduler.narrow(self.most_workers);
+        self.scheduler.limit_workers(self.most_workers);
     }
 
     fn ban_device_of(&mut self, slot: SlotId) {
@@ -209,32 +211,34 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// A retired worker exits, whatever the move.
-    fn advance(&mut self, slot: SlotId, next: Move) {
+    /// Makes the slot's worker take one action. A retired worker exits, whatever the action.
+    fn advance(&mut self, slot: SlotId, next: WorkerAction) {
         let Some(worker) = &mut self.workers[slot] else { return };
         let kept = match next {
-            Move::Pass => worker.jobs.len(),
-            Move::Fail | Move::Retry | Move::Decline => worker.jobs.len().min(1),
-            Move::Die => 0,
+            WorkerAction::Pass => worker.jobs.len(),
+            WorkerAction::Fail | WorkerAction::Retry | WorkerAction::Decline => {
+                worker.jobs.len().min(1)
+            }
+            WorkerAction::Die => 0,
         };
         worker.jobs.drain(kept..).rev().for_each(|job| self.scheduler.put_back(job));
         if worker.jobs.is_empty() {
             self.workers[slot] = None;
-            return self.scheduler.gone(slot);
+            return self.scheduler.worker_exited(slot);
         }
-        if next == Move::Decline {
+        if next == WorkerAction::Decline {
             return;
         }
         let (job, has_more) = (worker.jobs.pop_front().unwrap(), !worker.jobs.is_empty());
-        if next == Move::Retry {
+        if next == WorkerAction::Retry {
             self.needs_fresh[job] = true;
             self.scheduler.avoid(job, self.workers[slot].as_ref().unwrap().lease.clone());
             self.scheduler.requeue(job, true);
         } else {
-            self.finish(job, next == Move::Pass);
+            self.finish(job, next == WorkerAction::Pass);
         }
         if !has_more {
-            self.scheduler.rest(slot, next == Move::Pass);
+            self.scheduler.mark_idle(slot, next == WorkerAction::Pass);
         }
     }
 
@@ -246,7 +250,7 @@ impl<'a> Simulation<'a> {
             }
             let sent = self.workers[slot].as_ref().map_or(0, |worker| worker.jobs.len());
             self.send_ahead(slot, ahead.saturating_sub(sent));
-            self.advance(slot, Move::Pass);
+            self.advance(slot, WorkerAction::Pass);
         }
     }
 }
@@ -265,7 +269,8 @@ fn random_needs(rng: &mut Rng, devices: usize) -> Needs {
     Needs { locks, extra_threads, alone: rng.u8(..8) == 0, isolated: rng.u8(..8) == 0, ..needs }
 }
 
-/// Dependencies follow a random ranking, so they point both ways and make no cycle.
+/// Returns random tasks and their dependency sets. Dependencies follow a random ranking, so they
+/// point to both earlier and later jobs but form no cycle.
 fn random_tasks(rng: &mut Rng, groups: usize) -> (Vec<Task>, Sets) {
     let ranks: ById<JobId, u32> = (0..rng.usize(..80)).map(|_| rng.u32(..)).collect();
     let set = |_| Vec::from_iter(ranks.ids().filter(|_| rng.u8(..40) == 0));
@@ -304,14 +309,14 @@ fn random_suites_end_with_one_result_each_and_no_device_over_its_memory_or_cap()
             let slot = SlotId(rng.usize(..slots));
             match rng.u8(..100) {
                 0 if may_stop => simulation.scheduler.stop(),
-                1 => simulation.narrow(),
+                1 => simulation.limit_workers(),
                 2..30 => simulation.send_ahead(slot, rng.usize(..8)),
-                30..36 => simulation.advance(slot, Move::Fail),
-                36..42 => simulation.advance(slot, Move::Retry),
-                42..48 => simulation.advance(slot, Move::Decline),
+                30..36 => simulation.advance(slot, WorkerAction::Fail),
+                36..42 => simulation.advance(slot, WorkerAction::Retry),
+                42..48 => simulation.advance(slot, WorkerAction::Decline),
                 52 if seed % 3 == 0 => simulation.ban_device_of(slot),
-                48..52 => simulation.advance(slot, Move::Die),
-                _ => simulation.advance(slot, Move::Pass),
+                48..52 => simulation.advance(slot, WorkerAction::Die),
+                _ => simulation.advance(slot, WorkerAction::Pass),
             }
             simulation.scheduler.resume_deferred();
         }
@@ -415,7 +420,7 @@ fn one_slot_keeps_the_order_of_names_with_ignored_tests_in_their_places() {
     assert_eq!(simulation.order, Vec::from_iter(0..30));
 }
 
-/// The devices of the living workers, by slot.
+/// Returns the index of each live worker's first device, in slot order.
 fn leases(simulation: &Simulation) -> Vec<usize> {
     simulation.workers.iter().flatten().map(|worker| worker.lease[0].index).collect()
 }
@@ -457,7 +462,7 @@ fn a_large_budget_does_not_starve_and_small_ones_use_what_it_leaves() {
 fn a_retry_waits_for_another_device_and_holds_up_no_other_job() {
     let groups = vec![gpus(0..2, 1, None)].into();
     let mut simulation = Simulation::new(&groups, vec![run(0); 4], Sets::default(), 2);
-    let mut after = |slot, moves: &[Move]| {
+    let mut after = |slot, moves: &[WorkerAction]| {
         for &next in moves {
             simulation.advance(SlotId(slot), next);
             simulation.take_steps(|| false);
@@ -470,7 +475,7 @@ fn a_retry_waits_for_another_device_and_holds_up_no_other_job() {
                 .map(|worker| (worker.lease[0].index, worker.jobs[0].0)),
         )
     };
-    assert_eq!(after(0, &[Move::Pass]), [(0, 0), (1, 1)]);
-    assert_eq!(after(0, &[Move::Retry, Move::Die]), [(0, 2), (1, 1)]);
-    assert_eq!(after(1, &[Move::Pass, Move::Die]), [(0, 2), (1, 0)]);
+    assert_eq!(after(0, &[WorkerAction::Pass]), [(0, 0), (1, 1)]);
+    assert_eq!(after(0, &[WorkerAction::Retry, WorkerAction::Die]), [(0, 2), (1, 1)]);
+    assert_eq!(after(1, &[WorkerAction::Pass, WorkerAction::Die]), [(0, 2), (1, 0)]);
 }

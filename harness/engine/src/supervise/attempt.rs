@@ -1,31 +1,37 @@
-//! One attempt at a job, from its call to its verdict, and the clock that it runs against.
+//! The state of one attempt at a job while it runs: what the worker has reported, and the time that
+//! counts against its limits.
 
 use std::time::Duration;
 
 use crate::protocol::{Account, Phase, Report, Ticket};
 
-pub(super) struct Attempt {
+pub(super) struct RunningAttempt {
     pub(super) ticket: Ticket,
-    /// Whether its worker compares whole lists of parameters with the plan.
+    /// Whether the worker must check that the test's full parameter lists match the plan.
     pub(super) checks_lists: bool,
-    /// Whether its worker was given another job before.
+    /// Whether the worker was given another job before this one.
     pub(super) follows_another: bool,
+    /// What the worker has reported so far.
     pub(super) account: Account,
+    /// What each MPI rank has reported so far. Empty for other tests.
     pub(super) ranks: Vec<Account>,
-    /// When its body began, on the run's clock.
+    /// When the test body began, on the run's clock.
     pub(super) began: Option<Duration>,
-    /// The time before the body, in it, and in it while a probe ran. Only the second is the test's.
+    /// Time spent before the body began.
     pub(super) preparing: Duration,
+    /// Time spent in the body. Only this counts against the test's time limit.
     pub(super) running: Duration,
+    /// Time that the body spent waiting for a probe.
     probing: Duration,
-    /// The body's time by the worker's clock.
+    /// The body's duration as the worker measured it, including `probing`.
     measured: Option<Duration>,
-    /// Unless the worker has said otherwise, the test may have made directories.
+    /// Whether the test may have created its directories. True until the worker reports otherwise.
     pub(super) has_files: bool,
-    pub(super) called_slow: bool,
+    /// Whether the test has already been reported as slow.
+    pub(super) reported_slow: bool,
 }
 
-impl Attempt {
+impl RunningAttempt {
     pub(super) fn new(
         ticket: Ticket,
         ranks: u32,
@@ -44,11 +50,11 @@ impl Attempt {
             probing: Duration::ZERO,
             measured: None,
             has_files: true,
-            called_slow: false,
+            reported_slow: false,
         }
     }
 
-    /// That of the worker, or of the rank that is furthest along.
+    /// Returns the furthest phase that the worker or any of its ranks has reached.
     pub(super) fn phase(&self) -> Phase {
         match self.ranks.as_slice() {
             [] => self.account.phase,
@@ -56,7 +62,7 @@ impl Attempt {
         }
     }
 
-    /// Those of its ranks in their order, and its worker's.
+    /// Returns the accounts of the ranks in order, followed by the worker's.
     pub(super) fn accounts(&self) -> impl Iterator<Item = &Account> {
         self.ranks.iter().chain([&self.account])
     }
@@ -65,6 +71,7 @@ impl Attempt {
         self.account.body.is_some()
     }
 
+    /// Records a report from the worker.
     pub(super) fn note(&mut self, report: Report, now: Duration) {
         match report {
             Report::Rank(rank, account) => {
@@ -85,7 +92,7 @@ impl Attempt {
         }
     }
 
-    /// Counts time that has passed.
+    /// Adds elapsed time to the counter of the current phase.
     pub(super) fn advance(&mut self, time: Duration) {
         match self.phase() {
             _ if self.has_ended() => {}
@@ -95,12 +102,12 @@ impl Attempt {
         }
     }
 
-    /// Since it became its worker's current attempt.
+    /// Returns the time since this became the worker's current attempt.
     pub(super) fn elapsed(&self) -> Duration {
         self.preparing + self.running + self.probing
     }
 
-    /// How long the body has taken.
+    /// Returns how long the body has run, without waits for probes.
     pub(super) fn duration(&self) -> Duration {
         match self.measured {
             Some(measured) => measured.saturating_sub(self.probing),

@@ -1,5 +1,5 @@
-//! A supervisor's end of one worker: its process and its pipes. Nothing here waits for the worker,
-//! so no worker can keep a run from ending.
+//! The supervisor's connection to one worker: its process and its pipes. All reads and writes are
+//! non-blocking, so no worker can keep a run from ending.
 
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
 use std::process::ExitStatus;
@@ -10,22 +10,24 @@ use crate::protocol::{Garbled, Inbox, Reply, Request, encode};
 use crate::sys::{self, Signals, Tree};
 
 pub(super) struct Connection {
-    /// Its end tells the worker that we are gone, even after SIGKILL.
+    /// End-of-file on this pipe tells the worker that the supervisor is gone, even after SIGKILL.
     requests: PipeWriter,
-    /// What the pipe has had no room for yet.
+    /// Encoded requests that have not been written to the pipe yet.
     outbox: Vec<u8>,
-    /// This and `output` become `None` at their ends.
+    /// `None` after end-of-file.
     replies: Option<PipeReader>,
     inbox: Inbox,
-    /// Descriptors 1 and 2 share this pipe, which keeps their order.
+    /// Standard output and error, which share this pipe to keep their order. `None` if they are not
+    /// captured, and after end-of-file.
     output: Option<PipeReader>,
     /// `None` for the host's main thread.
     pub(super) process: Option<Tree>,
     planned: Option<Build>,
+    /// Whether the worker has sent `Reply::Ready`, which must come only once.
     is_ready: bool,
 }
 
-/// Why nothing more that a worker says can be believed.
+/// A violation of the protocol, after which no reply of the worker can be trusted.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Breach {
     #[error(transparent)]
@@ -41,7 +43,7 @@ pub enum Breach {
 }
 
 /// What a worker did next.
-pub(super) enum News {
+pub(super) enum WorkerEvent {
     Reply(Reply),
     Ended(ExitStatus),
 }
@@ -77,6 +79,7 @@ impl Connection {
         encode(request, &mut self.outbox);
     }
 
+    /// Writes as much of the queued requests as the pipe has room for.
     pub(super) fn flush(&mut self) {
         while !self.outbox.is_empty() {
             match self.requests.write(&self.outbox) {
@@ -92,12 +95,12 @@ impl Connection {
         }
     }
 
-    /// Those to wait on: the replies, then the output.
+    /// Returns the pipes to poll: the replies, then the output.
     pub(super) fn pipes(&self) -> [Option<&PipeReader>; 2] {
         [self.replies.as_ref(), self.output.as_ref()]
     }
 
-    /// Reads the replies that have been written up to now.
+    /// Reads the replies that have been written so far into the inbox.
     pub(super) fn receive(&mut self) {
         let Some(pipe) = &self.replies else { return };
         // Bounded, since a test may write to this pipe without end.
@@ -110,9 +113,10 @@ impl Connection {
         }
     }
 
-    /// Enough to empty the largest pipe.
+    /// The most reads in one `receive`. Enough to empty the largest pipe.
     const MOST_READS: usize = 64;
 
+    /// Takes the next complete reply from the inbox, and checks the worker's handshake.
     pub(super) fn reply(&mut self) -> Result<Option<Reply>, Breach> {
         let reply = self.inbox.take().inspect_err(|_| self.inbox = Inbox::default())?;
         match reply {
@@ -138,15 +142,16 @@ impl Connection {
         self.read_up_to(count)
     }
 
-    /// The same while a test runs. Output that came after a reply may be the next test's, so it
-    /// waits until that reply has been read.
+    /// Like `read_output`, but returns nothing while a reply is unread. That reply may end the
+    /// running test, and the output may then belong to the next test.
     pub(super) fn read_output_of_running_test(&mut self) -> Vec<u8> {
         let count = self.unread_output();
         let has_unread_replies = self.replies.as_ref().is_some_and(|pipe| sys::unread(pipe) > 0);
         self.read_up_to(if has_unread_replies { 0 } else { count })
     }
 
-    /// Also notes that the pipe has ended: it is ready, and yet empty.
+    /// Returns how many bytes of output are waiting. Closes the pipe at end-of-file, which shows as
+    /// readable but empty.
     fn unread_output(&mut self) -> usize {
         let Some(pipe) = &self.output else { return 0 };
         if !sys::wait(&[Some(pipe)], Duration::ZERO).is_ok_and(|ready| ready[0]) {
@@ -167,7 +172,7 @@ impl Connection {
         bytes
     }
 
-    /// How the worker ended, if it has. Its last replies are then in the inbox.
+    /// Returns the worker's exit status if it has exited. Its last replies are then in the inbox.
     pub(super) fn status(&mut self) -> io::Result<Option<ExitStatus>> {
         // The host's main thread ends only with its process, and so with the run.
         let status = self.process.as_mut().map(Tree::try_wait).transpose()?.flatten();
@@ -177,8 +182,9 @@ impl Connection {
         Ok(status)
     }
 
-    /// For a worker that has one request at a time: what it has done since the last call.
-    pub(super) fn poll(&mut self, mut sink: impl FnMut(&[u8])) -> io::Result<Option<News>> {
+    /// Returns the worker's next reply or its exit, if there is one, and passes its output to
+    /// `sink`. Only for a worker that handles one request at a time.
+    pub(super) fn poll(&mut self, mut sink: impl FnMut(&[u8])) -> io::Result<Option<WorkerEvent>> {
         self.flush();
         self.receive();
         let status = self.status()?;
@@ -187,10 +193,10 @@ impl Connection {
         if !output.is_empty() {
             sink(&output);
         }
-        Ok(reply.map(News::Reply).or(status.map(News::Ended)))
+        Ok(reply.map(WorkerEvent::Reply).or(status.map(WorkerEvent::Ended)))
     }
 
-    /// Waits a moment, unless the worker does something or a signal comes.
+    /// Waits up to 50 ms for a reply, output or a signal.
     pub(super) fn pause(&self, signals: Option<&Signals>) -> io::Result<()> {
         let [replies, output] = self.pipes();
         let moment = Duration::from_millis(if self.has_hung_up() || !self.outbox.is_empty() {

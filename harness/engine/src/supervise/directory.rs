@@ -1,4 +1,5 @@
-//! The end of a test's directories. The supervisor removes them, so a crash cannot leak one.
+//! Removes or keeps the tests' temporary directories. The supervisor does this, so that a test that
+//! crashes cannot leak one.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,22 +14,24 @@ use crate::options::Keep;
 use crate::plan::Plan;
 use crate::text::{after_path, file_stem, fixed_hash, wildcard};
 
-/// The most directories that one test is told of.
+/// The most dependency directories that are passed to one test.
 const MOST_INPUTS: usize = 1000;
 
-/// Decides what becomes of each directory, and when. A producer's stays whole until its dependants have ended.
-pub(super) struct Keeper<'a> {
+/// Decides whether and when each test directory is removed. The directory of a producer, a test
+/// that others depend on, stays intact until those tests have ended.
+pub(super) struct DirectoryKeeper<'a> {
     plan: &'a Plan,
     suites: &'a ById<BinaryId, Suite>,
     may_keep: bool,
+    /// The directories of producers whose dependants have not all ended.
     held: HashMap<JobId, PathBuf>,
-    /// How many jobs that wait for each set have not ended.
+    /// For each dependency set, how many of the jobs that depend on it have not ended.
     waiting: ById<SetId, usize>,
-    /// How many sets that still have such jobs each producer is in.
+    /// For each producer, how many of its sets still have such unfinished dependants.
     awaited: HashMap<JobId, usize>,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> DirectoryKeeper<'a> {
     pub(super) fn new(plan: &'a Plan, suites: &'a ById<BinaryId, Suite>, may_keep: bool) -> Self {
         let selection = &plan.selection;
         let (mut waiting, mut awaited) =
@@ -42,7 +45,8 @@ impl<'a> Keeper<'a> {
         Self { plan, suites, may_keep, held: HashMap::new(), waiting, awaited }
     }
 
-    /// The directories of its dependencies, named as its `#[depends_on]` spells them.
+    /// Returns the directories of the job's dependencies, each named as the job's `#[depends_on]`
+    /// spells it.
     pub(super) fn inputs(&self, job: JobId) -> Vec<(String, PathBuf)> {
         let selection = &self.plan.selection;
         if (self.held.is_empty() && selection.produced.is_empty())
@@ -68,7 +72,8 @@ impl<'a> Keeper<'a> {
             .collect()
     }
 
-    /// For the test's directory of an attempt that has ended. Gives the path of what is to stay.
+    /// Takes over the test directory of a finished attempt, and removes, holds or keeps it. Returns
+    /// the path at which files will remain after the run, if any.
     pub(super) fn take(
         &mut self,
         job: JobId,
@@ -82,7 +87,7 @@ impl<'a> Keeper<'a> {
             }
             Some(Outcome::Passed) if self.awaited.contains_key(&job) => {
                 let stays = self.keep(job) == Keep::Always || !self.preserved(job).is_empty();
-                let place = stays.then(|| self.lasting_place(job, &directory));
+                let place = stays.then(|| self.kept_path(job, &directory));
                 self.held
                     .insert(job, directory)
                     .into_iter()
@@ -93,7 +98,8 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// For a job that has its result.
+    /// Records that the job has its result, and releases the directories of producers that no other
+    /// job waits for.
     pub(super) fn ended(&mut self, job: JobId) {
         let selection = &self.plan.selection;
         for &set in &selection.after[job] {
@@ -123,8 +129,9 @@ impl<'a> Keeper<'a> {
         if self.may_keep { &self.plan.selection.instances[job].spec.preserve } else { &[] }
     }
 
-    /// The same in every run, so that the next replaces what this one keeps.
-    fn lasting_place(&self, job: JobId, path: &Path) -> PathBuf {
+    /// Returns the path for a directory that is kept. It is the same in every run, so that the next
+    /// run replaces the directory.
+    fn kept_path(&self, job: JobId, path: &Path) -> PathBuf {
         let instance = &self.plan.selection.instances[job];
         let binary = &self.suites[instance.binary].manifest.binary;
         let owner = format!(
@@ -141,7 +148,7 @@ impl<'a> Keeper<'a> {
         ))
     }
 
-    /// Removes what is not to be kept, and gives the path of anything that is left.
+    /// Removes the files that are not to be kept, and returns the path of anything that is left.
     fn release(&self, job: JobId, path: PathBuf) -> Option<PathBuf> {
         let (is_whole, preserved) = (self.keep(job) == Keep::Always, self.preserved(job));
         if !is_whole {
@@ -151,7 +158,7 @@ impl<'a> Keeper<'a> {
             let _ = prune(&path, &Vec::from_iter(patterns.iter().map(Vec::as_slice)));
         }
         if is_whole || !preserved.is_empty() {
-            let place = self.lasting_place(job, &path);
+            let place = self.kept_path(job, &path);
             let _ = prune(&place, &[]);
             if fs::rename(&path, &place).is_ok() {
                 return Some(place);
@@ -161,7 +168,7 @@ impl<'a> Keeper<'a> {
     }
 }
 
-impl Drop for Keeper<'_> {
+impl Drop for DirectoryKeeper<'_> {
     fn drop(&mut self) {
         std::mem::take(&mut self.held)
             .into_iter()
@@ -169,7 +176,8 @@ impl Drop for Keeper<'_> {
     }
 }
 
-/// Removes `path` except for what `kept`, relative to it, names. Links are removed, not followed.
+/// Removes `path` recursively, except for the relative paths that match `kept`. Each pattern has
+/// one regex per path component. Symbolic links are removed, not followed.
 pub(super) fn prune(path: &Path, kept: &[&[Regex]]) -> io::Result<()> {
     if kept.iter().any(|rest| rest.is_empty()) {
         return Ok(());

@@ -1,5 +1,5 @@
-//! Answers running tests' questions about the machine. A probe runs beside the supervisor's loop,
-//! so that it holds up only the tests that wait for it.
+//! Answers the questions that running tests ask about the machine. Probes run in a helper process
+//! that the supervisor's loop polls, so a slow probe delays only the tests that wait for it.
 
 use std::io::PipeReader;
 
@@ -8,21 +8,24 @@ use crate::machine::{FactError, Machine, ProbeError};
 use crate::model::{BinaryId, ById, Device, Fact, SlotId};
 use crate::protocol::{Question, Ticket};
 
+/// The unanswered queries, and the single probe that may be running for them.
 pub(super) struct Facts<'a> {
     suites: &'a ById<BinaryId, Suite>,
     machines: &'a mut ById<BinaryId, Machine>,
-    probing: Option<Probe>,
-    waiting: Vec<Query>,
+    probing: Option<RunningProbe>,
+    waiting: Vec<FactQuery>,
 }
 
-/// Its helper ends with it: a user's probe may have made a GPU context, and has no lease.
-struct Probe {
+/// A probe in progress. Its helper process ends with it, because a user's probe may have created a
+/// GPU context without holding a lease.
+struct RunningProbe {
     binary: BinaryId,
     question: Question,
     helper: Helper,
 }
 
-pub(super) struct Query {
+/// A running test's request for the fact called `name`.
+pub(super) struct FactQuery {
     pub(super) slot: SlotId,
     pub(super) ticket: Ticket,
     pub(super) binary: BinaryId,
@@ -39,10 +42,11 @@ impl<'a> Facts<'a> {
         Self { suites, machines, probing: None, waiting: Vec::new() }
     }
 
-    pub(super) fn ask(&mut self, query: Query) {
+    pub(super) fn ask(&mut self, query: FactQuery) {
         self.waiting.push(query);
     }
 
+    /// Drops the queries of a worker that has exited.
     pub(super) fn forget(&mut self, slot: SlotId) {
         self.waiting.retain(|query| query.slot != slot);
     }
@@ -51,12 +55,13 @@ impl<'a> Facts<'a> {
         self.probing.as_ref().map_or([None; 2], |probe| probe.helper.pipes())
     }
 
-    /// The queries that can be answered by now. It starts a probe for the others.
-    pub(super) fn answers(&mut self) -> Vec<(Query, Result<Option<Fact>, String>)> {
+    /// Returns the queries that can be answered now, with their answers. Starts a probe if a query
+    /// needs one.
+    pub(super) fn answers(&mut self) -> Vec<(FactQuery, Result<Option<Fact>, String>)> {
         if let Some(reply) = self.probing.as_mut().and_then(|probe| probe.helper.poll().transpose())
-            && let Some(Probe { binary, question, mut helper }) = self.probing.take()
+            && let Some(RunningProbe { binary, question, mut helper }) = self.probing.take()
         {
-            self.machines[binary].learn(question, helper.answer_in(reply));
+            self.machines[binary].learn(question, helper.probe_answer(reply));
         }
         let mut answers = Vec::new();
         for query in std::mem::take(&mut self.waiting) {
@@ -71,12 +76,12 @@ impl<'a> Facts<'a> {
         answers
     }
 
-    /// Unless another probe is running.
+    /// Starts a probe for the question, unless another probe is still running.
     fn probe(&mut self, binary: BinaryId, question: Question) {
         if self.probing.is_none() {
             let mut helper = self.suites[binary].prober().into_helper(&question);
             match helper.begin_probe(&question) {
-                Ok(()) => self.probing = Some(Probe { binary, question, helper }),
+                Ok(()) => self.probing = Some(RunningProbe { binary, question, helper }),
                 Err(error) => self.machines[binary].learn(question, Err(error.to_string())),
             }
         }

@@ -1,39 +1,42 @@
-//! Tells a sick device from a broken or a flaky test: tests fail on it that pass elsewhere, and none passes on it.
+//! Detects faulty ("sick") devices, as opposed to broken or flaky tests. A device is sick if no
+//! test has passed on it, and several tests that failed on it then passed on another device.
 
 use std::collections::HashMap;
 
 use crate::model::{Device, JobId};
 
-/// How many such tests it takes, and how many more for each failure that a working device has had. Where tests are
-/// flaky, a healthy device can have a run of failures before its first pass.
+/// How many tests must fail on a device and pass elsewhere before the device counts as sick.
+///
+/// As many again are needed for each failure on the working device with the most failures: when
+/// tests are flaky, a healthy device can have several failures before its first pass.
 const TESTS_TO_CONDEMN: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Health {
     failed_on: HashMap<JobId, Vec<Device>>,
-    devices: Vec<(Device, Record)>,
+    devices: Vec<(Device, DeviceRecord)>,
 }
 
 #[derive(Default)]
-struct Record {
+struct DeviceRecord {
     has_pass: bool,
     failures: usize,
-    /// The tests that failed on it, and then passed on another.
-    witnesses: Vec<JobId>,
+    /// The tests that failed on this device, and then passed on another.
+    passed_elsewhere: Vec<JobId>,
     is_sick: bool,
 }
 
 impl Health {
-    fn record(&mut self, device: &Device) -> &mut Record {
+    fn record(&mut self, device: &Device) -> &mut DeviceRecord {
         let position = self.devices.iter().position(|(known, _)| known.is_same(device));
         let position = position.unwrap_or_else(|| {
-            self.devices.push((device.clone(), Record::default()));
+            self.devices.push((device.clone(), DeviceRecord::default()));
             self.devices.len() - 1
         });
         &mut self.devices[position].1
     }
 
-    /// Gives all devices that the job has failed on.
+    /// Records a failure on the devices in `lease`. Returns all devices that the job has failed on.
     pub(super) fn failed(&mut self, job: JobId, lease: &[Device]) -> Vec<Device> {
         lease.iter().for_each(|device| self.record(device).failures += 1);
         let devices = self.failed_on.entry(job).or_default();
@@ -42,7 +45,8 @@ impl Health {
         devices.clone()
     }
 
-    /// Gives the devices that this pass shows to be sick, each with its tests.
+    /// Records a pass on the devices in `lease`. Returns the devices that this newly shows to be
+    /// sick, each with the tests that failed on it and passed elsewhere.
     pub(super) fn passed(&mut self, job: JobId, lease: &[Device]) -> Vec<(Device, Vec<JobId>)> {
         for device in lease {
             let record = self.record(device);
@@ -55,10 +59,13 @@ impl Health {
             TESTS_TO_CONDEMN * (1 + working.map(|record| record.failures).max().unwrap_or(0));
         let condemn = |device: Device| {
             let record = self.record(&device);
-            record.witnesses.extend(Some(job).filter(|job| !record.witnesses.contains(job)));
-            let is_news = !record.has_pass && !record.is_sick && record.witnesses.len() >= enough;
-            record.is_sick |= is_news;
-            is_news.then(|| (device, record.witnesses.clone()))
+            record
+                .passed_elsewhere
+                .extend(Some(job).filter(|job| !record.passed_elsewhere.contains(job)));
+            let is_newly_sick =
+                !record.has_pass && !record.is_sick && record.passed_elsewhere.len() >= enough;
+            record.is_sick |= is_newly_sick;
+            is_newly_sick.then(|| (device, record.passed_elsewhere.clone()))
         };
         failed_on.into_iter().filter_map(condemn).collect()
     }
@@ -72,7 +79,8 @@ impl Health {
 mod tests {
     use super::*;
 
-    /// Each word is a job, the device that it fails on or `-`, and the one that it then passes on.
+    /// Replays results, and returns the state and the ids of the devices found sick. In each word,
+    /// such as `0ab`, job 0 fails on device `a` (or on none, for `-`) and then passes on `b`.
     fn after(words: &str) -> (Health, String) {
         let mut health = Health::default();
         let judge = |word: &str| {

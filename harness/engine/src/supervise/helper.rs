@@ -1,12 +1,12 @@
-//! A worker for the user's code that is not a test: probes, lists of cases, set-up and teardown.
-//! Any of them may crash or hang it.
+//! A worker process for user code that is not a test: probes, lists of cases, set-up and teardown.
+//! That code may crash or hang, so it never runs in the supervisor.
 
 use std::io::{self, PipeReader, Write};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use super::Launch;
-use super::connection::{Connection, News};
+use super::connection::{Connection, WorkerEvent};
 use crate::capture::Capture;
 use crate::machine::vendor::is_for_a_driver;
 use crate::model::{Cases, Manifest, Scale};
@@ -14,38 +14,41 @@ use crate::protocol::{Answer, Provider, Question, Reply, Request};
 use crate::sys::{self, Signal, Signals};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(15);
-/// Without persistence mode, each GPU of a node can take three seconds to wake.
+/// The time limit for a probe that may wake devices. Without NVIDIA's persistence mode, each GPU of
+/// a node can take three seconds to wake.
 const DRIVER_LIMIT: Duration = Duration::from_secs(90);
 /// After this long, the user is told what the run waits for.
-const PATIENCE: Duration = Duration::from_secs(3);
+const ANNOUNCE_AFTER: Duration = Duration::from_secs(3);
 const CASES_LIMIT: Duration = Duration::from_secs(60);
-/// Enough to write a coverage profile.
+/// How long a helper gets to exit. Enough to write a coverage profile.
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
-/// Its process starts with the first request, and again after one that ended it.
+/// A helper process that handles one request at a time. It is started by the first request, and
+/// started again if an earlier request ended it.
 pub(crate) struct Helper {
     pub(super) launch: Launch,
     scale: Scale,
     connection: Option<Connection>,
-    /// Since the last request.
+    /// The output since the last request.
     pub(super) output: Capture,
-    /// When the open request was sent, and its limit.
+    /// When the pending request was sent, and its time limit.
     deadline: Option<(Instant, Duration)>,
-    /// The open probe, until the user has been told of it.
+    /// The pending probe, until the user has been told that the run waits for it.
     unannounced: Option<Question>,
-    /// If set, the next signal to stop leaves the open request this long, and does not end it.
+    /// If set, the next stop signal gives the pending request this much more time, instead of
+    /// ending it at once.
     pub(super) grace: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", with_output(cause, output))]
 pub(crate) struct Error {
-    cause: Cause,
+    cause: ErrorCause,
     output: String,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+enum ErrorCause {
     #[error("no process could be run for it: {0}")]
     Io(#[from] io::Error),
     #[error("its process {}", sys::describe(*.0))]
@@ -89,15 +92,18 @@ impl Helper {
         }
     }
 
+    /// Runs a probe, and waits for its answer.
     pub(crate) fn probe(&mut self, question: &Question) -> Result<Answer, String> {
         let reply = self.begin_probe(question).and_then(|()| self.await_reply(None));
-        // It has most likely opened the devices, and holds no lease.
+        // A user's provider has most likely opened the devices, and the helper holds no lease on
+        // them.
         if matches!(question, Question::Devices(Provider::Named(_))) {
             self.retire();
         }
-        self.answer_in(reply)
+        self.probe_answer(reply)
     }
 
+    /// Sends a probe request without waiting. `poll` returns the reply.
     pub(super) fn begin_probe(&mut self, question: &Question) -> Result<(), Error> {
         let may_wake_devices =
             matches!(question, Question::Devices(_)) || is_for_a_driver(question);
@@ -110,7 +116,7 @@ impl Helper {
     fn announce_a_long_wait(&mut self) {
         if let Some((sent, limit)) = self.deadline
             && let Some(question) =
-                self.unannounced.take_if(|_| sent.elapsed() > self.scale.of(PATIENCE))
+                self.unannounced.take_if(|_| sent.elapsed() > self.scale.of(ANNOUNCE_AFTER))
         {
             let what = match question {
                 Question::Devices(Provider::BuiltIn(vendor)) => {
@@ -122,12 +128,14 @@ impl Helper {
                 fact => format!("the probe `{fact}`"),
             };
             let limit = humantime::format_duration(limit);
-            // Nobody may be reading.
+            // Ignore a write error: standard error may be closed.
             let _ = writeln!(io::stderr(), "note: waiting for {what}, for up to {limit}");
         }
     }
 
-    pub(super) fn answer_in(&mut self, reply: Result<Reply, Error>) -> Result<Answer, String> {
+    /// Extracts a probe's answer from the reply. Any other reply is an error, and kills the
+    /// process.
+    pub(super) fn probe_answer(&mut self, reply: Result<Reply, Error>) -> Result<Answer, String> {
         match reply {
             Ok(Reply::Probed(answer)) => answer,
             Ok(_) => Err(self.wrong_reply().to_string()),
@@ -135,6 +143,7 @@ impl Helper {
         }
     }
 
+    /// Sends a request, and waits for the reply, the time limit or a stop signal.
     pub(super) fn call(
         &mut self,
         request: &Request,
@@ -161,18 +170,19 @@ impl Helper {
             if let Some(reply) = self.poll()? {
                 return Ok(reply);
             }
-            signals.into_iter().try_for_each(|signals| self.obey(signals))?;
+            signals.into_iter().try_for_each(|signals| self.handle_signal(signals))?;
             let paused =
                 self.connection.iter().try_for_each(|connection| connection.pause(signals));
             paused.map_err(|error| self.fail(error.into()))?;
         }
     }
 
-    fn obey(&mut self, signals: &Signals) -> Result<(), Error> {
+    fn handle_signal(&mut self, signals: &Signals) -> Result<(), Error> {
         match signals.take() {
             None => {}
             Some(Signal::Stop(name)) => {
-                let grace = self.grace.take().ok_or_else(|| self.fail(Cause::Interrupted(name)))?;
+                let grace =
+                    self.grace.take().ok_or_else(|| self.fail(ErrorCause::Interrupted(name)))?;
                 self.deadline = Some((Instant::now(), grace));
             }
             Some(Signal::Suspend) => {
@@ -187,21 +197,21 @@ impl Helper {
         Ok(())
     }
 
-    /// Gives the reply if it has come, and does not wait. After an error the process is gone.
+    /// Returns the reply if it has arrived, without waiting. After an error the process is gone.
     pub(super) fn poll(&mut self) -> Result<Option<Reply>, Error> {
         self.announce_a_long_wait();
         let Some(connection) = &mut self.connection else { return Ok(None) };
         let cause = match connection.poll(|bytes| self.output.push(bytes)) {
-            Ok(Some(News::Reply(Reply::Ready { .. }))) => return self.poll(),
+            Ok(Some(WorkerEvent::Reply(Reply::Ready { .. }))) => return self.poll(),
 
-            Ok(Some(News::Reply(Reply::Starved(why)))) => io::Error::other(why).into(),
-            Ok(Some(News::Reply(reply))) => {
+            Ok(Some(WorkerEvent::Reply(Reply::Starved(why)))) => io::Error::other(why).into(),
+            Ok(Some(WorkerEvent::Reply(reply))) => {
                 self.deadline = None;
                 return Ok(Some(reply));
             }
-            Ok(Some(News::Ended(status))) => Cause::Ended(status),
+            Ok(Some(WorkerEvent::Ended(status))) => ErrorCause::Ended(status),
             Ok(None) => match self.deadline {
-                Some((sent, limit)) if sent.elapsed() > limit => Cause::Hung(limit),
+                Some((sent, limit)) if sent.elapsed() > limit => ErrorCause::Hung(limit),
                 _ => return Ok(None),
             },
             Err(error) => error.into(),
@@ -214,10 +224,10 @@ impl Helper {
     }
 
     pub(super) fn wrong_reply(&mut self) -> Error {
-        self.fail(Cause::WrongReply)
+        self.fail(ErrorCause::WrongReply)
     }
 
-    fn fail(&mut self, cause: Cause) -> Error {
+    fn fail(&mut self, cause: ErrorCause) -> Error {
         self.kill();
         Error { cause, output: self.output.take() }
     }
@@ -226,7 +236,8 @@ impl Helper {
         (self.connection, self.deadline) = (None, None);
     }
 
-    /// Ends the process, with whatever it holds. It is an error if its exit fails, or takes too long.
+    /// Asks the process to exit, which frees whatever it holds. Returns an error if the exit fails
+    /// or takes too long.
     pub(super) fn dismiss(
         &mut self,
         limit: Duration,
@@ -236,12 +247,13 @@ impl Helper {
             return Ok(());
         }
         match self.call(&Request::Exit, Some(self.scale.of(limit)), signals) {
-            Err(Error { cause: Cause::Ended(status), .. }) if status.success() => Ok(()),
+            Err(Error { cause: ErrorCause::Ended(status), .. }) if status.success() => Ok(()),
             ended => ended.map(drop),
         }
     }
 
-    /// Its answers are in, and stand however it ends.
+    /// Asks the process to exit, and ignores how it ends: the answers that it has given remain
+    /// valid.
     pub(super) fn retire(&mut self) {
         let _ = self.dismiss(EXIT_LIMIT, None);
     }
@@ -253,6 +265,7 @@ impl Drop for Helper {
     }
 }
 
+/// Formats an error message, followed by the process's output if there is any.
 pub fn with_output(cause: impl std::fmt::Display, output: &str) -> String {
     match output.trim() {
         "" => cause.to_string(),

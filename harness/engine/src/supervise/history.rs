@@ -1,4 +1,5 @@
-//! For `--bisect`: when each attempt ran, and in which worker.
+//! Records when each attempt ran and in which worker, so that `--bisect` can find the tests that
+//! may have caused a failure.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
@@ -8,29 +9,30 @@ use crate::model::JobId;
 
 #[derive(Default)]
 pub(crate) struct History {
-    attempts: Vec<Entry>,
-    /// The position of the first failure of each job that has one.
+    attempts: Vec<AttemptSpan>,
+    /// For each job that has failed, the index in `attempts` of its first failure.
     failures: BTreeMap<JobId, usize>,
 }
 
-pub(super) struct Entry {
+pub(super) struct AttemptSpan {
     pub(super) job: JobId,
     /// Identifies the worker that made the attempt.
     pub(super) worker: u64,
     pub(super) time: RangeInclusive<Duration>,
 }
 
-/// A job that has failed, and the others that may have had a part in that. Each is there once, in the order of their ends.
+/// A failed job, and the other jobs that may have caused the failure. Each list names a job once,
+/// in the order in which the attempts ended.
 pub(crate) struct Circumstances {
     pub(crate) job: JobId,
-    /// In its own worker.
+    /// The jobs that ran earlier in the same worker.
     pub(crate) before: Vec<JobId>,
-    /// At the same time, in other workers.
+    /// The jobs that ran at the same time in other workers.
     pub(crate) beside: Vec<JobId>,
 }
 
 impl History {
-    pub(super) fn add(&mut self, entry: Entry, has_failed: bool) {
+    pub(super) fn add(&mut self, entry: AttemptSpan, has_failed: bool) {
         if has_failed {
             self.failures.entry(entry.job).or_insert(self.attempts.len());
         }
@@ -39,14 +41,14 @@ impl History {
 
     pub(crate) fn failures(&self) -> impl Iterator<Item = Circumstances> {
         self.failures.iter().map(|(&job, &position)| {
-            let Entry { worker, time, .. } = &self.attempts[position];
-            let jobs = |entries: &[Entry], is_wanted: &dyn Fn(&Entry) -> bool| {
+            let AttemptSpan { worker, time, .. } = &self.attempts[position];
+            let jobs = |entries: &[AttemptSpan], is_wanted: &dyn Fn(&AttemptSpan) -> bool| {
                 let mut seen = HashSet::from([job]);
                 let wanted = entries.iter().filter(|it| is_wanted(it)).map(|it| it.job);
                 Vec::from_iter(wanted.filter(|&other| seen.insert(other)))
             };
             let overlaps =
-                |it: &Entry| it.time.start() <= time.end() && time.start() <= it.time.end();
+                |it: &AttemptSpan| it.time.start() <= time.end() && time.start() <= it.time.end();
             Circumstances {
                 job,
                 before: jobs(&self.attempts[..position], &|it| it.worker == *worker),

@@ -1,5 +1,5 @@
-//! One binary's set-up and teardown. They share one helper, which lives through the run, so a server
-//! that set-up starts is there for the tests.
+//! Runs one binary's set-up and teardown hooks. They share one helper process that lives for the
+//! whole run, so a server that a set-up starts stays available to the tests.
 
 use std::io::PipeReader;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::model::{BinaryId, Hook, Manifest, Stage};
 use crate::protocol::{Reply, Request};
 use crate::sys::{self, Signals};
 
-/// What each teardown gets once the run has been told to stop.
+/// The time limit of each teardown once the run has been told to stop.
 const LIMIT_WHEN_STOPPED: Duration = Duration::from_secs(30);
 
 pub(crate) struct Hooks<'a> {
@@ -51,7 +51,7 @@ pub(crate) enum Error {
 }
 
 impl<'a> Hooks<'a> {
-    /// Gives `None` for a binary that has neither.
+    /// Returns the binary's hooks, or `None` if it has no set-up and no teardown.
     pub(crate) fn of(
         binary: BinaryId,
         Suite { manifest, options, launch }: &'a Suite,
@@ -66,7 +66,8 @@ impl<'a> Hooks<'a> {
         })
     }
 
-    /// Gives the variables for the tests. It stops at the first failure.
+    /// Runs the set-ups in order, and stops at the first failure. Returns the environment variables
+    /// that they export to the tests.
     pub(crate) fn set_up(&mut self, signals: &Signals) -> Result<Changes, HookError> {
         self.needs_teardown = true;
         for position in 0..self.manifest.setups.len() {
@@ -80,13 +81,13 @@ impl<'a> Hooks<'a> {
         self.helper.pipes()
     }
 
-    /// Reads the output of what the set-up has left running, and says once if that has died.
+    /// Drains the helper's output. Returns an error, only once, if the helper process has died.
     pub(super) fn check(&mut self) -> Result<(), Error> {
         self.helper.poll().map(drop).map_err(Error::Died)
     }
 
-    /// Runs every teardown, last first, and gives the failures. If the set-up's process has died, a
-    /// new one runs them, with the exported variables.
+    /// Runs every teardown in reverse order, and returns the failures. If the set-up's process has
+    /// died, a new process runs them, with the exported variables.
     pub(crate) fn tear_down(mut self, signals: &Signals) -> Vec<Error> {
         let mut errors = Vec::from_iter(self.check().err());
         if self.needs_teardown {

@@ -1,6 +1,6 @@
-//! `--isolation none`, and any run under a debugger: the worker is the main thread of the host, which is the process
-//! that the user has started. If the first test needs another environment, the host replaces itself once, before
-//! anything has run.
+//! Runs tests in the host, the process that the user started, for `--isolation none` and under a
+//! debugger. The host's main thread serves as the worker. If the first test needs a different
+//! environment, the host restarts itself once, before any test has run.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::connection::{Connection, News};
+use super::connection::{Connection, WorkerEvent};
 use super::locks::Locks;
 use super::{Launch, results};
 use crate::environment::{Changes, variable};
@@ -20,23 +20,26 @@ use crate::protocol::{Reply, Request};
 use crate::schedule::Step;
 use crate::{json, sys};
 
-/// What the process that replaced itself has left for this one.
+/// The state that the host passes to itself, in an environment variable, when it restarts.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Restart {
-    /// How our environment at the start differed from the one that the user gave.
+    /// How the restarted host's environment differs from the user's.
     started_with: Changes,
+    /// The user's values of the variables in `started_with`.
     replaced: Vec<(String, Option<OsString>)>,
     /// The devices that the visibility mask in `started_with` shows.
     devices: Vec<Device>,
     pub shuffle_seed: Option<u64>,
-    /// Set if they are kept from the tests, which may parse their own as libtest's.
+    /// The original command-line arguments, if they are hidden from the tests. A test may parse its
+    /// process's arguments as if they were libtest's.
     pub arguments: Option<Vec<OsString>>,
 }
 
 impl Restart {
     const VARIABLE: &str = "HWTEST_RESTARTED";
 
-    /// Also puts the user's environment back, so that this process plans as the first one did.
+    /// Reads the state that was passed to this process, if it is a restarted host. Also restores
+    /// the user's environment, so that this process makes the same plan as the first one.
     pub fn take() -> io::Result<Option<Self>> {
         let Some(text) = variable(Self::VARIABLE) else { return Ok(None) };
         let restart: Self = json::parse(&text)?;
@@ -45,7 +48,7 @@ impl Restart {
         Ok(Some(restart))
     }
 
-    /// What the host must have started with to run the plan's first test.
+    /// Works out the environment that the host must start with to run the plan's first test.
     pub(crate) fn for_first_test(
         plan: &Plan,
         suite_env: &Changes,
@@ -74,14 +77,14 @@ impl Restart {
         !self.started_with.is_empty() || self.arguments.is_some()
     }
 
-    /// Replaces the host. Returns only on failure.
+    /// Restarts the host with this state. Returns only on failure.
     pub fn exec(&self, host: &dyn Host) -> io::Result<()> {
         let mut env = self.started_with.clone();
         env.set(Self::VARIABLE, json::text(self)?);
         Err(host.restart(host::Restart { env, keeps_arguments: self.arguments.is_none() }))
     }
 
-    /// Keeps the tests that can run under our mask to the devices that it shows.
+    /// Restricts each group that can run on the host's visible devices to exactly those devices.
     pub(crate) fn pin_devices(&self, plan: &mut Plan) {
         for need in plan.groups.iter_mut().filter_map(|needs| needs.devices.as_mut()) {
             let has_ours =
@@ -93,7 +96,8 @@ impl Restart {
     }
 }
 
-/// The changes of the suite, then those of a test, less those that change nothing in `original`.
+/// Returns the suite's environment changes followed by the test's, without those that `original`
+/// already satisfies.
 fn difference(
     suite: &Changes,
     test: &Changes,
@@ -112,16 +116,17 @@ pub(crate) struct InProcess {
     /// The environment that the user gave.
     original: Arc<[(OsString, OsString)]>,
     started_with: Changes,
-    /// Whether a test's `exit` is the run's.
+    /// Whether a test that calls `exit` may end the run with its own exit code.
     may_exit: bool,
-    /// Set once a test has ended without unwinding, so that the host can run no other.
+    /// Set once a test has ended without unwinding, after which the host can run no other test.
     pub(super) is_stuck: bool,
-    /// Set once a test has skipped in it.
+    /// Set once a test has skipped in the host, which may have poisoned a lock.
     pub(super) has_skipped: bool,
 }
 
 impl InProcess {
-    /// The code that `supervise` gives ends the host, whose main thread may be stuck in a test.
+    /// Borrows the host's main thread as a worker, and runs `supervise` meanwhile. The host then
+    /// exits with the code that `supervise` returns, even if its main thread is stuck in a test.
     pub(crate) fn borrow(
         host: &dyn Host,
         Restart { started_with, .. }: Restart,
@@ -141,13 +146,15 @@ impl InProcess {
         }))
     }
 
-    /// Keeps what tests do to the host's environment and directory from other processes.
+    /// Pins `launch` to the original environment and working directory, so that changes made by
+    /// tests in the host do not leak into other processes.
     pub(crate) fn shield(&self, launch: &mut Launch) {
         launch.base_env = Some(Arc::clone(&self.original));
         launch.directory = std::env::current_dir().ok();
     }
 
-    /// Whether the host started with what such a test needs.
+    /// Whether the host can run a test that needs these environment changes: it must have started
+    /// with them, and must not be stuck.
     pub(super) fn suits(&self, suite: &Changes, test: &Changes) -> bool {
         let original = |name: &str| {
             self.original.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
@@ -155,6 +162,8 @@ impl InProcess {
         difference(suite, test, original) == self.started_with && !self.is_stuck
     }
 
+    /// Makes the host's main thread a worker with this environment, and returns the connection to
+    /// it.
     pub(super) fn start(&self, mut env: Changes, captures: bool) -> io::Result<Connection> {
         let Pipes { requests, replies, output } = &self.pipes;
         let output = captures.then(|| output.try_clone()).transpose()?;
@@ -165,7 +174,8 @@ impl InProcess {
         Ok(connection)
     }
 
-    /// A function that runs the hook at a position of the manifest, and gives what it exports.
+    /// Returns a function that runs a set-up or teardown hook in the host. The function takes the
+    /// hook's position in the manifest, and returns the variables that the hook exports.
     pub(crate) fn hook_runner(
         &self,
         env: Changes,
@@ -175,7 +185,7 @@ impl InProcess {
             connection.send(&Request::Hook(stage, position));
             loop {
                 match connection.poll(|_| ()).map_err(|error| error.to_string())? {
-                    Some(News::Reply(Reply::Hooked(result))) => return result,
+                    Some(WorkerEvent::Reply(Reply::Hooked(result))) => return result,
                     Some(_) => {}
                     None => connection.pause(None).map_err(|error| error.to_string())?,
                 }

@@ -1,4 +1,5 @@
-//! The one way to start a worker, be it for tests, for a helper or for an MPI rank.
+//! Spawns a worker process and connects its pipes. Every worker starts here, whether for tests, for
+//! a helper or for an MPI rank.
 
 use std::ffi::OsString;
 use std::io;
@@ -13,22 +14,27 @@ use crate::program::{Build, Program};
 use crate::protocol::{Request, WORKER_VARIABLE};
 use crate::sys::{self, Grouping, Handle, Tree};
 
+/// The command, environment and settings with which to start a worker process.
 #[derive(Clone)]
 pub struct Launch {
-    /// The words before the program.
+    /// The wrapper command that goes before the program, such as a profiler and its arguments.
     pub wrapper: Vec<OsString>,
     pub program: Program,
-    /// The variable that makes the program a worker.
+    /// The environment variable that makes the program a worker, and tells it the inherited
+    /// handles.
     pub variable: &'static str,
-    /// The build that the worker must be, once its manifest is known.
+    /// The build that the worker must prove to be. Set once the binary's manifest is known.
     pub build: Option<Build>,
-    /// For the proxy of another harness: what it stands for. That can be too long for a variable.
+    /// For the proxy of another harness, a description of the binary that it stands in for. It is
+    /// sent as a request, since it can be too long for an environment variable.
     pub proxy: Option<Arc<str>>,
     pub arguments: Vec<&'static str>,
-    /// What `env` is laid over. This and `directory` are absent where ours will do.
+    /// The environment that `env` is applied to. `None` inherits this process's environment.
     pub base_env: Option<Arc<[(OsString, OsString)]>>,
     pub env: Changes,
+    /// The working directory. `None` inherits this process's.
     pub directory: Option<PathBuf>,
+    /// Whether standard output and error go to a pipe, instead of being inherited.
     pub capture: bool,
     pub grouping: Grouping,
 }
@@ -41,7 +47,8 @@ struct CannotStart {
 }
 
 impl Launch {
-    /// With its output captured.
+    /// Returns a launch of the program with its output captured, and no wrapper or environment
+    /// changes.
     pub fn bare(program: Program, grouping: Grouping) -> Self {
         Self {
             wrapper: Vec::new(),
@@ -58,7 +65,8 @@ impl Launch {
         }
     }
 
-    /// The engine's own program in the binary's environment and directory, in the role that `variable` gives it.
+    /// Returns a launch of the engine's own program in this launch's environment and directory.
+    /// `variable` selects the program's role.
     pub fn of_engine(self, variable: &'static str) -> Self {
         Self {
             wrapper: Vec::new(),
@@ -70,6 +78,7 @@ impl Launch {
         }
     }
 
+    /// Puts `wrapper` in front of the command, outside any wrapper that it already has.
     pub(super) fn under(mut self, wrapper: &[Text]) -> Self {
         self.wrapper.splice(..0, wrapper.iter().map(|word| OsString::from(&**word)));
         self
@@ -80,7 +89,7 @@ impl Launch {
         self
     }
 
-    /// What the worker would find in a variable.
+    /// Returns the value that the environment variable would have in the worker.
     pub(super) fn lookup(&self, name: &str) -> Option<String> {
         match &self.base_env {
             Some(base) if self.env.iter().all(|(changed, _)| changed != name) => base
@@ -91,7 +100,8 @@ impl Launch {
         }
     }
 
-    /// The worker inherits `held`, so that those locks last as long as it does.
+    /// Spawns the worker. It inherits the lock files in `held`, so that the locks last as long as
+    /// it does.
     pub(super) fn start(&self, held: &[Handle]) -> io::Result<Connection> {
         let (their_requests, requests) = io::pipe()?;
         let (replies, their_replies) = io::pipe()?;

@@ -1,4 +1,5 @@
-//! Gives a group its worker, with the environment in place before its first instruction.
+//! Starts the worker for a group, as a new process or in the host. The worker's environment is in
+//! place before its first instruction runs.
 
 use std::io;
 
@@ -14,13 +15,14 @@ use crate::protocol::{Briefing, Request};
 pub(crate) struct Launcher<'a> {
     options: &'a RunOptions,
     suites: &'a ById<BinaryId, Suite>,
-    /// The variables of each binary's set-up.
+    /// The environment variables that each binary's set-up has exported.
     exports: ById<BinaryId, Changes>,
-    /// Set if tests run in this process where they can.
+    /// Set if tests run in the host where they can.
     pub(super) in_process: Option<InProcess>,
 }
 
-/// The command that the worker runs under, or that its children do.
+/// Returns the wrapper command for the worker, or with `of_children` for the processes that the
+/// worker starts. Empty if there is none.
 fn wrapper<'a>(needs: &'a Needs, lease: &Lease, of_children: bool) -> &'a [Text] {
     let words =
         needs.wrapper.nearest(&lease.devices).filter(|_| needs.wraps_children == of_children);
@@ -37,6 +39,7 @@ impl<'a> Launcher<'a> {
         Self { options, suites, exports, in_process }
     }
 
+    /// Builds the first message to a worker: its devices, environment and settings.
     pub(super) fn briefing(&self, needs: &Needs, lease: &Lease) -> Briefing {
         let Suite { options: BinaryOptions { env, limits, .. }, launch, .. } =
             &self.suites[needs.binary];
@@ -61,12 +64,14 @@ impl<'a> Launcher<'a> {
         }
     }
 
-    /// Set if no test may have a worker: why one with another environment is skipped.
+    /// If the run may start no worker process, returns the skip reason for tests that would need
+    /// one.
     pub(super) fn only_environment(&self) -> Option<&'a str> {
         self.options.in_process.as_ref()?.only_environment.as_deref()
     }
 
-    /// Gives `None` if the tests would need another process, and the run may use none.
+    /// Starts a worker, and queues its briefing. Returns `None` if the tests need a separate
+    /// process and the run may not start one.
     pub(super) fn start(
         &mut self,
         needs: &Needs,
@@ -84,7 +89,7 @@ impl<'a> Launcher<'a> {
             .with_env(&briefing.test);
         launch.env.set(HELD_LOCKS, locks.held(lease));
         let forbids_workers = self.only_environment().is_some();
-        // Only a worker can end the ranks if the run is killed.
+        // MPI tests want a worker process, since only that can end the ranks if the run is killed.
         let wants_worker = avoids_host
             || !wrapper.is_empty()
             || (needs.has_ranks && !forbids_workers)

@@ -1,5 +1,5 @@
-//! Running a plan: starting workers, watching them, and judging what they report. All that it knows
-//! of a test binary is its manifest and how to launch it.
+//! Runs a plan: starts workers, watches them, and turns their reports into results. This module
+//! knows a test binary only by its manifest and by how to launch it.
 
 mod attempt;
 mod connection;

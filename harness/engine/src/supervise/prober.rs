@@ -1,5 +1,6 @@
-//! Who answers a question about the machine. A vendor's driver is asked by a process of the engine's own program, so that
-//! a thin binary needs no code for it. Everything else is asked of the test binary.
+//! Routes each question about the machine to a helper process. Questions for a vendor's driver go
+//! to a process of the engine's own program, so that a thin binary needs no driver code. All other
+//! questions go to the test binary.
 
 use std::io;
 
@@ -10,10 +11,12 @@ use crate::machine::vendor::{ask_driver, is_for_a_driver};
 use crate::model::{Probe, Scale};
 use crate::protocol::{Answer, Question, Reply, Request};
 
-/// Makes a process the one that asks the drivers, and names its handles.
+/// The environment variable that makes a process the helper for driver questions, and tells it the
+/// inherited handles.
 const DRIVERS_VARIABLE: &str = "HWTEST_DRIVERS";
 
-/// The main function of that process. Gives `None` in any other.
+/// Answers driver questions, if this process was started for that. Returns `None` at once in any
+/// other process.
 pub fn serve_drivers() -> Option<io::Result<()>> {
     worker::main(DRIVERS_VARIABLE, |link, _| {
         while let Some(Request::Probe(question)) = link.receive() {
@@ -23,7 +26,7 @@ pub fn serve_drivers() -> Option<io::Result<()>> {
     })
 }
 
-/// Each of its processes starts with its first question.
+/// The two helpers that answer questions about the machine. Each starts with its first question.
 pub(crate) struct Prober {
     binary: Helper,
     drivers: Helper,
@@ -31,7 +34,7 @@ pub(crate) struct Prober {
 }
 
 impl Prober {
-    /// `launch` starts a worker of the binary that has these probes.
+    /// Creates a prober for the binary that `launch` starts, and that declares `probes`.
     pub(super) fn new(launch: &Launch, probes: &[Probe], scale: Scale) -> Self {
         let launch = Launch { capture: true, ..launch.clone() };
         Self {
@@ -41,7 +44,8 @@ impl Prober {
         }
     }
 
-    /// A user's probe hides a built-in fact of its name.
+    /// Whether the question goes to the driver helper. A user's probe overrides a built-in fact of
+    /// the same name.
     pub(crate) fn is_for_the_engine(question: &Question, probes: &[Probe]) -> bool {
         let hides =
             |probe: &Probe| matches!(question, Question::Fact { name, .. } if *name == probe.name);
@@ -55,6 +59,7 @@ impl Prober {
         }
     }
 
+    /// Returns the helper that answers this question.
     pub(super) fn into_helper(self, question: &Question) -> Helper {
         if Self::is_for_the_engine(question, &self.probes) { self.drivers } else { self.binary }
     }

@@ -1,5 +1,6 @@
-//! What the MPI launcher starts for each rank: a supervisor of one worker. It labels the worker's
-//! output, and publishes an account that tells a crash from a pass whatever the launcher makes of it.
+//! The process that the MPI launcher starts for each rank. It supervises one worker, prefixes the
+//! worker's output with the rank, and publishes the rank's account in a shared directory. The
+//! account tells a crash from a pass, whatever the launcher reports.
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 
 use hwtest_runtime::worker::mpi::{Assignment, Exchange};
 
-use super::connection::News;
+use super::connection::WorkerEvent;
 use super::{Launch, Prober};
 use crate::environment::{Changes, setting, variable};
 use crate::machine::{Catalog, Machine};
@@ -21,13 +22,17 @@ const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RAN
 const LOCAL_RANK_VARIABLES: [&str; 4] =
     ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"];
 
+/// Returns the value of the first of these environment variables that holds a number.
 fn number_in(variables: &[&str]) -> Option<u32> {
     variables.iter().find_map(|name| setting(name)?.parse().ok())
 }
 
-/// Gives this process the test's environment, whatever the launcher has dropped or overwritten. The lease is
-/// only for its own node.
-fn take_up(Assignment { call, mut briefing, node, inherited, .. }: Assignment) -> (Call, Briefing) {
+/// Gives this process the test's environment, even where the launcher has dropped or overwritten
+/// variables. On another node the devices and their variables are left out, since a lease is valid
+/// only on the node that took it.
+fn adopt_environment(
+    Assignment { call, mut briefing, node, inherited, .. }: Assignment,
+) -> (Call, Briefing) {
     let mut changes = Changes::default();
     if node != sys::host_name() {
         let lacking = inherited.iter().filter(|(name, _)| variable(name).is_none());
@@ -42,12 +47,16 @@ fn take_up(Assignment { call, mut briefing, node, inherited, .. }: Assignment) -
     (call, briefing)
 }
 
+/// Runs this rank's part of the test in a worker, and publishes its progress in the directory
+/// `exchange`.
 pub(crate) fn supervise_rank(
     exchange: PathBuf,
     program: Program,
     manifest: &Manifest,
 ) -> Result<(), Box<dyn Error>> {
-    let rank = number_in(&RANK_VARIABLES).ok_or("the launcher gave this process no rank")?;
+    let rank = number_in(&RANK_VARIABLES).ok_or_else(|| {
+        format!("the launcher gave this process no rank in any of {}", RANK_VARIABLES.join(", "))
+    })?;
     let local = number_in(&LOCAL_RANK_VARIABLES).unwrap_or(rank);
     let exchange = Exchange(exchange);
     let assignment = exchange.assignment().map_err(|error| {
@@ -56,9 +65,10 @@ pub(crate) fn supervise_rank(
             exchange.0.display()
         )
     })?;
-    // Another node may have a copy of the binary, with other times.
+    // Another node may have its own copy of the binary with other timestamps, so check the build
+    // only on the supervisor's node.
     let build = (assignment.node == sys::host_name()).then_some(assignment.build);
-    let (call, briefing) = take_up(assignment);
+    let (call, briefing) = adopt_environment(assignment);
     let (launch, ticket, lease) = (
         Launch { build, ..Launch::bare(program, Grouping::Ours) },
         call.ticket,
@@ -72,7 +82,7 @@ pub(crate) fn supervise_rank(
         .queue(&Request::Brief(Briefing { rank: Some(Rank { number: rank, local }), ..briefing }));
     worker.send(&Request::Run(call));
 
-    let mut output = Labelled { label: format!("[rank {rank}] "), line: Vec::new() };
+    let mut output = LabelledOutput { label: format!("[rank {rank}] "), line: Vec::new() };
     let (mut account, mut has_asked_for_stacks) = (Account::default(), false);
     while account.exit.is_none() {
         if !has_asked_for_stacks && exchange.wants_stacks() {
@@ -84,7 +94,7 @@ pub(crate) fn supervise_rank(
             silent = false;
             output.push(bytes);
         });
-        // A rank that hangs may be killed with us, so its last words go out now.
+        // A hung rank may be killed together with this process, so flush an unfinished line now.
         if silent || matches!(news, Ok(Some(_))) {
             output.end_line();
         }
@@ -92,7 +102,7 @@ pub(crate) fn supervise_rank(
         let news = news.inspect_err(|error| {
             let refused =
                 Account { body: Some(End::Refused(error.to_string()).into()), ..account.clone() };
-            // The error that ends this process says the same.
+            // A failure to publish can be ignored: this process exits with the same error below.
             let _ = exchange.publish(rank, &refused);
         });
         match news? {
@@ -100,8 +110,8 @@ pub(crate) fn supervise_rank(
                 worker.pause(None)?;
                 continue;
             }
-            Some(News::Ended(status)) => account.exit = Some(status.into()),
-            Some(News::Reply(Reply::Test(about, Report::Ask(name)))) if about == ticket => {
+            Some(WorkerEvent::Ended(status)) => account.exit = Some(status.into()),
+            Some(WorkerEvent::Reply(Reply::Test(about, Report::Ask(name)))) if about == ticket => {
                 exchange.publish(
                     rank,
                     &Account { phase: account.phase.while_probing(), ..account.clone() },
@@ -109,19 +119,24 @@ pub(crate) fn supervise_rank(
                 let fact = machine.fact(&name, &lease).map_err(|error| error.to_string());
                 worker.send(&Request::Tell(ticket, fact));
             }
-            Some(News::Reply(Reply::Test(about, report))) if about == ticket => {
+            Some(WorkerEvent::Reply(Reply::Test(about, report))) if about == ticket => {
                 let has_failed = |body: &Body| !body.is_success() && body.end != End::Skipped;
                 let can_wait = matches!(&report, Report::Subtest(_, body) if !has_failed(body) || account.subtests.iter().any(|(_, body)| has_failed(body)));
                 account.note(report);
-                // Subtests go out with the end, or many would cost the square of their number. But a
-                // rank may be killed before that, so its first failure goes out now.
+                // Publish subtests only with the final result, or the cost would be quadratic in
+                // their number. The first failure is published at once, since the rank may be
+                // killed before its end.
                 if can_wait {
                     continue;
                 }
             }
-            Some(News::Reply(Reply::Starved(why))) => account.body = Some(End::Refused(why).into()),
-            Some(News::Reply(Reply::Stacks(stacks))) => exchange.publish_stacks(rank, &stacks)?,
-            Some(News::Reply(_)) => continue,
+            Some(WorkerEvent::Reply(Reply::Starved(why))) => {
+                account.body = Some(End::Refused(why).into())
+            }
+            Some(WorkerEvent::Reply(Reply::Stacks(stacks))) => {
+                exchange.publish_stacks(rank, &stacks)?
+            }
+            Some(WorkerEvent::Reply(_)) => continue,
         }
         exchange.publish(rank, &account)?;
         if account.body.is_some() && !had_ended {
@@ -131,13 +146,14 @@ pub(crate) fn supervise_rank(
     Ok(())
 }
 
-struct Labelled {
+/// Writes output line by line, with a label before each line.
+struct LabelledOutput {
     label: String,
     line: Vec<u8>,
 }
 
-impl Labelled {
-    /// Longer lines are broken, since launchers mix the ranks' output in pieces of a few KiB.
+impl LabelledOutput {
+    /// Longer lines are split, since launchers interleave the ranks' output in chunks of a few KiB.
     const LONGEST_LINE: usize = 4000;
 
     fn push(&mut self, bytes: &[u8]) {

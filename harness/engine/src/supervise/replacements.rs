@@ -1,34 +1,40 @@
-//! Counts the workers that tests have used up without failing. Each costs a start, and all that it had warmed up.
+//! Counts the workers that had to be replaced although no test failed, for a remark in the summary.
+//! Each replacement costs a process start and loses warm state, such as a GPU context.
 
 use std::collections::BTreeMap;
 
 use crate::sys::Change;
 use crate::text::{count, some_of};
 
-/// Fewer are not worth a line.
+/// A cause with fewer replacements than this is left out of the summary.
 const LEAST_SHOWN: usize = 3;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Cause {
+pub(super) enum ReplacementCause {
+    /// A test changed the state of its process, such as the working directory.
     Change(Change),
-    /// A test has met a lock that an earlier one had poisoned by its `skip!`. Its failure does not count, so even one is shown.
+    /// A test found a lock that an earlier test's `skip!` had poisoned. The test's failure is
+    /// discarded, so even a single case is shown.
     Poison,
 }
 
 /// The names of the tests, for each cause.
 #[derive(Default)]
-pub(super) struct Replacements(BTreeMap<Cause, Vec<String>>);
+pub(super) struct Replacements(BTreeMap<ReplacementCause, Vec<String>>);
 
 impl Replacements {
-    pub(super) fn add(&mut self, cause: Cause, test: &str) {
+    pub(super) fn add(&mut self, cause: ReplacementCause, test: &str) {
         self.0.entry(cause).or_default().push(test.to_owned());
     }
 
-    /// For the summary: how often, why, and the cure.
+    /// Returns one summary line per cause: how often it happened, in which tests, and how to fix
+    /// it.
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
         self.0
             .iter()
-            .filter(|&(cause, tests)| tests.len() >= LEAST_SHOWN || *cause == Cause::Poison)
+            .filter(|&(cause, tests)| {
+                tests.len() >= LEAST_SHOWN || *cause == ReplacementCause::Poison
+            })
             .map(|(cause, tests)| {
                 let (what, cure) = explain(cause);
                 format!(
@@ -40,9 +46,10 @@ impl Replacements {
     }
 }
 
-fn explain(cause: &Cause) -> (String, &'static str) {
+/// Returns what the test did, and advice on how to fix it.
+fn explain(cause: &ReplacementCause) -> (String, &'static str) {
     const RESTORE: &str = "restore it before the test ends";
-    let Cause::Change(change) = cause else {
+    let ReplacementCause::Change(change) = cause else {
         return (
             "met a lock that `skip!` had poisoned".into(),
             "skip before taking a lock, and outside the initializer of a static",

@@ -1,9 +1,10 @@
-//! From attempts to results: retries, repeats and `--fail-fast`. Each job gets exactly one result.
+//! Turns attempts into results, handling retries, repeats and `--fail-fast`. Each job gets exactly
+//! one result.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::directory::Keeper;
+use super::directory::DirectoryKeeper;
 use super::health::Health;
 use super::helper::with_output;
 use super::returns::Returns;
@@ -16,34 +17,37 @@ use crate::options::RunOptions;
 use crate::plan::{Plan, Planned};
 use crate::schedule::{Scheduler, Task};
 
+/// Tracks each job until it has a result, and passes results on to the scheduler and the observer.
 pub(super) struct Results<'a> {
     plan: &'a Plan,
     options: &'a RunOptions,
     observer: &'a mut dyn Observer,
     pub(super) scheduler: Scheduler<'a>,
-    pub(super) keeper: Keeper<'a>,
+    pub(super) keeper: DirectoryKeeper<'a>,
     pub(super) returns: Returns<'a>,
     pub(super) seeds: Seeds,
-    progress: ById<JobId, Progress>,
+    progress: ById<JobId, JobProgress>,
     /// Whether each job has failed, or was blocked by a failure.
     blocks: ById<JobId, bool>,
     /// The jobs that will run again, with their result so far and their count of passes.
     open: HashMap<JobId, (TestResult, u32)>,
-    /// The jobs whose last attempt did not count because of a leftover thread, with that attempt's output.
+    /// The jobs whose last attempt did not count because of a leftover thread or a poisoned lock,
+    /// with that attempt's output.
     repeating: HashMap<JobId, (Repeat, String)>,
     health: Health,
-    /// Set once the observer wants no more.
+    /// Set once the observer accepts no more events, because standard output was closed.
     pub(super) abandoned: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Progress {
+enum JobProgress {
     Waiting,
     Started,
     Skipped,
     Ran,
 }
 
+/// Builds the scheduler for a plan.
 pub(super) fn scheduler(plan: &Plan, threads: usize) -> Scheduler<'_> {
     let task = |(job, planned): (JobId, &Planned)| match planned {
         Planned::Settled(_) => Task::Settled,
@@ -67,14 +71,14 @@ impl<'a> Results<'a> {
         plan: &'a Plan,
         options: &'a RunOptions,
         observer: &'a mut dyn Observer,
-        keeper: Keeper<'a>,
+        keeper: DirectoryKeeper<'a>,
     ) -> Self {
         Self {
             keeper,
             returns: Returns::new(plan),
             seeds: Seeds::default(),
             scheduler: scheduler(plan, options.threads),
-            progress: vec![Progress::Waiting; plan.jobs.len()].into(),
+            progress: vec![JobProgress::Waiting; plan.jobs.len()].into(),
             blocks: vec![false; plan.jobs.len()].into(),
             open: HashMap::new(),
             repeating: HashMap::new(),
@@ -90,9 +94,10 @@ impl<'a> Results<'a> {
         self.abandoned |= self.observer.observe(&event).is_break();
     }
 
+    /// Emits `Event::Started` for the job, unless that has been done already.
     pub(super) fn announce(&mut self, job: JobId) {
-        if let Progress::Waiting = self.progress[job] {
-            self.progress[job] = Progress::Started;
+        if let JobProgress::Waiting = self.progress[job] {
+            self.progress[job] = JobProgress::Started;
             self.emit(Event::Started(Arc::clone(&self.plan.selection.instances[job])));
         }
     }
@@ -103,7 +108,8 @@ impl<'a> Results<'a> {
         self.close(job, result);
     }
 
-    /// The job's result with `last` as its last attempt, and its count of earlier passes.
+    /// Returns the job's result with `last` added to its earlier attempts, and its count of earlier
+    /// passes.
     fn after_earlier(&mut self, job: JobId, last: Attempt) -> (TestResult, u32) {
         let open = if self.open.is_empty() { None } else { self.open.remove(&job) };
         let Some((mut earlier, passes)) = open else {
@@ -113,9 +119,10 @@ impl<'a> Results<'a> {
         (TestResult::after(earlier.retried, last), passes)
     }
 
+    /// Skips the job, because its dependency `by` did not pass.
     pub(super) fn block(&mut self, job: JobId, by: JobId) {
         let name = self.plan.selection.instances[by].name();
-        let word = if self.progress[by] == Progress::Skipped { "was skipped" } else { "failed" };
+        let word = if self.progress[by] == JobProgress::Skipped { "was skipped" } else { "failed" };
         let skip =
             TestResult::without_running(Outcome::unable(format!("needs {name}, which {word}")));
         self.close(job, TestResult { is_blocked: self.blocks[by], ..skip });
@@ -125,13 +132,14 @@ impl<'a> Results<'a> {
         !self.repeating.is_empty() && self.repeating.contains_key(&job)
     }
 
-    /// Queues the job for a fresh worker, at no cost to its retries.
+    /// Queues the job for a fresh worker, without using up one of its retries.
     pub(super) fn repeat(&mut self, job: JobId, repeat: Repeat, output: String) {
         self.repeating.insert(job, (repeat, output));
         self.scheduler.requeue(job, true);
     }
 
-    /// Fails the run for a worker's death that the job has not brought about again by itself.
+    /// Finishes the job's repeat, if it has one. If a worker's death caused the repeat, and the job
+    /// did not die the same way `again`, that death fails the run.
     pub(super) fn end_repeat(&mut self, job: JobId, again: Option<Death>) {
         let earlier = if self.repeating.is_empty() { None } else { self.repeating.remove(&job) };
         let Some((Repeat::Died(Suspicion { death, left_by }), output)) = earlier else { return };
@@ -152,11 +160,13 @@ impl<'a> Results<'a> {
         }
     }
 
-    /// Before `record`, for an attempt on these devices.
-    pub(super) fn judge_devices(&mut self, job: JobId, outcome: &Outcome, lease: &[Device]) {
+    /// Updates the devices' health after an attempt on them: steers a retry to other devices, bans
+    /// sick devices, and readmits recovered ones. Call this before `record`.
+    pub(super) fn update_device_health(&mut self, job: JobId, outcome: &Outcome, lease: &[Device]) {
         match outcome {
             Outcome::Failed { .. } => {
-                // Where another `#[xfail]` applies, a retry would be another test.
+                // Keep the retry off devices where a different `#[xfail]` applies: there it would
+                // in effect be a different test.
                 let planned = self.plan.job(job).expect("it has run");
                 let unlike = planned.unlike(lease, self.plan.groups[planned.group].suitable());
                 if !self
@@ -191,6 +201,8 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// Records a finished attempt. Requeues the job if a retry or another run is due, and otherwise
+    /// gives it its result.
     pub(super) fn record(&mut self, job: JobId, last: Attempt, lease: &[Device]) {
         let (mut result, mut passes) = self.after_earlier(job, last);
         let repeats = if self.plan.selection.instances[job].is_agreement() {
@@ -221,7 +233,7 @@ impl<'a> Results<'a> {
         }
     }
 
-    /// Gives the jobs that were to run again the result that they have.
+    /// At the end of a run, gives each job that was still due to run again its result so far.
     pub(super) fn close_open(&mut self) {
         for job in self.plan.jobs.ids() {
             if self.repeating.is_empty() && self.open.is_empty() {
@@ -234,6 +246,8 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// Reports the job's final result. If the last attempt neither failed nor excuses the failure
+    /// before it, that failure is the result.
     fn close(&mut self, job: JobId, mut result: TestResult) {
         let stands = |failure: &mut Attempt| {
             !result.last.outcome.is_failure() && !result.last.excuses(failure)
@@ -251,7 +265,8 @@ impl<'a> Results<'a> {
             result.last.returned = self.returns.close(job, &result.last.outcome);
         }
         let outcome = &result.last.outcome;
-        self.progress[job] = if outcome.is_skip() { Progress::Skipped } else { Progress::Ran };
+        self.progress[job] =
+            if outcome.is_skip() { JobProgress::Skipped } else { JobProgress::Ran };
         self.blocks[job] = outcome.is_failure() || result.is_blocked;
         self.keeper.ended(job);
         self.scheduler.finished(job, matches!(outcome, Outcome::Passed));

@@ -1,10 +1,11 @@
-//! What the instances of `#[agree]` tests have returned, from their passes until their agreement has its result.
+//! Keeps the values that the instances of an `#[agree]` test have returned, until the agreement job
+//! that compares them has its result.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 
-use super::attempt::Attempt;
+use super::attempt::RunningAttempt;
 use crate::machine::traits_of;
 use crate::model::{Device, Instance, JobId, Outcome, Returned, Sibling, Values};
 use crate::plan::Plan;
@@ -16,12 +17,13 @@ pub(super) struct Returns<'a> {
     held: HashMap<JobId, Held>,
 }
 
+/// What one instance has returned over all its runs. Dropping it deletes the files.
 struct Held {
     sibling: Sibling,
     passes: u32,
-    /// In one of those, no rank has returned any values.
+    /// Whether any passing run returned no values from any rank.
     lacks_values: bool,
-    /// The scratch directories that have its files.
+    /// The scratch directories that hold the files with the values.
     directories: Vec<PathBuf>,
 }
 
@@ -55,10 +57,11 @@ impl<'a> Returns<'a> {
         })
     }
 
-    /// Takes the values of an attempt that has passed. Says whether it now owns the attempt's scratch directory.
+    /// Stores the values of an attempt that has passed. Returns whether this took ownership of the
+    /// attempt's scratch directory, which the caller must then leave in place.
     pub(super) fn add(
         &mut self,
-        attempt: &Attempt,
+        attempt: &RunningAttempt,
         lease: &[Device],
         scratch: Option<&PathBuf>,
     ) -> bool {
@@ -74,9 +77,10 @@ impl<'a> Returns<'a> {
             tolerance_scale: planned.tolerance_scale(lease),
             values: Vec::new(),
         });
-        // A later run may be on a device that has been given more room.
+        // A later run may be on a device with a looser tolerance.
         returned.tolerance_scale = returned.tolerance_scale.max(planned.tolerance_scale(lease));
-        // A later run reports only values that have changed, and one such run is enough to show that.
+        // A later run reports values only if they differ from the first run's. One such run is
+        // enough to show the difference, so no more are stored.
         let known = returned.values.len();
         if returned.values.first().map(|it| it.run) == returned.values.last().map(|it| it.run) {
             let values = attempt.accounts().filter_map(|account| account.values.as_deref());
@@ -87,7 +91,8 @@ impl<'a> Returns<'a> {
         has_added
     }
 
-    /// For a job's call: what an agreement is to compare, or what an instance has returned in its earlier runs.
+    /// Returns the values to send with a job. An agreement gets the instances that it compares, and
+    /// an instance gets what it returned in its earlier runs.
     pub(super) fn siblings(&self, job: JobId) -> Vec<Sibling> {
         let selection = &self.plan.selection;
         let held = |job| Some(self.held.get(&job)?.sibling.clone());
@@ -107,7 +112,7 @@ impl<'a> Returns<'a> {
         }
     }
 
-    /// The names of the instances whose values an agreement has.
+    /// Returns the names of the instances that have values for the agreement to compare.
     pub(super) fn compared(&self, job: JobId) -> Vec<String> {
         self.siblings(job)
             .into_iter()
@@ -116,7 +121,8 @@ impl<'a> Returns<'a> {
             .collect()
     }
 
-    /// For an instance that has its result. Gives what it has returned, if it has passed with values in each run.
+    /// Records an instance's final outcome. Returns its values if it passed and returned values in
+    /// every run.
     pub(super) fn close(&mut self, job: JobId, outcome: &Outcome) -> Option<Box<Returned>> {
         let Held { sibling, lacks_values, .. } = self.entry(job);
         sibling.outcome = outcome.clone();
@@ -124,7 +130,8 @@ impl<'a> Returns<'a> {
         sibling.returned.clone().map(Box::new)
     }
 
-    /// Removes the files that nothing needs any more, now that the reports have had the job's result.
+    /// Deletes the files that are no longer needed. Call this after the reports have seen the job's
+    /// result.
     pub(super) fn release(&mut self, job: JobId) {
         let selection = &self.plan.selection;
         if selection.instances[job].is_agreement() {
@@ -135,7 +142,8 @@ impl<'a> Returns<'a> {
     }
 }
 
-/// What the instance may have in common with others.
+/// Returns the properties that the instance may share with others, such as its variant, its number
+/// of ranks and its kind of device.
 fn traits(instance: &Instance, ranks: Option<u32>, lease: &[Device]) -> Vec<String> {
     let mut traits =
         Vec::from_iter(instance.variant.as_ref().map(|it| format!("variant {}", it.name)));

@@ -1,4 +1,5 @@
-//! Which attempts a seed has had a part in: those that asked for it, and those of the tests that depend on them.
+//! Tracks which random seed to report with an attempt. A seed affects the test that asked for it,
+//! and the tests that depend on that test.
 
 use std::collections::HashMap;
 
@@ -8,12 +9,14 @@ use crate::plan::Plan;
 #[derive(Default)]
 pub(super) struct Seeds {
     of_jobs: HashMap<JobId, Seed>,
-    /// A set is looked through once, when all its jobs have their results.
+    /// Caches the seed of each dependency set. A set is searched only once all its jobs have
+    /// results.
     of_sets: HashMap<SetId, Option<Seed>>,
 }
 
 impl Seeds {
-    /// For an attempt that has ended.
+    /// Returns the seed that affected a finished attempt: its own if it asked for one, and
+    /// otherwise a dependency's.
     pub(super) fn of_attempt(&mut self, plan: &Plan, job: JobId, has_asked: bool) -> Option<Seed> {
         let (selection, Self { of_jobs, of_sets }) = (&plan.selection, self);
         if !has_asked && selection.after[job].is_empty() {

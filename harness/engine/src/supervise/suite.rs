@@ -1,4 +1,4 @@
-//! One test binary in a run.
+//! One test binary in a run: its manifest, its options, and how to start its workers.
 
 use std::sync::Arc;
 
@@ -10,12 +10,13 @@ use crate::package;
 pub struct Suite {
     pub manifest: Arc<Manifest>,
     pub options: BinaryOptions,
-    /// Starts a worker in the suite's environment.
+    /// How to start a worker in the suite's environment.
     pub launch: Launch,
 }
 
 impl Suite {
-    /// Also lists the cases that only the user's code can.
+    /// Prepares the binary's launch for this run. Also starts a helper process if some tests have
+    /// cases that only the user's code can list.
     pub fn new(
         mut manifest: Manifest,
         options: BinaryOptions,
@@ -35,10 +36,11 @@ impl Suite {
         Self { manifest: Arc::new(manifest), options, launch }
     }
 
-    /// Starts a process that runs tests.
+    /// Adds to `launch` the environment that only a process that runs tests needs.
     pub(super) fn for_tests(&self, mut launch: Launch) -> Launch {
-        // With this, rustdoc's runner starts the program again for each doctest. A doctest must not inherit it, and the
-        // runner removes it. As under libtest, doctests share a process where an emulator hosts it.
+        // This variable makes rustdoc's runner start the program again for each doctest. A doctest
+        // must not inherit the variable, and the runner removes it. Under an emulator the command
+        // has several words, so doctests share a process, as they do under libtest.
         if let (Source::Rustdoc, [program]) =
             (&self.manifest.binary.source, &*launch.program.command())
         {
@@ -52,14 +54,17 @@ impl Suite {
     }
 }
 
-/// Sets the variables with which libraries do in a worker what they do under libtest. The user's own values stay.
+/// Sets environment variables that make known libraries behave in a worker as they do under
+/// libtest. A value that the user has set is kept.
 fn adapt_libraries(launch: &mut Launch, binary: &Binary, run: &Options) {
-    // Python holds back what it prints to a pipe, and nothing ends an embedded one in order.
+    // Python buffers output to a pipe, and an embedded interpreter is never shut down, so it would
+    // never flush.
     if launch.lookup("PYTHONUNBUFFERED").is_none() {
         launch.env.set("PYTHONUNBUFFERED", "1");
     }
-    // Without this id, insta takes each process for a run, and keeps only the last run's pending snapshots. Other
-    // code takes the variable as a sign of nextest, so it is not set for all.
+    // Without this id, insta treats each process as a separate run, and keeps only the last run's
+    // pending snapshots. Other code reads the variable as a sign of nextest, so set it only for
+    // workspaces that use insta.
     if launch.lookup("NEXTEST_RUN_ID").is_none() && package::workspace_has(binary, "insta") {
         launch.env.set("NEXTEST_RUN_ID", &*run.report.identity.attempt);
     }

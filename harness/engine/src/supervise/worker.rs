@@ -1,16 +1,19 @@
-//! A worker in its slot: its attempts, its output, and the way to its end.
+//! The supervisor's state for one worker: its attempts, its captured output, and the steps of
+//! terminating it.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use tempfile::TempPath;
 
-use super::attempt::Attempt;
+use super::attempt::RunningAttempt;
 use super::connection::Connection;
 use super::directory::prune;
 use super::locks::Lease;
 use super::results::Results;
-use super::verdict::{Death, Evidence, Expected, Repeat, Stop, Verdict, symptom, verdict};
+use super::verdict::{
+    Death, Evidence, Expectations, Repeat, StopReason, Verdict, symptom, verdict,
+};
 use crate::capture::Capture;
 use crate::environment::Changes;
 use crate::machine::condition_for;
@@ -21,13 +24,13 @@ use crate::protocol::{Briefing, Call, Request, RunOn, ThreadOrigin, Ticket};
 
 /// How long a test has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
-/// How long a test that has timed out has to show its stacks.
+/// How long a test that has timed out gets to send its stack traces.
 const STACKS_LIMIT: Duration = Duration::from_secs(4);
 /// How long a retired worker has for its exit handlers.
 pub(super) const EXIT_LIMIT: Duration = Duration::from_secs(30);
-/// The same under a wrapper. A profiler writes its report then.
+/// The limit instead of `EXIT_LIMIT` under a wrapper, since a profiler writes its report at exit.
 pub(super) const WRAPPED_EXIT_LIMIT: Duration = Duration::from_secs(600);
-/// How long a killed worker is waited for. One that is stuck in a driver may never go.
+/// How long to wait for a killed worker. A process that is stuck in a driver may never exit.
 const KILL_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Worker {
@@ -35,41 +38,45 @@ pub(super) struct Worker {
     pub(super) lease: Lease,
     pub(super) group: GroupId,
     pub(super) briefing: Briefing,
-    /// Whether no other worker can run at any time in its life.
+    /// Whether the run was limited to one worker when this one started, so that no other runs
+    /// beside it.
     pub(super) is_alone: bool,
     pub(super) output: Capture,
-    /// The first is the current one, and the others were sent ahead.
-    pub(super) attempts: VecDeque<Attempt>,
-    /// The last job that it has taken up.
+    /// The current attempt, followed by those that were sent ahead.
+    pub(super) attempts: VecDeque<RunningAttempt>,
+    /// The last job that the worker has begun.
     pub(super) last: Option<JobId>,
-    /// Whether one of its tests has skipped, or a subtest of one.
+    /// Whether a test or subtest has skipped in this worker, which may have poisoned a lock.
     pub(super) has_skipped: bool,
-    /// Whether it ends after its first test.
+    /// Whether the worker is retired after its first test.
     pub(super) is_for_one_job: bool,
-    /// How many tests in a row were quick, and left it ready to go on.
-    pub(super) streak: usize,
-    /// How long the last one took.
-    pub(super) pace: Duration,
-    /// Set from a recall until its next job, while it would drop what was sent ahead.
+    /// How many tests in a row were quick, and left the worker ready for the next.
+    pub(super) quick_streak: usize,
+    /// How long the worker's last test took.
+    pub(super) last_duration: Duration,
+    /// Set from a recall until the next `Request::Run`. Meanwhile the worker would drop any job
+    /// sent ahead.
     pub(super) recalled: bool,
-    /// Set once we have decided to end it, whatever it may still say.
-    pub(super) stop: Option<Stop>,
-    /// The thread that has said that it is ending the process.
+    /// Set once the supervisor has decided to terminate the worker. Later test reports are ignored.
+    pub(super) stop: Option<StopReason>,
+    /// The thread that has reported that it is ending the process.
     pub(super) dying_thread: Option<ThreadOrigin>,
-    /// Of a proxy's batch.
+    /// The temporary log file of a proxy's batch, which is deleted with the worker.
     pub(super) log: Option<TempPath>,
-    /// Those of a crash or a time-out.
+    /// The stack traces from a crash or a time-out.
     stacks: Vec<Stack>,
-    /// Set while it shows its stacks, before it is ended.
+    /// When to send SIGTERM. Set while waiting for the stack traces of a hung test.
     terminate_at: Option<Duration>,
+    /// When to send SIGKILL.
     kill_at: Option<Duration>,
 }
 
-/// What has come of an attempt.
+/// What follows from a finished attempt.
 pub(super) enum Conclusion {
-    /// Its record, and how its process died if that may have been another thread's doing.
+    /// The attempt counts. Holds its record, and how its process died if another thread may have
+    /// caused that.
     Counts(Box<model::Attempt>, Option<Death>),
-    /// With its output and its stacks.
+    /// The attempt must be repeated. Holds the reason, and the output with any stack traces.
     Repeat(Repeat, String),
 }
 
@@ -93,8 +100,8 @@ impl Worker {
             has_skipped: false,
             is_for_one_job: false,
             log: None,
-            streak: 0,
-            pace: Duration::ZERO,
+            quick_streak: 0,
+            last_duration: Duration::ZERO,
             recalled: false,
             stop: None,
             dying_thread: None,
@@ -104,7 +111,8 @@ impl Worker {
         }
     }
 
-    /// Queues the call for a job: to be run now if the worker has no other, and else sent ahead.
+    /// Queues the request to run a job: at once if the worker is idle, and otherwise after its
+    /// other jobs.
     pub(super) fn assign(&mut self, plan: &Plan, job: JobId, check_lists: bool, results: &Results) {
         let instance = &plan.selection.instances[job];
         let ticket = Ticket::new(job);
@@ -133,7 +141,7 @@ impl Worker {
         let is_ahead = !self.attempts.is_empty();
         self.recalled &= is_ahead;
         self.connection.queue(&if is_ahead { Request::Next(call) } else { Request::Run(call) });
-        self.attempts.push_back(Attempt::new(
+        self.attempts.push_back(RunningAttempt::new(
             ticket,
             ranks,
             check_lists,
@@ -141,10 +149,10 @@ impl Worker {
         ));
     }
 
-    /// Asks the worker to decline what was sent ahead.
+    /// Asks the worker to decline the jobs that were sent ahead.
     pub(super) fn recall(&mut self) {
         if self.attempts.len() > 1 && !self.recalled {
-            (self.recalled, self.streak) = (true, 0);
+            (self.recalled, self.quick_streak) = (true, 0);
             self.connection.send(&Request::Recall);
         }
     }
@@ -154,11 +162,12 @@ impl Worker {
         self.kill_at.get_or_insert(deadline);
     }
 
-    /// Ends the worker and all that it started, politely at first.
-    pub(super) fn terminate(&mut self, stop: Stop, now: Duration) {
+    /// Starts to terminate the worker and its descendants: SIGTERM first, and SIGKILL later. A hung
+    /// worker is asked for its stack traces before that.
+    pub(super) fn terminate(&mut self, stop: StopReason, now: Duration) {
         if self.stop.is_none() {
             self.recall();
-            let has_hung = matches!(stop, Stop::TimedOut(_) | Stop::NeverBegan(_));
+            let has_hung = matches!(stop, StopReason::TimedOut(_) | StopReason::NeverBegan(_));
             self.stop = Some(stop);
             if has_hung && self.connection.process.is_some() {
                 self.terminate_at = Some(now + STACKS_LIMIT);
@@ -174,6 +183,8 @@ impl Worker {
         self.connection.process.iter().for_each(|process| process.terminate());
     }
 
+    /// Stores the first stack traces that the worker sends, and continues a termination that was
+    /// waiting for them.
     pub(super) fn note_stacks(&mut self, stacks: Vec<Stack>, now: Duration) {
         if self.stacks.is_empty() {
             self.stacks = stacks;
@@ -183,8 +194,8 @@ impl Worker {
         }
     }
 
-    /// The output so far, and after it the stacks.
-    pub(super) fn last_words(&mut self) -> String {
+    /// Takes the output so far, with any stack traces appended.
+    pub(super) fn take_output_and_stacks(&mut self) -> String {
         let output = self.output.take();
         self.with_stacks(output)
     }
@@ -194,7 +205,8 @@ impl Worker {
         output
     }
 
-    /// Kills the worker if its time to end has come, and says whether to give up waiting for it.
+    /// Sends the worker SIGTERM or SIGKILL if that is due. Returns whether to give up waiting for
+    /// its exit.
     pub(super) fn kill_if_overdue(&mut self, now: Duration) -> bool {
         if self.terminate_at.is_some_and(|time| now >= time) {
             self.terminate_now(now);
@@ -206,9 +218,11 @@ impl Worker {
         overdue > KILL_LIMIT
     }
 
+    /// Decides the verdict on a finished attempt, cleans up its directories, and builds its record
+    /// for the reports.
     pub(super) fn conclude(
         &mut self,
-        (attempt, is_repeat): (&Attempt, bool),
+        (attempt, is_repeat): (&RunningAttempt, bool),
         (slot, now): (SlotId, Duration),
         plan: &Plan,
         options: &BinaryOptions,
@@ -230,7 +244,7 @@ impl Worker {
             is_repeat,
         };
         self.has_skipped |= evidence.has_skip();
-        let expected = Expected {
+        let expected = Expectations {
             should_panic: instance.spec.should_panic.as_ref(),
             place: &instance.place,
             xfails: plan.job(job).map(|job| job.xfails.on(devices).collect()).unwrap_or_default(),

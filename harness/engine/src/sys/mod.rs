@@ -1,4 +1,5 @@
-//! The operating system, as the runtime has it, and what only a supervisor needs of it.
+//! Access to the operating system: re-exports the runtime's `sys`, and adds the calls that only a
+//! supervisor needs.
 
 #![allow(unsafe_code)]
 

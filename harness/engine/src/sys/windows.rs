@@ -1,4 +1,5 @@
-//! Files that the runs of all users on a machine share, device files, and the terminal.
+//! Windows calls for lock files that all users share, for device file permissions, and for the
+//! terminal's width.
 
 use std::fs::File;
 use std::io;
@@ -7,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use windows_sys::Win32::System::Console::{CONSOLE_SCREEN_BUFFER_INFO, GetConsoleScreenBufferInfo};
 
-/// Local to the machine, and the same for every user.
+/// Returns a directory that is local to the machine and the same for every user.
 pub(crate) fn shared_directory() -> PathBuf {
     std::env::var_os("ProgramData").map_or(r"C:\ProgramData".into(), PathBuf::from)
 }
 
-/// All users can add files under `ProgramData` already.
+/// Does nothing: all users can already add files under `ProgramData`.
 pub(crate) fn open_to_all(_: &Path) -> io::Result<()> {
     Ok(())
 }
@@ -21,12 +22,13 @@ pub(crate) fn create_shared(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create_new(true).open(path)
 }
 
-/// Another user's file can only be read, which here is enough to lock it.
+/// Opens the file read-only. Another user's file cannot be written, but on Windows read access is
+/// enough to lock it.
 pub(crate) fn open_shared(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
-/// Nothing cleans `ProgramData` up, so a file is taken to stay.
+/// Whether the open file still exists. Always true, since nothing cleans up `ProgramData`.
 pub(crate) fn has_name(_: &File) -> bool {
     true
 }

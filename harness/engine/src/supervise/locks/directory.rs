@@ -1,8 +1,8 @@
-//! The directory in which the runs of one machine publish their claims: a file for each, which
-//! counts for as long as its owner keeps it locked. So a crash frees everything.
+//! The directory in which all runs on a machine publish their claims. Each claim is a file, and is
+//! valid only while its owner holds a lock on that file, so a crash frees everything.
 //!
-//! Other users write here too. We follow no link, and make our files writable for all, since on
-//! some file systems only a writer can take an exclusive lock.
+//! Other users write here too. So we follow no symbolic link, and make our files writable for all,
+//! since some file systems allow an exclusive lock only to a writer.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
@@ -14,21 +14,24 @@ use crate::{json, sys};
 
 /// A waiter that has not tried again for this long has been suspended, and loses its place.
 const STALE: Duration = Duration::from_secs(5);
-/// Others have the turn for a fraction of a millisecond, unless they are suspended.
+/// How long to wait for the turn file's lock. Another process holds it for a fraction of a
+/// millisecond, unless that process is suspended.
 const TURN_PATIENCE: Duration = Duration::from_millis(100);
 
-/// The extensions of claims' files. Most are plain leases, which few others need to read.
+/// The file extension of a plain lease, which has no locks or devices. Most leases are plain, and
+/// the extension lets other runs skip reading them.
 const PLAIN: &str = "plain";
 const LEASE: &str = "lease";
 const WAIT: &str = "wait";
 
 pub(super) struct Directory {
     pub(super) path: PathBuf,
-    /// The turn file: only the process that has locked it may grant leases and publish claims.
+    /// The turn file, a mutex between processes: only the process that has locked it may grant
+    /// leases and publish claims.
     turn: Option<File>,
 }
 
-/// One of our own claims.
+/// One of this run's claims, with the locked file that keeps it valid.
 pub(super) struct Published {
     pub(super) claim: Claim,
     pub(super) file: File,
@@ -39,9 +42,9 @@ impl Directory {
         Self { path, turn: None }
     }
 
-    /// Runs `work` while no other process decides. Gives `None` if it cannot have that now.
+    /// Runs `work` while holding the turn file's lock. Returns `None` if the lock stays busy.
     ///
-    /// If the directory has been removed, `ours` are published again first.
+    /// Any of `ours` whose file has been deleted is published again first.
     pub(super) fn in_turn<'a, T>(
         &mut self,
         ours: impl Iterator<Item = &'a mut Published>,
@@ -60,7 +63,7 @@ impl Directory {
             std::thread::sleep(Duration::from_micros(200));
         }
         let result = self.restore(ours).and_then(|()| work(self)).map(Some);
-        // Closing the file ends the turn too. Under Wine, unlocking always gives an error.
+        // If unlocking fails, as it always does under Wine, closing the file releases the lock.
         self.turn.take_if(|turn| turn.unlock().is_err());
         result
     }
@@ -68,7 +71,8 @@ impl Directory {
     fn open_turn(&self) -> io::Result<File> {
         if !self.path.exists() {
             fs::create_dir_all(&self.path)?;
-            // This fails if another user's run was quicker, and then that one has done it.
+            // This fails if another user's run created the directory first. That run has then set
+            // the permissions.
             let _ = sys::open_to_all(&self.path);
         }
         let path = self.path.join("turn");
@@ -104,25 +108,29 @@ impl Directory {
         self.path_of(&claim.id, extension)
     }
 
+    /// Writes the claim's file, and locks it.
     pub(super) fn publish(&self, claim: Claim) -> io::Result<Published> {
         let path = self.path_of_claim(&claim);
         let mut file = sys::create_shared(&path)?;
-        // Shared, since on Windows nobody could read a file that is locked exclusively.
+        // Take a shared lock, since on Windows nobody could read a file that is locked exclusively.
         let written =
             file.write_all(json::text(&claim)?.as_bytes()).and_then(|()| file.lock_shared());
         written.inspect_err(|_| _ = fs::remove_file(&path))?;
         Ok(Published { claim, file })
     }
 
-    /// Ends the claim, even if a process that we have lost sight of still has its file open.
+    /// Ends the claim, even if a stray process has inherited its file and still has it open.
     pub(super) fn withdraw(&self, Published { claim, file }: Published) {
-        // A file that stays is not locked, and so counts for nothing.
+        // If the file cannot be removed, unlocking it is enough to end the claim.
         let _ = fs::remove_file(self.path_of_claim(&claim));
         let _ = file.unlock();
     }
 
-    /// The live claims that are not `ours`. Plain leases matter only to a test that runs alone, so
-    /// they are read only `with_plain`, or if anyone waits. With `tidy`, dead ones go all the same.
+    /// Reads the live claims of other runs.
+    ///
+    /// Plain leases matter only to a test that runs alone, so they are read only with `with_plain`,
+    /// or if any claim is waiting. With `tidy`, dead plain leases are removed even when they are
+    /// not read.
     pub(super) fn others(
         &self,
         is_ours: impl Fn(&Id) -> bool,
@@ -157,7 +165,7 @@ impl Directory {
         Ok(claims)
     }
 
-    /// Removes the file if its owner has gone.
+    /// Opens a claim's file if its owner still holds the lock. Otherwise removes the file.
     fn open_live(&self, id: &Id, extension: &str) -> io::Result<Option<File>> {
         let path = self.path_of(id, extension);
         let file = match sys::open_shared(&path) {
@@ -167,12 +175,12 @@ impl Directory {
         if !try_lock(&file)? {
             return Ok(Some(file));
         }
-        // Another user's cannot be removed.
+        // Another user's file cannot be removed, which does no harm.
         let _ = fs::remove_file(path);
         Ok(None)
     }
 
-    /// A claim's file. Locking it waits for the end of the claim.
+    /// Opens a claim's file. Taking an exclusive lock on it blocks until the claim ends.
     pub(super) fn open(&self, id: &Id) -> Option<File> {
         [PLAIN, LEASE, WAIT]
             .iter()
@@ -181,7 +189,7 @@ impl Directory {
 }
 
 impl Published {
-    /// Shows that a waiter is still there.
+    /// Updates the file's modification time, to show that the waiter is still trying.
     pub(super) fn refresh(&self) -> io::Result<()> {
         self.file.set_modified(SystemTime::now())
     }

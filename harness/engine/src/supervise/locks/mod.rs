@@ -1,5 +1,6 @@
-//! Leases and locks between the processes of one machine. `rules` decides, `directory` keeps the
-//! claims in files, and this is one run's part in both.
+//! Device leases and named locks between all hwtest processes on one machine. `rules` decides who
+//! gets what, `directory` stores the claims as files, and [`Locks`] takes and releases this run's
+//! claims.
 
 mod directory;
 mod rules;
@@ -18,21 +19,23 @@ use crate::model::{Device, GroupId, Needs};
 use crate::options::{HELD_LOCKS, LOCK_DIR};
 use crate::sys;
 
-/// How long a worker keeps what another process waits for. Shorter slices would mostly be spent on
-/// making GPU contexts.
+/// How long a worker may keep a lease that another process waits for. A shorter time slice would
+/// mostly be spent on creating GPU contexts.
 const TIME_SLICE: Duration = Duration::from_secs(3);
-/// How often a worker whose slice is over looks for waiters.
+/// How often a worker whose time slice is over checks for waiting processes.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
-/// What one worker holds.
+/// The devices and locks that one worker holds.
 pub(super) struct Lease {
     id: Id,
     pub(super) devices: Vec<Device>,
-    /// When to look for waiters.
+    /// When to check next for processes that wait for this lease.
     due: Instant,
+    /// Whether another process was found to be waiting for this lease.
     is_wanted: bool,
 }
 
+/// The result of asking for a lease.
 pub(super) enum Taken {
     Lease(Lease),
     Busy(Obstacle),
@@ -40,23 +43,26 @@ pub(super) enum Taken {
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
-    #[error("cannot take a lock in {}: {cause} (HWTEST_LOCK_DIR names another directory)", path.display())]
+    #[error("cannot take a lock in {}: {cause} (set HWTEST_LOCK_DIR to use another directory)", path.display())]
     Directory { path: PathBuf, cause: io::Error },
     #[error(
-        "deadlock: this run is inside a test and waits for {ours}, but the test that has that \
-         is itself running a suite, which waits for {theirs}"
+        "deadlock: this run is inside a test and waits for {ours}, but the test that holds it \
+         has started a run of its own, which waits for {theirs}"
     )]
     Deadlock { ours: Obstacle, theirs: Obstacle },
 }
 
+/// This run's leases, and its places in the machine's queue for leases.
 pub(super) struct Locks {
     directory: Directory,
-    /// The leases of the tests that this run is nested in, once they have been looked for.
+    /// The leases of the tests that this run is nested in. `None` until they have been looked up.
     parents: Option<Vec<Id>>,
     ours: BTreeMap<Id, Published>,
-    /// Each waiting group's claim, and whether it has tried since the last round.
+    /// The id of each waiting group's claim, and whether the group has tried again since the last
+    /// round.
     waiting: HashMap<GroupId, (Id, bool)>,
     waker: Option<Waker>,
+    /// Whether this run has already removed the claim files of dead processes.
     has_tidied: bool,
 }
 
@@ -75,7 +81,9 @@ impl Locks {
         }
     }
 
-    /// With `queue`, a group that has to wait keeps its place for as long as it goes on trying.
+    /// Tries to take a lease for a worker of the group, without waiting for other leases to end.
+    /// With `queue`, a group that has to wait keeps its place in the queue for as long as it keeps
+    /// trying.
     pub(super) fn take(
         &mut self,
         group: GroupId,
@@ -90,7 +98,8 @@ impl Locks {
         }
         let decision = match self.decide(&claim, place, queue) {
             Ok(decision) => decision,
-            // A suite without locks should not need a directory for them.
+            // A suite that uses no locks or devices should still run if the lock directory is
+            // unusable.
             Err(cause) if claim.is_plain() && !sys::is_shortage(&cause) => {
                 Some(Decision::Grant(Vec::new()))
             }
@@ -102,7 +111,8 @@ impl Locks {
             let mut devices: Vec<Device> = pools.concat();
             devices.retain(|device| cards.contains(&Card::of(device)));
             devices.sort_by_key(|device| device.index);
-            // A worker that needs nothing has no GPU context to lose, and must leave while a waiter still drains.
+            // A worker without locks or devices has no GPU context to lose. It must also yield
+            // early, while a waiting exclusive test still holds other workers back.
             let due = Instant::now() + if claim.is_plain() { LOOK_AGAIN } else { TIME_SLICE };
             return Ok(Taken::Lease(Lease { id: claim.id, devices, due, is_wanted: false }));
         }
@@ -147,14 +157,16 @@ impl Locks {
         }
     }
 
-    /// Decides, and publishes the lease or the wait. `place` is the wait so far.
+    /// Decides on the claim, and publishes it as a lease or as a wait. `place` is its published
+    /// wait so far. Returns `None` if another process kept the lock directory busy.
     fn decide(
         &mut self,
         claim: &Claim,
         mut place: Option<Published>,
         queue: bool,
     ) -> io::Result<Option<Decision>> {
-        // The scheduler has seen to it that our own leases leave room, so only waiters need them.
+        // The scheduler has already checked the claim against this run's own leases. They are
+        // included to work out what other waiters can get.
         let ids: Vec<Id> = self.ours.keys().chain([&claim.id]).cloned().collect();
         let own: Vec<Claim> =
             self.ours.values().map(|it| &it.claim).filter(|it| !it.is_plain()).cloned().collect();
@@ -189,7 +201,8 @@ impl Locks {
         Ok(decision)
     }
 
-    /// A test may have started this run with a cleared environment. Says whether one has.
+    /// Looks for parent leases in the environment of ancestor processes, since a test may have
+    /// started this run with a cleared environment. Returns whether any were found.
     fn find_parents(&mut self) -> bool {
         !self
             .parents
@@ -197,6 +210,7 @@ impl Locks {
             .is_empty()
     }
 
+    /// Arranges for `pipe` to become readable when another process's claim ends.
     fn watch(&mut self, id: Id) {
         if self.waker.is_none() {
             self.waker = Waker::new().ok();
@@ -206,19 +220,20 @@ impl Locks {
         }
     }
 
-    /// It is readable when waiting groups should try again.
+    /// Returns the pipe that becomes readable when waiting groups should try again.
     pub(super) fn pipe(&self) -> Option<&PipeReader> {
         self.waker.as_ref().map(|waker| &waker.pipe)
     }
 
-    /// Call it each time before the waiting groups try again. One that has not tried since the last
-    /// call has no slot or no job any more, and gives up its place.
+    /// Starts a new round; call this each time before the waiting groups try again. A group that
+    /// has not tried since the last round no longer has a slot or a job, and loses its place in the
+    /// queue.
     pub(super) fn next_round(&mut self) {
         self.waker.iter_mut().for_each(Waker::clear);
         self.leave_queue(|has_tried| !has_tried);
         self.waiting.values_mut().for_each(|(_, has_tried)| *has_tried = false);
         if self.directory.has_lost(self.ours.values()) {
-            // The next `take` reports an error that lasts.
+            // Publish the lost claims again. If an error persists, the next `take` reports it.
             let _ = self.directory.in_turn(self.ours.values_mut(), |_| Ok(()));
         }
     }
@@ -230,7 +245,8 @@ impl Locks {
         });
     }
 
-    /// The devices that a group would get now, or else its first choice.
+    /// Returns the devices that a group would get now, or its first choice if it would have to
+    /// wait.
     pub(super) fn likely_devices(mut self, needs: &Needs, pools: &[Vec<Device>]) -> Vec<Device> {
         let Some(need) = &needs.devices else { return Vec::new() };
         match self.take(GroupId(0), needs, pools, false) {
@@ -239,17 +255,18 @@ impl Locks {
         }
     }
 
-    /// The value of [`HELD_LOCKS`] for the lease's tests.
+    /// Returns the value of [`HELD_LOCKS`] for tests under this lease: its id and its parents' ids.
     pub(super) fn held(&self, lease: &Lease) -> String {
         Vec::from_iter(self.parents.iter().flatten().chain([&lease.id]).map(|id| &*id.0)).join(",")
     }
 
-    /// For the worker to inherit, so that the lease lasts as long as it does.
+    /// Returns the lease's file for the worker to inherit, so that the lease lasts as long as the
+    /// worker.
     pub(super) fn handle(&self, lease: &Lease) -> Option<sys::Handle<'_>> {
         self.ours.get(&lease.id).map(|published| sys::handle(&published.file))
     }
 
-    /// Whether the lease's turn is over and another process waits for it.
+    /// Whether the lease's time slice is over and another process waits for it.
     pub(super) fn should_yield(&mut self, lease: &mut Lease, now: Instant) -> bool {
         if now >= lease.due && !lease.is_wanted {
             lease.due = now + LOOK_AGAIN;
@@ -271,7 +288,7 @@ impl Locks {
         lease.is_wanted
     }
 
-    /// For a worker that is gone.
+    /// Ends the lease of a worker that has exited.
     pub(super) fn release(&mut self, lease: &Lease) {
         self.ours
             .remove(&lease.id)
@@ -279,7 +296,8 @@ impl Locks {
             .for_each(|published| self.directory.withdraw(published));
     }
 
-    /// For a worker that will not go. The lease ends when that process does.
+    /// Forgets the lease of a worker that could not be killed. The lease ends when that process
+    /// does.
     pub(super) fn abandon(&mut self, lease: &Lease) {
         self.ours.remove(&lease.id);
     }
@@ -297,7 +315,7 @@ fn ids(list: &str) -> Vec<Id> {
     list.split_terminator(',').map(|id| Id(id.into())).collect()
 }
 
-/// Since 1970.
+/// Returns the time in microseconds since the Unix epoch.
 fn microseconds() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }

@@ -1,11 +1,14 @@
-//! Who may have what, as a pure function of all holders and waiters on the machine.
+//! Decides who gets a lease, as a pure function of all holders and waiters on the machine.
 //!
 //! A worker gets all that it needs at once or nothing, and waiters are served oldest first, so
-//! ordinary runs neither deadlock nor starve. A run that a test has started is *nested*: its test
-//! holds a lease and waits for it. It may use what that test holds, and passes older waiters, who
-//! may be waiting for that very test.
+//! ordinary runs neither deadlock nor starve.
 //!
-//! A worker that needs nothing queues behind a blocked `#[exclusive]` test only for moments; see [`DRAIN`].
+//! A run that a test has started is *nested*: the parent test holds a lease while it waits for that
+//! run. A nested run may use what its parent holds. It also overtakes older waiters, which may be
+//! waiting for that very parent.
+//!
+//! A worker that needs no locks or devices queues behind a blocked `#[exclusive]` test only
+//! briefly; see [`DRAIN`].
 
 use std::time::Duration;
 
@@ -13,8 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Device, Share, Tenant};
 
-/// A test that waits to run alone holds back the workers that need nothing for this long, so that quick tests can drain
-/// from the machine, and tries again after each [`DRAIN_PERIOD`]. Otherwise one slow test would stop all other runs.
+/// How long a test that waits to run alone holds back workers that need no locks or devices, so
+/// that quick tests can drain from the machine. This repeats every [`DRAIN_PERIOD`]. Without the
+/// limit, one slow test would stop all other runs.
 const DRAIN: Duration = Duration::from_secs(1);
 const DRAIN_PERIOD: Duration = Duration::from_secs(10);
 
@@ -22,31 +26,34 @@ const DRAIN_PERIOD: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Id(pub(super) String);
 
-/// What a worker holds, or a group waits for. Other versions of hwtest read this.
+/// What a worker holds, or what a group waits for. Other versions of hwtest read this from the lock
+/// directory, so the format must stay compatible.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Claim {
     pub(super) id: Id,
     /// For a waiter: when it began to wait, in microseconds since 1970.
     pub(super) waiting_since: Option<u64>,
-    /// The leases of the tests that its run is nested in.
+    /// The leases of the tests that the claim's run is nested in.
     pub(super) parents: Vec<Id>,
     pub(super) alone: bool,
     pub(super) locks: Vec<String>,
     pub(super) shared_locks: Vec<String>,
-    /// It takes `count` devices from one pool, the least used first. A holder has one pool of just its own.
+    /// The claim takes `count` devices from one of these pools, the least used first. A granted
+    /// claim has one pool, with only its own devices.
     pub(super) pools: Vec<Vec<Card>>,
     pub(super) count: usize,
     pub(super) share: Option<Share>,
 }
 
-/// What the locks know of a device.
+/// The properties of a device that the locking rules need.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Card {
     pub(super) name: String,
     pci: Option<String>,
-    /// Several parts have one address, and are not in each other's way.
+    /// Whether this is a partition of a GPU, such as a MIG instance. Partitions share a PCI
+    /// address, but do not conflict with each other.
     is_part: bool,
     is_exclusive: bool,
     memory: Option<u64>,
@@ -71,21 +78,23 @@ impl Card {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Decision {
-    /// With these devices.
+    /// The lease is granted, with these devices.
     Grant(Vec<Card>),
-    /// Things may change when one of `on` ends.
+    /// The claim must wait for `what`. It is worth trying again when one of the claims in `on`
+    /// ends.
     Wait { what: Obstacle, on: Vec<Id> },
     /// What we wait for is held by a test whose nested run waits for `theirs`, and so on back to us.
     Deadlock { ours: Obstacle, theirs: Obstacle },
 }
 
+/// What a claim is waiting for, as shown to the user.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Obstacle {
     Lock(String),
     Device(String),
     OtherTests,
     ExclusiveTest,
-    /// Another run is deciding.
+    /// Another run holds the lock directory's turn file.
     Directory,
 }
 
@@ -101,19 +110,21 @@ impl std::fmt::Display for Obstacle {
     }
 }
 
+/// Why a claim cannot be granted now, and which other claims are in its way.
 struct Blocked {
     what: Obstacle,
     on: Vec<Id>,
-    /// The devices that it would most likely get.
+    /// The devices that the claim would most likely get.
     devices: Vec<Card>,
 }
 
 impl Claim {
-    /// It needs nothing, but that no test runs alone.
+    /// Whether the claim needs no locks or devices, and only that no exclusive test is running.
     pub(super) fn is_plain(&self) -> bool {
         !self.alone && self.locks.is_empty() && self.shared_locks.is_empty() && self.count == 0
     }
 
+    /// Returns this claim as a granted lease on these devices.
     pub(super) fn holding(&self, devices: Vec<Card>) -> Self {
         Self { waiting_since: None, count: devices.len(), pools: vec![devices], ..self.clone() }
     }
@@ -132,8 +143,10 @@ impl Claim {
             && (waiter.clash(self, false).is_some() || waiter.pools.iter().flatten().any(has))
     }
 
-    /// What keeps us from running beside `other`, apart from devices. A test that is `parked` waits
-    /// for a nested run and does nothing meanwhile, so only what it has to itself counts.
+    /// Returns what keeps this claim from running beside `other`, apart from devices.
+    ///
+    /// `parked` means that the test of `other` is idle while it waits for a nested run. Then only
+    /// what `other` holds exclusively counts.
     fn clash(&self, other: &Self, parked: bool) -> Option<Obstacle> {
         let is_held = |name: &&String| {
             other.locks.contains(name) || (!parked && other.shared_locks.contains(name))
@@ -152,7 +165,7 @@ impl Claim {
         }
     }
 
-    /// How it uses the device, if it does.
+    /// Returns how the claim uses the device, or `None` if the device is in none of its pools.
     fn on(&self, device: &Card) -> Option<Tenant> {
         let own = self.pools.iter().flatten().find(|own| own.is_same(device))?;
         Some(Tenant { share: self.share.filter(|_| !own.is_exclusive), capacity: own.memory })
@@ -162,7 +175,7 @@ impl Claim {
         claims.iter().any(|claim| self.parents.contains(&claim.id))
     }
 
-    /// Its devices, if it can run beside all of `others`.
+    /// Returns the devices that the claim would get beside all of `others`, or what blocks it.
     fn fit<'a>(
         &self,
         others: impl Iterator<Item = &'a Self>,
@@ -208,7 +221,8 @@ impl Claim {
     }
 }
 
-/// `ours` is a waiter that is not among `others`.
+/// Decides whether the waiting claim `ours` is granted. `others` are all other holders and waiters,
+/// and `now` is in microseconds since 1970.
 pub(super) fn decide(ours: &Claim, others: Vec<Claim>, now: u64) -> Decision {
     let (mut waiters, holders): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|c| c.waiting_since.is_some());
@@ -217,7 +231,7 @@ pub(super) fn decide(ours: &Claim, others: Vec<Claim>, now: u64) -> Decision {
     let is_parked =
         |holder: &Claim| waiters.iter().any(|waiter| waiter.parents.contains(&holder.id));
 
-    // Each older waiter either takes what it needs, or keeps it from those behind it.
+    // Each older waiter either takes what it needs, or reserves it against younger waiters.
     let (mut taken, mut reserved) = (Vec::new(), Vec::<(&Claim, Claim)>::new());
     for waiter in &waiters {
         let fit = match waiter.is_nested_in(&holders) {
@@ -242,7 +256,8 @@ pub(super) fn decide(ours: &Claim, others: Vec<Claim>, now: u64) -> Decision {
     unreachable!("ours is among the waiters")
 }
 
-/// Lets every test end that can. If we would still wait then, we would wait for good.
+/// Detects a deadlock between nested runs. It assumes that every test that can end does end; if
+/// `ours` is still blocked then, it would wait forever.
 fn deadlock(ours: &Claim, holders: &[Claim], waiters: &[Claim]) -> Option<Decision> {
     let mut stuck: Vec<&Claim> =
         waiters.iter().filter(|waiter| waiter.is_nested_in(holders)).collect();
@@ -269,7 +284,7 @@ fn deadlock(ours: &Claim, holders: &[Claim], waiters: &[Claim]) -> Option<Decisi
 mod tests {
     use super::*;
 
-    /// Its memory is 10, and its address follows an `@`.
+    /// Parses `name` or `name@pci` into a device with a memory of 10.
     fn card(word: &str) -> Card {
         let (name, pci) = word.split_once('@').unwrap_or((word, word));
         Card {
@@ -281,7 +296,8 @@ mod tests {
         }
     }
 
-    /// Words such as `alone`, `lock:a`, `gpus:2`, `has:0`, `shared`, `budget:4`, `in:parent` and `since:1`.
+    /// Parses a claim from its id, followed by words such as `alone`, `lock:a`, `gpus:2`, `has:0`,
+    /// `shared`, `budget:4`, `in:parent` and `since:1`.
     fn claim(words: &str) -> Claim {
         let mut words = words.split(' ');
         let mut claim = Claim { id: Id(words.next().unwrap().into()), ..Claim::default() };

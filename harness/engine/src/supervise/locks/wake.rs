@@ -9,7 +9,8 @@ use std::thread::{self, JoinHandle};
 use super::rules::Id;
 use crate::sys;
 
-/// Each takes a thread and a descriptor. The end of any other is found at the next try.
+/// The most claims that are watched at once, since each takes a thread and a file descriptor. The
+/// end of any other claim is noticed at the next periodic retry.
 const MOST_WATCHED: usize = 16;
 
 pub(super) struct Waker {
@@ -43,6 +44,7 @@ impl Waker {
         self.watchers.extend(watcher.ok().map(|watcher| (id, watcher)));
     }
 
+    /// Drains the pipe, so that it is no longer readable.
     pub(super) fn clear(&mut self) {
         let _ = self.pipe.read_exact(&mut vec![0; sys::unread(&self.pipe)]);
     }

@@ -1,5 +1,8 @@
-//! Sending quick tests ahead, and taking them back. A job returns to the queue only on its worker's
-//! word that it will not run it, or once that worker is dead; so none runs twice.
+//! Sends quick tests to a worker before its current test has ended, and takes them back when they
+//! would wait too long.
+//!
+//! A job returns to the queue only when its worker confirms that it will not run the job, or has
+//! died. So no job runs twice.
 
 use std::time::Duration;
 
@@ -10,19 +13,26 @@ use crate::plan::Plan;
 use crate::supervise::directory::prune;
 use crate::supervise::worker::Worker;
 
-/// Beside a longer test, the wait for the supervisor does not matter.
+/// A test that is shorter than this counts as quick. For a longer test, the round trip to the
+/// supervisor does not matter.
 pub(super) const QUICK: Duration = Duration::from_millis(30);
-/// What was sent ahead waits behind one test for no longer than this and twice the last one's time.
+/// Jobs sent ahead are recalled once the current test has run this long, plus twice the previous
+/// test's duration.
 const RECALL_AFTER: Duration = Duration::from_millis(10);
-/// How much work a worker gets ahead, at its last test's pace; and the most jobs, at any.
+/// How much work a worker is sent ahead, estimated from its last test's duration.
 const SUPPLY: Duration = Duration::from_millis(30);
+/// The most jobs that a worker is sent ahead, however quick they are.
 const MOST_JOBS: usize = 192;
-/// Well under what the quickest test takes.
+/// How long the supervisor sleeps for each job that a worker has queued. Well under the duration of
+/// the quickest test.
 const NAP_FOR_EACH_JOB: Duration = Duration::from_micros(20);
 
-/// A test with a short limit could be killed before its worker has answered a recall, and take the
-/// next with it. One that is meant to fail would fail by returning, and its worker would go on.
-fn fits(plan: &Plan, id: JobId, lease: &[Device]) -> bool {
+/// Whether the job may be sent ahead, or have other jobs queued behind it.
+///
+/// A test with a short time limit may not: it could be killed before its worker has answered a
+/// recall, and take the next test with it. Nor may a test that is expected to fail: it fails by
+/// returning normally, and its worker would go on to the next test.
+fn may_send_ahead(plan: &Plan, id: JobId, lease: &[Device]) -> bool {
     plan.job(id).is_some_and(|job| {
         job.ranks.is_none()
             && job.timeout(lease).is_none_or(|limit| limit.as_secs() >= 1)
@@ -31,32 +41,36 @@ fn fits(plan: &Plan, id: JobId, lease: &[Device]) -> bool {
     })
 }
 
-/// How many jobs to send now. The number grows with the streak, so that little is taken back where
-/// quick tests are rare, and they go in batches.
-fn room(worker: &Worker, plan: &Plan) -> usize {
-    let supply = SUPPLY.div_duration_f64(worker.pace) as usize;
-    let depth = worker.streak.saturating_sub(1).min(MOST_JOBS).min(supply);
+/// Returns how many more jobs to send ahead now. The number grows with the worker's streak of quick
+/// tests, so little is taken back where quick tests are rare. The queue is refilled only when half
+/// empty, so that jobs go in batches.
+fn jobs_to_send(worker: &Worker, plan: &Plan) -> usize {
+    let supply = SUPPLY.div_duration_f64(worker.last_duration) as usize;
+    let depth = worker.quick_streak.saturating_sub(1).min(MOST_JOBS).min(supply);
     let Some(current) = worker.attempts.front().filter(|_| depth > 0) else { return 0 };
     let ahead = worker.attempts.len() - 1;
     let is_open = worker.stop.is_none()
         && !worker.recalled
-        && fits(plan, current.ticket.job, &worker.lease.devices);
+        && may_send_ahead(plan, current.ticket.job, &worker.lease.devices);
     if is_open && ahead <= depth / 2 { depth - ahead } else { 0 }
 }
 
 impl Supervisor<'_> {
     pub(super) fn send_ahead(&mut self) {
-        // The others need each event in its turn.
+        // Live output, in-process runs and `--fail-fast` need each test handled before the next
+        // begins.
         let options = self.options;
         if options.output != Output::Captured || options.in_process.is_some() || options.fail_fast {
             return;
         }
         for slot in self.workers.ids() {
             let Some(worker) = &self.workers[slot] else { continue };
-            let (room, lease) = (room(worker, self.plan), &worker.lease.devices);
+            let (room, lease) = (jobs_to_send(worker, self.plan), &worker.lease.devices);
             if room > 0 {
-                for job in
-                    self.results.scheduler.take_ahead(slot, room, |job| fits(self.plan, job, lease))
+                for job in self
+                    .results
+                    .scheduler
+                    .take_ahead(slot, room, |job| may_send_ahead(self.plan, job, lease))
                 {
                     self.assign(slot, job);
                 }
@@ -64,7 +78,8 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Workers that have plenty to do get on faster if their results gather for a moment.
+    /// Sleeps briefly if workers have many jobs queued. They run faster when the supervisor reads
+    /// their results in bulk.
     pub(super) fn nap(&self) {
         let supplies = self.workers.iter().flatten().map(|worker| worker.attempts.len() as u32);
         if let Some(least) = supplies.filter(|&jobs| jobs > 16).min() {
@@ -72,22 +87,25 @@ impl Supervisor<'_> {
         }
     }
 
+    /// Asks each worker whose current test is taking long to decline the jobs queued behind that
+    /// test.
     pub(super) fn recall_stuck_jobs(&mut self) {
         for worker in self.workers.iter_mut().flatten() {
             if worker.attempts.front().is_some_and(|current| {
-                current.elapsed() > RECALL_AFTER + 2 * worker.pace.min(QUICK)
+                current.elapsed() > RECALL_AFTER + 2 * worker.last_duration.min(QUICK)
             }) {
                 worker.recall();
             }
         }
     }
 
-    /// Returns the worker's attempts from this position on to the queue.
+    /// Requeues the worker's attempts from position `first` on.
     pub(super) fn take_back(&mut self, slot: SlotId, first: usize) {
         let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
-        worker.streak = 0;
+        worker.quick_streak = 0;
         for attempt in worker.attempts.drain(first.min(worker.attempts.len())..).rev() {
-            // The replies of a worker that is being ended are dropped, so it may have begun this test unheard.
+            // Replies from a worker that is being stopped are ignored, so it may have begun this
+            // test and created directories without our knowing.
             if worker.stop.is_some()
                 && let name = self.plan.selection.instances[attempt.ticket.job].name()
                 && let Some(made) = worker.briefing.directories(name, attempt.ticket)

@@ -1,5 +1,6 @@
-//! The tests of a libtest binary, which share one process as they do under cargo. Their worker is a proxy that gets
-//! them all at once, keeps their time limits, and reports on them in any order.
+//! Runs the tests of a libtest binary as one batch, so that they share a process as they do under
+//! cargo. Their worker is a proxy that gets all the tests at once, enforces their time limits, and
+//! reports on them in any order.
 
 use std::sync::Arc;
 
@@ -8,16 +9,18 @@ use tempfile::NamedTempFile;
 use super::Supervisor;
 use crate::model::{Event, JobId, SlotId};
 use crate::protocol::{Batch, BatchTest, Report, Request, Ticket};
-use crate::supervise::attempt::Attempt;
+use crate::supervise::attempt::RunningAttempt;
 use crate::supervise::connection::Breach;
-use crate::supervise::verdict::Stop;
+use crate::supervise::verdict::StopReason;
 
 impl Supervisor<'_> {
+    /// Returns how many tests the slot's worker may run at once, or `None` if it does not run
+    /// batches.
     pub(super) fn batch_threads(&self, slot: SlotId) -> Option<usize> {
         self.plan.groups[self.workers[slot].as_ref()?.group].batch_threads
     }
 
-    /// Gives the worker this job, and all others of its group that are ready.
+    /// Sends the worker a batch of `first` and all other ready jobs of its group.
     pub(super) fn assign_batch(&mut self, slot: SlotId, first: JobId, threads: usize) {
         let (plan, group) = (self.plan, self.worker(slot).group);
         let lease = self.worker(slot).lease.devices.clone();
@@ -30,7 +33,8 @@ impl Supervisor<'_> {
             [first].into_iter().chain(self.results.scheduler.take_all(group)).map(test),
         );
         tests.sort_by(|a, b| a.name.cmp(&b.name));
-        // Two variants with the same variables are one test to libtest, so the second waits for another process.
+        // Two variants with the same environment have the same name in libtest, which runs a name
+        // only once. The second variant waits for another process.
         tests.dedup_by(|second, first| {
             let is_repeated = second.name == first.name;
             if is_repeated {
@@ -39,7 +43,9 @@ impl Supervisor<'_> {
             is_repeated
         });
         let worker = self.worker(slot);
-        worker.attempts.extend(tests.iter().map(|test| Attempt::new(test.ticket, 0, false, false)));
+        worker
+            .attempts
+            .extend(tests.iter().map(|test| RunningAttempt::new(test.ticket, 0, false, false)));
         let log = NamedTempFile::new().map_err(|error| error.to_string());
         let log = log.map(|file| worker.log.insert(file.into_temp_path()).to_path_buf());
         worker.connection.queue(&Request::Batch(Batch { tests, threads, log }));
@@ -50,7 +56,7 @@ impl Supervisor<'_> {
         let worker = self.worker(slot);
         let Some(position) = worker.attempts.iter().position(|attempt| attempt.ticket == ticket)
         else {
-            return self.stop(slot, Stop::Breach(Breach::OutOfTurn));
+            return self.stop(slot, StopReason::Breach(Breach::OutOfTurn));
         };
         match report {
             Report::Slow => self
@@ -61,22 +67,26 @@ impl Supervisor<'_> {
                 worker.attempts[position].note(report, now);
                 self.conclude_at(slot, position);
                 if self.worker(slot).attempts.is_empty() {
-                    self.results.scheduler.rest(slot, false);
+                    self.results.scheduler.mark_idle(slot, false);
                 }
             }
             report => worker.attempts[position].note(report, now),
         }
     }
 
-    /// For a proxy that has ended early: the failures that were only waiting for their output still count.
+    /// Records the failures that a proxy had reported before it ended early. They were only waiting
+    /// for their output, and still count.
     pub(super) fn conclude_known_failures(&mut self, slot: SlotId) {
         let stop = self.worker(slot).stop.take();
-        while let Some(position) = self.worker(slot).attempts.iter().position(Attempt::has_ended) {
+        while let Some(position) =
+            self.worker(slot).attempts.iter().position(RunningAttempt::has_ended)
+        {
             self.conclude_at(slot, position);
         }
         self.worker(slot).stop = stop;
     }
 
+    /// Records the verdict on the attempt at this position in the batch.
     fn conclude_at(&mut self, slot: SlotId, position: usize) {
         let attempts = &mut self.worker(slot).attempts;
         let attempt = attempts.remove(position).expect("the caller has found it there");

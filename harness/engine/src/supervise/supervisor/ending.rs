@@ -1,4 +1,4 @@
-//! The end of a worker, and what it means for its attempts and for the run.
+//! Handles the end of a worker, and what its exit means for its attempts and for the run.
 
 use std::process::ExitStatus;
 
@@ -6,16 +6,18 @@ use super::Supervisor;
 use crate::model::SlotId;
 use crate::protocol::{Exit, Phase, ThreadOrigin};
 use crate::supervise::helper::with_output;
-use crate::supervise::verdict::Stop;
+use crate::supervise::verdict::StopReason;
 use crate::supervise::worker::{EXIT_LIMIT, WRAPPED_EXIT_LIMIT, Worker};
 use crate::sys::{self, Orphans};
 
 /// After this many deaths at start-up in a row, a group's workers are taken to be broken.
 const MOST_FAILED_STARTS: u32 = 2;
-/// The same for SIGKILL, which comes from outside and says little about the binary.
+/// The limit instead of `MOST_FAILED_STARTS` for deaths by SIGKILL, which comes from outside and
+/// says little about the binary.
 const MOST_KILLED_STARTS: u32 = 30;
 
 impl Supervisor<'_> {
+    /// Asks an idle worker to exit, and sets the deadline after which it is killed.
     pub(super) fn retire(&mut self, slot: SlotId) {
         let (plan, &mut Worker { group, ref lease, .. }) = (self.plan, self.worker(slot));
         let is_wrapped = plan.groups[group].wrapper.nearest(&lease.devices).is_some();
@@ -23,20 +25,22 @@ impl Supervisor<'_> {
         let deadline =
             self.clock.elapsed.saturating_add(self.suite(group).options.limits.scale.of(limit));
         self.worker(slot).retire(deadline);
-        // A thread has no exit to wait for, and a child that a test forked may hold its pipe.
+        // The host's main thread has no exit to wait for. Nor can we wait for its pipe to close,
+        // which a child that a test forked may hold open.
         if self.worker(slot).connection.process.is_none() {
             self.vacate(slot);
         }
     }
 
-    /// `status` is absent for a process that has been killed and does not go.
+    /// Handles a worker's exit, and frees its slot. `status` is `None` for a process that was
+    /// killed but has not gone.
     pub(super) fn on_exit(
         &mut self,
         slot: SlotId,
         status: Option<ExitStatus>,
         orphans: &mut Orphans,
     ) {
-        // In this process, the children of a test could not be told from strays.
+        // When tests run in the host, a running test's children cannot be told from orphans.
         if self.launcher.in_process.is_none() {
             orphans.sweep();
         }
@@ -51,7 +55,7 @@ impl Supervisor<'_> {
         let exit =
             status.map_or(Exit { success: false, how: "could not be killed".into() }, Exit::from);
         let worker = self.worker(slot);
-        let is_on_test = |stop: &Stop| !matches!(stop, Stop::Breach(_));
+        let is_on_test = |stop: &StopReason| !matches!(stop, StopReason::Breach(_));
         match worker.attempts.front_mut() {
             Some(attempt)
                 if attempt.phase() > Phase::Sent
@@ -66,18 +70,20 @@ impl Supervisor<'_> {
         self.vacate(slot);
     }
 
+    /// Handles an exit that no attempt is to blame for: at start-up, or after the worker's last
+    /// test.
     fn on_exit_between_tests(&mut self, slot: SlotId, mut exit: Exit, was_killed: bool) {
         let had_job = !self.worker(slot).attempts.is_empty();
         self.take_back(slot, 0);
         let worker = self.workers[slot].as_mut().expect("the slot is not vacated yet");
         match &worker.stop {
-            Some(Stop::Breach(why)) => {
+            Some(StopReason::Breach(why)) => {
                 exit = Exit { success: false, how: format!("was ended ({why})") }
             }
             Some(_) => return,
             None => {}
         }
-        let (group, how, output) = (worker.group, exit.how, worker.last_words());
+        let (group, how, output) = (worker.group, exit.how, worker.take_output_and_stacks());
         match worker.last {
             // A leak checker, say, reports only at the exit.
             Some(job) if !exit.success => {
@@ -87,7 +93,7 @@ impl Supervisor<'_> {
                     let name = self.plan.selection.instances[job].name();
                     why += &format!(", in a thread that {name} had left running");
                 }
-                self.complain(group, with_output(why, &output));
+                self.report_problem(group, with_output(why, &output));
             }
             None if had_job => {
                 self.groups[group].failed_starts += 1;
@@ -104,6 +110,7 @@ impl Supervisor<'_> {
         }
     }
 
+    /// Drops the slot's worker, releases its lease, and tells the scheduler that the slot is free.
     pub(super) fn vacate(&mut self, slot: SlotId) {
         let Worker { connection, lease, dying_thread, has_skipped, .. } =
             self.workers[slot].take().expect("it has a worker");
@@ -116,7 +123,7 @@ impl Supervisor<'_> {
         drop(connection);
         self.locks.release(&lease);
         self.facts.forget(slot);
-        self.results.scheduler.gone(slot);
+        self.results.scheduler.worker_exited(slot);
         self.results.scheduler.resume_deferred();
     }
 }

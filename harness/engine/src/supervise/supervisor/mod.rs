@@ -1,4 +1,5 @@
-//! The supervisor's loop: it does what the scheduler says, and tells it what the workers did.
+//! The supervisor's event loop: carries out the scheduler's steps, and tells the scheduler what the
+//! workers did.
 
 mod ahead;
 mod batch;
@@ -11,7 +12,7 @@ use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::directory::Keeper;
+use super::directory::DirectoryKeeper;
 use super::facts::Facts;
 use super::locks::Locks;
 use super::replacements::Replacements;
@@ -27,13 +28,15 @@ use crate::plan::{Plan, Planned};
 use crate::schedule::Step;
 use crate::sys::{self, Orphans, Signals};
 
-/// How often limits are checked while there are workers.
+/// How often time limits are checked while there are workers.
 const TICK: Duration = Duration::from_millis(20);
-/// How often waiting groups try again, besides when they are woken.
+/// How often groups that wait for another process's locks try again, if nothing wakes them sooner.
 const ROUND: Duration = Duration::from_millis(500);
-/// A longer gap between two passes of the loop is not the tests' time: we were suspended, or blocked.
+/// The most time that one pass of the loop counts against the tests. A longer gap means that the
+/// supervisor was suspended or blocked.
 const LONGEST_STEP: Duration = Duration::from_millis(250);
 
+/// Runs one plan to its end. The methods are spread over this module's files by topic.
 pub(crate) struct Supervisor<'a> {
     suites: &'a ById<BinaryId, Suite>,
     plan: &'a Plan,
@@ -41,28 +44,30 @@ pub(crate) struct Supervisor<'a> {
     launcher: Launcher<'a>,
     results: Results<'a>,
     facts: Facts<'a>,
-    /// Declared before the locks: a process must be gone before its lease is.
+    /// Declared before `locks` for the drop order: a process must be gone before its lease is
+    /// released.
     workers: ById<SlotId, Option<Worker>>,
     locks: Locks,
-    groups: ById<GroupId, Group>,
-    /// The tests whose lists of parameters a worker of that group has found to be the planned ones.
+    groups: ById<GroupId, GroupState>,
+    /// The tests whose parameter lists a worker of the group has already checked against the plan.
     checked: HashSet<(TestIndex, GroupId)>,
     clock: Clock,
     /// The attempts so far, which are recorded only for `--bisect`.
     history: History,
     replacements: Replacements,
-    /// The coverage tool that cannot see workers, until the run has warned of that.
+    /// A coverage tool that cannot see worker processes. Taken when the warning about it is
+    /// printed.
     blind_tool: Option<Blind>,
 }
 
-/// The time that counts towards limits.
+/// The run's clock for time limits. It leaves out time during which the supervisor was suspended.
 struct Clock {
     elapsed: Duration,
     updated: Instant,
 }
 
 impl Clock {
-    /// Gives the time since the last call.
+    /// Advances the clock, and returns by how much.
     fn update(&mut self) -> Duration {
         let before = std::mem::replace(&mut self.updated, Instant::now());
         let time = (self.updated - before).min(LONGEST_STEP);
@@ -72,13 +77,15 @@ impl Clock {
 }
 
 #[derive(Clone, Default)]
-struct Group {
+struct GroupState {
     /// How many workers in a row have died without taking up a test.
     failed_starts: u32,
-    /// The outcome of all its jobs, once no worker can be had for them.
+    /// The outcome for all remaining jobs of the group, once no worker can be started for them.
     given_up: Option<Outcome>,
+    /// Whether the user has been told that the group waits for another process.
     said_waiting: bool,
-    /// Its next worker is for one job, which the host could not be trusted with.
+    /// Whether the group's next worker must be a separate process, for a single job whose attempt
+    /// in the host has to be repeated.
     avoids_host: bool,
 }
 
@@ -96,12 +103,12 @@ impl<'a> Supervisor<'a> {
                 plan,
                 options,
                 observer,
-                Keeper::new(plan, suites, options.keeps_directories),
+                DirectoryKeeper::new(plan, suites, options.keeps_directories),
             ),
             facts: Facts::new(suites, machines),
             workers: (0..options.threads.min(plan.jobs.len())).map(|_| None).collect(),
             locks: Locks::new(),
-            groups: vec![Group::default(); plan.groups.len()].into(),
+            groups: vec![GroupState::default(); plan.groups.len()].into(),
             checked: HashSet::new(),
             history: History::default(),
             replacements: Replacements::default(),
@@ -121,6 +128,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// Runs the loop until every job has a result or the run is stopped. Returns the history for
+    /// `--bisect`.
     pub(crate) fn run(
         mut self,
         signals: &Signals,
@@ -143,10 +152,10 @@ impl<'a> Supervisor<'a> {
             self.count_time();
             let ticked = self.clock.elapsed >= next_tick;
             if woken.signals {
-                self.obey(signals);
+                self.handle_signal(signals);
             }
             for slot in self.workers.ids() {
-                self.attend(slot, woken.workers[slot], woken.signals || ticked, orphans)?;
+                self.service_worker(slot, woken.workers[slot], woken.signals || ticked, orphans)?;
             }
             self.answer_queries();
             for hooks in hooks.iter_mut().filter(|_| woken.hooks || ticked) {
@@ -168,6 +177,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// Blocks until a pipe is readable or a timer is due, and returns which pipes are readable.
     fn wait(&self, signals: &Signals, hooks: &[Hooks]) -> io::Result<Woken> {
         self.nap();
         let mut pipes = vec![[Some(signals.pipe()), self.locks.pipe()], self.facts.pipes()];
@@ -191,6 +201,7 @@ impl<'a> Supervisor<'a> {
         })
     }
 
+    /// Advances the clock, and adds the time to each worker's current attempt.
     fn count_time(&mut self) {
         let time = self.clock.update();
         for worker in self.workers.iter_mut() {
@@ -208,11 +219,13 @@ impl<'a> Supervisor<'a> {
         &self.suites[self.plan.groups[group].binary]
     }
 
-    /// Something about the group's workers that fails the run.
-    fn complain(&mut self, group: GroupId, problem: String) {
+    /// Reports a problem with the group's workers. The problem fails the run.
+    fn report_problem(&mut self, group: GroupId, problem: String) {
         self.results.emit(Event::Problem(Some(self.plan.groups[group].binary), problem));
     }
 
+    /// Carries out every step that the scheduler has, and then sends the queued requests to the
+    /// workers.
     fn take_steps(&mut self) {
         while let Some(step) = self.results.scheduler.next() {
             match step {
@@ -259,11 +272,11 @@ impl<'a> Supervisor<'a> {
     }
 }
 
-/// What has something to read.
+/// Which pipes are readable after a wait.
 struct Woken {
     signals: bool,
     locks: bool,
     hooks: bool,
-    /// The replies, and the output.
+    /// For each slot, whether the reply pipe and the output pipe are readable.
     workers: ById<SlotId, [bool; 2]>,
 }

@@ -1,4 +1,4 @@
-//! What the workers say and print.
+//! Handles the workers' replies and output, and turns finished attempts into results.
 
 use std::io;
 use std::sync::Arc;
@@ -9,16 +9,17 @@ use crate::model::{Event, Failure, Outcome, SlotId};
 use crate::options::{Coverage, Output};
 use crate::protocol::{End, Phase, Reply, Report, Request, Ticket};
 use crate::supervise::connection::Breach;
-use crate::supervise::facts::Query;
-use crate::supervise::history::Entry;
-use crate::supervise::replacements::Cause;
-use crate::supervise::verdict::{Repeat, Stop};
+use crate::supervise::facts::FactQuery;
+use crate::supervise::history::AttemptSpan;
+use crate::supervise::replacements::ReplacementCause;
+use crate::supervise::verdict::{Repeat, StopReason};
 use crate::supervise::worker::Conclusion;
 use crate::sys::{Change, Orphans};
 
 impl Supervisor<'_> {
-    /// Reads what the slot's worker has written, and with `may_have_ended` looks whether it lives.
-    pub(super) fn attend(
+    /// Handles the replies and output of the slot's worker, and its exit. The exit status is polled
+    /// only with `may_have_ended`, or once the reply pipe has closed.
+    pub(super) fn service_worker(
         &mut self,
         slot: SlotId,
         [has_replies, has_output]: [bool; 2],
@@ -43,6 +44,7 @@ impl Supervisor<'_> {
         Ok(())
     }
 
+    /// Handles every reply that has been received from the slot's worker.
     pub(super) fn take_replies(&mut self, slot: SlotId) {
         while let Some(worker) = &mut self.workers[slot] {
             let group = worker.group;
@@ -57,11 +59,11 @@ impl Supervisor<'_> {
                         None => self.on_report(slot, ticket, report),
                     }
                 }
-                Ok(Some(Reply::Problem(problem))) => self.complain(group, problem),
+                Ok(Some(Reply::Problem(problem))) => self.report_problem(group, problem),
                 Ok(Some(Reply::Ready { .. })) => {}
-                Ok(Some(Reply::Starved(why))) => self.on_starved(slot, &why),
-                Ok(Some(_)) => self.stop(slot, Stop::Breach(Breach::OutOfTurn)),
-                Err(breach) => self.stop(slot, Stop::Breach(breach)),
+                Ok(Some(Reply::Starved(why))) => self.on_thread_shortage(slot, &why),
+                Ok(Some(_)) => self.stop(slot, StopReason::Breach(Breach::OutOfTurn)),
+                Err(breach) => self.stop(slot, StopReason::Breach(breach)),
             }
         }
     }
@@ -72,12 +74,13 @@ impl Supervisor<'_> {
             worker.attempts.front_mut().filter(|it| it.ticket == ticket && !it.has_ended());
         match (report, current) {
             (Report::Declined, _) => self.on_declined(slot, ticket),
-            // A thread may ask just as its test ends.
+            // A test's thread may ask for a fact just as the test ends, so there may be no current
+            // attempt.
             (Report::Ask(name), current) => {
                 current
                     .into_iter()
                     .for_each(|it| it.account.phase = it.account.phase.while_probing());
-                self.facts.ask(Query {
+                self.facts.ask(FactQuery {
                     slot,
                     ticket,
                     name,
@@ -85,13 +88,13 @@ impl Supervisor<'_> {
                     lease: worker.briefing.devices.clone(),
                 });
             }
-            (_, None) => self.stop(slot, Stop::Breach(Breach::OutOfTurn)),
-            (Report::Starved(why), Some(_)) => self.on_starved(slot, &why),
+            (_, None) => self.stop(slot, StopReason::Breach(Breach::OutOfTurn)),
+            (Report::Starved(why), Some(_)) => self.on_thread_shortage(slot, &why),
             (Report::Done(done), Some(attempt)) => {
                 let (goes_on, change) = (done.goes_on, done.change.clone());
-                worker.streak =
-                    if goes_on && done.duration < QUICK { worker.streak + 1 } else { 0 };
-                worker.pace = done.duration;
+                worker.quick_streak =
+                    if goes_on && done.duration < QUICK { worker.quick_streak + 1 } else { 0 };
+                worker.last_duration = done.duration;
                 attempt.note(Report::Done(done), self.clock.elapsed);
                 self.on_done(slot, goes_on, change);
             }
@@ -114,7 +117,8 @@ impl Supervisor<'_> {
         }
     }
 
-    /// The call may have been taken back already, with a result that did not go on.
+    /// Requeues a job that the worker declined, and the jobs behind it. They may have been requeued
+    /// already, after a result with `goes_on` unset.
     fn on_declined(&mut self, slot: SlotId, ticket: Ticket) {
         let attempts = &self.worker(slot).attempts;
         let Some(first) = attempts.iter().position(|attempt| attempt.ticket == ticket) else {
@@ -122,43 +126,48 @@ impl Supervisor<'_> {
         };
         self.take_back(slot, first);
         if first == 0 {
-            self.results.scheduler.rest(slot, true);
+            self.results.scheduler.mark_idle(slot, true);
         }
     }
 
-    fn on_starved(&mut self, slot: SlotId, why: &str) {
+    /// Handles a worker that could not start a thread. The job is requeued if a fresh worker or
+    /// fewer workers may help, and fails otherwise.
+    fn on_thread_shortage(&mut self, slot: SlotId, why: &str) {
         let others = self.results.scheduler.workers() - 1;
         let worker = self.worker(slot);
         let Some(attempt) = worker.attempts.front() else { return };
-        // Its earlier tests may have left the threads, and then a fresh worker is enough.
+        // The worker's earlier tests may have left threads running, and then a fresh worker is
+        // enough.
         let is_used = attempt.follows_another;
-        // Or another worker had them, even one that has gone since.
+        // Otherwise another worker may have used up the threads, even one that has exited since.
         if is_used || !worker.is_alone {
             if !is_used {
-                self.narrow(others.max(1), why);
+                self.limit_workers(others.max(1), why);
             }
             self.take_back(slot, 0);
-            return self.results.scheduler.rest(slot, false);
+            return self.results.scheduler.mark_idle(slot, false);
         }
         let refusal = End::Refused(format!("no thread could be started: {why}"));
         self.worker(slot).attempts[0].account.body = Some(refusal.into());
         self.on_done(slot, false, None);
     }
 
+    /// Handles the end of the current test. `goes_on` says whether the worker will run the jobs
+    /// that were sent ahead, and `change` how the test changed its process.
     fn on_done(&mut self, slot: SlotId, goes_on: bool, change: Option<Change>) {
-        // What a worker that has gone on prints now is the next test's.
+        // If the worker has gone on, any unread output belongs to the next test.
         if !goes_on {
             self.read_rest_of_output(slot);
             self.take_back(slot, 1);
         }
         let worker = self.workers[slot].as_mut().expect("a report comes from a worker");
-        // The exit of a process that had only this test is part of its result.
+        // An isolated test's result includes its process's exit status, so wait for the exit.
         if self.plan.groups[worker.group].isolated && worker.connection.process.is_some() {
-            return self.results.scheduler.rest(slot, false);
+            return self.results.scheduler.mark_idle(slot, false);
         }
         let yields = self.locks.should_yield(&mut worker.lease, self.clock.updated);
         if yields {
-            worker.streak = 0;
+            worker.quick_streak = 0;
         }
         let (job, is_process) =
             (worker.attempts[0].ticket.job, worker.connection.process.is_some());
@@ -166,22 +175,25 @@ impl Supervisor<'_> {
         let may_go_on = worker.dying_thread.is_none() && !worker.is_for_one_job;
         let is_reusable = self.conclude(slot) && may_go_on;
         if self.worker(slot).attempts.is_empty() {
-            self.results.scheduler.rest(slot, is_reusable && change.is_none() && !yields);
+            self.results.scheduler.mark_idle(slot, is_reusable && change.is_none() && !yields);
         }
         if let Some(change) = change.filter(|_| is_reusable && is_process) {
-            self.replacements.add(Cause::Change(change), self.plan.selection.instances[job].name());
+            self.replacements
+                .add(ReplacementCause::Change(change), self.plan.selection.instances[job].name());
         }
     }
 
-    /// Ends the worker's current attempt, and says whether that was a pass or a skip. A failure may have left a GPU
-    /// context or a static in any state.
+    /// Records the verdict on the worker's current attempt. Returns whether it passed or skipped,
+    /// which allows the worker to be reused: a failure may have left a GPU context or a static in
+    /// any state.
     pub(super) fn conclude(&mut self, slot: SlotId) -> bool {
         let worker = self.workers[slot].as_mut().expect("only a worker has attempts");
         let Some(attempt) = worker.attempts.pop_front() else { return false };
         let options = &self.suites[self.plan.groups[worker.group].binary].options;
         let job = attempt.ticket.job;
         let is_repeat = self.results.is_repeating(job);
-        // A repeat needs another process, which only a user who has not asked for this one should get.
+        // A repeat needs a separate process. Allow that only if the tests run in the host for a
+        // coverage tool, and not because the user asked for it.
         let is_host = worker.connection.process.is_none();
         let may_leave_host = options.coverage == Some(Coverage::OfHost)
             && self.launcher.only_environment().is_none();
@@ -196,7 +208,8 @@ impl Supervisor<'_> {
             Conclusion::Repeat(repeat, output) => {
                 self.groups[worker.group].avoids_host = is_host && may_leave_host;
                 if repeat == Repeat::Poisoned {
-                    self.replacements.add(Cause::Poison, self.plan.selection.instances[job].name());
+                    self.replacements
+                        .add(ReplacementCause::Poison, self.plan.selection.instances[job].name());
                 }
                 self.results.repeat(job, repeat, output);
                 return false;
@@ -209,17 +222,18 @@ impl Supervisor<'_> {
                 |cause| matches!(cause, Failure::Assert | Failure::Crash | Failure::Timeout);
             let has_failed =
                 matches!(record.outcome, Outcome::Failed { cause, .. } if is_its_own(cause));
-            self.history.add(Entry { job, worker: worker.briefing.salt, time }, has_failed);
+            self.history.add(AttemptSpan { job, worker: worker.briefing.salt, time }, has_failed);
         }
         if !worker.lease.devices.is_empty() {
-            self.results.judge_devices(job, &record.outcome, &worker.lease.devices);
+            self.results.update_device_health(job, &record.outcome, &worker.lease.devices);
         }
         self.results.record(job, record, &worker.lease.devices);
         is_harmless
     }
 
+    /// Sends the tests the facts that have become known, and restarts those tests' clocks.
     pub(super) fn answer_queries(&mut self) {
-        for (Query { slot, ticket, .. }, answer) in self.facts.answers() {
+        for (FactQuery { slot, ticket, .. }, answer) in self.facts.answers() {
             let worker = self.worker(slot);
             worker.connection.send(&Request::Tell(ticket, answer));
             if let Some(attempt) = worker.attempts.front_mut()

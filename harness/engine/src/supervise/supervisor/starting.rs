@@ -1,4 +1,5 @@
-//! Getting a worker for a group: its locks, its process, and what to do when there is none to be had.
+//! Starts a worker for a group: takes its locks, launches its process, and handles failures of
+//! either.
 
 use super::Supervisor;
 use crate::model::{Device, Event, Failure, GroupId, Outcome, SlotId};
@@ -17,6 +18,7 @@ enum Error {
 }
 
 impl Error {
+    /// Whether the system has run out of a resource, such as file descriptors or processes.
     fn is_shortage(&self) -> bool {
         match self {
             Self::Process(cause) | Self::Locks(locks::Error::Directory { cause, .. }) => {
@@ -34,9 +36,10 @@ impl Supervisor<'_> {
         }
         match self.launch(slot, group, pools) {
             Ok(()) => {}
-            // Most likely we are out of descriptors or processes, which fewer workers will cure.
+            // We are most likely out of file descriptors or processes, so continue with fewer
+            // workers.
             Err(error) if self.results.scheduler.workers() > 0 && error.is_shortage() => {
-                self.narrow(self.results.scheduler.workers(), &error.to_string());
+                self.limit_workers(self.results.scheduler.workers(), &error.to_string());
             }
             Err(error) => self.give_up(group, format!("no worker could be started: {error}"), ""),
         }
@@ -49,14 +52,16 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Allows only so many workers from now on.
-    pub(super) fn narrow(&mut self, most: usize, why: &str) {
-        if self.results.scheduler.narrow(most) {
+    /// Lowers the limit on live workers for the rest of the run, and tells the user why.
+    pub(super) fn limit_workers(&mut self, most: usize, why: &str) {
+        if self.results.scheduler.limit_workers(most) {
             self.results
                 .emit(Event::Notice(format!("going on with {}: {why}", count(most, "worker"))));
         }
     }
 
+    /// Takes the group's lease and starts its worker, or defers the group if another process holds
+    /// what it needs.
     fn launch(&mut self, slot: SlotId, group: GroupId, pools: &[Vec<Device>]) -> Result<(), Error> {
         let needs = &self.plan.groups[group];
         let stalled = !self.results.scheduler.has_worker(group);
@@ -101,13 +106,14 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    /// Fails the group's jobs. Each says why, and one error also shows the output.
+    /// Marks all remaining jobs of the group to fail with the note `why`. The worker's output is
+    /// shown once, in an error for the run.
     pub(super) fn give_up(&mut self, group: GroupId, why: String, output: &str) {
         if self.groups[group].given_up.is_none() {
             let needs = &self.plan.groups[group];
             let env = needs.env.edits(&needs.suitable()).shown().join(" ");
             let place = if env.is_empty() { env } else { format!("with {env}, ") };
-            self.complain(group, place + &with_output(&why, output));
+            self.report_problem(group, place + &with_output(&why, output));
             self.groups[group].given_up = Some(Outcome::failed(Failure::Harness, why));
         }
     }

@@ -1,4 +1,5 @@
-//! What `#[xfail]` and a skip can cover. `xfail` covers only a fault of the body, and a skip covers no fault.
+//! Applies `#[xfail]` and skips to an outcome. `xfail` excuses only a failure of the test body, and
+//! a skip excuses no failure.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -11,14 +12,16 @@ use crate::pattern::Pattern;
 use crate::plan::Xfail;
 use crate::protocol::{End, Payload, passes_a_panic_on};
 
-/// `xfails` are those that apply, with the nearest last.
+/// Returns the outcome after `xfail`s, skips and panics in other threads are taken into account.
+/// `xfails` are those that apply to the test, with the nearest last.
 pub(super) fn apply(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
     let outcome =
         if has_hook_fault(evidence) { outcome } else { with_xfail(outcome, evidence, xfails) };
     with_thread_panics(with_late_skip(outcome, evidence), evidence, xfails)
 }
 
-/// A fault before the body needs no check here: it is a [`Failure::Harness`], which nothing excuses.
+/// Whether a hook panicked, or crashed or hung after the body. A failure before the body needs no
+/// check here: it is a [`Failure::Harness`], which nothing excuses.
 fn has_hook_fault(evidence: &Evidence) -> bool {
     evidence.accounts().any(|account| match &account.body {
         Some(body) => matches!(body.end, End::HookPanicked(_)),
@@ -26,7 +29,8 @@ fn has_hook_fault(evidence: &Evidence) -> bool {
     })
 }
 
-/// The messages that its bodies ended with, which are not in the output if that is not captured.
+/// Returns the panic and error messages of the body and its subtests. The output lacks them when it
+/// is not captured.
 pub(super) fn messages<'a>(evidence: &'a Evidence) -> impl Iterator<Item = &'a str> {
     evidence.bodies().filter_map(|body| match &body.end {
         End::Panicked(Payload::Text(message)) | End::Erred(Some(message)) => Some(&**message),
@@ -34,6 +38,8 @@ pub(super) fn messages<'a>(evidence: &'a Evidence) -> impl Iterator<Item = &'a s
     })
 }
 
+/// Turns a failure that an `xfail` matches into an expected failure, and an unexpected pass into a
+/// failure.
 fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
     let Some(nearest) = xfails.last() else { return outcome };
     match outcome {
@@ -68,7 +74,7 @@ fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outco
     }
 }
 
-/// A hook that skips after the body takes the place of a pass, and of nothing else.
+/// Turns a pass into a skip if a hook after the body has skipped. Other outcomes stay.
 fn with_late_skip(outcome: Outcome, evidence: &Evidence) -> Outcome {
     match (outcome, evidence.accounts().find_map(|account| account.body.as_ref()?.skip.as_ref())) {
         (Outcome::Passed, Some(skip)) => {
@@ -78,8 +84,8 @@ fn with_late_skip(outcome: Outcome, evidence: &Evidence) -> Outcome {
     }
 }
 
-/// A pass excuses a panic in a thread of the test, as under libtest. Otherwise the body must have passed that panic
-/// on, and so made it its own, or an `xfail` must name it.
+/// Fails a skipped or xfailed test if one of its threads panicked, unless the body propagated that
+/// panic or an `xfail` pattern matches it. A test that passed stays passed, as under libtest.
 fn with_thread_panics(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
     let is_covered = |Panic { message, .. }: &&Panic| {
         let is_passed_on =
@@ -102,7 +108,8 @@ fn with_thread_panics(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) 
     Outcome::failed(Failure::Assert, format!("a thread of the test {panic}; {why}"))
 }
 
-/// The heading of a panic or an overflow, and a backtrace, have the test's own name and file, whatever its cause.
+/// Removes backtraces, and the headings of panics and stack overflows, from the output. They hold
+/// the test's name and file whatever the cause, so an `xfail` pattern could match them by accident.
 fn without_panic_places(output: &str) -> Cow<'_, str> {
     static PLACES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(

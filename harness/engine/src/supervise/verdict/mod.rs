@@ -1,5 +1,6 @@
-//! The verdict on an attempt. It is a pure function of what the worker said, how its process ended,
-//! the clock and the test's expectations, and nothing else makes the outcome of a test that ran.
+//! Decides the outcome of an attempt. The verdict is a pure function of the worker's reports, how
+//! its process ended, the clock and the test's expectations. No other code decides the outcome of a
+//! test that ran.
 
 mod excuses;
 mod leftovers;
@@ -20,42 +21,46 @@ use crate::protocol::meaning::{by_should_panic, of_body};
 use crate::protocol::{Account, Body, End, Exit, Payload, Phase, ThreadOrigin};
 use crate::text::some_of;
 
+/// Everything that is known about a finished attempt.
 pub(super) struct Evidence<'a> {
-    /// It has the exit only if the process ended during this test, or ran no other.
+    /// The worker's account. It includes the exit status only if the process ended during this
+    /// test, or ran no other test.
     pub(super) worker: &'a Account,
-    /// Empty except for an MPI test.
+    /// The account of each rank. Empty except for an MPI test.
     pub(super) ranks: &'a [Account],
-    pub(super) stop: Option<&'a Stop>,
+    pub(super) stop: Option<&'a StopReason>,
     pub(super) duration: Duration,
     pub(super) output: &'a str,
     /// The thread that ended the process, if the worker could tell.
     pub(super) dying_thread: Option<ThreadOrigin>,
-    /// Where it crashed or hung.
+    /// The stack frame in which the test crashed or hung.
     pub(super) frame: Option<&'a Frame>,
-    /// Whether its worker has run other tests before.
+    /// Whether the worker has run other tests before this one.
     pub(super) follows_another: bool,
-    /// Whether one of those has skipped.
+    /// Whether an earlier test in the worker has skipped, which may have poisoned a lock.
     pub(super) follows_skip: bool,
-    /// Whether it is itself a [`Verdict::Repeat`], which is made only once.
+    /// Whether this attempt follows a [`Verdict::Repeat`]. A repeat is never repeated.
     pub(super) is_repeat: bool,
 }
 
-/// Why we ended a worker.
+/// Why the supervisor terminated a worker.
 #[derive(Clone, Debug)]
-pub(super) enum Stop {
+pub(super) enum StopReason {
     TimedOut(Duration),
     /// The body had not begun after this time.
     NeverBegan(Duration),
-    /// By this signal or event.
+    /// The run was interrupted by the named signal or event.
     Interrupted(&'static str),
     Breach(Breach),
 }
 
-pub(super) struct Expected<'a> {
+/// What the test's attributes and the configuration expect of an attempt.
+pub(super) struct Expectations<'a> {
     pub(super) should_panic: Option<&'a ShouldPanic>,
     pub(super) place: &'a Place,
-    /// Those that apply, with the nearest last.
+    /// The `xfail`s that apply, with the one declared nearest to the test last.
     pub(super) xfails: Vec<&'a Xfail>,
+    /// A pass that takes this long or longer fails as too slow.
     pub(super) too_slow: Option<Duration>,
 }
 
@@ -65,11 +70,12 @@ pub(super) enum Verdict {
         outcome: Outcome,
         subtests: Vec<Subtest>,
     },
-    /// What an earlier test has left may have decided it, so it does not count, and is made again in a fresh worker.
+    /// The attempt does not count, since something that an earlier test left behind may have
+    /// decided it. It runs again in a fresh worker.
     Repeat(Repeat),
 }
 
-pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
+pub(super) fn verdict(evidence: &Evidence, expected: &Expectations) -> Verdict {
     let subtests = subtests(evidence);
     let outcome = outcome(evidence, &subtests, expected, &expected.xfails);
     match leftovers::repeat(&outcome, evidence) {
@@ -78,11 +84,12 @@ pub(super) fn verdict(evidence: &Evidence, expected: &Expected) -> Verdict {
     }
 }
 
-/// The outcome under these `xfails`. Each step can add a fault, and only `excuses` can lift one.
+/// Returns the attempt's outcome under these `xfails`. Each step can add a failure, and only
+/// `excuses` can remove one.
 fn outcome(
     evidence: &Evidence,
     subtests: &[Subtest],
-    expected: &Expected,
+    expected: &Expectations,
     xfails: &[&Xfail],
 ) -> Outcome {
     let &Evidence { worker, ranks, stop, duration, .. } = evidence;
@@ -97,7 +104,7 @@ fn outcome(
     let outcome = excuses::apply(with_subtests(outcome, subtests), evidence, xfails);
     match (outcome, failing_exit(evidence)) {
         (failure @ Outcome::Failed { .. }, _) => failure,
-        // No expectation excuses this: a leak checker, say, reports only at the exit.
+        // Nothing excuses a failing exit status: a leak checker, for example, reports only at exit.
         (_, Some(note)) => Outcome::failed(Failure::Crash, note),
         (Outcome::Passed, None) if expected.too_slow.is_some_and(|limit| duration >= limit) => {
             Outcome::Failed { cause: Failure::Slow, note: None }
@@ -115,13 +122,15 @@ impl Evidence<'_> {
         self.accounts().flat_map(|it| it.subtests.iter().map(|(_, body)| body).chain(&it.body))
     }
 
-    /// The first that has ended a subtest or a body, or else a thread.
+    /// Returns the first panic that ended a subtest or the body, or else the first panic in another
+    /// thread.
     pub(super) fn panic(&self) -> Option<Box<Panic>> {
         let in_a_thread =
             || self.accounts().find_map(|it| it.thread_panics.first().cloned().map(Box::new));
         self.bodies().find_map(|body| body.panic.clone()).or_else(in_a_thread)
     }
 
+    /// Whether the body or a subtest in the worker has skipped.
     pub(super) fn has_skip(&self) -> bool {
         let has_skip = |body: &Body| body.skip.is_some();
         self.worker.body.as_ref().is_some_and(has_skip)
@@ -136,25 +145,27 @@ impl Evidence<'_> {
     }
 }
 
-/// Only a body that ran can fail by itself, which is the kind of failure that `#[xfail]` excuses.
+/// Returns `cause` if the test body ran, and otherwise [`Failure::Harness`], which `#[xfail]` does
+/// not excuse.
 fn blame(body_ran: bool, cause: Failure) -> Failure {
     if body_ran { cause } else { Failure::Harness }
 }
 
-fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
+/// Returns the failure of an attempt whose worker the supervisor terminated.
+fn of_stop(stop: &StopReason, evidence: &Evidence) -> Outcome {
     let waiting = match ranks_where(evidence.ranks, |rank| rank.body.is_none()) {
         Some(ranks) => format!(", waiting for {ranks}"),
         None => String::new(),
     };
     match stop {
-        Stop::Interrupted(by) => {
+        StopReason::Interrupted(by) => {
             Outcome::failed(Failure::Interrupted, format!("{INTERRUPTED} {by}"))
         }
-        Stop::TimedOut(limit) => Outcome::failed(
+        StopReason::TimedOut(limit) => Outcome::failed(
             blame(evidence.has_begun(), Failure::Timeout),
             format!("{}{waiting}{}", timed_out(*limit), in_hook(evidence.worker)),
         ),
-        Stop::NeverBegan(limit) => {
+        StopReason::NeverBegan(limit) => {
             let what = match (evidence.worker.phase, evidence.ranks) {
                 (Phase::Sent, _) => "its worker had not started",
                 (Phase::InHook, _) => "its hook had not called it",
@@ -163,8 +174,8 @@ fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
             };
             Outcome::failed(Failure::Harness, format!("{what} after {}", format_duration(*limit)))
         }
-        Stop::Breach(breach) => Outcome::failed(
-            // A test can write to the worker's pipe.
+        StopReason::Breach(breach) => Outcome::failed(
+            // A garbled reply can be the test's fault, since a test can write to the worker's pipe.
             blame(evidence.has_begun() && matches!(breach, Breach::Garbled(_)), Failure::Crash),
             format!("the test's process was ended: {breach}"),
         ),
@@ -173,7 +184,7 @@ fn of_stop(stop: &Stop, evidence: &Evidence) -> Outcome {
 
 const TIMED_OUT: &str = "the test timed out";
 
-/// The note on a time-out.
+/// Returns the failure note for a test that has exceeded this time limit.
 pub fn timed_out(limit: Duration) -> String {
     format!("{TIMED_OUT} after {}", format_duration(limit))
 }
@@ -182,6 +193,7 @@ fn in_hook(account: &Account) -> &'static str {
     if account.is_after_body { ", in a hook after its body" } else { "" }
 }
 
+/// Returns the failure of a process that ended without reporting a result.
 fn ended_early(account: &Account, has_begun: bool) -> Outcome {
     let how = account.exit.as_ref().map_or("stopped answering", |exit| &exit.how);
     let when = if has_begun { "ended" } else { "began" };
@@ -191,7 +203,8 @@ fn ended_early(account: &Account, has_begun: bool) -> Outcome {
     )
 }
 
-fn of_process(account: &Account, expected: &Expected) -> Outcome {
+/// Returns the outcome according to one process: the worker, or one rank.
+fn of_process(account: &Account, expected: &Expectations) -> Outcome {
     match &account.body {
         None => ended_early(account, account.has_begun()),
         Some(body @ Body { end: End::Refused(_) | End::HookPanicked(_) | End::Skipped, .. }) => {
@@ -206,8 +219,9 @@ fn of_process(account: &Account, expected: &Expected) -> Outcome {
     }
 }
 
-/// A pass needs every rank's own word and exit, and the launcher's.
-fn of_ranks(ranks: &[Account], launcher: Option<&Exit>, expected: &Expected) -> Outcome {
+/// Returns the outcome of an MPI test. It passes only if every rank has reported a pass and has
+/// exited, and the launcher has exited successfully.
+fn of_ranks(ranks: &[Account], launcher: Option<&Exit>, expected: &Expectations) -> Outcome {
     let (mut causes, mut notes, mut skip) = (Vec::new(), Vec::new(), None);
     for (number, rank) in
         ranks.iter().enumerate().filter(|(_, r)| r.body.is_some() || r.exit.is_some())
@@ -258,7 +272,7 @@ fn of_ranks(ranks: &[Account], launcher: Option<&Exit>, expected: &Expected) -> 
     }
 }
 
-/// "rank 0, rank 3", unless there is none.
+/// Lists the matching ranks, as in "rank 0, rank 3". Returns `None` if no rank matches.
 fn ranks_where(ranks: &[Account], wanted: impl Fn(&Account) -> bool) -> Option<String> {
     let numbers = (0..ranks.len()).filter(|&number| wanted(&ranks[number]));
     let names: Vec<_> = numbers.map(|number| format!("rank {number}")).collect();
@@ -285,6 +299,7 @@ fn subtests(&Evidence { worker, ranks, .. }: &Evidence) -> Vec<Subtest> {
     all
 }
 
+/// Turns the outcome into a failure if a subtest has failed.
 fn with_subtests(outcome: Outcome, subtests: &[Subtest]) -> Outcome {
     let failed: Vec<&str> =
         subtests.iter().filter(|s| s.outcome.is_failure()).map(|s| &*s.name).collect();
@@ -296,7 +311,7 @@ fn with_subtests(outcome: Outcome, subtests: &[Subtest]) -> Outcome {
     Outcome::failed(Failure::Assert, note)
 }
 
-/// A process that failed after its body had ended.
+/// Returns a failure note if the worker or a rank exited unsuccessfully after the body had ended.
 fn failing_exit(&Evidence { worker, ranks, .. }: &Evidence) -> Option<String> {
     let note = |who: &dyn std::fmt::Display, account: &Account| match account {
         Account { body: Some(_), exit: Some(Exit { success: false, how }), .. } => {

@@ -1,24 +1,26 @@
-//! What an `[[xfail]]` entry must say to expect a failure. Each candidate is tried on the verdict itself, so an entry that
-//! is written from it does excuse the same failure in the next run.
+//! Works out what an `[[xfail]]` entry must say to expect a given failure. Each candidate pattern
+//! is checked with the real verdict function, so the generated entry does excuse the same failure
+//! in the next run.
 
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
 use super::excuses::messages;
-use super::{Evidence, Expected, TIMED_OUT, outcome, subtests};
+use super::{Evidence, Expectations, TIMED_OUT, outcome, subtests};
 use crate::model::{Failure, Outcome, Symptom};
 use crate::pattern::{Pattern, escape};
 use crate::plan::Xfail;
 
-/// A longer message is pinned by its start.
+/// A longer message is matched only by this many characters from its start.
 const MOST_CHARACTERS: usize = 2000;
 
-/// Gives `None` where no entry is needed, or none would help. It leaves `when` to the caller, who knows the lease.
+/// Returns the contents of an `[[xfail]]` entry that excuses this failure, or `None` if no entry is
+/// needed or none would help. The caller, which knows the devices, fills in `when`.
 pub(in crate::supervise) fn symptom(
     found: &Outcome,
     evidence: &Evidence,
-    expected: &Expected,
+    expected: &Expectations,
 ) -> Option<Symptom> {
     if !matches!(found, Outcome::Failed { .. } | Outcome::Xfailed { .. }) {
         return None;
@@ -31,9 +33,10 @@ pub(in crate::supervise) fn symptom(
     if excusing.iter().any(|xfail| xfail.entry.is_none()) {
         return None;
     }
-    // A person may have loosened the entry's pattern, for a message that varies.
+    // Try the existing entry's pattern first: a person may have loosened it for a message that
+    // varies.
     let kept = excusing.last().and_then(|entry| entry.matches.clone());
-    let new = texts(cause, note, evidence).into_iter().filter_map(|text| pinning(&text));
+    let new = texts(cause, note, evidence).into_iter().filter_map(|text| pattern_for(&text));
     let mut candidates = kept.into_iter().chain(new).map(Some).chain([None]);
     let matches =
         candidates.find(|it| excuses(&Xfail { matches: it.clone(), ..Xfail::default() }))?;
@@ -44,7 +47,7 @@ pub(in crate::supervise) fn symptom(
     })
 }
 
-/// What the failure has said, with the most telling first.
+/// Returns the failure's messages that a pattern could match, with the most specific first.
 fn texts(cause: Failure, note: Option<String>, evidence: &Evidence) -> Vec<String> {
     let of_threads =
         evidence.accounts().flat_map(|it| &it.thread_panics).map(|it| it.message.clone());
@@ -61,7 +64,8 @@ fn texts(cause: Failure, note: Option<String>, evidence: &Evidence) -> Vec<Strin
     }
 }
 
-/// The error that a test has returned, or the last panic in another harness.
+/// Finds the last failure message in the output: an error that the test returned, or a panic under
+/// another harness.
 fn printed(output: &str) -> Option<String> {
     let lines = Vec::from_iter(output.lines());
     let is_heading = |line: &str| line.starts_with("thread '") && line.contains(" panicked at ");
@@ -77,9 +81,10 @@ fn printed(output: &str) -> Option<String> {
     })
 }
 
-/// Matches this message, whatever its addresses, temporary directories and places in the source. Other numbers count,
-/// since another error code is another failure.
-fn pinning(message: &str) -> Option<Arc<Pattern>> {
+/// Returns a pattern that matches this message, whatever its memory addresses, temporary
+/// directories and source locations. Other numbers must match, since a different error code is a
+/// different failure.
+fn pattern_for(message: &str) -> Option<Arc<Pattern>> {
     static VARYING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"0x[0-9a-f]{10,}|hwtest-[\w.-]+|\.tmp\w{6}|\.rs:[\d:]+").expect("it is valid")
     });
@@ -112,7 +117,7 @@ mod tests {
             ("no /tmp/hwtest-t-1f/a", "no /tmp/hwtest-t-2e/a", "no /tmp/hwtest-t-2e/b"),
             (&format!("{long}1"), &format!("{long}2"), "x"),
         ] {
-            let pattern = pinning(message).unwrap();
+            let pattern = pattern_for(message).unwrap();
             assert_eq!(
                 [message, same, other].map(|it| pattern.is_match(it)),
                 [true, true, false],

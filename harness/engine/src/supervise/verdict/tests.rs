@@ -1,3 +1,6 @@
+//! Table tests of the verdict: each row describes an attempt, and the start of the expected
+//! outcome.
+
 use super::*;
 use crate::model::JobId;
 use crate::pattern::Pattern;
@@ -5,10 +8,10 @@ use crate::protocol;
 
 /// What happened, and what was expected.
 #[derive(Default)]
-struct Case {
+struct Scenario {
     worker: Account,
     ranks: Vec<Account>,
-    stop: Option<Stop>,
+    stop: Option<StopReason>,
     dying_thread: Option<ThreadOrigin>,
     follows_another: bool,
     follows_skip: bool,
@@ -35,8 +38,8 @@ fn exit(code: i32) -> Option<Exit> {
     Some(Exit { success: code == 0, how: format!("exited with {code}") })
 }
 
-/// Steps that make one account of another.
-trait Build: Sized {
+/// Builder methods that derive one account from another.
+trait AccountBuilder: Sized {
     fn account(self) -> Account;
 
     fn exiting(self, code: i32) -> Account {
@@ -51,7 +54,7 @@ trait Build: Sized {
         account
     }
 
-    /// As under `panic=abort`.
+    /// Marks the body as ended by another thread's panic, as happens under `panic=abort`.
     fn by_other_thread(self) -> Account {
         let mut account = self.account();
         let body = account.body.as_mut().unwrap();
@@ -88,22 +91,22 @@ trait Build: Sized {
     }
 }
 
-impl Build for Account {
+impl AccountBuilder for Account {
     fn account(self) -> Account {
         self
     }
 }
 
-fn one(worker: Account) -> Case {
-    Case { worker, ..Case::default() }
+fn one(worker: Account) -> Scenario {
+    Scenario { worker, ..Scenario::default() }
 }
 
-fn mpi<const N: usize>(launcher: Option<Exit>, ranks: [Account; N]) -> Case {
-    Case { ranks: ranks.into(), ..one(ended(End::Launched(launcher)).preparing()) }
+fn mpi<const N: usize>(launcher: Option<Exit>, ranks: [Account; N]) -> Scenario {
+    Scenario { ranks: ranks.into(), ..one(ended(End::Launched(launcher)).preparing()) }
 }
 
-impl Case {
-    fn stopped(self, stop: Stop) -> Self {
+impl Scenario {
+    fn stopped(self, stop: StopReason) -> Self {
         Self { stop: Some(stop), ..self }
     }
 
@@ -146,9 +149,9 @@ impl Case {
         }
     }
 
-    /// The kind of outcome, and its message.
+    /// Returns the verdict as text: the kind of outcome, and its message.
     fn verdict(&self) -> String {
-        let expected = Expected {
+        let expected = Expectations {
             should_panic: self.should_panic.as_ref(),
             place: &Place::default(),
             xfails: self.xfails.iter().collect(),
@@ -174,9 +177,9 @@ impl Case {
 }
 
 const SECOND: Duration = Duration::from_secs(1);
-const TIMED_OUT: Stop = Stop::TimedOut(SECOND);
+const TIMED_OUT: StopReason = StopReason::TimedOut(SECOND);
 
-fn check<const N: usize>(table: [(Case, &str); N]) {
+fn check<const N: usize>(table: [(Scenario, &str); N]) {
     for (row, (case, expected)) in table.iter().enumerate() {
         let verdict = case.verdict();
         assert!(verdict.starts_with(expected), "row {row}: expected {expected:?}, got {verdict:?}");
@@ -193,9 +196,9 @@ fn a_pass_needs_a_body_that_began_and_returned() {
         (one(panicked("no")), "assert"),
         (one(began().exiting(0)), "crash: the test's process exited with 0 before the test ended"),
         (one(ended(End::Returned)).stopped(TIMED_OUT), "timeout: the test timed out after 1s"),
-        (one(ended(End::Returned)).stopped(Stop::Interrupted("SIGINT")), "interrupted"),
+        (one(ended(End::Returned)).stopped(StopReason::Interrupted("SIGINT")), "interrupted"),
         (
-            one(began()).stopped(Stop::Breach(protocol::Garbled.into())),
+            one(began()).stopped(StopReason::Breach(protocol::Garbled.into())),
             "crash: the test's process was ended: something else wrote",
         ),
         (
@@ -204,7 +207,7 @@ fn a_pass_needs_a_body_that_began_and_returned() {
         ),
         (one(ended(End::Returned).with_subtest(ended(End::Skipped).skipping(true))), "pass"),
         (one(began().exiting(1).with_subtest(panicked("no"))), "crash"),
-        (Case { too_slow: true, ..one(ended(End::Returned)) }, "slow"),
+        (Scenario { too_slow: true, ..one(ended(End::Returned)) }, "slow"),
     ]);
 }
 
@@ -302,7 +305,7 @@ fn a_leftover_thread_costs_the_running_test_nothing() {
     check([
         (crashed().dying_in(leftover), "suspects Some(JobId(7)): exited with 1"),
         (crashed().dying_in(leftover).stopped(TIMED_OUT).xfail(), "suspects Some"),
-        (crashed().dying_in(leftover).stopped(Stop::Interrupted("SIGINT")), "interrupted"),
+        (crashed().dying_in(leftover).stopped(StopReason::Interrupted("SIGINT")), "interrupted"),
         (crashed().dying_in(ThreadOrigin::Own).xfail(), "xfail"),
         (crashed().dying_in(ThreadOrigin::Started).xfail(), "xfail"),
         (crashed().dying_in(ThreadOrigin::Unknown).xfail(), "suspects None"),
@@ -314,7 +317,7 @@ fn a_leftover_thread_costs_the_running_test_nothing() {
         ),
         (one(panicked("no").by_other_thread()).should_panic(None), "pass"),
         (one(skipped_by_other()), "again"),
-        (Case { is_repeat: true, ..one(skipped_by_other()) }, "skip"),
+        (Scenario { is_repeat: true, ..one(skipped_by_other()) }, "skip"),
         (one(skipped_by_other().with_thread_panic()), "again"),
         (one(ended(End::Skipped).skipping(true).disturbed().with_thread_panic()), "assert"),
         (one(ended(End::Returned).skipping(false)).on_a_used_worker(), "skip"),
@@ -334,7 +337,7 @@ fn xfail_excuses_only_a_body_that_ran() {
         (one(panicked("no")).xfail(), "xfail"),
         (one(began().exiting(1)).xfail(), "xfail"),
         (one(began().exiting(1)).xfail().on_a_used_worker(), "suspects None"),
-        (one(panicked("no")).stopped(Stop::Breach(Breach::StartedTwice)).xfail(), "harness"),
+        (one(panicked("no")).stopped(StopReason::Breach(Breach::StartedTwice)).xfail(), "harness"),
         (one(began()).stopped(TIMED_OUT).xfail(), "xfail"),
         (one(ended(End::Returned)).xfail(), "assert: the test passed, but"),
         (one(ended(End::Skipped).skipping(true)).xfail(), "skip"),
@@ -344,12 +347,12 @@ fn xfail_excuses_only_a_body_that_ran() {
             one(began().preparing().exiting(1)).xfail(),
             "harness: the test's process exited with 1 before the test began",
         ),
-        (one(began().preparing()).stopped(Stop::NeverBegan(SECOND)).xfail(), "harness"),
+        (one(began().preparing()).stopped(StopReason::NeverBegan(SECOND)).xfail(), "harness"),
         (
             one(ended(End::Refused("no launcher".into())).preparing()).xfail(),
             "harness: no launcher",
         ),
-        (one(began()).stopped(Stop::Interrupted("SIGINT")).xfail(), "interrupted"),
+        (one(began()).stopped(StopReason::Interrupted("SIGINT")).xfail(), "interrupted"),
         (mpi(exit(1), unstarted()).xfail(), "harness: no result came from rank 0, rank 1"),
         (mpi(None, [began(), Account::default()]).stopped(TIMED_OUT).xfail(), "harness"),
         (mpi(None, [began(), Account::default().exiting(127)]).xfail(), "harness: rank 1 exited"),
@@ -377,8 +380,8 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
         (mpi(None, [panicked("no"), skipped()]), "assert: rank 0 failed"),
         (mpi(None, [began(), skipped()]), "skip: why (rank 0 did not finish)"),
         (mpi(exit(0), [passed(), skipped().exiting(23)]), "crash"),
-        (Case { worker: began().preparing().exiting(1), ..mpi(None, [began()]) }, "crash"),
-        (Case { worker: began().exiting(1), ..mpi(None, [Account::default()]) }, "harness"),
+        (Scenario { worker: began().preparing().exiting(1), ..mpi(None, [began()]) }, "crash"),
+        (Scenario { worker: began().exiting(1), ..mpi(None, [Account::default()]) }, "harness"),
         (
             mpi(None, [passed(), began()]).stopped(TIMED_OUT),
             "timeout: the test timed out after 1s, waiting for rank 1",
@@ -395,9 +398,11 @@ fn an_mpi_pass_needs_every_rank_and_the_launcher() {
 fn an_xfail_with_a_pattern_excuses_only_what_matches() {
     const PANIC: &str = "thread 'overflow' (7) panicked at overflow.rs:1:1:\nno\nstack backtrace:\n   0: t::overflow\n      at overflow.rs:1:1\nlater";
     const OVERFLOW: &str = "thread 'deep' (7) has overflowed its stack";
-    let printing = |output, case: Case| Case { output, ..case };
-    let lenient =
-        |case: Case| Case { xfails: vec![Xfail { may_pass: true, ..Xfail::default() }], ..case };
+    let printing = |output, case: Scenario| Scenario { output, ..case };
+    let lenient = |case: Scenario| Scenario {
+        xfails: vec![Xfail { may_pass: true, ..Xfail::default() }],
+        ..case
+    };
     check([
         (one(panicked("off by 1e-7")).xfail_matching("1e-[0-9]"), "xfail"),
         (printing("off by 1e-7", one(began().exiting(1))).xfail_matching("off by"), "xfail"),
@@ -420,9 +425,10 @@ fn an_xfail_with_a_pattern_excuses_only_what_matches() {
 
 #[test]
 fn poison_after_a_skip_decides_no_verdict() {
-    let after_skip = |account| Case { follows_skip: true, ..one(account).on_a_used_worker() };
+    let after_skip = |account| Scenario { follows_skip: true, ..one(account).on_a_used_worker() };
     let poisoned = |account| Account { has_met_poison: true, ..account };
-    let printing = |account| Case { output: "Error: PoisonError { .. }", ..after_skip(account) };
+    let printing =
+        |account| Scenario { output: "Error: PoisonError { .. }", ..after_skip(account) };
     let mut skipped = ended(End::Skipped).skipping(true);
     skipped.body.as_mut().unwrap().skip.as_mut().unwrap().reason = Some("PoisonError".into());
     let should_panic = || Some(ShouldPanic { expected: None });
@@ -431,7 +437,7 @@ fn poison_after_a_skip_decides_no_verdict() {
         (after_skip(poisoned(panicked("no"))), "poisoned"),
         (after_skip(poisoned(began().exiting(1))), "poisoned"),
         (after_skip(poisoned(panicked("no"))).xfail_matching("no"), "poisoned"),
-        (Case { should_panic: should_panic(), ..after_skip(panicked("busy")) }, "excused"),
+        (Scenario { should_panic: should_panic(), ..after_skip(panicked("busy")) }, "excused"),
         (after_skip(panicked("busy")).xfail_matching("busy"), "excused"),
         (after_skip(skipped), "poisoned"),
         (printing(ended(End::Erred(None))), "poisoned"),
