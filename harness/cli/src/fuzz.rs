@@ -1,5 +1,5 @@
-//! What must hold for any input to each of our parsers. The targets in `fuzz/` call these, and so
-//! does a quick test, with mutations of their seeds.
+//! Properties that each of our parsers must keep for any input. The fuzz targets in `fuzz/` call
+//! these functions, and so does a quick unit test, with mutations of the fuzzers' seeds.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -23,10 +23,12 @@ use serde::de::DeserializeOwned;
 
 use crate::report::{self, Format, history};
 
+/// Checks that a condition parses back from its printed form, and that exactly one of the condition
+/// and its negation holds.
 pub fn conditions(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     match condition::parse(&text) {
-        // Printing adds spaces, which may pass the limit.
+        // Printing adds spaces, which may take a long condition over the parser's length limit.
         Ok(expr) if text.len() < 1000 => assert_eq!(condition::parse(&expr.to_string()), Ok(expr)),
         Ok(_) => {}
         Err(mistake) => assert!(mistake.to_string().ends_with('^')),
@@ -44,7 +46,8 @@ pub fn conditions(input: &[u8]) {
     }
 }
 
-/// The input's lines are the values of the masks, in turn.
+/// Checks the parsing of device masks such as `CUDA_VISIBLE_DEVICES`. Each line of the input is the
+/// value of the next mask variable.
 pub fn masks(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let mut values = text.split('\n').cycle();
@@ -70,7 +73,8 @@ pub fn masks(input: &[u8]) {
     }
 }
 
-/// The input's parts between form feeds are the properties of nodes, and of their memory.
+/// Checks the detection of AMD GPUs from sysfs. The input is split at form feeds, and each part
+/// becomes the `properties` files of one KFD node and its memory banks.
 pub fn kfd(input: &[u8]) {
     let root = tempfile::tempdir().unwrap();
     let write = |name: &str, content: &[u8]| {
@@ -93,6 +97,7 @@ pub fn kfd(input: &[u8]) {
     }
 }
 
+/// Checks that no journal can break or inject markup into any format of `report` and `history`.
 pub fn journals(input: &[u8]) {
     let journal = tempfile::NamedTempFile::new().unwrap();
     fs::write(&journal, input).unwrap();
@@ -115,7 +120,7 @@ pub fn journals(input: &[u8]) {
                 format,
                 baseline: vec![journal.path().into()],
                 expect: Vec::new(),
-                deny: vec![report::Denied::Flaky],
+                deny: vec![report::DeniedResult::Flaky],
             },
             &mut report,
         )
@@ -129,15 +134,18 @@ pub fn journals(input: &[u8]) {
             Format::Junit => assert!(!report.trim_end().contains(|c| c < ' ' || c == '\u{ffff}')),
             Format::Timings => drop(json::parse::<Timings>(&report).unwrap()),
             Format::Quarantine => drop(Config::parse("hwtest.toml".into(), report).unwrap()),
-            // Its patterns and conditions are the journal's own, and may be anything.
+            // Check only the TOML syntax: the patterns and conditions are copied from the journal,
+            // and may be anything.
             Format::Xfail => drop(report.parse::<toml_edit::DocumentMut>().unwrap()),
             Format::Text | Format::Markdown => assert!(!report.contains('\x1b')),
         }
     }
 }
 
+/// Checks that protocol messages decode the same in chunks of any size, and survive re-encoding.
 pub fn messages(input: &[u8]) {
-    /// The messages before the first error, and their frames.
+    /// Decodes `bytes` in chunks of `piece` bytes. Returns the messages before the first error,
+    /// both as debug text and re-encoded.
     fn read<M: Serialize + DeserializeOwned + Debug>(
         bytes: &[u8],
         piece: usize,
@@ -160,6 +168,7 @@ pub fn messages(input: &[u8]) {
     }
 }
 
+/// Checks that the scans for static locks and lost tests accept any source text.
 pub fn sources(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let file = [Source { path: "a.rs".into(), text: text.to_string() }];

@@ -1,4 +1,4 @@
-//! Which harness a target has. Cargo's metadata does not say.
+//! Finds out which test harness a cargo target uses, since `cargo metadata` does not say.
 
 use cargo_metadata::{Artifact, Target, TargetKind};
 use toml_edit::{DocumentMut, Item};
@@ -6,7 +6,7 @@ use toml_edit::{DocumentMut, Item};
 use hwtest_engine::sources::Tokens;
 use hwtest_engine::text;
 
-/// As in Cargo.toml: `lib`, `bin`, `test`, `example` or `bench`.
+/// Returns the target's kind as Cargo.toml spells it: `lib`, `bin`, `test`, `example` or `bench`.
 pub(super) fn kind_of(target: &Target) -> &'static str {
     match target.kind[0] {
         TargetKind::Bin => "bin",
@@ -17,7 +17,8 @@ pub(super) fn kind_of(target: &Target) -> &'static str {
     }
 }
 
-/// Whether it lacks `harness = false`.
+/// Whether the target uses the default harness, that is, Cargo.toml does not set `harness = false`
+/// for it.
 pub(super) fn has_harness(manifest: &DocumentMut, target: &Target) -> bool {
     let kind = kind_of(target);
     let Some(item) = manifest.get(kind) else { return true };
@@ -27,7 +28,8 @@ pub(super) fn has_harness(manifest: &DocumentMut, target: &Target) -> bool {
     table.and_then(|table| table.get("harness")?.as_bool()) != Some(false)
 }
 
-/// `name` is hwtest's in that package, if it is known to depend on it.
+/// Whether `source` uses hwtest's `main`, as `hwtest::main` or an imported `main!`. `name` is the
+/// package's name for its hwtest dependency, if it is known to have one.
 pub(super) fn calls_our_main(source: &str, name: Option<&str>) -> bool {
     let ours = name.unwrap_or("hwtest").replace('-', "_");
     Vec::from_iter(Tokens::new(source)).windows(4).any(|tokens| match *tokens {
@@ -37,7 +39,7 @@ pub(super) fn calls_our_main(source: &str, name: Option<&str>) -> bool {
     })
 }
 
-/// Whether rustc has made its `main`, which is then libtest's or the stand-in's.
+/// Whether rustc has generated the binary's `main`. The harness is then libtest or hwtest-libtest.
 pub(super) fn has_rustcs_main(Artifact { manifest_path, target, .. }: &Artifact) -> bool {
     let manifest = text::read(manifest_path.as_ref(), 64).ok().and_then(|text| text.parse().ok());
     manifest.is_some_and(|manifest| has_harness(&manifest, target))

@@ -22,37 +22,58 @@ use hwtest_engine::supervise::serve_drivers;
 use hwtest_runtime::environment::variable;
 use hwtest_runtime::protocol::host::ENGINE_FLAG;
 
-/// Tools around the hwtest test harness
+/// Tools for hwtest, the test harness for hardware-dependent Rust code
 #[derive(Parser)]
 #[command(name = "cargo-hwtest", bin_name = "cargo hwtest", version)]
 enum Subcommand {
-    /// Move a package's tests from libtest to hwtest; safe to repeat
+    /// Move a package's tests from libtest to hwtest
     ///
-    /// It adds two dev-dependencies, turns off debug information for hwtest's own crates, and for doctests adds a script
-    /// around rustdoc. It changes no source. It builds the tests before and after, and puts the files back unless each
-    /// target lists the same ones.
+    /// Adds hwtest and hwtest-libtest as dev-dependencies, and turns off debug information for
+    /// hwtest's own crates. If there are doctests, it also adds a wrapper script around rustdoc. It
+    /// changes no source files, and is safe to run again.
+    ///
+    /// It builds the tests before and after the change. If any target then lists different tests,
+    /// it restores all files.
     Init(init::Options),
-    /// Like `cargo test`, with one schedule, one pool of devices and one summary for all binaries
+    /// Run tests like `cargo test`, with one schedule, device pool and summary for all test
+    /// binaries
     ///
-    /// Tests of libtest binaries, other harnesses and doctests run in that schedule too. For the arguments
-    /// after `--`, see `cargo hwtest run -- --help`. The exit code is 0, 101, or that of a failed build.
+    /// Doctests, and tests that use libtest or another harness, run in the same schedule. Arguments
+    /// before `--` go to cargo, and arguments after it go to hwtest. To list hwtest's, run
+    /// `cargo hwtest run -- --help`.
+    ///
+    /// The exit code is 0 on success and 101 on failure. If the build fails, it is cargo's exit
+    /// code.
     Run(run::Options),
-    /// Build the tests, and put all that they need into a folder, for a machine without Rust or the sources
+    /// Build the tests into a folder that runs on a machine without Rust or the sources
     ///
-    /// There, `DIR/run [HWTEST_ARGUMENT]...` does what `cargo hwtest run` does here.
+    /// Copy the folder to that machine, and start `DIR/run [HWTEST_ARGUMENT]...` there. It runs the
+    /// tests as `cargo hwtest run` would.
     Archive(archive::Options),
-    /// Merge the journals that `--report-dir` wrote, to standard output
+    /// Merge the results of one run, from all its shards and machines, into a report
     ///
-    /// The exit code is 1 if a test failed, a shard is missing or incomplete, the journals
-    /// are not of one run, or there are no tests. It is 2 if the journals cannot be read.
+    /// Reads the journals (result files) that the tests write under `--report-dir DIR`, and prints
+    /// the report to standard output.
+    ///
+    /// The exit code is 0 if the run passed. It is 1 if a test failed or the report lists a
+    /// problem, for example a missing or incomplete shard, journals from different runs, or no
+    /// tests at all. It is 2 if the journals cannot be read.
     Report(report::Options),
-    /// Say what has changed over many runs: newly failing, flaky, no longer running, slower
+    /// Compare many runs, and list the tests that are newly failing, flaky, no longer running or
+    /// slower
     ///
-    /// It is no gate: the exit code is 0, or 2 if the journals cannot be read.
+    /// Reads the journals (result files) that each run wrote under `--report-dir DIR`, and prints
+    /// the history to standard output.
+    ///
+    /// Failed tests do not affect the exit code. It is 0, or 2 if the journals cannot be read.
     History(report::history::Options),
 }
 
 /// The main function of `cargo-hwtest`.
+///
+/// Besides being the `cargo hwtest` command, the program has internal roles, which are checked
+/// first: supervisor of a thin binary, helper that queries GPU drivers, proxy for another harness,
+/// recorder of cargo's calls, and an archive's `run`.
 pub fn main() -> ExitCode {
     let arguments = Vec::from_iter(std::env::args_os().skip(1));
     if let [flag, rest @ ..] = &*arguments
@@ -63,13 +84,14 @@ pub fn main() -> ExitCode {
     let recorded = || variable(record::VARIABLE).map(|rustdoc| record::main(&rustdoc));
     match serve_drivers().or_else(proxy::main).or_else(recorded) {
         Some(helped) => reported(helped.map(|()| SUCCESS).map_err(Into::into)).into(),
-        None => match archive::around_this_program() {
+        None => match archive::enclosing_archive() {
             Some(folder) => reported(archive::run(&folder, arguments)).into(),
             None => command(),
         },
     }
 }
 
+/// Parses the command line and runs a subcommand.
 fn command() -> ExitCode {
     // Cargo repeats the subcommand's name as the first argument.
     let arguments =

@@ -1,4 +1,5 @@
-//! Where a package is to get hwtest's crates from.
+//! Decides where a package gets hwtest's crates from: a registry, a git repository or a local
+//! checkout.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use toml_edit::{InlineTable, TableLike};
 #[derive(Clone, Copy)]
 pub(crate) struct Crate {
     pub(crate) name: &'static str,
+    /// The crate's directory, relative to the root of a checkout.
     folder: &'static str,
 }
 
@@ -18,26 +20,30 @@ pub(crate) const LIBTEST: Crate = Crate { name: "hwtest-libtest", folder: "libte
 pub(crate) const SERIAL_TEST: Crate = Crate { name: "hwtest-serial-test", folder: "serial-test" };
 pub(crate) const COMMAND: Crate = Crate { name: "cargo-hwtest", folder: "harness/cli" };
 
+/// The source of a dependency on hwtest's crates.
 #[derive(Clone, Debug)]
-pub(crate) enum Origin {
-    /// The root of a checkout, as an absolute path.
+pub(crate) enum CrateSource {
+    /// A local checkout. `root` is absolute; `write_relative` says whether Cargo.toml gets a
+    /// relative path to it.
     Checkout { root: PathBuf, write_relative: bool },
-    /// A registry or a repository, where the same keys serve for all our crates.
+    /// A registry or a git repository, as the dependency keys (`version`, `git` and so on) that
+    /// serve for all our crates.
     Keys(InlineTable),
 }
 
-impl Origin {
-    /// From the flags `--path` and `--git`.
+impl CrateSource {
+    /// Returns the origin that `--path` or `--git` gives, or else that this program was installed
+    /// from.
     pub(crate) fn of(path: Option<&Path>, git: Option<&str>) -> Result<Self, String> {
         match (path, git) {
             (Some(path), _) => Self::checkout(path, path.is_relative())
-                .ok_or_else(|| format!("{} is no checkout of hwtest", path.display())),
+                .ok_or_else(|| format!("{} is not a checkout of hwtest", path.display())),
             (None, Some(url)) => Ok(Self::Keys(InlineTable::from_iter([("git", url)]))),
             (None, None) => Ok(Self::installed()),
         }
     }
 
-    /// `path` is the checkout, or its folder for one of our crates.
+    /// Finds the checkout at `path`, which is its root or the directory of one of our crates.
     fn checkout(path: &Path, write_relative: bool) -> Option<Self> {
         let path = path.canonicalize().ok()?;
         let root = path
@@ -47,7 +53,8 @@ impl Origin {
         Some(Self::Checkout { root: root.into(), write_relative })
     }
 
-    /// That of a dependency on hwtest in the manifest in `directory`. The other crates must match it.
+    /// Returns the origin of an existing dependency on hwtest, so that the crates we add can match
+    /// it. `entry` is from the Cargo.toml in `directory`.
     pub(crate) fn of_entry(entry: &toml_edit::Item, directory: &Path) -> Option<Self> {
         let Some(table) = entry.as_table_like() else {
             return Some(Self::Keys(InlineTable::from_iter([("version", entry.as_str()?)])));
@@ -60,15 +67,19 @@ impl Origin {
         }
     }
 
-    /// Where this program is from, by the record that `cargo install` keeps.
+    /// Returns the origin of this program: the git repository that `cargo install` has recorded, or
+    /// else the checkout that it was built in, or else the registry.
     pub(crate) fn installed() -> Self {
         #[derive(Deserialize)]
-        struct Record {
+        struct InstallRecord {
             v1: BTreeMap<String, Vec<String>>,
         }
         let program = std::env::current_exe().unwrap_or_default();
         let record = program.ancestors().nth(2).and_then(|root| {
-            toml::from_str::<Record>(&std::fs::read_to_string(root.join(".crates.toml")).ok()?).ok()
+            toml::from_str::<InstallRecord>(
+                &std::fs::read_to_string(root.join(".crates.toml")).ok()?,
+            )
+            .ok()
         });
         let mut packages = record.iter().flat_map(|record| record.v1.keys());
         let source = packages.find_map(|package| {
@@ -82,7 +93,7 @@ impl Origin {
             })
     }
 
-    /// From cargo's `git+URL?branch=NAME#COMMIT`.
+    /// Parses a cargo source id of the form `git+URL?branch=NAME#COMMIT`.
     fn git(source: &str) -> Option<Self> {
         let (address, _commit) = source.strip_prefix("git+")?.rsplit_once('#')?;
         let (url, query) = address.split_once('?').unwrap_or((address, ""));
@@ -90,7 +101,7 @@ impl Origin {
         Some(Self::Keys([("git", url.to_owned())].into_iter().chain(reference).collect()))
     }
 
-    /// The keys of a dependency in the manifest in `directory`.
+    /// Returns the keys with which the Cargo.toml in `directory` depends on the crate `ours`.
     pub(crate) fn keys(&self, ours: Crate, directory: &Path) -> InlineTable {
         match self {
             Self::Keys(keys) => keys.clone(),
@@ -115,7 +126,7 @@ mod tests {
 
     #[test]
     fn an_installation_from_git_keeps_its_branch() {
-        let keys = |source| Some(Origin::git(source)?.keys(LIBTEST, ".".as_ref()).to_string());
+        let keys = |source| Some(CrateSource::git(source)?.keys(LIBTEST, ".".as_ref()).to_string());
         assert_eq!(keys("git+file:///r#0123").unwrap(), r#"{ git = "file:///r" }"#);
         assert_eq!(
             keys("git+file:///r?branch=a%2Fb#0123").unwrap(),

@@ -1,5 +1,6 @@
-//! This program as the supervisor of the thin test binary that has started it. That binary stays the run's host, and
-//! does what only it can on our orders.
+//! Acts as the supervisor for a thin test binary, which has no supervisor of its own and starts
+//! this program as its child. The binary remains the run's [`Host`]: we send it orders through a
+//! pipe for the things that only it can do.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -15,18 +16,22 @@ use hwtest_runtime::sys::{self, Catch, Orphans, Relay, Signals};
 static HOST: OnceLock<ThinBinary> = OnceLock::new();
 static RELAY: OnceLock<Relay> = OnceLock::new();
 
+/// The connection to the thin test binary that has started this process.
 struct ThinBinary {
     orders: File,
-    /// All notices but those of signals.
+    /// The binary's answers: all its notices except for signals.
     answers: Mutex<Receiver<Notice>>,
+    /// The pipes to the binary's main thread, for when that thread serves as a worker.
     main_thread: Mutex<Option<Pipes>>,
 }
 
-/// `arguments` are the binary's version of the protocol, and its handles.
+/// The main function of this role. `arguments` are the binary's protocol version, followed by the
+/// handles of its pipes. Returns the exit code.
 pub(super) fn main(arguments: &[OsString]) -> io::Result<u8> {
     let handles = match arguments {
         [version, handles @ ..] if version == VERSION => handles.iter(),
-        // The binary knows where its own version comes from, and will say so.
+        // On a version mismatch, exit silently. The binary reports it, since it knows where the
+        // right version can be installed from.
         _ => return Ok(FAILURE),
     };
     let mut handles = handles.map(|token| sys::adopt(&token.to_string_lossy()));
@@ -53,7 +58,8 @@ pub(super) fn main(arguments: &[OsString]) -> io::Result<u8> {
                 answer => drop(sender.send(answer)),
             }
         }
-        // The binary has died, and a linked engine would have died with it. The workers follow.
+        // The test binary has died. Exit too, as an engine linked into it would; the workers then
+        // follow.
         sys::exit_at_once(FAILURE)
     };
     std::thread::Builder::new().name("hwtest-host".into()).spawn(listen)?;
@@ -69,10 +75,11 @@ pub(super) fn main(arguments: &[OsString]) -> io::Result<u8> {
 
 impl ThinBinary {
     fn order(&self, order: &Order) {
-        // If the binary has gone, this process is about to end.
+        // Ignore errors: if the binary has gone, this process is about to end.
         let _ = (&self.orders).write_all(&framed(order));
     }
 
+    /// Sends an order to the binary, and waits for the answer.
     fn call(&self, order: &Order) -> Option<Notice> {
         let answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
         self.order(order);

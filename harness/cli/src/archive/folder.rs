@@ -1,4 +1,5 @@
-//! Writing an archive. It is made beside its place and then renamed, so a failure leaves an earlier one as it was.
+//! Writes an archive to disk. It is built in a temporary directory beside the destination and then
+//! renamed, so a failure leaves an earlier archive intact.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,31 +10,37 @@ use walkdir::WalkDir;
 
 use super::Result;
 use super::contents::Contents;
-use super::index::{self, Index, Inside, Stamp};
+use super::index::{self, ArchiveIndex, ArchivePath, Fingerprint};
 use super::layout::Layout;
 use super::secrets::Secrets;
 use hwtest_engine::options::{Config, Roots};
 use hwtest_engine::text::{cannot_write, some_of};
 use hwtest_runtime::sys;
 
-pub(super) const ENGINE: &str = "run";
-pub(super) const TOOLCHAIN: &str = "lib";
+/// The file name of the archive's copy of `cargo-hwtest`, without `.exe`.
+pub(super) const RUN_PROGRAM: &str = "run";
+/// The archive's directory for the Rust toolchain's dynamic libraries.
+pub(super) const TOOLCHAIN_DIRECTORY: &str = "lib";
 
-pub(super) struct Folder<'a> {
+/// An archive that is being written.
+pub(super) struct ArchiveWriter<'a> {
     place: &'a Path,
-    /// Holds the new archive, and at the end the old one.
+    /// A temporary directory that holds the new archive. At the end the old archive is moved here,
+    /// to be deleted with it.
     scratch: TempDir,
     secrets: &'a Secrets,
+    /// The file name of the archive's `run`, with `.exe` on Windows.
     engine: String,
-    files: BTreeMap<Inside, Stamp>,
+    files: BTreeMap<ArchivePath, Fingerprint>,
 }
 
-/// Refuses a place that holds anything but an archive, such as the reports of its runs.
+/// Fails if replacing the directory `place` would delete files that do not belong to an archive,
+/// such as the reports of its runs.
 pub(super) fn check_replaceable(place: &Path) -> Result<()> {
     if !place.exists() {
         return Ok(());
     }
-    let index = Index::read(place).ok();
+    let index = ArchiveIndex::read(place).ok();
     let own = index.iter().flat_map(|index| index.files.keys()).map(|file| file.under(place));
     let own = BTreeSet::from_iter(own.chain(index.iter().map(|_| place.join(index::NAME))));
     let mut others = Vec::new();
@@ -48,14 +55,19 @@ pub(super) fn check_replaceable(place: &Path) -> Result<()> {
         return Ok(());
     }
     let (place, others) = (place.display(), some_of(&others));
-    Err(format!("{place} has files that are no part of an archive, and would be lost: {others}")
-        .into())
+    Err(format!(
+        "{place} has files that are not part of an archive, and would be lost: {others}; move \
+         them, or choose another folder with `-o`"
+    )
+    .into())
 }
 
-impl<'a> Folder<'a> {
+impl<'a> ArchiveWriter<'a> {
+    /// Starts a new archive in a temporary directory beside `place`.
     pub(super) fn beside(place: &'a Path, secrets: &'a Secrets) -> Result<Self> {
         let parent = place.parent().unwrap_or(place);
-        // Its name is fixed, so that the next attempt removes what a killed one has left.
+        // The temporary directory has a fixed name, so that the next attempt can remove what a
+        // killed attempt has left.
         let name = format!(".{}.hwtest-partial", place.file_name().unwrap_or_default().display());
         let _ = fs::remove_dir_all(parent.join(&name));
         let scratch = fs::create_dir_all(parent)
@@ -70,10 +82,11 @@ impl<'a> Folder<'a> {
 
     pub(super) fn add_engine(&mut self, program: &Path) -> Result<()> {
         let suffix = if program.extension().is_some_and(|it| it == "exe") { ".exe" } else { "" };
-        self.engine = format!("{ENGINE}{suffix}");
-        self.copy(program, Inside(self.engine.clone()), &[]).map(drop)
+        self.engine = format!("{RUN_PROGRAM}{suffix}");
+        self.copy(program, ArchivePath(self.engine.clone()), &[]).map(drop)
     }
 
+    /// Copies the collected files, and the toolchain's libraries that they refer to.
     pub(super) fn add_contents(&mut self, contents: &Contents, layout: &Layout) -> Result<()> {
         let toolchain: BTreeMap<&str, &PathBuf> = contents
             .toolchain
@@ -85,25 +98,36 @@ impl<'a> Folder<'a> {
             needed.extend(self.copy(file, layout.place(file)?, &names)?);
         }
         for name in needed {
-            self.copy(toolchain[name], Inside(format!("{TOOLCHAIN}/{name}")), &[])?;
+            self.copy(toolchain[name], ArchivePath(format!("{TOOLCHAIN_DIRECTORY}/{name}")), &[])?;
         }
         Ok(())
     }
 
-    /// Gives those of `words` that the file holds.
-    fn copy<'w>(&mut self, from: &Path, to: Inside, words: &[&'w str]) -> Result<Vec<&'w str>> {
+    /// Copies a file into the archive, and returns the `words` that occur in the file.
+    fn copy<'w>(
+        &mut self,
+        from: &Path,
+        to: ArchivePath,
+        words: &[&'w str],
+    ) -> Result<Vec<&'w str>> {
         let path = to.under(&self.path());
         fs::create_dir_all(path.parent().unwrap_or(&path))
             .and_then(|()| fs::copy(from, &path))
             .map_err(|error| format!("cannot copy {}: {error}", from.display()))?;
-        self.stamp(to, from, words)
+        self.add_fingerprint(to, from, words)
     }
 
-    /// Enters a file of the new archive in the index, unless it holds a secret. `name` is what the user knows it as.
-    fn stamp<'w>(&mut self, file: Inside, name: &Path, words: &[&'w str]) -> Result<Vec<&'w str>> {
+    /// Records the checksum of a file of the new archive, and returns the `words` that occur in the
+    /// file. Fails if the file contains a secret; `name` names the file in that error.
+    fn add_fingerprint<'w>(
+        &mut self,
+        file: ArchivePath,
+        name: &Path,
+        words: &[&'w str],
+    ) -> Result<Vec<&'w str>> {
         let secrets = self.secrets.values().map(|(value, _)| value);
-        let mut search = Search::new(secrets.chain(words.iter().copied()).collect());
-        let stamp = Stamp::of(&file.under(&self.path()), |bytes| search.look(bytes))?;
+        let mut search = StreamSearch::new(secrets.chain(words.iter().copied()).collect());
+        let fingerprint = Fingerprint::of(&file.under(&self.path()), |bytes| search.look(bytes))?;
         if let Some((_, variable)) = self.secrets.values().find(|(it, _)| search.found.contains(it))
         {
             let name = name.display();
@@ -113,16 +137,21 @@ impl<'a> Folder<'a> {
             )
             .into());
         }
-        self.files.insert(file, stamp);
+        self.files.insert(file, fingerprint);
         Ok(words.iter().copied().filter(|word| search.found.contains(word)).collect())
     }
 
-    /// Writes the index, with the files in it, and puts the archive in its place. Gives the name of its `run`.
-    pub(super) fn finish(mut self, index: &mut Index) -> Result<String> {
+    /// Writes the index and moves the archive to its destination. Returns the file name of the
+    /// archive's `run`.
+    pub(super) fn finish(mut self, index: &mut ArchiveIndex) -> Result<String> {
         let path = self.path();
         index.files = std::mem::take(&mut self.files);
         index.write(&path).map_err(cannot_write(&path))?;
-        self.stamp(Inside(index::NAME.into()), "a command line of the build".as_ref(), &[])?;
+        self.add_fingerprint(
+            ArchivePath(index::NAME.into()),
+            "a command line of the build".as_ref(),
+            &[],
+        )?;
         for config in BTreeSet::from_iter(index.targets.iter().flat_map(|it| &it.config)) {
             check_includes(&config.under(&path), &path)?;
         }
@@ -136,29 +165,32 @@ impl<'a> Folder<'a> {
     }
 }
 
-/// Reads the archive's copy of a configuration, which must need nothing outside.
+/// Fails if the archive's copy of a `hwtest.toml` includes a file outside the archive.
 fn check_includes(file: &Path, archive: &Path) -> Result<()> {
     let config = Config::load(Roots::find(Some(file), None), &[])
         .map_err(|error| format!("the archive's configuration cannot be read: {error}"))?;
     match config.paths().find(|path| !path.starts_with(archive)) {
         Some(path) => {
             let path = path.display();
-            Err(format!("{path} is included by its absolute path, which an archive cannot move")
-                .into())
+            Err(format!(
+                "{path} is included by its absolute path, which will not work on another machine; \
+                 use a relative path in `include`"
+            )
+            .into())
         }
         None => Ok(()),
     }
 }
 
-/// Finds words in bytes that come in pieces.
-struct Search<'a> {
+/// Searches a stream of byte chunks for several strings.
+struct StreamSearch<'a> {
     words: Vec<&'a str>,
     found: BTreeSet<&'a str>,
-    /// The end of the last piece, since a word may lie across two.
+    /// The end of the previous chunk, since a match may span two chunks.
     window: Vec<u8>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> StreamSearch<'a> {
     fn new(words: Vec<&'a str>) -> Self {
         Self { words, found: BTreeSet::new(), window: Vec::new() }
     }
@@ -179,7 +211,7 @@ mod tests {
     #[test]
     fn a_word_is_found_wherever_the_pieces_end() {
         for size in 1..20 {
-            let mut search = Search::new(vec!["needle", "absent"]);
+            let mut search = StreamSearch::new(vec!["needle", "absent"]);
             b"a haystack with a needle in it".chunks(size).for_each(|piece| search.look(piece));
             assert_eq!(Vec::from_iter(search.found), ["needle"], "pieces of {size}");
         }

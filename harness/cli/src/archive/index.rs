@@ -1,4 +1,5 @@
-//! `archive.json`. Only the engine of the same archive reads it, so its form may change with each release.
+//! The format of `archive.json`. Only the `run` of the same archive reads that file, so the format
+//! may change with each release.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -15,80 +16,90 @@ use hwtest_runtime::json;
 
 pub(super) const NAME: &str = "archive.json";
 
+/// The content of `archive.json`.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Index {
-    pub(super) targets: Vec<Entry>,
-    /// The name that cargo has taken before its `--`.
+pub(super) struct ArchiveIndex {
+    pub(super) targets: Vec<ArchivedTarget>,
+    /// The test name filter that was among cargo's arguments, before the `--`.
     pub(super) filter: Option<String>,
     pub(super) is_whole_workspace: bool,
-    /// The builder's `hwtest.local.toml` files, which are one person's and stay there.
+    /// The build machine's `hwtest.local.toml` files. They are personal, so they are not archived.
     pub(super) local_configs: Vec<String>,
-    pub(super) files: BTreeMap<Inside, Stamp>,
+    pub(super) files: BTreeMap<ArchivePath, Fingerprint>,
 }
 
 /// One target that cargo would run.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct ArchivedTarget {
     pub(super) id: String,
     pub(super) package: Option<String>,
+    /// Cargo's flags that select the target, such as `--test NAME`.
     pub(super) selector: Vec<String>,
-    /// The words that run it on the builder.
+    /// The command that runs the target on the build machine.
     pub(super) command: Vec<String>,
     pub(super) root: Option<CrateRoot>,
-    pub(super) program: Inside,
+    pub(super) program: ArchivePath,
+    /// Set if the archive has no program for this target.
     pub(super) absence: Option<Absence>,
-    pub(super) runner: Vec<Template>,
-    /// Its package's.
-    pub(super) directory: Inside,
+    pub(super) runner: Vec<PathTemplate>,
+    /// The directory of the target's package, in which its tests run.
+    pub(super) directory: ArchivePath,
     pub(super) variables: BTreeMap<String, Variable>,
-    /// The names of the variables that were left out, as secrets.
+    /// The names of the environment variables that were left out because they look secret.
     pub(super) withheld: BTreeSet<String>,
-    pub(super) library_path: Vec<Inside>,
-    pub(super) config: Option<Inside>,
+    pub(super) library_path: Vec<ArchivePath>,
+    pub(super) config: Option<ArchivePath>,
+    /// What the scan of the sources found on the build machine: lost tests and static locks.
     pub(super) findings: Option<Findings>,
-    /// The builder's path of each program that it names through `env!`, and the archive's copy.
-    pub(super) compiled_in: Vec<(String, Inside)>,
+    /// The programs whose paths `env!("CARGO_BIN_EXE_..")` has compiled into the tests. Each pair
+    /// is the path on the build machine and the archive's copy.
+    pub(super) compiled_in: Vec<(String, ArchivePath)>,
 }
 
+/// An environment variable that the archive sets for a target.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Variable {
-    pub(super) value: Template,
-    /// Whether it beats the caller's own.
+    pub(super) value: PathTemplate,
+    /// Whether the value overrides a variable of the same name in the environment of `run`.
     pub(super) is_forced: bool,
 }
 
 /// A path within the archive, with `/` between its parts on every system.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Inside(pub(super) String);
+pub(super) struct ArchivePath(pub(super) String);
 
-impl Inside {
+impl ArchivePath {
+    /// Returns the full path, for an archive in the directory `archive`.
     pub(super) fn under(&self, archive: &Path) -> PathBuf {
         self.0.split('/').fold(archive.to_owned(), |path, part| path.join(part))
     }
 }
 
-/// A text in pieces, between which the archive's own path goes.
+/// Text that contains paths into the archive. It is stored as the pieces between which the
+/// archive's directory is inserted at run time.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Template(pub(super) Vec<String>);
+pub(super) struct PathTemplate(pub(super) Vec<String>);
 
-impl Template {
+impl PathTemplate {
+    /// Returns the text for an archive in the directory `archive`.
     pub(super) fn under(&self, archive: &Path) -> String {
         self.0.join(&archive.to_string_lossy())
     }
 }
 
-/// Tells a file from one that was cut, damaged or replaced. It is no guard against an attacker.
+/// A file's size, checksum and executable bit. Detects a file that was truncated, damaged or
+/// replaced by accident; it is no protection against an attacker.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub(super) struct Fingerprint {
     pub(super) size: u64,
     crc32: u32,
     pub(super) is_executable: bool,
 }
 
-impl Stamp {
-    /// Reads the file, and shows each piece of it to `look`.
+impl Fingerprint {
+    /// Computes the fingerprint of the file at `path`, and passes each chunk of the file to `look`.
     pub(super) fn of(path: &Path, mut look: impl FnMut(&[u8])) -> io::Result<Self> {
         let (mut file, mut buffer) = (File::open(path)?, vec![0; 256 << 10]);
         let (mut size, mut hasher) = (0, crc32fast::Hasher::new());
@@ -106,14 +117,14 @@ impl Stamp {
     }
 }
 
-/// The index cannot list itself, so it has a checksum of its own.
+/// The index with a checksum of its own, since it cannot be in its own list of files.
 #[derive(Serialize, Deserialize)]
-struct Sealed<I> {
+struct Checksummed<I> {
     crc32: u32,
     index: I,
 }
 
-impl Index {
+impl ArchiveIndex {
     fn crc32(&self) -> io::Result<u32> {
         Ok(crc32fast::hash(json::text(self)?.as_bytes()))
     }
@@ -121,19 +132,20 @@ impl Index {
     pub(super) fn write(&self, archive: &Path) -> io::Result<()> {
         fs::write(
             archive.join(NAME),
-            json::indented(&Sealed { crc32: self.crc32()?, index: self }, 3)?,
+            json::indented(&Checksummed { crc32: self.crc32()?, index: self }, 3)?,
         )
     }
 
     pub(super) fn read(archive: &Path) -> io::Result<Self> {
-        let Sealed::<Self> { crc32, index } = json::read(archive.join(NAME))?;
+        let Checksummed::<Self> { crc32, index } = json::read(archive.join(NAME))?;
         match index.crc32()? == crc32 {
             true => Ok(index),
             false => Err(io::Error::other("it has changed since the archive was made")),
         }
     }
 
-    /// The tests that the archive lacks. Each run has them as skips.
+    /// Returns a note for each target whose tests could not be archived. Every run of the archive
+    /// reports those targets as skipped.
     pub(super) fn left_behind(&self) -> impl Iterator<Item = String> {
         self.targets.iter().filter_map(|entry| match &entry.absence {
             Some(Absence::LeftBehind(why)) => Some(format!("{} will be a skip: {why}", entry.id)),
@@ -141,7 +153,8 @@ impl Index {
         })
     }
 
-    /// In what else a run of the archive differs from one on the builder.
+    /// Returns notes on the other ways in which a run of the archive differs from a run on the
+    /// build machine.
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
         let withheld = BTreeSet::from_iter(self.targets.iter().flat_map(|it| &it.withheld));
         let with_paths = self.targets.iter().filter(|it| !it.compiled_in.is_empty());
@@ -157,8 +170,8 @@ impl Index {
             }),
             note(with_paths.map(|it| &it.id).collect(), "target", &|count, names| {
                 format!(
-                    "`env!(\"CARGO_BIN_EXE_..\")` leads to the builder's programs, and `hwtest::program(\"..\")` to the \
-                     archive's; the first is in {count}: {names}"
+                    "`env!(\"CARGO_BIN_EXE_..\")` gives a path on the build machine; use \
+                     `hwtest::program(\"..\")` to get the archive's program in {count}: {names}"
                 )
             }),
         ];

@@ -1,11 +1,15 @@
-//! `cargo hwtest archive`: a folder that runs a workspace's tests on a machine without Rust or the sources.
+//! `cargo hwtest archive`: writes a folder that runs a workspace's tests on a machine without Rust
+//! or the sources.
 //!
-//! | In the folder | Is |
-//! |---|---|
-//! | `run` | `cargo-hwtest`, built for the tests' platform. Under that name it runs the folder that it is in |
-//! | `archive.json` | The [`index`]: what cargo has said of each target, and a checksum of each file |
-//! | `files/` | The builder's files. They lie as they did there, so relative paths between them still hold |
-//! | `lib/` | The toolchain's dynamic libraries, if a test needs one |
+//! The folder contains:
+//!
+//! - `run`: `cargo-hwtest`, built for the tests' platform. Under that name it runs the tests of the
+//!   folder that it is in.
+//! - `archive.json`: the [`index`], with how cargo would run each target, and a checksum of each
+//!   file.
+//! - `files/`: the files from the build machine. They keep their layout, so relative paths between
+//!   them still work.
+//! - `lib/`: the Rust toolchain's dynamic libraries, if a test needs any.
 
 mod contents;
 mod engine;
@@ -24,12 +28,12 @@ use std::path::PathBuf;
 use cargo_metadata::{Metadata, MetadataCommand};
 
 use self::contents::Contents;
-use self::folder::Folder;
-use self::index::Index;
-pub(super) use self::open::{around_this_program, run};
+use self::folder::ArchiveWriter;
+use self::index::ArchiveIndex;
+pub(super) use self::open::{enclosing_archive, run};
 use self::secrets::Secrets;
 use self::targets::Packer;
-use crate::run::build::{self, Build};
+use crate::run::build::{self, BuildOutcome};
 use crate::run::cargo_config::values_of;
 use crate::run::{end_on_signals, extent};
 use hwtest_engine::model::code::SUCCESS;
@@ -41,17 +45,17 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 #[derive(clap::Args)]
 #[command(override_usage = "cargo hwtest archive [CARGO_ARGUMENT]... -o DIR")]
 pub(super) struct Options {
-    /// The folder to make. An earlier archive there is replaced
+    /// The folder to create. An earlier archive in that folder is replaced
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
 
-    /// What `cargo test` takes, such as --workspace, -p NAME, --release or --target TRIPLE
+    /// Arguments for `cargo test`, such as --workspace, -p NAME, --release or --target TRIPLE
     #[arg(value_name = "CARGO_ARGUMENT", allow_hyphen_values = true)]
     cargo: Vec<String>,
 }
 
-/// Moves `-o DIR` before cargo's arguments, among which clap would not look for it. `words` start with the program and
-/// the subcommand.
+/// Moves `-o DIR` in front of cargo's arguments, because clap takes everything after the first of
+/// those for cargo's. `words` starts with the program and the subcommand.
 pub(super) fn output_first(mut words: Vec<OsString>) -> Vec<OsString> {
     let length = |word: &OsString| match &*word.to_string_lossy() {
         "-o" | "--output" => Some(2),
@@ -64,7 +68,8 @@ pub(super) fn output_first(mut words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-/// `harness_arguments` are those after a `--`.
+/// Runs `cargo hwtest archive`. `harness_arguments` are the arguments after a `--`, which this
+/// command rejects.
 pub(super) fn make(options: &Options, harness_arguments: Vec<OsString>) -> Code {
     if !harness_arguments.is_empty() {
         return Err(
@@ -78,8 +83,8 @@ pub(super) fn make(options: &Options, harness_arguments: Vec<OsString>) -> Code 
     folder::check_replaceable(&output)?;
     end_on_signals()?;
     let built = match build::build(&options.cargo)? {
-        Build::Done(built) => built,
-        Build::Ended(code) => return Ok(code),
+        BuildOutcome::Done(built) => built,
+        BuildOutcome::Ended(code) => return Ok(code),
     };
     let metadata = metadata(&options.cargo)?;
     let packer = Packer::new(&built, &metadata, &output)?;
@@ -90,11 +95,11 @@ pub(super) fn make(options: &Options, harness_arguments: Vec<OsString>) -> Code 
     let engine = engine::for_platform(&packer.platform, &built, &metadata, &options.cargo)?;
 
     let layout = packer.layout(&contents);
-    let mut folder = Folder::beside(&output, &secrets)?;
+    let mut folder = ArchiveWriter::beside(&output, &secrets)?;
     folder.add_engine(&engine)?;
     folder.add_contents(&contents, &layout)?;
     let targets = plans.into_iter().map(|plan| plan.into_entry(&layout));
-    let mut index = Index {
+    let mut index = ArchiveIndex {
         targets: targets.collect::<Result<_>>()?,
         filter: built.filter.clone(),
         is_whole_workspace: extent::is_whole_workspace(&options.cargo),
@@ -115,7 +120,8 @@ pub(super) fn make(options: &Options, harness_arguments: Vec<OsString>) -> Code 
     Ok(SUCCESS)
 }
 
-/// Tells where the workspace and the build are. `arguments` are those of `cargo test`.
+/// Runs `cargo metadata` to find the workspace root and the build directories. `arguments` are the
+/// user's arguments for `cargo test`.
 fn metadata(arguments: &[String]) -> Result<Metadata> {
     let mut command = MetadataCommand::new();
     for directory in values_of("--target-dir", arguments) {
@@ -123,12 +129,12 @@ fn metadata(arguments: &[String]) -> Result<Metadata> {
     }
     Ok(command
         .no_deps()
-        .other_options(passed_on(&["--manifest-path", "--config"], arguments))
+        .other_options(pick_flags(&["--manifest-path", "--config"], arguments))
         .exec()?)
 }
 
-/// The arguments that give a value to one of these flags.
-fn passed_on(flags: &[&str], arguments: &[String]) -> Vec<String> {
+/// Picks the given `flags` out of `arguments`, each as `--flag=value`.
+fn pick_flags(flags: &[&str], arguments: &[String]) -> Vec<String> {
     let of_flag = |flag: &&str| {
         Vec::from_iter(values_of(flag, arguments).iter().map(|value| format!("{flag}={value}")))
     };

@@ -1,4 +1,5 @@
-//! An archive's `run`: checks the folder, and hands its targets to the code of `cargo hwtest run`.
+//! The main function of an archive's `run`: verifies the archive's files, and then runs its targets
+//! with the code of `cargo hwtest run`.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -6,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Result;
-use super::folder::{ENGINE, TOOLCHAIN};
-use super::index::{self, Entry, Index, Inside, Stamp};
+use super::folder::{RUN_PROGRAM, TOOLCHAIN_DIRECTORY};
+use super::index::{self, ArchiveIndex, ArchivePath, ArchivedTarget, Fingerprint};
 use super::variables::LIBRARY_PATH;
-use crate::run::identify::Target;
+use crate::run::identify::RunTarget;
 use crate::run::{end_on_signals, in_parallel, perform};
 use hwtest_engine::model::{Archived, Binary, Foreign, Source, TargetKind};
 use hwtest_engine::options;
@@ -18,15 +19,17 @@ use hwtest_engine::text::{count, some_of};
 use hwtest_runtime::environment::Changes;
 use hwtest_runtime::program::{self, Program};
 
-/// The archive, if this program is the `run` of one.
-pub(crate) fn around_this_program() -> Option<PathBuf> {
+/// Returns the archive's directory if this program is an archive's `run`, going by its file name.
+pub(crate) fn enclosing_archive() -> Option<PathBuf> {
     let path =
-        program::path().ok().filter(|path| path.file_stem().is_some_and(|it| it == ENGINE))?;
+        program::path().ok().filter(|path| path.file_stem().is_some_and(|it| it == RUN_PROGRAM))?;
     Some(path.parent()?.into())
 }
 
+/// Runs the tests in `archive`. `arguments` are hwtest's flags and name filters.
 pub(crate) fn run(archive: &Path, mut arguments: Vec<OsString>) -> Code {
-    // After the `--` of `cargo hwtest run --`, every flag would be taken for a name, and no test would run.
+    // Drop a leading `--`, as typed after `cargo hwtest run`. Otherwise every flag would be taken
+    // for a name filter, and no test would run.
     if arguments.first().is_some_and(|first| first == "--") {
         arguments.remove(0);
     }
@@ -35,21 +38,22 @@ pub(crate) fn run(archive: &Path, mut arguments: Vec<OsString>) -> Code {
         return Err("CTest would start the tests without the archive's variables, so an archive has no `--ctest-export`".into());
     }
     end_on_signals()?;
-    let index = Index::read(archive)
+    let index = ArchiveIndex::read(archive)
         .map_err(|error| format!("cannot read {}: {error}", archive.join(index::NAME).display()))?;
     check_files(&index, archive)?;
     check_builders_programs(&index)?;
     index.notes().for_each(|note| eprintln!("note: {note}"));
 
-    let Index { targets, filter, is_whole_workspace, .. } = index;
+    let ArchiveIndex { targets, filter, is_whole_workspace, .. } = index;
     let targets = targets.into_iter().map(|entry| target(entry, archive));
     arguments.splice(..0, filter.map(OsString::from));
     perform(targets.collect::<Result<_>>()?, arguments, || is_whole_workspace)
 }
 
-fn check_files(index: &Index, archive: &Path) -> Result<()> {
-    let fault = |(file, known): (&Inside, &Stamp)| {
-        let fault = match Stamp::of(&file.under(archive), |_| {}) {
+/// Fails if a file of the archive is missing, has changed, or has lost its executable bit.
+fn check_files(index: &ArchiveIndex, archive: &Path) -> Result<()> {
+    let fault = |(file, known): (&ArchivePath, &Fingerprint)| {
+        let fault = match Fingerprint::of(&file.under(archive), |_| {}) {
             Err(error) if error.kind() == ErrorKind::NotFound => "is missing".into(),
             Err(error) => format!("cannot be read ({error})"),
             Ok(found) if !found.has_content_of(*known) => "has changed".into(),
@@ -69,11 +73,12 @@ fn check_files(index: &Index, archive: &Path) -> Result<()> {
     Err(format!("the archive {archive} is damaged in {files}: {}", some_of(&faults)).into())
 }
 
-/// A test that has the builder's path compiled in starts whatever is at that path here, and could pass on another build.
-fn check_builders_programs(index: &Index) -> Result<()> {
-    for Entry { id, compiled_in, .. } in &index.targets {
+/// Fails if a program's path that is compiled into a test leads to a different build on this
+/// machine. The test would start that build and not the archive's, and could pass wrongly.
+fn check_builders_programs(index: &ArchiveIndex) -> Result<()> {
+    for ArchivedTarget { id, compiled_in, .. } in &index.targets {
         for (path, copy) in compiled_in {
-            let found = Stamp::of(path.as_ref(), |_| {}).ok();
+            let found = Fingerprint::of(path.as_ref(), |_| {}).ok();
             if found.zip(index.files.get(copy)).is_some_and(|(it, own)| !it.has_content_of(*own)) {
                 return Err(format!(
                     "{id} would test {path}, which is not the build in the archive. It has that path from \
@@ -86,9 +91,10 @@ fn check_builders_programs(index: &Index) -> Result<()> {
     Ok(())
 }
 
-fn target(entry: Entry, archive: &Path) -> Result<Target> {
+/// Turns an entry of the index into a target that can run on this machine.
+fn target(entry: ArchivedTarget, archive: &Path) -> Result<RunTarget> {
     let env = variables(&entry, archive)?;
-    let Entry { id, package, selector, command, root, absence, findings, .. } = entry;
+    let ArchivedTarget { id, package, selector, command, root, absence, findings, .. } = entry;
     let directory = entry.directory.under(archive);
     let run = std::env::args_os().next().unwrap_or_default().to_string_lossy().into();
     let config = entry.config.map(|file| file.under(archive));
@@ -110,7 +116,7 @@ fn target(entry: Entry, archive: &Path) -> Result<Target> {
     };
     let runner = entry.runner.iter().map(|word| word.under(archive));
     let words = runner.chain(emulator()).collect();
-    Ok(Target {
+    Ok(RunTarget {
         binary,
         words,
         directory: Some(directory),
@@ -121,22 +127,27 @@ fn target(entry: Entry, archive: &Path) -> Result<Target> {
     })
 }
 
-/// The tool that hosts this program, such as `qemu-aarch64`. The tests need it too.
+/// Returns the command of the tool that this program runs under, such as `qemu-aarch64`. The test
+/// binaries need the same tool.
 fn emulator() -> Vec<String> {
     let mut words = Program::own().command();
     words.pop();
     words.iter().map(|word| word.to_string_lossy().into()).collect()
 }
 
-fn variables(entry: &Entry, archive: &Path) -> Result<Changes> {
+/// Returns the environment variables for a target, including its library search path.
+fn variables(entry: &ArchivedTarget, archive: &Path) -> Result<Changes> {
     let mut env = Changes::default();
     for (name, variable) in &entry.variables {
         if variable.is_forced || std::env::var_os(name).is_none() {
             env.set(name, variable.value.under(archive));
         }
     }
-    let own =
-        entry.library_path.iter().map(|it| it.under(archive)).chain([archive.join(TOOLCHAIN)]);
+    let own = entry
+        .library_path
+        .iter()
+        .map(|it| it.under(archive))
+        .chain([archive.join(TOOLCHAIN_DIRECTORY)]);
     let inherited = std::env::var_os(LIBRARY_PATH).filter(|list| !list.is_empty());
     let all = std::env::join_paths(own.chain(inherited.iter().flat_map(std::env::split_paths)))
         .map_err(|error| format!("{LIBRARY_PATH} cannot hold {}: {error}", archive.display()))?;

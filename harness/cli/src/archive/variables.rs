@@ -1,5 +1,6 @@
-//! The variables that an archive gives to a target. They are picked by name, so that nothing of the builder's shell comes
-//! along: cargo's own, those of the package's build script, and `[env]` of cargo's configuration.
+//! Picks the environment variables that an archive sets for a target: cargo's own, the build
+//! script's, and `[env]` of cargo's configuration. They are picked by name, so that nothing leaks
+//! from the build machine's shell.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use cargo_metadata::Artifact;
 
 use crate::run::build::Built;
 use crate::run::cargo_config::Setting;
-use crate::run::identify::Target;
+use crate::run::identify::RunTarget;
 
 /// The variable in which this system's loader looks for dynamic libraries, and which cargo sets.
 pub(super) const LIBRARY_PATH: &str = if cfg!(windows) {
@@ -19,15 +20,16 @@ pub(super) const LIBRARY_PATH: &str = if cfg!(windows) {
     "LD_LIBRARY_PATH"
 };
 
-/// Without the library path. `artifact` is the target's binary, which doctests lack.
+/// Returns the variables to store for `target`, except for the library search path. `artifact` is
+/// the target's binary, or `None` for doctests.
 pub(super) fn of(
-    target: &Target,
+    target: &RunTarget,
     artifact: Option<&Artifact>,
     built: &Built,
 ) -> BTreeMap<String, Setting> {
     let changed = target.env.iter().map(|(name, _)| name.to_owned());
     let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let cargos = changed.chain(inherited).filter(|name| {
+    let set_by_cargo = changed.chain(inherited).filter(|name| {
         name.starts_with("CARGO_PKG_")
             || name == "CARGO_MANIFEST_DIR"
             || name == "CARGO_MANIFEST_PATH"
@@ -40,14 +42,15 @@ pub(super) fn of(
     let forced = |value| Setting { value, is_forced: true };
 
     let mut all = built.configuration.variables();
-    for name in cargos.chain(scripts) {
+    for name in set_by_cargo.chain(scripts) {
         all.extend(target.env.lookup(&name).map(|value| (name, forced(value))));
     }
     all.remove(LIBRARY_PATH);
     all
 }
 
-/// The variables that name the package's programs, which cargo gives to the targets in `tests/` and `benches/`.
+/// Returns the `CARGO_BIN_EXE_*` variables, which cargo sets only for the targets in `tests/` and
+/// `benches/`.
 pub(super) fn of_programs(artifact: &Artifact, built: &Built) -> BTreeMap<String, String> {
     let programs = built.artifacts.iter().filter(|it| {
         it.package_id == artifact.package_id && it.target.is_bin() && !it.profile.test
@@ -60,6 +63,6 @@ pub(super) fn of_programs(artifact: &Artifact, built: &Built) -> BTreeMap<String
         .collect()
 }
 
-pub(super) fn library_path(target: &Target) -> Vec<PathBuf> {
+pub(super) fn library_path(target: &RunTarget) -> Vec<PathBuf> {
     target.env.lookup(LIBRARY_PATH).iter().flat_map(std::env::split_paths).collect()
 }

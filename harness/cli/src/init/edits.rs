@@ -1,4 +1,4 @@
-//! The changes to files. They keep the files' formatting, and can be undone.
+//! Applies and undoes the file changes of `cargo hwtest init`. The files keep their formatting.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -8,25 +8,29 @@ use cargo_metadata::{Metadata, Package};
 use toml_edit::DocumentMut;
 
 use super::{Result, manifests};
-use crate::origin::Origin;
+use crate::origin::CrateSource;
 use hwtest_runtime::sys;
 
-pub(super) struct Edits {
-    pub(super) all: Vec<Edit>,
-    /// Cargo changes or makes this file as it builds.
+/// All file changes of one `init`.
+pub(super) struct FileEdits {
+    pub(super) all: Vec<FileEdit>,
+    /// The path and original content of `Cargo.lock`. Cargo changes or creates that file as it
+    /// builds, so `undo` must restore it too.
     lock_file: (PathBuf, Option<Vec<u8>>),
 }
 
-pub(super) struct Edit {
+/// The new content of one file, and the old content to restore.
+pub(super) struct FileEdit {
     path: PathBuf,
-    /// Absent for a new file.
+    /// `None` for a new file.
     original: Option<String>,
     text: String,
     is_script: bool,
 }
 
-impl Edit {
-    /// With the line ends and the byte order mark that the file had.
+impl FileEdit {
+    /// Creates an edit that writes a TOML document, with the line endings and the byte order mark
+    /// of the original file.
     pub(super) fn of_document(
         path: PathBuf,
         original: Option<String>,
@@ -39,7 +43,8 @@ impl Edit {
         Self { path, original, text, is_script: false }
     }
 
-    /// Gives `None` if the script is there already.
+    /// Creates an edit that writes an executable script. Returns `None` if the script is up to
+    /// date.
     pub(super) fn of_script(path: PathBuf, text: String) -> Result<Option<Self>> {
         let original = if path.exists() { Some(read(&path)?) } else { None };
         let is_there = original.as_ref() == Some(&text) && sys::is_executable(&path);
@@ -62,7 +67,7 @@ impl Edit {
             }
             None if self.path.exists() => {
                 fs::remove_file(&self.path)?;
-                // Its folder goes too, unless other files are in it.
+                // Remove the file's directory too. That fails harmlessly if other files are in it.
                 let _ = self.path.parent().map(fs::remove_dir);
             }
             _ => {}
@@ -81,11 +86,11 @@ fn write(path: &Path, content: &[u8]) -> Result<()> {
         .map_err(|error| format!("cannot write {}: {error}", path.display()))?)
 }
 
-impl Edits {
+impl FileEdits {
     pub(super) fn plan(
         metadata: &Metadata,
         packages: &[&Package],
-        origin: &Origin,
+        origin: &CrateSource,
         is_thin: bool,
     ) -> Result<Self> {
         let root = metadata.workspace_root.as_std_path();
@@ -103,18 +108,18 @@ impl Edits {
     }
 
     pub(super) fn apply(&self) -> Result<()> {
-        self.all.iter().try_for_each(Edit::apply)
+        self.all.iter().try_for_each(FileEdit::apply)
     }
 
-    /// Applies more, after the others.
-    pub(super) fn add(&mut self, edits: Vec<Edit>) -> Result<()> {
+    /// Applies more edits right away, and records them for `undo`.
+    pub(super) fn add(&mut self, edits: Vec<FileEdit>) -> Result<()> {
         let applied = self.all.len();
         self.all.extend(edits);
-        self.all[applied..].iter().try_for_each(Edit::apply)
+        self.all[applied..].iter().try_for_each(FileEdit::apply)
     }
 
     pub(super) fn undo(&self) -> Result<()> {
-        self.all.iter().try_for_each(Edit::undo)?;
+        self.all.iter().try_for_each(FileEdit::undo)?;
         match &self.lock_file {
             (path, Some(content)) => write(path, content),
             (path, None) if path.exists() => fs::remove_file(path).map_err(io::Error::into),

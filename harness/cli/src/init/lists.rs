@@ -1,31 +1,37 @@
-//! The tests that each target lists, before and after the move.
+//! Lists each target's tests before and after the move to hwtest, and compares the lists.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::process::{Command, Stdio};
 
-use super::targets::Target;
+use super::targets::TestTarget;
 use super::{Options, Result};
 use hwtest_engine::text::some_of;
 use hwtest_runtime::program;
 use hwtest_runtime::protocol::host::ENGINE_VARIABLE;
 
-/// The lines of cargo that say how far it is. They are shown as they come, and the others only after a failure.
+/// The first words of cargo's progress lines. Those lines are shown at once; the rest of cargo's
+/// standard error is shown only after a failure.
 const PROGRESS: [&str; 5] = ["Blocking", "Compiling", "Downloaded", "Downloading", "Updating"];
 
-/// For each target its name, and the lines of `--list` unless cargo would not build it.
-pub(super) struct Lists(Vec<(String, Option<BTreeSet<String>>)>);
+/// Each target's name and the lines of its `--list`. The lines are `None` if the target needs
+/// features that are off.
+pub(super) struct TestLists(Vec<(String, Option<BTreeSet<String>>)>);
 
-pub(super) struct Comparison {
+/// The test counts of two equal sets of lists.
+pub(super) struct TestCounts {
+    /// The number of tests in each target, or `None` if the target was not built.
     pub(super) by_target: Vec<Option<usize>>,
     pub(super) before: usize,
     pub(super) after: usize,
     pub(super) has_benchmarks: bool,
 }
 
-impl Lists {
-    pub(super) fn take(targets: &[&Target], options: &Options, when: &str) -> Result<Self> {
-        let list = |(position, target): (usize, &&Target)| {
+impl TestLists {
+    /// Builds the targets and lists their tests. `when` completes the messages, as in "before the
+    /// move".
+    pub(super) fn take(targets: &[&TestTarget], options: &Options, when: &str) -> Result<Self> {
+        let list = |(position, target): (usize, &&TestTarget)| {
             eprintln!(
                 "[{}/{}] building {target}, to list its tests {when}",
                 position + 1,
@@ -37,7 +43,8 @@ impl Lists {
         targets.iter().enumerate().map(list).collect::<Result<_>>().map(Self)
     }
 
-    pub(super) fn compare(&self, after: &Self) -> Result<Comparison> {
+    /// Fails if any target lists other tests in `after` than in `self`.
+    pub(super) fn compare(&self, after: &Self) -> Result<TestCounts> {
         let empty = BTreeSet::new();
         for ((target, old), (_, new)) in self.0.iter().zip(&after.0) {
             let [old, new] = [old, new].map(|list| list.as_ref().unwrap_or(&empty));
@@ -52,7 +59,7 @@ impl Lists {
                 .into());
             }
         }
-        Ok(Comparison {
+        Ok(TestCounts {
             by_target: after.0.iter().map(|(_, list)| list.as_ref().map(BTreeSet::len)).collect(),
             before: self.lines().count(),
             after: after.lines().count(),
@@ -65,28 +72,31 @@ impl Lists {
     }
 }
 
-fn list(target: &Target, options: &Options) -> Result<Option<BTreeSet<String>>> {
+fn list(target: &TestTarget, options: &Options) -> Result<Option<BTreeSet<String>>> {
     let is_entry = |line: &&str| line.ends_with(": test") || line.ends_with(": benchmark");
     let listing = cargo_test(target, options, &["--", "--list", "--format=terse"])?;
     Ok(listing.map(|text| text.lines().filter(is_entry).map(Into::into).collect()))
 }
 
-/// What `cargo test` prints for the target, unless that needs features which are off. Only cargo knows the runner and the
-/// library path.
+/// Runs `cargo test` for one target, and returns its standard output. Returns `None` if the target
+/// needs features that are off.
+///
+/// The binary is started through cargo, since only cargo knows its runner and library search path.
 pub(super) fn cargo_test(
-    target: &Target,
+    target: &TestTarget,
     options: &Options,
     arguments: &[&str],
 ) -> Result<Option<String>> {
-    let Target { package, cargos, kind, .. } = target;
-    let is_its_own = |feature: &&String| package.features.contains_key(*feature);
-    let features = Vec::from_iter(options.features.iter().filter(is_its_own).map(String::as_str));
+    let TestTarget { package, cargo_target, kind, .. } = target;
+    let is_package_feature = |feature: &&String| package.features.contains_key(*feature);
+    let features =
+        Vec::from_iter(options.features.iter().filter(is_package_feature).map(String::as_str));
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["test", "--color=never", "--manifest-path", package.manifest_path.as_str()]);
     cargo.args(["--package", &package.id.repr, "--features", &features.join(",")]);
     cargo.args(options.all_features.then_some("--all-features"));
-    cargo.arg(format!("--{kind}")).args((*kind != "lib").then_some(&cargos.name));
-    // The user's selection is not meant for this.
+    cargo.arg(format!("--{kind}")).args((*kind != "lib").then_some(&cargo_target.name));
+    // Remove the user's `HWTEST_*` variables, which could filter the list.
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HWTEST_"))
     {
@@ -105,9 +115,9 @@ pub(super) fn cargo_test(
         }
     }
     if !cargo.wait()?.success() {
-        // Only cargo can tell which features are on in the end.
+        // Go by cargo's error text, since only cargo knows which features end up enabled.
         let lacks_features =
-            !cargos.required_features.is_empty() && errors.contains("requires the features");
+            !cargo_target.required_features.is_empty() && errors.contains("requires the features");
         return if lacks_features {
             Ok(None)
         } else {

@@ -1,4 +1,5 @@
-//! What `init` writes into Cargo.toml: the dependencies, and a profile for our crates.
+//! Edits Cargo.toml for `init`: adds hwtest's crates as dev-dependencies, and turns off their debug
+//! information.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,18 +8,18 @@ use cargo_metadata::{Dependency, DependencyKind, Metadata, Package};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
 use super::Result;
-use super::edits::{Edit, read};
-use crate::origin::{Crate, HWTEST, LIBTEST, Origin, SERIAL_TEST};
+use super::edits::{FileEdit, read};
+use crate::origin::{Crate, CrateSource, HWTEST, LIBTEST, SERIAL_TEST};
 
 const DEFAULT_FEATURES: &str = "default-features";
 
-/// The edits for these packages, and for the workspace's own manifest.
+/// Returns the edits to the manifests of `packages` and to the workspace's root manifest.
 pub(super) fn edit(
     Metadata { workspace_root, packages: all_packages, .. }: &Metadata,
     packages: &[&Package],
-    origin: &Origin,
+    origin: &CrateSource,
     is_thin: bool,
-) -> Result<Vec<Edit>> {
+) -> Result<Vec<FileEdit>> {
     let root = workspace_root.as_std_path();
     let root_path = root.join("Cargo.toml");
     let mut manifests = BTreeMap::new();
@@ -30,7 +31,8 @@ pub(super) fn edit(
         .0
         .get("workspace")
         .and_then(|it| entry_for(HWTEST, it.get("dependencies")?));
-    let origin = shared.and_then(|entry| Origin::of_entry(entry, root)).unwrap_or(origin.clone());
+    let origin =
+        shared.and_then(|entry| CrateSource::of_entry(entry, root)).unwrap_or(origin.clone());
 
     let mut has_engine = false;
     for package in packages {
@@ -44,20 +46,21 @@ pub(super) fn edit(
         make_thin(document);
     }
     let (document, _) = manifests.get_mut(&*root_path).expect("it has been read");
-    let is_users =
+    let is_direct_dependency =
         |name: &str| all_packages.iter().flat_map(|it| &it.dependencies).any(|it| it.name == name);
-    drop_debug_information(document, has_engine && !is_thin, is_users)
+    drop_debug_information(document, has_engine && !is_thin, is_direct_dependency)
         .ok_or("`profile.dev.package` is not a table")?;
 
     let edit = |(path, (document, text)): (&Path, (DocumentMut, String))| {
         let is_same =
             text.parse::<DocumentMut>().is_ok_and(|it| it.to_string() == document.to_string());
-        (!is_same).then(|| Edit::of_document(path.into(), Some(text), &document))
+        (!is_same).then(|| FileEdit::of_document(path.into(), Some(text), &document))
     };
     Ok(manifests.into_iter().filter_map(edit).collect())
 }
 
-/// Before edition 2024, cargo also takes this table's name with an underscore.
+/// Returns the key of the dev-dependencies table. Before edition 2024, cargo also accepts
+/// `dev_dependencies`.
 fn dev_dependencies(parent: &dyn TableLike) -> &'static str {
     if parent.contains_key("dev_dependencies") { "dev_dependencies" } else { "dev-dependencies" }
 }
@@ -66,12 +69,13 @@ fn is_entry_for(ours: Crate, name: &str, entry: &Item) -> bool {
     entry.get("package").and_then(Item::as_str).unwrap_or(name) == ours.name
 }
 
-/// The entry for one of our crates in a table of dependencies, under whatever name.
+/// Finds the entry for one of our crates in a table of dependencies, even if it is renamed.
 fn entry_for(ours: Crate, table: &Item) -> Option<&Item> {
     let mut entries = table.as_table_like()?.iter();
     entries.find(|(name, entry)| is_entry_for(ours, name, entry)).map(|(_, entry)| entry)
 }
 
+/// Finds the package's dependency on one of our crates that tests can use on every platform.
 fn find(package: &Package, ours: Crate) -> Option<&Dependency> {
     let is_it = |it: &&Dependency| {
         it.name == ours.name && it.kind != DependencyKind::Build && it.target.is_none()
@@ -86,14 +90,14 @@ fn lacks_engine(dependency: &Dependency) -> bool {
 fn add_dependencies(
     document: &mut DocumentMut,
     package: &Package,
-    origin: &Origin,
+    origin: &CrateSource,
     is_thin: bool,
 ) -> Result<()> {
     let directory =
         package.manifest_path.parent().expect("a manifest is in a directory").as_std_path();
     let name = dev_dependencies(document.as_table());
     let mut tables = [name, "dependencies"].into_iter().filter_map(|name| document.get(name));
-    let own = tables.find_map(|table| Origin::of_entry(entry_for(HWTEST, table)?, directory));
+    let own = tables.find_map(|table| CrateSource::of_entry(entry_for(HWTEST, table)?, directory));
     let origin = own.as_ref().unwrap_or(origin);
 
     for ours in [HWTEST, LIBTEST].into_iter().filter(|&ours| find(package, ours).is_none()) {
@@ -114,7 +118,7 @@ fn add_dependencies(
     Ok(())
 }
 
-/// Turns off the default features in the entries that a package or a workspace has already.
+/// Sets `default-features = false` on a manifest's existing entries for hwtest and hwtest-libtest.
 fn make_thin(document: &mut DocumentMut) {
     let name = dev_dependencies(document.as_table());
     for path in [&[name][..], &["dependencies"], &["workspace", "dependencies"]] {
@@ -125,7 +129,8 @@ fn make_thin(document: &mut DocumentMut) {
             let is_ours =
                 [HWTEST, LIBTEST].into_iter().any(|ours| is_entry_for(ours, &name, entry));
             let is_done = entry.get(DEFAULT_FEATURES).and_then(Item::as_bool) == Some(false);
-            // A member's entry cannot turn off what the workspace's has on, and that one is changed too.
+            // Skip `workspace = true`: a member cannot turn off the workspace's default features,
+            // and the workspace's entry is changed too.
             if !is_ours || is_done || entry.get("workspace").is_some() {
                 continue;
             }
@@ -141,12 +146,16 @@ fn make_thin(document: &mut DocumentMut) {
     }
 }
 
-/// The debug information of our crates, and of the largest that they bring, would be most of each test binary, and the
-/// linker copies it after every edit. Cargo warns of an entry for a crate that is not in the build.
+/// Turns off debug information for our crates and their largest dependencies. It would be most of
+/// each test binary, and the linker copies it after every edit.
+///
+/// Crates that the user depends on directly keep theirs. Crates that are not in the
+/// build get no entry, since cargo would warn about it. Returns `None` if `profile.dev.package` is
+/// not a table.
 fn drop_debug_information(
     document: &mut DocumentMut,
     has_engine: bool,
-    is_users: impl Fn(&str) -> bool,
+    is_direct_dependency: impl Fn(&str) -> bool,
 ) -> Option<()> {
     let is_off = |profile: Option<&Item>| {
         let debug = profile.and_then(|it| it.get("debug"));
@@ -164,7 +173,8 @@ fn drop_debug_information(
         new.set_implicit(true);
         packages = packages.entry(key).or_insert(new.into()).as_table_like_mut()?;
     }
-    // Each with the name by which a user would depend on it, and whether a thin build has it.
+    // Each tuple has the crate, the name by which a user would depend on it (empty for our own),
+    // and whether a thin build contains it.
     let crates = [
         ("hwtest", "", true),
         ("hwtest-engine", "", false),
@@ -176,7 +186,7 @@ fn drop_debug_information(
         ("toml", "toml", false),
     ];
     for (name, _, is_in_thin) in crates.into_iter().filter(|&(name, known_as, _)| {
-        known_as.is_empty() || !(is_users(name) || is_users(known_as))
+        known_as.is_empty() || !(is_direct_dependency(name) || is_direct_dependency(known_as))
     }) {
         if !is_in_thin && !has_engine {
             let is_as_we_wrote = |entry: &Item| {
@@ -194,11 +204,13 @@ fn drop_debug_information(
     Some(())
 }
 
-/// Our macros name `serial_test`, and only tests may depend on them.
+/// Whether hwtest-serial-test can replace this dependency on serial_test. It must not be renamed,
+/// since our macros refer to `serial_test`, and only tests may depend on it.
 pub(super) fn is_replaceable(serial_test: &Dependency) -> bool {
     serial_test.kind == DependencyKind::Development && serial_test.rename.is_none()
 }
 
+/// Finds the dev-dependencies table that declares `dependency`, which may be under `[target]`.
 fn dev_dependencies_with<'a>(
     document: &'a mut DocumentMut,
     dependency: &Dependency,
@@ -223,7 +235,7 @@ fn replace_serial_test(table: &mut dyn TableLike, original: &Dependency, source:
         keys.insert("features", Array::from_iter(&original.features).into());
     }
     if let Some((mut key, entry)) = table.get_key_value_mut("serial_test") {
-        // The comments around the line stay.
+        // Keep the comments around the entry.
         match entry.as_value() {
             Some(old) => *keys.decor_mut() = old.decor().clone(),
             None => key.fmt(),

@@ -1,4 +1,5 @@
-//! `cargo hwtest init`: gives packages the two dependencies, and proves that no test is lost by it.
+//! `cargo hwtest init`: adds hwtest and hwtest-libtest to packages as dev-dependencies, and checks
+//! that every target still lists the same tests.
 
 mod edits;
 mod lists;
@@ -13,49 +14,51 @@ use std::path::PathBuf;
 
 use cargo_metadata::{Metadata, MetadataCommand, Package};
 
-use self::edits::Edits;
-use self::lists::Lists;
-use self::targets::{Harness, Target};
-use crate::origin::Origin;
+use self::edits::FileEdits;
+use self::lists::TestLists;
+use self::targets::{HarnessKind, TestTarget};
+use crate::origin::CrateSource;
 use hwtest_engine::text::count;
 
 #[derive(clap::Args)]
 pub(super) struct Options {
-    /// Move every package of the workspace
+    /// Move every package of the workspace to hwtest
     #[arg(long)]
     workspace: bool,
-    /// Change nothing, and fail if a test target is not on hwtest
+    /// Change nothing, and exit with code 1 if any test target does not use hwtest
     #[arg(long)]
     check: bool,
-    /// Say what would change, and change nothing
+    /// Print what would change, without changing anything
     #[arg(long, conflicts_with = "check")]
     dry_run: bool,
-    /// The manifest, if not the nearest
+    /// Path to Cargo.toml [default: the nearest one]
     #[arg(long, value_name = "PATH")]
     manifest_path: Option<PathBuf>,
-    /// Depend on the hwtest in this checkout, not on the one that this command was installed from
+    /// Depend on the hwtest checkout in DIR [default: the source that cargo-hwtest was installed
+    /// from]
     #[arg(long, value_name = "DIR", conflicts_with = "git")]
     path: Option<PathBuf>,
-    /// Depend on the hwtest in this git repository
+    /// Depend on hwtest from this git repository
     #[arg(long, value_name = "URL")]
     git: Option<String>,
-    /// Compare the tests with these features on
+    /// Enable these comma-separated features when comparing the lists of tests
     #[arg(long, short = 'F', value_name = "FEATURES", value_delimiter = ',')]
     features: Vec<String>,
-    /// Compare the tests with all features on
+    /// Enable all features when comparing the lists of tests
     #[arg(long)]
     all_features: bool,
-    /// Leave the supervisor out of the test binaries, for quicker builds; they then need this command installed
+    /// Leave hwtest's supervisor out of the test binaries. They build faster, but then rely on an
+    /// installed cargo-hwtest
     #[arg(long)]
     thin: bool,
-    /// Add no script around rustdoc; doctests then refuse hwtest's flags
+    /// Do not add the rustdoc wrapper script. Doctests then reject hwtest's flags
     #[arg(long)]
     keep_rustdoc: bool,
 }
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Says whether all went well.
+/// Runs `cargo hwtest init`. Returns `false` if `--check` finds a target that is not on hwtest.
 pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     let metadata = metadata(options)?;
     let packages = packages(&metadata, options)?;
@@ -64,21 +67,23 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     if options.check {
         return check(&targets, out);
     }
-    for target in targets.iter().filter(|target| target.harness == Harness::Other) {
+    for target in targets.iter().filter(|target| target.harness == HarnessKind::Other) {
         writeln!(out, "not moved: {target}: it has a harness of its own")?;
     }
-    let origin = Origin::of(options.path.as_deref(), options.git.as_deref())?;
-    let mut edits = Edits::plan(&metadata, &packages, &origin, options.thin)?;
+    let origin = CrateSource::of(options.path.as_deref(), options.git.as_deref())?;
+    let mut edits = FileEdits::plan(&metadata, &packages, &origin, options.thin)?;
     let mut doctest_note = None;
-    // The stand-in is in the way of other members' doctests too.
+    // Look at the whole workspace: hwtest-libtest also slows down the doctests of members that are
+    // not moved, unless the rustdoc wrapper is installed.
     if metadata.packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest) {
         let (more, note) = rustdoc::plan(metadata.workspace_root.as_ref(), !options.keep_rustdoc)?;
         edits.all.extend(more);
         doctest_note = Some(note);
     }
-    // A target that is on hwtest may use a feature that a thin build lacks.
-    let moves = |it: &&Target| {
-        it.harness == Harness::Libtest || (options.thin && it.harness == Harness::Hwtest)
+    // With `--thin`, also compare the targets that are on hwtest already, since they may use a
+    // feature that a thin build lacks.
+    let moves = |it: &&TestTarget| {
+        it.harness == HarnessKind::Libtest || (options.thin && it.harness == HarnessKind::Hwtest)
     };
     let moving = Vec::from_iter(targets.iter().filter(moves));
     if options.dry_run {
@@ -86,11 +91,11 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
         edits.files().try_for_each(|file| writeln!(out, "would change: {}", file.display()))?;
         writeln!(
             out,
-            "note: static locks, which only a build shows, would also go into hwtest.toml"
+            "note: hwtest.toml may also change, to list tests that use static locks; finding them needs a build"
         )?;
         return Ok(true);
     }
-    let on_hwtest = Vec::from_iter(targets.iter().filter(|it| it.harness != Harness::Other));
+    let on_hwtest = Vec::from_iter(targets.iter().filter(|it| it.harness != HarnessKind::Other));
     let static_locks = || static_locks::plan(&on_hwtest, metadata.workspace_root.as_ref(), options);
     if edits.files().next().is_none() {
         edits.add(static_locks()?)?;
@@ -100,9 +105,9 @@ pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
         }
         return Ok(true);
     }
-    let compared = Lists::take(&moving, options, "before the move").and_then(|before| {
+    let compared = TestLists::take(&moving, options, "before the move").and_then(|before| {
         edits.apply()?;
-        let comparison = before.compare(&Lists::take(&moving, options, "on hwtest")?)?;
+        let comparison = before.compare(&TestLists::take(&moving, options, "on hwtest")?)?;
         edits.add(static_locks()?).map(|()| comparison)
     });
     let comparison = compared.or_else(|error| {
@@ -140,7 +145,8 @@ fn metadata(options: &Options) -> Result<Metadata> {
     Ok(command.no_deps().exec()?)
 }
 
-/// Those that `cargo test` would take.
+/// Returns the packages to move: all members under `--workspace`, or else the package of the given
+/// or nearest manifest.
 fn packages<'a>(metadata: &'a Metadata, options: &Options) -> Result<Vec<&'a Package>> {
     if options.workspace {
         return Ok(metadata.workspace_packages());
@@ -155,11 +161,13 @@ fn packages<'a>(metadata: &'a Metadata, options: &Options) -> Result<Vec<&'a Pac
     ])
 }
 
-fn check(targets: &[Target], out: &mut impl Write) -> Result<bool> {
-    let others = Vec::from_iter(targets.iter().filter(|target| target.harness != Harness::Hwtest));
+/// Implements `--check`: prints the targets that are not on hwtest, and returns whether all are.
+fn check(targets: &[TestTarget], out: &mut impl Write) -> Result<bool> {
+    let others =
+        Vec::from_iter(targets.iter().filter(|target| target.harness != HarnessKind::Hwtest));
     for target in &others {
         let why = match target.harness {
-            Harness::Libtest => "its package lacks the dev-dependency hwtest-libtest",
+            HarnessKind::Libtest => "its package lacks the dev-dependency hwtest-libtest",
             _ => "it has a harness of its own",
         };
         writeln!(out, "not on hwtest: {target}: {why}")?;

@@ -1,25 +1,28 @@
-//! Lets hwtest's flags pass the doctests, through a script that cargo calls in rustdoc's place.
+//! Installs a wrapper script around rustdoc, which removes hwtest's flags before the doctests can
+//! reject them.
 //!
-//! No way works on every system. The script is for a POSIX shell, but it has a name and a start that Windows can run
-//! too, so that `cargo doc` works for every contributor.
+//! No method works on every system. The script is for a POSIX shell, but its file name and first
+//! lines let Windows run it too, so that `cargo doc` works for every contributor.
 
 use std::path::Path;
 
 use toml_edit::{DocumentMut, Table, value};
 
 use super::Result;
-use super::edits::{Edit, read};
+use super::edits::{FileEdit, read};
 use hwtest_engine::options::{Refused, refused_by_libtest};
 use hwtest_runtime::sys;
 
-/// From the workspace's root.
+/// The script's path, relative to the workspace root.
 const SCRIPT: &str = ".cargo/hwtest-rustdoc.cmd";
 
 const WITHOUT_SCRIPT: &str =
     "rustdoc refuses hwtest's flags; use `cargo test --tests`, or the HWTEST_* variables";
 
+/// Returns the script's text, with the flags to remove filled in.
 fn script() -> String {
-    // The script matches its patterns against `1:WORD` under `-Z unstable-options`, and else against `:WORD`.
+    // The script matches these `case` patterns against `1:WORD` under `-Z unstable-options`, and
+    // against `:WORD` otherwise.
     let pattern = |Refused { flag, takes_value, is_unstable }| {
         (format!("{}:{flag}", if is_unstable { "" } else { "*" }), takes_value)
     };
@@ -37,12 +40,13 @@ fn script() -> String {
         .replace("@ALONE@", &patterns(alone.collect()))
 }
 
-/// The edits for a workspace that has doctests, and a note on what they do or why there are none.
-pub(super) fn plan(root: &Path, is_wanted: bool) -> Result<(Vec<Edit>, String)> {
+/// Returns the edits that install the script, and a note for the user on what they do or why there
+/// are none.
+pub(super) fn plan(root: &Path, is_wanted: bool) -> Result<(Vec<FileEdit>, String)> {
     if !is_wanted || !sys::HAS_POSIX_SHELL {
         return Ok((Vec::new(), WITHOUT_SCRIPT.into()));
     }
-    // Cargo prefers the older name.
+    // If both files exist, cargo reads `config` and not `config.toml`.
     let path = Some(root.join(".cargo/config"))
         .filter(|it| it.is_file())
         .unwrap_or(root.join(".cargo/config.toml"));
@@ -62,10 +66,10 @@ pub(super) fn plan(root: &Path, is_wanted: bool) -> Result<(Vec<Edit>, String)> 
         }
         None => {
             build.insert("rustdoc", value(SCRIPT));
-            edits.push(Edit::of_document(path, original, &config));
+            edits.push(FileEdit::of_document(path, original, &config));
         }
     }
-    edits.extend(Edit::of_script(root.join(SCRIPT), script())?);
+    edits.extend(FileEdit::of_script(root.join(SCRIPT), script())?);
     let note = format!(
         "cargo now calls rustdoc through {SCRIPT}, which keeps hwtest's flags from the doctests; commit it. \
          On Windows it takes no flag out, so use `cargo test --tests` there. `--keep-rustdoc` does without it"

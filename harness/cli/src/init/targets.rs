@@ -1,4 +1,4 @@
-//! A package's test targets, and the harness that each is on.
+//! Finds a package's test targets, and the harness that each one uses.
 
 use std::fmt;
 
@@ -10,31 +10,33 @@ use super::edits::read;
 use crate::harness::{calls_our_main, has_harness, kind_of};
 
 #[derive(Clone)]
-pub(super) struct Target<'a> {
+pub(super) struct TestTarget<'a> {
     pub(super) package: &'a Package,
-    pub(super) cargos: &'a cargo_metadata::Target,
-    /// As in Cargo.toml: `lib`, `bin`, `test`, `example` or `bench`.
+    pub(super) cargo_target: &'a cargo_metadata::Target,
+    /// The target's kind as Cargo.toml spells it: `lib`, `bin`, `test`, `example` or `bench`.
     pub(super) kind: &'static str,
-    pub(super) harness: Harness,
+    pub(super) harness: HarnessKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Harness {
+pub(super) enum HarnessKind {
     Hwtest,
     Libtest,
     Other,
 }
 
-impl fmt::Display for Target<'_> {
+impl fmt::Display for TestTarget<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.cargos.name)?;
+        write!(f, "{} {}", self.kind, self.cargo_target.name)?;
         if self.kind == "lib" { Ok(()) } else { write!(f, " of {}", self.package.name) }
     }
 }
 
-pub(super) fn of(package: &Package) -> Result<Vec<Target<'_>>> {
+/// Returns the targets of `package` that `cargo test` runs.
+pub(super) fn of(package: &Package) -> Result<Vec<TestTarget<'_>>> {
     let manifest: DocumentMut = read(package.manifest_path.as_ref())?.parse()?;
-    // Under another name, or for some platforms only, it does not take libtest's place.
+    // hwtest-libtest does not replace libtest if it is renamed to anything but `test`, or is a
+    // dependency for some platforms only.
     let has_stand_in = package.dependencies.iter().any(|it| {
         it.name == "hwtest-libtest"
             && it.kind == DependencyKind::Development
@@ -44,22 +46,31 @@ pub(super) fn of(package: &Package) -> Result<Vec<Target<'_>>> {
     let ours = package.dependencies.iter().find(|dependency| dependency.name == "hwtest");
     let name = ours.map(|it| it.rename.as_deref().unwrap_or("hwtest"));
     let mut targets = Vec::new();
-    for cargos in &package.targets {
-        let harness = match has_harness(&manifest, cargos) {
-            true if has_stand_in => Harness::Hwtest,
-            true => Harness::Libtest,
-            false if cargos.test && calls_our_main(&read(cargos.src_path.as_ref())?, name) => {
-                Harness::Hwtest
+    for cargo_target in &package.targets {
+        let harness = match has_harness(&manifest, cargo_target) {
+            true if has_stand_in => HarnessKind::Hwtest,
+            true => HarnessKind::Libtest,
+            false
+                if cargo_target.test
+                    && calls_our_main(&read(cargo_target.src_path.as_ref())?, name) =>
+            {
+                HarnessKind::Hwtest
             }
-            false => Harness::Other,
+            false => HarnessKind::Other,
         };
-        if cargos.test {
-            targets.push(Target { package, cargos, kind: kind_of(cargos), harness });
+        if cargo_target.test {
+            targets.push(TestTarget {
+                package,
+                cargo_target,
+                kind: kind_of(cargo_target),
+                harness,
+            });
         }
     }
     Ok(targets)
 }
 
+/// Whether the package has a benchmark target on the default harness.
 pub(super) fn has_libtest_bench(package: &Package) -> bool {
     let manifest = read(package.manifest_path.as_ref()).ok().and_then(|text| text.parse().ok());
     let mut benches = package.targets.iter().filter(|target| target.is_bench());

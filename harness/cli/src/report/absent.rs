@@ -1,4 +1,4 @@
-//! The tests that lack a result, and those that ran on no machine, each with the reason.
+//! Finds the tests that have no result, and the tests that ran on no machine, each with the reason.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -10,29 +10,27 @@ use hwtest_engine::report::journal::read::Journal;
 /// A test that should have a result on a kind of machine, and has none.
 pub(super) struct Absent<'a> {
     pub(super) name: &'a str,
-    pub(super) from: Source<'a>,
+    pub(super) from: ResultSource<'a>,
     pub(super) reason: &'a str,
 }
 
-/// Where a result is, or should have been.
+/// The journal that a result is in, or should have been in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Source<'a> {
-    /// Its position among the merged journals.
+pub(super) enum ResultSource<'a> {
+    /// An index into `Merged::journals`.
     Journal(usize),
-    Missing {
-        binary: &'a str,
-        machine: &'a str,
-        shards: &'a str,
-    },
+    /// Shards that have left no journal.
+    Missing { binary: &'a str, machine: &'a str, shards: &'a str },
 }
 
 impl Merged {
+    /// Returns the tests that a journal lists, but has no result for.
     pub(super) fn absent_from_journals(&self) -> Vec<Absent<'_>> {
         let mut all = Vec::new();
         for (position, journal) in self.journals.iter().enumerate() {
             all.extend(journal.without_result().into_iter().map(|name| Absent {
                 name,
-                from: Source::Journal(position),
+                from: ResultSource::Journal(position),
                 reason: match journal.running.contains(name) {
                     true => "it was running when its shard died",
                     false => "its shard did not get to it",
@@ -42,20 +40,22 @@ impl Merged {
         all
     }
 
+    /// Returns all tests without a result, including the tests of shards that left no journal.
     pub(super) fn absent(&self) -> Vec<Absent<'_>> {
         let mut all = self.absent_from_journals();
-        // Several gaps of one machine may each have had the test.
+        // A machine may have several gaps that could each have held the test. Report it only once.
         let mut seen = HashSet::new();
         for gap @ Gap { binary, shards, reason, unsure_reason, .. } in &self.coverage.gaps {
             let lost = lost_in(gap, &self.journals);
-            // No journal lists what a filter by name has left out.
+            // Journals do not list the tests that a name filter left out. So if more tests seem
+            // lost than the missing shards had, some of them were only filtered out.
             let is_sure = gap.tests.is_some_and(|count| lost.len() <= count);
             let reason = if is_sure { reason } else { unsure_reason };
             for name in lost {
                 for machine in
                     gap.owner.machines().iter().filter(|&it| seen.insert((binary, it, name)))
                 {
-                    let from = Source::Missing { binary, machine, shards };
+                    let from = ResultSource::Missing { binary, machine, shards };
                     all.push(Absent { name, from, reason });
                 }
             }
@@ -63,18 +63,19 @@ impl Merged {
         all
     }
 
-    pub(super) fn binary_and_machine<'a>(&'a self, source: Source<'a>) -> [&'a str; 2] {
+    pub(super) fn binary_and_machine<'a>(&'a self, source: ResultSource<'a>) -> [&'a str; 2] {
         match source {
-            Source::Journal(position) => {
+            ResultSource::Journal(position) => {
                 let header = &self.journals[position].header;
                 [&header.binary, &header.machine]
             }
-            Source::Missing { binary, machine, .. } => [binary, machine],
+            ResultSource::Missing { binary, machine, .. } => [binary, machine],
         }
     }
 }
 
-/// A missing shard has left no list of its tests. They are those that other machines know, and its own does not.
+/// Infers the tests of missing shards, which have left no list: they are the tests that other
+/// machines list, and the gap's own machines do not.
 fn lost_in<'a>(gap: &Gap, journals: &'a [Journal]) -> BTreeSet<&'a str> {
     let (own, others): (Vec<_>, Vec<_>) = journals
         .iter()
@@ -83,7 +84,8 @@ fn lost_in<'a>(gap: &Gap, journals: &'a [Journal]) -> BTreeSet<&'a str> {
     let listed = |Journal { header, .. }: &'a Journal| {
         header.tests.iter().chain(&header.left_out).map(String::as_str)
     };
-    // An instance for one model of GPU has another name on each machine, but all of them are in one shard.
+    // A `#[gpu(each)]` instance is named after its GPU model, so its name differs between machines.
+    // All instances of a test are in one shard, so compare by the test's name.
     let models = |journal: &'a Journal| {
         journal.records.iter().filter_map(|it| Some((&*it.name, it.each_of.as_deref()?)))
     };
@@ -101,10 +103,10 @@ fn lost_in<'a>(gap: &Gap, journals: &'a [Journal]) -> BTreeSet<&'a str> {
 
 pub(super) const NOT_SELECTED: &str = "not selected";
 
-/// What kept a test from running, by machine.
+/// Maps each kind of machine to the reason why a test did not run there.
 pub(super) type Reasons<'a> = BTreeMap<&'a str, &'a str>;
 
-/// The tests that ran on no machine, by binary and name.
+/// Returns the tests that ran on no machine, keyed by binary and test name.
 pub(super) fn never_ran(merged: &Merged) -> HashMap<[&str; 2], Reasons<'_>> {
     let mut never = HashMap::<_, Reasons>::new();
     for Journal { header, .. } in &merged.journals {
@@ -116,7 +118,8 @@ pub(super) fn never_ran(merged: &Merged) -> HashMap<[&str; 2], Reasons<'_>> {
         let ([binary, name, machine], reason) = (test.key(), test.last().outcome.message());
         never.entry([binary, name]).or_default().insert(machine, reason.unwrap_or("ignored"));
     }
-    // A test that was lost on one machine may have run there, so what kept it from the others explains nothing.
+    // A test whose result was lost on one machine may have run there. So report only the loss, and
+    // drop the reasons why other machines skipped the test.
     let mut lost = HashMap::<_, Reasons>::new();
     for Absent { name, from, reason } in merged.absent() {
         let [binary, machine] = merged.binary_and_machine(from);

@@ -1,4 +1,4 @@
-//! Failures grouped by cause, with what the tests of each group have in common.
+//! Groups failures by cause, and finds what the tests of each group have in common.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::section::{Group, Row, Section, sorted};
-use super::{Merged, Test};
+use super::{Merged, TestRecord};
 use hwtest_engine::model::{Attempt, Failure, Outcome, Panic};
 use hwtest_engine::text::{shortened, some_of};
 
+/// Why an attempt failed: its message and source location.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Cause {
     pub(super) message: String,
@@ -33,7 +34,7 @@ impl Cause {
                 Self { message, place: place.map(|place| format!("at {place}")) }
             }
             None => {
-                // What a test returns as its error is printed like this.
+                // A test that returns `Err` prints the error with this prefix.
                 let error = || attempt.output.lines().rfind(|line| line.starts_with("Error: "));
                 let message =
                     shortened(note.or_else(error).unwrap_or("it failed, and gave no reason"), 2000)
@@ -47,7 +48,8 @@ impl Cause {
         self.message.lines().find(|line| !line.trim().is_empty()).unwrap_or_default()
     }
 
-    /// Equal for messages that differ only in numbers, addresses and the tests' directories.
+    /// Returns the key by which causes are grouped. It ignores numbers, addresses and the names of
+    /// the tests' temporary directories in the message.
     pub(super) fn key(&self) -> (Option<String>, String) {
         static VARYING: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"hwtest-[\w.-]+|-?(0x)?[0-9a-f]*[0-9][0-9a-f.]*"));
@@ -55,7 +57,8 @@ impl Cause {
     }
 }
 
-/// For a binary of another harness, and for a journal that is older than its field `panic`.
+/// Parses the last panic message in a test's output. This is needed for binaries of other
+/// harnesses, and for old journals without the `panic` field.
 fn printed_panic(output: &str) -> Option<Panic> {
     static PANIC: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?mR)^thread '.* panicked at (.+):\s(.*)"));
@@ -63,63 +66,71 @@ fn printed_panic(output: &str) -> Option<Panic> {
     Some(Panic::new(message, Some(place.to_owned())))
 }
 
-/// Something that tests may have in common.
-struct Trait {
-    words: &'static str,
-    values: fn(Test) -> Vec<String>,
-    /// It explains something only where the tests with the same scope differ in it.
-    scope: fn(Test<'_>) -> &str,
+/// A property that failed tests may have in common, such as their device or host.
+struct Property {
+    /// The property's name in the report, as in "only host ci-3".
+    label: &'static str,
+    values: fn(TestRecord) -> Vec<String>,
+    /// Returns the set of tests within which the property is compared. A shared value is worth
+    /// reporting only if it varies there: "only host A" says nothing if there is one host.
+    scope: fn(TestRecord<'_>) -> &str,
 }
 
-const TRAITS: [Trait; 6] = [
-    Trait {
-        words: "variant",
+const PROPERTIES: [Property; 6] = [
+    Property {
+        label: "variant",
         values: |it| {
             let variant = it.record.variant.as_deref().unwrap_or("default");
             Vec::from_iter((!it.record.is_agreement()).then(|| variant.into()))
         },
         scope: |it| &it.record.module,
     },
-    Trait { words: "device", values: |it| it.devices().to_vec(), scope: |it| &it.header.machine },
-    Trait {
-        words: "host",
+    Property {
+        label: "device",
+        values: |it| it.devices().to_vec(),
+        scope: |it| &it.header.machine,
+    },
+    Property {
+        label: "host",
         values: |it| vec![it.header.host.clone()],
         scope: |it| &it.header.machine,
     },
-    Trait {
-        words: "shard",
+    Property {
+        label: "shard",
         values: |it| vec![it.header.shard.to_string()],
         scope: |it| &it.header.binary,
     },
-    Trait { words: "binary", values: |it| vec![it.header.binary.clone()], scope: |_| "" },
-    Trait {
-        words: "module",
+    Property { label: "binary", values: |it| vec![it.header.binary.clone()], scope: |_| "" },
+    Property {
+        label: "module",
         values: |it| vec![it.record.module.clone()],
         scope: |it| &it.header.binary,
     },
 ];
 
-impl Trait {
-    /// The scopes in which it varies.
-    fn telling<'a>(&self, merged: &'a Merged) -> HashSet<&'a str> {
-        let (mut firsts, mut telling) = (HashMap::new(), HashSet::new());
+impl Property {
+    /// Returns the scopes in which the tests that ran differ in this property.
+    fn varying_scopes<'a>(&self, merged: &'a Merged) -> HashSet<&'a str> {
+        let (mut firsts, mut varying_scopes) = (HashMap::new(), HashSet::new());
         for test in merged.tests().filter(|test| test.last().ran.is_some()) {
             let scope = (self.scope)(test);
-            if !telling.contains(scope)
+            if !varying_scopes.contains(scope)
                 && (self.values)(test)
                     .into_iter()
                     .any(|value| *firsts.entry(scope).or_insert(value.clone()) != value)
             {
-                telling.insert(scope);
+                varying_scopes.insert(scope);
             }
         }
-        telling
+        varying_scopes
     }
 
-    fn in_common(&self, tests: &[Test], telling: &HashSet<&str>) -> Option<String> {
+    /// Returns a note such as "only device 0" if all `tests` share a value, and the property varies
+    /// in the scope of one of them.
+    fn in_common(&self, tests: &[TestRecord], varying_scopes: &HashSet<&str>) -> Option<String> {
         let mut common = tests
             .iter()
-            .find(|&&test| telling.contains((self.scope)(test)))
+            .find(|&&test| varying_scopes.contains((self.scope)(test)))
             .map(|&test| (self.values)(test))?;
         for &test in tests {
             let own = (self.values)(test);
@@ -128,29 +139,29 @@ impl Trait {
         common
             .into_iter()
             .find(|value| !value.is_empty())
-            .map(|value| format!("only {} {value}", self.words))
+            .map(|value| format!("only {} {value}", self.label))
     }
 }
 
-/// The largest group is first.
+/// Builds the "Failures" section, with a group for each cause and the largest group first.
 pub(super) fn failures(merged: &Merged) -> Section {
-    let mut causes = BTreeMap::<_, Vec<Test>>::new();
+    let mut causes = BTreeMap::<_, Vec<TestRecord>>::new();
     for test in sorted(merged.tests().filter(|test| test.has_failed())) {
         causes.entry(Cause::of(test.last()).key()).or_default().push(test);
     }
     let mut causes = Vec::from_iter(causes.into_values());
     causes.sort_by_key(|tests| Reverse(tests.len()));
-    let traits = Vec::from_iter(
-        TRAITS.iter().filter(|_| !causes.is_empty()).map(|it| (it, it.telling(merged))),
+    let properties = Vec::from_iter(
+        PROPERTIES.iter().filter(|_| !causes.is_empty()).map(|it| (it, it.varying_scopes(merged))),
     );
     let kinds = HashSet::<_>::from_iter(merged.journals.iter().map(|it| &it.header.machine));
     let has_several_kinds = kinds.len() > 1;
-    let group = |tests: &Vec<Test>| {
+    let group = |tests: &Vec<TestRecord>| {
         let cause = Cause::of(tests[0].last());
-        let common = traits
+        let common = properties
             .iter()
             .filter(|_| tests.len() > 1)
-            .filter_map(|(it, telling)| it.in_common(tests, telling));
+            .filter_map(|(it, varying_scopes)| it.in_common(tests, varying_scopes));
         let machines = BTreeSet::from_iter(tests.iter().map(|test| &test.header.machine));
         let only = if machines.len() == 1 && has_several_kinds { "only " } else { "" };
         let machines = format!("{only}on {}", some_of(&Vec::from_iter(machines)));
@@ -165,11 +176,11 @@ pub(super) fn failures(merged: &Merged) -> Section {
             ..Group::default()
         }
     };
-    let columns = [&Row::PLACE[..], &["host", "shard", "device", "seconds"]].concat();
+    let columns = [&Row::TEST_COLUMNS[..], &["host", "shard", "device", "seconds"]].concat();
     Section { title: "Failures", columns, groups: causes.iter().map(group).collect() }
 }
 
-fn row(test: Test) -> Row {
+fn row(test: TestRecord) -> Row {
     let (devices, seconds) = (test.devices().join(", "), format!("{:.2}", test.seconds()));
     let cells = [&*test.header.host, &test.header.shard.to_string(), &devices, &seconds];
     Row::of(test, &cells.map(|cell| if cell.is_empty() { "-" } else { cell }))

@@ -1,4 +1,4 @@
-//! What the journals do not cover: shards that are missing or incomplete.
+//! Checks that the journals cover the whole run, and finds missing or incomplete shards.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -8,63 +8,68 @@ use hwtest_engine::report::journal::Header;
 use hwtest_engine::report::journal::read::Journal;
 use hwtest_engine::text::some_of;
 
+/// What the journals of a run lack. This has nothing to do with code coverage.
 #[derive(Default)]
-pub(super) struct Coverage {
+pub(super) struct Completeness {
     /// Why the run as a whole cannot be trusted.
     pub(super) problems: Vec<String>,
     pub(super) gaps: Vec<Gap>,
     /// How many tests should have a result and have none, as far as the journals tell.
     pub(super) without_result: usize,
-    /// How many tests nextest or CTest has not started. Only that runner knows whether it meant to.
+    /// How many tests nextest or CTest did not start. That is not a problem, since only that runner
+    /// knows whether it left them out on purpose.
     pub(super) unstarted: usize,
 }
 
 /// Shards that have left no journal.
 pub(super) struct Gap {
     pub(super) binary: String,
-    /// Such as `1-3,7/8`.
+    /// The missing shards, such as `1-3,7/8`.
     pub(super) shards: String,
     pub(super) owner: Owner,
+    /// How many tests the missing shards had, if the other journals tell.
     pub(super) tests: Option<usize>,
-    /// What a report says of each of those tests.
+    /// The reason that the report gives for each test of these shards.
     pub(super) reason: String,
-    /// The same, for a test that may not have been selected.
+    /// The reason to give instead if a name filter may have left the test out.
     pub(super) unsure_reason: String,
 }
 
-/// The kind of machine that should have run some shards.
+/// The kind of machine that should have run the missing shards.
 pub(super) enum Owner {
     Known(String),
-    /// It could have been any. These, if there are some, have run the other shards.
-    Beside(Vec<String>),
+    /// The machine is unknown. The list, which may be empty, has the kinds of machine that ran the
+    /// other shards.
+    Unknown(Vec<String>),
 }
 
 impl Owner {
-    fn beside<'a>(splits: impl IntoIterator<Item = &'a Split<'a>>) -> Self {
+    fn unknown_among<'a>(splits: impl IntoIterator<Item = &'a Split<'a>>) -> Self {
         let machines = BTreeSet::from_iter(splits.into_iter().flat_map(|it| it.by_machine.keys()));
-        Self::Beside(machines.into_iter().map(|&machine| machine.into()).collect())
+        Self::Unknown(machines.into_iter().map(|&machine| machine.into()).collect())
     }
 
     pub(super) fn known(&self) -> Option<&str> {
         match self {
             Self::Known(machine) => Some(machine),
-            Self::Beside(_) => None,
+            Self::Unknown(_) => None,
         }
     }
 
-    /// The kinds of machine whose results the gap leaves incomplete.
+    /// Returns the kinds of machine whose results the gap leaves incomplete.
     pub(super) fn machines(&self) -> &[String] {
         match self {
             Self::Known(machine) => std::slice::from_ref(machine),
-            Self::Beside(machines) => machines,
+            Self::Unknown(machines) => machines,
         }
     }
 }
 
 type Shards = BTreeSet<u32>;
 
-/// The journals that agree on one list of tests and its split.
+/// The journals that agree on one list of tests and on how it is split into shards.
 struct Split<'a> {
+    /// The header of any one of these journals.
     any: &'a Header,
     by_machine: BTreeMap<&'a str, Shards>,
 }
@@ -75,7 +80,9 @@ impl Split<'_> {
     }
 }
 
-impl Coverage {
+impl Completeness {
+    /// Checks the journals. `headless` has the files that end before their header does, `conflicts`
+    /// describes journals that cannot be of one run, and `expect` is from `--expect`.
     pub(super) fn of(
         journals: &[Journal],
         headless: &[PathBuf],
@@ -110,7 +117,9 @@ impl Coverage {
         coverage
     }
 
-    /// `--failed-in` also runs the tests of a missing shard. No journal has their names, so the gap stays.
+    /// Lowers each gap's test count by the tests that a rerun has covered: `--failed-in` also runs
+    /// the tests of a missing shard. The gap itself stays, since no journal lists that shard's
+    /// tests.
     fn allow_for_reruns(&mut self, journals: &[Journal]) {
         for Gap { binary, owner, tests, .. } in &mut self.gaps {
             let is_own = |Journal { header, .. }: &&Journal| {
@@ -127,6 +136,7 @@ impl Coverage {
         }
     }
 
+    /// Reports a journal that lacks results or was cut off.
     fn check(&mut self, journal: &Journal) {
         let (lacking, all) = (journal.without_result().len(), journal.header.tests.len());
         self.without_result += lacking;
@@ -143,7 +153,8 @@ impl Coverage {
         }
     }
 
-    /// While a failure stands, it says enough about the tests that it may have blocked.
+    /// Reports tests that a failure had blocked and that have not run since. This is skipped while
+    /// any test still fails, since the report then fails anyway.
     fn find_blocked(&mut self, journals: &[Journal]) {
         if journals
             .iter()
@@ -161,7 +172,8 @@ impl Coverage {
         }
     }
 
-    /// Those that a workspace's run has listed, and that have no journal of any of its shards.
+    /// Reports the binaries that a workspace run has listed, but that have no journal for any
+    /// shard.
     fn find_missing_binaries(&mut self, journals: &[Journal]) {
         let headers = || journals.iter().map(|journal| &journal.header);
         let present: HashSet<_> =
@@ -175,7 +187,7 @@ impl Coverage {
             self.gaps.push(Gap {
                 binary: binary.into(),
                 shards: "all".into(),
-                owner: Owner::beside([]),
+                owner: Owner::unknown_among([]),
                 tests: None,
                 reason: "its binary has no journal".into(),
                 unsure_reason: "its binary has no journal".into(),
@@ -187,7 +199,8 @@ impl Coverage {
         // One binary may be split several times, with other selections on other machines.
         let mut splits = BTreeMap::<(&str, u32), BTreeMap<&str, Split>>::new();
         for Journal { header, .. } in journals {
-            // Each process of another runner knows only its own test.
+            // Under nextest or CTest each process knows only its own test, so digests differ. Group
+            // those journals by their selection flags.
             let is_piece = header.run.as_ref().is_some_and(|run| run.is_piece);
             let key = if is_piece { header.selection() } else { &header.digest };
             let split = splits.entry((&header.binary, header.shard.total)).or_default().entry(key);
@@ -214,11 +227,11 @@ impl Coverage {
                     shard: Shard { total, ..Shard::WHOLE },
                     ..Header::default()
                 };
-                self.note_gap(&header, &wanted(total), Owner::beside([]));
+                self.note_gap(&header, &wanted(total), Owner::unknown_among([]));
             }
         }
         for (&(_, total), splits) in &splits {
-            // A rerun of failures may be of any shards.
+            // A rerun of failures may cover any shards, so it is not checked for gaps.
             let is_rerun = |split: &&Split| {
                 split.any.run.as_ref().is_some_and(|run| run.is_rerun) && splits.len() > 1
             };
@@ -226,10 +239,12 @@ impl Coverage {
         }
     }
 
+    /// Reports the gaps and disagreements among the splits of one binary into one number of shards.
     fn check_splits(&mut self, splits: Vec<&Split>, wanted: &Shards) {
         let (whole, partial): (Vec<_>, Vec<_>) =
             splits.into_iter().partition(|it| it.present().is_superset(wanted));
-        // Unlike machines may share one run. But two that ran the same shard each had a run.
+        // Different kinds of machine may share the shards of one run. But if two of them ran the
+        // same shard, each had a run of its own, which must be complete.
         for Split { any, by_machine } in whole {
             for (machine, shards) in by_machine {
                 if by_machine
@@ -242,17 +257,18 @@ impl Coverage {
         }
         let parts = Vec::from_iter(partial.iter().map(|split| split.present()));
         let together: Shards = parts.iter().flatten().copied().collect();
-        // The same holds for selections.
+        // Likewise, partial splits that overlap are separate runs, each with its own gaps. Partial
+        // splits that do not overlap are one run whose shards disagree.
         if parts.len() < 2 || parts.iter().map(Shards::len).sum::<usize>() > together.len() {
             return partial.iter().zip(&parts).for_each(|(split, part)| {
-                self.note_gap(split.any, &(wanted - part), Owner::beside([*split]))
+                self.note_gap(split.any, &(wanted - part), Owner::unknown_among([*split]))
             });
         }
         let Header { binary, shard, .. } = partial[0].any;
         self.note_gap(
             partial[0].any,
             &(wanted - &together),
-            Owner::beside(partial.iter().copied()),
+            Owner::unknown_among(partial.iter().copied()),
         );
         let mut sides =
             Vec::from_iter(parts.iter().map(|part| (part.first(), ranges(part, shard.total))));
@@ -263,7 +279,8 @@ impl Coverage {
         ));
     }
 
-    /// `like` is any journal of the same split.
+    /// Records the shards in `absent` as missing. `like` is the header of any journal of the same
+    /// split.
     fn note_gap(&mut self, like: &Header, absent: &Shards, owner: Owner) {
         if absent.is_empty() {
             return;
@@ -285,7 +302,8 @@ impl Coverage {
     }
 }
 
-/// Each error once: that of a workspace's run as a whole is in the journals of all its binaries.
+/// Collects the journals' `errors` without duplicates. An error of a whole workspace run is
+/// repeated in the journal of each binary.
 pub(super) fn distinct_errors(
     journals: &[Journal],
     errors: fn(&Journal) -> &[String],
@@ -300,6 +318,7 @@ pub(super) fn distinct_errors(
     .collect()
 }
 
+/// Counts the tests that nextest or CTest did not start.
 fn unstarted(journals: &[Journal]) -> usize {
     let mut places = HashMap::<_, (usize, HashSet<&str>)>::new();
     for Journal { header, .. } in journals {
@@ -317,7 +336,7 @@ fn unstarted(journals: &[Journal]) -> usize {
     places.values().map(|(all, started)| all.saturating_sub(started.len())).sum()
 }
 
-/// `1-3,7/8`.
+/// Formats a set of shards as ranges, such as `1-3,7/8`.
 fn ranges(shards: &Shards, total: u32) -> String {
     let shards = Vec::from_iter(shards);
     let range = |run: &[&u32]| match run {
@@ -334,7 +353,8 @@ fn ranges(shards: &Shards, total: u32) -> String {
 mod tests {
     use super::*;
 
-    /// Each journal is its machine, its digest, and its first and last of four shards.
+    /// Returns the problems found in `journals`. Each tuple is a journal's machine, its digest, and
+    /// the first and last of its shards, out of four.
     fn missing(journals: &[(&str, &str, u32, u32)], expect: &[Shard]) -> Vec<String> {
         let journal = |&(machine, digest, first, last): &(&str, &str, u32, u32)| {
             let shard = Shard::new(first, last, 4).unwrap();
@@ -346,7 +366,7 @@ mod tests {
                 ..Header::default()
             })
         };
-        let mut coverage = Coverage::default();
+        let mut coverage = Completeness::default();
         coverage.find_missing_shards(&Vec::from_iter(journals.iter().map(journal)), expect);
         coverage.problems
     }

@@ -1,18 +1,18 @@
-//! The report as plain text and as Markdown.
+//! Renders a report as plain text or as Markdown.
 
 use std::io::{self, Write};
 
 use super::section::{Group, Report, Row, Section};
 use hwtest_engine::text::{one_line, table};
 
-/// CI systems limit the size of a summary. These are for each section.
-const MOST_MARKDOWN_ROWS: usize = 200;
-const MOST_MARKDOWN_GROUPS: usize = 40;
+/// The most rows in a section of Markdown. CI systems limit the size of a job summary.
+const MAX_MARKDOWN_ROWS: usize = 200;
+const MAX_MARKDOWN_GROUPS: usize = 40;
 
-/// The most rows that text shows of a group with a heading. The rest are counted.
-const MOST_TEXT_ROWS: usize = 5;
+/// The most rows that the text format shows of a group with a heading. The rest are only counted.
+const MAX_TEXT_ROWS: usize = 5;
 
-/// `label` is the word before the headline.
+/// Writes the report as plain text. `label` is the word before the headline, such as "Result".
 pub(super) fn text(label: &str, report: &Report, out: &mut impl Write) -> io::Result<()> {
     section_as_text(&report.failures, out)?;
     if !report.problems.is_empty() {
@@ -20,7 +20,7 @@ pub(super) fn text(label: &str, report: &Report, out: &mut impl Write) -> io::Re
         writeln!(out, "Problems\n{}", table(&Vec::from_iter(rows)))?;
     }
     report.sections.iter().try_for_each(|section| section_as_text(section, out))?;
-    // The headline comes last, where a terminal shows it.
+    // The headline comes last, so that it stays visible in a terminal.
     if !report.date.is_empty() {
         writeln!(out, "Ran {}", report.date)?;
     }
@@ -35,7 +35,7 @@ fn section_as_text(
     for Group { heading, notes, quote, command, rows, total, .. } in groups {
         let (mut indent, mut shown) = ("", &rows[..]);
         if !heading.is_empty() {
-            (indent, shown) = ("  ", &rows[..rows.len().min(MOST_TEXT_ROWS)]);
+            (indent, shown) = ("  ", &rows[..rows.len().min(MAX_TEXT_ROWS)]);
             writeln!(out, "  {}", one_line(heading))?;
         }
         let quoted = quote.iter().flat_map(|text| text.lines()).map(|line| format!("| {line}"));
@@ -60,16 +60,21 @@ fn section_as_text(
     Ok(())
 }
 
+/// Writes the report as Markdown. `label` is the word before the headline, such as "Result".
 pub(super) fn markdown(label: &str, report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "## {label}: {}\n\n{}\n", report.headline, report.date)?;
     section_as_markdown(&report.failures, out)?;
     if !report.problems.is_empty() {
         writeln!(out, "### Problems\n")?;
-        for problem in report.problems.iter().take(MOST_MARKDOWN_ROWS) {
-            writeln!(out, "- {}", literal(problem))?;
+        for problem in report.problems.iter().take(MAX_MARKDOWN_ROWS) {
+            writeln!(out, "- {}", escape_markdown(problem))?;
         }
         writeln!(out)?;
-        say_cut(report.problems.len().saturating_sub(MOST_MARKDOWN_ROWS), "problems", out)?;
+        write_omitted_count(
+            report.problems.len().saturating_sub(MAX_MARKDOWN_ROWS),
+            "problems",
+            out,
+        )?;
     }
     report.sections.iter().try_for_each(|section| section_as_markdown(section, out))
 }
@@ -79,37 +84,38 @@ fn section_as_markdown(
     out: &mut impl Write,
 ) -> io::Result<()> {
     groups.first().map_or(Ok(()), |_| writeln!(out, "### {title}\n"))?;
-    let shown = &groups[..groups.len().min(MOST_MARKDOWN_GROUPS)];
+    let shown = &groups[..groups.len().min(MAX_MARKDOWN_GROUPS)];
     for Group { heading, notes, quote, command, rows, total, .. } in shown {
         if !heading.is_empty() {
-            writeln!(out, "#### {}\n", literal(heading))?;
+            writeln!(out, "#### {}\n", escape_markdown(heading))?;
         }
-        notes.iter().try_for_each(|note| writeln!(out, "{}\n", literal(note)))?;
+        notes.iter().try_for_each(|note| writeln!(out, "{}\n", escape_markdown(note)))?;
         quote.iter().chain(command).try_for_each(|text| writeln!(out, "{}\n", fenced(text)))?;
         writeln!(out, "| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()))?;
-        let kept = cut(rows, MOST_MARKDOWN_ROWS / shown.len());
+        let kept = truncate_rows(rows, MAX_MARKDOWN_ROWS / shown.len());
         for cells in kept.iter().map(|row| &row.cells).chain(total) {
             writeln!(
                 out,
                 "| {} |",
-                Vec::from_iter(cells.iter().map(|cell| literal(cell))).join(" | ")
+                Vec::from_iter(cells.iter().map(|cell| escape_markdown(cell))).join(" | ")
             )?;
         }
         writeln!(out)?;
-        say_cut(rows.len() - kept.len(), "rows", out)?;
+        write_omitted_count(rows.len() - kept.len(), "rows", out)?;
     }
-    say_cut(groups.len() - shown.len(), "groups", out)
+    write_omitted_count(groups.len() - shown.len(), "groups", out)
 }
 
-/// At most so many rows, in their order. Those that show nothing wrong go first.
-fn cut(rows: &[Row], most: usize) -> Vec<&Row> {
-    let mut room = most.saturating_sub(rows.iter().filter(|row| !row.is_quiet).count());
-    let fits =
-        |row: &&Row| !row.is_quiet || room.checked_sub(1).inspect(|&left| room = left).is_some();
+/// Keeps at most `most` rows, in their order. Rows that show nothing wrong are dropped first.
+fn truncate_rows(rows: &[Row], most: usize) -> Vec<&Row> {
+    let mut room = most.saturating_sub(rows.iter().filter(|row| !row.is_uneventful).count());
+    let fits = |row: &&Row| {
+        !row.is_uneventful || room.checked_sub(1).inspect(|&left| room = left).is_some()
+    };
     rows.iter().filter(fits).take(most).collect()
 }
 
-fn say_cut(count: usize, what: &str, out: &mut impl Write) -> io::Result<()> {
+fn write_omitted_count(count: usize, what: &str, out: &mut impl Write) -> io::Result<()> {
     if count == 0 {
         Ok(())
     } else {
@@ -117,19 +123,21 @@ fn say_cut(count: usize, what: &str, out: &mut impl Write) -> io::Result<()> {
     }
 }
 
-/// A block of code, whose fence is longer than any in its text.
+/// Wraps `text` in a code block, with a fence longer than any run of backticks in the text.
 fn fenced(text: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).fold(2, usize::max) + 1);
     format!("{fence}\n{}\n{fence}", Vec::from_iter(text.lines().map(one_line)).join("\n"))
 }
 
-fn literal(text: &str) -> String {
+/// Escapes `text` so that Markdown shows it literally, on one line.
+fn escape_markdown(text: &str) -> String {
     let characters: Vec<char> = one_line(text).chars().collect();
     let is_word = |at: Option<usize>| {
         at.and_then(|at| characters.get(at)).is_some_and(|c| c.is_alphanumeric())
     };
     let escape = |(at, &c): (usize, &char)| match c {
-        // Within a word it means nothing, and names stay searchable.
+        // An underscore inside a word is not markup. Leaving it unescaped keeps test names
+        // searchable.
         '_' if is_word(at.checked_sub(1)) && is_word(Some(at + 1)) => c.to_string(),
         '<' => "&lt;".to_owned(),
         '>' => "&gt;".to_owned(),
@@ -147,8 +155,9 @@ mod tests {
     #[test]
     fn a_cut_drops_the_quiet_rows_first() {
         let rows = ["q1", "q2", "a", "q3", "b"]
-            .map(|name| Row { is_quiet: name.len() == 2, ..Row::new([name]) });
-        let kept = |most| Vec::from_iter(cut(&rows, most).iter().map(|row| &*row.cells[0]));
+            .map(|name| Row { is_uneventful: name.len() == 2, ..Row::new([name]) });
+        let kept =
+            |most| Vec::from_iter(truncate_rows(&rows, most).iter().map(|row| &*row.cells[0]));
         assert_eq!([kept(3), kept(1)], [vec!["q1", "a", "b"], vec!["a"]]);
     }
 
@@ -159,6 +168,6 @@ mod tests {
 
     #[test]
     fn markup_in_a_cell_stays_text() {
-        assert_eq!(literal("a_b _c_ | <i>\n[x](y)"), r"a_b \_c\_ \| &lt;i&gt;\\n\[x\](y)");
+        assert_eq!(escape_markdown("a_b _c_ | <i>\n[x](y)"), r"a_b \_c\_ \| &lt;i&gt;\\n\[x\](y)");
     }
 }

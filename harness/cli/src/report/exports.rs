@@ -1,17 +1,18 @@
-//! The merged run as input for other programs, and for the next run.
+//! Exports the merged run as JUnit XML, or as the timings file for a later run.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::{Merged, Test};
+use super::{Merged, TestRecord};
 use hwtest_engine::model::Timings;
 use hwtest_engine::report::junit::{self, Suite};
 use hwtest_runtime::json;
 
-/// A dead shard is an error in the file, so that no viewer shows it as green.
+/// Writes the run as JUnit XML. Problems such as a dead shard become errors in the file, so that no
+/// viewer shows the run as green.
 pub(super) fn junit(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     let mut records: BTreeMap<(&str, &str), Vec<_>> = BTreeMap::new();
-    for Test { header, record } in merged.tests() {
+    for TestRecord { header, record } in merged.tests() {
         records.entry((&header.binary, &header.machine)).or_default().push(record);
     }
     let names: Vec<String> =
@@ -28,10 +29,11 @@ pub(super) fn junit(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     junit::write(&suites, out)
 }
 
-/// A test's time is its longest on any machine. One that never got a worker costs nothing.
+/// Writes the file that `--timings` reads. Each test gets its longest time on any machine, or zero
+/// if it never got a worker.
 pub(super) fn timings(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     let mut timings = Timings { version: Timings::VERSION, binaries: BTreeMap::new() };
-    for Test { header, record } in merged.tests() {
+    for TestRecord { header, record } in merged.tests() {
         let tests = timings.binaries.entry(header.binary.clone()).or_default();
         let longest = tests.entry(record.name.to_string()).or_default();
         *longest = longest.max(record.result.last.seconds());

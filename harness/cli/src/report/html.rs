@@ -1,26 +1,27 @@
-//! The data of the report's page: all results, with their attempts and output.
+//! Writes the HTML report: all results, with their attempts and output, as data for
+//! `page/report.js`.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::absent::{Absent, Source};
+use super::absent::{Absent, ResultSource};
 use super::causes::Cause;
 use super::page::{self, literal};
 use super::section::{Report, anchor};
-use super::{Merged, Test, naturally};
+use super::{Merged, TestRecord, natural_cmp};
 use hwtest_engine::model::{self, Attempt, Outcome};
 use hwtest_engine::report::details;
 use hwtest_engine::report::journal::Header;
 use hwtest_engine::report::journal::read::Journal;
 use hwtest_runtime::capture::Capture;
 
-/// How much of each end of an attempt's output the page has.
+/// How many bytes the page keeps from the start of an attempt's output, and from its end.
 const OUTPUT_END: usize = 32 << 10;
 
-/// The word on a result's badge, which is also a class of the style sheet.
-fn state(test: Test) -> &'static str {
+/// Returns the word on a result's badge, which is also its CSS class.
+fn state(test: TestRecord) -> &'static str {
     match test.last().outcome {
         Outcome::Failed { cause: model::Failure::Crash, .. } => "crash",
         Outcome::Failed { cause: model::Failure::Timeout, .. } => "timeout",
@@ -32,14 +33,15 @@ fn state(test: Test) -> &'static str {
     }
 }
 
-/// Text that many results repeat is written once, and named by its position.
+/// Interns strings that many results repeat, so that the page has each once and rows refer to it by
+/// index.
 #[derive(Default)]
-struct Words {
+struct StringTable {
     all: Vec<String>,
     positions: HashMap<String, usize>,
 }
 
-impl Words {
+impl StringTable {
     fn add(&mut self, text: &str) -> usize {
         self.positions.get(text).copied().unwrap_or_else(|| {
             self.all.push(text.to_owned());
@@ -48,27 +50,27 @@ impl Words {
     }
 }
 
-/// A journal, or shards that have left none.
+/// An element of the page's `shards` array: a journal, or shards that have left no journal.
 #[derive(Default, Serialize)]
-struct Shard<'a> {
+struct PageShard<'a> {
     binary: &'a str,
     machine: &'a str,
     host: &'a str,
     shard: String,
     started: f64,
-    /// Absent if it did not come to its end.
+    /// The duration, or `None` if the shard did not finish.
     seconds: Option<f64>,
     devices: &'a [String],
     is_missing: bool,
 }
 
-impl<'a> Shard<'a> {
-    fn of(source: Source<'a>, merged: &'a Merged) -> Self {
+impl<'a> PageShard<'a> {
+    fn of(source: ResultSource<'a>, merged: &'a Merged) -> Self {
         match source {
-            Source::Missing { binary, machine, shards } => {
+            ResultSource::Missing { binary, machine, shards } => {
                 Self { binary, machine, shard: shards.into(), is_missing: true, ..Self::default() }
             }
-            Source::Journal(position) => {
+            ResultSource::Journal(position) => {
                 let Journal { header, seconds, .. } = &merged.journals[position];
                 let Header { binary, machine, host, shard, started, devices, .. } = header;
                 let (shard, started, seconds) = (shard.to_string(), *started, *seconds);
@@ -78,20 +80,24 @@ impl<'a> Shard<'a> {
     }
 }
 
+/// What the page shows when a failure is opened: its link, rerun command and each failed attempt's
+/// output.
 #[derive(Serialize)]
-struct Failure {
+struct PageFailure {
     anchor: String,
     command: String,
     outputs: Vec<String>,
 }
 
-/// An attempt's start and duration in milliseconds, its worker, and its devices.
+/// One attempt in the timeline: its start and duration in milliseconds, its worker, and its devices
+/// as indices into the string table.
 type Bar = (u64, u64, usize, Vec<usize>);
 
-/// The shard, the name, the variant, the state, the reason, the attempts, and the failure.
-type Result<'a> = (usize, &'a str, usize, usize, usize, Vec<Bar>, Option<Failure>);
+/// An element of the page's `rows` array: shard index, test name, variant, state, reason, attempts
+/// and failure. Variant, state and reason are indices into the string table.
+type PageRow<'a> = (usize, &'a str, usize, usize, usize, Vec<Bar>, Option<PageFailure>);
 
-fn result<'a>(shard: usize, test: Test<'a>, words: &mut Words) -> Result<'a> {
+fn result<'a>(shard: usize, test: TestRecord<'a>, words: &mut StringTable) -> PageRow<'a> {
     let attempts = || test.record.result.retried.iter().chain([test.last()]);
     let failed = || attempts().filter(|attempt| attempt.outcome.is_failure());
     let reason = match failed().next_back().map(Cause::of) {
@@ -107,7 +113,7 @@ fn result<'a>(shard: usize, test: Test<'a>, words: &mut Words) -> Result<'a> {
         let devices = ran.devices.iter().map(|device| words.add(device)).collect();
         ((ran.start * 1e3) as u64, (ran.seconds * 1e3) as u64, ran.worker, devices)
     });
-    let failure = || Failure {
+    let failure = || PageFailure {
         anchor: anchor(test),
         command: test.command(),
         outputs: failed().map(output).collect(),
@@ -130,7 +136,7 @@ fn output(attempt: &Attempt) -> String {
 }
 
 /// A result, or the reason why there is none.
-type Found<'a> = std::result::Result<Test<'a>, &'a str>;
+type Found<'a> = Result<TestRecord<'a>, &'a str>;
 
 pub(super) fn page(merged: &Merged, report: &Report, out: &mut impl Write) -> io::Result<()> {
     let scripts = [
@@ -142,12 +148,15 @@ pub(super) fn page(merged: &Merged, report: &Report, out: &mut impl Write) -> io
     page::write("report", report, &scripts, out, |out| results(merged, out))
 }
 
+/// Writes the JavaScript constants `rows`, `words` and `shards`.
 fn results(merged: &Merged, out: &mut dyn Write) -> io::Result<()> {
-    let mut sources = Vec::from_iter((0..merged.journals.len()).map(Source::Journal));
+    let mut sources = Vec::from_iter((0..merged.journals.len()).map(ResultSource::Journal));
     let mut positions = HashMap::<_, _>::from_iter(sources.iter().copied().zip(0..));
     let mut all = Vec::<(usize, &str, Found)>::new();
     for (at, Journal { header, records, .. }) in merged.journals.iter().enumerate() {
-        all.extend(records.iter().map(|record| (at, &*record.name, Ok(Test { header, record }))));
+        all.extend(
+            records.iter().map(|record| (at, &*record.name, Ok(TestRecord { header, record }))),
+        );
     }
     for Absent { name, from, reason } in merged.absent() {
         let at = positions.entry(from).or_insert_with(|| {
@@ -156,13 +165,14 @@ fn results(merged: &Merged, out: &mut dyn Write) -> io::Result<()> {
         });
         all.push((*at, name, Err(reason)));
     }
-    let shards = Vec::from_iter(sources.into_iter().map(|source| Shard::of(source, merged)));
-    all.sort_by(|a, b| naturally([shards[a.0].binary, a.1], [shards[b.0].binary, b.1]));
+    let shards = Vec::from_iter(sources.into_iter().map(|source| PageShard::of(source, merged)));
+    all.sort_by(|a, b| natural_cmp([shards[a.0].binary, a.1], [shards[b.0].binary, b.1]));
 
-    // Only a result says which part of a name is the variant.
+    // Only a result says which part of a name is the variant. For a test without one, guess from
+    // the variants that other tests have.
     let variants =
         HashSet::<_>::from_iter(merged.tests().flat_map(|it| it.record.variant.as_deref()));
-    let mut words = Words::default();
+    let mut words = StringTable::default();
     writeln!(out, "const rows = [")?;
     for same in all.chunk_by(|a, b| (shards[a.0].binary, a.1) == (shards[b.0].binary, b.1)) {
         for &(shard, name, found) in same {

@@ -1,4 +1,4 @@
-//! `cargo hwtest report`: journals in, one report out.
+//! `cargo hwtest report`: merges the journals of one run into a report.
 
 mod absent;
 mod baseline;
@@ -24,8 +24,8 @@ use std::path::PathBuf;
 use alphanumeric_sort::compare_str;
 use clap::ValueEnum;
 
-use self::coverage::Coverage;
-use self::numbers::{Numbers, draw_pictures};
+use self::coverage::Completeness;
+use self::numbers::{NumberAnalysis, draw_pictures};
 use hwtest_engine::model::{Attempt, BadShard, Shard};
 use hwtest_engine::options::ShardFlag;
 use hwtest_engine::report::journal::read::{self, Journal};
@@ -35,26 +35,26 @@ use hwtest_engine::text::some_of;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Journals, or directories with journals at any depth
+    /// Journal files, or directories to search recursively for journals
     #[arg(value_name = "DIR", required = true)]
     pub(crate) places: Vec<PathBuf>,
-    /// What to write
+    /// The output format
     #[arg(long, default_value = "text")]
     pub(crate) format: Format,
-    /// Compare with an earlier run's journals
+    /// Also list what has changed since the earlier run whose journals are in DIR
     #[arg(long, value_name = "DIR")]
     pub(crate) baseline: Vec<PathBuf>,
-    /// The shards that should be there, for a run of only some
+    /// Expect only these shards, such as 1-10/100, and do not report the others as missing
     #[arg(long, value_name = "J-K/N", value_delimiter = ',', value_parser = shard)]
     pub(crate) expect: Vec<Shard>,
-    /// Fail if there are such results
+    /// Also fail if the run has results of this kind
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
-    pub(crate) deny: Vec<Denied>,
+    pub(crate) deny: Vec<DeniedResult>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Denied {
-    /// A test that failed and then passed, or an error of a run that a later run did not have
+pub(crate) enum DeniedResult {
+    /// A test that failed and then passed, or an error that went away in a rerun
     Flaky,
 }
 
@@ -67,36 +67,38 @@ fn shard(text: &str) -> Result<Shard, BadShard> {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Format {
-    /// Totals and tables, for a terminal
+    /// Plain-text totals and tables, for a terminal
     Text,
-    /// The same, for a CI job's summary
+    /// Markdown totals and tables, for a CI job's summary
     Markdown,
-    /// One self-contained page
+    /// A self-contained HTML page
     Html,
-    /// One JUnit file
+    /// JUnit XML
     Junit,
-    /// The file that `--timings` reads
+    /// Test durations, as the JSON file that `--timings` reads
     Timings,
-    /// Entries for hwtest.toml, for the tests that crashed
+    /// Quarantine entries for hwtest.toml that cover the tests which crashed
     Quarantine,
-    /// A whole file of known failures, for hwtest.toml to include
+    /// A file of xfail entries that mark this run's failures as known, for hwtest.toml to include
     Xfail,
 }
 
+/// The journals of one run, reduced to the results that count after reruns.
 struct Merged {
-    /// By binary, machine and shard.
+    /// Sorted by binary, machine and shard.
     journals: Vec<Journal>,
-    coverage: Coverage,
+    coverage: Completeness,
 }
 
-/// One result, and where it is from.
+/// One test's result, with the header of the journal that it is from.
 #[derive(Clone, Copy)]
-struct Test<'a> {
+struct TestRecord<'a> {
     header: &'a Header,
     record: &'a Record,
 }
 
-impl<'a> Test<'a> {
+impl<'a> TestRecord<'a> {
+    /// Returns the last attempt, which decides the outcome.
     fn last(self) -> &'a Attempt {
         &self.record.result.last
     }
@@ -113,13 +115,15 @@ impl<'a> Test<'a> {
         self.last().devices()
     }
 
-    /// Its binary, name and machine, which no other has.
+    /// Returns the binary, test name and machine, which together identify the result.
     fn key(self) -> [&'a str; 3] {
         [&self.header.binary, &self.record.name, &self.header.machine]
     }
 
+    /// Returns the shell command that runs this test again.
     fn command(self) -> String {
-        // An older journal does not say how it was run, but its binary's id holds the package.
+        // An old journal does not record its command, but its binary's id starts with the package
+        // name.
         let package = self.header.binary.split("::").next().unwrap_or_default();
         let through_cargo = ["cargo", "test", "-p", package, "--"].map(str::to_owned);
         let start =
@@ -129,8 +133,8 @@ impl<'a> Test<'a> {
     }
 }
 
-/// 2 comes before 10.
-fn naturally<const N: usize>(a: [&str; N], b: [&str; N]) -> Ordering {
+/// Compares lists of strings in natural order, in which `case2` comes before `case10`.
+fn natural_cmp<const N: usize>(a: [&str; N], b: [&str; N]) -> Ordering {
     let mut unequal = a.into_iter().zip(b).filter(|(a, b)| a != b);
     unequal.next().map_or(Ordering::Equal, |(a, b)| compare_str(a, b).then(a.cmp(b)))
 }
@@ -145,27 +149,30 @@ impl Merged {
         journals.iter_mut().for_each(Journal::remove_colours);
         let conflicts = standing::resolve(&mut journals);
         journals.sort_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
-            naturally([&a.binary, &a.machine], [&b.binary, &b.machine]).then(a.shard.cmp(&b.shard))
+            natural_cmp([&a.binary, &a.machine], [&b.binary, &b.machine])
+                .then(a.shard.cmp(&b.shard))
         });
-        let coverage = Coverage::of(&journals, headless, &conflicts, expect);
+        let coverage = Completeness::of(&journals, headless, &conflicts, expect);
         Self { journals, coverage }
     }
 
-    fn tests(&self) -> impl Iterator<Item = Test<'_>> + Clone {
+    fn tests(&self) -> impl Iterator<Item = TestRecord<'_>> + Clone {
         self.journals.iter().flat_map(|Journal { header, records, .. }| {
-            records.iter().map(move |record| Test { header, record })
+            records.iter().map(move |record| TestRecord { header, record })
         })
     }
 
-    fn flaky(&self) -> impl Iterator<Item = Test<'_>> {
+    fn flaky(&self) -> impl Iterator<Item = TestRecord<'_>> {
         self.tests().filter(|test| test.record.result.is_flaky())
     }
 
-    /// The errors that later runs have not had, each with its journal.
+    /// Returns the errors that went away in a rerun, each with its journal.
     fn mended_errors(&self) -> Vec<(&Journal, &String)> {
         coverage::distinct_errors(&self.journals, |journal| &journal.mended_errors)
     }
 
+    /// Implements `--deny flaky`: adds a problem if anything failed before it passed. `values`
+    /// names the cases whose values differed until a rerun.
     fn deny_flaky(&mut self, values: &[String]) {
         let tests = self.flaky().map(|test| test.record.name.to_string());
         let runs = self
@@ -183,11 +190,11 @@ impl Merged {
     }
 
     fn passed(&self) -> bool {
-        self.coverage.problems.is_empty() && !self.tests().any(Test::has_failed)
+        self.coverage.problems.is_empty() && !self.tests().any(TestRecord::has_failed)
     }
 }
 
-/// Says whether the merged run passed.
+/// Runs `cargo hwtest report`. Returns whether the merged run passed.
 pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Box<dyn Error>> {
     let mut merged = Merged::read(&options.places, &options.expect)?;
     let baseline = Some(&options.baseline).filter(|places| !places.is_empty());
@@ -199,8 +206,8 @@ pub(crate) fn report(options: &Options, out: &mut impl Write) -> Result<bool, Bo
         )
         .into());
     }
-    let mut numbers = Numbers::of(&merged, baseline.as_ref());
-    if options.deny.contains(&Denied::Flaky) {
+    let mut numbers = NumberAnalysis::of(&merged, baseline.as_ref());
+    if options.deny.contains(&DeniedResult::Flaky) {
         merged.deny_flaky(&numbers.flaky);
     }
     merged.coverage.problems.append(&mut numbers.problems);

@@ -1,39 +1,41 @@
-//! `--format quarantine`: few entries for `hwtest.toml` that hold the tests which crashed, and no other that ran.
+//! `--format quarantine`: writes a small set of `hwtest.toml` entries that cover the tests which
+//! crashed, and no other test that ran.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 
 use super::entries::{exactly, key, on_machine};
-use super::{Merged, Test};
+use super::{Merged, TestRecord};
 use hwtest_engine::condition;
 use hwtest_engine::model::{Failure, Outcome};
 use hwtest_engine::pattern::escape;
 use hwtest_engine::text::{count, one_line};
 
-fn has_crashed(test: Test) -> bool {
+fn has_crashed(test: TestRecord) -> bool {
     matches!(test.last().outcome, Outcome::Failed { cause: Failure::Crash, .. })
 }
 
-/// The starts of its name that end with a part, from its outermost module to all of it.
+/// Returns the prefixes of a test's name, shortest first: `a`, `a::b` and `a::b::c` for `a::b::c`.
 fn prefixes(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices("::").map(|(end, _)| &name[..end]).chain([name])
 }
 
-/// What an entry may hold: the tests under a prefix, all or those of one variant or binary.
+/// The tests that one entry could cover: all under a name prefix, optionally limited to one variant
+/// or one binary.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Scope<'a> {
+struct EntryScope<'a> {
     prefix: &'a str,
     variant: Option<&'a str>,
     binary: Option<&'a str>,
 }
 
-/// The widest is first.
-fn scopes(test: Test<'_>) -> impl Iterator<Item = Scope<'_>> {
+/// Returns every scope that contains `test`, widest first.
+fn scopes(test: TestRecord<'_>) -> impl Iterator<Item = EntryScope<'_>> {
     let variants = [None].into_iter().chain(test.record.variant.as_deref().map(Some));
     let limits =
         variants.flat_map(|variant| [(variant, None), (variant, Some(&*test.header.binary))]);
     prefixes(&test.record.name).flat_map(move |prefix| {
-        limits.clone().map(move |(variant, binary)| Scope { prefix, variant, binary })
+        limits.clone().map(move |(variant, binary)| EntryScope { prefix, variant, binary })
     })
 }
 
@@ -44,8 +46,9 @@ struct Tally {
 }
 
 pub(super) fn write(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
-    // By scope, and by the condition that describes a kind of machine.
-    let mut tallies: HashMap<Scope, BTreeMap<&str, Tally>> = merged
+    // Count crashes and other results per scope and kind of machine, which its condition
+    // identifies.
+    let mut tallies: HashMap<EntryScope, BTreeMap<&str, Tally>> = merged
         .tests()
         .filter(|&test| has_crashed(test))
         .flat_map(scopes)
@@ -62,15 +65,16 @@ pub(super) fn write(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
             }
         }
     }
-    let mut entries = BTreeMap::<Scope, Vec<Test>>::new();
+    let mut entries = BTreeMap::<EntryScope, Vec<TestRecord>>::new();
     for test in merged.tests().filter(|&test| has_crashed(test)) {
-        // One crash says nothing of the tests around it.
-        let holds_only_crashes = |scope: &Scope| {
+        // Widen an entry only for two or more crashes: one crash says nothing about the tests
+        // around it.
+        let holds_only_crashes = |scope: &EntryScope| {
             matches!(tallies[scope][&*test.header.condition], Tally { crashed: 2.., others: 0 })
         };
-        let everywhere = Scope { prefix: &test.record.name, variant: None, binary: None };
-        let here = Scope { binary: Some(&test.header.binary), ..everywhere };
-        let others = |scope: &Scope| tallies[scope][&*test.header.condition].others;
+        let everywhere = EntryScope { prefix: &test.record.name, variant: None, binary: None };
+        let here = EntryScope { binary: Some(&test.header.binary), ..everywhere };
+        let others = |scope: &EntryScope| tallies[scope][&*test.header.condition].others;
         let alone = std::cmp::min_by_key(everywhere, here, others);
         entries
             .entry(scopes(test).find(holds_only_crashes).unwrap_or(alone))
@@ -80,9 +84,10 @@ pub(super) fn write(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     entries.iter().try_for_each(|(scope, tests)| entry(*scope, tests, &tallies[scope], out))
 }
 
+/// Writes one `[[quarantine]]` entry for the crashed `tests` of `scope`.
 fn entry(
-    scope: Scope,
-    tests: &[Test],
+    scope: EntryScope,
+    tests: &[TestRecord],
     tallies: &BTreeMap<&str, Tally>,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -92,7 +97,7 @@ fn entry(
     key("match", &pattern, out)?;
     scope.binary.iter().try_for_each(|binary| key("binary", &exactly(binary), out))?;
 
-    // A machine is named only if the tests have also run on another kind.
+    // Limit the entry to certain machines only if the tests have also run on another kind.
     let kinds = BTreeSet::from_iter(tests.iter().map(|test| on_machine(test.header)));
     let machines = (kinds.len() < tallies.len()).then(|| Vec::from_iter(kinds).join(" or "));
     let when = match (machines, scope.variant) {

@@ -1,22 +1,23 @@
-//! A report's content, in a form that text, Markdown and the page all show.
+//! A report's content, independent of its format. Text, Markdown and HTML are rendered from these
+//! types.
 
 use serde::Serialize;
 
-use super::numbers::{Picture, Subject};
-use super::{Test, naturally};
+use super::numbers::{DifferingValues, Picture};
+use super::{TestRecord, natural_cmp};
 use hwtest_engine::text::fixed_hash;
 
 #[derive(Serialize)]
 pub(super) struct Report {
     pub(super) passed: bool,
     pub(super) headline: String,
-    /// When it ran.
+    /// When the run took place, as text.
     pub(super) date: String,
     /// Why the run as a whole cannot be trusted.
     pub(super) problems: Vec<String>,
-    /// It has no groups if nothing failed.
+    /// The failures by cause. This section has no groups if nothing failed.
     pub(super) failures: Section,
-    /// Each of these has a row.
+    /// The other sections, none of which is empty.
     pub(super) sections: Vec<Section>,
 }
 
@@ -27,19 +28,21 @@ pub(super) struct Section {
     pub(super) groups: Vec<Group>,
 }
 
-/// Rows with what they have in common. A plain table is one group without a heading.
+/// Rows that have something in common, such as a cause. A plain table is one group without a
+/// heading.
 #[derive(Default, Serialize)]
 pub(super) struct Group {
     pub(super) heading: String,
     pub(super) notes: Vec<String>,
-    /// A message in full, where the heading is only its start.
+    /// The full message, if the heading shows only its start.
     pub(super) quote: Option<String>,
+    /// The command that reruns the group's first test.
     pub(super) command: Option<String>,
     pub(super) rows: Vec<Row>,
     pub(super) total: Option<Vec<String>>,
-    /// The values that its heading is about, of which the page has a picture.
+    /// The differing values that the heading describes. The HTML report draws `picture` from them.
     #[serde(skip)]
-    pub(super) subject: Option<Subject>,
+    pub(super) subject: Option<DifferingValues>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) picture: Option<Picture>,
 }
@@ -47,12 +50,12 @@ pub(super) struct Group {
 #[derive(Default, Serialize)]
 pub(super) struct Row {
     pub(super) cells: Vec<String>,
-    /// That of a test which has failed, at least once.
+    /// The HTML anchor of the row's test, if the test has failed at least once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) anchor: Option<String>,
-    /// Whether it shows nothing wrong, and so is the first to go when a table is cut.
+    /// Whether the row shows nothing wrong. Such rows are dropped first when a table is truncated.
     #[serde(skip)]
-    pub(super) is_quiet: bool,
+    pub(super) is_uneventful: bool,
 }
 
 impl Section {
@@ -72,10 +75,11 @@ impl Row {
         Self { cells: cells.map(str::to_owned).into(), ..Self::default() }
     }
 
-    /// The columns of [`Row::of`].
-    pub(super) const PLACE: [&str; 3] = ["test", "binary", "machine"];
+    /// The names of the columns that [`Row::of`] starts with.
+    pub(super) const TEST_COLUMNS: [&str; 3] = ["test", "binary", "machine"];
 
-    pub(super) fn of(test: Test, more: &[&str]) -> Self {
+    /// Creates a row with the test's name, binary and machine, followed by the cells in `more`.
+    pub(super) fn of(test: TestRecord, more: &[&str]) -> Self {
         let [binary, name, machine] = test.key();
         let cells = [name, binary, machine]
             .into_iter()
@@ -83,17 +87,18 @@ impl Row {
             .map(str::to_owned)
             .collect();
         let has_page = test.has_failed() || test.record.result.is_flaky();
-        Self { cells, anchor: has_page.then(|| anchor(test)), is_quiet: false }
+        Self { cells, anchor: has_page.then(|| anchor(test)), is_uneventful: false }
     }
 }
 
-/// It depends on nothing but which test this is, so a link outlives the report.
-pub(super) fn anchor(test: Test) -> String {
+/// Returns a test's HTML anchor. It depends only on binary, name and machine, so a link still works
+/// when the report is written again.
+pub(super) fn anchor(test: TestRecord) -> String {
     format!("t{:014x}", fixed_hash(&test.key().join("\n")))
 }
 
-pub(super) fn sorted<'a>(tests: impl IntoIterator<Item = Test<'a>>) -> Vec<Test<'a>> {
+pub(super) fn sorted<'a>(tests: impl IntoIterator<Item = TestRecord<'a>>) -> Vec<TestRecord<'a>> {
     let mut tests = Vec::from_iter(tests);
-    tests.sort_by(|a, b| naturally(a.key(), b.key()));
+    tests.sort_by(|a, b| natural_cmp(a.key(), b.key()));
     tests
 }

@@ -1,4 +1,4 @@
-//! The report: its headline, and the sections after the failures.
+//! Assembles the report: its headline, and the summary tables that follow the failures.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -7,15 +7,19 @@ use std::time::{Duration, UNIX_EPOCH};
 use super::absent::{self, Reasons};
 use super::causes::{self, Cause};
 use super::coverage::Gap;
-use super::numbers::Numbers;
+use super::numbers::NumberAnalysis;
 use super::section::{Group, Report, Row, Section, sorted};
-use super::{Merged, Test, baseline, naturally};
+use super::{Merged, TestRecord, baseline, natural_cmp};
 use hwtest_engine::model::{Failure, Outcome};
 use hwtest_engine::report::journal::read::Journal;
 use hwtest_engine::report::journal::{Record, Stop};
 use hwtest_engine::text::count;
 
-pub(super) fn report(merged: &Merged, baseline: Option<&Merged>, numbers: Numbers) -> Report {
+pub(super) fn report(
+    merged: &Merged,
+    baseline: Option<&Merged>,
+    numbers: NumberAnalysis,
+) -> Report {
     let mut sections =
         Vec::from_iter(baseline.into_iter().flat_map(|it| baseline::changes(merged, it)));
     sections.extend(numbers.sections);
@@ -33,9 +37,9 @@ pub(super) fn report(merged: &Merged, baseline: Option<&Merged>, numbers: Number
 }
 
 #[derive(Clone, Copy, Default)]
-struct Counts {
+struct OutcomeCounts {
     passed: usize,
-    /// Crashes and time-outs are apart.
+    /// Failures other than crashes and timeouts.
     failed: usize,
     crashed: usize,
     timed_out: usize,
@@ -46,7 +50,7 @@ struct Counts {
     seconds: f64,
 }
 
-impl Counts {
+impl OutcomeCounts {
     const COLUMNS: [&str; 9] = [
         "passed",
         "failed",
@@ -98,7 +102,8 @@ impl Counts {
             no_result,
             seconds,
         } = self;
-        let mut row = Row { is_quiet: self.failures() + flaky + no_result == 0, ..Row::new(start) };
+        let mut row =
+            Row { is_uneventful: self.failures() + flaky + no_result == 0, ..Row::new(start) };
         row.cells.extend(
             [passed, failed, crashed, timed_out, skipped, xfailed, flaky, no_result]
                 .map(|it| it.to_string()),
@@ -108,20 +113,23 @@ impl Counts {
     }
 }
 
+/// Builds a table of counts with a "total" row at its end.
 fn with_total<const N: usize>(
     title: &'static str,
     columns: [&'static str; N],
     rows: Vec<Row>,
-    total: Counts,
+    total: OutcomeCounts,
 ) -> Section {
-    let mut section = Section::table(title, &[&columns[..], &Counts::COLUMNS].concat(), rows);
+    let mut section =
+        Section::table(title, &[&columns[..], &OutcomeCounts::COLUMNS].concat(), rows);
     let start = std::array::from_fn::<_, N, _>(|column| if column == 0 { "total" } else { "" });
     section.groups.iter_mut().for_each(|group| group.total = Some(total.row(start).cells));
     section
 }
 
 pub(super) fn headline(merged: &Merged) -> String {
-    let counts @ Counts { passed, skipped, xfailed, flaky, no_result, .. } = Counts::of_all(merged);
+    let counts @ OutcomeCounts { passed, skipped, xfailed, flaky, no_result, .. } =
+        OutcomeCounts::of_all(merged);
     let (verdict, failed) = (if merged.passed() { "ok" } else { "FAILED" }, counts.failures());
     let mut line = format!(
         "{verdict}. {passed} passed; {failed} failed; {skipped} skipped; {xfailed} xfailed; {flaky} flaky"
@@ -140,20 +148,22 @@ pub(super) fn headline(merged: &Merged) -> String {
     line + &format!("; from {}", count(merged.journals.len(), "journal"))
 }
 
-/// `2031-05-17 03:20 UTC`.
-pub(super) fn minute(seconds: f64) -> String {
+/// Formats a Unix time to the minute, such as `2031-05-17 03:20 UTC`.
+pub(super) fn format_minute(seconds: f64) -> String {
     // humantime cannot write a year after 9999.
     let time = UNIX_EPOCH + Duration::try_from_secs_f64(seconds.min(2e11)).unwrap_or_default();
     format!("{:.16} UTC", humantime::format_rfc3339_seconds(time).to_string().replace('T', " "))
 }
 
+/// Formats the time from the first journal's start to the last journal's end.
 fn date(merged: &Merged) -> String {
     let starts = || merged.journals.iter().map(|journal| journal.header.started);
     let ends = merged
         .journals
         .iter()
         .map(|journal| journal.header.started + journal.seconds.unwrap_or(0.0));
-    match starts().reduce(f64::min).map(minute).zip(ends.reduce(f64::max).map(minute)) {
+    match starts().reduce(f64::min).map(format_minute).zip(ends.reduce(f64::max).map(format_minute))
+    {
         Some((start, end)) if start == end => start,
         Some((start, end)) => {
             format!("{} to {}", &start[..16], end.strip_prefix(&start[..11]).unwrap_or(&end))
@@ -162,6 +172,7 @@ fn date(merged: &Merged) -> String {
     }
 }
 
+/// Lists the devices on which tests failed that then passed on another device.
 fn sick(merged: &Merged) -> Section {
     let rows = merged.journals.iter().flat_map(|Journal { header, sick_devices, .. }| {
         sick_devices.iter().map(|sick| {
@@ -180,6 +191,8 @@ fn sick(merged: &Merged) -> Section {
     )
 }
 
+/// Lists the tests that ran on no machine, grouped by reason. `settled` has the agreement tests to
+/// leave out, because the report has compared their values itself.
 fn never_ran(merged: &Merged, settled: &HashSet<[String; 2]>) -> Section {
     let mut by_reasons = BTreeMap::<Reasons, Vec<[&str; 2]>>::new();
     for (test, reasons) in absent::never_ran(merged) {
@@ -188,7 +201,7 @@ fn never_ran(merged: &Merged, settled: &HashSet<[String; 2]>) -> Section {
         }
     }
     let group = |(reasons, mut tests): (Reasons, Vec<[&str; 2]>)| {
-        tests.sort_by(|a, b| naturally(*a, *b));
+        tests.sort_by(|a, b| natural_cmp(*a, *b));
         let mut machines = BTreeMap::<_, Vec<_>>::new();
         reasons
             .into_iter()
@@ -208,14 +221,14 @@ fn never_ran(merged: &Merged, settled: &HashSet<[String; 2]>) -> Section {
 }
 
 fn flaky(merged: &Merged) -> Section {
-    let row = |test: Test| {
+    let row = |test: TestRecord| {
         let retried = &test.record.result.retried;
         Row::of(test, &[&(retried.len() + 1).to_string(), Cause::of(&retried[0]).first_line()])
     };
     let tests = sorted(merged.flaky());
     Section::table(
         "Flaky",
-        &[&Row::PLACE[..], &["attempts", "first cause"]].concat(),
+        &[&Row::TEST_COLUMNS[..], &["attempts", "first cause"]].concat(),
         tests.into_iter().map(row),
     )
 }
@@ -224,7 +237,7 @@ fn mended_errors(merged: &Merged) -> Section {
     let row = |(journal, error): (&Journal, &String)| {
         Row::new([
             &*journal.title(),
-            &minute(journal.header.started),
+            &format_minute(journal.header.started),
             error.lines().next().unwrap_or_default(),
         ])
     };
@@ -249,7 +262,7 @@ fn state(journal: &Journal) -> &'static str {
 
 fn by_shard(merged: &Merged) -> Section {
     let mut rows = Vec::new();
-    // Under nextest or CTest each test has a journal.
+    // Under nextest or CTest each test has its own journal. Merge those into one row.
     let is_same = |a: &Journal, b: &Journal| {
         let place = |Journal { header, .. }: &Journal| {
             (header.binary.clone(), header.machine.clone(), header.shard)
@@ -259,7 +272,7 @@ fn by_shard(merged: &Merged) -> Section {
     };
     for journals in merged.journals.chunk_by(is_same) {
         let header = &journals[0].header;
-        let counts = Counts::of(
+        let counts = OutcomeCounts::of(
             journals.iter().flat_map(|it| &it.records),
             journals.iter().map(|it| it.without_result().len()).sum(),
         );
@@ -274,30 +287,38 @@ fn by_shard(merged: &Merged) -> Section {
             shard.trim_end(),
             trouble.unwrap_or("complete"),
         ]);
-        row.is_quiet &= trouble.is_none();
+        row.is_uneventful &= trouble.is_none();
         rows.push(row);
     }
     for Gap { binary, shards, owner, tests, .. } in &merged.coverage.gaps {
-        let counts = Counts { no_result: tests.unwrap_or(0), ..Counts::default() };
+        let counts = OutcomeCounts { no_result: tests.unwrap_or(0), ..OutcomeCounts::default() };
         let row = counts.row([binary, owner.known().unwrap_or("?"), shards, "MISSING"]);
-        rows.push(Row { is_quiet: false, ..row });
+        rows.push(Row { is_uneventful: false, ..row });
     }
-    with_total("By shard", ["binary", "machine", "shard", "state"], rows, Counts::of_all(merged))
+    with_total(
+        "By shard",
+        ["binary", "machine", "shard", "state"],
+        rows,
+        OutcomeCounts::of_all(merged),
+    )
 }
 
 fn by_module(merged: &Merged) -> Section {
-    let mut modules = HashMap::<[&str; 2], Counts>::new();
-    for Test { header, record } in merged.tests() {
+    let mut modules = HashMap::<[&str; 2], OutcomeCounts>::new();
+    for TestRecord { header, record } in merged.tests() {
         let module = if record.module.is_empty() { "(root)" } else { &record.module };
         modules.entry([&header.binary, module]).or_default().add(record);
     }
     let mut modules = Vec::from_iter(modules);
-    modules.sort_by(|a, b| naturally(a.0, b.0));
+    modules.sort_by(|a, b| natural_cmp(a.0, b.0));
     let mut rows = Vec::from_iter(modules.iter().map(|(names, counts)| counts.row(*names)));
-    // Only a result tells a test's module.
+    // The module of a test without a result is unknown.
     let no_result = merged.coverage.without_result;
-    rows.extend((no_result > 0).then(|| Counts { no_result, ..Counts::default() }.row(["?", "?"])));
-    with_total("By module", ["binary", "module"], rows, Counts::of_all(merged))
+    rows.extend(
+        (no_result > 0)
+            .then(|| OutcomeCounts { no_result, ..OutcomeCounts::default() }.row(["?", "?"])),
+    );
+    with_total("By module", ["binary", "module"], rows, OutcomeCounts::of_all(merged))
 }
 
 fn slowest(merged: &Merged) -> Section {
@@ -305,5 +326,5 @@ fn slowest(merged: &Merged) -> Section {
     tests.sort_by(|a, b| b.seconds().total_cmp(&a.seconds()));
     let rows =
         tests.into_iter().take(10).map(|test| Row::of(test, &[&format!("{:.3}", test.seconds())]));
-    Section::table("Slowest", &[&Row::PLACE[..], &["seconds"]].concat(), rows)
+    Section::table("Slowest", &[&Row::TEST_COLUMNS[..], &["seconds"]].concat(), rows)
 }

@@ -1,7 +1,8 @@
-//! Building through cargo, and learning from it how it would run each binary.
+//! Builds the tests through cargo, and finds out how cargo would run each binary.
 //!
-//! Cargo's messages name the binaries, but not their variables. Those follow from rules that only cargo knows in full,
-//! so it is asked once more, with nothing left to build.
+//! Cargo's JSON messages name the binaries, but not their environment variables, which follow rules
+//! that only cargo knows in full. So cargo is run a second time, with nothing left to build, and
+//! with the recorder of [`record`] as its runner.
 
 use std::collections::{BTreeSet, HashMap};
 use std::error::Error;
@@ -13,8 +14,8 @@ use std::time::Duration;
 use cargo_metadata::{Artifact, BuildScript, Message};
 
 use super::cargo_config::{Configuration, values_of};
-use super::identify::{CrateRoot, Target};
-use super::record::{self, Call};
+use super::identify::{CrateRoot, RunTarget};
+use super::record::{self, RecordedCall};
 use crate::harness::{has_rustcs_main, kind_of};
 use hwtest_engine::model::code::FAILURE;
 use hwtest_engine::model::{Binary, Foreign, Source, TargetKind};
@@ -25,20 +26,23 @@ use hwtest_runtime::{json, program};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// An argument for the tests while we record. It marks the calls, and would keep a test from running.
-pub(super) const SAFEGUARD: &str = "--list";
+/// The test argument that cargo passes on while we record. The recorder recognises test calls by
+/// it. If cargo started a real test binary after all, this flag would keep the tests from running.
+pub(super) const RECORDING_FLAG: &str = "--list";
 
-pub(crate) enum Build {
+pub(crate) enum BuildOutcome {
+    /// The tests are built.
     Done(Box<Built>),
-    /// With cargo's exit code: it has failed, or there is nothing to run.
+    /// Cargo has failed, or there is nothing to run, as with `--no-run`. Holds cargo's exit code.
     Ended(u8),
 }
 
+/// What cargo has built, and how it would run each target.
 pub(crate) struct Built {
-    pub(crate) targets: Vec<Target>,
-    /// The name that cargo takes before its `--`.
+    pub(crate) targets: Vec<RunTarget>,
+    /// The test name filter that was among cargo's arguments, before the `--`.
     pub(crate) filter: Option<String>,
-    /// All that the tests have needed built, with their own binaries.
+    /// Everything that cargo built for the tests, including the test binaries.
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) scripts: Vec<BuildScript>,
     pub(crate) configuration: Configuration,
@@ -50,7 +54,7 @@ pub(crate) fn cargo(subcommand: &str) -> Command {
     cargo
 }
 
-/// Runs cargo to its end, and passes on each line of its standard output.
+/// Runs cargo until it exits, and passes each line of its standard output to `take`.
 pub(crate) fn run(
     mut cargo: Command,
     mut take: impl FnMut(&str) -> Result<()>,
@@ -71,11 +75,12 @@ pub(crate) fn run(
     }
 }
 
-fn ended(status: ExitStatus) -> Build {
-    Build::Ended(status.code().and_then(|code| code.try_into().ok()).unwrap_or(FAILURE))
+fn ended(status: ExitStatus) -> BuildOutcome {
+    BuildOutcome::Ended(status.code().and_then(|code| code.try_into().ok()).unwrap_or(FAILURE))
 }
 
-/// The arguments with a `--message-format` in JSON, which names the binaries. Says whether the user wants to see that.
+/// Returns the arguments with a JSON `--message-format`, which we need to find the binaries, and
+/// whether the user asked to see JSON messages.
 fn with_json_messages(arguments: &[String]) -> (Vec<String>, bool) {
     const FLAG: &str = "--message-format";
     let formats = values_of(FLAG, arguments).join(",").to_lowercase();
@@ -91,10 +96,12 @@ fn with_json_messages(arguments: &[String]) -> (Vec<String>, bool) {
     (kept.chain([format!("{FLAG}={format}")]).collect(), false)
 }
 
-pub(crate) fn build(arguments: &[String]) -> Result<Build> {
+/// Builds the tests, and records how cargo would run them. `arguments` are the user's arguments for
+/// `cargo test`.
+pub(crate) fn build(arguments: &[String]) -> Result<BuildOutcome> {
     let has = |flag: &str| arguments.iter().any(|word| word == flag);
     let (mut artifacts, mut scripts) = (Vec::new(), Vec::new());
-    // Cargo cannot only build doctests.
+    // Cargo cannot build doctests without running them: it rejects `--doc --no-run`.
     if !has("--doc") {
         let ((arguments, shows_messages), mut cargo) =
             (with_json_messages(arguments), cargo("test"));
@@ -130,7 +137,7 @@ pub(crate) fn build(arguments: &[String]) -> Result<Build> {
     let (runners, flags) =
         (runners.collect::<Result<HashMap<_, _>>>()?, build_flags(arguments.to_vec()));
 
-    let (mut targets, mut filter) = (Vec::<Target>::new(), None);
+    let (mut targets, mut filter) = (Vec::<RunTarget>::new(), None);
     for call in calls {
         let (target, passed) = match tests.remove(&*call.arguments[0]) {
             Some(artifact) => {
@@ -139,26 +146,30 @@ pub(crate) fn build(arguments: &[String]) -> Result<Build> {
             }
             None => of_doctests(&call, &targets, configuration.rustdoc()),
         };
-        // Cargo adds a flag of its own under `--quiet`.
+        // Skip flags, since cargo adds one of its own under `--quiet`.
         filter = passed.into_iter().find(|word| !word.starts_with('-'));
         targets.push(with_command(target, &flags));
     }
     match tests.keys().next() {
-        Some(program) => Err(format!("cargo has not told how it would run {program}").into()),
-        None => {
-            Ok(Build::Done(Built { targets, filter, artifacts, scripts, configuration }.into()))
+        Some(program) => {
+            Err(format!("cargo built {program}, but did not report how it would run it").into())
         }
+        None => Ok(BuildOutcome::Done(
+            Built { targets, filter, artifacts, scripts, configuration }.into(),
+        )),
     }
 }
 
-/// Lets cargo "run" the tests with our recorder. The inner error is cargo's, which it has shown.
+/// Runs `cargo test` with our recorder as the runner and as rustdoc, and returns the recorded
+/// calls. The inner `Err` is cargo's exit status; its error messages have then been printed.
 fn record_calls(
     arguments: &[String],
     platforms: &BTreeSet<String>,
     rustdoc: &str,
-) -> Result<std::result::Result<Vec<Call>, ExitStatus>> {
+) -> Result<std::result::Result<Vec<RecordedCall>, ExitStatus>> {
     let (recorder, mut errors) = (program::path()?, tempfile::tempfile()?);
-    // Cargo lets a runner replace only one of the same form. A list takes any path, so that is tried first.
+    // `--config` can only override a runner of the same TOML type, array or string. Try an array
+    // first, since that allows any path, even with spaces.
     let forms = [json::text(&[&recorder])?, json::text(&recorder)?];
     let mut failure = ExitStatus::default();
     for runner in forms.iter().take(if platforms.is_empty() { 1 } else { 2 }) {
@@ -167,8 +178,8 @@ fn record_calls(
         for platform in platforms {
             cargo.arg("--config").arg(format!("target.{}.runner={runner}", json::text(platform)?));
         }
-        record::prepare(cargo.args(["--", SAFEGUARD]), &recorder, rustdoc);
-        // For doctests alone, this is the build.
+        record::prepare(cargo.args(["--", RECORDING_FLAG]), &recorder, rustdoc);
+        // If there are only doctests, this call does the build, so show cargo's progress.
         cargo.stderr(if platforms.is_empty() {
             Stdio::inherit()
         } else {
@@ -187,8 +198,8 @@ fn record_calls(
     Ok(Err(failure))
 }
 
-/// What binaries and doctests have in common.
-fn of_call(call: &Call, selector: Vec<String>) -> Target {
+/// Creates a target with the fields that test binaries and doctests have in common.
+fn of_call(call: &RecordedCall, selector: Vec<String>) -> RunTarget {
     let package = call.variables.get("CARGO_PKG_NAME").cloned().unwrap_or_default();
     let directory = call.variables.get("CARGO_MANIFEST_DIR").map(Path::new);
     let binary = Binary {
@@ -198,16 +209,16 @@ fn of_call(call: &Call, selector: Vec<String>) -> Target {
         directory: directory.map(Into::into),
         ..Binary::default()
     };
-    Target {
+    RunTarget {
         binary,
         directory: Some(call.directory.clone()),
         env: call.changes(),
         needs_argfile: call.was_in_file,
-        ..Target::default()
+        ..RunTarget::default()
     }
 }
 
-fn of_binary(call: &Call, artifact: &Artifact, runner: Vec<String>) -> Target {
+fn of_binary(call: &RecordedCall, artifact: &Artifact, runner: Vec<String>) -> RunTarget {
     let (program, kind) = (&call.arguments[0], kind_of(&artifact.target));
     let name = (kind != "lib").then(|| artifact.target.name.clone());
     let mut target = of_call(call, [format!("--{kind}")].into_iter().chain(name).collect());
@@ -215,15 +226,21 @@ fn of_binary(call: &Call, artifact: &Artifact, runner: Vec<String>) -> Target {
     target.binary.program = program.into();
     let file = artifact.target.src_path.to_string();
     let root = CrateRoot { file, has_rustcs_main: has_rustcs_main(artifact) };
-    Target { words: runner, root: Some(root), ..target }
+    RunTarget { words: runner, root: Some(root), ..target }
 }
 
-/// Also gives the arguments that were meant for the tests.
-fn of_doctests(call: &Call, others: &[Target], rustdoc: String) -> (Target, Vec<String>) {
+/// Creates the target for a recorded call of rustdoc. Also returns the arguments that were meant
+/// for the tests (`--test-args`).
+fn of_doctests(
+    call: &RecordedCall,
+    others: &[RunTarget],
+    rustdoc: String,
+) -> (RunTarget, Vec<String>) {
     let mut target = of_call(call, vec!["--doc".into()]);
     target.binary.source = Source::Foreign(Foreign::Doctests);
 
-    // Where there are binaries, the runner in this call is our recorder.
+    // If there are test binaries, the runner in this call is our recorder. Replace it with the real
+    // runner of one of those binaries.
     let binaries = || others.iter().filter(|other| other.root.is_some());
     let sibling = binaries()
         .find(|other| other.binary.package == target.binary.package)
@@ -241,14 +258,15 @@ fn of_doctests(call: &Call, others: &[Target], rustdoc: String) -> (Target, Vec<
         words.push(format!("--test-runtool{}={word}", if position == 0 { "" } else { "-arg" }));
     }
 
-    // Their records go beside the library.
+    // Doctests have no binary. Use the library's path, so that their run records go beside it.
     let own = format!("{}=", call.variables.get("CARGO_CRATE_NAME").map_or("", String::as_str));
     target.binary.program =
         words.iter().find_map(|word| word.strip_prefix(&own)).unwrap_or_default().into();
-    (Target { words, ..target }, passed)
+    (RunTarget { words, ..target }, passed)
 }
 
-fn with_command(mut target: Target, flags: &[String]) -> Target {
+/// Sets the command that runs only this target again.
+fn with_command(mut target: RunTarget, flags: &[String]) -> RunTarget {
     let Binary { package, selector, command, .. } = &mut target.binary;
     command.extend(["cargo", "hwtest", "run", "-p"].map(str::to_owned));
     command.extend(package.iter().chain(&*selector).chain(flags).cloned());

@@ -1,6 +1,7 @@
-//! The runner, the rustdoc and the variables that cargo's configuration names.
+//! Reads cargo's configuration: the runner, rustdoc, the target platforms and `[env]`.
 //!
-//! cargo-config2 reads the usual files and variables. It knows neither `--config` nor `include`, so those are read here.
+//! The cargo-config2 crate reads the usual files and environment variables. It supports neither
+//! `--config` nor `include`, so those are read here.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -15,31 +16,36 @@ use hwtest_engine::text;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// Cargo's configuration for one command line.
 pub(crate) struct Configuration {
+    /// The usual configuration files and environment variables.
     usual: Config,
-    /// These and `included` have the strongest first.
+    /// The layers from `--config`, highest precedence first.
     given: Vec<Layer>,
+    /// The files that the usual configuration files include, highest precedence first.
     included: Vec<Layer>,
-    /// What the tests are built for, besides the host.
+    /// The platforms that `--target` or `build.target` name.
     targets: Vec<String>,
 }
 
+/// One configuration file, or one `--config` value.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Layer {
     include: Vec<Include>,
-    build: Table,
-    target: BTreeMap<String, Table>,
+    build: TargetTable,
+    target: BTreeMap<String, TargetTable>,
     env: BTreeMap<String, EnvEntry>,
-    /// Where its relative programs start from.
+    /// The directory that relative paths in this layer start from.
     #[serde(skip)]
     root: PathBuf,
 }
 
+/// The keys that we need from a `[build]` or `[target.*]` table.
 #[derive(Default, Deserialize)]
-struct Table {
-    runner: Option<Words>,
-    target: Option<Words>,
+struct TargetTable {
+    runner: Option<StringOrList>,
+    target: Option<StringOrList>,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +58,7 @@ enum EnvEntry {
 /// An entry of `[env]`.
 pub(crate) struct Setting {
     pub(crate) value: String,
-    /// Whether it beats the caller's own variable.
+    /// Whether the value overrides a variable that is already set, as with `force = true`.
     pub(crate) is_forced: bool,
 }
 
@@ -65,7 +71,7 @@ enum Include {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Words {
+enum StringOrList {
     Line(String),
     List(Vec<String>),
 }
@@ -86,7 +92,7 @@ impl Layer {
     }
 }
 
-impl Words {
+impl StringOrList {
     fn split(&self) -> Vec<String> {
         match self {
             Self::Line(line) => line.split_whitespace().map(Into::into).collect(),
@@ -95,7 +101,8 @@ impl Words {
     }
 }
 
-/// The file and those that it includes. Cargo has already refused a cycle, and a missing file that is not optional.
+/// Reads a configuration file and the files that it includes. Cargo has already rejected include
+/// cycles, and missing files that are not optional.
 fn layers_of_file(path: &Path) -> Result<Vec<Layer>> {
     let (Some(folder), true) = (path.parent(), path.exists()) else { return Ok(Vec::new()) };
     layers(&text::read(path, 16)?, folder, folder.parent().unwrap_or(folder))
@@ -112,7 +119,8 @@ fn layers(text: &str, folder: &Path, root: &Path) -> Result<Vec<Layer>> {
 }
 
 impl Configuration {
-    /// `arguments` are those for cargo.
+    /// Loads the configuration for the current directory. `arguments` are the user's arguments for
+    /// cargo.
     pub(crate) fn load(arguments: &[String]) -> Result<Self> {
         let (here, usual) = (std::env::current_dir()?, Config::load()?);
         let (mut given, mut included) = (Vec::new(), Vec::new());
@@ -130,7 +138,11 @@ impl Configuration {
         let mut targets =
             Vec::from_iter(values_of("--target", arguments).into_iter().map(str::to_owned));
         targets.extend(
-            given.iter().chain(&included).flat_map(|it| &it.build.target).flat_map(Words::split),
+            given
+                .iter()
+                .chain(&included)
+                .flat_map(|it| &it.build.target)
+                .flat_map(StringOrList::split),
         );
         targets.extend(usual.build_target_for_cli([""; 0])?);
         Ok(Self { usual, given, included, targets })
@@ -144,6 +156,7 @@ impl Configuration {
             .map_or("rustdoc".into(), |path| path.to_string_lossy().into())
     }
 
+    /// Returns the environment variables of `[env]`.
     pub(crate) fn variables(&self) -> BTreeMap<String, Setting> {
         let of_layers = |layers: &[Layer]| {
             Vec::from_iter(layers.iter().rev().flat_map(|layer| layer.variables()))
@@ -159,12 +172,13 @@ impl Configuration {
         Ok(self.usual.host_triple()?)
     }
 
-    /// The platform as cargo's `--target` takes it, which may be a file.
+    /// Returns the value of `--target` for `platform`, which may be the path of a JSON file.
     pub(crate) fn target<'a>(&'a self, platform: &'a str) -> &'a str {
         self.targets.iter().find(|it| it.contains(platform)).map_or(platform, String::as_str)
     }
 
-    /// The options that hold for a `#[cfg]` in every crate of this platform, as rustc spells them.
+    /// Returns the `cfg` options that every crate has on `platform`, as `rustc --print=cfg` prints
+    /// them.
     pub(crate) fn cfg(&self, platform: &str) -> Result<Vec<String>> {
         let target = self.target(platform);
         let flags = self.usual.rustflags(target)?.unwrap_or_default().flags;
@@ -173,7 +187,8 @@ impl Configuration {
         Ok(String::from_utf8_lossy(&printed).lines().map(Into::into).collect())
     }
 
-    /// The name of the platform that a binary is for. Cargo builds for each `--target` in a folder of its name.
+    /// Returns the platform that a binary was built for. Cargo builds for each `--target` in a
+    /// directory of that name; any other binary is for the host.
     pub(crate) fn platform_of(&self, program: &Path) -> Result<String> {
         let names = self
             .targets
@@ -183,7 +198,7 @@ impl Configuration {
         Ok(own.next().map_or_else(|| self.usual.host_triple(), Ok)?.to_owned())
     }
 
-    /// The words before a binary for this platform.
+    /// Returns the command of cargo's runner for `platform`, which is empty if there is none.
     pub(crate) fn runner(&self, platform: &str) -> Result<Vec<String>> {
         if let Some(words) = self.runner_in(&self.given, platform)? {
             return Ok(words);
@@ -196,7 +211,8 @@ impl Configuration {
         Ok(words.map(|word| word.to_string_lossy().into()).collect())
     }
 
-    /// A table with the platform's name beats one with a `cfg(..)`.
+    /// Finds the runner for `platform` in `layers`. `[target.TRIPLE]` takes precedence over
+    /// `[target.'cfg(..)']`.
     fn runner_in(&self, layers: &[Layer], platform: &str) -> Result<Option<Vec<String>>> {
         let tables = layers
             .iter()
@@ -222,7 +238,7 @@ impl Configuration {
     }
 }
 
-/// The values of `--flag VALUE` and `--flag=VALUE` among these arguments.
+/// Returns the values of `--flag VALUE` and `--flag=VALUE` among `arguments`.
 pub(crate) fn values_of<'a>(flag: &str, arguments: &'a [String]) -> Vec<&'a str> {
     let value = |(position, word): (usize, &'a String)| match word.strip_prefix(flag)? {
         "" => arguments.get(position + 1).map(String::as_str),

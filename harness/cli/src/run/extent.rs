@@ -1,17 +1,19 @@
-//! Whether `cargo test` takes every target of the workspace. Only then is an entry that matches no test known to be stale.
+//! Decides whether a `cargo test` command covers every target of the workspace. Only then is a
+//! `hwtest.toml` entry that matches no test known to be stale.
 
 use cargo_metadata::MetadataCommand;
 
 use super::cargo_config::values_of;
 
-/// `arguments` are those of `cargo test`.
+/// Whether `cargo test` with these arguments runs every target of the workspace.
 pub(crate) fn is_whole_workspace(arguments: &[String]) -> bool {
     let asks_for_all = arguments.iter().any(|word| word == "--workspace" || word == "--all");
     !arguments.iter().any(|word| picks_targets(word))
         && (asks_for_all || takes_all_members_by_default(arguments))
 }
 
-/// By default cargo takes the package of the current directory, or the workspace's `default-members`.
+/// Whether cargo selects every member without `--workspace`. By default it selects the package of
+/// the current directory, or the workspace's `default-members`.
 fn takes_all_members_by_default(arguments: &[String]) -> bool {
     let mut command = MetadataCommand::new();
     for path in values_of("--manifest-path", arguments) {

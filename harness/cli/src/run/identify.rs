@@ -1,4 +1,5 @@
-//! What kind of harness each binary has, its manifest, and how its workers start.
+//! Identifies each test binary's harness, gets its list of tests (the manifest), and says how to
+//! start its workers.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::proxy::{self, Absence, Assignment};
+use super::proxy::{self, Absence, ProxyAssignment};
 use hwtest_engine::model::{Binary, Cases, Foreign, Manifest, Place, Scale, Source, Spec, Test};
 use hwtest_engine::options::{BinaryOptions, Options, Output, Sources};
 use hwtest_engine::supervise::Launch;
@@ -22,26 +23,28 @@ use hwtest_runtime::protocol::host::ENGINE_VARIABLE;
 use hwtest_runtime::sys::Grouping;
 use hwtest_runtime::{json, sys};
 
-const LIMIT: Duration = Duration::from_secs(60);
+/// How long a binary may take to list its tests, before scaling.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Text that is in the file of every program which answers `--list`: hwtest's variable, and the help for that flag in
-/// libtest and libtest-mimic, in criterion and in divan. Any other program might run its tests if it were asked.
+/// Strings that show that an executable supports `--list`: hwtest's worker variable, and the help
+/// text for that flag in libtest and libtest-mimic, in criterion, and in divan. A program without
+/// any of them might ignore `--list` and run its tests.
 const SIGNS_OF_LISTING: [&str; 4] =
     [WORKER_VARIABLE, "List all tests and benchmarks", "List all benchmarks", "Lists benchmarks"];
 
-/// Something that cargo would run.
+/// A test binary or a package's doctests, with all that is needed to start it as cargo would.
 #[derive(Default)]
-pub(crate) struct Target {
+pub(crate) struct RunTarget {
     pub(crate) binary: Binary,
-    /// The runner. For doctests, rustdoc's whole command.
+    /// The command of cargo's runner. For doctests, the whole rustdoc command.
     pub(crate) words: Vec<String>,
     pub(crate) directory: Option<PathBuf>,
     pub(crate) env: Changes,
-    /// Absent for doctests, and without cargo.
+    /// `None` for doctests and for `--binary`.
     pub(crate) root: Option<CrateRoot>,
-    /// rustdoc's arguments are too long for a command line.
+    /// Whether rustdoc's arguments are too long for a command line, and must go into an `@file`.
     pub(crate) needs_argfile: bool,
-    /// Set if an archive has only its name.
+    /// Set if an archive lists this target, but has no program for it.
     pub(crate) absence: Option<Absence>,
 }
 
@@ -49,12 +52,12 @@ pub(crate) struct Target {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct CrateRoot {
     pub(crate) file: String,
-    /// Whether it lacks `harness = false`.
+    /// Whether rustc generated `main`, that is, the target does not have `harness = false`.
     pub(crate) has_rustcs_main: bool,
 }
 
-impl Target {
-    /// For `--binary`.
+impl RunTarget {
+    /// Creates the target for a `--binary PATH` argument.
     pub(super) fn given(path: &Path) -> io::Result<Self> {
         let binary = Binary {
             id: path.file_stem().unwrap_or(path.as_ref()).to_string_lossy().into(),
@@ -67,8 +70,9 @@ impl Target {
         Ok(Self { binary, ..Self::default() })
     }
 
+    /// Returns how to start the binary itself, without a proxy.
     fn direct(&self, grouping: Grouping) -> Launch {
-        // A thin binary needs its engine for death tests and MPI ranks.
+        // Tell a thin binary where its engine is, which it needs for death tests and MPI ranks.
         let mut env = self.env.clone();
         env.extend([(ENGINE_VARIABLE, Program::own().path().to_str())]);
         Launch {
@@ -79,7 +83,8 @@ impl Target {
         }
     }
 
-    /// Starts a worker: the binary itself, or else our proxy for it.
+    /// Returns how to start a worker: the binary itself if it is on hwtest, or else our proxy for
+    /// it.
     pub(super) fn launch(
         &self,
         manifest: &Manifest,
@@ -90,7 +95,7 @@ impl Target {
         let launch = self.direct(options.run.grouping);
         let Some(kind) = manifest.binary.foreign() else { return Ok(launch) };
         let program = (kind != Foreign::Doctests).then(|| self.binary.program.clone());
-        let assignment = Assignment {
+        let assignment = ProxyAssignment {
             kind,
             words: self
                 .words
@@ -112,7 +117,7 @@ impl Target {
         })
     }
 
-    /// Runs nothing to find out.
+    /// Whether the binary supports `--list`. This searches the executable, and does not run it.
     fn can_list(&self) -> io::Result<bool> {
         if self.root.as_ref().is_some_and(|root| root.has_rustcs_main) {
             return Ok(true);
@@ -123,13 +128,13 @@ impl Target {
             if SIGNS_OF_LISTING.iter().any(|sign| sys::find(&bytes, sign.as_bytes()).is_some()) {
                 return Ok(true);
             }
-            // A sign may lie across two pieces.
+            // Keep the end of this chunk, since a match may span two chunks.
             bytes.drain(..bytes.len().saturating_sub(64));
         }
         Ok(false)
     }
 
-    /// `tests` are names, each with its attributes.
+    /// Creates the manifest for a binary on another harness, from its tests' names and attributes.
     fn foreign(&self, kind: Foreign, tests: impl IntoIterator<Item = (String, Spec)>) -> Manifest {
         let binary = Binary { source: Source::Foreign(kind), ..self.binary.clone() };
         let file = self.root.as_ref().map(|root| root.file.clone());
@@ -148,13 +153,15 @@ impl Target {
         manifest
     }
 
-    fn whole(&self, kind: Foreign, sources: &Sources) -> Manifest {
+    /// Creates a manifest with a single job, for a target whose tests cannot be run one by one.
+    fn single_job_manifest(&self, kind: Foreign, sources: &Sources) -> Manifest {
         let is_filtered = !sources.libtest_filters(job_name(kind)).is_empty();
         let spec = Spec { is_whole: true, is_filtered, ..Spec::default() };
         self.foreign(kind, [(job_name(kind).to_owned(), spec)])
     }
 
-    /// Cargo knows the target better than the binary does.
+    /// Completes a binary's own manifest with what cargo says of the target, which is more
+    /// reliable.
     fn adopt(&self, mut manifest: Manifest) -> Manifest {
         let (own, known) = (manifest.binary, self.binary.clone());
         manifest.binary = match self.root {
@@ -167,28 +174,29 @@ impl Target {
     }
 }
 
-/// Of a binary that is one job.
+/// Returns the test name under which a target is reported if it runs as a single job.
 fn job_name(kind: Foreign) -> &'static str {
     if kind == Foreign::Doctests { "doctests" } else { "main" }
 }
 
+/// Finds out the target's harness, and returns its manifest.
 pub(super) fn identify(
-    target: &Target,
+    target: &RunTarget,
     scale: Scale,
     sources: &Sources,
     options: &Options,
 ) -> Result<Manifest, Error> {
-    // That is known beforehand of doctests, and of what an archive lacks.
+    // The kind is already known for doctests, and for targets that an archive has no program for.
     if let Some(kind) = target.binary.foreign() {
-        return Ok(target.whole(kind, sources));
+        return Ok(target.single_job_manifest(kind, sources));
     }
     let build = Build::of(&target.binary.program)?;
-    let opaque = || Manifest { build, ..target.whole(Foreign::Opaque, sources) };
+    let opaque = || Manifest { build, ..target.single_job_manifest(Foreign::Opaque, sources) };
     if !target.can_list()? {
         return Ok(opaque());
     }
-    // In our process group, where Ctrl-C reaches it.
-    let (launch, limit) = (target.direct(Grouping::Ours), scale.of(LIMIT));
+    // Start the binary in our process group, so that Ctrl-C reaches it.
+    let (launch, limit) = (target.direct(Grouping::Ours), scale.of(LISTING_TIMEOUT));
     let (output, status) = match ask(&launch, &["--list"], limit)? {
         Answer::Manifest(manifest) => return Ok(target.adopt(*manifest)),
         Answer::Printed(output, status) => (output, status),
@@ -212,7 +220,8 @@ pub(super) fn identify(
     {
         ignored.extend(entries(&output).into_iter().map(|(name, _)| name.to_owned()));
     }
-    // Another harness may not know that flag, and list them all. So they run with `--ignored` and without.
+    // Another harness may not know `--ignored`, and list every test. Treat such tests as ignored
+    // only if the user passed `--ignored`, so that they run both with and without that flag.
     if kind == Foreign::Listing && ignored.len() == listed.len() && !options.select.only_ignored {
         ignored.clear();
     }
@@ -222,8 +231,8 @@ pub(super) fn identify(
     Ok(Manifest { build, ..target.foreign(kind, listed.iter().map(test)) })
 }
 
-/// Each name, and whether it is a benchmark's. libtest lists a function twice if two macros have made it
-/// a test.
+/// Parses the output of `--list` into names, each with whether it is a benchmark. The result is a
+/// set, since libtest lists a function twice if two macros have made it a test.
 fn entries(output: &str) -> BTreeSet<(&str, bool)> {
     let entry = |line| match str::rsplit_once(line, ": ")? {
         (name, "test") => Some((name, false)),

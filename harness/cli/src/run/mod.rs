@@ -1,4 +1,4 @@
-//! `cargo hwtest run`: all test binaries of a workspace under one supervisor.
+//! `cargo hwtest run`: runs all test binaries of a workspace under one supervisor.
 
 pub(super) mod build;
 pub(super) mod cargo_config;
@@ -13,8 +13,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::thread;
 
-use self::build::Build;
-use self::identify::{Target, identify};
+use self::build::BuildOutcome;
+use self::identify::{RunTarget, identify};
 use hwtest_engine::interop;
 use hwtest_engine::model::{Binary, INTERRUPTED};
 use hwtest_engine::options::{self, Action, Sources};
@@ -25,55 +25,59 @@ use hwtest_runtime::sys::{self, Orphans};
 #[derive(clap::Args)]
 #[command(override_usage = "cargo hwtest run [CARGO_ARGUMENT]... [-- HWTEST_ARGUMENT...]")]
 pub(super) struct Options {
-    /// Run this built test binary, without cargo; may be repeated
+    /// Run this prebuilt test binary, without calling cargo. May be repeated
     #[arg(long, value_name = "PATH", conflicts_with = "cargo")]
     binary: Vec<PathBuf>,
 
-    /// What `cargo test` takes, such as --workspace, -p NAME, --release or a name filter
+    /// Arguments for `cargo test`, such as --workspace, -p NAME, --release or a test name filter
     #[arg(value_name = "CARGO_ARGUMENT", allow_hyphen_values = true)]
     cargo: Vec<String>,
 }
 
-/// `arguments` are those after the `--`.
+/// Runs `cargo hwtest run`. `arguments` are hwtest's arguments, from after the `--`.
 pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
-    // A mistake should not have to wait for the build.
+    // Check the arguments first, so that a typo is reported without waiting for the build.
     options::parse(arguments.clone())?;
     end_on_signals()?;
     let targets = if options.binary.is_empty() {
         match build::build(&options.cargo)? {
-            Build::Ended(code) => return Ok(code),
-            Build::Done(built) => {
+            BuildOutcome::Ended(code) => return Ok(code),
+            BuildOutcome::Done(built) => {
                 arguments.splice(..0, built.filter.map(OsString::from));
                 built.targets
             }
         }
     } else {
-        options.binary.iter().map(|path| Target::given(path)).collect::<Result<_, _>>()?
+        options.binary.iter().map(|path| RunTarget::given(path)).collect::<Result<_, _>>()?
     };
     let is_whole = || options.binary.is_empty() && extent::is_whole_workspace(&options.cargo);
     perform(targets, arguments, is_whole)
 }
 
-/// Until a supervisor takes the signals over, one ends this process and all that it has started.
+/// Makes a signal such as Ctrl-C end this process and all its descendants, until the supervisor
+/// installs its own handlers.
 pub(super) fn end_on_signals() -> std::io::Result<()> {
     sys::kill_descendants_on_stop(|signal| {
         sys::exit_at_once(reported(Err(format!("{INTERRUPTED} {signal}").into())))
     })
 }
 
-/// `is_whole_workspace` says whether the targets are all that their workspace has.
+/// Lists the tests of `targets` and runs them under one supervisor. `is_whole_workspace` says
+/// whether these are all the targets of their workspace.
 pub(super) fn perform(
-    targets: Vec<Target>,
+    targets: Vec<RunTarget>,
     arguments: Vec<OsString>,
     is_whole_workspace: impl FnOnce() -> bool,
 ) -> Code {
-    // `[env]` in cargo's configuration may have settings for the harness. libtest's stay each package's own.
-    let is_the_runs = |&(name, value): &(&str, Option<&str>)| {
+    // `[env]` in cargo's configuration may have settings for the harness, so apply those to this
+    // process. A `RUST_TEST_*` variable counts for the whole run only if all targets agree on it.
+    let applies_to_whole_run = |&(name, value): &(&str, Option<&str>)| {
         let is_shared = || targets.iter().all(|target| target.env.lookup(name).as_deref() == value);
         name.starts_with("HWTEST_") || (name.starts_with("RUST_TEST_") && is_shared())
     };
-    let variables =
-        Vec::from_iter(targets.iter().take(1).flat_map(|it| it.env.iter()).filter(is_the_runs));
+    let variables = Vec::from_iter(
+        targets.iter().take(1).flat_map(|it| it.env.iter()).filter(applies_to_whole_run),
+    );
     sys::change_environment(variables);
 
     let (flags, variables) = options::parse(arguments)?;
@@ -82,10 +86,10 @@ pub(super) fn perform(
         .for_targets(targets.iter().map(|target| &target.env))?;
     let mut options = sources.of_run(None)?;
     let orphans = Orphans::adopt();
-    let has_runner = |target: &Target| target.root.is_some() && !target.words.is_empty();
+    let has_runner = |target: &RunTarget| target.root.is_some() && !target.words.is_empty();
     if matches!(options.action, Action::CtestExport(_)) && targets.iter().any(has_runner) {
         eprintln!(
-            "warning: CTest will start the binaries without cargo's runner; `--wrap` is exported"
+            "warning: CTest will start the binaries without cargo's runner; to export a runner, pass it with `--wrap`"
         );
     }
 
@@ -119,7 +123,7 @@ pub(super) fn perform(
     Run { suites: suites.into(), broken, options: &options, orphans, hosted: None }.perform()
 }
 
-/// Keeps the order.
+/// Maps `items` through `work` on a thread per CPU, and returns the results in the same order.
 pub(super) fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(items.len());
     let items = Mutex::new(items.into_iter().enumerate());
@@ -137,7 +141,9 @@ pub(super) fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// `--binary` may be given two copies of one target, or targets away from the package that tells them apart.
+/// Makes the binaries' ids unique by adding a suffix such as `/bin`. Ids can clash under
+/// `--binary`: with two copies of one target, or with binaries moved away from the Cargo.toml that
+/// tells them apart.
 fn make_distinct<'a>(binaries: impl Iterator<Item = &'a mut Binary>) {
     let kind = |binary: &Binary| {
         binary.selector.first().map_or("copy", |flag| flag.trim_start_matches('-')).to_owned()

@@ -1,16 +1,17 @@
-//! The data of the history's page: every test's cells.
+//! Writes the HTML history: every test's result in every run, as data for `page/history.js`.
 
 use std::io::{self, Write};
 
-use super::past::Past;
+use super::past::History;
 use super::sections::letter;
 use crate::report::page::{self, literal};
 use crate::report::section::Report;
-use crate::report::tables::minute;
+use crate::report::tables::format_minute;
 
-pub(super) fn page(past: &Past, report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn page(past: &History, report: &Report, out: &mut impl Write) -> io::Result<()> {
     page::write("history", report, &[include_str!("../page/history.js")], out, |out| {
-        let runs = Vec::from_iter(past.runs.iter().map(|run| (&run.name, minute(run.started))));
+        let runs =
+            Vec::from_iter(past.runs.iter().map(|run| (&run.name, format_minute(run.started))));
         let causes = Vec::from_iter(past.causes.iter().map(|it| (&it.message, &it.place)));
         let suites = Vec::from_iter(past.suites.iter().map(|it| (&it.binary, &it.machine)));
         writeln!(out, "const runs = {};\nconst causes = {};", literal(&runs)?, literal(&causes)?)?;
@@ -21,7 +22,7 @@ pub(super) fn page(past: &Past, report: &Report, out: &mut impl Write) -> io::Re
                 let letters = String::from_iter(cells().map(letter));
                 let milliseconds =
                     Vec::from_iter(cells().map(|it| (it.seconds * 1e3).round() as u64));
-                // Most tests always pass, so only the other cells have their cause here.
+                // To keep the page small, passes have no entry in the list of causes.
                 let causes = cells().filter(|it| letter(it) != '.').map(|it| it.cause.own);
                 writeln!(
                     out,

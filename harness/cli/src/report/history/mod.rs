@@ -1,4 +1,4 @@
-//! `cargo hwtest history`: the journals of many runs in, and what has changed over them out.
+//! `cargo hwtest history`: reads the journals of many runs, and reports what has changed over time.
 
 mod html;
 mod past;
@@ -11,26 +11,26 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use self::past::Past;
+use self::past::History;
 use super::document;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// A directory for each run, with its journals at any depth. Their order does not matter
+    /// One directory per run, in any order. Each is searched recursively for journals
     #[arg(value_name = "DIR", required = true)]
     pub(crate) runs: Vec<PathBuf>,
-    /// What to write
+    /// The output format
     #[arg(long, default_value = "text")]
     pub(crate) format: Format,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Format {
-    /// Tables, for a terminal
+    /// Plain-text tables, for a terminal
     Text,
-    /// The same, for a CI job's summary
+    /// Markdown tables, for a CI job's summary
     Markdown,
-    /// One self-contained page, with a strip of runs for each test
+    /// A self-contained HTML page that shows each test's result in every run
     Html,
 }
 
@@ -38,7 +38,7 @@ const LEGEND: &str = "Runs go from old to new: `.` passed, `F` failed, `f` faile
                       `q` quarantined, `s` skipped, `?` no result, `-` not in the run.";
 
 pub(crate) fn history(options: &Options, out: &mut impl Write) -> Result<(), Box<dyn Error>> {
-    let past = Past::read(&options.runs)?;
+    let past = History::read(&options.runs)?;
     let report = sections::report(&past);
     match options.format {
         Format::Text => {

@@ -1,4 +1,5 @@
-//! Reading many runs. Each is merged as for a report, and then only a few bytes of each result are kept.
+//! Reads the journals of many runs. Each run is merged as for a report, and then only a few bytes
+//! of each result are kept.
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
@@ -6,61 +7,64 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
-use super::series::{CauseId, Cell, Series, State};
+use super::series::{CauseId, Cell, Series, TestState};
 use crate::report::absent::{Absent, NOT_SELECTED};
 use crate::report::causes::Cause;
-use crate::report::numbers::Numbers;
-use crate::report::{Merged, Test, naturally, tables};
+use crate::report::numbers::NumberAnalysis;
+use crate::report::{Merged, TestRecord, natural_cmp, tables};
 use hwtest_engine::model::{Failure, Outcome, Skip};
 use hwtest_engine::report::journal::read::{self, Journal};
 use hwtest_engine::report::journal::standing;
 use hwtest_engine::text::shortened;
 
-/// Each takes the memory of a report.
+/// How many runs are read in parallel. Each needs as much memory as a whole report.
 const RUNS_AT_ONCE: usize = 2;
 
 /// The runs, oldest first, and the tests of all of them.
-pub(super) struct Past {
-    pub(super) runs: Vec<Run>,
-    pub(super) suites: Vec<Suite>,
+pub(super) struct History {
+    pub(super) runs: Vec<RunSummary>,
+    pub(super) suites: Vec<SuiteHistory>,
     pub(super) causes: Vec<Cause>,
-    /// The directories that have no journal, and so no place in time.
+    /// The directories without a journal, which therefore cannot be ordered among the runs.
     pub(super) empty: Vec<String>,
 }
 
-pub(super) struct Run {
-    /// Its directory, as it was given.
+pub(super) struct RunSummary {
+    /// The run's directory, as the user gave it.
     pub(super) name: String,
-    /// Seconds since 1970.
+    /// The start time, in seconds since the Unix epoch.
     pub(super) started: f64,
-    /// This and the next two are those of its report.
+    /// Whether `cargo hwtest report` would pass the run. `headline` and `problems` are from that
+    /// report too.
     pub(super) passed: bool,
     pub(super) headline: String,
     pub(super) problems: Vec<String>,
 }
 
-/// One binary on one kind of machine.
-pub(super) struct Suite {
+/// The results of one binary on one kind of machine, over all runs.
+pub(super) struct SuiteHistory {
     pub(super) binary: String,
     pub(super) machine: String,
-    /// Each name with a cell for each run.
+    /// Each test's name, with one cell per run.
     tests: Vec<(String, Vec<Cell>)>,
 }
 
-impl Suite {
+impl SuiteHistory {
     pub(super) fn tests(&self) -> impl Iterator<Item = (&str, Series<'_>)> {
         self.tests.iter().map(|(name, cells)| (&**name, Series(cells)))
     }
 }
 
-/// The cause of a pass, and of a test of which a run says nothing.
+/// The index in `History::causes` of the empty cause, which passes have.
 pub(super) const NO_CAUSE: u32 = 0;
+/// The index in `History::causes` of the cause for a run that has no journal of a test's binary.
 pub(super) const NO_JOURNAL: u32 = 1;
 
-impl Past {
+impl History {
     pub(super) fn read(directories: &[PathBuf]) -> Result<Self, Box<dyn Error>> {
         let mut seen = HashSet::new();
-        // A link such as `latest` is no second run. A path that leads nowhere is reported when it is read.
+        // Drop duplicates, so that a symbolic link such as `latest` does not count as a second run.
+        // A path that does not exist is reported when it is read.
         let is_first = |it: &&PathBuf| seen.insert(it.canonicalize().unwrap_or(it.to_path_buf()));
         let directories = Vec::from_iter(directories.iter().filter(is_first));
         let (queue, all) = (
@@ -92,36 +96,40 @@ impl Past {
     }
 }
 
-fn read_run(directory: &Path) -> Result<Option<(Run, Merged)>, read::Error> {
+/// Reads and merges one run. Returns `None` if the directory has no journal.
+fn read_run(directory: &Path) -> Result<Option<(RunSummary, Merged)>, read::Error> {
     let (mut journals, headless) = read::all(&[directory.into()])?;
     standing::name_modes(&mut journals);
     let mut merged = Merged::of(journals, &headless, &[]);
-    let problems = Numbers::of(&merged, None).problems;
+    let problems = NumberAnalysis::of(&merged, None).problems;
     merged.coverage.problems.extend(problems);
     let started = merged.journals.iter().map(|it| it.header.started).reduce(f64::min);
     Ok(started.map(|started| {
         let (name, headline) = (directory.display().to_string(), tables::headline(&merged));
         let (passed, problems) = (merged.passed(), merged.coverage.problems.clone());
-        (Run { name, started, passed, headline, problems }, merged)
+        (RunSummary { name, started, passed, headline, problems }, merged)
     }))
 }
 
-/// What has been read so far. Positions are those of the directories.
+/// The runs that have been read so far. They are indexed by the position of their directory among
+/// the arguments, not yet by time.
 struct Gathered {
-    runs: Vec<Option<Run>>,
-    /// By binary and machine.
+    runs: Vec<Option<RunSummary>>,
+    /// Keyed by binary and kind of machine.
     suites: HashMap<[String; 2], GatheredSuite>,
     causes: Causes,
 }
 
 #[derive(Default)]
 struct GatheredSuite {
-    /// For each run that has the suite: the cell of the tests that it does not name.
+    /// For each run that has this suite, the cell to use for tests that the run does not mention.
     unnamed: HashMap<usize, Cell>,
     tests: HashMap<String, Vec<Option<Cell>>>,
 }
 
 impl GatheredSuite {
+    /// Sets a test's cell for run number `run` of `runs`, unless it already has a state that is as
+    /// great or greater.
     fn set(&mut self, name: &str, (run, runs): (usize, usize), cell: Cell) {
         let known = match self.tests.get_mut(name) {
             Some(cells) => &mut cells[run],
@@ -135,12 +143,12 @@ impl Gathered {
     fn new(runs: usize) -> Self {
         let mut causes = Causes::default();
         for text in ["", "the run has no journal of its binary on this kind of machine"] {
-            causes.plain(State::Unknown, text);
+            causes.plain(TestState::Unknown, text);
         }
         Self { runs: (0..runs).map(|_| None).collect(), suites: HashMap::new(), causes }
     }
 
-    fn add(&mut self, position: usize, run: Run, merged: &Merged) {
+    fn add(&mut self, position: usize, run: RunSummary, merged: &Merged) {
         let Self { runs, suites, causes } = self;
         let at = (position, runs.len());
         runs[position] = Some(run);
@@ -149,31 +157,32 @@ impl Gathered {
         };
         for Journal { header, .. } in &merged.journals {
             let suite = suites.entry(key(&header.binary, &header.machine)).or_default();
-            let gone = causes.plain(State::Unlisted, "it is removed, renamed or filtered out");
+            let gone = causes.plain(TestState::Unlisted, "it is removed, renamed or filtered out");
             suite.unnamed.insert(position, gone);
-            let left_out = causes.plain(State::Unlisted, NOT_SELECTED);
+            let left_out = causes.plain(TestState::Unlisted, NOT_SELECTED);
             header.left_out.iter().for_each(|name| suite.set(name, at, left_out));
         }
         for gap in &merged.coverage.gaps {
             for machine in gap.owner.machines() {
                 let suite = suites.entry(key(&gap.binary, machine)).or_default();
-                suite.unnamed.insert(position, causes.plain(State::Unknown, &gap.reason));
+                suite.unnamed.insert(position, causes.plain(TestState::Unknown, &gap.reason));
             }
         }
         for Absent { name, from, reason } in merged.absent_from_journals() {
             let [binary, machine] = merged.binary_and_machine(from);
             let suite = suites.entry(key(binary, machine)).or_default();
-            suite.set(name, at, causes.plain(State::Unknown, reason));
+            suite.set(name, at, causes.plain(TestState::Unknown, reason));
         }
         for Journal { header, records, .. } in &merged.journals {
             let suite = suites.entry(key(&header.binary, &header.machine)).or_default();
             for record in records {
-                suite.set(&record.name, at, causes.cell(Test { header, record }));
+                suite.set(&record.name, at, causes.cell(TestRecord { header, record }));
             }
         }
     }
 
-    fn in_order(self, directories: &[&PathBuf]) -> Past {
+    /// Sorts the runs by start time, and fills in the cells of tests that a run does not mention.
+    fn in_order(self, directories: &[&PathBuf]) -> History {
         let empty = directories.iter().zip(&self.runs).filter(|(_, run)| run.is_none());
         let empty = empty.map(|(directory, _)| directory.display().to_string()).collect();
         let mut runs =
@@ -182,7 +191,7 @@ impl Gathered {
         let (positions, runs): (Vec<usize>, _) = runs.into_iter().unzip();
 
         let cause = CauseId { own: NO_JOURNAL, kind: NO_JOURNAL };
-        let away = Cell { state: State::Unknown, seconds: 0.0, cause };
+        let away = Cell { state: TestState::Unknown, seconds: 0.0, cause };
         let suite = |([binary, machine], GatheredSuite { unnamed, tests }): ([String; 2], _)| {
             let in_order = |(name, cells): (String, Vec<Option<Cell>>)| {
                 let cell =
@@ -190,20 +199,21 @@ impl Gathered {
                 (name, Vec::from_iter(positions.iter().map(cell)))
             };
             let mut tests = Vec::from_iter(tests.into_iter().map(in_order));
-            tests.sort_by(|a, b| naturally([&a.0], [&b.0]));
-            Suite { binary, machine, tests }
+            tests.sort_by(|a, b| natural_cmp([&a.0], [&b.0]));
+            SuiteHistory { binary, machine, tests }
         };
         let mut suites = Vec::from_iter(self.suites.into_iter().map(suite));
-        suites.sort_by(|a, b| naturally([&a.binary, &a.machine], [&b.binary, &b.machine]));
-        Past { runs, suites, causes: self.causes.all, empty }
+        suites.sort_by(|a, b| natural_cmp([&a.binary, &a.machine], [&b.binary, &b.machine]));
+        History { runs, suites, causes: self.causes.all, empty }
     }
 }
 
-/// Each cause is kept once, since most come back in every run.
+/// Interns causes, since most of them recur in every run.
 #[derive(Default)]
 struct Causes {
     all: Vec<Cause>,
     ids: HashMap<Cause, CauseId>,
+    /// Maps a [`Cause::key`] to the index of the first cause with that key.
     kinds: HashMap<(Option<String>, String), u32>,
 }
 
@@ -220,30 +230,33 @@ impl Causes {
         })
     }
 
-    fn plain(&mut self, state: State, text: &str) -> Cell {
+    fn plain(&mut self, state: TestState, text: &str) -> Cell {
         Cell { state, seconds: 0.0, cause: self.add(&Cause { message: text.into(), place: None }) }
     }
 
-    fn cell(&mut self, test: Test) -> Cell {
+    fn cell(&mut self, test: TestRecord) -> Cell {
         let (result, last) = (&test.record.result, test.last());
         let (state, failure) = match (&last.outcome, result.retried.last()) {
-            // An attempt that a signal has cut short has not failed by itself.
+            // An interrupted attempt is not the test's own failure. Count only an earlier
+            // attempt's.
             (Outcome::Failed { cause: Failure::Interrupted, .. }, Some(earlier)) => {
-                (State::Failed, Some(earlier))
+                (TestState::Failed, Some(earlier))
             }
             (Outcome::Failed { cause: Failure::Interrupted, .. }, None) => {
-                (State::Unknown, Some(last))
+                (TestState::Unknown, Some(last))
             }
-            (Outcome::Failed { .. }, _) => (State::Failed, Some(last)),
-            (_, Some(earlier)) => (State::Flaky, Some(earlier)),
-            (Outcome::Passed, _) => (State::Passed, None),
-            (Outcome::Xfailed { .. }, _) => (State::Xfailed, None),
-            (Outcome::Skipped { cause: Skip::Quarantined, .. }, _) => (State::Quarantined, None),
-            (Outcome::Skipped { .. }, _) => (State::Skipped, None),
+            (Outcome::Failed { .. }, _) => (TestState::Failed, Some(last)),
+            (_, Some(earlier)) => (TestState::Flaky, Some(earlier)),
+            (Outcome::Passed, _) => (TestState::Passed, None),
+            (Outcome::Xfailed { .. }, _) => (TestState::Xfailed, None),
+            (Outcome::Skipped { cause: Skip::Quarantined, .. }, _) => {
+                (TestState::Quarantined, None)
+            }
+            (Outcome::Skipped { .. }, _) => (TestState::Skipped, None),
         };
         let cause = match (failure, state) {
             (Some(failure), _) => self.add(&Cause::of(failure)),
-            (None, State::Passed) => CauseId { own: NO_CAUSE, kind: NO_CAUSE },
+            (None, TestState::Passed) => CauseId { own: NO_CAUSE, kind: NO_CAUSE },
             (None, _) => {
                 self.plain(state, last.outcome.message().unwrap_or("no reason is given")).cause
             }

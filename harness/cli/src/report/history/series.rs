@@ -1,23 +1,24 @@
-//! One test on one kind of machine through the runs, and what can be said of it. Positions are those of the runs, oldest
-//! first.
+//! Analyses the results of one test on one kind of machine over many runs: is it failing, flaky,
+//! fixed or slower? Runs are identified by index, oldest first.
 
-/// Where one run has several for a test, as from two builds, the greatest counts.
+/// A test's state in one run. If the run has several results for the test, as from two builds, the
+/// variant that is declared last wins.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum State {
-    /// Its binary ran on this kind of machine without it.
+pub(super) enum TestState {
+    /// The test's binary ran on this kind of machine, but without the test.
     Unlisted,
     Skipped,
     Quarantined,
     Passed,
     Xfailed,
-    /// The run has lost it, has cut it short, or lacks its binary or its kind of machine.
+    /// The result was lost or interrupted, or the run lacks the test's binary or kind of machine.
     Unknown,
-    /// It failed, and then passed in the same run.
+    /// The test failed, and then passed in the same run.
     Flaky,
     Failed,
 }
 
-impl State {
+impl TestState {
     pub(super) fn has_run(self) -> bool {
         matches!(self, Self::Passed | Self::Flaky | Self::Failed | Self::Xfailed)
     }
@@ -27,25 +28,28 @@ impl State {
     }
 }
 
-/// The position of a cause among those of all runs. Two that differ only in numbers have the same `kind`.
+/// Identifies a cause among the causes of all runs.
 #[derive(Clone, Copy, Default)]
 pub(super) struct CauseId {
+    /// The cause's index in `History::causes`.
     pub(super) own: u32,
+    /// An id shared by causes that differ only in numbers.
     pub(super) kind: u32,
 }
 
 /// What one run says of a test.
 #[derive(Clone, Copy)]
 pub(super) struct Cell {
-    pub(super) state: State,
+    pub(super) state: TestState,
     pub(super) seconds: f32,
     pub(super) cause: CauseId,
 }
 
+/// One test's cells, one per run, oldest first.
 #[derive(Clone, Copy)]
 pub(super) struct Series<'a>(pub(super) &'a [Cell]);
 
-/// The failures in a row with which a series ends.
+/// The streak of failures at the end of a series.
 #[derive(Debug, PartialEq)]
 pub(super) struct Failing {
     pub(super) since: usize,
@@ -54,6 +58,7 @@ pub(super) struct Failing {
     pub(super) is_new: bool,
 }
 
+/// A slowdown: the run in which it began, and the median seconds before and now.
 #[derive(Debug, PartialEq)]
 pub(super) struct Slower {
     pub(super) since: usize,
@@ -61,9 +66,9 @@ pub(super) struct Slower {
     pub(super) now: f32,
 }
 
-/// So many passes in a row must be slow, since one or two may have met a busy machine.
+/// How many passes in a row must be slow. One or two may be due to a busy machine.
 const SLOW_PASSES: usize = 3;
-/// The usual time is the median of at most so many first passes.
+/// A test's usual time is the median of its first passes, up to this many.
 const FIRST_PASSES: usize = 5;
 
 fn is_slower(now: f32, before: f32) -> bool {
@@ -78,33 +83,35 @@ fn median(mut values: Vec<f32>) -> f32 {
 impl<'a> Series<'a> {
     pub(super) fn runs_where(
         self,
-        wanted: impl Fn(State) -> bool + Clone + 'a,
+        wanted: impl Fn(TestState) -> bool + Clone + 'a,
     ) -> impl DoubleEndedIterator<Item = usize> + Clone + 'a {
         (0..self.0.len()).filter(move |&at| wanted(self.0[at].state))
     }
 
     fn known(self) -> impl DoubleEndedIterator<Item = usize> + Clone + 'a {
-        self.runs_where(|state| state != State::Unknown)
+        self.runs_where(|state| state != TestState::Unknown)
     }
 
-    /// Each time that it began to fail, with the runs until it stopped. A run that did not try it changes nothing.
-    fn episodes(self) -> Vec<Vec<usize>> {
-        let (mut episodes, mut is_failing) = (Vec::<Vec<_>>::new(), false);
-        for at in self.runs_where(State::has_run) {
-            match (self.0[at].state.is_bad(), episodes.last_mut()) {
+    /// Returns the streaks of failures, each as a list of runs. A run that did not execute the test
+    /// does not end a streak.
+    fn failure_streaks(self) -> Vec<Vec<usize>> {
+        let (mut failure_streaks, mut is_failing) = (Vec::<Vec<_>>::new(), false);
+        for at in self.runs_where(TestState::has_run) {
+            match (self.0[at].state.is_bad(), failure_streaks.last_mut()) {
                 (true, Some(episode)) if is_failing => episode.push(at),
-                (true, _) => episodes.push(vec![at]),
+                (true, _) => failure_streaks.push(vec![at]),
                 (false, _) => {}
             }
-            is_failing = self.0[at].state == State::Failed;
+            is_failing = self.0[at].state == TestState::Failed;
         }
-        episodes
+        failure_streaks
     }
 
-    /// Absent also if the test has failed as long and in the same way before, and passed again: then it is only flaky.
+    /// Returns the streak of failures that the series ends with. Returns `None` for a test that is
+    /// only flaky: it has failed for as long and in the same way before, and then passed again.
     pub(super) fn failing(self) -> Option<Failing> {
-        let last = self.known().next_back().filter(|&at| self.0[at].state == State::Failed)?;
-        let mut earlier = self.episodes();
+        let last = self.known().next_back().filter(|&at| self.0[at].state == TestState::Failed)?;
+        let mut earlier = self.failure_streaks();
         let now = earlier.pop()?;
         let is_alike = |&at: &usize| self.0[at].cause.kind == self.0[last].cause.kind;
         let is_usual = self.is_flaky()
@@ -113,43 +120,47 @@ impl<'a> Series<'a> {
         (!is_usual).then_some(Failing { since: now[0], last, is_new })
     }
 
-    /// It has passed on a retry, or between two failures.
+    /// Whether the test has passed on a retry, or between two failures.
     pub(super) fn is_flaky(self) -> bool {
-        let mut bad = self.runs_where(State::is_bad);
+        let mut bad = self.runs_where(TestState::is_bad);
         let Some(first) = bad.next() else { return false };
         let between = &self.0[first..=bad.next_back().unwrap_or(first)];
-        between.iter().any(|cell| matches!(cell.state, State::Passed | State::Flaky))
+        between.iter().any(|cell| matches!(cell.state, TestState::Passed | TestState::Flaky))
     }
 
-    /// The first and last run of its only failures, if it has passed since.
-    pub(super) fn mended(self) -> Option<(usize, usize)> {
-        let mut failures = self.runs_where(State::is_bad);
+    /// Returns the first and last run of the test's only streak of failures, if it has passed
+    /// since.
+    pub(super) fn fixed(self) -> Option<(usize, usize)> {
+        let mut failures = self.runs_where(TestState::is_bad);
         let (first, last) = (failures.clone().next()?, failures.next_back()?);
-        let has_passed = self.0[last..].iter().any(|cell| cell.state == State::Passed);
+        let has_passed = self.0[last..].iter().any(|cell| cell.state == TestState::Passed);
         (has_passed && !self.is_flaky()).then_some((first, last))
     }
 
-    /// If the newest run has not tried it: the last that has, and the run that best says why.
+    /// For a test that the newest run did not execute, returns the last run that did, and the run
+    /// that best explains why it stopped.
     pub(super) fn last_ran(self) -> Option<(usize, usize)> {
         let newest = self.0.len() - 1;
-        let last = self.runs_where(State::has_run).next_back().filter(|&at| at < newest)?;
+        let last = self.runs_where(TestState::has_run).next_back().filter(|&at| at < newest)?;
         Some((last, self.known().next_back().filter(|&at| at > last).unwrap_or(newest)))
     }
 
-    /// The first and last run of the stretch with which it ends, if that is of this state.
-    pub(super) fn ends_as(self, state: State) -> Option<(usize, usize)> {
+    /// If the series ends with a streak of `state`, returns the streak's first and last run.
+    pub(super) fn ends_as(self, state: TestState) -> Option<(usize, usize)> {
         let mut stretch = self.known().rev().take_while(|&at| self.0[at].state == state);
         let last = stretch.next()?;
         Some((stretch.last().unwrap_or(last), last))
     }
 
+    /// Whether `run` is the first run in which the test's state is known.
     pub(super) fn begins_at(self, run: usize) -> bool {
         self.known().next() == Some(run)
     }
 
+    /// Returns the slowdown, if the latest passes are all clearly slower than the first ones.
     pub(super) fn slower(self) -> Option<Slower> {
         let seconds = |at: usize| self.0[at].seconds;
-        let passes = self.runs_where(|state| state == State::Passed);
+        let passes = self.runs_where(|state| state == TestState::Passed);
         let earlier = passes.clone().count().checked_sub(SLOW_PASSES).filter(|&it| it > 0)?;
         let before = median(passes.clone().take(earlier.min(FIRST_PASSES)).map(seconds).collect());
         let slow = Vec::from_iter(passes.rev().take_while(|&at| is_slower(seconds(at), before)));
@@ -162,18 +173,19 @@ impl<'a> Series<'a> {
 mod tests {
     use super::*;
 
-    /// As in the legend. `G` is a failure of another cause, and a digit a pass of so many seconds.
+    /// Parses the letters of the legend. In addition, `G` is a failure with another cause, and a
+    /// digit is a pass that took that many seconds.
     fn cells(strip: &str) -> Vec<Cell> {
         let cell = |letter: char| Cell {
             state: match letter {
-                'F' | 'G' => State::Failed,
-                'f' => State::Flaky,
-                'q' => State::Quarantined,
-                's' => State::Skipped,
-                'x' => State::Xfailed,
-                '-' => State::Unlisted,
-                '?' => State::Unknown,
-                _ => State::Passed,
+                'F' | 'G' => TestState::Failed,
+                'f' => TestState::Flaky,
+                'q' => TestState::Quarantined,
+                's' => TestState::Skipped,
+                'x' => TestState::Xfailed,
+                '-' => TestState::Unlisted,
+                '?' => TestState::Unknown,
+                _ => TestState::Passed,
             },
             seconds: letter.to_digit(10).unwrap_or(0) as f32,
             cause: CauseId { own: 0, kind: u32::from(letter == 'G') },
@@ -193,7 +205,7 @@ mod tests {
 
     #[test]
     fn a_test_that_broke_once_is_mended_and_not_flaky() {
-        let both = |strip| (Series(&cells(strip)).is_flaky(), Series(&cells(strip)).mended());
+        let both = |strip| (Series(&cells(strip)).is_flaky(), Series(&cells(strip)).fixed());
         assert_eq!([".FsF.", "F.?"].map(both), [(false, Some((1, 3))), (false, Some((0, 0)))]);
         assert_eq!([".F.F.", "..f.", "F.F"].map(both), [(true, None); 3]);
         assert_eq!(["....", ".F?F", ".Fq", ".FxxF"].map(both), [(false, None); 4]);
@@ -201,7 +213,7 @@ mod tests {
 
     #[test]
     fn a_lost_result_breaks_no_quarantine_and_a_pass_does() {
-        let of = |strip| Series(&cells(strip)).ends_as(State::Quarantined);
+        let of = |strip| Series(&cells(strip)).ends_as(TestState::Quarantined);
         assert_eq!(["q.q?q?", "q", "qq."].map(of), [Some((2, 4)), Some((0, 0)), None]);
     }
 

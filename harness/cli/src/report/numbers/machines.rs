@@ -1,18 +1,19 @@
-//! Holds the results of one case on all kinds of machine to each other, as its agreement does for those of one run.
+//! Compares the values of each `#[agree]` case between kinds of machine, as the case's agreement
+//! test does within one run.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use hwtest_engine::model::{AGREEMENT, Outcome, Returned, Skip, Values};
 use hwtest_numbers::agreement::{self, Difference, Instance};
 
-use super::{Numbers, Passed, Role, Subject, Tolerances};
+use super::{DifferingValues, NumberAnalysis, Passed, Role, Tolerances};
 use crate::report::section::{Group, Row, Section};
-use crate::report::{Merged, Test, naturally};
+use crate::report::{Merged, TestRecord, natural_cmp};
 
-/// A binary, and the name of a case in it.
-type Case<'a> = (&'a str, &'a str);
+/// A binary's id, and the name of an `#[agree]` case in that binary.
+type CaseKey<'a> = (&'a str, &'a str);
 
-fn case_of(test: Test<'_>) -> Case<'_> {
+fn case_of(test: TestRecord<'_>) -> CaseKey<'_> {
     (&test.header.binary, test.record.case.as_deref().unwrap_or_default())
 }
 
@@ -20,8 +21,11 @@ fn machines_of<'a>(results: &[Passed<'a>]) -> Vec<&'a str> {
     Vec::from_iter(BTreeSet::from_iter(results.iter().map(|it| &*it.test.header.machine)))
 }
 
-impl Numbers {
-    /// `results` may have several runs of one instance. A difference that needs an outdated one is flaky.
+impl NumberAnalysis {
+    /// Compares each case's values between machines, and records the differences.
+    ///
+    /// `results` may have several runs of one instance. A difference that shows only with an
+    /// outdated run counts as flaky.
     pub(super) fn compare_machines<'a>(
         &mut self,
         merged: &Merged,
@@ -29,7 +33,7 @@ impl Numbers {
         tolerances: &mut Tolerances<'a>,
     ) {
         let agreements = merged.tests().filter(|test| test.record.is_agreement());
-        let is_excused = |test: &Test| {
+        let is_excused = |test: &TestRecord| {
             matches!(
                 test.last().outcome,
                 Outcome::Xfailed { .. } | Outcome::Skipped { cause: Skip::Quarantined, .. }
@@ -41,7 +45,7 @@ impl Numbers {
             .map(|it| (case_of(it), &it.header.machine))
             .collect();
         let failed: HashSet<_> = agreements.filter(|it| it.has_failed()).map(case_of).collect();
-        let mut cases = BTreeMap::<Case, Vec<Passed>>::new();
+        let mut cases = BTreeMap::<CaseKey, Vec<Passed>>::new();
         for &result in results {
             let (case, machine) = (case_of(result.test), &result.test.header.machine);
             if !excused.contains(&(case, machine)) {
@@ -52,9 +56,9 @@ impl Numbers {
         let (mut standing, mut mended, mut agreed) = (Vec::new(), Vec::new(), Vec::new());
         for (case @ (binary, name), mut results) in cases {
             results.sort_by(|a, b| {
-                (a.role, plainness(a.test))
-                    .cmp(&(b.role, plainness(b.test)))
-                    .then(naturally(a.test.key(), b.test.key()))
+                (a.role, reference_order(a.test))
+                    .cmp(&(b.role, reference_order(b.test)))
+                    .then(natural_cmp(a.test.key(), b.test.key()))
             });
             for all in self.by_seed(&results) {
                 let current = &all[..all.partition_point(|it| it.role != Role::Outdated)];
@@ -72,7 +76,8 @@ impl Numbers {
                         .extend((!earlier.is_empty()).then(|| format!("the values of {name}")));
                     mended.extend(earlier);
                 }
-                // The failure of an agreement says as much.
+                // If the case's agreement test has failed, the report already fails for this
+                // difference.
                 if !failed.contains(&case) {
                     self.problems.extend(
                         found.iter().map(|it| format!("DIFFERENT: {binary} {}", it.heading)),
@@ -82,13 +87,14 @@ impl Numbers {
             }
         }
         self.sections.extend([
-            Section { title: "Differences", columns: Row::PLACE.into(), groups: standing },
-            Section { title: "Flaky values", columns: Row::PLACE.into(), groups: mended },
+            Section { title: "Differences", columns: Row::TEST_COLUMNS.into(), groups: standing },
+            Section { title: "Flaky values", columns: Row::TEST_COLUMNS.into(), groups: mended },
             Section::table("Agreed between machines", &["test", "binary", "machines"], agreed),
         ]);
     }
 
-    /// The results that have had the same inputs. One that has asked for no seed goes with any.
+    /// Groups the results by seed, so that each group has had the same inputs. A result that used
+    /// no seed joins every group.
     fn by_seed<'a>(&mut self, results: &[Passed<'a>]) -> Vec<Vec<Passed<'a>>> {
         let seeds = BTreeSet::from_iter(results.iter().filter_map(|it| it.run_seed()));
         if seeds.len() < 2 {
@@ -108,7 +114,8 @@ impl Numbers {
         seeds.into_iter().map(with).collect()
     }
 
-    /// Gives the differences, unless a file cannot be read.
+    /// Compares `results`, and returns a group for each difference. If a file of values cannot be
+    /// read, records a problem and returns `None`.
     fn compare<'a>(
         &mut self,
         results: &[Passed<'a>],
@@ -142,7 +149,11 @@ impl Numbers {
                 heading: text.clone(),
                 notes: Vec::from_iter(findings.common_line()),
                 rows: shown.map(|result| Row::of(result.test, &[])).collect(),
-                subject: rule.map(|rule| Subject { got: got.clone(), want: want.clone(), rule }),
+                subject: rule.map(|rule| DifferingValues {
+                    got: got.clone(),
+                    want: want.clone(),
+                    rule,
+                }),
                 ..Group::default()
             }
         };
@@ -150,7 +161,8 @@ impl Numbers {
     }
 }
 
-/// Sorts first the result that is taken to be right in a tie: on the CPU, in the default variant.
-fn plainness(test: Test) -> (bool, bool) {
+/// Returns a sort key that puts first the result which is taken to be right in a tie: on the CPU,
+/// in the default variant.
+fn reference_order(test: TestRecord) -> (bool, bool) {
     (!test.devices().is_empty(), test.record.variant.as_ref().is_some_and(|name| name != "default"))
 }

@@ -1,5 +1,5 @@
-//! The numbers of a merged run: values that differ between machines or have moved since the baseline, and tolerances that
-//! do not fit the errors.
+//! Analyses the numbers of a merged run: values that differ between machines or have changed since
+//! the baseline, and tolerances that are too tight or too loose.
 
 mod machines;
 mod moved;
@@ -13,51 +13,54 @@ use hwtest_engine::report::journal::read::{Journal, OtherPass};
 use hwtest_numbers::agreement::Error;
 use hwtest_numbers::stored;
 
-pub(super) use self::picture::{Picture, Subject, draw_pictures};
+pub(super) use self::picture::{DifferingValues, Picture, draw_pictures};
 use self::tolerances::Tolerances;
-use super::baseline::Earlier;
+use super::baseline::BaselineResults;
 use super::section::{Row, Section};
-use super::{Merged, Test};
+use super::{Merged, TestRecord};
 
+/// What the analysis of a run's numbers adds to the report.
 #[derive(Default)]
-pub(super) struct Numbers {
-    /// Each fails the report.
+pub(super) struct NumberAnalysis {
+    /// Problems that make the report fail.
     pub(super) problems: Vec<String>,
     /// The cases whose values differed until a rerun.
     pub(super) flaky: Vec<String>,
     pub(super) sections: Vec<Section>,
-    /// The agreements, by binary and name, whose work the report has done by comparing several machines.
+    /// The agreement tests, by binary and name, whose job the report has done by comparing several
+    /// machines. They are not listed under "Ran on no machine".
     pub(super) settled: HashSet<[String; 2]>,
-    /// The results that had others to be compared with, but from another seed.
+    /// The results that could not be compared, because the other results used another seed.
     uncompared: Vec<Row>,
 }
 
-/// An instance of `#[agree]` that has passed, and whose files are whole.
+/// An `#[agree]` instance that has passed, and whose files of values are intact.
 #[derive(Clone, Copy)]
 struct Passed<'a> {
-    test: Test<'a>,
+    test: TestRecord<'a>,
     returned: &'a Returned,
     role: Role,
 }
 
-/// What a pass is among all the runs of its instance on its kind of machine.
+/// How a pass relates to the other runs of the same instance on the same kind of machine.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
-    /// The rest of the report shows this one.
+    /// The result that counts, and that the rest of the report shows.
     Result,
-    /// It had another seed, or ran at the same time.
+    /// A pass that used another seed, or ran at the same time.
     OtherRun,
+    /// A pass that a later run with the same seed has replaced.
     Outdated,
 }
 
 impl Passed<'_> {
-    /// Absent if no seed has had a part in it.
+    /// Returns the run's `--seed`, or `None` if the test used no seed.
     fn run_seed(self) -> Option<u64> {
         self.test.last().seed.map(|seed| seed.run)
     }
 }
 
-impl Numbers {
+impl NumberAnalysis {
     pub(super) fn of(merged: &Merged, baseline: Option<&Merged>) -> Self {
         let (mut numbers, mut tolerances) = (Self::default(), Tolerances::of_assertions(merged));
         let results = Vec::from_iter(merged.tests().filter_map(|test| numbers.result(test, "")));
@@ -67,24 +70,27 @@ impl Numbers {
                 let role = if *is_outdated { Role::Outdated } else { Role::OtherRun };
                 all.extend(
                     numbers
-                        .result(Test { header, record }, " in another run")
+                        .result(TestRecord { header, record }, " in another run")
                         .map(|it| Passed { role, ..it }),
                 );
             }
         }
         numbers.compare_machines(merged, &all, &mut tolerances);
         if let Some(baseline) = baseline {
-            numbers.compare_with_baseline(&results, &Earlier::new(baseline));
+            numbers.compare_with_baseline(&results, &BaselineResults::new(baseline));
         }
-        let (columns, rows) =
-            ([&Row::PLACE[..], &["reason"]].concat(), std::mem::take(&mut numbers.uncompared));
+        let (columns, rows) = (
+            [&Row::TEST_COLUMNS[..], &["reason"]].concat(),
+            std::mem::take(&mut numbers.uncompared),
+        );
         numbers.sections.push(Section::table("Values not compared", &columns, rows));
         numbers.sections.extend(tolerances.sections());
         numbers
     }
 
-    /// Notes a problem if the test should have values, and they cannot be read. `of` says which run it is from.
-    fn result<'a>(&mut self, test: Test<'a>, of: &str) -> Option<Passed<'a>> {
+    /// Returns the values of `test` if it is an `#[agree]` instance that passed. Records a problem
+    /// if they cannot be read; `of` names the run in that message, as in " in the baseline".
+    fn result<'a>(&mut self, test: TestRecord<'a>, of: &str) -> Option<Passed<'a>> {
         if test.record.case.is_none()
             || test.record.is_agreement()
             || test.last().outcome != Outcome::Passed
@@ -99,7 +105,7 @@ impl Numbers {
         checked.inspect_err(|error| self.cannot_read(test, of, error)).ok()
     }
 
-    fn cannot_read(&mut self, test: Test, of: &str, error: &dyn std::error::Error) {
+    fn cannot_read(&mut self, test: TestRecord, of: &str, error: &dyn std::error::Error) {
         let [binary, name, machine] = test.key();
         self.problems.push(format!("NO VALUES: {binary} {name} on {machine}{of}: {error}"));
     }

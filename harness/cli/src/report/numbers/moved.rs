@@ -1,4 +1,5 @@
-//! `--baseline`: the results whose values are not what they were. That fails no report, since a change may be meant.
+//! `--baseline`: finds the results whose values have changed since the earlier run. A change does
+//! not fail the report, since it may be intended.
 
 use hwtest_engine::model::Tolerance;
 use hwtest_numbers::agreement::{mismatch, rule};
@@ -7,24 +8,27 @@ use hwtest_numbers::stored::{self, Unreadable};
 use hwtest_numbers::wording::summary;
 
 use super::tolerances::percent;
-use super::{Numbers, Passed, Subject};
-use crate::report::baseline::Earlier;
-use crate::report::naturally;
+use super::{DifferingValues, NumberAnalysis, Passed};
+use crate::report::baseline::BaselineResults;
+use crate::report::natural_cmp;
 use crate::report::section::{Group, Row, Section};
 
 const OF_BASELINE: &str = " in the baseline";
 
-enum Move {
-    Not,
-    /// How the values have changed, and the share of the tolerance that this uses.
+/// How a result's values have changed since the baseline.
+enum ValueChange {
+    Unchanged,
+    /// Within the tolerance: a description of the change, and the fraction of the tolerance that it
+    /// uses.
     Within(String, f64),
-    Beyond(String, Option<Box<Subject>>),
+    /// Beyond the tolerance: a description, and the values to draw if they are comparable.
+    Beyond(String, Option<Box<DifferingValues>>),
 }
 
-impl Numbers {
-    pub(super) fn compare_with_baseline(&mut self, results: &[Passed], earlier: &Earlier) {
+impl NumberAnalysis {
+    pub(super) fn compare_with_baseline(&mut self, results: &[Passed], earlier: &BaselineResults) {
         let (mut beyond, mut within, mut results) = (Vec::new(), Vec::new(), results.to_vec());
-        results.sort_by(|a, b| naturally(a.test.key(), b.test.key()));
+        results.sort_by(|a, b| natural_cmp(a.test.key(), b.test.key()));
         for now @ Passed { test, .. } in results {
             let Some(before) = earlier.of(test).and_then(|it| self.result(it, OF_BASELINE)) else {
                 continue;
@@ -37,9 +41,11 @@ impl Numbers {
                 continue;
             }
             match movement(now, before) {
-                Ok(Move::Not) => {}
-                Ok(Move::Within(how, used)) => within.push(Row::of(test, &[&percent(used), &how])),
-                Ok(Move::Beyond(how, subject)) => beyond.push(Group {
+                Ok(ValueChange::Unchanged) => {}
+                Ok(ValueChange::Within(how, used)) => {
+                    within.push(Row::of(test, &[&percent(used), &how]))
+                }
+                Ok(ValueChange::Beyond(how, subject)) => beyond.push(Group {
                     heading: format!("{} has moved: {how}", test.record.name),
                     rows: vec![Row::of(test, &[])],
                     subject: subject.map(|subject| *subject),
@@ -51,37 +57,37 @@ impl Numbers {
         self.sections.extend([
             Section {
                 title: "Moved beyond the tolerance",
-                columns: Row::PLACE.into(),
+                columns: Row::TEST_COLUMNS.into(),
                 groups: beyond,
             },
             Section::table(
                 "Moved within the tolerance",
-                &[&Row::PLACE[..], &["used", "change"]].concat(),
+                &[&Row::TEST_COLUMNS[..], &["used", "change"]].concat(),
                 within,
             ),
         ]);
     }
 }
 
-fn movement(now: Passed, before: Passed) -> Result<Move, Unreadable> {
+fn movement(now: Passed, before: Passed) -> Result<ValueChange, Unreadable> {
     let (got, want) = (&now.returned.values[0], &before.returned.values[0]);
     if !stored::are_alike(got, want) {
-        return Ok(Move::Beyond(mismatch(got, want), None));
+        return Ok(ValueChange::Beyond(mismatch(got, want), None));
     } else if stored::are_identical(got, want)? {
-        return Ok(Move::Not);
+        return Ok(ValueChange::Unchanged);
     }
-    // Today's tolerance counts. A NaN that was there before has not moved.
+    // Use the new run's tolerance. A NaN that was NaN before counts as unchanged.
     let mut rule = rule(got, got, now.returned.tolerance_scale);
     rule.tolerance.equal_nan = true;
     let by_tolerance = stored::compare(got, want, rule)?;
     if by_tolerance.differing > 0 {
-        let subject = Subject { got: got.clone(), want: want.clone(), rule };
-        return Ok(Move::Beyond(summary(&by_tolerance, &got.shape), Some(subject.into())));
+        let subject = DifferingValues { got: got.clone(), want: want.clone(), rule };
+        return Ok(ValueChange::Beyond(summary(&by_tolerance, &got.shape), Some(subject.into())));
     }
     let tolerance = Tolerance { equal_nan: true, ..Tolerance::default() };
     let exactly = stored::compare(got, want, Rule { tolerance, ..rule })?;
     Ok(match exactly.differing {
-        0 => Move::Not,
-        _ => Move::Within(summary(&exactly, &got.shape), by_tolerance.used),
+        0 => ValueChange::Unchanged,
+        _ => ValueChange::Within(summary(&exactly, &got.shape), by_tolerance.used),
     })
 }

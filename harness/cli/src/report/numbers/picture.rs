@@ -1,4 +1,5 @@
-//! The data from which the page draws a difference: where in the array it is, and the spread of the errors.
+//! Computes the data from which the HTML report draws a difference: a map of where the arrays
+//! differ, and a histogram of the errors.
 
 use std::collections::BTreeMap;
 
@@ -10,41 +11,45 @@ use serde::Serialize;
 
 use crate::report::section::Report;
 
-/// Each takes a pass over two files, and up to 8 KiB of the page.
-const MOST_PICTURES: usize = 200;
-const MOST_COLUMNS: usize = 128;
-const MOST_ROWS: usize = 64;
+/// The most pictures in a report. Each needs a pass over two files, and up to 8 KiB of the page.
+const MAX_PICTURES: usize = 200;
+const MAX_COLUMNS: usize = 128;
+const MAX_ROWS: usize = 64;
 
-/// Two lists of values that differ.
-pub(in crate::report) struct Subject {
+/// Two arrays of values that differ, and the rule by which they were compared.
+pub(in crate::report) struct DifferingValues {
     pub(super) got: Values,
     pub(super) want: Values,
     pub(super) rule: Rule,
 }
 
-/// The array is drawn as a matrix, with its last axis across and all others down.
+/// The data for drawing one difference. The array is shown as a matrix, with its last axis across
+/// and all other axes down.
 #[derive(Serialize)]
 pub(in crate::report) struct Picture {
     shape: Vec<usize>,
     /// How many values a cell covers, across and down.
     cell: [usize; 2],
-    /// A row of digits, each the [`State`] of the worst value in its cell.
+    /// One string per row, with a digit per cell: the [`PairState`] of the cell's worst value.
     rows: Vec<String>,
     /// How many pairs are in each state.
     totals: [usize; 4],
-    /// For each power of ten, how many errors of that order are within the tolerance, and how many beyond.
+    /// The histogram: for each power of ten, how many errors of that magnitude are within the
+    /// tolerance, and how many beyond.
     spread: Vec<(i32, [usize; 2])>,
 }
 
-/// The page's script has their colours and words, in this order.
+/// How two values compare. `STATES` in `page/difference.js` has the colours and labels in the same
+/// order.
 #[derive(Clone, Copy)]
-enum State {
+enum PairState {
     Equal,
     Within,
     Beyond,
     NotFinite,
 }
 
+/// Builds a [`Picture`] from pairs of values, visited in row-major order.
 struct Painter {
     rule: Rule,
     width: usize,
@@ -66,12 +71,12 @@ impl Visitor for Painter {
 impl Painter {
     fn paint(&mut self, error: f64, differs: bool) {
         let state = match (error > 0.0 && error.is_finite(), differs) {
-            (false, false) => State::Equal,
-            (true, false) => State::Within,
-            (true, true) => State::Beyond,
-            (false, true) => State::NotFinite,
+            (false, false) => PairState::Equal,
+            (true, false) => PairState::Within,
+            (true, true) => PairState::Beyond,
+            (false, true) => PairState::NotFinite,
         };
-        if let State::Within | State::Beyond = state {
+        if let PairState::Within | PairState::Beyond = state {
             self.spread.entry(error.log10().floor() as i32).or_default()[usize::from(differs)] += 1;
         }
         let (column, row) = (self.index % self.width, self.index / self.width);
@@ -82,11 +87,11 @@ impl Painter {
     }
 }
 
-fn draw(Subject { got, want, rule }: &Subject) -> Result<Picture, Unreadable> {
+fn draw(DifferingValues { got, want, rule }: &DifferingValues) -> Result<Picture, Unreadable> {
     let shape = if got.shape.is_empty() { vec![got.count] } else { got.shape.clone() };
-    // Lists that differ are not empty.
+    // Arrays that differ are not empty, so no length is zero.
     let (width, height) = (shape[shape.len() - 1], got.count / shape[shape.len() - 1]);
-    let cell = [width.div_ceil(MOST_COLUMNS), height.div_ceil(MOST_ROWS)];
+    let cell = [width.div_ceil(MAX_COLUMNS), height.div_ceil(MAX_ROWS)];
     let rows = vec![vec![0; width.div_ceil(cell[0])]; height.div_ceil(cell[1])];
     let mut painter = Painter {
         rule: *rule,
@@ -111,7 +116,7 @@ fn draw(Subject { got, want, rule }: &Subject) -> Result<Picture, Unreadable> {
 
 pub(in crate::report) fn draw_pictures(report: &mut Report) -> Result<(), Unreadable> {
     let groups = report.sections.iter_mut().flat_map(|section| &mut section.groups);
-    for group in groups.filter(|group| group.subject.is_some()).take(MOST_PICTURES) {
+    for group in groups.filter(|group| group.subject.is_some()).take(MAX_PICTURES) {
         group.picture = group.subject.as_ref().map(draw).transpose()?;
     }
     Ok(())

@@ -1,13 +1,15 @@
-// The states of a pair of values, in the order of `State` in picture.rs.
+// Draws a difference between two arrays of numbers, from a `Picture` of numbers/picture.rs.
+
+// The label and colour of each state of two values, in the order of `PairState` in picture.rs.
 const STATES = [["equal", "#8883"], ["within the tolerance", "#4c9be8"], ["beyond the tolerance", "#e8590c"], ["NaN or infinite", "#9c36b5"]];
 
-// The index of a value in a shape whose last axis varies fastest.
+// Formats a flat, row-major index as an index into `shape`, such as "[2, 5]".
 function indexIn(shape, flat) {
   const strides = shape.map((_, axis) => shape.slice(axis + 1).reduce((product, length) => product * length, 1));
   return `[${shape.map((length, axis) => Math.floor(flat / strides[axis]) % length).join(", ")}]`;
 }
 
-// Where in the array the values differ. A cell has the colour of its worst value.
+// Draws a map of where the arrays differ. Each cell has the colour of its worst value.
 function differenceMap({ shape, cell: [across, down], rows }) {
   const [width, height] = [shape.at(-1), shape.slice(0, -1).reduce((product, length) => product * length, 1)];
   const canvas = make("canvas", { width: rows[0].length, height: rows.length, role: "img", ariaLabel: "Where the values differ" });
@@ -30,7 +32,8 @@ function differenceMap({ shape, cell: [across, down], rows }) {
   return [canvas, pointed];
 }
 
-// A bar for each order of magnitude of the absolute error. Lengths are logarithmic, so that one value among millions shows.
+// Draws a histogram of the absolute errors by order of magnitude. Bar lengths are logarithmic, so
+// that one value among millions is visible.
 function errorSpread({ spread }) {
   const longest = Math.log1p(Math.max(...spread.flatMap(([, counts]) => counts)));
   const bar = (number, state) => {

@@ -1,4 +1,6 @@
-// Strings become text nodes, never markup.
+// DOM helpers that the report page and the history page share.
+
+// Creates an element. String children become text nodes, never markup; empty children are dropped.
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children.flat().filter((child) => child || child === 0));
@@ -7,7 +9,7 @@ function make(tag, properties, ...children) {
 
 const count = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 
-// Its content is made when it is first opened.
+// Creates a collapsed `details` element. `content` is called only when it is first opened.
 function fold(summary, content, properties = {}) {
   const element = make("details", properties, make("summary", {}, summary));
   let body;
@@ -19,7 +21,8 @@ function fold(summary, content, properties = {}) {
   return element;
 }
 
-// Shows `size` items at a time. `reveal(position)` turns to that item's page.
+// Creates a list that shows `size` items at a time, rendered by `show`. Its method `reveal(index)`
+// turns to the page with that item.
 function paged(items, size, show) {
   const [page, status] = [make("div"), make("span", { className: "muted" })];
   let first = 0;
@@ -41,17 +44,18 @@ function table(columns, lines, total) {
   return make("div", { className: "scroll", tabIndex: 0 }, make("table", {}, parts, total && make("tfoot", {}, line("td", total))));
 }
 
+// Shows a shell command with a button that copies it.
 function command(text) {
   const code = make("pre", {}, text);
   const copy = async ({ target }) => {
-    // A page that is not served securely has no clipboard, and there the selection must do.
+    // The clipboard API is missing on pages that are not served securely, so select the text too.
     getSelection().selectAllChildren(code);
     await navigator.clipboard?.writeText(text).then(() => (target.textContent = "Copied"), () => {});
   };
   return make("div", { className: "command" }, code, make("button", { onclick: copy }, "Copy"));
 }
 
-// The text, with the words that were searched for marked.
+// Returns `text` with the search words in `wanted` highlighted.
 function marked(text, wanted) {
   const pattern = new RegExp(`(${wanted.map((word) => word.replace(/\W/g, "\\$&")).join("|")})`, "i");
   return make("span", {}, text.split(pattern).map((part, at) => (at % 2 ? make("mark", {}, part) : part)));
@@ -63,8 +67,8 @@ const summaryOf = ({ heading, notes }) => [make("b", {}, heading), make("small",
 const problemsOf = ({ problems }) => problems.length > 0 &&
   make("section", { id: "problems" }, paged(problems, 4, (page) => page.map((text) => make("p", { className: "problem" }, text))));
 
-// The section that answers the search box. It adds a list of its own, and hides nothing. `find` gives the matches
-// of a query, and a function that shows some of them.
+// Creates the section that shows the matches for the search box, and hides nothing else on the
+// page. `find(query)` returns the matches, and a function that renders one page of them.
 function searchable(find) {
   const [box, found] = [document.getElementById("search"), make("h2", { role: "status" })];
   const section = make("section", { id: "matches", hidden: true });

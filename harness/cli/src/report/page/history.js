@@ -1,4 +1,6 @@
-// Each letter's word and class.
+// Renders the history page from the constants that history/html.rs writes.
+
+// The label and CSS class for each letter of a test's history.
 const LETTERS = {
   ".": ["passed", "passed"], F: ["failed", "failed"], f: ["flaky", "flaky"], x: ["xfailed", "xfailed"],
   q: ["quarantined", "quarantined"], s: ["skipped", "skipped"], "?": ["no result", "missing"], "-": ["not in the run", "absent"],
@@ -8,6 +10,7 @@ const tests = rows.map(([suite, name, letters, times, causes]) => ({ name, binar
 const keyOf = (...parts) => parts.join("\n");
 const byKey = new Map(tests.map((test) => [keyOf(test.name, test.binary, test.machine), test]));
 
+// Expands a test's letters into one object per run. `test.causes` has no entries for passes.
 function cellsOf(test) {
   let next = 0;
   return [...test.letters].map((letter, at) => {
@@ -17,7 +20,8 @@ function cellsOf(test) {
   });
 }
 
-// A bar for each run. A pass is as high as its time, beside the test's longest; the others have their letter.
+// Draws a bar for each run. The height of a pass shows its duration, relative to the test's longest
+// pass. Other results show their letter.
 function strip(cells) {
   const longest = cells.reduce((most, { letter, time }) => (letter === "." ? Math.max(most, time) : most), 100);
   const bar = ({ letter, word, className, run, why, time }) => {
@@ -31,7 +35,7 @@ function strip(cells) {
 
 const badge = (word, className) => make("span", { className: `state ${className}` }, word);
 
-// A test's strip, which opens onto a table of its runs.
+// Renders a test's name and strip of runs, which expands to a table of those runs.
 function line(test, notes = [], show = (text) => text) {
   const cells = cellsOf(test);
   const row = ({ letter, word, className, run, date, why, time }) => [badge(word, className), run, date, ".Ffx".includes(letter) ? (time / 1000).toFixed(3) : "", why];
@@ -45,7 +49,7 @@ function sectionOf(section) {
   if (!groups[0].heading) {
     return fold(title(section.title, size(section)), () => paged(groups[0].rows, 31, (page) => table(columns, page.map((row) => row.cells))));
   }
-  // A row's first three cells say which test it is, and its last is the strip as text.
+  // A row's first three cells identify the test, and its last cell is the strip as text.
   const notes = (cells) => cells.map((text, at) => text !== "-" && `${columns[at]}: ${text}`).slice(3, -1).filter(Boolean);
   const row = ({ cells }) => line(byKey.get(keyOf(...cells.slice(0, 3))), notes(cells));
   const group = (it) => make("div", { className: "group" }, make("p", {}, summaryOf(it)), paged(it.rows, 5, (page) => page.map(row)));

@@ -1,5 +1,5 @@
-//! One self-contained page. Its content is data, from which its script builds only what is looked at; so users' text
-//! never passes through markup.
+//! Writes a self-contained HTML page. The results are embedded as JSON, and a script renders only
+//! the parts that are opened. The script never treats users' text as markup.
 
 use std::io::{self, Write};
 
@@ -9,7 +9,8 @@ use super::section::Report;
 use hwtest_engine::text::markup;
 use hwtest_runtime::json;
 
-/// `data` declares the constants that the scripts read, beside `report`.
+/// Writes a page that runs `scripts`. They can read the constant `report`, and any further
+/// JavaScript constants that `data` writes.
 pub(super) fn write(
     title: &str,
     report: &Report,
@@ -30,7 +31,8 @@ pub(super) fn write(
     parts.try_for_each(|end| out.write_all(end.as_bytes()))
 }
 
-/// Some CI systems show a page without running its script.
+/// Returns the summary for `<noscript>`, since some CI systems show a page without running its
+/// script.
 fn without_script(Report { headline, date, problems, failures, .. }: &Report) -> String {
     let causes =
         failures.groups.iter().map(|it| format!("{} ({})", it.heading, it.notes.join("; ")));
@@ -38,7 +40,8 @@ fn without_script(Report { headline, date, problems, failures, .. }: &Report) ->
     lines.chain(causes.take(100)).map(|line| format!("<p>{}</p>", markup(&line))).collect()
 }
 
-/// Nothing in it can end the script, or look like a tag.
+/// Serializes `value` as a JavaScript literal. `<` is escaped, so that no text can close the script
+/// element or look like a tag.
 pub(super) fn literal(value: &impl Serialize) -> io::Result<String> {
     Ok(json::text(value)?.replace('<', r"\u003c"))
 }

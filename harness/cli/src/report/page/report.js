@@ -1,3 +1,6 @@
+// Renders the report page from the constants that report/html.rs writes.
+
+// How many groups of failures one page shows.
 const CAUSES_AT_ONCE = 6;
 
 const results = rows.map(([shard, name, variant, state, reason, attempts, failure]) => ({
@@ -21,7 +24,7 @@ function failureOf({ anchor, cells }, columns) {
   return fold([make("code", {}, name), " ", make("small", {}, where)], content, { id: anchor });
 }
 
-// The sections whose rows open onto their output. Others link to those.
+// Whether a section's rows expand to show a failure's output. Other sections link to those rows.
 const holdsFailures = (section) => section === report.failures || section.title === "Flaky";
 
 function groupBody(section, { quote, command: text, rows, total, picture }) {
@@ -38,7 +41,8 @@ function groups(section, size) {
   return paged(section.groups, size, (page) => page.map(one));
 }
 
-// A row for each test, and in each machine's column its variants.
+// Renders a table with a row per test and a column per machine. Each cell lists the test's
+// variants.
 function grid() {
   const tests = new Map();
   for (const result of results) {
@@ -54,7 +58,8 @@ function grid() {
   return paged([...tests.values()], 50, (page) => table(["test", "binary", ...machines], page.map(line)));
 }
 
-// The tests that no run selected have no result, and are found through their section.
+// Tests that no run selected have no result. Take them from their section, so that search finds
+// them.
 const neverRan = report.sections.find((section) => section.title === "Ran on no machine")?.groups ?? [];
 const unselected = neverRan.filter(({ heading }) => /^\d+ × not selected \([^;]*$/.test(heading)).flatMap(({ rows }) =>
   rows.map(({ cells: [name, binary] }) => ({ name, shard: { binary, machine: "" }, state: "skipped", reason: "not selected", devices: [] })));
@@ -80,7 +85,7 @@ document.querySelector("main").append(
   ),
 );
 
-// Opens what lies on the way to the failure that the address names.
+// Expands the sections and turns the pages that lead to the failure named in the URL's hash.
 function follow() {
   const anchor = location.hash.slice(1);
   const isIt = (row) => row.anchor === anchor;
@@ -100,7 +105,7 @@ function follow() {
   target.scrollIntoView();
 }
 addEventListener("hashchange", follow);
-// A link to where the address already points changes no hash.
+// A click on a link to the current hash fires no `hashchange` event.
 addEventListener("click", (event) => {
   if (!location.hash || event.target.closest("a")?.hash !== location.hash || event.ctrlKey || event.metaKey) return;
   event.preventDefault();

@@ -1,22 +1,24 @@
-// The words that stand for a state, and the states that each finds.
+// The search box of the report page.
+
+// Maps each search word that names a state to the states that it matches.
 const STATE_WORDS = new Map([
   ...["passed", "flaky", "xfailed", "skipped"].map((state) => [state, [state]]),
   ["failed", ["failed", "crash", "timeout"]],
   ["no result", ["missing"]],
 ]);
 
-// What a result's text also has, so that the words of the tables find it.
+// Extra text to search for a state, so that the tables' column names find those results too.
 const SYNONYMS = { crash: "crashed", timeout: "timeout timed out" };
 
-// The terms of a query, each with its test of a result. A state or a device is looked for as a whole, and only as
-// that. Any other word may be any part of the result's text.
+// Splits a query into terms, each with a predicate `holds(result)`. A term that names a state or a
+// device matches only that state or device. Any other word matches any part of the result's text.
 function termsOf(query, devices) {
   const [rest, terms] = [query.toLowerCase().split(/\s+/).filter(Boolean), []];
   while (rest.length) {
     const [word, next] = rest;
     const pair = `${word} ${next}`;
     const isNumbered = /^\d+$/.test(next) && devices.some((name) => name.startsWith(`${word} `));
-    // A device's id may be a UUID, of which the start will do.
+    // A device's id may be a UUID, and a prefix of it is enough.
     const named = devices.filter((name) => (isNumbered ? name === pair : name.startsWith(pair)));
     const isDevice = isNumbered || named.length > 0;
     const text = rest.splice(0, isDevice || STATE_WORDS.has(pair) ? 2 : 1).join(" ");
@@ -29,7 +31,7 @@ function termsOf(query, devices) {
   return terms;
 }
 
-// Makes the search box list the results that match, the bad ones first.
+// Makes the search box list the matching results, with failed and missing results first.
 function searchAmong(results, badge) {
   for (const result of results) {
     const { name, shard, state, reason, devices, failure } = result;

@@ -1,3 +1,6 @@
+// Draws the report page's timelines, which show when each device and worker was busy.
+
+// The colour of a bar, by the state of its attempt.
 const COLOURS = { passed: "#2b7a3b", failed: "#e03131", flaky: "#2b7a3b", xfailed: "#6f5bc4", skipped: "#868e96" };
 
 function duration(seconds) {
@@ -5,7 +8,7 @@ function duration(seconds) {
   return `${Number((seconds / size).toPrecision(3))} ${unit}`;
 }
 
-// How long at least one of the bars lasts.
+// Returns the total time that the bars cover, counting overlaps once.
 function busy(bars) {
   let [total, reached] = [0, -Infinity];
   for (const { start, end } of bars.toSorted((a, b) => a.start - b.start)) {
@@ -15,7 +18,8 @@ function busy(bars) {
   return total;
 }
 
-// A row of bars, which a pointer, a finger or the arrow keys go through. `x` gives a time's place, from 0 to 1000.
+// Draws one lane of bars, which can be explored by mouse, touch or arrow keys. `x` maps a time to a
+// position from 0 to 1000. The element `pointed` shows the selected bar's details.
 function barsCanvas(name, bars, x, pointed) {
   const canvas = make("canvas", { width: 1000, height: 1, tabIndex: 0, role: "group", ariaLabel: `${name}: ${count(bars.length, "attempt")}` });
   const [pen, cursor] = [canvas.getContext("2d"), make("i", { hidden: true })];
@@ -51,13 +55,14 @@ function barsCanvas(name, bars, x, pointed) {
   return make("div", { className: "bars" }, canvas, cursor);
 }
 
-// One machine's results, by the clock: a lane for each device, and for each shard or else each worker.
+// Draws one machine's timeline: a lane per device, and a lane per shard (per worker if there is
+// only one shard).
 function timeline(shards, results) {
   const differ = (field) => shards.some((shard) => shard[field] !== shards[0][field]);
   const [hasHosts, hasShards] = [differ("host"), differ("shard")];
   const spans = new Map(shards.map((shard) => [shard, { start: shard.started, end: shard.started + (shard.seconds ?? 0) }]));
   const [devices, others] = [new Map(), new Map()];
-  // A lane's busy share is of the time of the shards that had it.
+  // A lane's "% busy" is relative to the duration of the shards that had that lane.
   const laneOf = (lanes, name, shard) => {
     const lane = lanes.get(name) ?? lanes.set(name, { bars: [], spans: new Set() }).get(name);
     lane.spans.add(spans.get(shard));

@@ -1,7 +1,8 @@
-//! Runs libtest's tests in one process, as cargo does, so that they share their statics and its locks.
+//! Runs the tests of a libtest binary in one process, as cargo does, so that they share statics and
+//! static locks.
 //!
-//! When that process crashes or hangs, the tests that were running each get one of their own, which shows the guilty
-//! one. Those that had not started go on in a new shared process.
+//! If that process crashes or hangs, each test that was running is run again in a process of its
+//! own, to find the culprit. The tests that had not started continue in a new shared process.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, File};
@@ -10,8 +11,8 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use super::progress::{Progress, Running, take_entries};
-use super::sections::Sections;
+use super::progress::{BatchProgress, RunningTest, take_entries};
+use super::sections::BatchOutput;
 use super::{Proxy, show};
 use hwtest_engine::model::{SLOW_SECONDS, code};
 use hwtest_engine::supervise::with_output;
@@ -20,24 +21,28 @@ use hwtest_runtime::capture::Capture;
 use hwtest_runtime::protocol::{Batch, BatchTest, End, Reply, Report};
 use hwtest_runtime::sys;
 
-/// How long the process has for its exit handlers.
+/// How long the process may take to exit after its last test, for example in exit handlers.
 const EXIT_LIMIT: Duration = Duration::from_secs(30);
 
-/// One shared process, as far as it has come.
-struct Shared {
-    progress: Progress,
+/// The state of one libtest process that runs many tests.
+struct SharedProcess {
+    progress: BatchProgress,
     start: Instant,
+    /// The file that libtest's `--logfile` writes results to.
     log: File,
-    /// What has been read of the log, and is no whole entry yet.
+    /// Bytes read from the log that do not form a complete entry yet.
     unread: Vec<u8>,
-    /// By name, the results that wait for their output, which libtest prints at its end.
+    /// Results that wait for their captured output, which libtest prints only at the end. Keyed by
+    /// test name.
     held: BTreeMap<String, (BatchTest, End, Duration)>,
-    /// The tests that passed, but after their limit. They may have waited for others.
+    /// The tests that passed, but exceeded their time limit. They may have been waiting for other
+    /// tests, so they are run again alone.
     late: Vec<BatchTest>,
     failed: BTreeSet<String>,
 }
 
 impl Proxy<'_> {
+    /// Runs all tests of the batch, in as few processes as the limit on command length allows.
     pub(super) fn run_batch(&mut self, Batch { tests, threads, log }: Batch) {
         let mut waiting = VecDeque::from(tests);
         while !waiting.is_empty() {
@@ -49,12 +54,12 @@ impl Proxy<'_> {
             let count = waiting.iter().take_while(fits).count().max(1);
             let tests = VecDeque::from_iter(waiting.drain(..count));
             if count == 1 {
-                self.judge_alone(&tests[0]);
+                self.run_and_report_alone(&tests[0]);
                 continue;
             }
             let log = log.as_deref().map_err(|error| io::Error::other(&**error));
             let unstarted =
-                log.and_then(|log| self.share(&tests, threads, log)).unwrap_or_else(|error| {
+                log.and_then(|log| self.run_shared(&tests, threads, log)).unwrap_or_else(|error| {
                     tests.iter().for_each(|test| {
                         self.finish(test.ticket, End::Refused(error.to_string()), Duration::ZERO)
                     });
@@ -78,16 +83,18 @@ impl Proxy<'_> {
         (output.take(), end, duration)
     }
 
-    /// Says whether the test has crashed or hung.
-    fn judge_alone(&mut self, test: &BatchTest) -> bool {
+    /// Runs a test in its own process and reports the result. Returns whether it crashed or timed
+    /// out.
+    fn run_and_report_alone(&mut self, test: &BatchTest) -> bool {
         let (output, end, duration) = self.capture_alone(test);
         let has_died = matches!(end, End::Crashed(_) | End::TimedOut(_));
         self.finish_with(test, output, end, duration);
         has_died
     }
 
-    /// Gives the tests that have not started. After an error, none has.
-    fn share(
+    /// Runs `tests` in one libtest process, with its log at `path`. Returns the tests that did not
+    /// start. After an error, no test has started.
+    fn run_shared(
         &mut self,
         tests: &VecDeque<BatchTest>,
         threads: usize,
@@ -107,8 +114,8 @@ impl Proxy<'_> {
         arguments.extend(tests.iter().map(|test| &*test.name));
         let mut process = self.start(&arguments)?;
 
-        let (progress, start) = (Progress::new(tests.clone(), threads), Instant::now());
-        let mut shared = Shared {
+        let (progress, start) = (BatchProgress::new(tests.clone(), threads), Instant::now());
+        let mut shared = SharedProcess {
             progress,
             start,
             log,
@@ -117,14 +124,15 @@ impl Proxy<'_> {
             late: Vec::new(),
             failed: BTreeSet::new(),
         };
-        let mut sections = Sections::new(tests.iter().map(|test| &*test.name));
+        let mut sections = BatchOutput::new(tests.iter().map(|test| &*test.name));
         let (mut path, mut has_hung) = (Some(path), false);
         let status = loop {
             let status = process.poll(|line| {
-                // libtest has the log open by now, and without a name no kill can leave it behind.
+                // libtest has opened the log by now. Unlink it, so that it is not left behind if we
+                // are killed.
                 let _ = path.take_if(|_| line.starts_with(b"running ")).map(fs::remove_file);
                 let has_ended = |name: &str| {
-                    self.follow(&mut shared);
+                    self.read_log(&mut shared);
                     shared.held.contains_key(name)
                 };
                 let uncaptured = sections.read(line, has_ended);
@@ -132,7 +140,7 @@ impl Proxy<'_> {
                     show(&uncaptured);
                 }
             });
-            self.follow(&mut shared);
+            self.read_log(&mut shared);
             if let Some(status) = status.transpose() {
                 break status.ok();
             }
@@ -143,13 +151,14 @@ impl Proxy<'_> {
         };
         drop(process);
         self.orphans.sweep();
-        Ok(self.wind_up(shared, sections, status.filter(|_| !has_hung)))
+        Ok(self.finish_shared(shared, sections, status.filter(|_| !has_hung)))
     }
 
-    /// Reports what the log has gained.
-    fn follow(&self, shared: &mut Shared) {
+    /// Reads new entries from libtest's log, and reports the tests that have started, ended or
+    /// become slow.
+    fn read_log(&self, shared: &mut SharedProcess) {
         let now = shared.start.elapsed();
-        let begin = |progress: &mut Progress| {
+        let begin = |progress: &mut BatchProgress| {
             progress
                 .start_next(now)
                 .iter()
@@ -161,7 +170,9 @@ impl Proxy<'_> {
         for (name, end) in take_entries(&mut shared.unread) {
             let has_failed = matches!(end, End::Erred(_));
             match shared.progress.end(&name, now) {
-                Some(Running { test, start, .. }) => self.note_end(shared, test, end, now - start),
+                Some(RunningTest { test, start, .. }) => {
+                    self.note_end(shared, test, end, now - start)
+                }
                 // libtest runs a function twice if two macros have each made it a test.
                 None if has_failed && !shared.failed.contains(&name) => {
                     self.link.send(&Reply::Problem(format!(
@@ -175,14 +186,15 @@ impl Proxy<'_> {
         }
         for running in &mut shared.progress.running {
             if (now - running.start).as_secs() >= SLOW_SECONDS
-                && !std::mem::replace(&mut running.is_called_slow, true)
+                && !std::mem::replace(&mut running.is_reported_slow, true)
             {
                 self.report(running.test.ticket, Report::Slow);
             }
         }
     }
 
-    fn note_end(&self, shared: &mut Shared, test: BatchTest, end: End, duration: Duration) {
+    /// Reports a test's result, or holds it back if it still needs its output or a second run.
+    fn note_end(&self, shared: &mut SharedProcess, test: BatchTest, end: End, duration: Duration) {
         let has_failed = matches!(end, End::Erred(_));
         if !has_failed && test.limit.is_some_and(|limit| duration >= limit) {
             shared.late.push(test);
@@ -194,15 +206,21 @@ impl Proxy<'_> {
         }
     }
 
-    /// `status` is absent if the process has hung. Gives the tests that have not started.
-    fn wind_up(
+    /// Reports the remaining results after the shared process has ended, and returns the tests that
+    /// did not start. `status` is `None` if the process hung.
+    fn finish_shared(
         &mut self,
-        shared: Shared,
-        mut sections: Sections,
+        shared: SharedProcess,
+        mut sections: BatchOutput,
         status: Option<ExitStatus>,
     ) -> VecDeque<BatchTest> {
-        let Shared {
-            progress: Progress { waiting, running, .. }, held, late, start, failed, ..
+        let SharedProcess {
+            progress: BatchProgress { waiting, running, .. },
+            held,
+            late,
+            start,
+            failed,
+            ..
         } = shared;
         let (elapsed, uncaptured) = (start.elapsed(), sections.take_uncaptured());
         let how = status.map_or("hung".to_owned(), sys::describe);
@@ -212,7 +230,8 @@ impl Proxy<'_> {
         };
         for (test, end, duration) in held.into_values() {
             let output = match end {
-                // The verdict stands, whatever the test does when it runs again for its lost output.
+                // The crash lost this test's output, so run it again for that. The failure stands,
+                // whatever the second run does.
                 End::Erred(_) if !running.is_empty() => {
                     format!(
                         "[its output was lost when its process {how}; this is from another run]\n"
@@ -228,7 +247,7 @@ impl Proxy<'_> {
         let problem = match &*running {
             [] if status.and_then(|status| status.code()) == Some(expected.into()) => None,
             [] => Some(format!("libtest's process {how} after its tests had ended")),
-            [Running { test, start, .. }] => {
+            [RunningTest { test, start, .. }] => {
                 let end = match test.limit.filter(|_| status.is_none()) {
                     Some(limit) => End::TimedOut(hwtest_engine::supervise::timed_out(limit)),
                     None => End::Crashed(format!("{how} before the test ended")),
@@ -237,7 +256,8 @@ impl Proxy<'_> {
                 None
             }
             several => {
-                let deaths = several.iter().filter(|it| self.judge_alone(&it.test)).count();
+                let deaths =
+                    several.iter().filter(|it| self.run_and_report_alone(&it.test)).count();
                 let names = some_of(&Vec::from_iter(several.iter().map(|it| &*it.test.name)));
                 (deaths == 0).then(|| {
                     format!("libtest's process {how} while it ran {names}, and none did so alone")
@@ -247,7 +267,7 @@ impl Proxy<'_> {
         problem
             .into_iter()
             .for_each(|problem| self.link.send(&Reply::Problem(with_output(problem, &uncaptured))));
-        late.iter().for_each(|test| _ = self.judge_alone(test));
+        late.iter().for_each(|test| _ = self.run_and_report_alone(test));
         waiting
     }
 }

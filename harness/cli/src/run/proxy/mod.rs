@@ -1,5 +1,5 @@
-//! A worker for a binary that is not on hwtest. It speaks our protocol and starts that binary, so the supervisor needs
-//! to know of no other harness.
+//! The proxy: a worker for a test binary that is not on hwtest. It speaks our protocol and starts
+//! that binary, so the supervisor does not have to know any other harness.
 
 mod batch;
 mod process;
@@ -26,24 +26,26 @@ use hwtest_runtime::protocol::{
 use hwtest_runtime::sys::{self, Orphans};
 use hwtest_runtime::worker::{self, Link};
 
-/// Makes a process a proxy, and names its handles.
+/// The environment variable that makes this program a proxy. Its value names the pipes to the
+/// supervisor.
 pub(crate) const VARIABLE: &str = "HWTEST_PROXY";
 
+/// What a proxy is to run, and how. The supervisor sends this as JSON in its first request.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Assignment {
+pub(super) struct ProxyAssignment {
     pub(super) kind: Foreign,
-    /// The command, with its runner.
+    /// The command that starts the tests, including cargo's runner.
     pub(super) words: Vec<String>,
-    /// Absent for doctests.
+    /// The test binary, or `None` for doctests.
     pub(super) program: Option<PathBuf>,
     /// Whether the arguments go into a file, since they are too long for a command line.
     pub(super) needs_argfile: bool,
-    /// The user's, for a binary that is one job.
+    /// The user's name filters, for a target that runs as a single job.
     pub(super) filters: Vec<String>,
     pub(super) runs_ignored: bool,
-    /// From `--show-output`.
+    /// Whether `--show-output` was given.
     pub(super) shows_output: bool,
-    /// From `--nocapture`.
+    /// Whether output is shown as it is printed, as with `--nocapture`.
     pub(super) is_live: bool,
     pub(super) absence: Option<Absence>,
 }
@@ -53,7 +55,7 @@ pub(super) struct Assignment {
 pub(crate) enum Absence {
     /// The job has no tests, so nothing is lost.
     Empty,
-    /// Its tests cannot be carried, for this reason.
+    /// The job's tests cannot be archived, for the given reason.
     LeftBehind(String),
 }
 
@@ -71,20 +73,20 @@ impl From<&Absence> for Body {
 }
 
 struct Proxy<'a> {
-    assignment: Assignment,
+    assignment: ProxyAssignment,
     build: Build,
     briefing: Briefing,
-    /// For the running call's own files. The supervisor removes it.
+    /// The directory for the current call's temporary files. The supervisor removes it.
     scratch: Option<PathBuf>,
     link: &'a Link,
     orphans: &'a mut Orphans,
 }
 
-/// The main function of a proxy. Gives `None` in any other process.
+/// The main function of a proxy. Returns `None` if this process was not started as a proxy.
 pub(crate) fn main() -> Option<io::Result<()>> {
     worker::main(VARIABLE, |link, orphans| {
         let Some(Request::Proxy(assignment)) = link.receive() else { return };
-        let assignment: Assignment =
+        let assignment: ProxyAssignment =
             json::parse(&assignment).expect("this same program has written it");
         Proxy {
             build: assignment.build(),
@@ -98,14 +100,16 @@ pub(crate) fn main() -> Option<io::Result<()>> {
     })
 }
 
-impl Assignment {
+impl ProxyAssignment {
     fn build(&self) -> Build {
         self.program.as_ref().and_then(|program| Build::of(program).ok()).unwrap_or_default()
     }
 
+    /// Returns the arguments that make the other harness run the job `name`.
     fn arguments<'a>(&'a self, name: &'a str) -> Vec<&'a str> {
         let own = match self.kind {
-            // With more than one thread, libtest prints a test's name together with its result.
+            // Ask for two threads: libtest then prints a test's name together with its result, and
+            // not before the test's output.
             Foreign::Libtest { .. } => {
                 vec!["--exact", "--nocapture", "--test-threads=2", "--color=never", "--", name]
             }
@@ -124,7 +128,8 @@ impl Assignment {
     }
 }
 
-/// If the supervisor has gone, this process is about to end.
+/// Writes to standard output. Errors are ignored: they mean that the supervisor has gone, and this
+/// process is about to end.
 fn show(bytes: &[u8]) {
     let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
 }
@@ -172,6 +177,7 @@ impl Proxy<'_> {
         self.link.finish(ticket, Report::Done(done));
     }
 
+    /// Starts the other harness with `arguments`. Fails if its binary has been rebuilt meanwhile.
     fn start(&self, arguments: &[&str]) -> io::Result<Process> {
         if self.assignment.build() != self.build {
             return Err(io::Error::other(Breach::OtherBuild));
@@ -196,7 +202,7 @@ impl Proxy<'_> {
         }
     }
 
-    /// Runs one test in a process of its own, and gives its output to `take`.
+    /// Runs one test in a process of its own, and passes its output to `take`.
     fn run_alone(
         &mut self,
         ticket: Ticket,

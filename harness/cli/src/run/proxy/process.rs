@@ -1,4 +1,4 @@
-//! A process of another harness, and its output line by line.
+//! Runs a process of another harness, and reads its output line by line.
 
 use std::io::{self, ErrorKind, PipeReader};
 use std::process::{Command, ExitStatus, Stdio};
@@ -9,12 +9,13 @@ use hwtest_runtime::sys::{self, Grouping, Tree};
 const LONGEST_LINE: usize = 64 << 10;
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
-/// Dropping it kills the process.
+/// A child process whose standard output and standard error share one pipe. Dropping this value
+/// kills the process.
 pub(super) struct Process {
     tree: Tree,
     output: PipeReader,
     buffer: Vec<u8>,
-    /// The line that has no end yet.
+    /// The current line, whose newline has not arrived yet.
     line: Vec<u8>,
     pause: Duration,
 }
@@ -37,8 +38,10 @@ impl Process {
         })
     }
 
-    /// Passes on the lines that have come, or waits a moment. Gives the status once the process has ended. It does not
-    /// wait for the end of the output, which a child that was left behind may hold open.
+    /// Passes the new lines of output to `take`, or waits briefly if there are none. Returns the
+    /// exit status once the process has ended.
+    ///
+    /// This does not wait for the pipe to close, since a leftover child process may hold it open.
     pub(super) fn poll(&mut self, mut take: impl FnMut(&[u8])) -> io::Result<Option<ExitStatus>> {
         let status = self.tree.try_wait()?;
         if status.is_some() {
@@ -61,7 +64,7 @@ impl Process {
         match (status, read) {
             (Some(_), _) => take(&self.line),
             (None, None) => drop(sys::wait(&[Some(&self.output)], LONGEST_WAIT)?),
-            // The output has ended, so most likely the process is about to.
+            // The pipe has closed, so the process is most likely about to exit.
             (None, Some(0)) => {
                 std::thread::sleep(self.pause);
                 self.pause = LONGEST_WAIT.min(self.pause * 2);
@@ -71,7 +74,8 @@ impl Process {
         Ok(status)
     }
 
-    /// The next `poll` that gives a status also passes on the last of the output.
+    /// Kills the process. Keep calling `poll` until it returns a status, to get the rest of the
+    /// output.
     pub(super) fn kill(&self) {
         self.tree.kill();
     }

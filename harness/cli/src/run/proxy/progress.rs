@@ -1,50 +1,61 @@
-//! Which tests of a libtest process are running. Stable libtest does not say when a test starts. But it starts them in
-//! the order of their names, one for each that ends, and `--logfile` has each end where no test's output can get in.
+//! Tracks which tests of a libtest process are running.
+//!
+//! Stable libtest does not say when a test starts. But it starts tests in name order, one whenever
+//! another ends. And `--logfile` records each end in a file that no test's output can get into.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use hwtest_runtime::protocol::{BatchTest, End};
 
-pub(super) struct Progress {
+/// The waiting and running tests of one libtest process.
+pub(super) struct BatchProgress {
     threads: usize,
     pub(super) waiting: VecDeque<BatchTest>,
-    pub(super) running: Vec<Running>,
+    pub(super) running: Vec<RunningTest>,
     /// When a test last started or ended. All times count from the start of the process.
     last_change: Duration,
 }
 
-pub(super) struct Running {
+pub(super) struct RunningTest {
     pub(super) test: BatchTest,
     pub(super) start: Duration,
-    pub(super) is_called_slow: bool,
+    /// Whether the test has already been reported as slow.
+    pub(super) is_reported_slow: bool,
 }
 
-impl Progress {
+impl BatchProgress {
     pub(super) fn new(waiting: VecDeque<BatchTest>, threads: usize) -> Self {
         Self { threads, waiting, running: Vec::new(), last_change: Duration::ZERO }
     }
 
-    /// Gives the tests that libtest starts now.
-    pub(super) fn start_next(&mut self, now: Duration) -> &[Running] {
+    /// Marks as running the tests that libtest starts now, and returns them.
+    pub(super) fn start_next(&mut self, now: Duration) -> &[RunningTest] {
         let before = self.running.len();
         let next = self.waiting.drain(..self.waiting.len().min(self.threads - before));
-        self.running.extend(next.map(|test| Running { test, start: now, is_called_slow: false }));
+        self.running.extend(next.map(|test| RunningTest {
+            test,
+            start: now,
+            is_reported_slow: false,
+        }));
         &self.running[before..]
     }
 
-    /// Gives the test of this name, unless it has ended before.
-    pub(super) fn end(&mut self, name: &str, now: Duration) -> Option<Running> {
+    /// Marks the test `name` as ended, and returns it. Returns `None` if it has ended before.
+    pub(super) fn end(&mut self, name: &str, now: Duration) -> Option<RunningTest> {
         self.last_change = now;
         if let Some(position) = self.running.iter().position(|it| it.test.name == name) {
             return Some(self.running.remove(position));
         }
         let test = self.waiting.remove(self.waiting.iter().position(|test| test.name == name)?)?;
-        Some(Running { test, start: now, is_called_slow: false })
+        Some(RunningTest { test, start: now, is_reported_slow: false })
     }
 
-    /// A test may wait for another's static lock, which is not its own time. So the process counts as hung only once
-    /// no test has ended for the longest limit of those that run, or for `exit_limit` after the last.
+    /// Whether the process counts as hung: no test has ended within the longest time limit of the
+    /// running tests, or the process has not exited within `exit_limit` of its last test.
+    ///
+    /// Limits are not applied per test, since a test may spend its time waiting for a static lock
+    /// that another test holds.
     pub(super) fn has_hung(&self, now: Duration, exit_limit: Duration) -> bool {
         let limit = match &*self.running {
             [] => Some(exit_limit),
@@ -54,8 +65,10 @@ impl Progress {
     }
 }
 
-/// Takes the whole entries off the start of a log: `ok NAME`, `ignored NAME`, `failed NAME` or `failed: NOTE NAME`. The
-/// later lines of a note begin with a space, and libtest writes an entry's line end after all of that.
+/// Removes the complete entries from the start of `log`, and returns each test's name and result.
+///
+/// An entry is `ok NAME`, `ignored NAME`, `failed NAME` or `failed: NOTE NAME`. The further lines
+/// of a note begin with a space, and libtest writes the entry's final newline last.
 pub(super) fn take_entries(log: &mut Vec<u8>) -> Vec<(String, End)> {
     let ends_an_entry = |&end: &usize| log[end - 1] == b'\n' && log.get(end) != Some(&b' ');
     let rest = log.split_off((1..=log.len()).rfind(ends_an_entry).unwrap_or(0));
@@ -101,8 +114,8 @@ mod tests {
             limit: Option::map(limit, seconds),
         };
         let mut progress =
-            Progress::new([("a", Some(5)), ("b", None), ("c", Some(2))].map(test).into(), 2);
-        let has_hung = |progress: &Progress, now| progress.has_hung(seconds(now), seconds(30));
+            BatchProgress::new([("a", Some(5)), ("b", None), ("c", Some(2))].map(test).into(), 2);
+        let has_hung = |progress: &BatchProgress, now| progress.has_hung(seconds(now), seconds(30));
         assert_eq!(progress.start_next(seconds(0)).len(), 2);
         assert!(!has_hung(&progress, 4) && has_hung(&progress, 5));
 

@@ -1,5 +1,5 @@
-//! The output of a libtest process that runs many tests: libtest's own lines, what it has captured of each test, and
-//! what has bypassed its capture.
+//! Splits the output of a libtest process that runs many tests into libtest's own lines, each
+//! test's captured output, and output that bypassed libtest's capture.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -9,21 +9,24 @@ use regex::bytes::{Captures, Regex};
 
 use hwtest_runtime::capture::Capture;
 
-/// Each failure shows the output that belongs to no test, so less is kept of that.
+/// How many bytes are kept from each end of the uncaptured output. It is less than for a test's own
+/// output, since every failure repeats it.
 const UNCAPTURED_END: usize = 16 << 10;
 
-pub(super) struct Sections {
-    /// The tests of the process.
+/// The output of one libtest process. A section is what follows a `---- NAME stdout ----` line.
+pub(super) struct BatchOutput {
+    /// The names of the tests in the process.
     names: HashSet<Vec<u8>>,
     by_test: HashMap<String, Capture>,
     /// The test whose section is being printed.
     current: Option<String>,
     uncaptured: Capture,
-    /// Set from the list of names that ends the sections.
+    /// Set once a `successes:` or `failures:` line is seen. Indented lines after it are libtest's
+    /// list of test names.
     is_in_names: bool,
 }
 
-impl Sections {
+impl BatchOutput {
     pub(super) fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         Self {
             names: names.map(Vec::from).collect(),
@@ -34,8 +37,8 @@ impl Sections {
         }
     }
 
-    /// Gives the part of the line that has bypassed libtest's capture. `has_ended` says whether a name is that of a
-    /// test whose section is still to come.
+    /// Takes in one line of output, and returns the part that bypassed libtest's capture.
+    /// `has_ended` says whether the named test has ended and still awaits its section.
     pub(super) fn read<'a>(
         &mut self,
         line: &'a [u8],
@@ -64,7 +67,8 @@ impl Sections {
         Cow::Borrowed(&[])
     }
 
-    /// libtest prints a result when its test ends, which may be in the middle of a line of another test.
+    /// Removes libtest's own text from a line. libtest prints a result when its test ends, which
+    /// may be in the middle of another test's line.
     fn without_libtests_text<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
         static OWN_TEXT: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             let result = r"test (\S+)( - should panic)? \.\.\. ";
@@ -80,7 +84,8 @@ impl Sections {
         })
     }
 
-    /// The last section of each kind runs on into a list of names, which starts with `list`.
+    /// Takes the captured output of the test `name`. `list` is "successes" or "failures": libtest's
+    /// list of names under that heading follows the last section, and is cut off here.
     pub(super) fn take(&mut self, name: &str, list: &str) -> String {
         let mut text = self.by_test.get_mut(name).map(Capture::take).unwrap_or_default();
         let has_own_name = |&start: &usize| text[start..].contains(&format!("\n    {name}\n"));
@@ -106,7 +111,7 @@ mod tests {
             successes:\n\n---- a stdout ----\nfine\n\n\nsuccesses:\n    a\n\nfailures:\n\n\
             ---- b stdout ----\n---- x stdout ----\n\nfailures:\n    x\n\n---- c stdout ----\nbad\n\n\n\
             failures:\n    b\n    c\n\ntest result: FAILED. 1 passed\n\n";
-        let mut sections = Sections::new(["a", "b", "c"].into_iter());
+        let mut sections = BatchOutput::new(["a", "b", "c"].into_iter());
         output
             .split_inclusive('\n')
             .for_each(|line| _ = sections.read(line.as_bytes(), |name| name != "x"));
@@ -118,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_result_in_the_middle_of_another_tests_line_is_dropped() {
-        let mut sections = Sections::new(["a", "b"].into_iter());
+        let mut sections = BatchOutput::new(["a", "b"].into_iter());
         for line in ["  3: test a ... ok\n", "main\n", "x test b ... y\n", "my test z ... ok\n"] {
             sections.read(line.as_bytes(), |_| true);
         }
