@@ -1,47 +1,16 @@
-//! hwtest as its users meet it: each test runs a fixture's binary, and judges what it prints.
+//! End-to-end tests: each runs a suite from `tests/fixtures`, or a package that it builds, and
+//! checks the output and exit code. They run under libtest, so hwtest is never its own judge.
 
 #![cfg(target_os = "linux")]
 
-mod archives;
-mod as_cargo;
+mod adoption;
 mod attributes;
-mod binaries;
-mod cases;
-mod causes;
-mod chaos;
 mod commands;
-mod consumer;
-mod detection;
-mod devices;
-mod doctests;
-mod drop_in;
+mod config;
 mod hardware;
-mod history;
-mod hooks;
-mod hostile;
-mod identity;
-mod init;
-mod known_failures;
-mod layout;
-mod leftovers;
-mod locks;
-mod machines;
+mod isolation;
 mod numbers;
 mod package;
-mod processes;
-mod repeats;
+mod project;
 mod reports;
-mod rules;
-mod scale;
-mod seeds;
-mod stand_in;
-mod static_locks;
-mod stored;
-mod stress;
-mod suites;
-mod thin;
-mod triage;
-mod values;
-mod verdicts;
-mod warm;
-mod workspace;
+mod workspaces;

@@ -12,6 +12,9 @@ pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// `cargo-hwtest`, for a shell.
 pub(crate) const SUBCOMMAND: &str = concat!("'", env!("CARGO_BIN_EXE_subcommand"), "'");
 
+/// The first line of a test target with `harness = false`.
+pub(crate) const PRELUDE: &str = "#[macro_use] extern crate hwtest; hwtest::main!();\n";
+
 const HAS_ENGINE: bool = cfg!(feature = "engine");
 
 /// A package of its own, with a fresh lock file. All share one build directory.

@@ -1,0 +1,3 @@
+//! Rules for hwtest's own source code.
+
+mod layout;
