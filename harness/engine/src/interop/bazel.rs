@@ -1,4 +1,4 @@
-//! Bazel, which speaks to a test program through variables.
+//! Bazel's test protocol, which passes filters, shards and paths in environment variables.
 
 use std::path::PathBuf;
 
@@ -7,6 +7,7 @@ use crate::environment::setting;
 use crate::model::Shard;
 use crate::options::number;
 
+/// The variables that are meant for this run only, and are hidden from any run that a test starts.
 pub(super) const VARIABLES: &[&str] = &[
     "TEST_TOTAL_SHARDS",
     "TEST_SHARD_INDEX",
@@ -15,6 +16,7 @@ pub(super) const VARIABLES: &[&str] = &[
     "XML_OUTPUT_FILE",
 ];
 
+/// Returns the name filters from Bazel's `--test_filter`.
 pub(super) fn filters() -> Vec<String> {
     setting("TESTBRIDGE_TEST_ONLY")
         .iter()
@@ -31,7 +33,8 @@ pub(super) fn temp_dir() -> Option<PathBuf> {
     setting("TEST_TMPDIR").map(PathBuf::from)
 }
 
-/// Gives our shard, and leaves the file that Bazel takes as a promise to run only that.
+/// Returns the shard that Bazel assigned, if any. Also creates the status file by which a test
+/// program tells Bazel that it supports sharding.
 pub(super) fn accept_shard() -> Result<Option<Shard>, Error> {
     let Some(total) = number("TEST_TOTAL_SHARDS", "a number")? else { return Ok(None) };
     let part = number::<u32>("TEST_SHARD_INDEX", "a number")?.map_or(0, |i| i.saturating_add(1));

@@ -1,14 +1,16 @@
-//! Coverage tools that see only the process which they have started.
+//! Detects coverage tools that would miss the code that runs in worker processes.
 
 use std::path::Path;
 
-use super::Own;
+use super::HostBinary;
 use crate::environment::setting;
 use crate::options::{Blind, PROFILE_VARIABLE};
 
-pub(super) fn blind_tool(own: Option<&Own>) -> Option<Blind> {
+/// Returns the coverage tool in use, if it only counts the process that it started.
+pub(super) fn blind_tool(own: Option<&HostBinary>) -> Option<Blind> {
     match setting(PROFILE_VARIABLE) {
-        // `%p` gives each process a file, and `%m` or `%4m` makes them add to one.
+        // `%p` gives each process its own profile file, and `%m` or `%4m` merges all processes into
+        // one file. Without either, processes overwrite each other's counts.
         Some(pattern) => {
             let mut specifiers = pattern.split('%').skip(1);
             let is_shared = |it: &str| {

@@ -1,14 +1,15 @@
-//! What counts on libtest's single process, and so gets one.
+//! Detects the cases that rely on libtest running all tests in one process, such as death tests and
+//! snapshot updates. hwtest then runs the tests in the host process too.
 
 use std::path::Path;
 
-use super::Own;
+use super::HostBinary;
 use crate::environment::variable;
 use crate::options::{Flags, PROGRAM};
 use crate::text::after_path;
 
-/// The variables of expect-test and snapbox. A second process would patch a file by lines that the first
-/// has moved.
+/// Returns the environment variable that has told expect-test or snapbox to rewrite source files,
+/// if one is set. A second process would patch a file at line numbers that the first had shifted.
 pub(super) fn rewriting() -> Option<&'static str> {
     let is_on = |&(name, wanted): &(&str, Option<&str>)| {
         variable(name).is_some_and(|value| wanted.is_none_or(|wanted| value == wanted))
@@ -19,8 +20,9 @@ pub(super) fn rewriting() -> Option<&'static str> {
         .map(|(name, _)| name)
 }
 
-/// Whether a test has started its own binary on one test, as a death test or rusty-fork does.
-pub(super) fn is_child(flags: &Flags, own: &Own) -> bool {
+/// Returns whether a test has re-executed its own binary to run a single test, as death tests and
+/// rusty-fork do.
+pub(super) fn is_child(flags: &Flags, own: &HostBinary) -> bool {
     let [filter] = &*flags.filters else { return false };
     if flags.has_own || !is_inside_own_test(own) {
         return false;
@@ -28,12 +30,14 @@ pub(super) fn is_child(flags: &Flags, own: &Own) -> bool {
     let is_meant =
         |name: &&str| after_path(filter, name).is_some() || (!flags.exact && name.contains(filter));
     let mut meant = own.manifest.tests.iter().map(|test| &*test.name).filter(is_meant);
-    // A function with `#[types]` is there once for each. With `--exact` and no match, it is a trial.
+    // A function with `#[types]` is listed once per type, under the same name. An `--exact` filter
+    // that matches nothing names a trial, which is only created at run time.
     meant.next().map_or(flags.exact, |first| meant.all(|name| name == first))
 }
 
-/// googletest's death tests name their test in Bazel's variable, and with its crate. This makes flags of that.
-pub(crate) fn take_death_tests_name(flags: &mut Flags, own: &Own) {
+/// Turns the test name passed by a googletest death test into an `--exact` filter. googletest
+/// passes the name in Bazel's filter variable, prefixed with the crate's name.
+pub(crate) fn apply_death_test_filter(flags: &mut Flags, own: &HostBinary) {
     if let [path] = &*super::bazel::filters()
         && let Some((_crate, name)) = path.split_once("::")
         && flags.filters.is_empty()
@@ -44,8 +48,10 @@ pub(crate) fn take_death_tests_name(flags: &mut Flags, own: &Own) {
     }
 }
 
-fn is_inside_own_test(Own { manifest, parents, .. }: &Own) -> bool {
-    // The test may have cleared the environment. A worker's command line is only its program.
+/// Returns whether this process was started by a test of the same binary.
+fn is_inside_own_test(HostBinary { manifest, parents, .. }: &HostBinary) -> bool {
+    // The test may have cleared the environment, so fall back on the parent's command line. A
+    // worker is recognised by having no arguments.
     let parent = || parents.first().filter(|line| line.len() == 1).map(|line| line[0].clone());
     let theirs =
         variable(PROGRAM).or_else(parent).and_then(|it| Path::new(&it).canonicalize().ok());

@@ -1,4 +1,5 @@
-//! The runners and tools around a run: what each tells us, and what it expects back.
+//! Integration with the runners and tools that start a test binary: nextest, CTest, Bazel, Slurm,
+//! rust-analyzer and coverage tools.
 
 mod bazel;
 mod coverage;
@@ -19,7 +20,7 @@ pub enum Error {
     NoArray(&'static str),
     #[error("`--shard auto` needs an array without gaps, such as `--array=1-100`")]
     SparseArray,
-    #[error("the variables of {0} give no valid shard: {1}")]
+    #[error("{0}'s environment variables do not describe a valid shard: {1}")]
     Shard(&'static str, BadShard),
     #[error("`--shard` cannot be combined with Bazel's own sharding; drop one")]
     ShardedTwice,
@@ -29,15 +30,17 @@ pub enum Error {
     NeedsOneProcess(String),
 }
 
-/// A binary that runs its own tests, and how it was started.
-pub struct Own<'a> {
+/// A test binary that runs its own tests (the host), and how it was started.
+pub struct HostBinary<'a> {
     pub manifest: &'a Manifest,
+    /// The command lines of the ancestor processes, nearest first.
     pub(crate) parents: &'a [Vec<String>],
     pub(crate) is_debugged: bool,
 }
 
-/// Reads the runners' variables, and decides the mode. There is no `own` in a workspace's run.
-pub fn outer(flags: &Flags, own: Option<&Own>) -> Result<Outer, Error> {
+/// Reads the environment variables of outer runners, and decides the run's mode. `own` is `None`
+/// under `cargo hwtest run`, whose process has no tests of its own.
+pub fn outer(flags: &Flags, own: Option<&HostBinary>) -> Result<Outer, Error> {
     let wants_workers = flags.isolation.is_some_and(|mode| mode != Isolation::None);
     let single = match own {
         Some(own) if own.is_debugged && !wants_workers => Some(Single::Debugger),
@@ -56,7 +59,7 @@ pub fn outer(flags: &Flags, own: Option<&Own>) -> Result<Outer, Error> {
             blind_tool: coverage::blind_tool(own),
         },
         attempt: is_nextests.then(nextest::run_id).flatten(),
-        is_explorer: own.is_some_and(|own| rust_analyzer::is_among(own.parents)),
+        is_explorer: own.is_some_and(|own| rust_analyzer::is_ancestor(own.parents)),
         filters: bazel::filters(),
         shard: match (flags.shard, bazel::accept_shard()?) {
             (None | Some(ShardFlag::Auto), Some(bazels)) => bazels,

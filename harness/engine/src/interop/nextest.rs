@@ -1,11 +1,12 @@
-//! cargo-nextest, which lists the tests and then starts a run for each.
+//! Support for cargo-nextest, which lists the tests and then starts the binary once per test.
 
 use crate::environment::{setting, variable};
 use crate::model::{Instance, Outcome, Skip};
 use crate::options::{Denied, HELD_LOCKS};
 use crate::plan::{Plan, Planned};
 
-/// A run that one of its tests starts has its variables too, but is not its run.
+/// Returns whether nextest started this run. A nested run, started by a test, inherits nextest's
+/// variables but does not count.
 pub(super) fn is_running() -> bool {
     setting("NEXTEST").is_some() && variable(HELD_LOCKS).is_none()
 }
@@ -14,8 +15,10 @@ pub(super) fn run_id() -> Option<String> {
     setting("NEXTEST_RUN_ID")
 }
 
-/// nextest has no skips, but takes the tests that it is told are ignored for skipped. A skip that is
-/// denied must reach it as a test, and fail. An agreement with fewer than two siblings to run is bound to skip too.
+/// Returns the tests to list as ignored, which is the only way to make nextest report a skip.
+///
+/// A skip that `--deny skipped` forbids is not listed, so that nextest runs the test and it fails.
+/// An agreement with fewer than two instances to compare is certain to skip, and is treated alike.
 pub fn ignored<'a>(plan: &'a Plan, deny: &[Denied]) -> Vec<&'a Instance> {
     let is_skip = |planned: &Planned| match planned {
         Planned::Settled(Outcome::Skipped { cause, .. }) => {

@@ -1,22 +1,25 @@
-//! JSON for rust-analyzer's test explorer. It knows functions and not instances, spells names without
-//! `r#`, and shows only a failure's `stdout`; so it gets one result for each function.
+//! JSON output for rust-analyzer's test explorer. The explorer knows functions and not instances,
+//! so the results of a function's instances are merged into one. It also spells names without `r#`,
+//! and shows only the `stdout` field of a failure.
 
 use std::collections::HashMap;
 use std::io;
 
 use crate::model::{Event, Outcome};
-use crate::report::json::{Json, Line};
-use crate::report::{Console, Context, Reporter, Summary, details};
+use crate::report::json::{Json, JsonLine};
+use crate::report::{Console, ReportContext, Reporter, Summary, details};
 
-/// Whether rust-analyzer has started the cargo that has started the binary.
-pub(super) fn is_among(parents: &[Vec<String>]) -> bool {
+/// Returns whether rust-analyzer is an ancestor process. It starts cargo, which starts the binary.
+pub(super) fn is_ancestor(parents: &[Vec<String>]) -> bool {
     parents.iter().filter_map(|line| line.first()).any(|program| program.contains("rust-analyzer"))
 }
 
-pub(crate) fn reporter(run: Context<'_>) -> Option<Box<dyn Reporter + '_>> {
+/// Returns the reporter for the test explorer, if this run needs it.
+pub(crate) fn reporter(run: ReportContext<'_>) -> Option<Box<dyn Reporter + '_>> {
     run.options.is_by_function.then(|| Box::new(Explorer::new(run)) as _)
 }
 
+/// The merged state of all instances of one test function.
 #[derive(Default)]
 struct Function {
     unfinished: usize,
@@ -31,7 +34,7 @@ struct Explorer<'a> {
 }
 
 impl<'a> Explorer<'a> {
-    fn new(run: Context<'a>) -> Self {
+    fn new(run: ReportContext<'a>) -> Self {
         let mut functions: HashMap<_, Function> = HashMap::new();
         for instance in run.plan.selection.instances.iter() {
             functions.entry(instance.base_name()).or_default().unfinished += 1;
@@ -52,7 +55,7 @@ impl Reporter for Explorer<'_> {
         let function =
             self.functions.get_mut(instance.base_name()).expect("every instance is in the plan");
         let line = |event| {
-            Line::new("test")
+            JsonLine::new("test")
                 .with("name", instance.base_name().replace("r#", ""))
                 .with("event", event)
         };

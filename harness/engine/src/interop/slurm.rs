@@ -1,4 +1,4 @@
-//! Slurm's job arrays, for `--shard auto`.
+//! `--shard auto`: derives the shard from the task's position in a Slurm job array.
 
 use super::Error;
 use crate::model::Shard;

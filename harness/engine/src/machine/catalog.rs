@@ -1,68 +1,74 @@
-//! The names that conditions may use, and the check of a condition against them.
+//! The catalog of fact names that conditions may use, and the checking of a condition's names and
+//! types against it.
 
 use crate::condition::{self, Atom, Expr, Mistake};
 use crate::model::{Device, Hook, Kind, Place, Probe, Text};
 use crate::text::suggestion;
 
+/// What a fact describes, which decides how its value is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum FactScope {
     /// Probed for the whole machine.
     Machine,
-    /// Like `Machine`, for an argument such as this one.
+    /// Probed for the whole machine, and takes an argument, as in `cpu(avx2)`. Holds an example
+    /// argument for error messages.
     Function(&'static str),
-    /// Follows from the list of devices.
+    /// Derived from the number of devices.
     Count,
-    /// Each device has its own.
+    /// Has a value for each device.
     Device,
-    /// Each instance has its own, for an argument such as this one if it takes any.
+    /// Has a value for each test instance. Holds an example argument if the fact takes one.
     Test(Option<&'static str>),
 }
 
+/// A fact that conditions may name.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
+pub struct KnownFact<'a> {
     pub name: &'a str,
     pub kind: Kind,
-    pub scope: Scope,
+    pub scope: FactScope,
 }
 
-const BUILT_IN: &[(Scope, Kind, &[&str])] = &[
-    (Scope::Count, Kind::Bool, &["gpu"]),
-    (Scope::Count, Kind::Number, &["gpus"]),
-    (Scope::Machine, Kind::Text, &["os", "cpu_arch"]),
-    (Scope::Machine, Kind::Number, &["cpus"]),
-    (Scope::Machine, Kind::Size, &["ram"]),
-    (Scope::Machine, Kind::Version, &["cuda", "rocm", "amdgpu"]),
+const BUILT_IN: &[(FactScope, Kind, &[&str])] = &[
+    (FactScope::Count, Kind::Bool, &["gpu"]),
+    (FactScope::Count, Kind::Number, &["gpus"]),
+    (FactScope::Machine, Kind::Text, &["os", "cpu_arch"]),
+    (FactScope::Machine, Kind::Number, &["cpus"]),
+    (FactScope::Machine, Kind::Size, &["ram"]),
+    (FactScope::Machine, Kind::Version, &["cuda", "rocm", "amdgpu"]),
     (
-        Scope::Machine,
+        FactScope::Machine,
         Kind::Bool,
         &["xnack", "container", "perf_events", "ptrace", "ptrace_children", "oshrun", "mpi"],
     ),
-    (Scope::Machine, Kind::Text, &["mpi_impl"]),
-    (Scope::Function("avx2"), Kind::Bool, &["cpu"]),
-    (Scope::Function("otf2-print"), Kind::Bool, &["exe"]),
-    (Scope::Function("cmake"), Kind::Version, &["version"]),
-    (Scope::Function("NAME"), Kind::Text, &["env"]),
-    (Scope::Function("'/dev/kfd'"), Kind::Bool, &["path"]),
-    (Scope::Function("libcudnn.so.9"), Kind::Bool, &["lib"]),
-    (Scope::Test(None), Kind::Text, &["variant"]),
-    (Scope::Test(Some("dtype")), Kind::Text, &["param"]),
-    (Scope::Device, Kind::Text, &["vendor", "arch", "name", "id"]),
-    (Scope::Device, Kind::Version, &["compute"]),
-    (Scope::Device, Kind::Size, &["memory"]),
-    (Scope::Device, Kind::Bool, &["nvidia", "amd", "intel", "ascend", "tpu", "apple"]),
-    (Scope::Device, Kind::Bool, &["instinct", "radeon", "apu"]),
+    (FactScope::Machine, Kind::Text, &["mpi_impl"]),
+    (FactScope::Function("avx2"), Kind::Bool, &["cpu"]),
+    (FactScope::Function("otf2-print"), Kind::Bool, &["exe"]),
+    (FactScope::Function("cmake"), Kind::Version, &["version"]),
+    (FactScope::Function("NAME"), Kind::Text, &["env"]),
+    (FactScope::Function("'/dev/kfd'"), Kind::Bool, &["path"]),
+    (FactScope::Function("libcudnn.so.9"), Kind::Bool, &["lib"]),
+    (FactScope::Test(None), Kind::Text, &["variant"]),
+    (FactScope::Test(Some("dtype")), Kind::Text, &["param"]),
+    (FactScope::Device, Kind::Text, &["vendor", "arch", "name", "id"]),
+    (FactScope::Device, Kind::Version, &["compute"]),
+    (FactScope::Device, Kind::Size, &["memory"]),
+    (FactScope::Device, Kind::Bool, &["nvidia", "amd", "intel", "ascend", "tpu", "apple"]),
+    (FactScope::Device, Kind::Bool, &["instinct", "radeon", "apu"]),
 ];
 
 /// A condition whose syntax and types have been checked.
 pub(crate) struct Condition {
     pub(crate) expr: Expr,
-    /// The names in it that are facts of one device, each with its offset.
+    /// The names of per-device facts in the condition, each with its offset in the text.
     pub(super) device_facts: Vec<(String, usize)>,
-    /// The names in it that the catalog lacks. They may be facts of another provider's devices.
+    /// The names that are not in the catalog, each with its error. They may still be valid, as
+    /// facts of another provider's devices.
     pub(crate) unknown: Vec<(String, Mistake)>,
 }
 
 impl Condition {
+    /// Fails if the condition has a name that is not in the catalog.
     pub(crate) fn check_names(&self) -> Result<(), Mistake> {
         self.unknown.first().map_or(Ok(()), |(_, mistake)| Err(mistake.clone()))
     }
@@ -71,19 +77,20 @@ impl Condition {
 /// The devices that an atom such as `adapters(f16)` counts.
 pub(super) enum DeviceList {
     BuiltIn,
-    /// Those of the provider that the atom names.
+    /// The devices of the provider that the atom names.
     Provided,
 }
 
-/// The built-in facts, and one binary's probes and providers.
+/// The facts known to one binary: the built-in ones, and its own probes and providers.
 #[derive(Clone, Default)]
 pub struct Catalog {
     probes: Vec<Probe>,
     providers: Vec<Hook>,
-    /// Those that one provider has given its devices.
+    /// The facts that a provider set on its devices; see [`Self::with_facts_of`].
     device_facts: Vec<(String, Kind)>,
 }
 
+/// The error for two probes, or two providers, with the same name.
 #[derive(Debug, thiserror::Error)]
 #[error("two {what} are named `{name}`, at {} and at {}; rename one", places[0], places[1])]
 pub struct SameName {
@@ -116,7 +123,8 @@ impl Catalog {
         Ok(Self { probes, providers, device_facts: Vec::new() })
     }
 
-    /// With the facts that a provider has given these, which hide any other of their names.
+    /// Returns a copy that also knows the facts a provider set on `devices`. Those facts shadow any
+    /// others of the same name.
     pub(crate) fn with_facts_of(&self, devices: &[Device]) -> Self {
         let facts = devices.iter().flat_map(|device| &device.facts);
         Self {
@@ -133,19 +141,19 @@ impl Catalog {
         self.providers.iter().any(|provider| provider.name == name)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub fn entries(&self) -> impl Iterator<Item = KnownFact<'_>> {
         let built_in = BUILT_IN.iter().flat_map(|&(scope, kind, names)| {
-            names.iter().map(move |name| Entry { name, kind, scope })
+            names.iter().map(move |name| KnownFact { name, kind, scope })
         });
-        let probes = self.probes.iter().map(|p| Entry {
+        let probes = self.probes.iter().map(|p| KnownFact {
             name: &p.name,
             kind: p.kind,
-            scope: Scope::Machine,
+            scope: FactScope::Machine,
         });
-        let provided = self.device_facts.iter().map(|(name, kind)| Entry {
+        let provided = self.device_facts.iter().map(|(name, kind)| KnownFact {
             name,
             kind: *kind,
-            scope: Scope::Device,
+            scope: FactScope::Device,
         });
         built_in.chain(probes).chain(provided)
     }
@@ -154,8 +162,9 @@ impl Catalog {
         self.probes.iter().any(|probe| probe.name == name)
     }
 
-    /// A user's probe hides a built-in fact of its name, so that a new built-in breaks nobody.
-    pub fn entry(&self, name: &str) -> Option<Entry<'_>> {
+    /// Looks up a fact by name. A user's probe shadows a built-in fact, so that adding a built-in
+    /// fact breaks no existing suite.
+    pub fn entry(&self, name: &str) -> Option<KnownFact<'_>> {
         self.entries().filter(|entry| entry.name == name).last()
     }
 
@@ -163,7 +172,7 @@ impl Catalog {
     pub fn condition(&self, text: &str) -> Result<Expr, Mistake> {
         let expr = self.test_condition(text)?;
         let is_of_test = |atom: &&Atom| {
-            self.entry(&atom.name.text).is_some_and(|it| matches!(it.scope, Scope::Test(_)))
+            self.entry(&atom.name.text).is_some_and(|it| matches!(it.scope, FactScope::Test(_)))
         };
         match expr.atoms().into_iter().find(is_of_test) {
             Some(Atom { name, .. }) => Err(Mistake::new(
@@ -175,13 +184,13 @@ impl Catalog {
         }
     }
 
-    /// Parses and checks a condition that may also be about an instance.
+    /// Like [`Self::condition`], but also allows facts about a test instance, such as `variant`.
     pub(crate) fn test_condition(&self, text: &str) -> Result<Expr, Mistake> {
         let condition = self.read(text)?;
         condition.check_names().map(|()| condition.expr)
     }
 
-    /// Like `test_condition`, but leaves unknown names to the caller.
+    /// Like [`Self::test_condition`], but collects unknown names for the caller instead of failing.
     pub(crate) fn read(&self, text: &str) -> Result<Condition, Mistake> {
         let expr = condition::parse(text)?;
         let (mut device_facts, mut unknown) = (Vec::new(), Vec::new());
@@ -192,7 +201,7 @@ impl Catalog {
                     unknown.push((name.text.clone(), mistake))
                 }
                 (Err(mistake), _) => return Err(mistake),
-                (Ok(()), Some(Entry { scope: Scope::Device, .. })) if inner.is_none() => {
+                (Ok(()), Some(KnownFact { scope: FactScope::Device, .. })) if inner.is_none() => {
                     device_facts.push((name.text.clone(), name.at));
                 }
                 (Ok(()), _) => {}
@@ -201,17 +210,20 @@ impl Catalog {
         Ok(Condition { expr, device_facts, unknown })
     }
 
-    /// A fact hides a provider of its name, except where the atom has parentheses that the fact does not take.
+    /// Returns the list of devices that `atom` counts, or `None` if it is an ordinary fact.
+    ///
+    /// A fact shadows a provider of the same name, unless the atom has parentheses and the fact
+    /// takes no argument.
     pub(super) fn device_list(&self, Atom { name, inner, .. }: &Atom) -> Option<DeviceList> {
         let is_provider = self.has_provider(&name.text);
         if !is_provider && inner.is_none() {
             return None;
         }
         match self.entry(&name.text).map(|entry| entry.scope) {
-            Some(Scope::Function(_) | Scope::Test(Some(_))) => None,
+            Some(FactScope::Function(_) | FactScope::Test(Some(_))) => None,
             Some(_) if inner.is_none() => None,
             _ if is_provider => Some(DeviceList::Provided),
-            Some(Scope::Count) if name.text == "gpu" => Some(DeviceList::BuiltIn),
+            Some(FactScope::Count) if name.text == "gpu" => Some(DeviceList::BuiltIn),
             _ => None,
         }
     }
@@ -224,7 +236,10 @@ impl Catalog {
         }
     }
 
-    /// Only a provider's devices tell which names may stand in its parentheses, so the machine checks those.
+    /// Checks one atom's name, argument and comparison. An error has an offset and a message.
+    ///
+    /// Names inside a provider's parentheses depend on its devices, so
+    /// `Machine::check_provided_facts` checks them instead.
     pub(super) fn check(&self, atom: &Atom) -> Result<(), (usize, String)> {
         let name = &atom.name.text;
         let inner = || atom.inner.iter().flat_map(|inner| inner.atoms());
@@ -242,8 +257,8 @@ impl Catalog {
             }
             (
                 None,
-                Some(Entry {
-                    scope: Scope::Function(example) | Scope::Test(Some(example)),
+                Some(KnownFact {
+                    scope: FactScope::Function(example) | FactScope::Test(Some(example)),
                     kind,
                     ..
                 }),

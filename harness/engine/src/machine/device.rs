@@ -1,13 +1,15 @@
-//! The facts about one device, and the variables of a lease.
+//! The facts of a single device, and the environment variables that confine a process to its leased
+//! devices.
 
 use super::vendor::{Rules, amd};
 use crate::environment::{Changes, Edits};
 use crate::model::{Device, Fact, Vendor, Version};
 
+/// Looks up the facts that conditions can ask about a device.
 pub(crate) trait DeviceFacts {
     fn fact(&self, name: &str) -> Option<Fact>;
 
-    /// Whether a fault keeps it from saying what it is.
+    /// Returns whether the device is so faulty that it could not report its architecture.
     fn is_unknown(&self) -> bool;
 }
 
@@ -43,9 +45,9 @@ impl DeviceFacts for Device {
     }
 }
 
-/// Leaves integrated graphics in only where there is nothing else.
+/// Removes integrated GPUs from `devices`, unless there are no other devices.
 pub(crate) fn prefer_discrete(devices: &mut Vec<Device>) {
-    // Few compute libraries have code for a CPU's graphics.
+    // Few compute libraries ship kernels for integrated GPUs.
     let is_integrated = |it: &Device| {
         it.provider.is_none() && it.arch.as_deref().is_some_and(|arch| amd::APU.contains(&arch))
     };
@@ -54,7 +56,8 @@ pub(crate) fn prefer_discrete(devices: &mut Vec<Device>) {
     }
 }
 
-/// The variables of a test's attributes and of its lease. `inherited` gives what it would have otherwise.
+/// Returns the environment changes for a test: the edits from its attributes, plus the variables of
+/// its lease. `inherited` looks up the value that a variable would otherwise have.
 pub(crate) fn test_env(
     edits: &Edits,
     lease: &[Device],
@@ -66,7 +69,8 @@ pub(crate) fn test_env(
     env
 }
 
-/// The environment in which a process sees just these devices, which one vendor or provider has found.
+/// Returns the variables that make only the leased devices visible to a process. All devices of a
+/// lease come from one vendor or provider.
 fn lease_env(lease: &[Device]) -> Changes {
     let Some(first) = lease.first() else { return Changes::default() };
     if first.provider.is_none() {
@@ -83,14 +87,16 @@ fn lease_env(lease: &[Device]) -> Changes {
     env
 }
 
-/// Mesa's OpenGL and Vulkan obey no vendor's mask, but can be held to one device.
+/// Returns the variables that select the leased device in Mesa's OpenGL and Vulkan drivers. Mesa
+/// ignores the vendors' visibility masks, and can only select a single, whole device.
 fn mesa_env(lease: &[Device]) -> Changes {
     let mut env = Changes::default();
     if let [only] = lease
         && let Some(pci) = &only.pci
         && !only.is_part()
     {
-        // A `!` after the address would hide the others from Vulkan too, but OpenGL then finds no such device.
+        // A `!` after the address would also hide the other devices from Vulkan, but OpenGL would
+        // then fail to find this one.
         env.set("DRI_PRIME", format!("pci-{}", pci.replace([':', '.'], "_")));
         env.set("MESA_VK_DEVICE_SELECT_FORCE_DEFAULT_DEVICE", "1");
     }

@@ -1,43 +1,46 @@
-//! Conditions evaluated on the machine, and the reason when one does not hold.
+//! Evaluates conditions on the machine, and explains why a condition does not hold.
 
 use super::catalog::DeviceList;
 use super::{
-    Condition, DeviceFacts, Machine, ProbeError, Scope, prefer_discrete, test_env, vendor,
+    Condition, DeviceFacts, FactScope, Machine, ProbeError, prefer_discrete, test_env, vendor,
 };
 use crate::condition::{Atom, Expr, Mistake};
 use crate::environment::Edits;
 use crate::model::{Device, Fact};
 use crate::secrets::is_secret;
 
-/// What a condition is judged for. By default, that is the machine.
+/// The devices, test and environment that a condition is evaluated for. The default is the whole
+/// machine.
 #[derive(Clone, Copy, Default)]
 pub struct Focus<'a> {
-    /// A device fact holds if one of these has it; by default, one of the visible devices.
+    /// A per-device fact holds if any of these devices has it. `None` means all visible devices.
     pub devices: Option<&'a [Device]>,
     pub test: Option<&'a TestFacts<'a>>,
-    /// What `env` sees over the suite's environment.
+    /// The test's edits to the suite's environment, which `env(NAME)` takes into account.
     pub env: Option<&'a Edits>,
-    /// `env` also sees the variables that a lease of this device sets.
+    /// A device whose lease variables `env(NAME)` also takes into account.
     pub(crate) leased: Option<&'a Device>,
 }
 
 impl<'a> Focus<'a> {
+    /// Narrows the focus to `devices`.
     pub fn on(self, devices: &'a [Device]) -> Self {
         let leased = devices.first().filter(|_| devices.len() == 1);
         Self { devices: Some(devices), leased, ..self }
     }
 }
 
-/// What conditions know of one instance.
+/// The facts that conditions can ask about one test instance.
 pub struct TestFacts<'a> {
     pub variant: &'a str,
-    /// Each generic and argument, with the name of its value.
+    /// The name of each generic parameter and argument, with the name of its value.
     pub(crate) params: Vec<(&'a str, &'a str)>,
-    /// Set if it does not see the built-in vendors' devices, but a provider's, one model's or none.
+    /// The devices that the instance sees, if they are not the built-in vendors' devices: a
+    /// provider's, those of one model, or none.
     pub visible: Option<Vec<Device>>,
 }
 
-/// Why a test gets no answer to its question about a fact.
+/// Why a fact that a running test asked for could not be looked up.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FactError {
     #[error(transparent)]
@@ -47,7 +50,8 @@ pub(crate) enum FactError {
 }
 
 impl Machine {
-    /// A fact's values: at most one, except that a device fact has one for each device.
+    /// Returns the values of the fact that `atom` names: at most one, or one per device for a
+    /// per-device fact.
     fn values(&mut self, atom: &Atom, focus: Focus) -> Result<Vec<Fact>, ProbeError> {
         let (name, argument) = (&*atom.name.text, atom.argument.as_ref().map_or("", |it| &it.text));
         let visible = focus.test.and_then(|test| test.visible.as_deref());
@@ -57,27 +61,27 @@ impl Machine {
             let devices = self.listed(atom, &list)?;
             return Ok(vec![self.count_where(atom.inner.as_deref(), &devices)?.into()]);
         }
-        // A name that the catalog lacks is a provider's fact, which these devices lack too.
+        // A name that is not in the catalog is a provider's fact that these devices lack.
         let entry = self.catalog.entry(name).filter(|_| !is_provided);
         let of = |devices: &[Device]| devices.iter().filter_map(|it| it.fact(name)).collect();
-        Ok(match entry.map_or(Scope::Device, |entry| entry.scope) {
-            Scope::Function(_) if name == "env" => {
+        Ok(match entry.map_or(FactScope::Device, |entry| entry.scope) {
+            FactScope::Function(_) if name == "env" => {
                 Vec::from_iter(self.variable(atom, argument, focus)?)
             }
-            Scope::Machine | Scope::Function(_) => Vec::from_iter(self.probed(atom)?),
-            Scope::Count => {
+            FactScope::Machine | FactScope::Function(_) => Vec::from_iter(self.probed(atom)?),
+            FactScope::Count => {
                 let count = self.count(visible)?;
                 vec![if name == "gpu" { Fact::from(count > 0) } else { Fact::from(count) }]
             }
-            Scope::Device => match focus.devices.or(visible) {
+            FactScope::Device => match focus.devices.or(visible) {
                 Some(devices) => of(devices),
                 None => {
-                    let devices = self.devices(vendor::having(name))?;
+                    let devices = self.devices(vendor::owning_fact(name))?;
                     of(&self.known(devices)?)
                 }
             },
-            Scope::Test(None) => Vec::from_iter(focus.test.map(|test| test.variant.into())),
-            Scope::Test(Some(_)) => {
+            FactScope::Test(None) => Vec::from_iter(focus.test.map(|test| test.variant.into())),
+            FactScope::Test(Some(_)) => {
                 let params = focus.test.into_iter().flat_map(|test| &test.params);
                 params
                     .filter(|(name, _)| *name == argument)
@@ -87,10 +91,11 @@ impl Machine {
         })
     }
 
+    /// Returns the devices that an atom such as `gpu(amd)` counts among.
     fn listed(&mut self, atom: &Atom, list: &DeviceList) -> Result<Vec<Device>, ProbeError> {
         let vendor = match (list, atom.inner.as_deref()) {
             (DeviceList::Provided, _) => return self.provided(&atom.name.text),
-            (DeviceList::BuiltIn, Some(Expr::Atom(only))) => vendor::having(&only.name.text),
+            (DeviceList::BuiltIn, Some(Expr::Atom(only))) => vendor::owning_fact(&only.name.text),
             (DeviceList::BuiltIn, _) => None,
         };
         let devices = self.devices(vendor)?;
@@ -108,8 +113,8 @@ impl Machine {
         devices.iter().map(holds).map(|holds| holds.map(usize::from)).sum()
     }
 
-    /// Judges a `when` on the lease in `focus`. A device's fact that this test cannot have makes its part of the condition
-    /// false, also under `not`.
+    /// Evaluates a `when` condition for the lease in `focus`. A per-device fact that this test
+    /// cannot have makes its part of the condition false, even under `not`.
     pub(crate) fn applies(&mut self, when: &Condition, focus: Focus) -> Result<bool, ProbeError> {
         let is_inapplicable = |name: &str| {
             when.unknown.iter().any(|it| it.0 == name)
@@ -121,7 +126,7 @@ impl Machine {
         })
     }
 
-    /// How many devices a plain `#[gpu]` test could have.
+    /// Returns how many devices a plain `#[gpu]` test could lease.
     fn count(&mut self, visible: Option<&[Device]>) -> Result<usize, ProbeError> {
         let mut devices =
             visible.map_or_else(|| self.devices(None), |devices| Ok(devices.into()))?;
@@ -132,7 +137,8 @@ impl Machine {
         }
     }
 
-    /// Takes out those that are too broken to tell what they are, as any of them might have had the fact.
+    /// Removes the devices that are too faulty to identify. Fails if no device is left, because a
+    /// removed one might have had the fact that is being looked up.
     fn known(&mut self, mut devices: Vec<Device>) -> Result<Vec<Device>, ProbeError> {
         let mut unknown = Vec::from_iter(devices.extract_if(.., |it| it.is_unknown()));
         match self.take_faulty(&mut unknown) {
@@ -141,6 +147,7 @@ impl Machine {
         }
     }
 
+    /// Returns the value of `env(name)` as the test in `focus` would see it.
     fn variable(
         &mut self,
         atom: &Atom,
@@ -155,7 +162,8 @@ impl Machine {
         Ok(if env.has(name) { env.lookup(name) } else { inherited }.map(Fact::Text))
     }
 
-    /// One fact by its name, for a test. A device fact is that of the lease, if there is one.
+    /// Looks up one fact by name for a running test. A per-device fact is read from the devices in
+    /// `lease`, unless that is empty.
     pub(crate) fn fact(&mut self, name: &str, lease: &[Device]) -> Result<Option<Fact>, FactError> {
         let provider = lease.first().and_then(|device| device.provider.as_deref());
         let provided = provider.map(|name| self.provided(name)).transpose()?.unwrap_or_default();
@@ -170,7 +178,8 @@ impl Machine {
         expr.holds(&mut |atom| Ok(satisfies(&self.values(atom, focus)?, atom)))
     }
 
-    /// Why `expr` does not hold: "needs rocm >= 7.0, found 6.4.1".
+    /// Returns why `expr` does not hold, such as "needs rocm >= 7.0, found 6.4.1", or `None` if it
+    /// holds.
     pub fn unmet(&mut self, expr: &Expr, focus: Focus) -> Result<Option<String>, ProbeError> {
         for part in expr.conjuncts() {
             if !self.holds(part, focus)? {
@@ -184,7 +193,7 @@ impl Machine {
         Ok(None)
     }
 
-    /// What the machine has for the facts that decide `expr`.
+    /// Describes the machine's values for the facts that decide `expr`.
     pub fn found(&mut self, expr: &Expr, focus: Focus) -> Result<String, ProbeError> {
         if let Expr::Atom(atom @ Atom { inner: Some(inner), comparison: None, .. }) = expr
             && let Some(list) = self.catalog.device_list(atom)
@@ -203,6 +212,8 @@ impl Machine {
     }
 }
 
+/// Returns whether any of a fact's values passes the atom's comparison, or is true if there is no
+/// comparison.
 fn satisfies(values: &[Fact], atom: &Atom) -> bool {
     let Some((operator, wanted)) = &atom.comparison else {
         return values.iter().any(Fact::is_true);
@@ -216,6 +227,8 @@ fn satisfies(values: &[Fact], atom: &Atom) -> bool {
     })
 }
 
+/// Describes a fact's values for the "found ..." part of a reason. `alone` means that the atom is
+/// the whole condition, so the fact's name need not be repeated.
 fn finding(atom: &Atom, values: &[Fact], alone: bool) -> String {
     let name = atom.argument.as_ref().map_or("", |argument| &argument.text);
     let show = |value: &Fact| match value {

@@ -1,4 +1,5 @@
-//! The machine file: what `--machine` reads and `--show-config --format json` writes.
+//! The machine file: a JSON description of devices and facts, which `--machine` reads and
+//! `--show-config --format json` writes.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,30 +8,32 @@ use std::path::{Path, PathBuf};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Answer, Catalog, Provider, Question, Scope};
+use super::{Answer, Catalog, FactScope, Provider, Question};
 use crate::condition::{self, Expr};
 use crate::model::{Device, Fact, Kind, Vendor};
 use crate::{json, text};
 
 const VERSION: u32 = 1;
 
-/// What a file leaves out is probed as usual, the list of devices included.
+/// A parsed machine file. Anything that it omits, including the list of devices, is probed as
+/// usual.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MachineFile {
     version: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    devices: Option<Vec<Entry>>,
+    devices: Option<Vec<DeviceEntry>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    providers: BTreeMap<String, Vec<Entry>>,
+    providers: BTreeMap<String, Vec<DeviceEntry>>,
     #[serde(default)]
-    facts: BTreeMap<String, Value>,
+    facts: BTreeMap<String, RawFact>,
 }
 
+/// One device in the file.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
-    /// Only a provider's device may lack it.
+struct DeviceEntry {
+    /// Required, except for a provider's device.
     vendor: Option<Vendor>,
     id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,7 +58,8 @@ struct Entry {
     env: BTreeMap<String, String>,
 }
 
-/// Nothing else knows the kind of a provider's fact, so it shows here.
+/// A fact that a provider set on a device. The catalog does not know the kind of such a fact, so
+/// the JSON form must show it.
 #[derive(Serialize, Deserialize)]
 #[serde(
     untagged,
@@ -65,8 +69,8 @@ enum DeviceFact {
     Bool(bool),
     Number(f64),
     Text(String),
-    Size { size: Value },
-    Version { version: Value },
+    Size { size: RawFact },
+    Version { version: RawFact },
 }
 
 impl DeviceFact {
@@ -74,8 +78,8 @@ impl DeviceFact {
         match fact {
             Fact::Bool(value) => Self::Bool(value),
             Fact::Number(value) => Self::Number(value),
-            Fact::Size(bytes) => Self::Size { size: Value::Whole(bytes) },
-            Fact::Version(version) => Self::Version { version: Value::Text(version.to_string()) },
+            Fact::Size(bytes) => Self::Size { size: RawFact::Whole(bytes) },
+            Fact::Version(version) => Self::Version { version: RawFact::Text(version.to_string()) },
             text => Self::Text(text.to_string()),
         }
     }
@@ -91,7 +95,7 @@ impl DeviceFact {
     }
 }
 
-impl Entry {
+impl DeviceEntry {
     fn of(device: Device) -> Self {
         let Device { vendor, id, name, arch, memory, pci, index, parent, apu, exclusive, .. } =
             device;
@@ -117,7 +121,8 @@ impl Entry {
         }
     }
 
-    /// `position` is among those of its vendor or provider.
+    /// Converts the entry to a device. `position` is its index among the devices of the same vendor
+    /// or provider.
     fn device(&self, position: usize) -> Result<Device, String> {
         let mut device = Device {
             vendor: self.vendor.unwrap_or(Vendor::Other),
@@ -141,10 +146,10 @@ impl Entry {
     }
 }
 
-/// A fact as it is written. What it means depends on the fact's kind.
+/// A fact's JSON value, before it is interpreted according to the fact's kind.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected true, false, a number, a string or null")]
-enum Value {
+enum RawFact {
     Null,
     Bool(bool),
     Whole(u64),
@@ -171,7 +176,7 @@ impl MachineFile {
     }
 
     fn check(&self, catalog: &Catalog) -> Result<(), String> {
-        for Entry { vendor, id, facts, env, .. } in self.devices.iter().flatten() {
+        for DeviceEntry { vendor, id, facts, env, .. } in self.devices.iter().flatten() {
             if vendor.is_none_or(|vendor| vendor == Vendor::Other)
                 || !facts.is_empty()
                 || !env.is_empty()
@@ -185,7 +190,7 @@ impl MachineFile {
         self.facts.iter().try_for_each(|(key, value)| fact(key, value, catalog).map(drop))
     }
 
-    /// The devices of each provider that the file speaks for.
+    /// Returns the validated devices of each vendor and provider that the file covers.
     fn lists(&self) -> Result<Vec<(Provider, Vec<Device>)>, String> {
         let built_in = self.devices.iter().flat_map(|entries| {
             Vendor::ALL.map(|vendor| {
@@ -199,7 +204,7 @@ impl MachineFile {
             .providers
             .iter()
             .map(|(name, entries)| (Provider::Named(name.clone()), entries.iter().collect()));
-        let list = |(provider, entries): (Provider, Vec<&Entry>)| {
+        let list = |(provider, entries): (Provider, Vec<&DeviceEntry>)| {
             let devices =
                 entries.iter().enumerate().map(|(position, entry)| entry.device(position));
             super::provider::adopt(&provider, devices.collect::<Result<_, _>>()?)
@@ -208,18 +213,19 @@ impl MachineFile {
         built_in.chain(named).map(list).collect()
     }
 
+    /// Builds the file that describes the given devices and facts.
     pub(crate) fn describing(
         devices: Option<Vec<Device>>,
         provided: BTreeMap<String, Vec<Device>>,
         facts: Vec<(String, Option<Fact>)>,
     ) -> Self {
-        let entries = |devices: Vec<Device>| devices.into_iter().map(Entry::of).collect();
+        let entries = |devices: Vec<Device>| devices.into_iter().map(DeviceEntry::of).collect();
         let json = |fact| match fact {
-            None => Value::Null,
-            Some(Fact::Bool(value)) => Value::Bool(value),
-            Some(Fact::Number(value)) => Value::Number(value),
-            Some(Fact::Size(bytes)) => Value::Whole(bytes),
-            Some(other) => Value::Text(other.to_string()),
+            None => RawFact::Null,
+            Some(Fact::Bool(value)) => RawFact::Bool(value),
+            Some(Fact::Number(value)) => RawFact::Number(value),
+            Some(Fact::Size(bytes)) => RawFact::Whole(bytes),
+            Some(other) => RawFact::Text(other.to_string()),
         };
         Self {
             version: VERSION,
@@ -232,8 +238,8 @@ impl MachineFile {
         }
     }
 
-    /// One file serves many binaries, each with its own probes, so an unknown fact is no error. But
-    /// one that is close to a known name is likely a slip.
+    /// Returns a warning for each unknown fact whose name looks like a typo of a known one. An
+    /// unknown fact is not an error, because one file serves many binaries with different probes.
     pub(crate) fn warnings(&self, catalog: &Catalog) -> impl Iterator<Item = String> {
         let unknown = self.facts.iter().filter(|(name, value)| {
             matches!(fact(name, value, catalog), Ok(None)) && !is_other_binarys_probe(name, catalog)
@@ -245,6 +251,7 @@ impl MachineFile {
         })
     }
 
+    /// Converts the file to the answers that probing would otherwise provide.
     pub(super) fn into_answers(
         self,
         catalog: &Catalog,
@@ -258,8 +265,12 @@ impl MachineFile {
     }
 }
 
-/// One entry of `facts`, or `None` if this binary does not know it.
-fn fact(key: &str, value: &Value, catalog: &Catalog) -> Result<Option<(Question, Answer)>, String> {
+/// Parses one entry of `facts`. Returns `None` if this binary does not know the fact.
+fn fact(
+    key: &str,
+    value: &RawFact,
+    catalog: &Catalog,
+) -> Result<Option<(Question, Answer)>, String> {
     let Ok(Expr::Atom(atom)) = condition::parse(key) else {
         return Err(format!("`{key}` is not the name of a fact"));
     };
@@ -267,37 +278,39 @@ fn fact(key: &str, value: &Value, catalog: &Catalog) -> Result<Option<(Question,
     if is_other_binarys_probe(key, catalog) {
         return Ok(None);
     }
-    if matches!(entry.scope, Scope::Count | Scope::Device | Scope::Test(_)) {
-        return Err(format!("`{key}` follows from `devices`, so it cannot stand in `facts`"));
+    if matches!(entry.scope, FactScope::Count | FactScope::Device | FactScope::Test(_)) {
+        return Err(format!("`{key}` is derived from `devices`, so remove it from `facts`"));
     }
     let atom = catalog.subject(key).map_err(|_| format!("`{key}` is not the name of a fact"))?;
     let fact = typed(entry.kind, value).map_err(|problem| format!("the fact `{key}` {problem}"))?;
     Ok(Some((super::question_about(&atom), Answer::Fact(fact))))
 }
 
-/// A file may be older than these built-in names, and mean a probe by one.
+/// Returns whether `key` should be read as the name of another binary's probe, although it is also
+/// a built-in name. A file may predate these built-in names and use one for a probe.
 fn is_other_binarys_probe(key: &str, catalog: &Catalog) -> bool {
     ["id", "lib", "name", "param", "variant"].contains(&key) && !catalog.has_probe(key)
 }
 
-fn typed(kind: Kind, value: &Value) -> Result<Option<Fact>, String> {
+/// Interprets `value` as a fact of `kind`. `None` means that the machine lacks the fact.
+fn typed(kind: Kind, value: &RawFact) -> Result<Option<Fact>, String> {
     let (fact, written) = match (kind, value) {
-        (Kind::Bool, Value::Bool(value)) => return Ok(Some(Fact::Bool(*value))),
-        (_, Value::Null | Value::Bool(false)) => return Ok(None),
-        // JSON makes the same number of 6.1 and 6.10.
-        (Kind::Version, Value::Number(_)) => {
+        (Kind::Bool, RawFact::Bool(value)) => return Ok(Some(Fact::Bool(*value))),
+        (_, RawFact::Null | RawFact::Bool(false)) => return Ok(None),
+        // As JSON numbers, 6.1 and 6.10 are equal.
+        (Kind::Version, RawFact::Number(_)) => {
             return Err("is a version, so write it in quotes".to_owned());
         }
-        (_, Value::Bool(true)) => (None, "true".to_owned()),
-        (_, Value::Whole(number)) => (kind.parse(&number.to_string()), number.to_string()),
-        (_, Value::Number(number)) => (kind.parse(&number.to_string()), number.to_string()),
-        (_, Value::Text(text)) => (kind.parse(text), format!("{text:?}")),
+        (_, RawFact::Bool(true)) => (None, "true".to_owned()),
+        (_, RawFact::Whole(number)) => (kind.parse(&number.to_string()), number.to_string()),
+        (_, RawFact::Number(number)) => (kind.parse(&number.to_string()), number.to_string()),
+        (_, RawFact::Text(text)) => (kind.parse(text), format!("{text:?}")),
     };
     fact.map(Some).ok_or_else(|| format!("must be {}, not {written}", kind.example()))
 }
 
 fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
-    match typed(Kind::Size, &Value::deserialize(input)?) {
+    match typed(Kind::Size, &RawFact::deserialize(input)?) {
         Ok(Some(Fact::Size(bytes))) => Ok(Some(bytes)),
         Ok(_) => Ok(None),
         Err(problem) => Err(D::Error::custom(format_args!("`memory` {problem}"))),
@@ -328,7 +341,7 @@ mod tests {
             (format!(r#""devices": [{device}, {device}]"#), "two amd devices have the id `0`"),
             (r#""facts": {"rocm": 6.10}"#.to_owned(), "`rocm` is a version, so write it in quotes"),
             (r#""facts": {"mpi": "yes"}"#.to_owned(), r#"must be true or false, not "yes""#),
-            (r#""facts": {"gpus": 8}"#.to_owned(), "`gpus` follows from `devices`"),
+            (r#""facts": {"gpus": 8}"#.to_owned(), "`gpus` is derived from `devices`"),
         ] {
             let error =
                 MachineFile::parse(&format!("{{\"version\": 1,\n{rest}}}"), &Catalog::default())

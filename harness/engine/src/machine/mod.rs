@@ -1,4 +1,4 @@
-//! What this machine has. Each fact is probed when it is first asked for, and once.
+//! The machine's devices and facts. Each fact is probed on first use, and then cached.
 
 mod catalog;
 mod device;
@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::catalog::Condition;
-pub use self::catalog::{Catalog, Scope};
+pub use self::catalog::{Catalog, FactScope};
 pub(crate) use self::device::{DeviceFacts, prefer_discrete, test_env};
 pub(crate) use self::evaluate::FactError;
 pub use self::evaluate::{Focus, TestFacts};
@@ -33,30 +33,33 @@ fn question_about(atom: &Atom) -> Question {
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ProbeError {
-    /// The cause is text, since it comes from another process.
+    /// A built-in or user-defined probe failed. The cause is text, because it comes from another
+    /// process.
     #[error("the probe `{question}` failed: {cause}")]
     Failed { question: Question, cause: String },
     #[error("the provider `{}` at {} failed: {cause}", provider.name, provider.place)]
     Provider { provider: Box<Hook>, cause: String },
-    /// Holds the fault of a device that would have served.
+    /// A device that would otherwise have been suitable is faulty. Holds the fault.
     #[error("{0}")]
     Unusable(String),
     #[error(
         "a test with a lease cannot change {0}, by which devices are numbered; set it for the whole suite"
     )]
     Renumbered(&'static str),
-    /// From a machine without a prober. Give the answer to [`Machine::learn`], and ask again.
+    /// The fact is not cached, and the machine has no prober. Probe it elsewhere, pass the answer
+    /// to `Machine::learn`, and ask again.
     #[error("`{0}` has not been probed")]
     Pending(Question),
 }
 
-type Prober = Box<dyn FnMut(&Question) -> Result<Answer, String> + Send>;
+type ProbeFn = Box<dyn FnMut(&Question) -> Result<Answer, String> + Send>;
 
-/// The answers of built-in probes, which the binaries of a run share if their environment is the same.
+/// A cache of the built-in probes' answers, shared by the binaries of a run that have the same
+/// environment.
 #[derive(Clone, Default)]
-pub(crate) struct Common(Arc<Mutex<HashMap<Question, Result<Answer, String>>>>);
+pub(crate) struct SharedAnswers(Arc<Mutex<HashMap<Question, Result<Answer, String>>>>);
 
-impl Common {
+impl SharedAnswers {
     fn answers(&self) -> MutexGuard<'_, HashMap<Question, Result<Answer, String>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -65,16 +68,18 @@ impl Common {
 /// The machine as one binary sees it.
 pub struct Machine {
     catalog: Catalog,
-    prober: Option<Prober>,
+    prober: Option<ProbeFn>,
     answers: HashMap<Question, Result<Answer, ProbeError>>,
-    common: Common,
-    /// The suite's environment, in which the masks are looked up.
+    common: SharedAnswers,
+    /// The suite's environment, in which visibility masks such as `CUDA_VISIBLE_DEVICES` are looked
+    /// up.
     environment: Changes,
-    /// The ids or indices that an outer scheduler has given to this run.
+    /// The ids or indices of the devices that an outer runner, such as CTest, allocated to this
+    /// run.
     assigned: Option<Vec<String>>,
     leases_by_index: bool,
     visible: HashMap<Vendor, Vec<Device>>,
-    /// Those of the devices that a test could have had.
+    /// The faults of the devices that a test could otherwise have leased.
     faults: BTreeSet<String>,
 }
 
@@ -86,7 +91,7 @@ impl Machine {
             catalog,
             prober: None,
             answers,
-            common: Common::default(),
+            common: SharedAnswers::default(),
             environment,
             assigned: None,
             leases_by_index: false,
@@ -95,7 +100,8 @@ impl Machine {
         }
     }
 
-    /// For a process that cannot ask the run's supervisor, and gets only its machine file.
+    /// Creates the machine for a process that has no supervisor to ask. It inherits only the
+    /// machine file named in `HWTEST_MACHINE`.
     pub(crate) fn inherited(catalog: Catalog) -> Result<Self, file::Error> {
         let file = setting("HWTEST_MACHINE").map(|path| MachineFile::read(path.as_ref(), &catalog));
         Ok(Self::new(catalog, file.transpose()?.unwrap_or_default(), Changes::default()))
@@ -109,10 +115,11 @@ impl Machine {
         Self { leases_by_index, ..self }
     }
 
-    pub(crate) fn sharing(self, common: Common) -> Self {
+    pub(crate) fn sharing(self, common: SharedAnswers) -> Self {
         Self { common, ..self }
     }
 
+    /// Sets the function that is called for facts that are not cached yet.
     pub(crate) fn probing(
         self,
         prober: impl FnMut(&Question) -> Result<Answer, String> + Send + 'static,
@@ -120,7 +127,8 @@ impl Machine {
         Self { prober: Some(Box::new(prober)), ..self }
     }
 
-    /// Drops the prober, for a caller that cannot wait for one.
+    /// Drops the prober, for a caller that cannot block on a probe. Facts that are not cached then
+    /// give [`ProbeError::Pending`].
     pub(crate) fn stop_probing(&mut self) {
         self.prober = None;
     }
@@ -129,15 +137,18 @@ impl Machine {
         &self.catalog
     }
 
+    /// Validates and caches a probe's answer.
     pub(crate) fn learn(&mut self, question: Question, answer: Result<Answer, String>) {
         let answer = match (&question, answer) {
             (Question::Devices(named @ Provider::Named(_)), Ok(Answer::Devices(devices))) => {
                 provider::adopt(named, devices).map(Answer::Devices)
             }
-            (_, Ok(Answer::Devices(devices))) => Ok(Answer::Devices(models::told_apart(devices))),
+            (_, Ok(Answer::Devices(devices))) => {
+                Ok(Answer::Devices(models::with_distinctions(devices)))
+            }
             (_, answer) => answer,
         };
-        if self.is_common(&question) {
+        if self.is_shareable(&question) {
             self.common.answers().insert(question.clone(), answer.clone());
         }
         let is_asked = |provider: &&Hook| matches!(&question, Question::Devices(Provider::Named(name)) if *name == provider.name);
@@ -148,8 +159,9 @@ impl Machine {
         self.answers.insert(question, answer);
     }
 
-    /// Each binary has its own probes, providers, variables, directory, library path and target.
-    fn is_common(&self, question: &Question) -> bool {
+    /// Returns whether other binaries can reuse the answer to `question`. They cannot if it depends
+    /// on a binary's own probes, providers, environment, directory, library path or target.
+    fn is_shareable(&self, question: &Question) -> bool {
         match question {
             Question::Devices(provider) => matches!(provider, Provider::BuiltIn(_)),
             Question::Fact { name, argument } => {
@@ -162,10 +174,15 @@ impl Machine {
         }
     }
 
+    /// Returns the cached answer, or else probes for it.
     fn ask(&mut self, question: Question) -> Result<Answer, ProbeError> {
         if !self.answers.contains_key(&question) {
-            let common =
-                self.common.answers().get(&question).filter(|_| self.is_common(&question)).cloned();
+            let common = self
+                .common
+                .answers()
+                .get(&question)
+                .filter(|_| self.is_shareable(&question))
+                .cloned();
             if let Some(answer) = common.or_else(|| Some(self.prober.as_mut()?(&question))) {
                 self.learn(question.clone(), answer);
             }
@@ -173,7 +190,7 @@ impl Machine {
         self.answers.get(&question).cloned().unwrap_or(Err(ProbeError::Pending(question)))
     }
 
-    /// The devices that the caller's masks leave, of one vendor or of all.
+    /// Returns the devices that the user's visibility masks leave visible, of one vendor or of all.
     pub fn devices(&mut self, only: Option<Vendor>) -> Result<Vec<Device>, ProbeError> {
         let mut devices = Vec::new();
         for vendor in Vendor::ALL.into_iter().filter(|&v| only.is_none_or(|only| only == v)) {
@@ -186,8 +203,8 @@ impl Machine {
         Ok(devices)
     }
 
-    /// The variables that hide all built-in devices. A vendor that the machine is known to lack gets no mask, since
-    /// other vendors' tools read some masks too.
+    /// Returns the variables that hide all built-in vendors' devices. No mask is set for a vendor
+    /// that the machine is known to lack, because other vendors' tools read some masks too.
     pub(crate) fn hiding_all(&mut self) -> Changes {
         let mut vendors = Vec::from(Vendor::ALL);
         vendors.retain(|&vendor| {
@@ -197,8 +214,8 @@ impl Machine {
         vendor::hiding(&vendors)
     }
 
-    /// Takes out the devices that cannot be used, and gives the first one's fault. Each fails the run, since
-    /// a test may skip for want of that device.
+    /// Removes the faulty devices from `devices`, and returns the first fault. Every fault is also
+    /// recorded and fails the run, because a test may skip for lack of that device.
     pub(crate) fn take_faulty(&mut self, devices: &mut Vec<Device>) -> Option<ProbeError> {
         let faults =
             Vec::from_iter(devices.extract_if(.., |it| it.fault.is_some()).flat_map(|it| it.fault));
@@ -206,7 +223,8 @@ impl Machine {
         faults.into_iter().next().map(ProbeError::Unusable)
     }
 
-    /// Refuses a test's environment in which the mask of a lease from this pool would mean other devices.
+    /// Fails if the test's environment `env` would change how the devices in `pool` are numbered,
+    /// so that the mask of a lease would select the wrong devices.
     pub(crate) fn check_mask(&mut self, pool: &[Device], env: &Edits) -> Result<(), ProbeError> {
         if !pool.iter().any(|it| it.vendor == Vendor::Intel && it.provider.is_none()) {
             return Ok(());
@@ -220,7 +238,7 @@ impl Machine {
         self.faults.iter()
     }
 
-    /// No mask applies to these.
+    /// Returns the devices of a user's provider. Visibility masks do not apply to them.
     pub(crate) fn provided(&mut self, provider: &str) -> Result<Vec<Device>, ProbeError> {
         self.found_by(Provider::Named(provider.to_owned()))
     }
@@ -233,7 +251,7 @@ impl Machine {
     }
 
     fn find_visible(&mut self, vendor: Vendor) -> Result<Vec<Device>, ProbeError> {
-        // Hiding all of a vendor's devices is also the way to run beside its broken driver.
+        // Check this before probing, so that hiding a vendor also avoids its broken driver.
         let rules = Rules::of(vendor);
         if rules.is_hidden(&self.environment) {
             return Ok(Vec::new());
@@ -241,7 +259,7 @@ impl Machine {
         let all = self.found_by(Provider::BuiltIn(vendor))?;
         let mut visible = rules.visible(all, &self.environment);
         if let Some(assigned) = &self.assigned {
-            // CTest's ids have only small letters, digits and `_`.
+            // CTest's resource ids may only contain lowercase letters, digits and `_`.
             let names = |it: &Device| {
                 [it.id.to_lowercase().replace(['-', '.'], "_"), it.id.clone(), it.index.to_string()]
             };
@@ -262,7 +280,8 @@ impl Machine {
 }
 
 impl Machine {
-    /// For tests: the machine of a machine file, on which every other probe fails.
+    /// For tests: creates a machine from the text of a machine file. Any probe for something that
+    /// the file omits fails.
     pub fn described(json: &str) -> Self {
         let file = MachineFile::parse(json, &Catalog::default()).unwrap();
         let masks =

@@ -1,5 +1,5 @@
-//! Which devices are of one model: those that agree in their name and in every fact. `#[gpu(each)]` makes an instance for
-//! each model, and a known failure is pinned to one.
+//! Groups devices into models. Devices are of one model if their names and all their facts are
+//! equal. `#[gpu(each)]` makes an instance per model, and a known failure is tied to a model.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,9 @@ use crate::condition::Word;
 use crate::model::{Device, Distinction, Fact, Kind};
 use crate::pattern::escape;
 
-/// Gives each device the facts that tell it from the others of its name. They are as few as will do, and strings come
-/// first, as those make the best names.
-pub(super) fn told_apart(mut devices: Vec<Device>) -> Vec<Device> {
+/// Sets each device's `distinctions`: the facts that tell it from other models with the same name.
+/// Only facts that make a difference are added, strings first, because they make the best names.
+pub(super) fn with_distinctions(mut devices: Vec<Device>) -> Vec<Device> {
     devices.iter_mut().for_each(|device| device.distinctions.clear());
     let names = Vec::from_iter(devices.iter().map(|device| device.model().into_owned()));
     for name in distinct(names.iter().map(String::as_str)) {
@@ -21,7 +21,7 @@ pub(super) fn told_apart(mut devices: Vec<Device>) -> Vec<Device> {
     devices
 }
 
-/// In order, and each once.
+/// Returns the words sorted, without duplicates.
 fn distinct<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut words = Vec::from_iter(words);
     words.sort_unstable();
@@ -29,6 +29,7 @@ fn distinct<'a>(words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     words
 }
 
+/// Adds distinctions to devices with the same name, until all devices that differ are told apart.
 fn distinguish(namesakes: &mut [&mut Device]) {
     let own = Vec::from_iter(namesakes.iter().flat_map(|device| device.facts.clone()));
     let of_kind = |is_text| {
@@ -37,11 +38,12 @@ fn distinguish(namesakes: &mut [&mut Device]) {
     for fact in [of_kind(true), of_kind(false), vec!["vendor", "arch", "memory"]].concat() {
         add_if(namesakes, fact, |a, b| word(a, fact) != word(b, fact));
     }
-    // Two sizes can differ, and yet be shown alike.
+    // Two sizes can differ and still be displayed alike, so fall back on the id.
     add_if(namesakes, "id", |a, b| a.facts != b.facts);
 }
 
-/// Makes this fact a distinction, if two devices that are of one model so far `differ`.
+/// Adds `fact` to every device's distinctions, if `differ` holds for two devices that are not told
+/// apart yet.
 fn add_if(namesakes: &mut [&mut Device], fact: &str, differ: impl Fn(&Device, &Device) -> bool) {
     let is_merged =
         |a: &Device| namesakes.iter().any(|b| a.distinctions == b.distinctions && differ(a, b));
@@ -52,6 +54,7 @@ fn add_if(namesakes: &mut [&mut Device], fact: &str, differ: impl Fn(&Device, &D
     }
 }
 
+/// Returns how the device's value of `fact` is shown in a model's name.
 fn word(device: &Device, fact: &str) -> String {
     match device.fact(fact) {
         Some(Fact::Text(text)) => text,
@@ -61,13 +64,15 @@ fn word(device: &Device, fact: &str) -> String {
     }
 }
 
-/// A condition that holds for the models in a lease, such as `name == llvmpipe and backend == gl`.
+/// Returns a condition that matches the models in a lease, such as
+/// `name == llvmpipe and backend == gl`.
 pub(crate) fn condition_for(lease: &[Device]) -> Option<String> {
     let models = Vec::from_iter(lease.iter().map(condition_for_model));
     (!models.is_empty()).then(|| distinct(models.iter().map(String::as_str)).join(" or "))
 }
 
-/// The facts that may explain why the devices of a lease compute something else than others, such as `arch == gfx942`.
+/// Returns the facts, such as `arch == gfx942`, that may explain why the leased devices compute
+/// different results than other devices.
 pub(crate) fn traits_of(lease: &[Device]) -> BTreeSet<String> {
     let mut traits = BTreeSet::new();
     for device in lease {
@@ -78,7 +83,8 @@ pub(crate) fn traits_of(lease: &[Device]) -> BTreeSet<String> {
     traits
 }
 
-/// It has all of a provider's strings, so that it stays right when a device of the same name is added.
+/// Returns a condition that matches the device's model. It includes all the provider's string
+/// facts, so that it stays correct when another device with the same name is added.
 fn condition_for_model(device: &Device) -> String {
     let name = match (&device.name, &device.arch, &device.provider) {
         (Some(_), ..) => "name",
@@ -93,6 +99,7 @@ fn condition_for_model(device: &Device) -> String {
     Vec::from_iter(facts.map(|fact| comparison(fact, device.fact(fact)))).join(" and ")
 }
 
+/// Returns the text of a condition that holds when `fact` has `value`.
 fn comparison(fact: &str, value: Option<Fact>) -> String {
     let word = |text: &str| Word { text: text.to_owned(), at: 0 };
     let fact = word(fact);
@@ -100,7 +107,7 @@ fn comparison(fact: &str, value: Option<Fact>) -> String {
         Some(Fact::Bool(true)) => fact.to_string(),
         Some(Fact::Bool(false)) | None => format!("not {fact}"),
         Some(Fact::Size(bytes)) => format!("{fact} == {bytes}B"),
-        // A condition's quotes cannot hold a quote.
+        // A quoted string in a condition cannot contain a quote, so use a regex with an escape.
         Some(Fact::Text(text)) if text.contains('\'') => {
             format!("{fact} ~ '^{}$'", escape(&text).replace('\'', r"\x27"))
         }
@@ -119,7 +126,9 @@ mod tests {
             Device::new("").with_name("card").with_fact("f16", f16).with_fact("backend", backend)
         };
         let models = |devices: &[Device]| {
-            Vec::from_iter(told_apart(devices.into()).iter().map(|it| it.model().into_owned()))
+            Vec::from_iter(
+                with_distinctions(devices.into()).iter().map(|it| it.model().into_owned()),
+            )
         };
         assert_eq!(models(&[card("gl", true), card("gl", true)]), ["card", "card"]);
         assert_eq!(models(&[card("gl", false), card("vk", true)]), ["card gl", "card vk"]);
@@ -139,7 +148,7 @@ mod tests {
                     .with_fact("most", Fact::Size((1 << 30) + rng.u64(..2)));
                 Device { provider: Some("p".into()), ..device.with_memory(rng.u64(1..3) << 30) }
             };
-            let devices = told_apart((0..4).map(device).collect());
+            let devices = with_distinctions((0..4).map(device).collect());
             for a in &devices {
                 let text = condition_for_model(a);
                 let condition = machine.catalog().with_facts_of(&devices).condition(&text).unwrap();

@@ -1,4 +1,5 @@
-//! The checks of a condition's names that need a provider's devices, since only those tell which facts there are.
+//! Checks the fact names in conditions that refer to a provider's devices. These names are not in
+//! the catalog: they are only known once the provider has run.
 
 use super::catalog::DeviceList;
 use super::{Condition, Machine};
@@ -6,7 +7,7 @@ use crate::condition::{Expr, Mistake};
 use crate::model::Device;
 
 impl Machine {
-    /// Parses a test's condition. It may name the facts of the devices that this provider has found.
+    /// Parses a test's condition, which may name the facts of `provider`'s devices.
     pub(crate) fn condition(
         &mut self,
         text: &str,
@@ -17,7 +18,8 @@ impl Machine {
         self.check_provided_facts(text, &condition.expr).map(|()| condition)
     }
 
-    /// Parses a condition that is judged before any test has a lease, and so may not name a device's fact.
+    /// Parses a condition that is evaluated before any test has a lease, and so must not name a
+    /// per-device fact.
     pub(crate) fn condition_without_lease(&mut self, text: &str) -> Result<Expr, Mistake> {
         if let Some((name, at)) = self.condition(text, None)?.device_facts.first() {
             let problem = format!(
@@ -29,7 +31,8 @@ impl Machine {
         self.catalog.condition(text)
     }
 
-    /// Checks the names in the parentheses after each provider. One that has no devices cannot tell.
+    /// Checks the names inside each provider's parentheses, such as `f16` in `adapters(f16)`.
+    /// Nothing can be checked for a provider that found no devices.
     pub(crate) fn check_provided_facts(&mut self, text: &str, expr: &Expr) -> Result<(), Mistake> {
         for atom in expr.atoms() {
             if let (Some(inner), Some(DeviceList::Provided)) =
@@ -44,7 +47,8 @@ impl Machine {
         Ok(())
     }
 
-    /// Whether a provider's devices have this fact, or might if there were any.
+    /// Returns whether any provider's devices have `fact`. A provider that failed or found no
+    /// devices might have it, and so counts too.
     pub(crate) fn may_provide(&mut self, fact: &str) -> bool {
         let lacks_it =
             |all: Vec<Device>| !all.is_empty() && all.iter().all(|it| !it.facts.contains_key(fact));

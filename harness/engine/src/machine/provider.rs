@@ -1,4 +1,4 @@
-//! The checks on the devices that a user's function or a machine file has listed.
+//! Validates the devices listed by a user's provider function or by a machine file.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use crate::environment;
 use crate::model::{Device, pci_address};
 use crate::protocol::Provider;
 
-/// Checks the devices, and makes them this provider's.
+/// Validates the devices, marks them as belonging to `provider`, and groups them into models.
 pub(super) fn adopt(provider: &Provider, mut devices: Vec<Device>) -> Result<Vec<Device>, String> {
     let mut seen = HashSet::new();
     for device @ Device { id, .. } in &devices {
@@ -20,7 +20,7 @@ pub(super) fn adopt(provider: &Provider, mut devices: Vec<Device>) -> Result<Vec
             (device.provider, device.index) = (Some(name.clone()), index);
         }
     }
-    Ok(super::models::told_apart(devices))
+    Ok(super::models::with_distinctions(devices))
 }
 
 fn check(provider: &Provider, Device { id, pci, facts, env, .. }: &Device) -> Result<(), String> {

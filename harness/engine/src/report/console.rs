@@ -1,4 +1,5 @@
-//! Standard output and error, with colours and a status line that stays below all else.
+//! Writes to standard output and standard error, with colours and a status line that stays at the
+//! bottom of the terminal.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -8,7 +9,7 @@ use crate::options::{Color, Format, ReportOptions};
 use crate::sys;
 
 #[derive(Clone, Copy)]
-pub(super) enum Ink {
+pub(super) enum TextColor {
     Red = 31,
     Green = 32,
     Yellow = 33,
@@ -16,8 +17,10 @@ pub(super) enum Ink {
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
+/// The run's terminal output. Text for standard output is buffered until the next flush.
 pub(crate) struct Console {
-    /// Copies, since with `--isolation none` descriptors 1 and 2 become the capture's pipe.
+    /// Both streams are duplicates of the original file descriptors, because `--isolation none`
+    /// redirects descriptors 1 and 2 to the pipe that captures test output.
     stdout: File,
     stderr: File,
     pending: String,
@@ -52,7 +55,7 @@ impl Console {
         })
     }
 
-    /// Whether there is a status line.
+    /// Returns whether a status line is shown.
     pub(super) fn is_live(&self) -> bool {
         self.live
     }
@@ -62,18 +65,19 @@ impl Console {
         self.pending.push_str(text);
     }
 
-    pub(super) fn paint(&mut self, ink: Ink, text: &str) {
+    pub(super) fn paint(&mut self, ink: TextColor, text: &str) {
         match self.colored {
             true => self.write(&format!("\x1b[{}m{text}\x1b[0m", ink as u8)),
             false => self.write(text),
         }
     }
 
-    /// A line on standard error.
-    pub(super) fn aside(&mut self, line: &str) {
+    /// Writes a line to standard error.
+    pub(super) fn write_error_line(&mut self, line: &str) {
         self.echo(format!("{line}\n").as_bytes());
     }
 
+    /// Writes bytes to standard error, after any text that is buffered for standard output.
     pub(super) fn echo(&mut self, bytes: &[u8]) {
         self.erase_status();
         self.send();
@@ -95,6 +99,7 @@ impl Console {
         }
     }
 
+    /// Writes the buffered text, and redraws the status line below it.
     pub(super) fn flush(&mut self) {
         if !self.status_shown && !self.status.is_empty() {
             self.pending.push_str(&self.status);

@@ -1,4 +1,5 @@
-//! What is to run again: by the journals for `--failed-in`, and by each binary's record for `--rerun-failed`.
+//! Finds the tests to run again: from journals for `--failed-in`, and from each binary's record
+//! file for `--rerun-failed`.
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
@@ -10,7 +11,8 @@ use crate::model::Binary;
 use crate::options::Failed;
 use crate::plan::{Due, Rerun, StandingError};
 
-/// One for each binary. It is `None` where nothing is known, so that all its tests are due.
+/// Returns what to run again for each binary. An element is `None` if nothing is known about that
+/// binary, in which case all its tests run.
 pub(crate) fn reruns(
     failed: &Failed,
     binaries: &[Binary],
@@ -59,9 +61,10 @@ fn from_journals(journals: &[read::Journal], binaries: &[Binary]) -> Vec<Rerun> 
     binaries.iter().map(of_binary).collect()
 }
 
-/// By binary, the tests that were left out on purpose or have a good result, and that no journal leaves open.
+/// Returns, by binary, the tests that need not run again: those that were left out on purpose or
+/// did not fail, provided that no journal has a failure or a missing result for them.
 fn settled(journals: &[read::Journal]) -> HashMap<String, HashSet<String>> {
-    let (mut settled, mut open) = (left_out_by_all(journals), lost_on_one_machine(journals));
+    let (mut settled, mut open) = (left_out_by_all(journals), missing_on_one_machine(journals));
     for read::Journal { header, records, blocked, owed_for_errors, .. } in journals {
         let good =
             records.iter().filter(|it| !it.result.last.outcome.is_failure() && !it.is_filtered);
@@ -78,9 +81,10 @@ fn settled(journals: &[read::Journal]) -> HashMap<String, HashSet<String>> {
     settled
 }
 
-/// Two kinds of machine that ran the same shard each had a run, so neither's results fill the other's gap.
-/// Gives binaries, each with a test.
-fn lost_on_one_machine(journals: &[read::Journal]) -> Vec<(&String, &String)> {
+/// Finds the tests, as (binary, test) pairs, of shards that one kind of machine has a journal for
+/// and another kind lacks. If two kinds of machine ran the same shard, each had a full run of its
+/// own, so the results of one do not fill the gaps of the other.
+fn missing_on_one_machine(journals: &[read::Journal]) -> Vec<(&String, &String)> {
     let mut splits = HashMap::<_, HashMap<_, HashSet<u32>>>::new();
     let mut listed = HashMap::<_, HashSet<_>>::new();
     for read::Journal { header: Header { binary, machine, shard, digest, tests, .. }, .. } in
@@ -105,7 +109,8 @@ fn lost_on_one_machine(journals: &[read::Journal]) -> Vec<(&String, &String)> {
     lost
 }
 
-/// What one run left out, another may have meant for a shard that has left no journal.
+/// Returns, by binary, the tests that every run left out. If only some runs left a test out,
+/// another run may have assigned it to a shard whose journal is missing.
 fn left_out_by_all(journals: &[read::Journal]) -> HashMap<String, HashSet<String>> {
     let mut runs = HashMap::<_, Vec<&[String]>>::new();
     for read::Journal { header, .. } in journals {
@@ -114,7 +119,7 @@ fn left_out_by_all(journals: &[read::Journal]) -> HashMap<String, HashSet<String
     }
     let mut common = HashMap::<String, HashSet<String>>::new();
     for ((binary, ..), mut lists) in runs {
-        // Only the first shard has the list.
+        // Only the first shard records the list. Without that shard, assume it was empty.
         lists.resize(lists.len().max(1), &[]);
         for list in lists {
             let names = HashSet::from_iter(list.iter().cloned());
@@ -132,7 +137,8 @@ mod tests {
     use super::*;
     use crate::report::journal::standing::tests::journals;
 
-    /// The tests that need not run again, and after a `!` those that each standing error waits for.
+    /// Returns the tests that need not run again. Then follows, for each unresolved error, a `!`
+    /// and the tests that must run to clear it.
     fn spared(lines: &[&'static str]) -> String {
         let mut journals = journals(lines);
         standing::resolve(&mut journals);
@@ -160,7 +166,8 @@ mod tests {
             // Only the first shard knows what was left out.
             (&["out=a", "b:pass shard=222 out=a"], "b"),
             (&["a:pass shard=112 out=c", "b:pass shard=222"], "abc"),
-            // Unlike machines may share one run. But two that ran the same shard each had a run.
+            // Different machines may split one run. But two that ran the same shard each had a run
+            // of their own.
             (&["a:pass shard=112", "b:pass shard=222 machine=n"], "ab"),
             (&["a:pass shard=112", "b:pass shard=222", "a:pass shard=112 machine=n"], "a"),
             (&["a:pass b:pass", "a:pass machine=n"], "ab"),

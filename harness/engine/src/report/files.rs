@@ -1,26 +1,27 @@
-//! The reporters that write files. One that cannot fails the run, and leaves the others working.
+//! Manages the reporters that write files. A reporter that cannot write fails the run and is
+//! dropped, while the others carry on.
 
 use std::io;
 
-use super::journal::{self, Origin};
+use super::journal::{self, HeaderInfo};
 use super::junit::Junit;
 use super::logfile::Logfile;
-use super::record::Recorder;
-use super::{Console, Context, LastTimes, Reporter, Summary};
+use super::record::RecordWriter;
+use super::{Console, LastTimes, ReportContext, Reporter, Summary};
 use crate::model::{BinaryId, ById, Event};
 
 type Reporters<'a> = Vec<Box<dyn Reporter + 'a>>;
 
 pub(super) struct Files<'a> {
     of_run: Reporters<'a>,
-    /// These see only their binary's tests.
+    /// The reporters that only receive the events of one binary's tests.
     of_binaries: ById<BinaryId, Reporters<'a>>,
     /// The binaries that have had an event since the last flush.
     touched: Vec<BinaryId>,
 }
 
 impl<'a> Files<'a> {
-    pub(super) fn open(run: Context<'a>, origin: &Origin, summary: &mut Summary) -> Self {
+    pub(super) fn open(run: ReportContext<'a>, origin: &HeaderInfo, summary: &mut Summary) -> Self {
         let of_binaries = run.binaries.ids().map(|binary| of_binary(binary, run, origin, summary));
         let mut files =
             Self { of_run: Vec::new(), of_binaries: of_binaries.collect(), touched: Vec::new() };
@@ -60,7 +61,8 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// Tells the files of one binary, or of all, at once.
+    /// Passes a run-level error to the reporters of the binary `of`, or of all binaries, and
+    /// flushes them at once.
     pub(super) fn problem(
         &mut self,
         of: Option<BinaryId>,
@@ -83,15 +85,16 @@ impl<'a> Files<'a> {
     }
 }
 
+/// Opens the reporters that write a separate file for each binary.
 fn of_binary<'a>(
     binary: BinaryId,
-    run: Context<'a>,
-    origin: &Origin,
+    run: ReportContext<'a>,
+    origin: &HeaderInfo,
     summary: &mut Summary,
 ) -> Reporters<'a> {
     let mut files = Reporters::new();
     if run.options.keeps_record {
-        files.push(Box::new(Recorder::begin(binary, run)));
+        files.push(Box::new(RecordWriter::begin(binary, run)));
     }
     if run.options.keeps_times {
         files.push(Box::new(LastTimes::recorder(&run.binaries[binary])));
@@ -108,7 +111,7 @@ fn of_binary<'a>(
     files
 }
 
-/// Drops the reporters that fail.
+/// Calls `call` on each reporter. A reporter that returns an error fails the run and is removed.
 fn each(
     files: &mut Reporters,
     summary: &mut Summary,

@@ -1,16 +1,20 @@
-//! What the pretty and the terse format share: the heading, the sections of output, the summary.
-//! Where a suite uses nothing of ours, this is libtest's text, with a command after each failure.
+//! The output that the pretty and terse formats share: the heading, the failure sections and the
+//! summary. For a suite that uses no hwtest features this is libtest's text, plus a rerun command
+//! after each failure.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::console::{Console, Ink};
-use super::{Context, Summary, rerun};
+use super::console::{Console, TextColor};
+use super::{ReportContext, Summary, rerun};
 use crate::model::{Attempt, Failure, Instance, Outcome, SLOW_SECONDS, TestResult};
 use crate::options::ReportOptions;
 use crate::text::{count, one_line, some_of};
 
-pub(super) fn heading(Context { plan, binaries, options }: Context, console: &mut Console) {
+pub(super) fn heading(
+    ReportContext { plan, binaries, options }: ReportContext,
+    console: &mut Console,
+) {
     let seed = plan
         .selection
         .shuffle_seed
@@ -31,7 +35,8 @@ pub(super) fn slow(instance: &Instance, options: &ReportOptions, console: &mut C
     ));
 }
 
-/// A failed attempt's output, then its cause and circumstances.
+/// Returns the text shown for a failed attempt: its output, then its note, environment, seed and
+/// directory.
 pub fn details(attempt: &Attempt) -> String {
     let mut text = attempt.output.clone();
     if !text.is_empty() && !text.ends_with('\n') {
@@ -46,27 +51,29 @@ pub fn details(attempt: &Attempt) -> String {
     text
 }
 
-/// Tests by name, with the text to show for each.
-type Section = Vec<(String, String)>;
+/// The tests in one section of the report: each one's name, and the text to show for it.
+type SectionEntries = Vec<(String, String)>;
 
+/// The sections printed at the end of a run, such as `failures:`.
 #[derive(Default)]
-pub(super) struct Sections {
-    successes: Section,
-    flaky: Section,
-    failures: Section,
-    too_slow: Section,
+pub(super) struct FinalSections {
+    successes: SectionEntries,
+    flaky: SectionEntries,
+    failures: SectionEntries,
+    too_slow: SectionEntries,
+    /// The rerun commands of the failures whose output was already printed.
     commands: Vec<String>,
-    /// The faults that have kept tests from running, such as a provider's panic. Each is shown with the first of its tests,
-    /// which is here with the count of the others.
+    /// The errors that kept tests from running, such as a provider's panic. Each is printed only
+    /// once, so it maps to the first test that it affected and the number of further tests.
     faults: HashMap<String, (String, usize)>,
 }
 
-impl Sections {
+impl FinalSections {
     pub(super) fn add(
         &mut self,
         instance: &Instance,
         result: &TestResult,
-        run: Context,
+        run: ReportContext,
         console: &mut Console,
     ) {
         let TestResult { last, retried, .. } = result;
@@ -78,7 +85,7 @@ impl Sections {
             Outcome::Failed { note: Some(note), .. }
                 if last.ran.is_none()
                     && retried.is_empty()
-                    && self.is_shown(note, instance, run) =>
+                    && self.note_repeated_fault(note, instance, run) =>
             {
                 (&mut self.failures, String::new())
             }
@@ -110,8 +117,14 @@ impl Sections {
         section.push((run.options.label(instance).into(), text));
     }
 
-    /// Counts a test that this fault has kept from running, and says whether an earlier one has shown it.
-    fn is_shown(&mut self, fault: &str, instance: &Instance, run: Context) -> bool {
+    /// Records that `fault` kept a test from running, and returns whether the same fault was
+    /// already reported for an earlier test.
+    fn note_repeated_fault(
+        &mut self,
+        fault: &str,
+        instance: &Instance,
+        run: ReportContext,
+    ) -> bool {
         match self.faults.get_mut(fault) {
             Some((_, others)) => *others += 1,
             None => _ = self.faults.insert(fault.into(), (run.options.label(instance).into(), 0)),
@@ -155,8 +168,8 @@ impl Sections {
         }
         console.write("\ntest result: ");
         match summary.passed() {
-            true => console.paint(Ink::Green, "ok"),
-            false => console.paint(Ink::Red, "FAILED"),
+            true => console.paint(TextColor::Green, "ok"),
+            false => console.paint(TextColor::Red, "FAILED"),
         }
         let Summary { passed, failed, ignored, filtered_out, elapsed, .. } = summary;
         console.write(&format!(
@@ -167,7 +180,7 @@ impl Sections {
     }
 }
 
-fn write_section(title: &str, section: &mut Section, console: &mut Console) {
+fn write_section(title: &str, section: &mut SectionEntries, console: &mut Console) {
     console.write(&format!("\n{title}:\n"));
     for (position, (name, text)) in section.iter().filter(|(_, text)| !text.is_empty()).enumerate()
     {
@@ -178,13 +191,14 @@ fn write_section(title: &str, section: &mut Section, console: &mut Console) {
     write_names(title, section, console);
 }
 
-fn write_names(title: &str, section: &mut Section, console: &mut Console) {
+fn write_names(title: &str, section: &mut SectionEntries, console: &mut Console) {
     console.write(&format!("\n{title}:\n"));
     section.sort_unstable();
     section.iter().for_each(|(name, _)| console.write(&format!("    {name}\n")));
 }
 
-/// What libtest's closing line has no place for.
+/// Returns the extra summary lines for what libtest's `test result:` line cannot express, such as
+/// skip reasons, flaky tests and run-level errors.
 pub(super) fn remarks(summary: &Summary) -> Vec<String> {
     let mut skips: Vec<_> = summary.skips.iter().collect();
     skips.sort_by_key(|&(_, &count)| Reverse(count));

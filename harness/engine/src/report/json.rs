@@ -1,17 +1,18 @@
-//! `--format json`: libtest's stream, with fields added.
+//! `--format json`: libtest's JSON event stream, with extra fields.
 
 use std::io;
 
 use serde::Serialize;
 
-use super::{Console, Context, Reporter, Summary, human, rerun};
+use super::{Console, ReportContext, Reporter, Summary, human, rerun};
 use crate::model::{Class, Event, Failure, Instance, Outcome, TestResult};
 use crate::options::ReportOptions;
 
-/// One object, in libtest's order and spacing, which scripts match as text.
-pub struct Line(String);
+/// Builds one JSON object with libtest's field order and spacing, because scripts match that output
+/// as text.
+pub struct JsonLine(String);
 
-impl Line {
+impl JsonLine {
     pub fn new(kind: &str) -> Self {
         Self(format!("{{ \"type\": \"{kind}\""))
     }
@@ -22,12 +23,13 @@ impl Line {
         self
     }
 
-    /// The test's name, and in a workspace's run its binary.
+    /// Adds the test's name and, under `cargo hwtest run`, its binary.
     pub(super) fn naming(self, instance: &Instance, options: &ReportOptions) -> Self {
         self.with("name", instance.name())
             .maybe("binary", options.names_binaries.then_some(&instance.id.binary))
     }
 
+    /// Adds the field only if there is a value.
     fn maybe(self, key: &str, value: Option<impl Serialize>) -> Self {
         value.into_iter().fold(self, |line, value| line.with(key, value))
     }
@@ -38,7 +40,7 @@ impl Line {
 }
 
 pub(crate) struct Json<'a> {
-    run: Context<'a>,
+    run: ReportContext<'a>,
     count: usize,
 }
 
@@ -59,16 +61,17 @@ struct SubtestField<'a> {
 }
 
 impl<'a> Json<'a> {
-    pub(crate) fn new(run: Context<'a>, count: usize) -> Self {
+    pub(crate) fn new(run: ReportContext<'a>, count: usize) -> Self {
         Self { run, count }
     }
 
-    fn result(&self, instance: &Instance, result: &TestResult) -> Line {
+    fn result(&self, instance: &Instance, result: &TestResult) -> JsonLine {
         let last = &result.last;
         let cause =
             if let Outcome::Failed { cause, .. } = last.outcome { Some(cause) } else { None };
         let stdout = match cause {
-            // libtest has no such failures, and IDEs show only this field.
+            // libtest has no such failures, and IDEs show only `stdout`, so put the cause there
+            // too.
             Some(Failure::Crash | Failure::Timeout | Failure::Interrupted | Failure::Harness) => {
                 human::details(last)
             }
@@ -84,7 +87,7 @@ impl<'a> Json<'a> {
             })
             .collect();
         let ran = last.ran.as_ref();
-        Line::new("test")
+        JsonLine::new("test")
             .naming(instance, self.run.options)
             .with("event", word(&last.outcome))
             .maybe("exec_time", self.run.options.thresholds.and(ran).map(|ran| ran.seconds))
@@ -112,17 +115,17 @@ impl<'a> Json<'a> {
 
 impl Reporter for Json<'_> {
     fn begin(&mut self, console: &mut Console) {
-        let line = Line::new("suite").with("event", "started").with("test_count", self.count);
+        let line = JsonLine::new("suite").with("event", "started").with("test_count", self.count);
         console.write(&line.maybe("shuffle_seed", self.run.plan.selection.shuffle_seed).finish());
     }
 
     fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()> {
         let line = match event {
             Event::Started(test) => {
-                Line::new("test").with("event", "started").naming(test, self.run.options)
+                JsonLine::new("test").with("event", "started").naming(test, self.run.options)
             }
             Event::Slow(test) => {
-                Line::new("test").with("event", "timeout").naming(test, self.run.options)
+                JsonLine::new("test").with("event", "timeout").naming(test, self.run.options)
             }
             Event::Finished(instance, result) => self.result(instance, result),
             _ => return Ok(()),
@@ -133,7 +136,7 @@ impl Reporter for Json<'_> {
 
     fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
         let some = |count: usize| Some(count).filter(|&count| count > 0);
-        let line = Line::new("suite")
+        let line = JsonLine::new("suite")
             .with("event", if summary.passed() { "ok" } else { "failed" })
             .with("passed", summary.passed)
             .with("failed", summary.failed)

@@ -6,16 +6,17 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::journal::Record;
-use super::{Console, Context, Reporter, Summary, cannot_write, human};
+use super::{Console, ReportContext, Reporter, Summary, cannot_write, human};
 use crate::model::{Attempt, BinaryId, Event, Failure, Outcome, TargetKind};
 use crate::text::markup;
 
+/// The contents of one `<testsuite>` element.
 pub struct Suite<'a> {
     pub name: &'a str,
     pub records: Vec<&'a Record>,
-    /// What failed the run and is no one test's result.
+    /// The run-level errors, which fail the run but belong to no test.
     pub errors: Vec<String>,
-    /// If set, cases are named as libtest names them in this kind of target.
+    /// If set, test cases are named as libtest would name them in this kind of target.
     pub like_libtest: Option<TargetKind>,
 }
 
@@ -56,7 +57,8 @@ impl Document<'_> {
         self.element(name, attributes, |xml| xml.0.write_all(markup(text).as_bytes()))
     }
 
-    /// A failure goes by the name `failure`, and has `details` as its body, which is all that some viewers show.
+    /// Writes the element for an outcome; a pass has none. `failure` is the element name to use for
+    /// a failure. Its body is `details`, because some viewers show nothing else.
     fn outcome(
         &mut self,
         outcome: &Outcome,
@@ -127,7 +129,8 @@ impl Suite<'_> {
         })
     }
 
-    /// Jenkins' schema allows none in a case, so each has its case's name in its own.
+    /// Writes each test's variant and devices as properties of the suite, prefixed with the test's
+    /// name. Jenkins' schema allows no properties inside a `<testcase>`.
     fn properties(&self, xml: &mut Document) -> io::Result<()> {
         let mut properties = self
             .records
@@ -193,20 +196,21 @@ impl Suite<'_> {
     }
 }
 
+/// The reporter that collects results and writes them as JUnit XML at the end of the run.
 pub(super) struct Junit<'a> {
-    run: Context<'a>,
-    /// Absent if it is for all binaries.
+    run: ReportContext<'a>,
+    /// The binary to report on, or `None` for all binaries.
     only: Option<BinaryId>,
     file: Option<PathBuf>,
     records: BTreeMap<BinaryId, Vec<Record>>,
 }
 
 impl<'a> Junit<'a> {
-    pub(super) fn to_stdout(run: Context<'a>) -> Self {
+    pub(super) fn to_stdout(run: ReportContext<'a>) -> Self {
         Self { run, only: None, file: None, records: BTreeMap::new() }
     }
 
-    pub(super) fn to_file(run: Context<'a>, only: Option<BinaryId>, path: PathBuf) -> Self {
+    pub(super) fn to_file(run: ReportContext<'a>, only: Option<BinaryId>, path: PathBuf) -> Self {
         Self { only, file: Some(path), ..Self::to_stdout(run) }
     }
 }

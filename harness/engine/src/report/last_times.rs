@@ -1,5 +1,5 @@
-//! How long a binary's tests took when they last ran, in a file beside it. It only orders the next run,
-//! which does without one that cannot be read or written.
+//! Stores how long each test last took, in a file beside the binary. The times only help to order
+//! the next run, so errors in reading or writing the file are ignored.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -19,7 +19,7 @@ impl LastTimes {
         Self { path: binary.record("times"), seconds: BTreeMap::new() }
     }
 
-    /// Seconds by name.
+    /// Returns the stored durations in seconds, by test name.
     pub(crate) fn read(binary: &Binary) -> BTreeMap<String, f64> {
         Self::recorder(binary).stored()
     }

@@ -1,4 +1,4 @@
-//! libtest's `--logfile`.
+//! `--logfile`: writes a line for each test to a file, in libtest's format.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,4 +1,5 @@
-//! What people and programs see of a run: one file for each format.
+//! Reports a run to people and programs. Each output format has its own file, and `Reports`
+//! passes the run's events to them.
 
 mod console;
 mod failed;
@@ -34,20 +35,22 @@ use crate::options::{Format, ReportOptions};
 use crate::plan::Plan;
 use crate::text::cannot_write;
 
-/// The run that is reported on.
+/// What every reporter knows about the run: its binaries, plan and options.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct ReportContext<'a> {
     pub binaries: &'a ById<BinaryId, Binary>,
     pub plan: &'a Plan,
     pub options: &'a ReportOptions,
 }
 
+/// An output format, or any other consumer of a run's events.
 pub(crate) trait Reporter {
     fn begin(&mut self, _: &mut Console) {}
 
     fn event(&mut self, event: &Event, console: &mut Console) -> io::Result<()>;
 
-    /// Writes what it has held back. The terminal shows nothing before that.
+    /// Writes any buffered output. This is called before the terminal is flushed, so that files are
+    /// never behind the terminal.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
@@ -59,19 +62,20 @@ pub(crate) trait Reporter {
 
 /// Passes each event to every reporter.
 pub(crate) struct Reports<'a> {
-    run: Context<'a>,
+    run: ReportContext<'a>,
     console: Console,
     terminal: Box<dyn Reporter + 'a>,
     files: Files<'a>,
-    progress: Option<progress::Progress<'a>>,
+    progress: Option<progress::StatusLine<'a>>,
     summary: Summary,
 }
 
 impl<'a> Reports<'a> {
-    /// `terminal` takes the place of the format that the options name.
+    /// Opens all reporters and prints the heading. `terminal`, if given, replaces the reporter that
+    /// `--format` selects.
     pub(crate) fn begin(
-        run: Context<'a>,
-        origin: &journal::Origin,
+        run: ReportContext<'a>,
+        origin: &journal::HeaderInfo,
         terminal: Option<Box<dyn Reporter + 'a>>,
     ) -> io::Result<Self> {
         let console = Console::new(run.options)?;
@@ -85,7 +89,7 @@ impl<'a> Reports<'a> {
                 Format::Junit => Box::new(junit::Junit::to_stdout(run)),
             }),
             files: Files::open(run, origin, &mut summary),
-            progress: console.is_live().then(|| progress::Progress::new(run)),
+            progress: console.is_live().then(|| progress::StatusLine::new(run)),
             summary,
             run,
             console,
@@ -96,26 +100,27 @@ impl<'a> Reports<'a> {
         Ok(reports)
     }
 
-    /// One more who sees every event.
-    pub(crate) fn also(&mut self, reporter: impl Reporter + 'a) {
+    /// Adds a reporter that receives the events of all binaries.
+    pub(crate) fn add_reporter(&mut self, reporter: impl Reporter + 'a) {
         self.files.add(reporter);
     }
 
     pub(crate) fn warn(&mut self, warning: &str) {
-        self.console.aside(&format!("warning: {warning}"));
+        self.console.write_error_line(&format!("warning: {warning}"));
     }
 
-    /// A line for the summary.
+    /// Adds a line to the final summary.
     pub(crate) fn remark(&mut self, remark: String) {
         self.summary.remarks.push(remark);
     }
 
-    /// Says why the run, or one binary's part of it, did not take its course.
+    /// Records why the run, or one binary's part of it, stopped early.
     pub(crate) fn stop(&mut self, binary: Option<BinaryId>, why: journal::Stop) {
         self.summary.stops.push((binary, why));
     }
 
-    /// Fails the run, if there are any problems. They may be one binary's.
+    /// Records each of `problems` as a run-level error, which fails the run. `binary` is the binary
+    /// that they concern, if any.
     pub(crate) fn fail(
         &mut self,
         binary: Option<BinaryId>,
@@ -136,11 +141,14 @@ impl<'a> Reports<'a> {
         self.files.end(&mut self.summary, &mut self.console);
         let ended = self.terminal.end(&self.summary, &mut self.console);
         if matches!(self.run.options.format, Format::Json | Format::Junit) {
-            human::remarks(&self.summary).iter().for_each(|line| self.console.aside(line));
+            human::remarks(&self.summary)
+                .iter()
+                .for_each(|line| self.console.write_error_line(line));
         }
         self.console.flush();
         if let Some(error) = ended.err().or(self.console.error.take()) {
-            self.console.aside(&format!("error: cannot write to standard output: {error}"));
+            self.console
+                .write_error_line(&format!("error: cannot write to standard output: {error}"));
             self.summary.fail(None, error);
         }
         self.summary
@@ -149,8 +157,8 @@ impl<'a> Reports<'a> {
 
 impl Observer for Reports<'_> {
     fn observe(&mut self, event: &Event) -> ControlFlow<()> {
-        // A write for each event would cost as much as a quick test. But what tests print live
-        // must fall between the right lines.
+        // Output is buffered, because a write per event would cost as much as a quick test. But
+        // live test output must appear between the right lines, so it forces a flush.
         let is_due =
             self.run.options.live_output || matches!(event, Event::Waiting | Event::Notice(_));
 
@@ -161,15 +169,16 @@ impl Observer for Reports<'_> {
                 self.summary.count(instance, result, self.run.options)
             }
             Event::Problem(binary, problem) => self.fail(*binary, [problem]),
-            Event::Notice(notice) => self.console.aside(&format!("note: {notice}")),
+            Event::Notice(notice) => self.console.write_error_line(&format!("note: {notice}")),
             Event::Remark(remark) => self.remark(remark.clone()),
             Event::Sick(sick) => {
-                self.console.aside(&format!("warning: {sick}"));
+                self.console.write_error_line(&format!("warning: {sick}"));
                 self.summary.sick.push(sick.clone());
             }
             Event::Recovered(device) => {
-                self.console
-                    .aside(&format!("note: a test has passed on {device}, so it is not sick"));
+                self.console.write_error_line(&format!(
+                    "note: a test has passed on {device}, so it is not sick"
+                ));
                 self.summary.sick.retain(|sick| sick.device != *device);
             }
             Event::Output(bytes) => self.console.echo(bytes),
@@ -196,8 +205,13 @@ impl Observer for Reports<'_> {
     }
 }
 
-/// Writes the files of a run that the machine does not meet `--require` for, so that its shard has left word.
-pub(crate) fn refuse(run: Context, origin: &journal::Origin, why: &str) -> io::Result<()> {
+/// Writes the report files for a run whose machine does not meet `--require`, so that its shard is
+/// reported as refused and not as missing.
+pub(crate) fn refuse(
+    run: ReportContext,
+    origin: &journal::HeaderInfo,
+    why: &str,
+) -> io::Result<()> {
     let mut summary = Summary::new(run.plan);
     summary.fail(None, why);
     summary.stops.push((None, journal::Stop::Require));

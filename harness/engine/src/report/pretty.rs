@@ -2,22 +2,27 @@
 
 use std::io;
 
-use super::console::{Console, Ink};
-use super::human::{self, Sections};
-use super::{Context, Reporter, Summary};
+use super::console::{Console, TextColor};
+use super::human::{self, FinalSections};
+use super::{ReportContext, Reporter, Summary};
 use crate::model::{Event, Failure, Instance, Outcome, TestResult};
 use crate::text::one_line;
 
 pub(super) struct Pretty<'a> {
-    run: Context<'a>,
-    /// With one thread a test's name is written before it runs, unless the status line shows it.
+    run: ReportContext<'a>,
+    /// Whether to print a test's name before it runs, as libtest does with one thread. Not set if
+    /// the status line already shows the name.
     name_first: bool,
-    sections: Sections,
+    sections: FinalSections,
 }
 
 impl<'a> Pretty<'a> {
-    pub(super) fn new(run: Context<'a>, live: bool) -> Self {
-        Self { run, name_first: run.options.one_at_a_time && !live, sections: Sections::default() }
+    pub(super) fn new(run: ReportContext<'a>, live: bool) -> Self {
+        Self {
+            run,
+            name_first: run.options.one_at_a_time && !live,
+            sections: FinalSections::default(),
+        }
     }
 
     fn name(&self, instance: &Instance, console: &mut Console) {
@@ -37,7 +42,10 @@ impl<'a> Pretty<'a> {
     fn result(&self, instance: &Instance, result: &TestResult, console: &mut Console) {
         mark(&result.last.outcome, console);
         if result.is_flaky() {
-            console.paint(Ink::Yellow, &format!(" (flaky: attempt {})", result.retried.len() + 1));
+            console.paint(
+                TextColor::Yellow,
+                &format!(" (flaky: attempt {})", result.retried.len() + 1),
+            );
         }
         if let Some(limits) = self.run.options.thresholds
             && let Some(duration) = result.last.duration()
@@ -45,8 +53,8 @@ impl<'a> Pretty<'a> {
             let limits = limits.of(self.run.binaries[instance.binary].kind);
             let time = format!(" <{:.3}s>", duration.as_secs_f64());
             match duration {
-                _ if duration >= limits.critical => console.paint(Ink::Red, &time),
-                _ if duration >= limits.warn => console.paint(Ink::Yellow, &time),
+                _ if duration >= limits.critical => console.paint(TextColor::Red, &time),
+                _ if duration >= limits.warn => console.paint(TextColor::Yellow, &time),
                 _ => console.write(&time),
             }
         }
@@ -64,15 +72,17 @@ fn mark(outcome: &Outcome, console: &mut Console) {
         outcome.message().map(|why| format!("{joint}{}", one_line(why))).unwrap_or_default()
     };
     match outcome {
-        Outcome::Passed => console.paint(Ink::Green, "ok"),
+        Outcome::Passed => console.paint(TextColor::Green, "ok"),
         Outcome::Xfailed { .. } => {
-            console.paint(Ink::Yellow, &format!("ok (xfail{})", after(": ")))
+            console.paint(TextColor::Yellow, &format!("ok (xfail{})", after(": ")))
         }
-        Outcome::Skipped { .. } => console.paint(Ink::Yellow, &format!("ignored{}", after(", "))),
+        Outcome::Skipped { .. } => {
+            console.paint(TextColor::Yellow, &format!("ignored{}", after(", ")))
+        }
         Outcome::Failed { cause: Failure::Slow, .. } => {
-            console.paint(Ink::Red, "FAILED (time limit exceeded)")
+            console.paint(TextColor::Red, "FAILED (time limit exceeded)")
         }
-        Outcome::Failed { .. } => console.paint(Ink::Red, "FAILED"),
+        Outcome::Failed { .. } => console.paint(TextColor::Red, "FAILED"),
     }
 }
 

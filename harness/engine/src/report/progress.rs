@@ -1,30 +1,32 @@
-//! The status line on a terminal: how far the run is, how long it may go on, and what runs where.
+//! The terminal's status line: tests finished, estimated time left, and which test runs on which
+//! GPU.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Console, Context, Summary};
+use super::{Console, ReportContext, Summary};
 use crate::model::{Event, Instance};
 use crate::sys;
 
-pub(super) struct Progress<'a> {
-    run: Context<'a>,
+pub(super) struct StatusLine<'a> {
+    run: ReportContext<'a>,
     start: Instant,
-    /// The cost of all jobs, and of those that have run.
+    /// The estimated duration of all jobs.
     total: Duration,
+    /// The estimated duration of the jobs that have run.
     done: Duration,
-    running: Vec<Running>,
+    running: Vec<RunningTest>,
 }
 
-struct Running {
+struct RunningTest {
     instance: Arc<Instance>,
     since: Instant,
-    /// Its devices' numbers.
+    /// The indices of the test's leased devices.
     gpus: Vec<usize>,
 }
 
-impl<'a> Progress<'a> {
-    pub(super) fn new(run @ Context { plan, .. }: Context<'a>) -> Self {
+impl<'a> StatusLine<'a> {
+    pub(super) fn new(run @ ReportContext { plan, .. }: ReportContext<'a>) -> Self {
         let jobs = plan.selection.instances.entries().filter(|&(job, _)| plan.job(job).is_some());
         let total = jobs.map(|(_, instance)| instance.cost()).sum();
         Self { run, start: Instant::now(), total, done: Duration::ZERO, running: Vec::new() }
@@ -33,7 +35,7 @@ impl<'a> Progress<'a> {
     pub(super) fn event(&mut self, event: &Event, summary: &Summary, console: &mut Console) {
         match event {
             Event::Started(instance) => {
-                self.running.push(Running {
+                self.running.push(RunningTest {
                     instance: Arc::clone(instance),
                     since: Instant::now(),
                     gpus: Vec::new(),
@@ -56,7 +58,7 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// At the pace so far, once there is one.
+    /// Estimates the time left from the pace so far. Returns `None` until there is a pace to go by.
     fn seconds_left(&self) -> Option<u64> {
         let begun = self
             .running
@@ -74,7 +76,7 @@ impl<'a> Progress<'a> {
         if summary.failed > 0 {
             line += &format!(", {} failed", summary.failed);
         }
-        for (position, Running { instance, gpus, .. }) in self.running.iter().enumerate() {
+        for (position, RunningTest { instance, gpus, .. }) in self.running.iter().enumerate() {
             line += if position == 0 { ", running: " } else { ", " };
             line.extend(gpus.iter().map(|number| format!("[gpu {number}] ")));
             line += &self.run.options.label(instance);

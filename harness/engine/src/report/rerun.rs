@@ -1,10 +1,10 @@
-//! The command that runs one instance again.
+//! Builds the `rerun:` command that is printed after a failure.
 
 use std::ffi::OsStr;
 use std::path::Path;
 use std::slice;
 
-use super::Context;
+use super::ReportContext;
 use crate::environment::variable;
 use crate::model::{Binary, BinaryId, Instance, Source};
 use crate::options::{HELD_LOCKS, seed_flag};
@@ -26,16 +26,18 @@ const BUILD_FLAGS: [(&str, bool); 11] = [
     ("--config", true),
 ];
 
-/// There is none for a doctest, since rustdoc splits its name at the spaces.
-pub fn command(instance: &Instance, run: Context) -> Option<String> {
+/// Returns the shell command that runs `instance` again. There is none for a doctest, because
+/// rustdoc would split its name at the spaces.
+pub fn command(instance: &Instance, run: ReportContext) -> Option<String> {
     let binary = &run.binaries[instance.binary];
-    // An archive's machine has no cargo. A journal keeps cargo's command, since it is read elsewhere.
+    // A machine that runs an archive has no cargo, so use the archive's `run` program. Journals
+    // keep cargo's command, because they are read on other machines.
     let words = binary.archived.as_ref().map_or(&*binary.command, |it| slice::from_ref(&it.run));
     let is_doctest = matches!(binary.source, Source::Rustdoc);
     (!is_doctest).then(|| line(&with_flags(words, run), instance.run_seed, &[instance.name()]))
 }
 
-/// For a shell.
+/// Returns a shell-quoted command: `start`, followed by the flags that select exactly `names`.
 pub fn line(start: &[String], run_seed: u64, names: &[&str]) -> String {
     let end_of_flags = names.iter().any(|name| name.starts_with('-')).then_some("--");
     let seed = seed_flag(run_seed);
@@ -49,16 +51,18 @@ pub fn line(start: &[String], run_seed: u64, names: &[&str]) -> String {
     Vec::from_iter(words.map(shell_word)).join(" ")
 }
 
-/// The words that run the binary as this run did, without its selection.
-pub fn start(binary: BinaryId, run: Context) -> Vec<String> {
+/// Returns the command that runs the binary as this run did, without the arguments that select
+/// tests.
+pub fn start(binary: BinaryId, run: ReportContext) -> Vec<String> {
     with_flags(&run.binaries[binary].command, run)
 }
 
-fn with_flags(words: &[String], run: Context) -> Vec<String> {
+fn with_flags(words: &[String], run: ReportContext) -> Vec<String> {
     words.iter().chain(&run.options.rerun_flags).map(|word| masked_setting(word)).collect()
 }
 
-/// The words that start the host's binary again: through cargo where we can, so that they also build the fix.
+/// Returns the command that starts the host binary again. It goes through `cargo test` where
+/// possible, so that it also rebuilds the binary after a fix.
 pub(crate) fn of_host(
     binary: &Binary,
     program: &OsStr,
@@ -67,7 +71,8 @@ pub(crate) fn of_host(
     let is_cargos = |package: &&str| {
         variable("CARGO_PKG_NAME").as_deref() == Some(package)
             && variable(HELD_LOCKS).is_none()
-            // `cargo run`, and a test that starts its package's program, have cargo's variables too.
+            // Cargo's variables are also set under `cargo run`, and in a program that a test
+            // starts. Only a test binary has a hash in its name.
             && build_hash(program.as_ref()).is_some()
     };
     let Some(package) = binary.package.as_deref().filter(is_cargos) else {
@@ -85,12 +90,13 @@ pub(crate) fn of_host(
     .concat()
 }
 
-/// What cargo has added to the name of a file in `deps`.
+/// Returns the hash that cargo appends to the name of a binary in `deps`.
 pub(super) fn build_hash(program: &Path) -> Option<&str> {
     let (_, hash) = program.file_stem()?.to_str()?.rsplit_once('-')?;
     (hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok()).then_some(hash)
 }
 
+/// Returns the cargo flags that affect the build, such as `--release` and `--features`.
 pub fn build_flags(arguments: Vec<String>) -> Vec<String> {
     let mut words = arguments.into_iter().take_while(|word| word != "--");
     let mut kept = Vec::new();

@@ -1,4 +1,4 @@
-//! The counts of a run, and whether it passed.
+//! Counts the results of a run, applies `--deny`, and decides whether the run passed.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::text::{count, some_of};
 
 #[derive(Default)]
 pub(crate) struct Summary {
-    /// With the expected failures, as libtest counts a `should_panic` test.
+    /// Includes expected failures, just as libtest counts a `should_panic` test as passed.
     pub(super) passed: usize,
     pub(super) failed: usize,
     pub(super) ignored: usize,
@@ -24,13 +24,15 @@ pub(crate) struct Summary {
     pub(super) skips: BTreeMap<String, usize>,
     pub(super) flaky: Vec<String>,
     pub(super) sick: Vec<SickDevice>,
-    /// The directories that were kept of tests that did not fail.
+    /// The test directories that were kept although the test did not fail, each with the test's
+    /// name.
     pub(super) kept: Vec<(String, PathBuf)>,
-    /// What fails the run and is no one test's result, with the binary that it is about.
+    /// The run-level errors, which fail the run but belong to no test. Each may name a binary.
     problems: Vec<(Option<BinaryId>, String)>,
     pub(super) stops: Vec<(Option<BinaryId>, Stop)>,
     pub(super) remarks: Vec<String>,
     pub(super) elapsed: Duration,
+    /// The tests that could not run here. `--deny skipped` turns these skips into an error.
     unable: Vec<String>,
 }
 
@@ -44,7 +46,8 @@ impl Summary {
         self.problems.push((binary, problem.to_string()));
     }
 
-    /// All, or those for one binary's JUnit file. The first binary's also have those of the run as a whole.
+    /// Returns all run-level errors, or those for the JUnit file of the binary `only`. Errors that
+    /// name no binary go to the first binary's file.
     pub(super) fn problems(&self, only: Option<BinaryId>) -> Vec<String> {
         let is_wanted =
             |of: Option<BinaryId>| only.is_none_or(|only| of.unwrap_or_default() == only);
@@ -55,7 +58,8 @@ impl Summary {
             .collect()
     }
 
-    /// The problems of one binary, and those of the run as a whole, which any binary's tests may have caused.
+    /// Returns the errors of `binary`, and the errors that name no binary, which any binary's tests
+    /// may have caused.
     pub(super) fn errors_of(&self, binary: BinaryId) -> impl Iterator<Item = &String> {
         self.problems
             .iter()
@@ -99,10 +103,12 @@ impl Summary {
         }
     }
 
+    /// Completes the summary at the end of the run, and adds the errors from `--deny`.
     pub(super) fn close(&mut self, plan: &Plan, options: &ReportOptions, elapsed: Duration) {
         self.elapsed = elapsed;
         self.not_run = plan.jobs.len() - self.finished();
-        // A signal during the set-up or the teardown has not come through the supervisor.
+        // The supervisor does not see a signal that arrives during set-up or teardown, so no error
+        // has been recorded for it yet.
         if self.stops.iter().any(|&(_, why)| why == Stop::Interrupted)
             && !self.problems.iter().any(|(_, text)| text.starts_with(INTERRUPTED))
         {
@@ -130,14 +136,15 @@ fn denial(word: &str, mut names: Vec<String>) -> Option<String> {
         .then(|| format!("`--deny {word}` is given, and the run has {tests}: {}", some_of(&names)))
 }
 
-/// What `--deny` finds without a run, so that a listing can serve as a lint.
+/// Returns the `--deny` errors that can be found without running tests, so that `--list` can serve
+/// as a lint.
 pub(crate) fn lints(selection: &Selection, options: &ReportOptions) -> Vec<String> {
     let stale = stale(selection).filter(|_| options.deny.contains(&Denied::Stale));
     let stale = stale.map(|text| format!("`--deny stale` is given, and {text}"));
     denied_unclassified(selection, options).into_iter().chain(stale).collect()
 }
 
-/// Names the entries that match no test, if there are any.
+/// Returns a message that names the `hwtest.toml` entries that match no test, if there are any.
 pub(crate) fn stale(Selection { stale, .. }: &Selection) -> Option<String> {
     (!stale.is_empty()).then(|| format!("no test matches the {}", some_of(stale)))
 }

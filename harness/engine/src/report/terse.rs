@@ -2,33 +2,33 @@
 
 use std::io;
 
-use super::console::{Console, Ink};
-use super::human::{self, Sections};
-use super::{Context, Reporter, Summary};
+use super::console::{Console, TextColor};
+use super::human::{self, FinalSections};
+use super::{ReportContext, Reporter, Summary};
 use crate::model::{Event, Outcome, Skip};
 
-/// libtest's.
+/// The number of marks per line, as in libtest.
 const MARKS_IN_A_ROW: usize = 87;
 
 pub(super) struct Terse<'a> {
-    run: Context<'a>,
+    run: ReportContext<'a>,
     count: usize,
     finished: usize,
     column: usize,
-    /// libtest gives the reason when the only test is ignored.
+    /// The ignore reason, which libtest prints after the summary if the only test is ignored.
     postscript: Option<String>,
-    sections: Sections,
+    sections: FinalSections,
 }
 
 impl<'a> Terse<'a> {
-    pub(super) fn new(run: Context<'a>) -> Self {
+    pub(super) fn new(run: ReportContext<'a>) -> Self {
         Self {
             run,
             count: run.plan.jobs.len(),
             finished: 0,
             column: 0,
             postscript: None,
-            sections: Sections::default(),
+            sections: FinalSections::default(),
         }
     }
 
@@ -38,7 +38,7 @@ impl<'a> Terse<'a> {
         }
     }
 
-    fn mark(&mut self, ink: Ink, mark: &str, console: &mut Console) {
+    fn mark(&mut self, ink: TextColor, mark: &str, console: &mut Console) {
         console.paint(ink, mark);
         self.finished += 1;
         self.column += 1;
@@ -59,10 +59,10 @@ impl Reporter for Terse<'_> {
         }
         let Event::Finished(instance, result) = event else { return Ok(()) };
         match &result.last.outcome {
-            Outcome::Passed => self.mark(Ink::Green, ".", console),
-            Outcome::Xfailed { .. } => self.mark(Ink::Yellow, "x", console),
+            Outcome::Passed => self.mark(TextColor::Green, ".", console),
+            Outcome::Xfailed { .. } => self.mark(TextColor::Yellow, "x", console),
             Outcome::Skipped { cause, reason } => {
-                self.mark(Ink::Yellow, "i", console);
+                self.mark(TextColor::Yellow, "i", console);
                 if let (1, Skip::Ignored, Some(reason)) = (self.count, cause, reason) {
                     self.postscript =
                         Some(format!("test: {}, ignore_message: {reason}\n\n", instance.name()));
@@ -72,7 +72,7 @@ impl Reporter for Terse<'_> {
                 self.end_row(console);
                 self.finished += 1;
                 console.write(&format!("{} --- ", self.run.options.label(instance)));
-                console.paint(Ink::Red, "FAILED");
+                console.paint(TextColor::Red, "FAILED");
                 console.write("\n");
             }
         }

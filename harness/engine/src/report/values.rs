@@ -1,4 +1,5 @@
-//! Lasting copies of what `#[agree]` tests have returned. The files that the workers wrote end with the run.
+//! Makes permanent copies of the values that `#[agree]` tests returned. The files that the workers
+//! wrote are deleted when the run ends.
 
 use std::path::Path;
 use std::{fs, io};
@@ -6,7 +7,8 @@ use std::{fs, io};
 use crate::model::Returned;
 use crate::text::{cannot_write, file_stem, fixed_hash};
 
-/// Copies an instance's files into `directory`, and makes `returned` name the copies.
+/// Copies an instance's value files into `directory`, and updates `returned` to point to the
+/// copies.
 pub(crate) fn copy_values(
     instance: &str,
     returned: &mut Returned,

@@ -1,4 +1,5 @@
-//! From a plan to an exit code: set-up, the supervisor, teardown, and the reports around them.
+//! Executes a plan and returns the exit code: runs the set-up hooks, the supervisor and the
+//! teardown hooks, and reports on them.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -12,20 +13,23 @@ use crate::model::code::FAILURE;
 use crate::model::{Binary, BinaryId, ById, Failure, Outcome};
 use crate::options::{Denied, RunOptions};
 use crate::plan::Plan;
-use crate::report::journal::{Origin, Stop};
-use crate::report::{Context, Reports};
+use crate::report::journal::{HeaderInfo, Stop};
+use crate::report::{ReportContext, Reports};
 use crate::supervise::{Hooks, InProcess, Launcher, Restart, Supervisor};
 use crate::sys::{self, Signals};
 
+/// A run that has been planned and is ready to execute.
 pub(super) struct Execution<'a> {
     pub(super) run: Run<'a>,
     pub(super) binaries: ById<BinaryId, Binary>,
     pub(super) plan: Plan,
     pub(super) machines: ById<BinaryId, Machine>,
-    pub(super) origin: Origin,
+    pub(super) origin: HeaderInfo,
 }
 
 impl Execution<'_> {
+    /// Executes the plan. If the tests are to run in the host process, the host may first be
+    /// re-executed with the environment that they need.
     pub(super) fn start(mut self) -> Code {
         let (Some(options), Some(hosted), [own]) =
             (&self.run.options.run.in_process, &mut self.run.hosted, &*self.run.suites)
@@ -52,14 +56,15 @@ impl Execution<'_> {
     fn execute(self, main_thread: Option<InProcess>) -> Code {
         let Self { mut run, binaries, plan, mut machines, origin } = self;
         let (options, suites) = (run.options, &run.suites);
-        let entry = ctest::Entry::new(options);
-        let context = Context { binaries: &binaries, plan: &plan, options: &options.report };
+        let entry = ctest::EntryRun::new(options);
+        let context = ReportContext { binaries: &binaries, plan: &plan, options: &options.report };
         let signals = match &run.hosted {
             Some(hosted) => hosted.host.catch(options.run.catch)?,
             None => Signals::catch(options.run.catch)?,
         };
         let mut reports = Reports::begin(context, &origin, rust_analyzer::reporter(context))?;
-        // After the journals have their start, or they would seem to end later than the next run begins.
+        // Start the clock after the journals have recorded their start time. Otherwise start plus
+        // duration could be later than the start of the next run.
         let start = Instant::now();
         reports.fail(None, run.errors());
         for (binary, error) in &plan.selection.standing_errors {
@@ -90,7 +95,8 @@ impl Execution<'_> {
                 Err(error) => {
                     reports.fail(Some(hooks.binary), [error]);
                     reports.stop(Some(hooks.binary), Stop::SetUp);
-                    // A set-up that is interrupted takes the signal, which was meant for the whole run.
+                    // An interrupted set-up consumes the signal, but it was meant to stop the whole
+                    // run.
                     if sys::is_stopped() {
                         not_set_up = suites.ids().collect();
                         break;
@@ -100,7 +106,8 @@ impl Execution<'_> {
             }
         }
 
-        // `--exact` has lost no test that it finds. nextest and CTest start us so for each test, and would pay each time.
+        // Skip the scan for lost tests when `--exact` found its test: nextest and CTest start the
+        // binary once per test, and would pay for the scan each time.
         if !options.select.exact
             || plan.jobs.is_empty()
             || options.report.deny.contains(&Denied::Lost)
@@ -138,7 +145,8 @@ impl Execution<'_> {
             }
             Err(error) => reports.fail(None, [format!("the supervisor failed: {error}")]),
         }
-        // Only now, since a running test may have asked about them too.
+        // Report device faults only now, because a running test may have uncovered one by asking
+        // for a fact.
         reports.fail(None, BTreeSet::from_iter(machines.iter().flat_map(Machine::faults)));
         for hooks in hooks.into_iter().rev() {
             reports.fail(Some(hooks.binary), hooks.tear_down(&signals));
@@ -148,6 +156,6 @@ impl Execution<'_> {
             reports.stop(None, Stop::Interrupted);
         }
 
-        Ok(if reports.end(start.elapsed()).passed() { entry.good_code() } else { FAILURE })
+        Ok(if reports.end(start.elapsed()).passed() { entry.success_code() } else { FAILURE })
     }
 }

@@ -1,10 +1,11 @@
-//! The machine as each binary of a run sees it, and the checks of conditions that need all of them.
+//! Creates the `Machine` of each binary in a run, and checks the conditions whose names may be
+//! known to only some of the binaries.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 
 use super::Run;
-use crate::machine::{Catalog, Common, Focus, Machine, MachineFile};
+use crate::machine::{Catalog, Focus, Machine, MachineFile, SharedAnswers};
 use crate::model::{BinaryId, ById, Given, Hook};
 use crate::options::Requirement;
 use crate::plan::{self, UnknownFact};
@@ -14,12 +15,14 @@ use crate::supervise::{Prober, Suite};
 pub(super) type Machines = ById<BinaryId, Machine>;
 
 impl Run<'_> {
+    /// Creates a machine for each binary, and checks that some binary understands each `--require`.
     pub(super) fn machines(&self) -> Result<Machines, Box<dyn Error>> {
         let options = &self.options.machine;
-        let (mut machines, mut common) = (Machines::default(), BTreeMap::<_, Common>::new());
+        let (mut machines, mut common) = (Machines::default(), BTreeMap::<_, SharedAnswers>::new());
         let mut warnings = BTreeMap::<_, usize>::new();
         for suite in self.suites.iter() {
-            let (borrowed, mut lenders): (Vec<_>, Vec<_>) = self.lent_to(suite).into_iter().unzip();
+            let (borrowed, mut lenders): (Vec<_>, Vec<_>) =
+                self.borrowed_providers(suite).into_iter().unzip();
             let catalog = Catalog::new(
                 &suite.manifest.probes,
                 &[&*suite.manifest.providers, &borrowed].concat(),
@@ -37,12 +40,13 @@ impl Run<'_> {
                 borrowed.iter().position(is_asked).map_or(&mut own, |at| &mut lenders[at]).ask(question)
             }));
         }
-        // A fact that one binary knows is no slip.
+        // Warn only about facts that no binary knows. Any other fact is not a typo.
         warnings
             .iter()
             .filter(|&(_, &count)| count == machines.len())
             .for_each(|(text, _)| self.warn(text));
-        // Under `cargo test`, the empty binary of a library gets the same flags as the one with the provider.
+        // Skip the check if there are no tests: `cargo test` passes the same flags to a library's
+        // empty test binary, which lacks the providers that they name.
         if self.suites.iter().any(|suite| !suite.manifest.tests.is_empty()) {
             for Requirement { text, origin } in &options.require {
                 let mistakes =
@@ -55,9 +59,10 @@ impl Run<'_> {
         Ok(machines)
     }
 
-    /// A binary of another harness has no providers, so it borrows those that its entries name: each from the first binary
-    /// that has one of that name.
-    fn lent_to(&self, Suite { manifest, options, .. }: &Suite) -> Vec<(Hook, Prober)> {
+    /// Returns the providers that a binary with another harness borrows, because it has none of its
+    /// own. Each provider that its `hwtest.toml` entries name comes from the first binary that
+    /// defines it.
+    fn borrowed_providers(&self, Suite { manifest, options, .. }: &Suite) -> Vec<(Hook, Prober)> {
         let mut lent = Vec::<(Hook, Prober)>::new();
         if manifest.binary.foreign().is_some() {
             for from in
@@ -76,8 +81,9 @@ impl Run<'_> {
         lent
     }
 
-    /// A name in a `when` is a mistake unless a provider may have it. An entry's may be that of another binary: one of this
-    /// run, or one outside it whose provider the configuration names.
+    /// Fails on an unknown name in a `when` condition, unless a provider's devices may have that
+    /// fact. For a `hwtest.toml` entry, the provider may also belong to another binary: one in this
+    /// run, or one outside it if the configuration names a provider that this run lacks.
     pub(super) fn check_facts(
         &self,
         unknown: Vec<UnknownFact>,
@@ -105,7 +111,8 @@ impl Run<'_> {
     }
 }
 
-/// A condition may name the probes and providers of some binaries only. It must hold for those.
+/// Fails if the machine does not meet a `--require` condition. The condition may name probes and
+/// providers that only some binaries have, and is evaluated for those binaries.
 pub(super) fn require(
     Requirement { text, origin }: &Requirement,
     machines: &mut Machines,

@@ -1,5 +1,5 @@
-//! The way through: from the command line to a plan, and from the plan to an exit code. This file is the start for a
-//! test binary that runs its own tests.
+//! Calls the stages of a run in order: from the command line to a plan, and from the plan to an
+//! exit code. This file has the entry points for a test binary that runs its own tests.
 
 mod bisect;
 mod execute;
@@ -13,7 +13,7 @@ use std::io::{self, Write};
 
 pub use self::prepare::Run;
 use crate::environment::Changes;
-use crate::interop::{self, Own, ctest, libtest};
+use crate::interop::{self, HostBinary, ctest, libtest};
 use crate::machine::{Catalog, Machine, vendor};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Fact, Source};
@@ -25,18 +25,19 @@ use crate::report::rerun;
 use crate::supervise::{self, InProcess, Launch, Prober, Restart, Suite};
 use crate::sys::Orphans;
 
+/// An exit code, or an error that has not been printed yet.
 pub type Code = Result<u8, Box<dyn Error>>;
 
-/// The test binary of a run, where that has started the run itself.
-pub struct Hosted {
+/// The test binary that the user started, in a run that is not `cargo hwtest run`.
+pub struct HostProcess {
     host: &'static dyn Host,
     /// The command line's arguments, without the program's name.
     arguments: Vec<OsString>,
-    /// Set if the host has replaced the process that the user started.
+    /// Set if the host has re-executed itself, replacing the process that the user started.
     restart: Option<Restart>,
 }
 
-/// Does what the host's command line says, and gives the exit code.
+/// Does what the host's command line asks for, and returns the exit code.
 pub fn supervise(host: &'static dyn Host, greeting: Greeting) -> u8 {
     reported(match supervise::serve_drivers() {
         Some(served) => served.map(|()| SUCCESS).map_err(Into::into),
@@ -44,7 +45,8 @@ pub fn supervise(host: &'static dyn Host, greeting: Greeting) -> u8 {
     })
 }
 
-/// Finds a fact for a process that has no run to ask. The probes run in that process, and in this one.
+/// Looks up a fact for a process that has no supervisor to ask. Vendors' drivers are queried in the
+/// current process, and all other probes run in the host.
 pub fn answer(host: &'static dyn Host, query: Query) -> Result<Option<Fact>, String> {
     let Query { name, lease, probes, providers } = query;
     let catalog = Catalog::new(&probes, &providers).map_err(|error| error.to_string())?;
@@ -57,9 +59,10 @@ pub fn answer(host: &'static dyn Host, query: Query) -> Result<Option<Fact>, Str
     machine.fact(&name, &lease).map_err(|error| error.to_string())
 }
 
+/// Prints the error, if there is one, and returns the exit code.
 pub fn reported(code: Code) -> u8 {
     code.unwrap_or_else(|error| match error.downcast_ref() {
-        // Also `--help`.
+        // clap reports `--help` as an error too, but prints it to standard output.
         Some(UsageError::Flag(usage)) if usage.print().is_ok() && !usage.use_stderr() => SUCCESS,
         Some(UsageError::Flag(_)) => FAILURE,
         _ => {
@@ -69,11 +72,12 @@ pub fn reported(code: Code) -> u8 {
     })
 }
 
-/// `eprintln!` would panic on a closed standard error.
+/// Writes a line to standard error. `eprintln!` would panic if that is closed.
 fn say(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// Parses the host's command line and configuration, and performs the requested action.
 fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
     let Greeting { arguments, program, parents, is_debugged, manifest } = greeting;
     let (name, arguments) = arguments.split_first().ok_or("the program has no name")?;
@@ -92,8 +96,8 @@ fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
         Source::Rustdoc => options::parse_without_variables(arguments.clone())?,
         _ => options::parse(arguments.clone())?,
     };
-    let started = Own { manifest: &manifest, parents: &parents, is_debugged };
-    libtest::take_death_tests_name(&mut flags, &started);
+    let started = HostBinary { manifest: &manifest, parents: &parents, is_debugged };
+    libtest::apply_death_test_filter(&mut flags, &started);
     let outer = interop::outer(&flags, Some(&started))?;
     let sources = Sources::new(flags, variables, outer)?;
     let own = sources.of_binary(&manifest.binary, &Changes::default())?;
@@ -113,7 +117,7 @@ fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
         (manifest.setups, manifest.teardowns) = Default::default();
     }
     let suite = Suite::new(manifest, own, Launch::bare(program, options.run.grouping), &options);
-    let hosted = Some(Hosted { host, arguments, restart });
+    let hosted = Some(HostProcess { host, arguments, restart });
     Run { suites: vec![suite].into(), broken: Vec::new(), options: &options, orphans, hosted }
         .perform()
 }

@@ -1,4 +1,5 @@
-//! From described binaries to a plan, or as far towards one as the action needs.
+//! Selects tests and builds the plan from the binaries' manifests. Actions such as `--list` stop as
+//! soon as they have what they need.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use super::execute::Execution;
 use super::machines::{Machines, require};
 use super::sources::note_on_turns;
-use super::{Code, Hosted, say};
+use super::{Code, HostProcess, say};
 use crate::environment::{Edit, setting, variable};
 use crate::interop::{ctest, nextest};
 use crate::machine::Machine;
@@ -16,26 +17,30 @@ use crate::model::code::SUCCESS;
 use crate::model::{Binary, BinaryId, ById, Fact, Source};
 use crate::options::{Action, Blind, HELD_LOCKS, Ignoring, LOCK_DIR, Options};
 use crate::plan::{Input, Plan, Selection};
-use crate::report::journal::Origin;
-use crate::report::{self, Context, LastTimes, inspect};
+use crate::report::journal::HeaderInfo;
+use crate::report::{self, LastTimes, ReportContext, inspect};
 use crate::supervise::Suite;
 use crate::sys::Orphans;
 
-/// A container has a `/dev/shm` of its own, and its runtime makes new device nodes, so those cannot be locked either.
+/// The warning for leases inside a container. Other containers cannot see the lock files in its
+/// private `/dev/shm`. Locking the device nodes would not help either, because the container
+/// runtime creates new ones.
 const PRIVATE_LOCKS: &str = "other containers do not see this run's leases. Mount one host directory in all that share a \
     device, and name it in HWTEST_LOCK_DIR: `-v /dev/shm/hwtest-locks:/locks -e HWTEST_LOCK_DIR=/locks`";
 
+/// A run over one or more test binaries, before any tests are selected.
 pub struct Run<'a> {
     pub suites: ById<BinaryId, Suite>,
-    /// The binaries that could not describe themselves, each with the error. They fail any action.
+    /// The binaries that failed to list their tests, each with its error. They fail any action.
     pub broken: Vec<(Arc<str>, String)>,
     pub options: &'a Options,
     pub orphans: Orphans,
-    /// Absent for `cargo hwtest run`.
-    pub hosted: Option<Hosted>,
+    /// The host process. `None` under `cargo hwtest run`.
+    pub hosted: Option<HostProcess>,
 }
 
 impl Run<'_> {
+    /// Performs the action that the options ask for, such as listing or running the tests.
     pub fn perform(mut self) -> Code {
         let options = self.options;
         let binaries = self.suites.iter().map(|suite| suite.manifest.binary.clone()).collect();
@@ -76,7 +81,7 @@ impl Run<'_> {
             options.machine.require.iter().try_for_each(|it| require(it, &mut machines))
         {
             if !origin.machines.is_empty() {
-                let run = Context {
+                let run = ReportContext {
                     binaries: &binaries,
                     plan: &Plan::new(selection),
                     options: &options.report,
@@ -88,7 +93,8 @@ impl Run<'_> {
         let locks = self.find_static_locks(&selection);
         let plan = self.plan(selection, &mut machines)?;
         if options.action != Action::ListSkips && !self.has_restarted() {
-            let notes = self.leftovers(&plan).into_iter().chain(note_on_turns(&plan, &locks));
+            let notes =
+                self.inherited_variant_notes(&plan).into_iter().chain(note_on_turns(&plan, &locks));
             notes.for_each(|note| say(&format!("note: {note}")));
         }
         let text = match options.action {
@@ -110,7 +116,7 @@ impl Run<'_> {
         self.answer(&text, lints(&plan.selection))
     }
 
-    /// Prints what an action other than running has found.
+    /// Prints the output of an action that runs no tests, and then fails if there are any errors.
     fn answer(&self, text: &str, mut errors: Vec<String>) -> Code {
         io::stdout()
             .write_all(text.as_bytes())
@@ -119,7 +125,8 @@ impl Run<'_> {
         if errors.is_empty() { Ok(SUCCESS) } else { Err(errors.join("\nerror: ").into()) }
     }
 
-    /// nextest and CTest run each test by its name, and such a run does not look for lost tests. So their lists do.
+    /// Returns the errors for lost tests. nextest and CTest run each test with `--exact`, which
+    /// skips the scan for lost tests, so the listing for those runners does the scan instead.
     fn lost_for_outer_runner(&self) -> Vec<String> {
         self.lost_tests().errors.into_iter().map(|(_, error)| error).collect()
     }
@@ -128,7 +135,8 @@ impl Run<'_> {
         self.broken.iter().map(|(binary, error)| format!("{binary}: {error}"))
     }
 
-    /// Then the first process has shown the notes and warnings.
+    /// Returns whether the host has re-executed itself. If so, the first process has already
+    /// printed the notes and warnings.
     fn has_restarted(&self) -> bool {
         self.hosted.as_ref().is_some_and(|it| it.restart.is_some())
     }
@@ -159,7 +167,7 @@ impl Run<'_> {
             ));
         }
         let mut reruns = reruns.into_iter().flatten();
-        let mut produced = ctest::Entry::new(self.options).produced();
+        let mut produced = ctest::EntryRun::new(self.options).produced();
         let inputs =
             self.suites.entries().zip(machines.iter_mut()).map(|((binary, suite), machine)| {
                 Input {
@@ -184,8 +192,8 @@ impl Run<'_> {
         Ok(selection)
     }
 
-    /// It has no machines if no journal is to be written.
-    fn origin(&self, machines: &mut Machines) -> Origin {
+    /// Collects the information for journal headers. It has no machines if no journal is written.
+    fn origin(&self, machines: &mut Machines) -> HeaderInfo {
         let has_journals =
             self.options.action == Action::Run && self.options.report.report_dir.is_some();
         let kind = |(suite, machine): (&Suite, _)| {
@@ -196,7 +204,7 @@ impl Run<'_> {
                 &suite.options.config,
             )
         };
-        Origin {
+        HeaderInfo {
             machines: self
                 .suites
                 .iter()
@@ -220,15 +228,16 @@ impl Run<'_> {
                     self.warn(PRIVATE_LOCKS);
                 }
             }
-            // A user's probe may have made a GPU context.
+            // Stop the probe process, because a user's probe may have left a GPU context in it.
             machine.stop_probing();
         }
         self.check_facts(std::mem::take(&mut plan.unknown_facts), machines)?;
         Ok(plan)
     }
 
-    /// The variables of other variants that the caller has set, so that a `default` instance is not what it seems.
-    fn leftovers(&self, plan: &Plan) -> BTreeSet<String> {
+    /// Returns a note for each variable that a variant sets and that is also set in the user's
+    /// shell. The `default` instances inherit such a variable, and so do not test the default.
+    fn inherited_variant_notes(&self, plan: &Plan) -> BTreeSet<String> {
         let (mut notes, mut seen) = (BTreeSet::new(), BTreeSet::new());
         let defaults = plan
             .selection
@@ -259,7 +268,7 @@ impl Run<'_> {
         notes
     }
 
-    /// Whether the run is in a container, and nothing says that other containers see its locks.
+    /// Returns whether the run is in a container, with no sign that other containers see its locks.
     fn has_private_locks(&self, machine: &mut Machine) -> bool {
         self.options.action == Action::Run
             && self.options.machine.file.is_none()
@@ -268,7 +277,8 @@ impl Run<'_> {
             && matches!(machine.fact("container", &[]), Ok(Some(Fact::Bool(true))))
     }
 
-    /// Where this run will not do what it would under libtest.
+    /// Returns warnings about the ways in which this run will behave differently than under
+    /// libtest.
     fn caveats(&self, plan: &Plan) -> BTreeSet<&'static str> {
         let run = &self.options.run;
         let mut caveats = BTreeSet::new();

@@ -1,4 +1,5 @@
-//! What a run does about the findings in its binaries' sources.
+//! Applies the results of scanning the sources to a run: reports lost tests, and serializes the
+//! tests that use a static lock.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -11,7 +12,7 @@ use crate::sources::{self, lost};
 use crate::supervise::Suite;
 use crate::text::{count, some_of};
 
-/// For each lost test, a line that says where it is and how to get it back.
+/// A message for each lost test, which says where the test is and how to get it back.
 #[derive(Default)]
 pub(super) struct Lost {
     pub(super) errors: Vec<(BinaryId, String)>,
@@ -20,6 +21,7 @@ pub(super) struct Lost {
 }
 
 impl Run<'_> {
+    /// Scans all binaries' sources for tests that the compiler dropped.
     pub(super) fn lost_tests(&self) -> Lost {
         let is_denied = self.options.report.deny.contains(&Denied::Lost);
         let mut lost = Lost::default();
@@ -38,13 +40,15 @@ impl Run<'_> {
         lost
     }
 
-    /// Settles which tests take turns, and gives the locks that the sources have.
+    /// Decides which tests must take turns in one worker, and returns the static locks found in the
+    /// sources.
     pub(super) fn find_static_locks(&mut self, selection: &Selection) -> Vec<String> {
         let mut found = Vec::new();
         for (binary, Suite { manifest, options, .. }) in
             self.suites.ids().zip(self.suites.iter_mut())
         {
-            // nextest and CTest start a run for each test, and would pay for the search each time.
+            // Skip the scan if no two tests can overlap. nextest and CTest start the binary once
+            // per test, and would pay for the scan each time.
             if self.options.run.threads == 1 || selection.jobs_of(binary).nth(1).is_none() {
                 options.turns = Turns::default();
             } else if options.config.static_locks.are_searched_for()
@@ -64,7 +68,8 @@ impl Run<'_> {
     }
 }
 
-/// One line, if any tests take turns. `locks` are those that were found in the sources.
+/// Returns a note for the user if several tests take turns. `locks` are the static locks found in
+/// the sources.
 pub(super) fn note_on_turns(plan: &Plan, locks: &[String]) -> Option<String> {
     let jobs = plan.jobs.ids().filter_map(|job| plan.job(job));
     let tests = jobs.filter(|job| plan.groups[job.group].takes_turns).count();

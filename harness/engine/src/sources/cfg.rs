@@ -1,11 +1,12 @@
-//! Whether the predicate of a `#[cfg]` held when this binary was built.
+//! Evaluates `#[cfg]` predicates for the configuration that a binary was built with.
 
 use std::env::consts::{ARCH, FAMILY, OS};
 use std::iter::Peekable;
 
 use super::tokens::Tokens;
 
-/// How a crate was compiled. Each option is spelled as rustc does: `unix`, or `feature="std"`.
+/// The configuration options of a compiled crate, spelled as rustc does: `unix`, or
+/// `feature="std"`.
 pub struct Cfg {
     /// The options that describe the target's family, system and architecture.
     pub platform: Vec<String>,
@@ -20,7 +21,7 @@ impl Cfg {
         Self { platform: keyed.into_iter().chain([FAMILY.into()]).collect(), given }
     }
 
-    /// Gives `None` where it cannot be told.
+    /// Evaluates a predicate. Returns `None` if the result depends on an option that is not known.
     pub fn holds(&self, predicate: &str) -> Option<bool> {
         next(&mut Tokens::new(predicate).peekable(), self)
     }
@@ -29,7 +30,7 @@ impl Cfg {
         let options = match name {
             "test" | "true" => return Some(true),
             "unix" | "windows" | "target_family" | "target_os" | "target_arch" => &self.platform,
-            // The compiler sets these by itself.
+            // The compiler sets these without a `--cfg` argument, so their values are unknown.
             "debug_assertions" | "panic" | "sanitize" => return None,
             _ if name.starts_with("target_") => return None,
             _ => self.given.as_ref()?,
@@ -38,6 +39,7 @@ impl Cfg {
     }
 }
 
+/// Parses and evaluates the next predicate in `tokens`.
 fn next(tokens: &mut Peekable<Tokens>, cfg: &Cfg) -> Option<bool> {
     let name = tokens.next()?;
     if tokens.next_if_eq(&"(").is_none() {

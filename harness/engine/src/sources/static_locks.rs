@@ -1,7 +1,8 @@
-//! Locks such as `static DB: Mutex<()>`, with which a suite keeps its tests apart. They guard no data, so they stand for
-//! something outside the process, and a second worker would have a second lock.
+//! Finds locks such as `static DB: Mutex<()>`, which a suite uses to serialize its tests. Such a
+//! lock guards no data, so it stands for a resource outside the process. It does not work across
+//! workers, because each worker process has its own copy.
 //!
-//! The search goes by names, and takes no notice of `#[cfg]`. A lock too many costs only time.
+//! The search matches names and ignores `#[cfg]`. A false positive only makes the run slower.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -11,7 +12,7 @@ use super::{Source, Tokens};
 use crate::model::LockUsers;
 use crate::sys;
 
-/// The ends of the names of lock types.
+/// The suffixes of lock type names. `Mutex` also matches `ReentrantMutex`, for example.
 const KINDS: [&str; 2] = ["Mutex", "RwLock"];
 
 pub struct StaticLock<'a> {
@@ -26,7 +27,7 @@ impl fmt::Display for StaticLock<'_> {
     }
 }
 
-/// The statics whose type has such a lock in it, also through an alias.
+/// Finds the statics whose type contains a lock around `()`, directly or through a type alias.
 pub fn declared(sources: &[Source]) -> Vec<StaticLock<'_>> {
     let with_a_lock = || sources.iter().filter(|it| has_lock_type(&it.text));
     let aliases = with_a_lock().flat_map(|it| items(it, "type", "=", has_lock_type));
@@ -36,7 +37,7 @@ pub fn declared(sources: &[Source]) -> Vec<StaticLock<'_>> {
     files.flat_map(|file| items(file, "static", ":", is_lock)).collect()
 }
 
-/// Finds the locks, and the files that reach one.
+/// Finds the static locks, and the files that use one directly or through a helper.
 pub fn users(sources: &[Source]) -> LockUsers {
     let (locks, mut direct, mut helpers) = (declared(sources), BTreeSet::new(), BTreeSet::new());
     for Source { path, text } in sources {
@@ -44,7 +45,7 @@ pub fn users(sources: &[Source]) -> LockUsers {
         let names = Vec::from_iter(locks.iter().filter(is_here).map(|lock| lock.name));
         if !names.is_empty() {
             direct.insert(path.clone());
-            helpers.extend(items_around(text, &names));
+            helpers.extend(items_mentioning(text, &names));
         }
     }
     let indirect = sources.iter().filter(|it| helpers.iter().any(|helper| uses(&it.text, helper)));
@@ -55,7 +56,8 @@ pub fn users(sources: &[Source]) -> LockUsers {
     }
 }
 
-/// Whether the text has a `Mutex<()>` or the like. Unlike reading all its tokens, this is quick.
+/// Returns whether `text` contains a `Mutex<()>` or a similar type. This is much quicker than
+/// tokenizing the whole text.
 fn has_lock_type(text: &str) -> bool {
     let guards_nothing = |at: usize| {
         let mut tokens = Tokens::new(&text[at..]).skip(1);
@@ -71,7 +73,8 @@ fn has_word(text: &str, word: &str) -> bool {
     sys::find(text.as_bytes(), word.as_bytes()).is_some() && Tokens::new(text).any(|it| it == word)
 }
 
-/// Whether the text names an item that it does not declare itself. A method or a field of that name does not count.
+/// Returns whether `text` refers to `name` without declaring it. A method or a field with that name
+/// does not count.
 fn uses(text: &str, name: &str) -> bool {
     if sys::find(text.as_bytes(), name.as_bytes()).is_none() {
         return false;
@@ -82,7 +85,8 @@ fn uses(text: &str, name: &str) -> bool {
         && !before().any(|token| matches!(token, "static" | "ref" | "const" | "fn" | "struct"))
 }
 
-/// The items `keyword NAME separator TYPE` that have a wanted type.
+/// Finds the items of the form `keyword NAME separator TYPE`, such as `static DB: Mutex<()>`, whose
+/// type satisfies `is_wanted`.
 fn items<'a>(
     Source { path, text }: &'a Source,
     keyword: &str,
@@ -94,7 +98,7 @@ fn items<'a>(
         if token != keyword || text[..tokens.at - token.len()].ends_with('\'') {
             continue;
         }
-        // `static ref` is lazy_static's.
+        // Skip the `ref` in lazy_static's `static ref`.
         let mut rest = tokens.clone();
         if let Some(name) = rest.find(|&it| it != "mut" && it != "ref")
             && rest.next() == Some(separator)
@@ -109,8 +113,9 @@ fn items<'a>(
     found
 }
 
-/// The public functions, the macros and the types whose code has one of these names.
-fn items_around<'a>(text: &'a str, names: &[&str]) -> BTreeSet<&'a str> {
+/// Returns the public functions, the macros, and the types with an `impl`, whose bodies mention one
+/// of `names`.
+fn items_mentioning<'a>(text: &'a str, names: &[&str]) -> BTreeSet<&'a str> {
     let (mut found, mut tokens) = (BTreeSet::new(), Tokens::new(text));
     let mut is_public = false;
     while let Some(token) = tokens.next() {
@@ -142,7 +147,7 @@ fn items_around<'a>(text: &'a str, names: &[&str]) -> BTreeSet<&'a str> {
     found
 }
 
-/// The last name of the header that is outside all angle brackets.
+/// Returns the type that an `impl` header is for: its last capitalised name outside angle brackets.
 fn type_of_impl<'a>(header: &[&'a str]) -> Option<&'a str> {
     let (mut name, mut depth) = (None, 0);
     for &token in header.iter().take_while(|&&token| token != "where") {

@@ -1,10 +1,11 @@
-//! As much of a lexer for Rust as it takes to tell code from comments and strings.
+//! A minimal Rust lexer, which does just enough to tell code from comments and strings.
 
-/// Words and punctuation, without comments and with each literal as one token.
+/// An iterator over the words and punctuation in Rust code. It skips comments, and yields each
+/// literal as one token.
 #[derive(Clone)]
 pub struct Tokens<'a> {
     text: &'a str,
-    /// The end of the last token.
+    /// The byte offset of the end of the last token.
     pub at: usize,
 }
 
@@ -13,7 +14,8 @@ impl<'a> Tokens<'a> {
         Self { text, at: 0 }
     }
 
-    /// After a `#`: the attribute's text, without its brackets and spaces.
+    /// Consumes the attribute that follows a `#`, and returns its text without the outer brackets
+    /// and without spaces.
     pub(crate) fn attribute(&mut self) -> String {
         let (mut text, mut depth) = (String::new(), 0);
         for token in self.by_ref() {
@@ -44,6 +46,7 @@ impl<'a> Iterator for Tokens<'a> {
     }
 }
 
+/// Returns the length in bytes of the token or comment at the start of `text`.
 fn token_length(text: &str) -> Option<usize> {
     let through = |from: usize, end: &str| {
         text[from..].find(end).map_or(text.len(), |at| from + at + end.len())
@@ -72,7 +75,7 @@ fn token_length(text: &str) -> Option<usize> {
             }
             at
         }
-        // A quote that is neither of these begins a lifetime.
+        // A string or character literal. Any other `'` begins a lifetime.
         (quote @ '"', ..) | (quote @ '\'', Some('\\'), _) | (quote @ '\'', _, Some('\'')) => {
             let mut escaped = false;
             let closes = |c: char| {

@@ -1,7 +1,7 @@
-//! `--ctest-export`: each binary's part of a `CTestTestfile.cmake`.
+//! `--ctest-export`: writes each binary's section of a `CTestTestfile.cmake`.
 //!
-//! It is made from the selection alone, so nothing is probed, and its paths are relative to the
-//! file, so it can move together with the binaries.
+//! The export depends only on the selected tests, so the machine is not probed. Its paths are
+//! relative to the file, so the file can be moved together with the binaries.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
@@ -15,9 +15,11 @@ use crate::options::{BinaryOptions, CtestOptions};
 use crate::plan::{self, Selection};
 use crate::text::{cannot_write, count, file_stem};
 
-/// Room for hwtest to start, and to end a test itself and say why, before CTest does.
+/// Added to each CTest `TIMEOUT`, so that hwtest has time to start, and to stop a hung test and
+/// report why, before CTest kills the process.
 const MARGIN: Duration = Duration::from_secs(30);
 
+/// One binary to export.
 pub(crate) struct Export<'a> {
     pub binary: BinaryId,
     pub manifest: &'a Manifest,
@@ -26,7 +28,8 @@ pub(crate) struct Export<'a> {
     pub(crate) ctest: &'a CtestOptions,
 }
 
-/// Gives a line that says what it did.
+/// Writes the binaries' tests to `CTestTestfile.cmake` in `directory`, and returns a summary line
+/// for the user.
 pub(crate) fn export(binaries: &[Export], directory: &Path) -> io::Result<String> {
     let path = directory.join("CTestTestfile.cmake");
     let export = || {
@@ -40,11 +43,12 @@ pub(crate) fn export(binaries: &[Export], directory: &Path) -> io::Result<String
     Ok(format!("exported {} to {}\n", count(tests, "test"), path.display()))
 }
 
-/// Each part has its binary's id.
+/// Replaces the file's sections for the given binaries, and keeps those of other binaries. Each
+/// element of `parts` is a binary's id and its script.
 fn replace_parts(path: &Path, parts: &[(&str, String)]) -> io::Result<()> {
     const BEGIN: &str = "# hwtest: begin ";
     const END: &str = "# hwtest: end ";
-    // Windows cannot shorten a file that is open for appending.
+    // Not opened in append mode, because Windows cannot truncate such a file.
     let mut file =
         File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.lock()?;
@@ -60,7 +64,7 @@ fn replace_parts(path: &Path, parts: &[(&str, String)]) -> io::Result<()> {
     file.write_all(text.as_bytes())
 }
 
-/// A bracket argument, in which nothing has a meaning.
+/// Quotes `text` as a CMake bracket argument, in which no character is special.
 fn literal(text: &str) -> String {
     let closes = |fence: &String| format!("{text}]").contains(&format!("]{fence}]"));
     let fence =
@@ -72,6 +76,7 @@ fn arguments(words: &[String]) -> String {
     words.iter().map(|word| format!(" {}", literal(word))).collect()
 }
 
+/// Joins the items into a CMake list.
 fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.as_ref().replace(';', r"\;")).collect::<Vec<_>>().join(";")
 }
@@ -91,11 +96,13 @@ impl Export<'_> {
         &self.manifest.binary.id
     }
 
+    /// Returns this binary's CMake script, and copies its configuration files into `directory`.
     fn script(&self, directory: &Path) -> io::Result<String> {
         let set = |name: &str, path: &str| {
             format!("string(CONCAT hwtest_{name} \"${{hwtest_here}}/\" {})\n", literal(path))
         };
-        // CTest reads the file from its directory, and leaves CMAKE_CURRENT_LIST_DIR empty.
+        // CTest leaves CMAKE_CURRENT_LIST_DIR empty, but evaluates the file with its directory as
+        // the working directory.
         let mut script = "get_filename_component(hwtest_here CTestTestfile.cmake REALPATH)\n\
              get_filename_component(hwtest_here \"${hwtest_here}\" DIRECTORY)\n"
             .to_owned();
@@ -107,7 +114,8 @@ impl Export<'_> {
             Some(path) => set("binary", &slashed(&path)),
             None => set("binary", &relative(&program.canonicalize()?, directory)),
         };
-        // Tests run in their package's directory, as under cargo, where that has come along.
+        // As under cargo, tests run in their package's directory. If that was not moved along with
+        // the export, they run in the export's directory.
         let package = self
             .manifest
             .binary
@@ -128,7 +136,8 @@ impl Export<'_> {
             command += " --config \"${hwtest_config}\"";
         }
         command += &arguments(&self.ctest.entry_flags);
-        // CTest reads this file each time, and so sees the variables of that time.
+        // CTest evaluates this file on every run, so a time limit variable that is set then
+        // overrides the flag recorded here.
         script += "set(hwtest_limits)\n";
         for (variable, flag) in self
             .ctest
@@ -193,15 +202,17 @@ impl Export<'_> {
         Ok(script)
     }
 
+    /// Returns where `program` will be installed, if the export names a directory for binaries.
     fn installed(&self, program: &Path) -> Option<PathBuf> {
         Some(self.ctest.bin_dir.as_ref()?.join(program.file_name()?))
     }
 
+    /// Returns the name of the CTest fixture that stands for a set of dependencies.
     fn fixture(&self, set: SetId) -> String {
         format!("{} producers {}", self.id(), set.0)
     }
 
-    /// For each test that has dependants, the fixtures that it sets up.
+    /// Maps each test that others depend on to the CTest fixtures that it sets up.
     fn fixtures(&self) -> HashMap<JobId, Vec<String>> {
         let awaited = BTreeSet::from_iter(
             self.selection.jobs_of(self.binary).flat_map(|(job, _)| &self.selection.after[job]),
@@ -215,10 +226,11 @@ impl Export<'_> {
         fixtures
     }
 
-    /// A binary of another harness needs `cargo hwtest run` to tell a skip from a pass.
+    /// Returns the start of each entry's command. A binary with another harness runs through
+    /// `cargo hwtest run`, which is needed to tell a skip from a pass.
     fn program(&self) -> io::Result<String> {
         let ours = || {
-            // An installed one is found on `PATH`.
+            // An installed export finds `cargo-hwtest` on `PATH`.
             let path = if self.ctest.bin_dir.is_some() {
                 "cargo-hwtest".into()
             } else {
@@ -239,6 +251,7 @@ impl Export<'_> {
         format!("{}::{}", self.id(), self.selection.instances[job].name())
     }
 
+    /// Returns the CTest properties that express the test's labels, time limit and resources.
     fn properties(&self, job: JobId) -> Vec<(&'static str, String)> {
         let (instance, config) = (&self.selection.instances[job], &self.options.config);
         let spec = &instance.spec;
@@ -248,19 +261,20 @@ impl Export<'_> {
             .filter(|(_, tier)| tier.contains(instance.name(), &instance.own_tags()));
         let labels = plan::tags(instance, config).into_iter().chain(tiers.map(|(name, _)| &**name));
         let mut labels: Vec<&str> = labels.chain([spec.class.name()]).collect();
-        // `-L` takes a pattern, so the label `1` would select far too much.
+        // `ctest -L` takes a regex, so a numeric label such as `1` would match far too much.
         labels.retain(|label| {
             label.parse::<f64>().is_err() || label.starts_with(char::is_alphabetic)
         });
         labels.sort_unstable();
         labels.dedup();
 
-        // CTest knows nothing of a provider's devices, and would assign one model where `each` wants all.
+        // CTest cannot allocate a provider's devices. Nor can it serve `#[gpu(each)]`, which needs
+        // every model, while CTest would assign only one.
         let gpus = match spec.gpu.as_deref() {
             Some(&Gpu { count: Count::Exactly(count), from: None, each: false, .. }) => Some(count),
             _ => None,
         };
-        // Whether a `when` holds is known only on the machine, so it is taken to.
+        // A `when` condition can only be evaluated on the target machine, so assume it holds.
         let (mut alone, mut locks) = (false, BTreeSet::<&str>::new());
         let mut threads = spec.mpi.as_ref().map(|mpi| mpi.ranks[0]);
         for attribute in spec.attributes() {
@@ -288,14 +302,16 @@ impl Export<'_> {
             .collect()
     }
 
-    /// An entry runs every retry, and those of its test's dependencies that CTest has been told to leave out.
+    /// Returns the entry's `TIMEOUT`, or `None` for no limit. The timeout covers every retry, and
+    /// also the test's dependencies, which the entry runs itself if CTest was told to exclude them.
     fn limit(&self, job: JobId) -> Option<Duration> {
         let (mut total, mut seen, mut unvisited) = (MARGIN, HashSet::new(), vec![job]);
         while let Some(job) = unvisited.pop() {
             let instance = &self.selection.instances[job];
             let BinaryOptions { limits, retries, .. } = self.options;
             let (mut limit, mut retries) = (limits.of(None), *retries);
-            // Whether a `when` holds is known only on the machine, so the most generous value counts.
+            // A `when` condition can only be evaluated on the target machine, so use the largest
+            // value that may apply.
             for given in &instance.spec.given {
                 match (&given.attribute, &given.when) {
                     (Attribute::Timeout(own), None) => limit = limits.of(Some(*own)),
@@ -315,6 +331,7 @@ impl Export<'_> {
     }
 }
 
+/// Returns the CMake commands that declare one CTest test.
 fn entry(name: &str, command: &str, properties: Vec<(&str, String)>) -> String {
     let name = literal(name);
     let properties: String =

@@ -1,5 +1,6 @@
-//! The run's hooks under CTest, where each test is a run of its own. There set-up and teardown are
-//! the entries of a fixture, and the exported variables pass through a file.
+//! Set-up and teardown hooks under CTest, where each test is a separate hwtest run. The hooks
+//! become the setup and cleanup entries of a CTest fixture, and the environment variables that they
+//! export reach the tests through a state file.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -18,11 +19,12 @@ pub(crate) enum Error {
     Host(#[from] io::Error),
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
-    #[error("the set-up entry has not left {}: {cause}", path.display())]
+    #[error("cannot read {}, which CTest's set-up entry should have written: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },
 }
 
-/// The hooks run in the host, so that what they start outlives the entry.
+/// Runs the set-up or the teardown hooks, as `role` says. They run in the host process and not in a
+/// worker, so that the servers they start outlive this CTest entry.
 pub(crate) fn run(
     role: Fixture,
     state: &Path,
@@ -56,6 +58,7 @@ pub(crate) fn run(
         .map_err(|cause| Error::Write { path: state.into(), cause })
 }
 
+/// Reads the environment variables that the set-up entry saved in the state file.
 pub(super) fn exports(state: &Path) -> Result<Changes, Error> {
     json::read(state).map_err(|cause| Error::Read { path: state.into(), cause })
 }

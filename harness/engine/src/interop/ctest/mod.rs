@@ -1,4 +1,5 @@
-//! CTest: the export, and the runs that its entries start.
+//! CTest support: exporting tests as CTest entries, and behaving as such an entry when CTest starts
+//! the binary.
 
 mod export;
 pub(crate) mod fixture;
@@ -16,12 +17,14 @@ use crate::options::{BadVariable, CtestOptions, Options, SelectOptions, number};
 use crate::plan::Plan;
 use crate::report::{Console, Reporter, Reports};
 
-/// The exit code that an entry's `SKIP_RETURN_CODE` names.
+/// The exit code that tells CTest a test was skipped, through `SKIP_RETURN_CODE`.
 const SKIP_CODE: u8 = 77;
 
+/// The variables that are meant for this run only, and are hidden from any run that a test starts.
 pub(super) const VARIABLES: &[&str] = &["CTEST_RESOURCE_GROUP_COUNT"];
 
-/// The devices that CTest has assigned to this test, from entries such as `id:0,slots:1`.
+/// Returns the ids of the GPUs that CTest allocated to this test. CTest lists them in environment
+/// variables, with values such as `id:0,slots:1`.
 pub(super) fn devices() -> Result<Option<Vec<String>>, BadVariable> {
     let groups = number::<u16>("CTEST_RESOURCE_GROUP_COUNT", "a number")?.unwrap_or(0);
     let lists =
@@ -32,20 +35,21 @@ pub(super) fn devices() -> Result<Option<Vec<String>>, BadVariable> {
     Ok(Some(ids.map(str::to_owned).collect::<Vec<_>>()).filter(|ids| !ids.is_empty()))
 }
 
-/// What it means for a run to be an entry of an export. For any other run, nothing here has an effect.
-pub(crate) struct Entry<'a> {
+/// The extra behaviour of a run that CTest started from an exported entry. In any other run, the
+/// methods have no effect.
+pub(crate) struct EntryRun<'a> {
     ctest: &'a CtestOptions,
     select: &'a SelectOptions,
-    /// Whether a test that the entry names has passed, and not just one of its dependencies.
+    /// Whether the test that the entry names has passed. A pass of a dependency does not count.
     passed: Cell<bool>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> EntryRun<'a> {
     pub(crate) fn new(Options { ctest, select, .. }: &'a Options) -> Self {
         Self { ctest, select, passed: Cell::new(false) }
     }
 
-    /// The results of the dependencies that have had entries of their own, by name.
+    /// Returns, by test name, the results of dependencies that already ran as separate entries.
     pub(crate) fn produced(&self) -> BTreeMap<String, Produced> {
         self.ctest
             .results
@@ -54,29 +58,30 @@ impl<'a> Entry<'a> {
             .unwrap_or_default()
     }
 
-    /// The variables of the set-up, if that has had an entry of its own.
+    /// Returns the environment variables exported by the set-up, if it ran as a separate entry.
     pub(crate) fn exports(&self) -> Result<Option<Changes>, fixture::Error> {
         self.ctest.state.as_deref().map(fixture::exports).transpose()
     }
 
+    /// Adds the reporters that CTest needs, and fails the run if the entry's test no longer exists.
     pub(crate) fn watch(&'a self, plan: &Plan, reports: &mut Reports<'a>) {
         if self.ctest.is_entry {
-            reports.also(self);
-            let stale = "no test matches; the CTest export is older than this binary";
+            reports.add_reporter(self);
+            let stale = "no test matches; the CTest export is older than this binary, so run `--ctest-export` again";
             reports.fail(None, plan.jobs.is_empty().then_some(stale));
         }
         if let Some(results) = self.ctest.results.as_deref().filter(|_| self.ctest.is_producer) {
-            reports.also(producer::Recorder(results));
+            reports.add_reporter(producer::ResultWriter(results));
         }
     }
 
-    /// The exit code of a run that has no failure.
-    pub(crate) fn good_code(&self) -> u8 {
+    /// Returns the exit code for a run without failures: success, or CTest's skip code.
+    pub(crate) fn success_code(&self) -> u8 {
         if self.ctest.is_entry && !self.passed.get() { SKIP_CODE } else { SUCCESS }
     }
 }
 
-impl Reporter for &Entry<'_> {
+impl Reporter for &EntryRun<'_> {
     fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         let SelectOptions { exact, filters, .. } = self.select;
         if let Event::Finished(instance, result) = event

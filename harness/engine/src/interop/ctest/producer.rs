@@ -1,5 +1,6 @@
-//! `#[depends_on]` under CTest. A producer is a fixture of its dependants, and leaves its result for them in a
-//! file, since CTest would run them after a skip.
+//! `#[depends_on]` under CTest. A test that others depend on (a producer) is exported as their
+//! fixture. It also saves its result in a file, because CTest starts the dependants even if the
+//! producer was skipped.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,8 +11,11 @@ use crate::model::{Attempt, Event, Produced};
 use crate::report::{Console, Reporter, copy_values};
 use crate::text::{fixed_hash, write_atomically};
 
-/// By name. A dependency that has no result here runs again. So does one that has failed, which must have been in an
-/// earlier run: CTest starts no dependant after a failure. And so does one that has had another seed.
+/// Reads the saved results of producers, by test name. A dependency that is not returned here runs
+/// again.
+///
+/// Results from another seed are dropped. So are failures, which must come from an earlier CTest
+/// run, because CTest starts no dependant after a failure.
 pub(super) fn read(directory: &Path, run_seed: u64) -> BTreeMap<String, Produced> {
     let files = fs::read_dir(directory).into_iter().flatten().flatten();
     files
@@ -21,16 +25,17 @@ pub(super) fn read(directory: &Path, run_seed: u64) -> BTreeMap<String, Produced
         .collect()
 }
 
-pub(super) struct Recorder<'a>(pub(super) &'a Path);
+/// Saves each test's result in the given directory, for its dependants.
+pub(super) struct ResultWriter<'a>(pub(super) &'a Path);
 
-impl Reporter for Recorder<'_> {
+impl Reporter for ResultWriter<'_> {
     fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         let (Event::Started(instance) | Event::Finished(instance, _)) = event else {
             return Ok(());
         };
         let path = self.0.join(format!("{:014x}.json", fixed_hash(instance.name())));
         let Event::Finished(_, result) = event else {
-            // An earlier run's, if there was one.
+            // The test is starting, so remove any result from an earlier run.
             let _ = fs::remove_file(path);
             return Ok(());
         };
@@ -44,7 +49,7 @@ impl Reporter for Recorder<'_> {
             let text = json::text(&Produced { name, case, outcome, directory, seed, returned })?;
             write_atomically(&path, text.as_bytes())
         };
-        // An installed export may be read-only, and its dependants then run this test themselves.
+        // An installed export may be read-only. The dependants then run this test themselves.
         let _ = write();
         Ok(())
     }

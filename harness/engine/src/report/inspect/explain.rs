@@ -7,22 +7,23 @@ use serde::Serialize;
 use crate::model::{Attribute, Fact, Given, Instance, JobId, Outcome, Place};
 use crate::options::{Format, ReportOptions};
 use crate::plan::{Job, Plan, Planned};
-use crate::report::json::Line;
+use crate::report::json::JsonLine;
 use crate::secrets::masked_setting;
 use crate::text::{count, one_line, some_of_all};
 
+/// What can happen to a test, as `--explain` words it.
 const VERBS: [&str; 4] = ["runs", "skips", "fails", "left out"];
 
-struct Row<'a> {
+struct Explanation<'a> {
     instance: &'a Instance,
     verb: &'static str,
     why: String,
-    origins: Vec<Origin<'a>>,
+    origins: Vec<AttributeOrigin<'a>>,
 }
 
 /// Where one of a test's attributes comes from.
 #[derive(Serialize)]
-struct Origin<'a> {
+struct AttributeOrigin<'a> {
     attribute: &'static str,
     file: &'a str,
     line: u32,
@@ -32,7 +33,7 @@ struct Origin<'a> {
 
 pub(crate) fn explain(plan: &Plan, options: &ReportOptions) -> String {
     let [runs, skips, fails, left_out] = VERBS;
-    let row = |instance, verb, why, unapplied| Row {
+    let row = |instance, verb, why, unapplied| Explanation {
         instance,
         verb,
         why,
@@ -49,18 +50,18 @@ pub(crate) fn explain(plan: &Plan, options: &ReportOptions) -> String {
             row(instance, verb, outcome.message().unwrap_or("ignored").to_owned(), &[])
         }
     });
-    let others = plan.selection.left_out().map(|(instance, why)| Row {
+    let others = plan.selection.left_out().map(|(instance, why)| Explanation {
         instance,
         verb: left_out,
         why: why.to_string(),
         origins: Vec::new(),
     });
-    let mut rows: Vec<Row> = selected.chain(others).collect();
+    let mut rows: Vec<Explanation> = selected.chain(others).collect();
     rows.sort_unstable_by_key(|row| (row.instance.binary, row.instance.name()));
 
     if options.format == Format::Json {
-        let line = |Row { instance, verb, why, origins }: &Row| {
-            Line::new("test")
+        let line = |Explanation { instance, verb, why, origins }: &Explanation| {
+            JsonLine::new("test")
                 .with("event", "explained")
                 .naming(instance, options)
                 .with("class", instance.spec.class.name())
@@ -72,7 +73,7 @@ pub(crate) fn explain(plan: &Plan, options: &ReportOptions) -> String {
         return rows.iter().map(line).collect();
     }
     let (mut lines, mut faults) = (String::new(), HashMap::new());
-    for Row { instance, verb, why, origins } in &rows {
+    for Explanation { instance, verb, why, origins } in &rows {
         let (label, class) = (options.label(instance), instance.spec.class);
         let why = match (*verb == fails).then(|| faults.entry(why).or_insert(label.clone())) {
             Some(first) if *first != label => format!(": for the same cause as {first}"),
@@ -91,8 +92,9 @@ pub(crate) fn explain(plan: &Plan, options: &ReportOptions) -> String {
     format!("{lines}\n{run} would run; {skip} would skip; {fail} would fail; {out} left out\n\n")
 }
 
-/// The attributes that are in force: those that apply on some lease, and that no nearer one replaces.
-fn origins<'a>(instance: &'a Instance, unapplied: &[usize]) -> Vec<Origin<'a>> {
+/// Returns where the test's effective attributes come from. An attribute is effective if it applies
+/// on some lease and no more specific attribute overrides it.
+fn origins<'a>(instance: &'a Instance, unapplied: &[usize]) -> Vec<AttributeOrigin<'a>> {
     let all = instance.spec.given.iter().enumerate();
     let applied =
         Vec::from_iter(all.filter(|(at, _)| !unapplied.contains(at)).map(|(_, given)| given));
@@ -104,7 +106,7 @@ fn origins<'a>(instance: &'a Instance, unapplied: &[usize]) -> Vec<Origin<'a>> {
     };
     let origin = |at: usize| {
         let Given { attribute, when, place: Place { file, line, .. }, .. } = applied[at];
-        Origin {
+        AttributeOrigin {
             attribute: attribute.name(),
             file,
             line: *line,
@@ -114,15 +116,16 @@ fn origins<'a>(instance: &'a Instance, unapplied: &[usize]) -> Vec<Origin<'a>> {
     (0..applied.len()).filter(|&at| !is_replaced(at)).map(origin).collect()
 }
 
-/// One line for attributes of the same place.
-fn origin_line(origins: &[Origin]) -> String {
-    let Origin { file, line, when, .. } = origins[0];
+/// Formats the attributes that come from the same place as one line.
+fn origin_line(origins: &[AttributeOrigin]) -> String {
+    let AttributeOrigin { file, line, when, .. } = origins[0];
     let mut names = Vec::from_iter(origins.iter().map(|origin| origin.attribute));
     names.dedup();
     let when = when.map(|when| format!(", where {when}")).unwrap_or_default();
     format!("{:12}{}\n", "", one_line(&format!("{} from {file}:{line}{when}", names.join(", "))))
 }
 
+/// Describes how a job would run: its devices, environment, locks, time limit and so on.
 fn circumstances(id: JobId, instance: &Instance, job: &Job, plan: &Plan) -> String {
     let needs = &plan.groups[job.group];
     let (suitable, mut parts) = (needs.suitable(), Vec::new());

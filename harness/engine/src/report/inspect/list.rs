@@ -4,10 +4,11 @@ use std::io;
 
 use crate::model::Instance;
 use crate::options::{Format, ReportOptions};
-use crate::report::json::Line;
+use crate::report::json::JsonLine;
 use crate::report::logfile::Logfile;
 use crate::text::count;
 
+/// Returns the listing of `instances`, and also writes it to the `--logfile` if there is one.
 pub fn list(instances: &[&Instance], options: &ReportOptions) -> io::Result<String> {
     if let Some(path) = &options.logfile {
         let mut log = Logfile::create(path, options)?;
@@ -48,7 +49,7 @@ fn as_json(instances: &[&Instance], options: &ReportOptions) -> String {
     let discovered = instances.iter().map(|instance| {
         let place = &instance.place;
         let function = instance.base_name().rsplit("::").next().unwrap_or_default();
-        Line::new(kind(instance))
+        JsonLine::new(kind(instance))
             .with("event", "discovered")
             .naming(instance, options)
             .with("ignore", is_ignored(instance))
@@ -59,12 +60,12 @@ fn as_json(instances: &[&Instance], options: &ReportOptions) -> String {
             .with("end_line", place.line)
             .with("end_col", place.column as usize + function.chars().count())
     });
-    let completed = Line::new("suite")
+    let completed = JsonLine::new("suite")
         .with("event", "completed")
         .with("tests", instances.len() - benches(instances))
         .with("benchmarks", benches(instances))
         .with("total", instances.len())
         .with("ignored", instances.iter().filter(|instance| is_ignored(instance)).count());
-    let start = Line::new("suite").with("event", "discovery");
-    [start].into_iter().chain(discovered).chain([completed]).map(Line::finish).collect()
+    let start = JsonLine::new("suite").with("event", "discovery");
+    [start].into_iter().chain(discovered).chain([completed]).map(JsonLine::finish).collect()
 }

@@ -1,4 +1,4 @@
-//! The answers that run no test: `--list`, `--explain` and `--show-config`.
+//! The commands that print information and run no test: `--list`, `--explain` and `--show-config`.
 
 mod explain;
 mod list;

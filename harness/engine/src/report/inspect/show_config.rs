@@ -1,4 +1,5 @@
-//! `--show-config`: the machine's facts and the settings in force.
+//! `--show-config`: prints the machine's facts and the effective settings. Also derives the name of
+//! the kind of machine for journals.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -8,7 +9,7 @@ use crate::condition::{self, Atom, Expr};
 use crate::facts::{find_program_on, mpi_launcher};
 use crate::json;
 use crate::machine::{
-    Catalog, DeviceFacts, FactError, Machine, MachineFile, Scope, prefer_discrete,
+    Catalog, DeviceFacts, FactError, FactScope, Machine, MachineFile, prefer_discrete,
 };
 use crate::model::{Attribute, Device, Fact, Given, Manifest, Vendor};
 use crate::options::{BinaryOptions, Config, Format, MachineOptions, Options};
@@ -16,9 +17,11 @@ use crate::report::journal::MachineKind;
 use crate::secrets::is_secret;
 use crate::text::{one_line, table};
 
-/// Gives the text, and the probes that failed. A machine file leaves those out.
+/// Returns the text to print, and the errors of the probes that failed. In JSON, which is a machine
+/// file, the facts whose probes failed are omitted.
 ///
-/// There is a machine for each binary, and at least one. The devices and settings are the first one's.
+/// `machines` has one element per binary, and must not be empty. The devices and settings shown are
+/// those of the first binary.
 pub(crate) fn show_config(
     machines: &mut [Machine],
     binaries: &[(&Manifest, &BinaryOptions)],
@@ -44,7 +47,7 @@ pub(crate) fn show_config(
         let catalog = machine.catalog().clone();
         for entry in catalog
             .entries()
-            .filter(|it| it.scope == Scope::Machine && seen.insert(it.name.to_owned()))
+            .filter(|it| it.scope == FactScope::Machine && seen.insert(it.name.to_owned()))
         {
             match machine.fact(entry.name, &[]) {
                 Ok(fact) => facts.push((entry.name.to_owned(), fact)),
@@ -65,10 +68,10 @@ pub(crate) fn show_config(
         machine.stop_probing();
     }
     if options.report.format == Format::Json {
-        // A variable is the caller's, and no fact of the machine.
+        // `env(..)` describes the caller's shell and not the machine, so it is omitted.
         let known = asked.into_iter().filter_map(|((name, _), fact)| Some((name, fact.ok()?)));
         facts.extend(known.filter(|(name, _)| !name.starts_with("env(") && name.contains('(')));
-        // A broken driver must not turn into "no GPU" by way of a file.
+        // Omit the devices if probing failed, or the file would turn a broken driver into "no GPU".
         let file = MachineFile::describing(devices_known.then_some(devices), provided, facts);
         return (json::indented(&file, 2).expect("the keys are strings"), errors);
     }
@@ -88,10 +91,11 @@ pub(crate) fn show_config(
     (format!("Devices\n{device_table}\nFacts\n{facts}\nSettings\n{settings}\n"), errors)
 }
 
-/// A fact's name, and the argument in it.
-type Subject = (String, Option<String>);
+/// A fact as a condition writes it, such as `exe(gdb)`, and its argument alone.
+type AskedFact = (String, Option<String>);
 
-/// Every attribute that a test of this binary may have.
+/// Returns every attribute that may apply to a test of this binary, from the sources and from
+/// `hwtest.toml`.
 fn attributes<'a>(manifest: &'a Manifest, config: &'a Config) -> impl Iterator<Item = &'a Given> {
     manifest
         .specs
@@ -100,8 +104,9 @@ fn attributes<'a>(manifest: &'a Manifest, config: &'a Config) -> impl Iterator<I
         .chain(config.rules.for_binary(&manifest.binary.id))
 }
 
-/// Those of the machine. A condition that does not parse is for a run to report.
-fn asked_for(manifest: &Manifest, config: &Config, catalog: &Catalog) -> BTreeSet<Subject> {
+/// Returns the machine facts that the tests' conditions mention. Conditions that do not parse are
+/// ignored here, because a real run reports them.
+fn asked_for(manifest: &Manifest, config: &Config, catalog: &Catalog) -> BTreeSet<AskedFact> {
     let all = || attributes(manifest, config);
     let mpi = all().any(|it| matches!(it.attribute, Attribute::Mpi(_))).then_some("mpi");
     let texts = all().flat_map(Given::conditions).map(|it| &*it.text);
@@ -111,14 +116,16 @@ fn asked_for(manifest: &Manifest, config: &Config, catalog: &Catalog) -> BTreeSe
     let is_of_machine = |atom: &&Atom| {
         catalog
             .entry(&atom.name.text)
-            .is_some_and(|it| matches!(it.scope, Scope::Machine | Scope::Function(_)))
+            .is_some_and(|it| matches!(it.scope, FactScope::Machine | FactScope::Function(_)))
     };
     let atoms = conditions.iter().flat_map(Expr::atoms).filter(is_of_machine);
     atoms.map(|atom| (atom.subject(), atom.argument.as_ref().map(|it| it.text.clone()))).collect()
 }
 
+/// Returns the table row for a fact that tests ask for. If the fact is about a program, the row
+/// includes the program's path.
 fn asked_row(
-    ((name, argument), fact): (Subject, Result<Option<Fact>, FactError>),
+    ((name, argument), fact): (AskedFact, Result<Option<Fact>, FactError>),
     search_path: &str,
 ) -> Vec<String> {
     let find_program = |name: &str| find_program_on(name.as_ref(), search_path.as_ref());
@@ -187,8 +194,10 @@ fn settings_rows(
     ]
 }
 
-/// The kind of machine, for the journal: `linux-x86_64 8x gfx90a`. Devices are probed for it only
-/// with a machine file or in a binary that has GPU tests, selected or not, so that all its shards name them alike.
+/// Returns the kind of machine for the journal, with a name such as `linux-x86_64 8x gfx90a`.
+///
+/// Devices are included only if there is a machine file or the binary has GPU tests. It does not
+/// matter whether those tests are selected, so that all shards get the same name.
 pub(crate) fn machine_kind(
     machine: &mut Machine,
     options: &MachineOptions,
@@ -213,7 +222,8 @@ pub(crate) fn machine_kind(
         let mut devices = machine.devices(None).unwrap_or_default();
         prefer_discrete(&mut devices);
         names.extend(devices.iter().map(Device::to_string));
-        // A node that has lost a GPU is still of its kind.
+        // A faulty GPU counts with the architecture of a working one, so that a node that has lost
+        // a GPU keeps its name.
         let working = devices
             .iter()
             .find(|device| device.fault.is_none())

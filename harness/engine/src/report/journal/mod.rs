@@ -1,5 +1,5 @@
-//! The journal of `--report-dir`: a JSON object on each line, appended as the run goes, so that
-//! SIGKILL loses no finished result. `docs/formats.md` describes it.
+//! The journal that `--report-dir` writes: one JSON object per line, appended during the run so
+//! that even SIGKILL loses no finished result. `docs/formats.md` describes the format.
 
 pub mod read;
 pub mod standing;
@@ -15,7 +15,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Console, Context, Reporter, Summary, cannot_write, copy_values, rerun};
+use super::{Console, ReportContext, Reporter, Summary, cannot_write, copy_values, rerun};
 use crate::model::{
     AGREEMENT, BinaryId, ById, Event, Identity, Instance, Returned, Shard, SickDevice, TestResult,
     Values,
@@ -27,7 +27,7 @@ use crate::{json, sys};
 
 pub const VERSION: u32 = 1;
 
-/// The first line.
+/// The first line of a journal, which describes the run.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Header {
     pub version: u32,
@@ -35,18 +35,19 @@ pub struct Header {
     /// The kind of machine.
     pub machine: String,
     pub shard: Shard,
-    /// Equal in shards that agree on the list of tests and its split.
+    /// A hash that is equal in shards that agree on the list of tests and on how it is split.
     pub digest: String,
-    /// Seconds since 1970.
+    /// The start time, in seconds since the Unix epoch.
     pub started: f64,
-    /// What this process is to run.
+    /// The names of the tests that this process is to run.
     pub tests: Vec<String>,
-    /// What a class, tag, tier or variant left out; listed by the first shard only.
+    /// The tests that a class, tag, tier or variant excluded. Only the first shard lists them.
     pub left_out: Vec<String>,
-    /// In a workspace's run: the binaries that should have a journal beside this one.
+    /// Under `cargo hwtest run`: the binaries that should each have a journal beside this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub binaries: Vec<Arc<str>>,
-    /// This and the fields after it are absent from the first release's journals.
+    /// Identifies the run. This field and all later ones are absent from journals written by the
+    /// first release.
     #[serde(default)]
     pub run: Option<Identity>,
     #[serde(default)]
@@ -54,33 +55,37 @@ pub struct Header {
     /// A condition that holds on this kind of machine.
     #[serde(default)]
     pub condition: String,
-    /// The words that run the binary again, up to the selection.
+    /// The command that runs the binary again, without the arguments that select tests.
     #[serde(default)]
     pub command: Vec<String>,
-    /// How many tests each shard has, unless there are too many shards to say.
+    /// The number of tests in each shard. Empty if there are too many shards.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sizes: Vec<u32>,
-    /// The hash in the name of its file, if that has one. It differs by profile, features and compiler.
+    /// The hash that cargo put in the binary's file name, if any. It changes with the profile, the
+    /// features and the compiler.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub build: String,
-    /// For one test under another runner: how many the binary has, with all models of a test as one.
+    /// Set if an outer runner started this process for a single test: the number of tests in the
+    /// binary. The per-model instances of a test count as one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub piece_of: Option<usize>,
     /// The chosen tiers that set variables for this binary.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers_with_env: Vec<String>,
-    /// From `--seed`. It is absent for 0.
+    /// The value of `--seed`. Absent if it is 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
-    /// The devices that this binary's tests could lease, named as in `Ran::devices`. The page gives an idle one a lane.
+    /// The devices that this binary's tests could lease, named as in `Ran::devices`. The HTML
+    /// report uses the list to show idle devices too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<String>,
 }
 
-/// For the same reason as `MOST_BINARIES`.
+/// The most shards whose sizes a header lists. Every shard writes the list, so the total size of
+/// the journals would otherwise grow quadratically.
 const MOST_SIZES: usize = 1000;
 
-/// Why a run did not take its course.
+/// Why a run stopped early: an unmet `--require`, a failed set-up hook, or a signal.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
@@ -89,6 +94,7 @@ pub enum Stop {
     Interrupted,
 }
 
+/// The fields of a [`Header`] that describe the kind of machine.
 pub struct MachineKind {
     pub name: String,
     pub condition: String,
@@ -96,24 +102,26 @@ pub struct MachineKind {
     pub devices: Vec<String>,
 }
 
-/// In a larger run each journal lists those that follow it, or their size would grow as a square.
+/// The most binaries that a header lists, so that the total size of the journals does not grow
+/// quadratically. In a larger run, each journal lists its own binary and the next ones.
 const MOST_BINARIES: usize = 64;
 
-/// What a header says that the plan does not.
-pub struct Origin {
+/// The information for journal headers that is not in the plan.
+pub struct HeaderInfo {
     /// The kind of machine, as each binary sees it.
     pub machines: ById<BinaryId, MachineKind>,
-    /// The binaries that could not describe themselves. They get no journal, so they count as missing.
+    /// The binaries that failed to list their tests. They get no journal, so reports show them as
+    /// missing.
     pub broken: Vec<Arc<str>>,
 }
 
-/// The other lines.
+/// Any line of a journal after the header.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Entry {
+pub enum JournalLine {
     Started(Cow<'static, str>),
     Finished(Box<Record>),
-    /// Written as it happens, in case the run is killed. `Ended` has them all again.
+    /// A run-level error, written at once in case the run is killed. `Ended` repeats all errors.
     Error(String),
     Ended {
         seconds: f64,
@@ -125,6 +133,7 @@ pub enum Entry {
     },
 }
 
+/// One finished test in a journal.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub name: Cow<'static, str>,
@@ -133,13 +142,15 @@ pub struct Record {
     pub class: Cow<'static, str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variant: Option<Cow<'static, str>>,
-    /// For the instance of one model: its name on a machine that has none.
+    /// For a per-model instance of `#[gpu(each)]`: the test's name without the model, which is its
+    /// name on a machine without devices.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub each_of: Option<String>,
-    /// For a binary that is one job: whether filters chose only some of its tests.
+    /// For a binary that runs as a single job: whether filters selected only some of its tests.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_filtered: bool,
-    /// For an instance of `#[agree]`, and for its agreement: the name without the parts for ranks, variant and device.
+    /// For an instance of `#[agree]`, and for its agreement: the name without the parts for ranks,
+    /// variant and device.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<String>,
     pub result: TestResult,
@@ -150,7 +161,8 @@ impl Record {
         self.case.as_ref().is_some_and(|case| self.name == format!("{case}::{AGREEMENT}"))
     }
 
-    /// The output of a test that did not fail is kept only with `--show-output`.
+    /// Creates the record of a result. The output of a test that did not fail is kept only with
+    /// `--show-output`.
     pub(super) fn new(instance: &Instance, result: &TestResult, options: &ReportOptions) -> Self {
         let mut result = result.clone();
         if !result.last.outcome.is_failure() && !options.show_output {
@@ -170,6 +182,7 @@ impl Record {
     }
 }
 
+/// The reporter that writes one binary's journal.
 pub(super) struct Writer<'a> {
     binary: BinaryId,
     file: File,
@@ -177,7 +190,8 @@ pub(super) struct Writer<'a> {
     pub(super) junit_file: PathBuf,
     /// Whole lines that have not been written yet.
     pending: String,
-    /// Why some values could not be copied. That fails the run at its end, so that the journal still gets all results.
+    /// The first error from copying `#[agree]` values. It fails the run only at the end, so that
+    /// the journal still gets all results.
     lost_values: Option<io::Error>,
     options: &'a ReportOptions,
 }
@@ -186,18 +200,19 @@ impl<'a> Writer<'a> {
     pub(super) fn create(
         directory: &Path,
         binary: BinaryId,
-        run: Context<'a>,
-        origin: &Origin,
+        run: ReportContext<'a>,
+        origin: &HeaderInfo,
     ) -> io::Result<Self> {
         let header = header(binary, run, origin);
         fs::create_dir_all(directory).map_err(cannot_write(directory))?;
-        // A journal is never overwritten. But CI systems add up all JUnit files, so a second attempt replaces its own.
+        // A journal gets a random suffix and is never overwritten. The JUnit file has a fixed name,
+        // so that a second attempt replaces it: CI systems add up all JUnit files.
         let stem = std::path::absolute(directory)?.join(stem(&header)).into_os_string();
         let with = |end: &str| PathBuf::from(OsString::from_iter([&*stem, end.as_ref()]));
         let (path, junit_file) =
             (with(&format!("-{:012x}.jsonl", fastrand::u64(..) >> 16)), with(".xml"));
         let file = File::create_new(&path).map_err(cannot_write(directory))?;
-        // Or the old one would outlive a run that is killed.
+        // Remove the earlier attempt's file now, or it would survive if this run is killed.
         let _ = fs::remove_file(&junit_file);
         let mut writer = Self {
             binary,
@@ -212,7 +227,8 @@ impl<'a> Writer<'a> {
         writer.flush().map(|()| writer)
     }
 
-    /// Into a folder that has the journal's name. The journal names the files from its own folder, so both can move.
+    /// Copies the values that an `#[agree]` test returned into a directory named after the journal.
+    /// The recorded paths are relative to the journal, so that both can be moved together.
     fn keep_values(&mut self, instance: &str, returned: &mut Returned) {
         let directory = self.path.with_extension("values");
         if let Err(error) = copy_values(instance, returned, &directory) {
@@ -234,8 +250,8 @@ impl<'a> Writer<'a> {
 
 fn header(
     id: BinaryId,
-    run @ Context { plan, binaries, options }: Context,
-    origin: &Origin,
+    run @ ReportContext { plan, binaries, options }: ReportContext,
+    origin: &HeaderInfo,
 ) -> Header {
     use Exclusion::{Class, Tag, Tier, Variant};
     let following =
@@ -272,7 +288,8 @@ fn header(
     }
 }
 
-/// A process looks for the models of only the test that it is to run.
+/// Returns the number of tests in the binary. Per-model instances count as one test, because a
+/// process only expands the models of the test that it runs.
 fn count_tests(id: BinaryId, Plan { selection, .. }: &Plan) -> usize {
     let left_out = selection.parts[id].left_out.iter().map(|(instance, _)| instance);
     let all = selection.jobs_of(id).map(|(_, instance)| instance).chain(left_out);
@@ -280,7 +297,8 @@ fn count_tests(id: BinaryId, Plan { selection, .. }: &Plan) -> usize {
     HashSet::<_>::from_iter(names).len()
 }
 
-/// The same for every attempt at one shard, and different for any other.
+/// Returns the start of the journal's file name. It is the same for every attempt at one shard, and
+/// different for any other shard.
 fn stem(header: &Header) -> String {
     let Header { binary, build, machine, shard, .. } = header;
     let hash =
@@ -293,8 +311,9 @@ fn stem(header: &Header) -> String {
 }
 
 impl Header {
-    /// The flags that make its tests other tests than those of the same names: the build's, a wrapper, a
-    /// configuration and a tier with variables. A directory in them may differ between the jobs of one run.
+    /// Returns the flags under which a test counts as a different test despite having the same
+    /// name: cargo's build flags, `--wrap`, `--config`, and tiers that set variables. The directory
+    /// of `--config` is dropped, because it may differ between the CI jobs of one run.
     pub(crate) fn mode(&self) -> String {
         let (cargos, ours) =
             self.command.split_at(self.command.iter().position(|word| word == "--").unwrap_or(0));
@@ -312,11 +331,13 @@ impl Header {
         Vec::from_iter(words.iter().map(|word| crate::text::one_line(word))).join(" ")
     }
 
+    /// Returns the flags that selected the run's tests.
     pub fn selection(&self) -> &str {
         self.run.as_ref().map_or("", |run| &run.selection)
     }
 
-    /// What the run was asked to do. A later attempt at the same replaces an earlier one's JUnit file.
+    /// Returns a key for what the run was asked to do. A later attempt with the same key replaces
+    /// the earlier attempt's JUnit file.
     fn purpose(&self) -> (&str, &str, &[String]) {
         match &self.run {
             Some(run) if run.is_rerun => (&run.selection, &run.attempt, &self.tests),
@@ -329,7 +350,8 @@ impl Header {
 }
 
 impl Reporter for Writer<'_> {
-    /// In one write, so that a line is torn only by a full disk or a dying machine.
+    /// Writes the pending lines in one call, so that only a full disk or a machine crash can leave
+    /// a partial line.
     fn flush(&mut self) -> io::Result<()> {
         let lines = std::mem::take(&mut self.pending);
         self.file.write_all(lines.as_bytes()).map_err(cannot_write(&self.path))
@@ -337,21 +359,23 @@ impl Reporter for Writer<'_> {
 
     fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         match event {
-            Event::Started(instance) => self.append(&Entry::Started(instance.id.name.clone())),
+            Event::Started(instance) => {
+                self.append(&JournalLine::Started(instance.id.name.clone()))
+            }
             Event::Finished(instance, result) => {
                 let mut record = Box::new(Record::new(instance, result, self.options));
                 if let Some(returned) = &mut record.result.last.returned {
                     self.keep_values(instance.name(), returned);
                 }
-                self.append(&Entry::Finished(record))
+                self.append(&JournalLine::Finished(record))
             }
-            Event::Problem(_, error) => self.append(&Entry::Error(error.clone())),
+            Event::Problem(_, error) => self.append(&JournalLine::Error(error.clone())),
             _ => Ok(()),
         }
     }
 
     fn end(&mut self, summary: &Summary, _: &mut Console) -> io::Result<()> {
-        self.append(&Entry::Ended {
+        self.append(&JournalLine::Ended {
             seconds: summary.elapsed.as_secs_f64(),
             errors: summary.errors_of(self.binary).cloned().collect(),
             stop: summary
@@ -359,7 +383,7 @@ impl Reporter for Writer<'_> {
                 .iter()
                 .rfind(|(of, _)| of.is_none_or(|of| of == self.binary))
                 .map(|&(_, why)| why),
-            // They are the whole run's, so one journal has them.
+            // Sick devices concern the whole run, so only the first binary's journal lists them.
             sick_devices: if self.binary == BinaryId(0) {
                 summary.sick.clone()
             } else {

@@ -6,44 +6,47 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Component, Path, PathBuf};
 
-use super::{Entry, Header, Record, Stop, VERSION};
+use super::{Header, JournalLine, Record, Stop, VERSION};
 use crate::json;
 use crate::model::{INTERRUPTED, Outcome, SickDevice, Values};
 use crate::text::without_colours;
 
+/// A journal that has been read: one process's results for one binary.
 #[derive(Default)]
 pub struct Journal {
     pub header: Header,
     pub records: Vec<Record>,
     /// The tests that started and have no result.
     pub running: BTreeSet<String>,
-    /// How long the run took, if it came to its end.
+    /// How long the run took. `None` if the journal has no final line.
     pub seconds: Option<f64>,
-    /// It lacks its end, or a signal has ended it.
+    /// Whether the journal has no final line, or a signal interrupted the run.
     pub is_cut_off: bool,
-    /// The error that names that signal.
+    /// The error that names the signal, if one interrupted the run.
     pub interruption: Option<String>,
-    /// All other errors.
+    /// The run-level errors, other than an interruption.
     pub errors: Vec<String>,
     pub sick_devices: Vec<SickDevice>,
     pub stop: Option<Stop>,
 
-    // The other journals decide these; see `standing`.
-    /// The tests that must run again without an error before `errors` are mended.
+    // `standing::resolve` sets the remaining fields, by comparing with the other journals.
+    /// The tests that must run again without a run-level error before `errors` are cleared.
     pub(crate) owed_for_errors: Vec<String>,
+    /// The errors that later runs have cleared. They are no longer in `errors`.
     pub mended_errors: Vec<String>,
-    /// The tests that a failure has blocked, and that have had no result since.
+    /// The tests that were skipped because a dependency failed, and have had no result since.
     pub blocked: Vec<String>,
-    /// Later journals have the results of all its tests.
+    /// Whether other journals have superseded the results of all this journal's tests.
     pub is_replaced: bool,
-    /// The passes under `#[agree]` that were among `records`, and of which another journal has the result that counts.
+    /// The passes of `#[agree]` tests that were removed from `records` because another journal has
+    /// the result that counts.
     pub other_passes: Vec<OtherPass>,
 }
 
-/// A pass that counts only for the values that it has returned.
+/// A superseded pass of an `#[agree]` test, kept only for the values that it returned.
 pub struct OtherPass {
     pub record: Record,
-    /// A later run with the same seed has a result in its place.
+    /// Whether a later run with the same seed has a newer result for the test.
     pub is_outdated: bool,
 }
 
@@ -52,12 +55,14 @@ impl Journal {
         !self.is_cut_off && self.without_result().is_empty()
     }
 
+    /// Returns the planned tests that have no result.
     pub fn without_result(&self) -> Vec<&str> {
         let done: HashSet<&str> = self.records.iter().map(|record| &*record.name).collect();
         self.header.tests.iter().map(String::as_str).filter(|name| !done.contains(name)).collect()
     }
 
-    /// Drops the colour codes from output and messages, since a report would show them as text.
+    /// Removes ANSI colour codes from output and messages, because a report would show them as
+    /// text.
     pub fn remove_colours(&mut self) {
         let remove = |text: &mut String| {
             if let Cow::Owned(plain) = without_colours(text) {
@@ -92,18 +97,19 @@ impl Journal {
 #[error("cannot read {}: {cause}", path.display())]
 pub struct Error {
     path: PathBuf,
-    cause: Cause,
+    cause: ReadFailure,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+enum ReadFailure {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("in line {0} of this journal, {1}")]
     Line(usize, io::Error),
 }
 
-/// Gives the journals, and the files that end before their first line does.
+/// Reads the journals in the given files and directories, recursively. Also returns the paths of
+/// the files that lack a complete header.
 pub fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Error> {
     let mut paths = BTreeSet::new();
     for place in places {
@@ -112,7 +118,10 @@ pub fn all(places: &[PathBuf]) -> Result<(Vec<Journal>, Vec<PathBuf>), Error> {
     }
     let (mut journals, mut headless) = (Vec::new(), Vec::new());
     for path in paths {
-        match File::open(&path).map_err(Cause::from).and_then(|file| parse(BufReader::new(file))) {
+        match File::open(&path)
+            .map_err(ReadFailure::from)
+            .and_then(|file| parse(BufReader::new(file)))
+        {
             Ok(Some(journal)) => journals.push(journal.found_at(&path)),
             Ok(None) => headless.push(path),
             Err(cause) => return Err(Error { path, cause }),
@@ -137,7 +146,8 @@ fn find(place: &Path, paths: &mut BTreeSet<PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
+/// Parses a journal. Returns `None` if the input ends before the header is complete.
+fn parse(mut input: impl BufRead) -> Result<Option<Journal>, ReadFailure> {
     let mut journal: Option<Journal> = None;
     let mut line = Vec::new();
     for number in 1.. {
@@ -155,7 +165,7 @@ fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
         };
         match read {
             Ok(()) => {}
-            // A torn last line: its writer died there.
+            // The last line is incomplete, because the writer died while writing it.
             Err(_)
                 if text.starts_with('{')
                     && json::tree(text).is_err()
@@ -165,7 +175,7 @@ fn parse(mut input: impl BufRead) -> Result<Option<Journal>, Cause> {
                     .iter_mut()
                     .for_each(|journal| (journal.seconds, journal.is_cut_off) = (None, true));
             }
-            Err(error) => return Err(Cause::Line(number, error)),
+            Err(error) => return Err(ReadFailure::Line(number, error)),
         }
     }
     Ok(journal)
@@ -176,7 +186,8 @@ impl Journal {
         Self { header, is_cut_off: true, ..Self::default() }
     }
 
-    /// Makes the paths of its values lead to the folder beside the journal, and nowhere else.
+    /// Resolves the paths of `#[agree]` values against the directory of the journal at `path`.
+    /// Roots and `..` are dropped, so that a journal cannot point outside its directory.
     fn found_at(mut self, path: &Path) -> Self {
         let returned = self.records.iter_mut().filter_map(|it| it.result.last.returned.as_mut());
         for Values { file, .. } in returned.flat_map(|returned| &mut returned.values) {
@@ -193,15 +204,15 @@ impl Journal {
         }
     }
 
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: JournalLine) {
         match entry {
-            Entry::Started(name) => drop(self.running.insert(name.into())),
-            Entry::Finished(record) => {
+            JournalLine::Started(name) => drop(self.running.insert(name.into())),
+            JournalLine::Finished(record) => {
                 self.running.remove(&*record.name);
                 self.records.push(*record);
             }
-            Entry::Error(error) => self.add_error(error),
-            Entry::Ended { seconds, errors, sick_devices, stop } => {
+            JournalLine::Error(error) => self.add_error(error),
+            JournalLine::Ended { seconds, errors, sick_devices, stop } => {
                 (self.seconds, self.sick_devices, self.stop) = (Some(seconds), sick_devices, stop);
                 self.errors.clear();
                 errors.into_iter().for_each(|error| self.add_error(error));
@@ -229,7 +240,7 @@ mod tests {
         for text in [VERSION_1.to_owned(), format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"))] {
             let journal = parse(text.as_bytes()).unwrap().unwrap();
             assert!(journal.is_complete() && journal.records[0].result.is_flaky());
-            let written = json::text(&Entry::Finished(Box::new(journal.records[0].clone())));
+            let written = json::text(&JournalLine::Finished(Box::new(journal.records[0].clone())));
             assert_eq!(written.unwrap(), VERSION_1.lines().nth(2).unwrap());
         }
     }

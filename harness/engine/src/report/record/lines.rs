@@ -1,4 +1,4 @@
-//! The text of the record, and what one run does to it.
+//! The line format of the `--rerun-failed` record, and how a run updates the record.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,17 +6,19 @@ use crate::model::{INTERRUPTED, Material, Text};
 use crate::plan::{Due, Rerun, StandingError};
 use crate::text::one_line;
 
-/// A line has its reason, a detail and the names of its tests, with this between them.
+/// Separates the fields of a line: a reason, a detail, and any number of test names.
 const SEPARATOR: char = '\0';
 
-/// Between the parts of a detail.
+/// Separates the parts of a line's detail.
 const PART_SEPARATOR: char = '\x01';
 
-/// The detail is the devices that the test failed on; then, if it has either, its seed and the instances that it compared.
+/// The reason for a failed test. The detail is the devices that it failed on, followed by its seed
+/// and the instances that it compared, if it has either.
 const FAILED: &str = "failed";
-/// The detail tells a run its own line.
+/// The reason for tests without a result. While a run is in progress, the detail is a random token
+/// by which that run recognises its own line.
 const UNFINISHED: &str = "unfinished";
-/// The detail is the error of the run that these tests were in.
+/// The reason for the tests of a run that had a run-level error. The detail is the error's text.
 const ERROR: &str = "error";
 
 fn line<'a>(reason: &str, detail: &str, names: impl IntoIterator<Item = &'a str>) -> String {
@@ -28,6 +30,7 @@ fn line<'a>(reason: &str, detail: &str, names: impl IntoIterator<Item = &'a str>
     line + "\n"
 }
 
+/// Parses the record into the reason, detail and test names of each line.
 fn lines(record: &str) -> impl Iterator<Item = (&str, &str, impl Iterator<Item = &str>)> {
     let fields = record.lines().map(|line| line.split(SEPARATOR));
     fields.filter_map(|mut fields| Some((fields.next()?, fields.next()?, fields)))
@@ -50,6 +53,7 @@ fn parse_failure_detail(detail: &str) -> (&str, Material) {
     (devices, Material { run_seed, compared: parts.map(str::to_owned).collect() })
 }
 
+/// Returns what `record` says must run again.
 pub(super) fn rerun(record: &str) -> Rerun {
     let (mut due, mut errors, mut seeds) = (HashSet::new(), Vec::new(), HashMap::new());
     for (reason, detail, names) in lines(record) {
@@ -63,19 +67,23 @@ pub(super) fn rerun(record: &str) -> Rerun {
     Rerun { due: Due::These(due), errors, seeds }
 }
 
-/// What one run has to enter.
-pub(super) struct Run<'a> {
+/// The results that one run adds to the record.
+///
+/// Each `note_*` method returns a line to append at once, in case the run is killed.
+pub(super) struct RecordUpdate<'a> {
+    /// Marks this run's own [`UNFINISHED`] line.
     token: String,
     planned: Vec<&'a str>,
     results: Vec<Finished>,
-    /// Its first, other than a signal.
+    /// The line for the run's first error, not counting an interruption by a signal.
     error: Option<String>,
     is_interrupted: bool,
 }
 
+/// What the record needs to know about one test's result.
 pub(super) struct Finished {
     pub(super) name: Text,
-    /// For an instance of `#[gpu(each)]`: its name on a machine that has no model.
+    /// For an instance of `#[gpu(each)]`: the test's name without the model.
     pub(super) each_of: Option<String>,
     /// Filters chose only some of this job's tests, so its pass says nothing of the others.
     pub(super) is_filtered: bool,
@@ -83,7 +91,7 @@ pub(super) struct Finished {
     pub(super) status: Status,
 }
 
-/// A failure and an expected one have their devices.
+/// A test's outcome. A failure and an expected failure hold the devices that the test ran on.
 #[derive(PartialEq)]
 pub(super) enum Status {
     Passed,
@@ -100,8 +108,7 @@ impl Finished {
     }
 }
 
-/// Each `note_*` gives the line to append at once, in case the run is killed.
-impl<'a> Run<'a> {
+impl<'a> RecordUpdate<'a> {
     pub(super) fn new(planned: Vec<&'a str>) -> Self {
         let token = fastrand::u64(..).to_string();
         Self { token, planned, results: Vec::new(), error: None, is_interrupted: false }
@@ -130,13 +137,14 @@ impl<'a> Run<'a> {
         None
     }
 
-    /// The record without what this run has mended, and with what it leaves open.
-    pub(super) fn enter_into(&self, record: &str) -> String {
+    /// Returns the new text of `record`: without the tests that this run cleared, and with those
+    /// that it failed or did not finish.
+    pub(super) fn apply_to(&self, record: &str) -> String {
         let mut others = lines(record).filter(|&(_, detail, _)| detail != self.token).peekable();
         let is_done = |result: &&Finished| result.status != Status::Blocked;
         let is_finished = self.results.iter().filter(is_done).count() == self.planned.len();
         let mut text = self.error.clone().unwrap_or_default();
-        // The usual case, which need not look up any name.
+        // Fast path for the usual case: no other run has left a line, and all tests finished.
         if others.peek().is_none() && is_finished {
             return text;
         }
@@ -165,7 +173,8 @@ impl<'a> Run<'a> {
         text
     }
 
-    /// Whether the result takes its test off such a line. What is still wrong gets a new line of this run.
+    /// Returns whether `result` removes its test from an earlier line with this reason and detail.
+    /// If the test still has a problem, this run adds a new line for it.
     fn settles(&self, reason: &str, detail: &str, result: &Finished) -> bool {
         let (failed_on, material) = parse_failure_detail(detail);
         match (reason, &result.status) {
@@ -184,13 +193,16 @@ impl<'a> Run<'a> {
 mod tests {
     use super::*;
 
-    /// The record after these runs, with commas for separators. Each word is a test and its result, as in `a:fail:gpu0`,
-    /// and then its seed and what it has compared; a test without one gets none. The words `error`, `signal` and `kill` happen to the run.
+    /// Returns the record after the given runs, with commas as separators.
+    ///
+    /// Each word is `name:result:device:seed:compared...`, as in `a:fail:gpu0`. A bare name gets no
+    /// result. The words `error`, `signal` and `kill` are events of the run.
     fn after(runs: &[&'static str]) -> String {
         let mut record = String::new();
         for words in runs.iter().map(|run| Vec::from_iter(run.split(' '))) {
             let tests = words.iter().filter(|word| !["error", "signal", "kill"].contains(word));
-            let mut run = Run::new(tests.map(|word| word.split(':').next().unwrap()).collect());
+            let mut run =
+                RecordUpdate::new(tests.map(|word| word.split(':').next().unwrap()).collect());
             record += &run
                 .note_start()
                 .replace(&run.token, if words.contains(&"kill") { "" } else { &run.token });
@@ -228,7 +240,7 @@ mod tests {
                 }));
             }
             if !words.contains(&"kill") {
-                record = run.enter_into(&record);
+                record = run.apply_to(&record);
             }
         }
         record.replace(SEPARATOR, ",").trim_end().replace('\n', " ")

@@ -1,7 +1,8 @@
-//! The record behind `--rerun-failed`: a file beside the binary that lists the tests without a good result.
+//! The record that `--rerun-failed` reads: a file beside the binary that lists the tests that
+//! failed or did not finish.
 //!
-//! A run lists all its tests there before it starts, and takes them off at its end. So a run that is killed leaves
-//! too many tests in the record, and never too few.
+//! A run adds all its tests to the record before it starts, and removes the good ones at its end.
+//! So a run that is killed leaves too many tests in the record, and never too few.
 
 mod lines;
 
@@ -9,18 +10,18 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use self::lines::{Finished, Run, Status};
-use super::{Console, Context, Reporter, Summary, cannot_write};
+use self::lines::{Finished, RecordUpdate, Status};
+use super::{Console, ReportContext, Reporter, Summary, cannot_write};
 use crate::model::{Binary, BinaryId, Event, Outcome};
 use crate::plan::Rerun;
 
-/// Under a lock, since nextest and CTest run many processes of one binary.
+/// Opens and locks the record. nextest and CTest run many processes of one binary at once.
 fn open(path: &Path, create: bool) -> io::Result<File> {
     let file = File::options().read(true).write(true).create(create).truncate(false).open(path)?;
     file.lock().map(|()| file)
 }
 
-/// Gives `None` for a binary without a record, of which no good result is known.
+/// Returns what the binary's record says must run again, or `None` if there is no record.
 pub(super) fn read(binary: &Binary) -> Result<Option<Rerun>, String> {
     let path = binary.record("failed");
     let text = match open(&path, false).and_then(io::read_to_string) {
@@ -33,43 +34,48 @@ pub(super) fn read(binary: &Binary) -> Result<Option<Rerun>, String> {
     Ok(Some(lines::rerun(&text)))
 }
 
-pub(super) struct Recorder<'a> {
+/// The reporter that keeps one binary's record up to date.
+pub(super) struct RecordWriter<'a> {
     binary: BinaryId,
-    run: Run<'a>,
+    run: RecordUpdate<'a>,
     path: PathBuf,
-    /// Why the record cannot be kept.
-    trouble: Option<io::Error>,
+    /// The first error from writing the record. No more is written after it.
+    write_error: Option<io::Error>,
 }
 
-impl<'a> Recorder<'a> {
-    pub(super) fn begin(binary: BinaryId, Context { binaries, plan, .. }: Context<'a>) -> Self {
-        let run =
-            Run::new(plan.selection.jobs_of(binary).map(|(_, instance)| instance.name()).collect());
+impl<'a> RecordWriter<'a> {
+    pub(super) fn begin(
+        binary: BinaryId,
+        ReportContext { binaries, plan, .. }: ReportContext<'a>,
+    ) -> Self {
+        let run = RecordUpdate::new(
+            plan.selection.jobs_of(binary).map(|(_, instance)| instance.name()).collect(),
+        );
         let mut recorder =
-            Self { binary, run, path: binaries[binary].record("failed"), trouble: None };
+            Self { binary, run, path: binaries[binary].record("failed"), write_error: None };
         recorder.append(Some(recorder.run.note_start()));
         recorder
     }
 
     fn append(&mut self, line: Option<String>) {
-        if let (Some(line), None) = (line, &self.trouble) {
+        if let (Some(line), None) = (line, &self.write_error) {
             let append = |mut file: File| {
                 file.seek(SeekFrom::End(0)).and_then(|_| file.write_all(line.as_bytes()))
             };
-            self.trouble = open(&self.path, true).and_then(append).err();
+            self.write_error = open(&self.path, true).and_then(append).err();
         }
     }
 
     fn rewrite(&self) -> io::Result<()> {
         let mut file = open(&self.path, false)?;
-        let text = self.run.enter_into(&io::read_to_string(&file)?);
+        let text = self.run.apply_to(&io::read_to_string(&file)?);
         file.rewind()?;
         file.write_all(text.as_bytes())?;
         file.set_len(text.len() as u64)
     }
 }
 
-impl Reporter for Recorder<'_> {
+impl Reporter for RecordWriter<'_> {
     fn event(&mut self, event: &Event, _: &mut Console) -> io::Result<()> {
         let line = match event {
             Event::Finished(instance, result) => self.run.note_result(Finished {
@@ -92,16 +98,19 @@ impl Reporter for Recorder<'_> {
         Ok(())
     }
 
-    /// Nobody has asked for this file, so a binary in a read-only place does without it. But a stale one must go.
+    /// Rewrites the record. The user did not ask for this file, so a write error, as in a read-only
+    /// directory, does not fail the run. But the outdated record must be removed.
     fn end(&mut self, summary: &Summary, console: &mut Console) -> io::Result<()> {
         summary.errors_of(self.binary).for_each(|error| drop(self.run.note_error(error)));
-        if let Some(error) = self.trouble.take().or_else(|| self.rewrite().err())
+        if let Some(error) = self.write_error.take().or_else(|| self.rewrite().err())
             && fs::remove_file(&self.path).is_err()
             && self.path.exists()
             && !summary.passed()
         {
             let error = cannot_write(&self.path)(error);
-            console.aside(&format!("warning: `--rerun-failed` will not know of this run: {error}"));
+            console.write_error_line(&format!(
+                "warning: `--rerun-failed` will not know of this run: {error}"
+            ));
         }
         Ok(())
     }

@@ -1,36 +1,38 @@
-//! `--bisect`: after the run, each failed test runs again: alone, after parts of what its worker ran before it, and
-//! beside the tests that ran at the same time.
+//! `--bisect`: finds out whether other tests caused a failure. After the run, each failed test runs
+//! again: alone, after subsets of the tests that its worker ran before it, and alongside the tests
+//! that ran at the same time.
 
 mod search;
 
 use std::io;
 use std::ops::ControlFlow;
 
-use self::search::{Finding, search};
+use self::search::{Diagnosis, search};
 use crate::model::{Event, JobId, Observer, Outcome, TestId};
 use crate::plan::{self, Job, Plan};
-use crate::report::{Context, Reports, rerun};
+use crate::report::{ReportContext, Reports, rerun};
 use crate::supervise::{Circumstances, History};
 use crate::sys;
 use crate::text::{count, some_of};
 
-/// How many of the tests that ran at the same time are tried.
+/// The most concurrent tests that are tried as the cause of one failure.
 const MOST_RIVALS: usize = 8;
-/// Two tests clash if they fail together in six of this many runs, and pass in turn as often as this. A test that fails at
-/// random does that about once in a thousand tries.
+/// How often a pair of tests is run. The two clash if they fail in at least six of these runs when
+/// run concurrently, and pass in all of them when run one after the other. A test that fails at
+/// random meets both criteria about once in a thousand tries.
 const TRIES: usize = 8;
 
-const CURE: &str = "Workers share no statics, such as a counter of ports. List both tests' files under \
+const CLASH_ADVICE: &str = "Workers share no statics, such as a counter of ports. List both tests' files under \
     `[static-locks]` in hwtest.toml, or give both one `#[exclusive(\"name\")]`";
 
-/// Runs a plan with this many threads.
+/// A function that runs a plan with the given number of threads.
 type Execute<'a> = dyn FnMut(&Plan, usize, &mut dyn Observer) -> io::Result<()> + 'a;
 
-/// Sees how the tests fare.
+/// An observer that collects each test's outcome.
 #[derive(Default)]
-struct Watch(Vec<(TestId, Outcome)>);
+struct OutcomeLog(Vec<(TestId, Outcome)>);
 
-impl Observer for Watch {
+impl Observer for OutcomeLog {
     fn observe(&mut self, event: &Event) -> ControlFlow<()> {
         if let Event::Finished(instance, result) = event {
             self.0.push((instance.id.clone(), result.last.outcome.clone()));
@@ -39,17 +41,17 @@ impl Observer for Watch {
     }
 }
 
-/// The experiments on one failure.
+/// The reruns that investigate one failure.
 struct Experiments<'a, 'b> {
-    run: Context<'a>,
+    run: ReportContext<'a>,
     execute: &'a mut Execute<'b>,
     runs: usize,
 }
 
 impl Experiments<'_, '_> {
-    /// Runs the jobs, and says whether any of the `watched` ones fails.
+    /// Runs `jobs`, and returns whether any of the `watched` jobs fails.
     fn fails(&mut self, jobs: &[JobId], threads: usize, watched: &[JobId]) -> io::Result<bool> {
-        let (mut watch, mut has_failed) = (Watch::default(), false);
+        let (mut watch, mut has_failed) = (OutcomeLog::default(), false);
         self.runs += 1;
         (self.execute)(&self.run.plan.sequence(jobs).0, threads, &mut watch)?;
         for &job in watched {
@@ -66,7 +68,8 @@ impl Experiments<'_, '_> {
         Ok(has_failed)
     }
 
-    /// A test that passes alone, as `job` does, while one of them fails if they run together. Either may lose the race.
+    /// Finds a test in `beside` that clashes with `job`: both pass when run one after the other,
+    /// but one fails when they run concurrently. Either of them may lose the race.
     fn rival(&mut self, job: JobId, beside: &[JobId]) -> io::Result<Option<JobId>> {
         for &other in beside.iter().take(MOST_RIVALS) {
             let pair = [other, job];
@@ -77,7 +80,8 @@ impl Experiments<'_, '_> {
         Ok(None)
     }
 
-    /// Whether the pair `fails`, or does not, in [`TRIES`] runs with at most so many `exceptions`.
+    /// Runs the pair [`TRIES`] times. Returns whether it fails (or passes, if `fails` is false)
+    /// every time, apart from at most `exceptions` runs.
     fn nearly_always(
         &mut self,
         pair: &[JobId],
@@ -95,7 +99,7 @@ impl Experiments<'_, '_> {
         Ok(true)
     }
 
-    /// The rest of a sentence about the failed test.
+    /// Investigates the failure, and returns the conclusion as text to follow the test's name.
     fn explain(
         &mut self,
         Circumstances { job, before, beside }: Circumstances,
@@ -105,27 +109,27 @@ impl Experiments<'_, '_> {
         let names =
             |jobs: &[JobId]| some_of(&Vec::from_iter(jobs.iter().map(|&it| instances[it].name())));
         let finding = search(&before, |before| self.fails(&[before, &[job]].concat(), 1, &[job]))?;
-        let rival = if finding == Finding::Random { self.rival(job, &beside)? } else { None };
+        let rival = if finding == Diagnosis::Random { self.rival(job, &beside)? } else { None };
         let runs = count(self.runs, "run");
         Ok(match (finding, rival) {
-            (Finding::FailsAlone, _) => {
+            (Diagnosis::FailsAlone, _) => {
                 format!(
                     "fails alone:\n    {}",
                     rerun::command(&instances[job], run).unwrap_or_default()
                 )
             }
-            (Finding::After(culprits), _) => {
+            (Diagnosis::After(culprits), _) => {
                 let command = command(&[&culprits[..], &[job]].concat(), run);
                 format!(
                     "passes alone, and fails after {} ({runs}):\n    {command}",
                     names(&culprits)
                 )
             }
-            (Finding::Random, Some(rival)) => format!(
-                "passes alone, and clashes with {}, which ran at the same time ({runs}).\n    {CURE}",
+            (Diagnosis::Random, Some(rival)) => format!(
+                "passes alone, and clashes with {}, which ran at the same time ({runs}).\n    {CLASH_ADVICE}",
                 names(&[rival])
             ),
-            (Finding::Random, None) => {
+            (Diagnosis::Random, None) => {
                 let beside =
                     (!beside.is_empty()).then(|| format!("; it ran beside {}", names(&beside)));
                 format!(
@@ -137,9 +141,10 @@ impl Experiments<'_, '_> {
     }
 }
 
+/// Investigates each failure in `history`, and adds the conclusions to the run's summary.
 pub(super) fn bisect(
     history: &History,
-    run: Context,
+    run: ReportContext,
     reports: &mut Reports,
     mut execute: impl FnMut(&Plan, usize, &mut dyn Observer) -> io::Result<()>,
 ) {
@@ -154,8 +159,9 @@ pub(super) fn bisect(
     }
 }
 
-/// A run goes by the names, so any other order needs a seed that happens to give it.
-fn command(jobs: &[JobId], run: Context) -> String {
+/// Returns a command that runs `jobs` in the given order. Tests normally run in order of name, so
+/// any other order needs a shuffle seed that happens to produce it.
+fn command(jobs: &[JobId], run: ReportContext) -> String {
     let instances = &run.plan.selection.instances;
     let mut by_name = run.plan.sequence(jobs).1.to_vec();
     by_name.sort_by_key(|&job| instances[job].name());
@@ -166,7 +172,7 @@ fn command(jobs: &[JobId], run: Context) -> String {
         is_in_order(&order)
     };
     let mut flags = vec!["--test-threads".to_owned(), "1".to_owned()];
-    // A retry has a fresh worker, and would pass.
+    // A retry gets a fresh worker and would pass, which would hide the failure.
     if jobs.last().and_then(|&job| run.plan.job(job)).is_some_and(Job::may_retry) {
         flags.extend(["--deny", "flaky"].map(str::to_owned));
     }
@@ -174,7 +180,9 @@ fn command(jobs: &[JobId], run: Context) -> String {
     if !is_in_order(&by_name) {
         match (0..200_000).take_while(|_| jobs.len() < 10).find(gives_order) {
             Some(seed) => flags.extend(["--shuffle-seed".to_owned(), seed.to_string()]),
-            None => caveat = " # they ran in this order, which no seed gives",
+            None => {
+                caveat = " # they ran in this order, but no shuffle seed was found that gives it"
+            }
         }
     }
     let names = Vec::from_iter(jobs.iter().map(|&job| instances[job].name()));

@@ -1,29 +1,32 @@
-//! The search for the earlier tests that break a later one. It runs nothing itself.
+//! The binary search for the earlier tests that make a later test fail. The caller runs the tests.
 
-/// Each further one costs a search of its own.
+/// The most culprits that are narrowed down, because each one costs another binary search.
 const MOST_CULPRITS: usize = 8;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Finding<T> {
+pub(super) enum Diagnosis<T> {
     FailsAlone,
-    /// The same tests in the same order have made it both pass and fail.
+    /// The failure is not reproducible: the same tests in the same order gave both a pass and a
+    /// failure.
     Random,
-    /// It fails after these, in this order.
+    /// The test fails when it runs after these tests, in this order.
     After(Vec<T>),
 }
 
-/// `fails_after` runs some of the `earlier` tests and then the failed one, in a new worker.
+/// Finds the tests in `earlier` that make the failed test fail. `fails_after` must run the given
+/// tests and then the failed test in a new worker, and return whether that test fails.
 pub(super) fn search<T: Copy, E>(
     earlier: &[T],
     mut fails_after: impl FnMut(&[T]) -> Result<bool, E>,
-) -> Result<Finding<T>, E> {
+) -> Result<Diagnosis<T>, E> {
     if fails_after(&[])? {
-        return Ok(if fails_after(&[])? { Finding::FailsAlone } else { Finding::Random });
+        return Ok(if fails_after(&[])? { Diagnosis::FailsAlone } else { Diagnosis::Random });
     }
     if earlier.is_empty() || !fails_after(earlier)? {
-        return Ok(Finding::Random);
+        return Ok(Diagnosis::Random);
     }
-    // It fails after `suspects` and `culprits` together, and not after `culprits` alone.
+    // Invariant: the test fails after `suspects` and `culprits` together, but not after `culprits`
+    // alone.
     let (mut suspects, mut culprits) = (earlier, Vec::new());
     loop {
         let (mut too_few, mut enough) = (0, suspects.len());
@@ -41,12 +44,13 @@ pub(super) fn search<T: Copy, E>(
             culprits.splice(..0, std::mem::take(&mut suspects).iter().copied());
         }
         if fails_after(&culprits)? {
-            // Chance can lead the search to any test, but seldom gets these two right as well.
+            // A random failure can lead the search to any test, but rarely passes these two checks
+            // as well.
             let is_confirmed = !fails_after(&[])? && fails_after(&culprits)?;
-            return Ok(if is_confirmed { Finding::After(culprits) } else { Finding::Random });
+            return Ok(if is_confirmed { Diagnosis::After(culprits) } else { Diagnosis::Random });
         }
         if suspects.is_empty() {
-            return Ok(Finding::Random);
+            return Ok(Diagnosis::Random);
         }
     }
 }
@@ -55,7 +59,7 @@ pub(super) fn search<T: Copy, E>(
 mod tests {
     use super::*;
 
-    fn among_1024(mut fails_after: impl FnMut(&[u32]) -> bool) -> (Finding<u32>, usize) {
+    fn among_1024(mut fails_after: impl FnMut(&[u32]) -> bool) -> (Diagnosis<u32>, usize) {
         let mut runs = 0;
         let Ok::<_, std::convert::Infallible>(finding) =
             search(&Vec::from_iter(0..1024), |tests| {
@@ -70,7 +74,7 @@ mod tests {
         for culprit in [0, 1, 511, 512, 1023] {
             assert_eq!(
                 among_1024(|tests| tests.contains(&culprit)),
-                (Finding::After(vec![culprit]), 15)
+                (Diagnosis::After(vec![culprit]), 15)
             );
         }
     }
@@ -78,15 +82,15 @@ mod tests {
     #[test]
     fn several_are_found_and_many_are_narrowed_down() {
         let three = among_1024(|tests| [3, 90, 700].iter().all(|it| tests.contains(it)));
-        assert_eq!(three.0, Finding::After(vec![3, 90, 700]));
-        assert_eq!(among_1024(|tests| tests.len() >= 20).0, Finding::After((0..20).collect()));
+        assert_eq!(three.0, Diagnosis::After(vec![3, 90, 700]));
+        assert_eq!(among_1024(|tests| tests.len() >= 20).0, Diagnosis::After((0..20).collect()));
     }
 
     #[test]
     fn a_failure_that_no_order_explains_blames_nobody() {
-        assert_eq!(among_1024(|_| true), (Finding::FailsAlone, 2));
-        assert_eq!(among_1024(|_| false), (Finding::Random, 2));
+        assert_eq!(among_1024(|_| true), (Diagnosis::FailsAlone, 2));
+        assert_eq!(among_1024(|_| false), (Diagnosis::Random, 2));
         let mut results = [false, true].into_iter();
-        assert_eq!(among_1024(|_| results.next().unwrap_or(false)).0, Finding::Random);
+        assert_eq!(among_1024(|_| results.next().unwrap_or(false)).0, Diagnosis::Random);
     }
 }

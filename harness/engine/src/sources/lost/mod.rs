@@ -1,6 +1,6 @@
-//! Tests that vanish. With `harness = false`, the compiler silently drops a function under the built-in
-//! `#[test]`, which is what `#[tokio::test]` and `#[test_case]` emit. Nothing of it is left in the
-//! binary, so this reads the sources.
+//! Finds lost tests. With `harness = false`, the compiler silently drops any function that has the
+//! built-in `#[test]`, which is what `#[tokio::test]` and `#[test_case]` expand to. Such a test
+//! leaves no trace in the binary, so this module reads the sources.
 
 mod scan;
 
@@ -14,7 +14,7 @@ use super::cfg::Cfg;
 use super::{Source, Tokens};
 use crate::model::{self, Manifest, Suspect};
 
-/// A line for each lost test, or `None` if the sources cannot be found.
+/// Returns a message for each lost test, or `None` if the sources cannot be found.
 pub(crate) fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
     let binary = &manifest.binary;
     let model::Source::Attributes { cfg } = &binary.source else { return Some(Vec::new()) };
@@ -29,7 +29,8 @@ pub(crate) fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
     Some(lost.map(|suspect| suspect.message).collect())
 }
 
-/// In a crate with `harness = false` whose root file is `root`.
+/// Finds the functions that may be lost tests, in a crate with `harness = false` whose root file is
+/// `root`.
 pub fn suspects(sources: &[Source], root: &Path, cfg: &Cfg) -> Vec<Suspect> {
     let build = Build {
         includes: &|predicate| cfg.holds(predicate) == Some(true),
@@ -52,7 +53,7 @@ pub fn suspects(sources: &[Source], root: &Path, cfg: &Cfg) -> Vec<Suspect> {
     all
 }
 
-/// The `macro_rules!` that this build expands.
+/// Returns the names of the macros that this build calls, directly or through other macros.
 fn called_macros<'a>(sources: &'a [Source], build: &Build) -> HashSet<&'a str> {
     let mut callees: HashMap<_, Vec<_>> = HashMap::new();
     for (caller, name) in sources.iter().flat_map(|it| scan(&it.text, build).calls) {
@@ -66,8 +67,8 @@ fn called_macros<'a>(sources: &'a [Source], build: &Build) -> HashSet<&'a str> {
     called
 }
 
-/// Cargo also lists the files of `include_str!` and `include_bytes!`. Those are the ones that no `mod`,
-/// `#[path]` or `include!` names.
+/// Returns whether `file` is only used through `include_str!` or `include_bytes!`, and not by a
+/// `mod`, `#[path]` or `include!`. Cargo lists such data files among the sources too.
 fn is_only_data(file: &Path, sources: &[Source]) -> bool {
     let text_of = |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
     let name = text_of(file.file_name());
@@ -95,6 +96,7 @@ fn is_only_data(file: &Path, sources: &[Source]) -> bool {
     is_data && !is_code
 }
 
+/// Returns the file and line of every registered test.
 fn places(manifest: &Manifest) -> HashSet<(&Path, usize)> {
     manifest
         .tests

@@ -1,41 +1,45 @@
-//! The functions in one source file that are under a test attribute which is not ours.
+//! Scans one source file for functions with a test attribute that is not hwtest's.
 
 use std::path::Path;
 
 use crate::sources::Tokens;
 use crate::sys;
 
-/// What is known of how a file is compiled.
+/// What is known about how a file is compiled.
 pub struct Build<'a> {
-    /// Whether what stands under a `#[cfg]` with this predicate is sure to be compiled.
+    /// Returns whether code under a `#[cfg]` with the given predicate is certain to be compiled.
     pub includes: &'a dyn Fn(&str) -> bool,
-    /// Without it, a plain `#[test]` is the built-in one too.
+    /// Whether the crate has `#[macro_use] extern crate hwtest`. Without it, a plain `#[test]` is
+    /// the built-in attribute too.
     pub has_macro_use: bool,
 }
 
+/// What [`scan`] found in one file.
 #[derive(Default)]
 pub struct Scan<'a> {
-    pub suspects: Vec<Suspect<'a>>,
-    /// The macros that are called, each after the macro in whose definition that is.
+    pub suspects: Vec<SuspectFn<'a>>,
+    /// The macro calls, as (caller, callee). The caller is the `macro_rules!` whose definition
+    /// contains the call, if any.
     pub(super) calls: Vec<(Option<&'a str>, &'a str)>,
 }
 
+/// A function with another crate's test attribute, which may be a lost test.
 #[derive(Debug, PartialEq)]
-pub struct Suspect<'a> {
+pub struct SuspectFn<'a> {
     pub(super) line: usize,
     name: &'a str,
     attribute: String,
-    /// The `macro_rules!` that it stands in.
+    /// The name of the `macro_rules!` whose definition contains the function.
     pub(super) in_macro: Option<&'a str>,
 }
 
-/// The attributes that are ours, or lead to ours, only under `#[macro_use]`.
+/// The attributes that resolve or expand to hwtest's `#[test]` only under `#[macro_use]`.
 const SHADOWED: [&str; 2] = ["test", "rstest"];
 
-impl Suspect<'_> {
+impl SuspectFn<'_> {
     pub(super) fn message(&self, file: &Path) -> String {
         let (Self { line, name, attribute, .. }, file) = (self, file.display());
-        let other_cure = match &**attribute {
+        let other_fix = match &**attribute {
             name if SHADOWED.contains(&name) => {
                 ", or add `#[macro_use] extern crate hwtest;` to the crate's root"
             }
@@ -44,12 +48,13 @@ impl Suspect<'_> {
         };
         format!(
             "{file}:{line}: the test `{name}` is lost, as `#[{attribute}]` needs the compiler's list; \
-             add `hwtest-libtest` to `[dev-dependencies]` and remove `harness = false`{other_cure}"
+             add `hwtest-libtest` to `[dev-dependencies]` and remove `harness = false`{other_fix}"
         )
     }
 }
 
-/// Far quicker than [`scan`], and most files end here.
+/// Returns whether the file needs a full [`scan`]. This substring search is far quicker, and rules
+/// out most files.
 pub(super) fn may_have_suspects(text: &str, build: &Build) -> bool {
     let written =
         ["::test]", "::test(", "::test)", "gtest]", "gtest)", "test_case(", "test_matrix("];
@@ -59,24 +64,25 @@ pub(super) fn may_have_suspects(text: &str, build: &Build) -> bool {
     marks.any(|mark| sys::find(text.as_bytes(), mark.as_bytes()).is_some())
 }
 
-/// What holds for an item, or for all in a block.
+/// What is known about an item, or about all items in a block.
 #[derive(Clone, Copy, Default)]
-struct Scope<'a> {
-    /// Whether the compiler may never see it.
-    in_doubt: bool,
+struct ItemState<'a> {
+    /// Whether a `#[cfg]` may have removed the item.
+    may_be_cfg_disabled: bool,
     in_macro: Option<&'a str>,
 }
 
 #[derive(Default)]
 struct Block<'a> {
-    scope: Scope<'a>,
-    /// The name that each imported `test` has here, and the crate that it is from.
+    scope: ItemState<'a>,
+    /// For each imported `test` attribute: its local name, and the crate that it comes from.
     imports: Vec<(&'a str, &'a str)>,
 }
 
+/// Finds the suspect functions and the macro calls in the source code `text`.
 pub fn scan<'a>(text: &'a str, build: &Build) -> Scan<'a> {
     let (mut found, mut attributes) = (Scan::default(), Vec::new());
-    let (mut item, mut block, mut outer) = (Scope::default(), Block::default(), Vec::new());
+    let (mut item, mut block, mut outer) = (ItemState::default(), Block::default(), Vec::new());
     let (mut tokens, mut lines) = (Tokens::new(text), Lines { text, at: 0, line: 1 });
     let mut last = "";
     while let Some(token) = tokens.next() {
@@ -85,27 +91,28 @@ pub fn scan<'a>(text: &'a str, build: &Build) -> Scan<'a> {
                 let attribute = tokens.attribute();
                 let predicate = attribute.trim_start_matches('!').strip_prefix("cfg(");
                 if predicate.is_some_and(|predicate| !(build.includes)(predicate)) {
-                    item.in_doubt = true;
+                    item.may_be_cfg_disabled = true;
                     // An inner attribute holds for the rest of its block.
-                    block.scope.in_doubt |= attribute.starts_with('!');
+                    block.scope.may_be_cfg_disabled |= attribute.starts_with('!');
                 }
                 attributes.extend(applied(attribute, build));
             }
             "macro_rules" => item.in_macro = tokens.nth(1),
-            "!" if !item.in_doubt => found.calls.push((item.in_macro, last)),
+            "!" if !item.may_be_cfg_disabled => found.calls.push((item.in_macro, last)),
             // Not the `use<'a>` of a return type.
             "use" if !text[tokens.at..].starts_with('<') => {
-                block
-                    .imports
-                    .extend(imported_tests(&mut tokens).into_iter().filter(|_| !item.in_doubt));
+                block.imports.extend(
+                    imported_tests(&mut tokens).into_iter().filter(|_| !item.may_be_cfg_disabled),
+                );
                 (attributes, item) = (Vec::new(), block.scope);
             }
-            "fn" if !item.in_doubt => {
-                // A macro's may be `$name`.
+            "fn" if !item.may_be_cfg_disabled => {
+                // Read the name from the text, because in a macro it may be `$name`, which is two
+                // tokens.
                 let name = text[tokens.at..].split(['(', '<']).next().unwrap_or_default().trim();
                 if let Some(attribute) = foreign(&attributes, &block.imports, build) {
                     let (line, in_macro) = (lines.of(tokens.at), item.in_macro);
-                    found.suspects.push(Suspect { line, name, attribute, in_macro });
+                    found.suspects.push(SuspectFn { line, name, attribute, in_macro });
                 }
             }
             "{" | "}" | ";" => {
@@ -126,7 +133,8 @@ pub fn scan<'a>(text: &'a str, build: &Build) -> Scan<'a> {
     found
 }
 
-/// The attribute itself, or those that a `cfg_attr` is sure to apply.
+/// Expands a `cfg_attr` to the attributes that it is certain to apply. Any other attribute is
+/// returned as it is.
 fn applied(attribute: String, build: &Build) -> Vec<String> {
     let Some(list) = attribute.strip_prefix("cfg_attr(").and_then(|it| it.strip_suffix(')')) else {
         return vec![attribute];
@@ -143,7 +151,8 @@ fn applied(attribute: String, build: &Build) -> Vec<String> {
     parts.into_iter().skip(1).filter(|_| holds).collect()
 }
 
-/// Reads the rest of a `use`.
+/// Consumes the rest of a `use` item, and returns the local name and the source crate of each
+/// `test` that it imports.
 fn imported_tests<'a>(tokens: &mut Tokens<'a>) -> Vec<(&'a str, &'a str)> {
     let mut words = Vec::from_iter(tokens.take_while(|&token| token != ";"));
     words.extend([",", ","]);
@@ -156,8 +165,8 @@ fn imported_tests<'a>(tokens: &mut Tokens<'a>) -> Vec<(&'a str, &'a str)> {
     words.windows(3).filter_map(import).collect()
 }
 
-/// Whether the file brings our macros in. It is read from the line of each `macro_use` only, as a
-/// whole file would take too long.
+/// Returns whether the file has `#[macro_use] extern crate hwtest`. Only the code around each
+/// `macro_use` is tokenized, because tokenizing the whole file would take too long.
 pub(super) fn has_macro_use(text: &str) -> bool {
     const WORD: &str = "macro_use";
     sys::find_all(text.as_bytes(), WORD.as_bytes()).any(|at| {
@@ -168,7 +177,7 @@ pub(super) fn has_macro_use(text: &str) -> bool {
     })
 }
 
-/// Line numbers for ascending offsets.
+/// Converts byte offsets to line numbers. The offsets must be given in ascending order.
 struct Lines<'a> {
     text: &'a str,
     at: usize,
@@ -183,7 +192,8 @@ impl Lines<'_> {
     }
 }
 
-/// The path of another crate's test attribute, unless one of ours makes a test of the function.
+/// Returns the path of another crate's test attribute among `attributes`, unless an hwtest
+/// attribute already registers the function as a test.
 fn foreign(attributes: &[String], imports: &[(&str, &str)], build: &Build) -> Option<String> {
     let resolve = |text: &String| {
         let path = text.split('(').next().unwrap_or_default().trim_start_matches("::");
@@ -193,7 +203,7 @@ fn foreign(attributes: &[String], imports: &[(&str, &str)], build: &Build) -> Op
         }
     };
     let paths = Vec::from_iter(attributes.iter().map(resolve));
-    // A macro's caller may pass one of ours in.
+    // A `$` attribute counts as hwtest's, because the macro's caller may pass one in.
     let is_ours = |path: &String| match &**path {
         "test" => build.has_macro_use,
         _ => {
@@ -209,7 +219,8 @@ fn foreign(attributes: &[String], imports: &[(&str, &str)], build: &Build) -> Op
         }
     };
     let (position, path) = paths.iter().enumerate().find(|(_, path)| is_foreign(path))?;
-    // Ours may follow a runtime's attribute, but must come before the built-in one and test_case's.
+    // An hwtest attribute may follow one like `#[tokio::test]`, but must come before the built-in
+    // `#[test]` and before `#[test_case]`.
     let is_runtime = path.ends_with("::test") && !path.contains("::prelude::");
     let reach = if is_runtime { paths.len() } else { position };
     (!is_ours(path) && !paths.iter().take(reach).any(is_ours)).then(|| path.clone())
@@ -222,7 +233,7 @@ mod tests {
     const BUILD: Build =
         Build { includes: &|predicate| predicate.starts_with("test"), has_macro_use: true };
 
-    fn suspects<'a>(text: &'a str, build: &Build) -> Vec<Suspect<'a>> {
+    fn suspects<'a>(text: &'a str, build: &Build) -> Vec<SuspectFn<'a>> {
         let suspects = scan(text, build).suspects;
         assert!(suspects.is_empty() || may_have_suspects(text, build), "{text}");
         suspects
@@ -277,7 +288,7 @@ mod tests {
         ];
         assert_eq!(
             suspects(source, &BUILD),
-            expected.map(|(line, name, a, in_macro)| Suspect {
+            expected.map(|(line, name, a, in_macro)| SuspectFn {
                 line,
                 name,
                 attribute: a.into(),

@@ -1,5 +1,9 @@
-//! What still stands after several runs into one folder: a failure until the same instance passes later, a gap until
-//! it is filled, and an error of a run until all that run's tests have run again without one.
+//! Merges the journals of several runs in one directory, and decides which problems are still open
+//! ("standing"):
+//!
+//! - A failure stands until the same instance passes later.
+//! - A missing result stands until a later run provides it.
+//! - A run-level error stands until all that run's tests have run again without an error.
 
 #[cfg(test)]
 pub(in crate::report) mod tests;
@@ -10,31 +14,34 @@ use super::read::{Journal, OtherPass};
 use super::{Header, Record, Stop};
 use crate::model::{Attempt, Failure, Outcome};
 
-/// Leaves each journal with what stands of it, so that a test has one result for each kind of machine. That result
-/// has all its earlier failures as retried attempts. Also gives the complaints about other runs' journals.
+/// Removes superseded results from the journals, so that each test has one result per kind of
+/// machine. That result lists the test's other failures as retried attempts.
+///
+/// Returns a message for each older run whose journals were dropped because of `--run-id`.
 pub fn resolve(journals: &mut Vec<Journal>) -> BTreeSet<String> {
     let length = |journal: &Journal| (journal.seconds.is_some(), journal.records.len());
     journals.sort_by(|a, b| {
         let order = a.header.started.total_cmp(&b.header.started);
         order.then_with(|| (a.header.kind(), length(b)).cmp(&(b.header.kind(), length(a))))
     });
-    // A copy of a file, whole or from before its end, is no second attempt.
+    // A copy of a journal, complete or partial, is not a second attempt. Keep the longest.
     journals.dedup_by(|Journal { header: a, .. }, Journal { header: b, .. }| {
         (a.started, a.kind(), a.shard, a.purpose()) == (b.started, b.kind(), b.shard, b.purpose())
     });
     let conflicts = drop_other_runs(journals);
-    name_kinds(journals);
+    qualify_machine_names(journals);
     journals.sort_by(|a, b| a.header.kind().cmp(&b.header.kind()));
     for journals in journals.chunk_by_mut(|a, b| a.header.kind() == b.header.kind()) {
-        mend_errors(journals);
+        resolve_errors(journals);
         count_each_test_once(journals);
-        mend_cuts(journals);
+        resolve_cut_offs(journals);
     }
     conflicts
 }
 
 impl Header {
-    /// Results of the same name are of the same instance if this is equal.
+    /// Returns the binary and the kind of machine. Results with the same test name belong to the
+    /// same instance only if their journals agree on both.
     fn kind(&self) -> (&str, &str) {
         (&self.binary, &self.machine)
     }
@@ -45,12 +52,14 @@ impl Header {
 }
 
 impl Journal {
-    /// Whether `other` had ended when this began, as far as is known. If not, they are two jobs.
+    /// Returns whether this run began after `other` had ended, as far as is known. If not, the two
+    /// were parallel jobs.
     fn follows(&self, other: &Self) -> bool {
         self.header.started > other.header.started + other.seconds.unwrap_or(0.0)
     }
 
-    /// Whether this is a later attempt at the work of `other`, and not the next shard of the same run.
+    /// Returns whether this run is a later attempt at the work of `other`, and not just the next
+    /// shard of the same run.
     fn repeats(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.header.shard, other.header.shard);
         let overlaps = ours.total != theirs.total
@@ -58,13 +67,15 @@ impl Journal {
         self.follows(other) && (overlaps || self.header.is_rerun())
     }
 
-    /// Filters may have chosen only a part of a job that holds many tests, such as `doctests`.
+    /// Returns whether `record`, from this journal, covers all that `other` ran under that name. It
+    /// may not if filters selected only part of a job with many tests, such as `doctests`.
     fn covers(&self, record: &Record, other: &Self) -> bool {
         !record.is_filtered || self.header.selection() == other.header.selection()
     }
 }
 
-/// `--run-id` names the run that the user means: the newest that has one.
+/// Finds the newest journal with a `--run-id`, and drops the older journals without that id.
+/// Returns a message for each run that was dropped.
 fn drop_other_runs(journals: &mut Vec<Journal>) -> BTreeSet<String> {
     let id = |journal: &Journal| journal.header.run.as_ref()?.id.clone();
     let newest =
@@ -78,9 +89,11 @@ fn drop_other_runs(journals: &mut Vec<Journal>) -> BTreeSet<String> {
     others.map(complain).collect()
 }
 
-/// Makes the machine's name hold all that tells two instances of one name apart.
-fn name_kinds(journals: &mut [Journal]) {
-    // A shard that a machine was unfit for belongs to the machine that has then run it.
+/// Rewrites the journals' machine names, so that equal names mean comparable results. Flags and
+/// build hashes are appended where journals differ in them.
+fn qualify_machine_names(journals: &mut [Journal]) {
+    // If a machine failed `--require` and another then ran the shard, the refused journal takes
+    // that machine's name, so that the later results can supersede it.
     for split in 1..journals.len() {
         let ([.., refused], later) = journals.split_at_mut(split) else { continue };
         let require = |it: &Journal| {
@@ -98,15 +111,16 @@ fn name_kinds(journals: &mut [Journal]) {
             refused.header.machine.clone_from(&fit.header.machine);
         }
     }
-    add_where_it_differs(journals, Header::mode);
-    add_where_it_differs(journals, |header| match &*header.build {
+    append_if_differing(journals, Header::mode);
+    append_if_differing(journals, |header| match &*header.build {
         "" => String::new(),
         hash => format!("build {hash}"),
     });
 }
 
-/// Adds flags such as `--release` to each machine's name, so that it is the same in every run of a history. Call it before
-/// `resolve`, which adds them only where the journals of one run differ in them.
+/// Appends flags such as `--release` to every machine name, so that a name is the same in all runs
+/// of a history. Call this before [`resolve`], which appends the flags only where the journals of
+/// one run differ in them.
 pub fn name_modes(journals: &mut [Journal]) {
     for Journal { header, .. } in journals {
         let mode = header.mode();
@@ -114,13 +128,16 @@ pub fn name_modes(journals: &mut [Journal]) {
     }
 }
 
-/// A machine's name without the hash that `resolve` may have added, which changes with each version and compiler.
+/// Returns a machine name without the build hash that [`resolve`] may have appended. The hash
+/// changes with every version and compiler.
 pub fn without_build(machine: &str) -> &str {
     let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|it| it.is_ascii_hexdigit());
     machine.rsplit_once(" build ").filter(|(_, end)| is_hash(end)).map_or(machine, |(kind, _)| kind)
 }
 
-fn add_where_it_differs(journals: &mut [Journal], detail: fn(&Header) -> String) {
+/// Appends `detail` to the machine names of journals that share a binary and a machine but differ
+/// in that detail.
+fn append_if_differing(journals: &mut [Journal], detail: fn(&Header) -> String) {
     let details = Vec::from_iter(journals.iter().map(|journal| detail(&journal.header)));
     let mut known = HashMap::<_, HashSet<_>>::new();
     for (journal, detail) in journals.iter().zip(&details) {
@@ -136,8 +153,11 @@ fn add_where_it_differs(journals: &mut [Journal], detail: fn(&Header) -> String)
     }
 }
 
-/// This and the next two take the journals of one kind, oldest first.
-fn mend_errors(journals: &mut [Journal]) {
+/// Moves a journal's errors to `mended_errors` if all its tests have since run without an error.
+/// Otherwise lists the remaining tests in `owed_for_errors`.
+///
+/// `journals` are of one binary and machine, oldest first.
+fn resolve_errors(journals: &mut [Journal]) {
     if journals.iter().all(|journal| journal.errors.is_empty()) {
         return;
     }
@@ -171,12 +191,16 @@ fn mend_errors(journals: &mut [Journal]) {
     }
 }
 
-/// The position of a journal, and of a record in it.
-type At = (usize, usize);
+/// The index of a journal, and the index of a record in that journal.
+type RecordIndex = (usize, usize);
 
+/// Keeps one result per test, and removes the others from their journals. A missing or blocked
+/// result stays open only in the last journal that had it, and only if no later run provided it.
+///
+/// `journals` are of one binary and machine, oldest first.
 fn count_each_test_once(journals: &mut [Journal]) {
     let (mut results, mut unfinished) =
-        (HashMap::<&str, Vec<At>>::new(), HashMap::<&str, usize>::new());
+        (HashMap::<&str, Vec<RecordIndex>>::new(), HashMap::<&str, usize>::new());
     for (position, journal) in journals.iter().enumerate() {
         for (index, record) in journal.records.iter().enumerate() {
             results.entry(&record.name).or_default().push((position, index));
@@ -193,9 +217,10 @@ fn count_each_test_once(journals: &mut [Journal]) {
         );
     }
 
-    let (mut replaced, mut histories, mut passes) = (HashSet::<At>::new(), Vec::new(), Vec::new());
+    let (mut replaced, mut histories, mut passes) =
+        (HashSet::<RecordIndex>::new(), Vec::new(), Vec::new());
     for all in results.values() {
-        let counts = the_one_that_counts(journals, all);
+        let counts = counted_result(journals, all);
         histories.push((counts, other_failures(journals, all, counts)));
         for &at @ (position, _) in all.iter().filter(|&&at| at != counts) {
             replaced.insert(at);
@@ -224,31 +249,38 @@ fn count_each_test_once(journals: &mut [Journal]) {
     }
 }
 
-/// The last failure that stands; without one the last result that is no skip; without one the last.
-fn the_one_that_counts(journals: &[Journal], all: &[At]) -> At {
-    let result =
-        |&(position, index): &At| (&journals[position], &journals[position].records[index]);
-    let is_excused = |failure: &At| {
+/// Picks the result that counts among `all` results of one test: the last failure that still
+/// stands, or else the last pass or expected failure, or else the last result.
+fn counted_result(journals: &[Journal], all: &[RecordIndex]) -> RecordIndex {
+    let result = |&(position, index): &RecordIndex| {
+        (&journals[position], &journals[position].records[index])
+    };
+    let is_excused = |failure: &RecordIndex| {
         let (earlier, failed) = result(failure);
         all.iter().map(result).any(|(journal, record)| {
             let later = &record.result.last;
             journal.follows(earlier)
                 && journal.covers(record, earlier)
                 && later.material().covers(&failed.result.last.material())
-                // A later failure carries the earlier one on.
+                // A later failure supersedes the earlier one, and stands in its place.
                 && (later.outcome.is_failure() || later.excuses(&failed.result.last))
         })
     };
-    let outcome = |at: &At| &result(at).1.result.last.outcome;
+    let outcome = |at: &RecordIndex| &result(at).1.result.last.outcome;
     let standing = all.iter().rfind(|at| outcome(at).is_failure() && !is_excused(at));
     let good = || all.iter().rfind(|at| !outcome(at).is_failure() && !outcome(at).is_skip());
     *standing.or_else(good).unwrap_or(&all[all.len() - 1])
 }
 
-fn other_pass(journals: &[Journal], all: &[At], (position, index): At) -> Option<OtherPass> {
+/// Returns a superseded result as an [`OtherPass`], if it has `#[agree]` values.
+fn other_pass(
+    journals: &[Journal],
+    all: &[RecordIndex],
+    (position, index): RecordIndex,
+) -> Option<OtherPass> {
     let (journal, record) = (&journals[position], &journals[position].records[index]);
     let pass = &record.result.last;
-    let outdates = |&(position, index): &At| {
+    let outdates = |&(position, index): &RecordIndex| {
         let later = &journals[position].records[index].result.last;
         journals[position].follows(journal)
             && matches!(later.outcome, Outcome::Passed | Outcome::Xfailed { .. })
@@ -259,8 +291,9 @@ fn other_pass(journals: &[Journal], all: &[At], (position, index): At) -> Option
         .then(|| OtherPass { record: record.clone(), is_outdated: all.iter().any(outdates) })
 }
 
-/// Every failed attempt but the one that counts. An attempt that a signal has cut short has not failed by itself.
-fn other_failures(journals: &[Journal], all: &[At], counts: At) -> Vec<Attempt> {
+/// Returns all failed attempts of one test, except the result that counts. Attempts that a signal
+/// interrupted are left out, because the test itself did not fail.
+fn other_failures(journals: &[Journal], all: &[RecordIndex], counts: RecordIndex) -> Vec<Attempt> {
     let attempts = all.iter().flat_map(|&at @ (position, index)| {
         let result = &journals[position].records[index].result;
         result.retried.iter().chain((at != counts).then_some(&result.last))
@@ -269,8 +302,11 @@ fn other_failures(journals: &[Journal], all: &[At], counts: At) -> Vec<Attempt> 
     attempts.filter(has_failed).cloned().collect()
 }
 
-/// A run that was cut off is made up for once it lacks no result, and a later one has come to its end.
-fn mend_cuts(journals: &mut [Journal]) {
+/// Clears `is_cut_off` on a journal that no longer lacks a result, if a later attempt ran to
+/// completion.
+///
+/// `journals` are of one binary and machine, oldest first.
+fn resolve_cut_offs(journals: &mut [Journal]) {
     for split in 1..journals.len() {
         let ([.., journal], later) = journals.split_at_mut(split) else { continue };
         if journal.is_cut_off && journal.without_result().is_empty() {

@@ -1,10 +1,13 @@
+//! Tests of which results, gaps and errors still stand after several runs.
+
 use super::*;
 use crate::model::{INTERRUPTED, Identity, Ran, Shard, TestResult};
 
-/// A journal for each line. They start 10 s apart, and take 5 s.
+/// Builds a journal from each line. The runs start 10 s apart and take 5 s.
 ///
-/// A word is a test with its result and device, as in `a:fail:gpu0`; a test that gets no result; `key=value` for the
-/// header; or one of `rerun`, `error`, `signal`, `kill` and `refused`.
+/// A word is a test with its result and device, as in `a:fail:gpu0`; a bare test name, which gets
+/// no result; a header field as `key=value`; or one of the events `rerun`, `error`, `signal`,
+/// `kill` and `refused`.
 pub(in crate::report) fn journals(lines: &[&'static str]) -> Vec<Journal> {
     let journal = |(position, line): (usize, &&'static str)| {
         let (started, run) = (10.0 * (position + 1) as f64, Some(Identity::default()));
@@ -90,7 +93,8 @@ fn record(name: &'static str, word: &str, devices: &[&str]) -> Record {
     }
 }
 
-/// What stands of each journal. A `!` after a result is an earlier failure.
+/// Resolves the journals and describes what is left of each. A `!` after a result is an earlier
+/// failure, and `-` is a journal that was fully superseded.
 fn standing(lines: &[&'static str]) -> String {
     let mut journals = journals(lines);
     let conflicts = resolve(&mut journals);
