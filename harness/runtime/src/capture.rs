@@ -1,23 +1,27 @@
-//! Output in bounded memory: its head, its tail, and how much lay between.
+//! Captures a test's output in bounded memory, by keeping its start and its end.
 
-/// How much of each end of a test's output is kept.
-const END: usize = 512 << 10;
+/// How many bytes are kept at each end of a test's output.
+const BYTES_PER_END: usize = 512 << 10;
 
+/// A buffer that keeps the first and the last bytes written to it, and counts the rest.
 pub struct Capture {
+    /// How many bytes to keep at each end.
     end: usize,
     head: Vec<u8>,
-    /// Grows to twice its limit before it is cut back, so that each byte is moved once.
+    /// The latest bytes. The buffer grows to twice `end` before it is trimmed, so that each byte is
+    /// moved only once.
     tail: Vec<u8>,
     total: u64,
 }
 
 impl Default for Capture {
     fn default() -> Self {
-        Self::keeping(END)
+        Self::keeping(BYTES_PER_END)
     }
 }
 
 impl Capture {
+    /// Creates a buffer that keeps the first `end` bytes and the last `end` bytes.
     pub fn keeping(end: usize) -> Self {
         Self { end, head: Vec::new(), tail: Vec::new(), total: 0 }
     }
@@ -32,7 +36,7 @@ impl Capture {
         }
     }
 
-    /// Gives the text and starts afresh.
+    /// Returns the captured text, with a marker where bytes were dropped, and empties the buffer.
     pub fn take(&mut self) -> String {
         if self.total == 0 {
             return String::new();
@@ -54,7 +58,7 @@ mod tests {
 
     #[test]
     fn output_within_the_limit_is_whole_even_with_a_character_across_the_seam() {
-        let text = format!("x{}", "é".repeat(END - 1));
+        let text = format!("x{}", "é".repeat(BYTES_PER_END - 1));
         let mut capture = Capture::default();
         text.as_bytes().chunks(1001).for_each(|chunk| capture.push(chunk));
         assert!(capture.take() == text);
@@ -64,7 +68,7 @@ mod tests {
     #[test]
     fn the_cut_is_stated_exactly() {
         let mut capture = Capture::default();
-        for (byte, count) in [(b'h', END), (b'-', 3_000_000), (b't', END)] {
+        for (byte, count) in [(b'h', BYTES_PER_END), (b'-', 3_000_000), (b't', BYTES_PER_END)] {
             vec![byte; count].chunks(60_000).for_each(|chunk| capture.push(chunk));
         }
         assert_eq!(

@@ -1,11 +1,12 @@
-//! Changes to the environment that a process inherits.
+//! Describes changes to the environment variables that a child process inherits.
 
 use std::collections::BTreeMap;
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-/// Variables to set, and with `None` to remove. A later change to a name replaces an earlier one.
+/// Environment variables to set, or to remove if the value is `None`. A later change to a variable
+/// replaces an earlier one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Changes(BTreeMap<String, Option<String>>);
 
@@ -30,7 +31,7 @@ impl Changes {
         self.0.contains_key(name)
     }
 
-    /// What a child would find in `name`.
+    /// Returns the value that a child process would see in the variable `name` after these changes.
     pub fn lookup(&self, name: &str) -> Option<String> {
         match self.0.get(name) {
             Some(value) => value.clone(),
@@ -64,7 +65,7 @@ impl<'a> FromIterator<(&'a str, Option<&'a str>)> for Changes {
     }
 }
 
-/// What an attribute does to a variable.
+/// The operation that an attribute applies to an environment variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Edit {
     Set,
@@ -73,7 +74,9 @@ pub enum Edit {
     Append,
 }
 
-/// Changes that may build on the inherited values, which are known only when a worker starts.
+/// Changes to environment variables that may extend an inherited value, such as prepending to
+/// `PATH`. Inherited values are known only when a worker starts; [`Edits::resolve`] then turns the
+/// edits into [`Changes`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Edits(BTreeMap<String, Vec<(Edit, String)>>);
 
@@ -88,14 +91,15 @@ impl Edits {
         })
     }
 
-    /// Whether the variable's value depends on the inherited one.
+    /// Returns whether the final value of the variable `name` depends on its inherited value.
     pub fn inherits(&self, name: &str) -> bool {
         !matches!(self.0.get(name).map(Vec::as_slice), Some([(Edit::Set | Edit::Unset, _), ..]))
     }
 
+    /// Returns the value of the variable `name` after applying its edits to `inherited`.
     pub fn value(&self, name: &str, inherited: Option<String>) -> Option<String> {
         let separator = crate::sys::LIST_SEPARATOR;
-        // An empty entry would stand for the working directory.
+        // Add no separator to an empty list: an empty entry in `PATH` means the working directory.
         let edit = |value: Option<String>, (edit, text): &(Edit, String)| match (
             edit,
             value.filter(|list| !list.is_empty()),
@@ -108,6 +112,7 @@ impl Edits {
         self.0.get(name).into_iter().flatten().fold(inherited, edit)
     }
 
+    /// Computes the final value of each edited variable. `inherited` looks up its current value.
     pub fn resolve(&self, inherited: impl Fn(&str) -> Option<String>) -> Changes {
         Changes(
             self.0.keys().map(|name| (name.clone(), self.value(name, inherited(name)))).collect(),
@@ -135,21 +140,24 @@ impl<'a> FromIterator<(&'a str, Edit, &'a str)> for Edits {
     }
 }
 
-/// Whether a shell can have a variable of this name.
+/// Returns whether a shell accepts `name=value` as an assignment.
 pub fn is_assignable(name: &str) -> bool {
     !name.starts_with(char::is_numeric)
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+/// Reads an environment variable, replacing any invalid UTF-8.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
 }
 
-/// A variable that configures something. CI templates often leave these empty, to mean unset.
+/// Reads an environment variable that configures something. An empty value counts as unset, because
+/// CI templates often leave such variables empty.
 pub fn setting(name: &str) -> Option<String> {
     variable(name).filter(|value| !value.is_empty())
 }
 
+/// Returns whether the operating system can store this name and value in an environment.
 pub fn is_valid(name: &str, value: &str) -> bool {
     !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
 }

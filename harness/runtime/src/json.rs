@@ -24,12 +24,13 @@ const STRICT: ParseOptions = ParseOptions {
     allow_unary_plus_numbers: false,
 };
 
-/// An error ends with its line and column.
+/// Parses strict JSON. An error message ends with the line and column.
 pub fn parse<T: DeserializeOwned>(text: &str) -> io::Result<T> {
     jsonc_parser::parse_to_serde_value(text, &STRICT).map_err(io::Error::other)
 }
 
-/// A stored file. Its version is read first, since nothing else of a newer one is known.
+/// Parses a stored file whose `version` field must equal `known`. The version is checked first,
+/// because a file of another version may have any structure.
 pub fn parse_version<T: DeserializeOwned>(text: &str, known: u32) -> io::Result<T> {
     #[derive(Deserialize)]
     #[serde(expecting = "an object with a `version`")]
@@ -44,18 +45,19 @@ pub fn parse_version<T: DeserializeOwned>(text: &str, known: u32) -> io::Result<
     }
 }
 
-/// The values of `text`, each with its place there.
+/// Parses `text` into a syntax tree that records the position of each value.
 pub fn tree(text: &str) -> io::Result<Value<'_>> {
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &STRICT);
     parsed.map_err(io::Error::other)?.value.ok_or_else(|| io::Error::other("it is empty"))
 }
 
-/// On one line.
+/// Serializes `value` on one line.
 pub fn text(value: &(impl Serialize + ?Sized)) -> io::Result<String> {
     ser_write_json::to_string(value).map_err(io::Error::other)
 }
 
-/// For a file that people edit: down to `depth`, each member has a line of its own.
+/// Serializes `value` for a file that people edit. Down to nesting level `depth`, each member gets
+/// its own line.
 pub fn indented(value: &impl Serialize, depth: usize) -> io::Result<String> {
     let text = text(value)?;
     Ok(lay_out(&tree(&text)?, &text, depth, "\n") + "\n")
@@ -77,7 +79,7 @@ fn lay_out(value: &Value, text: &str, depth: usize, new_line: &str) -> String {
     format!("{open}{indent}{}{new_line}{close}", members.join(&format!(",{indent}")))
 }
 
-/// For the files that our processes leave for each other.
+/// Reads a JSON file that another hwtest process wrote.
 pub fn read<T: DeserializeOwned>(path: impl AsRef<Path>) -> io::Result<T> {
     parse(&fs::read_to_string(path)?)
 }

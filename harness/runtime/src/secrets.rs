@@ -1,4 +1,5 @@
-//! Keeps passwords and tokens out of what hwtest itself writes. What a test prints is left as it is.
+//! Keeps passwords and tokens out of what hwtest itself writes. What a test prints is left as it
+//! is.
 
 use std::sync::LazyLock;
 
@@ -8,7 +9,7 @@ use crate::environment::{Changes, Edits, is_assignable};
 use crate::text::shell_word;
 
 impl Changes {
-    /// For people: `A=1`, `unset B`, and `TOKEN=***`.
+    /// Formats each change for display, with secrets masked: `A=1`, `unset B`, `TOKEN=***`.
     pub fn shown(&self) -> Vec<String> {
         let show = |(name, value): (&str, Option<&str>)| match value {
             Some(value) if is_secret(name, value) => format!("{name}=***"),
@@ -20,13 +21,14 @@ impl Changes {
 }
 
 impl Edits {
-    /// As [`Changes::shown`], with `...` for an inherited value.
+    /// Like [`Changes::shown`], with `...` in place of an inherited value.
     pub fn shown(&self) -> Vec<String> {
         self.resolve(|_| Some("...".into())).shown()
     }
 }
 
-/// What [`Changes::shown`] gave, as the start of a shell command. A secret comes from the shell's own.
+/// Turns the result of [`Changes::shown`] into the start of a shell command. A masked secret
+/// becomes `TOKEN="$TOKEN"`, so that the user's shell supplies the value.
 pub fn pasteable(shown: &[String]) -> String {
     let (mut unset, mut set, mut needs_env) = (Vec::new(), Vec::new(), false);
     for change in shown {
@@ -43,14 +45,15 @@ pub fn pasteable(shown: &[String]) -> String {
     Vec::from_iter(unset.into_iter().chain(needs_env.then(|| "env".into())).chain(set)).join(" ")
 }
 
-/// Whether a variable's value must not be shown.
+/// Returns whether a variable's value must be hidden, going by its name or a password in the value.
 pub fn is_secret(name: &str, value: &str) -> bool {
     looks_secret(name) || masked(value) != value
 }
 
-/// With `***` for the password in a URL, and for that in a text such as `host=db password=x`.
+/// Replaces passwords with `***`, in URLs and in text such as `host=db password=x`.
 pub fn masked(text: &str) -> String {
-    // A program's `--sort-key=name` or `--pass=inline` is no secret, so fewer names count here.
+    // Match fewer names than `looks_secret` does: `--sort-key=name` and `--pass=inline` are no
+    // secrets.
     let names_password = |name: &str| {
         let name = name.to_lowercase();
         ["password", "passwd", "secret", "token"].iter().any(|word| name.ends_with(word))
@@ -58,7 +61,8 @@ pub fn masked(text: &str) -> String {
     mask(text, names_password)
 }
 
-/// Hides the secret in an argument that may set a variable, such as `env.API_KEY="x"` after cargo's `--config`.
+/// Hides the secret in an argument that may set a variable, such as `env.API_KEY="x"` after cargo's
+/// `--config`.
 pub fn masked_setting(argument: &str) -> String {
     mask(argument, looks_secret)
 }
@@ -78,7 +82,8 @@ fn mask(text: &str, is_secret_name: fn(&str) -> bool) -> String {
         position = text.len() - text[equals + 1..].trim_start().len();
         if is_secret_name(&name) {
             let rest = &text[position..];
-            // A quoted value ends at the last such quote, which is safe whatever it escapes.
+            // Mask up to the last matching quote, so that an escaped quote cannot end the value
+            // early.
             let value = match rest.chars().next() {
                 Some(quote @ ('"' | '\'')) => {
                     1..rest.rfind(quote).filter(|&end| end > 0).unwrap_or(rest.len())

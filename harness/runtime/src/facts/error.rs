@@ -1,4 +1,4 @@
-//! Why a built-in probe has no answer.
+//! The errors of the built-in probes.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,15 +20,17 @@ pub enum DetectError {
     NoSysroot(PathBuf),
     #[error("HWTEST_MPIEXEC: there is no program `{0}`")]
     NoLauncher(String),
-    /// A vendor's driver is not in order.
+    /// A vendor's driver reported an error or is misconfigured.
     #[error("{0}")]
     Driver(String),
 }
 
+/// Returns a `map_err` callback for an I/O error on `path`.
 pub fn at(path: &Path) -> impl Fn(io::Error) -> DetectError {
     move |cause| DetectError::File { path: path.to_owned(), cause }
 }
 
+/// Returns a `map_err` callback for invalid content in the file at `path`.
 pub fn within<E>(path: &Path) -> impl Fn(E) -> DetectError
 where
     E: std::error::Error + Send + Sync + 'static,

@@ -1,4 +1,6 @@
-//! The built-in facts that need no driver. A test binary probes them itself, so they are what its tests will find.
+//! Probes the built-in facts that need no vendor driver, such as `os`, `ram` and `lib(...)`.
+//!
+//! The probes run in the test binary itself, so they see the same machine as its tests.
 
 mod error;
 mod sysroot;
@@ -14,7 +16,7 @@ use crate::model::{Fact, Version};
 use crate::protocol::{Answer, Question};
 use crate::sys;
 
-/// Runs a built-in probe in this process, which a library may hang or crash.
+/// Runs a built-in probe in this process. A probe that loads a library may hang or crash.
 pub fn answer(question: &Question) -> Result<Answer, String> {
     match question {
         Question::Devices(provider) => Err(format!("this build has no provider `{provider}`")),
@@ -52,11 +54,12 @@ fn probe(name: &str, argument: &str, root: &Sysroot) -> Result<Option<Fact>, Det
     })
 }
 
-/// Where `name` is on `PATH`, or `name` itself if it is a path.
+/// Finds the executable `name` on `PATH`. A name that contains a directory is checked as is.
 pub fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
     find_program_on(name.as_ref(), &std::env::var_os("PATH").unwrap_or_default())
 }
 
+/// Like [`find_program`], but searches `search_path` instead of `PATH`.
 pub fn find_program_on(name: &Path, search_path: &OsStr) -> Option<PathBuf> {
     let directories: Vec<PathBuf> = match name.components().count() {
         1 => std::env::split_paths(search_path).collect(),
@@ -70,7 +73,8 @@ pub fn find_program_on(name: &Path, search_path: &OsStr) -> Option<PathBuf> {
     directories.iter().flat_map(|dir| spellings(dir.join(name))).find(|p| sys::is_executable(p))
 }
 
-/// The program in `HWTEST_MPIEXEC`, or else the one on `PATH`.
+/// Finds the MPI launcher: the program in `HWTEST_MPIEXEC`, or else `mpiexec` or `mpirun` on
+/// `PATH`.
 pub fn mpi_launcher() -> Result<Option<PathBuf>, DetectError> {
     match setting("HWTEST_MPIEXEC") {
         Some(named) => find_program(&named).map(Some).ok_or(DetectError::NoLauncher(named)),
@@ -99,7 +103,7 @@ fn program_version(name: &str) -> Result<Option<Version>, DetectError> {
     version.map(Some).ok_or_else(|| DetectError::NoVersion(name.into()))
 }
 
-/// What a program prints on both streams. It must succeed.
+/// Runs a program and returns its stdout followed by its stderr. Fails if the program does.
 pub fn output_of(program: &Path, arguments: &[&str]) -> Result<String, DetectError> {
     let output = Command::new(program).args(arguments).output().map_err(at(program))?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -110,13 +114,14 @@ pub fn output_of(program: &Path, arguments: &[&str]) -> Result<String, DetectErr
     Err(DetectError::Program { program: program.into(), status: output.status, last_line })
 }
 
-/// The value of the first `name: value` line with one of these names.
+/// Returns the value of the first `name: value` line in `file` whose name is in `names`.
 fn field(root: &Sysroot, file: &str, names: &[&str]) -> Result<Option<String>, DetectError> {
     let text = root.read(file)?.unwrap_or_default();
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     Ok(fields.find(|(name, _)| names.contains(&name.trim())).map(|(_, value)| value.trim().into()))
 }
 
+/// Returns the machine's physical memory in bytes.
 pub fn ram(root: &Sysroot) -> Result<Option<u64>, DetectError> {
     let total = field(root, "proc/meminfo", &["MemTotal"])?;
     let kib = total.and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok());
@@ -135,7 +140,8 @@ fn kernel_setting(root: &Sysroot, name: &str) -> Result<Option<i32>, DetectError
     root.read(&file)?.map(|text| text.parse().map_err(within(&root.path(&file)))).transpose()
 }
 
-/// Whether tracing is allowed, if it takes a capability where Yama's scope is above `most_scope`. Scope 3 forbids all.
+/// Returns whether this process may use `ptrace`. If Yama's `ptrace_scope` is above `most_scope`,
+/// tracing needs `CAP_SYS_PTRACE`, and scope 3 forbids it altogether.
 fn may_trace(root: &Sysroot, most_scope: i32) -> Result<bool, DetectError> {
     Ok(match kernel_setting(root, "yama/ptrace_scope")? {
         None => std::env::consts::OS == "linux",
@@ -147,7 +153,8 @@ const CAP_SYS_PTRACE: u64 = 1 << 19;
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
 
-/// Whether this process has any of these. Root in a container usually has none.
+/// Returns whether this process has any capability in the bit mask `any_of`. Being root is not
+/// enough: in a container, root usually lacks the capabilities that we ask about.
 fn has_capability(root: &Sysroot, any_of: u64) -> Result<bool, DetectError> {
     let effective = field(root, "proc/self/status", &["CapEff"])?;
     Ok(effective

@@ -1,4 +1,4 @@
-//! The system files that detection reads, which `HWTEST_SYSROOT` moves.
+//! Reads the system files, such as `/sys` and `/proc`, from which hardware is detected.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::error::{DetectError, at};
 use crate::environment::setting;
 
+/// The directory that stands for `/` in hardware detection. `HWTEST_SYSROOT` overrides it.
 pub struct Sysroot(pub PathBuf);
 
 impl Sysroot {
@@ -22,13 +23,15 @@ impl Sysroot {
         self.0.join(relative)
     }
 
-    /// A path that the user has given, which moves only if it is among the system's files.
+    /// Resolves a path that the user gave. Only paths in `/sys`, `/dev`, `/proc` and `/opt` are
+    /// redirected into the sysroot.
     pub fn locate(&self, path: &Path) -> PathBuf {
         let moves = ["/sys", "/dev", "/proc", "/opt"].iter().any(|top| path.starts_with(top));
         path.strip_prefix("/").ok().filter(|_| moves).map_or(path.into(), |rest| self.path(rest))
     }
 
-    /// The addresses of this vendor's functions on the PCI bus, each with the text of one of its files.
+    /// Lists the PCI functions that have this vendor id. Returns the address of each, with the
+    /// content of its sysfs attribute `file`.
     pub fn on_pci_bus(
         &self,
         vendor: &str,
@@ -45,7 +48,7 @@ impl Sysroot {
         Ok(found)
     }
 
-    /// A file's trimmed text, or `None` if there is no such file.
+    /// Returns a file's trimmed text, or `None` if there is no such file.
     pub fn read(&self, relative: impl AsRef<Path>) -> Result<Option<String>, DetectError> {
         let path = self.path(relative);
         match fs::read_to_string(&path) {
@@ -54,7 +57,7 @@ impl Sysroot {
         }
     }
 
-    /// The sorted names in a directory, or none if there is no such directory.
+    /// Returns the sorted names in a directory. A missing directory counts as empty.
     pub fn list(&self, relative: impl AsRef<Path>) -> Result<Vec<String>, DetectError> {
         let path = self.path(relative);
         let entries = match fs::read_dir(&path) {
@@ -67,7 +70,7 @@ impl Sysroot {
         Ok(names)
     }
 
-    /// The numbers N of the entries `<prefix>N` in a directory, in numeric order.
+    /// Returns the number N of each entry named `<prefix>N` in a directory, in numeric order.
     pub fn numbered(&self, relative: &str, prefix: &str) -> Result<Vec<u64>, DetectError> {
         let names = self.list(relative)?;
         let mut numbers: Vec<u64> =

@@ -1,4 +1,5 @@
-//! What an attribute in the source, or a key of an entry in `hwtest.toml`, says about a test. Both become the same values.
+//! The settings of a test. An attribute in the source and a key of an entry in `hwtest.toml` both
+//! become an [`Attribute`].
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Class, Place, Text};
 use crate::environment::Edits;
 
+/// One setting of a test, such as `#[gpu]` or `#[timeout]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Attribute {
     Class(Class),
@@ -37,12 +39,12 @@ pub enum Attribute {
     Isolated {
         main_thread: bool,
     },
-    /// The words of a command.
+    /// The command that the test runs under: a program and its arguments.
     Wrap(Vec<Text>),
 }
 
 impl Attribute {
-    /// The name under which users write it.
+    /// Returns the attribute's name as users write it.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Class(_) => "hw",
@@ -67,8 +69,8 @@ impl Attribute {
         }
     }
 
-    /// Whether it takes effect before the test has a lease, as it decides the instances, their selection or the lease
-    /// itself.
+    /// Returns whether the attribute takes effect before the test has a device lease. Such
+    /// attributes decide which instances exist, which are selected, or what is leased.
     pub fn is_structural(&self) -> bool {
         use Attribute::*;
         matches!(
@@ -77,12 +79,14 @@ impl Attribute {
         )
     }
 
-    /// Whether an entry can give it to an `::agreement` instance. The others are about a body, which that does not run.
+    /// Returns whether an entry in `hwtest.toml` can apply this attribute to an `::agreement`
+    /// instance. The other attributes concern the test's body, which an agreement does not run.
     pub fn suits_agreement(&self) -> bool {
         matches!(self, Self::Xfail(_) | Self::Quarantine { .. })
     }
 
-    /// Whether it replaces an earlier attribute of its name. The others add up.
+    /// Returns whether this attribute overrides an earlier one of the same name, instead of adding
+    /// to it.
     pub fn replaces(&self) -> bool {
         use Attribute::*;
         matches!(
@@ -106,7 +110,8 @@ pub struct Given {
     pub attribute: Attribute,
     pub when: Option<Quoted>,
     pub place: Place,
-    /// The position of its entry in the configuration. An attribute in the source has none.
+    /// The index of the `hwtest.toml` entry that set the attribute, or `None` if it is in the
+    /// source.
     pub entry: Option<usize>,
 }
 
@@ -119,12 +124,12 @@ impl Given {
         self.when.iter().chain(self.requirement())
     }
 
-    /// The provider that it names.
+    /// Returns the device provider that `#[gpu(from = ...)]` names.
     pub fn provider(&self) -> Option<&Quoted> {
         if let Attribute::Gpu(Some(gpu)) = &self.attribute { gpu.from.as_ref() } else { None }
     }
 
-    /// The condition without which the test skips.
+    /// Returns the condition that must hold for the test to run instead of being skipped.
     pub fn requirement(&self) -> Option<&Quoted> {
         match &self.attribute {
             Attribute::Gpu(Some(gpu)) => gpu.when.as_ref(),
@@ -134,10 +139,11 @@ impl Given {
     }
 }
 
+/// A named lock that a test holds while it runs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Lock {
     pub name: Text,
-    /// Holders that all share it may run together.
+    /// Whether this is a shared (reader) lock. Tests that all hold a lock shared may run together.
     pub shared: bool,
 }
 
@@ -154,14 +160,15 @@ pub struct Quoted {
     pub place: Place,
 }
 
+/// The arguments of `#[gpu]`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Gpu {
     pub count: Count,
     pub when: Option<Quoted>,
     pub shared: bool,
-    /// The name of its provider.
+    /// The name of the provider that supplies the devices.
     pub from: Option<Quoted>,
-    /// Its budget.
+    /// The test's budget of device memory.
     pub memory: Option<Quoted>,
     pub each: bool,
     pub also_cpu: bool,
@@ -185,24 +192,27 @@ impl Default for Count {
     }
 }
 
+/// The arguments of `#[xfail]`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Xfail {
     pub reason: Option<Text>,
     pub matches: Option<Quoted>,
-    /// From `strict = false`.
+    /// Whether an unexpected pass is allowed (`strict = false`).
     pub may_pass: bool,
 }
 
+/// A named set of environment changes. A test gets one instance for each of its variants.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variant {
     pub name: Text,
     pub changes: Edits,
 }
 
+/// One path in `#[depends_on]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dependency {
-    /// The module that `path` is relative to, which is empty at the crate's root. An entry of the configuration has
-    /// none, and its path starts at the root.
+    /// The module that `path` is relative to, empty for the crate root. `None` for an entry in
+    /// `hwtest.toml`, whose paths start at the crate root.
     pub module: Option<Text>,
     pub path: Quoted,
 }
@@ -214,6 +224,7 @@ impl Dependency {
     }
 }
 
+/// Resolves `path` relative to `module`, following `crate`, `self` and `super` as Rust does.
 fn absolute(module: &str, path: &str) -> String {
     let mut segments: Vec<&str> = module.split_terminator("::").collect();
     for segment in path.split("::") {
@@ -227,12 +238,14 @@ fn absolute(module: &str, path: &str) -> String {
     segments.join("::")
 }
 
+/// The arguments of `#[mpi]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mpi {
-    /// An instance's spec has one count.
+    /// The numbers of ranks to run with. After expansion, an instance's spec has exactly one.
     pub ranks: Vec<u32>,
-    /// Whether they were written as a list, so that each is a part of a name.
+    /// Whether `ranks` was written as a list. Each instance's name then has a `ranks_N` segment.
     pub is_list: bool,
+    /// Whether the test runs once, instead of being skipped, on a machine without MPI.
     pub optional: bool,
 }
 

@@ -21,6 +21,7 @@ pub enum Class {
     Unclassified,
 }
 
+/// Must be in the order of the variants, because [`Class::name`] indexes by discriminant.
 const NAMES: [(Class, &str); 10] = [
     (Class::Generic, "GENERIC"),
     (Class::Accelerator, "ACCELERATOR"),
@@ -61,8 +62,10 @@ impl FromStr for Class {
 
 pub const CLASS_FLAG: &str = "--hw-classification";
 
-/// After the class flag and its value, and up to the next flag, a word in capitals or a comma list
-/// is more classes, and any other word is a name filter.
+/// Rewrites `--hw-classification CPU CUDA` as `--hw-classification CPU --hw-classification=CUDA`.
+///
+/// Between the flag's value and the next flag, an uppercase word or a comma-separated list names
+/// more classes. Any other word is a name filter, and is left as it is.
 pub fn spell_out_classes(arguments: Vec<OsString>) -> Vec<OsString> {
     let mut spelled = Vec::new();
     let mut after_class = false;

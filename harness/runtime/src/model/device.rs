@@ -1,4 +1,4 @@
-//! One accelerator, and its maker.
+//! Describes an accelerator and its vendor.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -20,62 +20,66 @@ use crate::environment::Changes;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Device {
-    /// Who made it.
+    /// The device's vendor.
     pub vendor: Vendor,
-    /// What the vendor's visibility mask calls it: a UUID where there is one, else an index. A
-    /// provider's device has the id that it was given.
+    /// The id that the vendor's visibility mask (such as `CUDA_VISIBLE_DEVICES`) uses: a UUID if
+    /// the device has one, or else an index. A provider's device has the id passed to
+    /// [`Device::new`].
     pub id: String,
-    /// The product's name.
+    /// The product name.
     pub name: Option<String>,
-    /// Such as `sm_90` or `gfx942`.
+    /// The architecture, such as `sm_90` or `gfx942`.
     pub arch: Option<String>,
-    /// Its memory in bytes.
+    /// The device's memory in bytes.
     pub memory: Option<u64>,
-    /// Its PCI address, such as `0000:02:00.0`.
+    /// The PCI address, such as `0000:02:00.0`.
     pub pci: Option<String>,
-    /// Its number in the vendor's order, before any mask. MIG instances share their GPU's.
+    /// The index in the vendor's order, before any mask applies. A MIG instance has its GPU's
+    /// index.
     #[doc(hidden)]
     pub index: usize,
     /// The id of the GPU that a MIG instance or a tile is part of.
     #[doc(hidden)]
     pub parent: Option<String>,
-    /// Whether it is an APU although its architecture does not say so.
+    /// Whether the device is an APU although its architecture does not say so.
     #[doc(hidden)]
     pub apu: bool,
-    /// Whether its driver lets only one process at a time use it.
+    /// Whether the driver lets only one process at a time use the device.
     #[doc(hidden)]
     pub exclusive: bool,
-    /// Whether a lease's mask has its index in place of its id.
+    /// Whether a lease's visibility mask names the device by `index` instead of `id`.
     #[doc(hidden)]
     pub by_index: bool,
-    /// Why it is there and yet cannot be used.
+    /// Why the device cannot be used although it is present.
     #[doc(hidden)]
     pub fault: Option<String>,
-    /// Absent for a built-in vendor's.
+    /// The `#[provider]` that found the device, or `None` if built-in detection did.
     #[doc(hidden)]
     pub provider: Option<String>,
-    /// What its provider has added.
+    /// The facts that the provider added.
     #[doc(hidden)]
     pub facts: BTreeMap<String, Written>,
-    /// The variables that its provider has added. Those of a built-in device hide the machine's other devices.
+    /// The environment variables for a worker that leases the device. A provider chooses them
+    /// freely; for a built-in vendor they hide the machine's other devices.
     #[doc(hidden)]
     pub env: Changes,
-    /// The facts that tell it from other devices of its name. The engine fills this in.
+    /// The facts in which the device differs from others of the same name. The engine fills this
+    /// in.
     #[doc(hidden)]
     pub distinctions: Vec<Distinction>,
 }
 
-/// A fact in which two devices of one name differ.
+/// A fact in which two devices of the same name differ.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Distinction {
     pub fact: String,
-    /// What stands for this device's value in its model, such as `vulkan` or `no_f16`.
+    /// The word that this device's value adds to its model name, such as `vulkan` or `no_f16`.
     pub word: String,
 }
 
 impl Device {
-    /// A device for a `#[provider]` to return. The id tells it from that
-    /// provider's others, and must be the same in every process.
+    /// Creates a device for a `#[provider]` to return. The id must be unique among that provider's
+    /// devices, and the same in every process.
     ///
     /// ```
     /// let device = hwtest::Device::new("vulkan-0")
@@ -109,70 +113,73 @@ impl Device {
         }
     }
 
-    /// Its model. `#[gpu(each)]` makes an instance for each name, and more where devices of one name differ in a
-    /// fact.
+    /// Sets the model name. `#[gpu(each)]` makes an instance for each name, and more where devices
+    /// of the same name differ in a fact.
     #[must_use]
     pub fn with_name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// Its maker, for conditions such as `nvidia`.
+    /// Sets the vendor, for conditions such as `nvidia`.
     #[must_use]
     pub fn with_vendor(self, vendor: Vendor) -> Self {
         Self { vendor, ..self }
     }
 
-    /// Its architecture, for conditions on `arch`.
+    /// Sets the architecture, for conditions on `arch`.
     #[must_use]
     pub fn with_arch(self, arch: impl Into<String>) -> Self {
         Self { arch: Some(arch.into()), ..self }
     }
 
-    /// Its memory in bytes. Without it, the device serves no test that has a budget.
+    /// Sets the memory in bytes. A device of unknown memory is never leased to a test that has a
+    /// memory budget.
     #[must_use]
     pub fn with_memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
     }
 
-    /// Its PCI address. Devices with the same are one to the locks, whoever found them. An empty
-    /// string, as many APIs give for a software device, is none.
+    /// Sets the PCI address. Devices with the same address are locked as one device, even if
+    /// different providers found them. An empty string, which many APIs return for a software
+    /// device, means no address.
     #[must_use]
     pub fn with_pci(self, address: impl AsRef<str>) -> Self {
         let address = address.as_ref();
-        // One that is not valid stays, for the check of a provider's devices to report.
+        // Keep an invalid address, so that the validation of the provider's devices reports it.
         let pci = pci_address(address).unwrap_or(address.to_owned());
         Self { pci: Some(pci).filter(|pci| !pci.is_empty()), ..self }
     }
 
-    /// A fact for the conditions of this provider's tests. A name that none of its devices has is an
-    /// error, so give a feature that is lacking as `false`.
+    /// Adds a fact for the conditions of this provider's tests. A condition on a fact that none of
+    /// the provider's devices has is an error, so set a missing feature to `false`.
     #[must_use]
     pub fn with_fact(mut self, name: impl Into<String>, value: impl Into<Fact>) -> Self {
         self.facts.insert(name.into(), value.into().into());
         self
     }
 
-    /// A variable for the worker that leases it. Where a lease has several devices, their different
-    /// values are joined with commas.
+    /// Sets an environment variable in the worker that leases this device. If a lease has several
+    /// devices, their different values are joined with commas.
     #[must_use]
     pub fn with_env(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
         self.env.set(name.as_ref(), value);
         self
     }
 
-    /// A device that is known by its index, and of which nothing else is known.
+    /// Creates a device of which only the vendor and the index are known.
     #[doc(hidden)]
     pub fn numbered(vendor: Vendor, index: usize) -> Self {
         Self { vendor, index, ..Self::new(index.to_string()) }
     }
 
-    /// Who found it.
+    /// Returns the name of the provider or built-in vendor that found the device.
     #[doc(hidden)]
     pub fn origin(&self) -> &str {
         self.provider.as_deref().unwrap_or(self.vendor.name())
     }
 
-    /// What it has in common with the others of its kind.
+    /// Returns the model name, which interchangeable devices share: the product name or a fallback,
+    /// followed by the words of `distinctions`.
     #[doc(hidden)]
     pub fn model(&self) -> Cow<'_, str> {
         let otherwise = if self.provider.is_some() { &self.id } else { self.vendor.name() };
@@ -182,13 +189,14 @@ impl Device {
             .fold(name.into(), |model, it| format!("{model} {}", it.word).into())
     }
 
-    /// Whether it is a MIG instance or a tile, which has its GPU's PCI address.
+    /// Returns whether the device is a MIG instance or a tile. Such a part has its GPU's PCI
+    /// address.
     #[doc(hidden)]
     pub fn is_part(&self) -> bool {
         self.parent.is_some() || self.is_mig()
     }
 
-    /// Whether the two are one piece of hardware, or one is a part of the other.
+    /// Returns whether both devices are the same hardware, or one is a part of the other.
     #[doc(hidden)]
     pub fn is_same(&self, other: &Self) -> bool {
         (self.id == other.id && self.origin() == other.origin())
@@ -200,7 +208,7 @@ impl Device {
         devices.iter().any(|other| other.is_same(self))
     }
 
-    /// A CUDA process cannot use more than one of these.
+    /// Returns whether the device is a MIG instance. A CUDA process can use only one of those.
     #[doc(hidden)]
     pub fn is_mig(&self) -> bool {
         self.provider.is_none() && self.id.starts_with("MIG-")
@@ -213,7 +221,8 @@ impl fmt::Display for Device {
     }
 }
 
-/// The address as Linux writes it. NVML has a longer domain and capitals, and `lspci` has no domain.
+/// Normalizes a PCI address to Linux's form, `0000:02:00.0`, or returns `None` if it is invalid.
+/// NVML writes a longer domain and uppercase digits, and `lspci` omits the domain.
 pub fn pci_address(text: &str) -> Option<String> {
     let (rest, function) = text.rsplit_once('.')?;
     let fields = rest.split(':').chain([function]).map(|field| u32::from_str_radix(field, 16).ok());
@@ -253,12 +262,12 @@ pub enum Vendor {
     /// The GPU of Apple silicon.
     #[serde(alias = "Apple")]
     Apple,
-    /// That of a provider's device, unless it names one.
+    /// Any other vendor. This is the default for a provider's device.
     Other,
 }
 
 impl Vendor {
-    /// Those whose devices hwtest finds by itself.
+    /// The vendors whose devices hwtest detects without a provider.
     #[doc(hidden)]
     pub const ALL: [Self; 6] =
         [Self::Nvidia, Self::Amd, Self::Intel, Self::Ascend, Self::Tpu, Self::Apple];

@@ -1,5 +1,6 @@
-//! Makes the instances of a manifest's tests: one for each combination of values, count of ranks and variant, and
-//! for the CPU; and the `::agreement` of each case of an `#[agree]` test.
+//! Expands a manifest's tests into instances: one for each combination of parameter values, number
+//! of ranks and variant, and for the CPU under `#[gpu(also_cpu)]`. Each case of an `#[agree]` test
+//! also gets an `::agreement` instance.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,17 +11,17 @@ use super::{
 };
 use crate::text::one_line;
 
-/// An instance for each case of each test, in no particular order, and how many more were only counted. [`multiply`]
-/// then makes the rest.
+/// Creates an instance for each case of each test, in no particular order. [`multiply`] does the
+/// rest of the expansion.
 ///
-/// A test that is one instance, and whose name `is_unwanted`, is only counted; making all would be
-/// most of the work of running one.
+/// A test that has a single instance, and whose name `is_unwanted`, is only counted, and that count
+/// is returned too. Creating every instance would dominate the time to run one test.
 pub fn cases<B>(
     (binary, id): (BinaryId, &Arc<str>),
     manifest: &Manifest<B>,
     is_unwanted: Option<&dyn Fn(&str) -> bool>,
 ) -> (Vec<Instance>, usize) {
-    // A dependency can pull in any test.
+    // A dependency can pull in any test, so with dependencies no test may be left out.
     let is_unwanted =
         is_unwanted.filter(|_| manifest.specs.iter().all(|s| s.depends_on.is_empty()));
     let (mut all, mut counted) = (Vec::new(), 0);
@@ -64,17 +65,19 @@ pub fn cases<B>(
             Cases::One => add(instance),
             Cases::Params(axes) => combinations(instance, axes, add),
             Cases::Trials(trials) => trials.iter().for_each(|name| add(trial(&instance, name))),
-            Cases::Unlisted => add(broken(instance, "its cases have not been listed".into())),
+            Cases::Unlisted => {
+                add(settled_as_failed(instance, "its cases have not been listed".into()))
+            }
             Cases::Failed(cause) => {
-                add(broken(instance, format!("its cases could not be listed: {cause}")))
+                add(settled_as_failed(instance, format!("its cases could not be listed: {cause}")))
             }
         }
     }
     (all, counted)
 }
 
-/// Replaces each case with an instance for each of its counts of ranks, for each variant, and for the CPU. Adds the
-/// agreements.
+/// Replaces each case with an instance for each number of ranks, for each variant, and for the CPU
+/// under `#[gpu(also_cpu)]`. Also adds the `::agreement` instances.
 pub fn multiply(all: &mut Vec<Instance>) {
     let has_several = |Instance { spec, .. }: &mut Instance| {
         !spec.variants.is_empty()
@@ -87,7 +90,7 @@ pub fn multiply(all: &mut Vec<Instance>) {
         if alike[0].spec.agrees {
             add_agreements(alike, all);
         }
-        for (part, spec) in for_each_count(&alike[0].spec) {
+        for (part, spec) in specs_by_rank_count(&alike[0].spec) {
             let first = all.len();
             for case in alike {
                 let mut instance = Instance { spec: Arc::clone(&spec), ..case.clone() };
@@ -106,7 +109,8 @@ pub fn multiply(all: &mut Vec<Instance>) {
     }
 }
 
-/// The cases have one spec. One that could not be listed fails by itself, and gets no agreement.
+/// Adds an `::agreement` instance for each of `cases`, which must share one spec. A case that could
+/// not be listed already fails, and gets no agreement.
 fn add_agreements(cases: &[Instance], all: &mut Vec<Instance>) {
     let spec = Arc::new(cases[0].spec.of_agreement());
     for case in cases.iter().filter(|it| !it.settled.as_deref().is_some_and(Outcome::is_failure)) {
@@ -117,8 +121,9 @@ fn add_agreements(cases: &[Instance], all: &mut Vec<Instance>) {
     }
 }
 
-/// For each count of ranks, its part of a name and its spec.
-fn for_each_count(spec: &Arc<Spec>) -> Vec<(Option<String>, Arc<Spec>)> {
+/// Returns a name segment (`ranks_N`) and a spec for each number of ranks. Without a list of ranks,
+/// returns the spec unchanged and no segment.
+fn specs_by_rank_count(spec: &Arc<Spec>) -> Vec<(Option<String>, Arc<Spec>)> {
     let Some(mpi @ Mpi { is_list: true, .. }) = &spec.mpi else {
         return vec![(None, Arc::clone(spec))];
     };
@@ -131,13 +136,15 @@ fn add_part(instance: &mut Instance, part: &str) {
     instance.id.name = [instance.name(), "::", part].concat().into();
 }
 
+/// Copies `instance` with this placement, and with `part` as the device segment of its name.
 pub fn placed(instance: &Instance, placement: Placement, part: &str) -> Instance {
     let mut placed = Instance { placement: Some(placement), ..instance.clone() };
     placed.id.name = [instance.stem(), "::", part].concat().into();
     placed
 }
 
-fn broken(test: Instance, note: String) -> Instance {
+/// Marks the instance as failed with `note`, so that it is reported without running.
+fn settled_as_failed(test: Instance, note: String) -> Instance {
     Instance { settled: Some(Box::new(Outcome::failed(Failure::Harness, note))), ..test }
 }
 
@@ -152,6 +159,7 @@ fn add_variants(instance: Instance, all: &mut Vec<Instance>) {
     }
 }
 
+/// Calls `add` with an instance for each combination of the parameters' values.
 fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
     if let Some(empty) = axes.iter().find(|axis| axis.values.is_empty()) {
         let skip = Outcome::unable(format!("no values for `{}`", empty.name));
@@ -160,7 +168,7 @@ fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
     let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.values.len()));
     if count > Axis::MOST_INSTANCES {
         let note = format!("its parameters make over {} instances", Axis::MOST_INSTANCES);
-        return add(broken(test, note));
+        return add(settled_as_failed(test, note));
     }
     let lists = fingerprint(axes.iter().flat_map(|axis| &axis.values).map(|value| &*value.name));
     let parts: Vec<Vec<String>> = axes
@@ -185,7 +193,8 @@ fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
     }
 }
 
-/// What stands for each value in an instance's name.
+/// Turns the names of a parameter's values into segments of instance names. Symbols become `_`,
+/// unless two values would then collide; their symbols are spelled out instead.
 pub fn name_parts(names: &[&str]) -> Vec<String> {
     let plain = |name: &str| match name {
         "" => "_".to_owned(),
@@ -202,7 +211,7 @@ pub fn name_parts(names: &[&str]) -> Vec<String> {
     parts
 }
 
-/// For values that differ only in their symbols: `a<=b` is `a_lt_eq_b`.
+/// Replaces symbols with words, for values that differ only in them: `a<=b` becomes `a_lt_eq_b`.
 fn spelled_out(name: &str) -> String {
     const SYMBOLS: &str = " \t\n\r!\"#$%&'()*+,/:;<=>?@[\\]^`{|}~";
     const WORDS: &str = "space tab newline return bang quote hash dollar percent and apostrophe lparen \
@@ -227,8 +236,8 @@ fn is_replaced(c: char) -> bool {
     !c.is_alphanumeric() && !matches!(c, '.' | '-' | '_')
 }
 
-/// A trial takes the place of its function's name, so a suite keeps the names it had under
-/// libtest-mimic.
+/// Creates the instance for a libtest-mimic trial. The trial's name replaces the function's name,
+/// so that a suite keeps the names it had under libtest-mimic.
 fn trial(test: &Instance, trial: &TrialName) -> Instance {
     let module = test.base_name().rfind("::").map_or("", |end| &test.name()[..end + 2]);
     let base = format!("{module}{}", one_line(&trial.name));

@@ -1,4 +1,4 @@
-//! The values that facts have.
+//! The values and types of facts about a machine, and how they are parsed and displayed.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -21,15 +21,15 @@ use super::Version;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Fact {
-    /// Such as `container`.
+    /// True or false, such as `container`.
     Bool(bool),
-    /// Such as `cpus`.
+    /// A number, such as `cpus`.
     Number(f64),
-    /// Bytes, such as `ram`.
+    /// A size in bytes, such as `ram`.
     Size(u64),
-    /// Such as `os`.
+    /// A string, such as `os`.
     Text(String),
-    /// Such as `rocm`.
+    /// A version, such as `rocm`.
     Version(Version),
 }
 
@@ -66,12 +66,14 @@ impl Kind {
         }
     }
 
-    /// A size of `40` is far more likely a forgotten unit than 40 bytes.
+    /// Like [`Kind::parse`], but rejects a small size without a unit: `40` is far more likely a
+    /// forgotten unit than 40 bytes.
     pub fn parse_strictly(self, text: &str) -> Option<Fact> {
         let lacks_unit = self == Self::Size && text.parse().is_ok_and(|n: f64| n > 0.0 && n < 1e6);
         self.parse(text).filter(|_| !lacks_unit)
     }
 
+    /// Describes a valid value of this type, for error messages.
     pub fn example(self) -> &'static str {
         match self {
             Self::Bool => "true or false",
@@ -112,12 +114,12 @@ conversions!(Number, |value| value.into(), u8 u16 u32 i8 i16 i32 f32);
 conversions!(Number, |value| value, f64);
 conversions!(Number, |value| value as f64, u64 usize i64 isize);
 
-/// A fact as text, which unlike a number has a total order.
+/// A fact stored as its type and its text. Unlike [`Fact`], which may hold an `f64`, it is `Ord`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Written(pub Kind, String);
 
 impl Written {
-    /// `None` for a number that is not finite.
+    /// Parses the text back into a fact. Returns `None` for a number that is not finite.
     pub fn read(&self) -> Option<Fact> {
         self.0.parse(&self.1)
     }
@@ -142,7 +144,7 @@ impl Fact {
         }
     }
 
-    /// What the fact's bare name means in a condition.
+    /// Returns the fact's truth value, for a condition that names it without a comparison.
     #[doc(hidden)]
     pub fn is_true(&self) -> bool {
         !matches!(self, Self::Bool(false) | Self::Number(0.0))

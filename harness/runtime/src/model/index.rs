@@ -1,11 +1,11 @@
-//! Positions in lists, with a type for each kind, so that one cannot be taken for another.
+//! Typed indices. Each kind of list has its own index type, so that they cannot be mixed up.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
-/// A list that is indexed by `I`.
+/// A `Vec<T>` that is indexed by the id type `I`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ById<I, T>(Vec<T>, PhantomData<I>);
@@ -42,17 +42,17 @@ macro_rules! ids {
 ids! {
     /// A test binary of the run.
     BinaryId,
-    /// A test function in its binary. Every process of that binary agrees on it.
+    /// A test function in its binary. The index is the same in every process of that binary.
     TestIndex,
     /// A set of attributes in a manifest.
     SpecId,
-    /// A selected instance, by its place in the order of the run.
+    /// A selected instance, by its position in the order of the run.
     JobId,
-    /// The jobs that one `depends_on` path stands for.
+    /// The set of jobs that one `depends_on` path refers to.
     SetId,
-    /// The jobs that have the same needs, and so can share a worker.
+    /// A group of jobs that have the same needs, and so can share a worker.
     GroupId,
-    /// A place for one worker. There is one for each test thread.
+    /// A slot that holds one worker at a time. There are as many slots as test threads.
     SlotId,
 }
 

@@ -1,4 +1,4 @@
-//! Instances: a test, with one value for each type, parameter and variant.
+//! Instances: the units that are selected, run and reported.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,22 +8,27 @@ use serde::{Deserialize, Serialize};
 use super::{BinaryId, Outcome, Place, Spec, TestIndex, Text, TrialName, Variant};
 use crate::text::after_path;
 
-/// The last part of the name of the instance that compares what the others of an `#[agree]` test return.
+/// The last name segment of the instance that compares the values returned by the other instances
+/// of an `#[agree]` test.
 pub const AGREEMENT: &str = "agreement";
 
-/// Tells an instance from all others of a workspace.
+/// Identifies an instance within a workspace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TestId {
     pub binary: Arc<str>,
     pub name: Text,
 }
 
+/// A test with one choice for each of its types, parameters, numbers of ranks, variants and
+/// devices.
+///
+/// Each choice adds a segment to the name, in that order: `ops::add::f32::64::ranks_2::eager::gpu`.
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub id: TestId,
-    /// How much of the name is the name that libtest would give.
+    /// The length of the name's prefix that libtest would use as the test's name.
     pub base_length: usize,
-    /// How much of the name comes before its parts for ranks, variant and device.
+    /// The length of the name without its segments for ranks, variant and device.
     pub case_length: usize,
     pub binary: BinaryId,
     pub test: TestIndex,
@@ -32,20 +37,21 @@ pub struct Instance {
     pub variant: Option<Arc<Variant>>,
     pub placement: Option<Placement>,
     pub spec: Arc<Spec>,
-    /// Set if its cases or its dependencies have already decided the outcome.
+    /// The outcome, if the instance's cases or dependencies decide it without a run.
     pub settled: Option<Box<Outcome>>,
-    /// How long it took when it last ran.
+    /// How long the instance took when it last ran.
     pub last_time: Option<Duration>,
-    /// From `--seed`, or in a rerun the one that the test has failed with.
+    /// The value of `--seed`, or in a rerun the seed with which the test failed.
     pub run_seed: u64,
 }
 
-/// What the last part of the name stands for, under `#[gpu(each)]` or `#[gpu(also_cpu)]`.
+/// Where an instance of `#[gpu(each)]` or `#[gpu(also_cpu)]` runs. The last segment of the
+/// instance's name says the same.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Placement {
     Cpu,
     Gpu,
-    /// The devices of this model.
+    /// On the devices of this model.
     Model(Arc<str>),
 }
 
@@ -55,33 +61,35 @@ pub enum Case {
     Only,
     Params(Combination),
     Trial(TrialName),
-    /// None: it compares what the other instances of its case have returned.
+    /// Runs no case, but compares the values that the other instances of its case returned.
     Agreement,
 }
 
 /// One value for each of a test's parameters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Combination {
-    /// The place of each value in its list.
+    /// For each parameter, the index of the chosen value in its list.
     pub positions: Vec<usize>,
-    /// The [`fingerprint`](super::fingerprint) of these values.
+    /// The [`fingerprint`](super::fingerprint) of the chosen values.
     pub picked: u64,
-    /// That of all values of all the lists.
+    /// The fingerprint of all values of all parameters.
     pub lists: u64,
 }
 
 impl Instance {
+    /// The estimated duration of a test that has no recorded time.
     pub const USUAL_COST: Duration = Duration::from_millis(50);
 
     pub fn name(&self) -> &str {
         &self.id.name
     }
 
+    /// Returns the name that libtest would give the test, without the instance's own segments.
     pub fn base_name(&self) -> &str {
         &self.name()[..self.base_length]
     }
 
-    /// The name that it shares with the instances which differ from it only in ranks, variant or device.
+    /// Returns the name without its segments for ranks, variant and device.
     pub fn case_name(&self) -> &str {
         &self.name()[..self.case_length]
     }
@@ -90,7 +98,7 @@ impl Instance {
         matches!(self.case, Case::Agreement)
     }
 
-    /// Its name without the part for its device, which may differ between machines.
+    /// Returns the name without its device segment, which may differ between machines.
     pub fn stem(&self) -> &str {
         match self.placement {
             Some(_) => self.name().rsplit_once("::").expect("it has that part").0,
@@ -98,21 +106,22 @@ impl Instance {
         }
     }
 
-    /// For the instance of one model: the name that stands for all models where none is known.
+    /// For an instance on one device model, returns the name that the test has when no model is
+    /// known, as on a machine without GPUs.
     pub fn name_without_model(&self) -> Option<String> {
         let Some(Placement::Model(_)) = self.placement else { return None };
         let also_cpu = self.spec.gpu.as_ref().is_some_and(|gpu| gpu.also_cpu);
         Some([self.stem(), if also_cpu { "::gpu" } else { "" }].concat())
     }
 
-    /// The names of its types, then those of its values.
+    /// Returns the name segments for the instance's types, parameter values and listed ranks.
     pub fn case_names(&self) -> Vec<&str> {
         let mut parts = Vec::from_iter(self.stem()[self.base_length..].split("::").skip(1));
         parts.pop_if(|_| self.variant.is_some() || self.is_agreement());
         parts
     }
 
-    /// The path of its function's module, which is empty at the crate's root.
+    /// Returns the path of the test function's module, which is empty at the crate root.
     pub fn module(&self) -> &str {
         let base = self.base_name();
         match &self.case {
@@ -129,7 +138,7 @@ impl Instance {
         self.variant.as_ref().map_or("default", |variant| &variant.name)
     }
 
-    /// How long it is likely to take.
+    /// Estimates how long the instance will run.
     pub fn cost(&self) -> Duration {
         match self.last_time {
             Some(time) => time.clamp(Duration::from_millis(1), Duration::from_secs(86_400)),
@@ -142,13 +151,15 @@ impl Instance {
         self.spec.ignored || matches!(self.case, Case::Trial(TrialName { ignored: true, .. }))
     }
 
-    /// Whether `filter` is this instance's name, its test's, or one between the two.
+    /// Returns whether `filter` is the instance's full name, its test's name, or a prefix between
+    /// the two that ends at a `::`.
     pub fn is_named(&self, filter: &str) -> bool {
         (filter.len() >= self.base_length && after_path(self.name(), filter).is_some())
             || self.name_without_model().is_some_and(|name| name == filter)
     }
 
-    /// Its attributes' tags, `gpu` and `mpi`, and the names of its types, values, variant and device.
+    /// Returns the instance's tags: those from attributes, `gpu` and `mpi` if they apply, and the
+    /// names of its types, values, variant and device.
     pub fn own_tags(&self) -> Vec<&str> {
         let mut tags: Vec<&str> = self.spec.tags.iter().map(|tag| &**tag).collect();
         tags.extend(

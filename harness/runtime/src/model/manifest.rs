@@ -1,4 +1,5 @@
-//! What a test binary says of itself. It is all that planning and supervising know of the binary.
+//! The manifest: a test binary's description of its tests, probes and hooks. Planning and
+//! supervising know nothing else about the binary.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,18 +10,20 @@ use super::{ById, Kind, Spec, SpecId, TestIndex, Text};
 use crate::program::Build;
 use crate::text::fixed_hash;
 
-/// `B` says which binary it is: a [`Target`] as the binary knows itself, or what the engine has made of that.
+/// Everything that a test binary declares. `B` identifies the binary: a [`Target`] as the binary
+/// reports it, or the engine's fuller description.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest<B> {
     pub binary: B,
-    /// A worker of any other build has another manifest.
+    /// The build that this manifest describes. It is not valid for a worker of any other build.
     pub build: Build,
     pub tests: ById<TestIndex, Test>,
-    /// The tests of a module that have no attributes of their own share one.
+    /// The tests' attributes. Tests of one module that have no attributes of their own share a
+    /// spec.
     pub specs: ById<SpecId, Arc<Spec>>,
     pub probes: Vec<Probe>,
     pub providers: Vec<Hook>,
-    /// These and `teardowns` are in the order of the source.
+    /// The set-up functions. These and `teardowns` are in source order.
     pub setups: Vec<Hook>,
     pub teardowns: Vec<Hook>,
 }
@@ -35,21 +38,22 @@ impl<B> Manifest<B> {
 /// What a binary knows of the cargo target that it was built from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Target {
-    /// Its crate's root file, relative to the workspace.
+    /// The crate's root file, relative to the workspace.
     pub root: Text,
-    /// Whether it is on hwtest-libtest, and not on `hwtest::main!`.
+    /// Whether the binary uses rustc's generated `main` with hwtest-libtest, not `hwtest::main!`.
     pub has_rustcs_main: bool,
-    /// Absent if its crate uses none of hwtest's macros.
+    /// `None` if the crate uses none of hwtest's macros.
     pub compiled: Option<Compiled>,
     /// The compiler's `--cfg` arguments, if they could be read.
     pub cfg: Option<Vec<String>>,
-    /// Whether a tool may find fault with one of its processes as a whole, and tell by its exit.
+    /// Whether a tool such as valgrind or a sanitizer checks each process as a whole, and reports
+    /// errors through the exit code.
     pub is_checked: bool,
-    /// Whether it is the program that rustdoc makes to run a crate's merged doctests.
+    /// Whether the binary is the program that rustdoc generates to run a crate's merged doctests.
     pub is_rustdocs: bool,
 }
 
-/// What cargo told the compiler of a test crate.
+/// The environment variables that cargo set when it compiled a test crate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Compiled {
     pub crate_name: Text,
@@ -60,6 +64,7 @@ pub struct Compiled {
     pub is_test_or_bench: bool,
 }
 
+/// A source location.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     pub file: Text,
@@ -76,23 +81,24 @@ impl fmt::Display for Place {
 /// A test function, with its generics filled in.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Test {
-    /// As libtest would name it.
+    /// The name that libtest would give the test.
     pub name: Text,
-    /// Each generic, and the name of what it is filled in with.
+    /// The name of each generic parameter, and the name of its argument.
     pub types: Vec<(Text, Text)>,
     pub place: Place,
     pub spec: SpecId,
     pub cases: Cases,
 }
 
+/// The cases of a test function, which come from `#[params]` or from libtest-mimic trials.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Cases {
     One,
-    /// Only the user's code can list them, and no helper process has been asked yet.
+    /// The cases are not known yet. Listing them runs user code, which needs a helper process.
     Unlisted,
     Params(Vec<Axis>),
     Trials(Vec<TrialName>),
-    /// Listing them failed, for this reason.
+    /// Listing the cases failed, for this reason.
     Failed(String),
 }
 
@@ -104,18 +110,22 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// An endless iterator stops after this many, and is refused for making too many instances.
+    /// The most instances that a test's parameters may produce. Listing stops beyond this limit, so
+    /// an endless iterator gives an error instead of a hang.
     pub const MOST_INSTANCES: usize = 1_000_000;
 }
 
+/// One value of a parameter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Value {
-    /// As the value displays itself.
+    /// The value's `Display` or `Debug` text.
     pub name: String,
+    /// The reason to skip the instances that use this value.
     pub skip: Option<String>,
 }
 
-/// Stands for the names of values, in the check that a worker has the values that were planned.
+/// Hashes the names of parameter values, so that a worker can check that its values are the ones
+/// that were planned.
 pub fn fingerprint<'a>(names: impl IntoIterator<Item = &'a str>) -> u64 {
     names
         .into_iter()
@@ -128,6 +138,7 @@ pub struct TrialName {
     pub ignored: bool,
 }
 
+/// Describes a `#[probe]` function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
     pub name: Text,
@@ -157,5 +168,5 @@ pub struct Hook {
     pub place: Place,
 }
 
-/// The variables that a set-up function gives to the tests.
+/// The environment variables that a set-up function exports to the tests.
 pub type Exports = Vec<(String, String)>;

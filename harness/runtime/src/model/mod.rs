@@ -1,4 +1,4 @@
-//! The words that a test binary and its supervisor share.
+//! The data types that a test binary and its supervisor share.
 
 mod attribute;
 mod class;
@@ -36,5 +36,5 @@ pub use self::stack::{Frame, Panic, Stack};
 pub use self::values::{Encoding, Format, Margin, Returned, Sibling, Tolerance, Values};
 pub use self::version::{ParseVersionError, Version};
 
-/// Text that a binary has compiled in, and so need not copy to describe itself.
+/// A string that is usually a literal in the binary, so that building a manifest need not copy it.
 pub type Text = std::borrow::Cow<'static, str>;

@@ -1,4 +1,4 @@
-//! How a test went. Journals store these types, so their serialised form is a file format.
+//! The outcome of a test. Journals store these types, so their serialized form is a file format.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ pub mod code {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Passed,
-    /// It failed, as `#[xfail]` said it would.
+    /// The test failed, as `#[xfail]` expected.
     Xfailed {
         reason: Option<String>,
     },
@@ -26,27 +26,29 @@ pub enum Outcome {
     },
 }
 
+/// Why a test was skipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Skip {
     Ignored,
     Quarantined,
-    /// The machine, a parameter, a dependency or the test itself said that it cannot run.
+    /// The test cannot run, because of the machine, a parameter, a dependency or its own `skip!`.
     Unable,
 }
 
+/// Why a test failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Failure {
-    /// A panic or an error, or the lack of one that was expected.
+    /// The test panicked or returned an error, or an expected failure did not happen.
     Assert,
-    /// Its process ended without a result.
+    /// The test's process ended without a result.
     Crash,
     Timeout,
-    /// It passed, but too slowly for `--ensure-time`.
+    /// The test passed, but too slowly for `--ensure-time`.
     Slow,
     Interrupted,
-    /// It could not be run.
+    /// The harness could not run the test.
     Harness,
 }
 
@@ -67,7 +69,7 @@ impl Outcome {
         matches!(self, Self::Skipped { .. })
     }
 
-    /// The reason or the note.
+    /// Returns the reason for a skip or an expected failure, or the note on a failure.
     pub fn message(&self) -> Option<&str> {
         match self {
             Self::Passed => None,

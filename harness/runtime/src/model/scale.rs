@@ -1,4 +1,5 @@
-//! `--timeout-scale`, which also holds for the commands that a test runs, and `tolerance-scale`.
+//! The factors of `tolerance-scale` and `--timeout-scale`. The latter also applies to the commands
+//! that a test runs.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub struct Scale(pub f64);
 pub struct BadScale;
 
 impl Scale {
+    /// Multiplies `limit` by this factor, saturating on overflow.
     pub fn of(self, limit: Duration) -> Duration {
         Duration::try_from_secs_f64(limit.as_secs_f64() * self.0).unwrap_or(Duration::MAX)
     }

@@ -4,18 +4,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::fixed_hash;
 
-/// Journals store this.
+/// A test's random seed, with the run's seed from which it derives. Journals store this type.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seed {
-    /// From `--seed`.
+    /// The value of `--seed`.
     pub run: u64,
-    /// What the test gets.
+    /// The value that `hwtest::seed()` returns.
     pub value: u64,
 }
 
 impl Seed {
-    /// `case` is an instance's name without its parts for ranks, variant and device. Stored values are compared with
-    /// those of later releases, so the result must never change.
+    /// Derives a test's seed from the run's seed and `case`, which is the instance's name without
+    /// its segments for ranks, variant and device.
+    ///
+    /// The result must never change, because stored values are compared with those of later
+    /// releases.
     pub fn new(run: u64, case: &str) -> Self {
         let half = |which: &str| fixed_hash(&format!("{which} {run} {case}"));
         Self { run, value: half("high").rotate_left(32) ^ half("low") }

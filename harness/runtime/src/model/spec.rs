@@ -1,4 +1,4 @@
-//! All that is said about a test: by the modules around it, by its own attributes, and by entries of the configuration.
+//! Combines a test's attributes from its enclosing modules, the test itself and `hwtest.toml`.
 
 use std::sync::Arc;
 
@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Attribute, Class, Dependency, Given, Gpu, Mpi, Quoted, Text, Variant};
 
+/// All attributes that apply to a test.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
-    /// Every attribute, with the nearest last. The planner reads those that may depend on the lease from here.
+    /// Every attribute, from the outermost scope to the innermost. The planner reads this list for
+    /// the attributes that may depend on the device lease.
     pub given: Vec<Given>,
-    /// The fields from here to `agrees` are what the structural attributes come to.
+    /// The hardware class. The fields from here to `agrees` hold the combined effect of the
+    /// structural attributes; see [`Attribute::is_structural`].
     pub class: Class,
     pub gpu: Option<Arc<Gpu>>,
     pub variants: Vec<Arc<Variant>>,
@@ -20,11 +23,13 @@ pub struct Spec {
     pub preserve: Vec<Text>,
     pub agrees: bool,
     pub is_bench: bool,
-    /// A doctest with `no_run`.
+    /// Whether the test is a doctest with `no_run`.
     pub is_only_compiled: bool,
-    /// It stands for all tests of a binary that cannot list them, and takes the name filters itself.
+    /// Whether this one job stands for all tests of a binary that cannot list them. Name filters
+    /// are then passed on to that binary.
     pub is_whole: bool,
-    /// Whether such a job has got filters, so that its pass says nothing of its other tests.
+    /// Whether an `is_whole` job was given name filters, so that its pass says nothing about the
+    /// binary's other tests.
     #[serde(skip)]
     pub is_filtered: bool,
     pub ignored: bool,
@@ -33,7 +38,8 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Adds the attributes of a nearer item: a module, the test itself, or an entry of the configuration.
+    /// Adds the attributes of a more specific scope: a module, the test itself, or an entry in
+    /// `hwtest.toml`.
     pub fn refine(&mut self, item: impl IntoIterator<Item = Given>) {
         let mut has_class = false;
         for given in item {
@@ -57,7 +63,8 @@ impl Spec {
         }
     }
 
-    /// The spec of this test's `::agreement` instance, which has its labels and none of its needs.
+    /// Returns the spec for this test's `::agreement` instance. It keeps the class, the tags and
+    /// `#[ignore]`, but needs none of the test's resources.
     pub fn of_agreement(&self) -> Self {
         let is_label = |given: &&Given| {
             matches!(given.attribute, Attribute::Class(_) | Attribute::Tags(_) | Attribute::Agree)
@@ -73,7 +80,7 @@ impl Spec {
         }
     }
 
-    /// The class after a `gpu` attribute that has no `hw` beside it.
+    /// Returns the class that applies after a `#[gpu]` attribute with no `#[hw]` on the same item.
     fn implied_class(&self) -> Class {
         let inherited = self.attributes().rev().find_map(|attribute| match attribute {
             Attribute::Class(class) => Some(*class),
@@ -102,6 +109,6 @@ impl Spec {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ShouldPanic {
-    /// A part of the message.
+    /// A substring that the panic message must contain.
     pub expected: Option<Text>,
 }

@@ -1,4 +1,4 @@
-//! Where a test was when it failed. Journals store [`Panic`] and [`Frame`].
+//! Panics and stack traces of failed tests. Journals store [`Panic`] and [`Frame`].
 
 use std::fmt;
 
@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Panic {
     pub message: String,
-    /// As `file:line:column`. There is none if the test has replaced the panic hook.
+    /// The location as `file:line:column`, or `None` if the test replaced the panic hook.
     #[serde(default)]
     pub place: Option<String>,
 }
 
 impl Panic {
-    /// All of a longer message is in the output.
+    /// Records a panic, truncating a long message. The test's output still has the full text.
     pub fn new(message: &str, place: Option<String>) -> Self {
         Self { message: crate::text::shortened(message, 2000).into_owned(), place }
     }
@@ -36,7 +36,8 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Whether it is the standard library's, the C library's or ours, and so says little of the cause.
+    /// Returns whether the frame belongs to the standard library, the C library or hwtest, and so
+    /// says little about the cause.
     fn is_runtime(&self) -> bool {
         const STARTS: &str =
             "std:: core:: alloc:: hwtest:: hwtest_runtime:: rustix:: _ unknown pthread_ futex";
@@ -59,19 +60,20 @@ impl fmt::Display for Frame {
     }
 }
 
+/// The stack trace of one thread, or of several threads whose traces are equal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stack {
     pub rank: Option<u32>,
     /// The names of all threads that have this same stack.
     pub threads: Vec<String>,
-    /// The innermost is first. There are none for a thread that takes no signal.
+    /// The frames, innermost first. Empty if the thread did not respond to our signal.
     pub frames: Vec<Frame>,
     /// How many outer frames are left out.
     pub cut: usize,
 }
 
 impl Stack {
-    /// The innermost frame of the user's code.
+    /// Returns the innermost frame of the user's code.
     pub fn top(&self) -> Option<&Frame> {
         self.frames.iter().find(|frame| !frame.is_runtime())
     }

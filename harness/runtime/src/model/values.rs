@@ -1,5 +1,6 @@
-//! Tolerances, and descriptions of the values that `#[agree]` tests return. The crate `hwtest-numbers` compares them.
-//! Journals store these types, so their serialised form is a file format.
+//! Tolerances, and descriptions of the values that `#[agree]` tests return. The crate
+//! `hwtest-numbers` does the comparing. Journals store these types, so their serialized form is a
+//! file format.
 
 use std::path::PathBuf;
 
@@ -7,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Outcome;
 
-/// Two numbers are close if they are at most `atol + rtol * |want|` apart, or at most `ulps` steps of their type.
+/// Two numbers are close if they are at most `atol + rtol * |want|` apart, or at most `ulps` steps
+/// of their type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tolerance {
     pub rtol: f64,
@@ -21,15 +23,16 @@ pub struct Tolerance {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Margin {
     pub place: String,
-    /// After `tolerance-scale`.
+    /// The tolerance, with `tolerance-scale` applied.
     pub tolerance: Tolerance,
-    /// Whether that is looser than the default of the type.
+    /// Whether the tolerance is looser than the number type's default.
     pub is_loosened: bool,
-    /// The largest error, as a share of what was allowed. It is over 1 if the assertion has failed.
+    /// The largest error, as a fraction of the allowed error. It is over 1 if the assertion failed.
     pub used: f64,
 }
 
-/// The built-in type in which a file holds each value. A complex number is its real part and then its imaginary part.
+/// The primitive type in which a file stores each value. A complex number is stored as its real
+/// part followed by its imaginary part.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
@@ -53,7 +56,8 @@ pub enum Encoding {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Format {
     pub encoding: Encoding,
-    /// These two are as in `f32`'s constants, and give the size of an ulp. The type may have fewer digits than its encoding.
+    /// The precision, as in `f32::MANTISSA_DIGITS`. With `min_exp` (as in `f32::MIN_EXP`) it gives
+    /// the size of an ulp. The number type may have fewer digits than its encoding.
     pub mantissa_digits: u32,
     pub min_exp: i32,
 }
@@ -61,39 +65,39 @@ pub struct Format {
 /// What the body of an `#[agree]` test has returned in one process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Values {
-    /// It has the values in little-endian order, and nothing else.
+    /// The file that holds the values, little-endian and without a header.
     pub file: PathBuf,
     pub count: usize,
     pub format: Format,
-    /// Empty if the test has given none.
+    /// The array's dimensions, or empty if the test gave no shape.
     pub shape: Vec<usize>,
-    /// Before `tolerance-scale`.
+    /// The tolerance, before `tolerance-scale` is applied.
     pub tolerance: Tolerance,
-    /// The default of the type.
+    /// The number type's default tolerance.
     pub default_tolerance: Tolerance,
-    /// Absent outside an MPI test.
+    /// The MPI rank, or `None` outside an MPI test.
     pub rank: Option<u32>,
-    /// Counts the passes under `--repeat`, from 1.
+    /// Which repetition under `--repeat` returned the values, counting from 1.
     pub run: u32,
 }
 
 /// All that one instance of an `#[agree]` test has returned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Returned {
-    /// Where the test's function is.
+    /// The source location of the test function.
     pub place: String,
-    /// What it may have in common with other instances, such as `variant eager`.
+    /// Properties that the instance may share with other instances, such as `variant eager`.
     pub traits: Vec<String>,
     pub tolerance_scale: f64,
-    /// Those of each rank in its first run, and in the first later run that gave other values.
+    /// Each rank's values from the first run, and from the first later run that gave other values.
     pub values: Vec<Values>,
 }
 
-/// An instance that an agreement is about.
+/// One of the instances that an agreement compares.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sibling {
     pub name: String,
     pub outcome: Outcome,
-    /// Absent unless it has passed, with values in each run.
+    /// `None` unless the instance passed and returned values in every run.
     pub returned: Option<Returned>,
 }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub struct Version(Vec<u64>);
 
 impl Version {
-    /// The first dotted number in `text`, or else its first number.
+    /// Finds the first dotted number in `text`, or else the first plain number.
     ///
     /// ```
     /// let version = hwtest::Version::find("x86_64-gcc-12 (Debian) 12.2.0").unwrap();
@@ -40,6 +40,7 @@ impl Version {
         Self(vec![major, minor])
     }
 
+    /// Returns the parts without trailing zeros, so that `7` equals `7.0.0`.
     fn significant(&self) -> &[u64] {
         &self.0[..self.0.iter().rposition(|&part| part != 0).map_or(0, |last| last + 1)]
     }

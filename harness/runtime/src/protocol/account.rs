@@ -1,4 +1,5 @@
-//! What happened in a process that was given a test, with no judgement in it.
+//! The raw record of what happened while a process ran a test. The verdict is derived from it
+//! later.
 
 use std::process::{ExitCode, ExitStatus};
 
@@ -8,18 +9,20 @@ use super::Report;
 use crate::model::{JobId, Margin, Panic, Values};
 use crate::sys;
 
-/// All that one process has said of a test, and how that process ended.
+/// Everything that one process reported about a test, and how that process ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Account {
     pub phase: Phase,
-    /// The body has ended, and an `#[around_each]` function runs on.
+    /// Whether the body has ended, leaving only `#[around_each]` hooks to finish.
     pub is_after_body: bool,
     pub subtests: Vec<(String, Body)>,
-    /// The first few panics in the threads that the test has started.
+    /// The first few panics in threads that the test started.
     pub thread_panics: Vec<Panic>,
-    /// A thread that an earlier test may have left has panicked or skipped meanwhile.
+    /// Whether a thread that may be left over from an earlier test panicked or skipped during this
+    /// test.
     pub was_disturbed: bool,
-    /// The first panic in its process since it began was about a poisoned lock, so that no panic of its own can have poisoned that.
+    /// Whether the first panic during the test was about a poisoned lock. The test cannot then have
+    /// poisoned the lock with a panic of its own.
     pub has_met_poison: bool,
     pub has_asked_for_seed: bool,
     pub values: Option<Box<Values>>,
@@ -29,6 +32,7 @@ pub struct Account {
     pub exit: Option<Exit>,
 }
 
+/// How far a test has got. See the [`Report`] variants that lead to each phase.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     #[default]
@@ -36,20 +40,20 @@ pub enum Phase {
     Preparing,
     InHook,
     Running,
-    /// The body has begun, and waits for a probe.
+    /// The body has begun, and is waiting for the answer of a probe.
     Probing,
 }
 
 /// Where a thread of a worker comes from, as seen from the running test.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ThreadOrigin {
-    /// It runs the test's body and hooks.
+    /// The thread runs the test's body and hooks.
     Own,
-    /// It has started since the test did.
+    /// The thread started after the test began.
     Started,
-    /// It started during this earlier job.
+    /// The thread started during this earlier job.
     Leftover(JobId),
-    /// The worker has run earlier tests, and cannot tell whether one of them left it.
+    /// The worker has run earlier tests, and cannot tell whether one of them started the thread.
     Unknown,
 }
 
@@ -59,52 +63,58 @@ impl ThreadOrigin {
     }
 }
 
-/// How the body of a test or subtest went.
+/// The result of running the body of a test or subtest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Body {
     pub end: End,
     /// The first `skip!`, from any thread.
     pub skip: Option<Skip>,
-    /// Under `panic=abort`, any thread's panic or skip ends the body.
+    /// Whether another thread ended the body. Under `panic=abort`, any thread's panic or skip does.
     pub ended_by_other_thread: bool,
-    /// The one that it ended with, or that another thread began that with.
+    /// The panic that ended the body, or the panic in another thread that caused it.
     pub panic: Option<Box<Panic>>,
 }
 
+/// How the body of a test or subtest ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum End {
     Returned,
-    /// It returned an error, which only a trial puts in words here.
+    /// The body returned an error. A trial or an agreement supplies a message; other tests print
+    /// theirs.
     Erred(Option<String>),
     Panicked(Payload),
-    /// A `skip!` unwound all of it: its own, or one that joining a thread passed on.
+    /// A `skip!` unwound the whole body, either directly or by way of joining a thread that
+    /// skipped.
     Skipped,
-    /// An `#[around_each]` function panicked after it, with this note.
+    /// An `#[around_each]` hook panicked after the body. Holds the note for the failure.
     HookPanicked(String),
-    /// It could not be run.
+    /// The body could not be run, for this reason.
     Refused(String),
-    /// Another harness passed over it, or found nothing to run.
+    /// Another harness ignored the test, or found nothing to run.
     Ignored(Option<String>),
-    /// Another harness's process ended in this way, which it should not have.
+    /// Another harness's process ended unexpectedly, in the way described.
     Crashed(String),
-    /// Another harness's test has passed its time limit, as this note says.
+    /// Another harness's test exceeded its time limit. Holds the note for the failure.
     TimedOut(String),
-    /// Ranks ran it. Their launcher ended like this, unless we ended it.
+    /// MPI ranks ran the body. Holds the launcher's exit status, or `None` if we stopped the
+    /// launcher.
     Launched(Option<Exit>),
 }
 
+/// The payload of a panic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Payload {
     Text(String),
-    /// Holds the `TypeId`, as it is shown.
+    /// A payload that is not a string. Holds the `Debug` text of its `TypeId`.
     Other(String),
 }
 
+/// A call of `skip!`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Skip {
     pub reason: Option<String>,
     pub by_own_thread: bool,
-    /// It came from a hook, and too late to change how the body went.
+    /// Whether a hook skipped after the body had ended, which is too late to change the result.
     pub is_after_body: bool,
 }
 
@@ -112,12 +122,13 @@ pub struct Skip {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
     pub success: bool,
-    /// The rest of a sentence: "exited with code 1".
+    /// A phrase that completes "the process ...", such as "exited with code 1".
     pub how: String,
 }
 
 impl Phase {
-    /// A parameter may ask for a fact too, and then the body has still not begun.
+    /// Returns the phase while the test waits for a probe. A phase before `Running` stays as it is,
+    /// because a parameter may ask for a fact before the body has begun.
     pub fn while_probing(self) -> Self {
         if self == Self::Running { Self::Probing } else { self }
     }
@@ -128,7 +139,8 @@ impl Account {
         self.phase >= Phase::Running
     }
 
-    /// Takes in a report, if it is about the course of the test in this process.
+    /// Updates the account with a report. Reports that are not about the test's progress in this
+    /// process are ignored.
     pub fn note(&mut self, report: Report) {
         match report {
             Report::Preparing => self.phase = Phase::Preparing,
@@ -157,20 +169,22 @@ impl Account {
 }
 
 impl Body {
-    /// It returned success, and nothing asked for a skip.
+    /// Returns whether the body succeeded without any thread calling `skip!`.
     pub fn is_success(&self) -> bool {
         matches!(self, Self { end: End::Returned, skip: None, .. })
     }
 }
 
-/// Whether a panic's message is what `unwrap` on a `join`, a scope or tokio says of another thread's panic.
+/// Returns whether a panic only propagates another thread's panic. Recognizes the messages of an
+/// unwrapped `join`, of `thread::scope` and of tokio's `JoinError`.
 pub fn passes_a_panic_on(message: &str) -> bool {
     ["Any { .. }", "a scoped thread panicked", "JoinError::Panic("]
         .iter()
         .any(|it| message.contains(it))
 }
 
-/// Whether a message has the words of a `PoisonError`, or of a `LazyLock` or `Once` that is poisoned. Nothing else tells.
+/// Returns whether a panic is about a `PoisonError`, or a poisoned `LazyLock` or `Once`. The
+/// message is the only way to tell.
 pub fn is_about_poison(message: &str) -> bool {
     ["PoisonError", "Poisoned(..)", "poisoned lock: another task", "has previously been poisoned"]
         .iter()

@@ -1,4 +1,5 @@
-//! Messages as bytes. A frame is a mark, a length, and the message in postcard's format.
+//! Serializes messages into frames. A frame is two magic bytes, a little-endian `u32` length, and
+//! the message in postcard's format.
 
 use std::io;
 
@@ -6,27 +7,28 @@ use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const MARK: [u8; 2] = [0xf7, b'p'];
-/// The size of the mark and the length.
-const HEADER: usize = 6;
+const MAGIC: [u8; 2] = [0xf7, b'p'];
+/// The size of the magic bytes plus the length.
+const HEADER_SIZE: usize = 6;
 
-/// The frame of one message.
+/// Serializes one message into a new frame.
 pub fn framed(message: &impl Serialize) -> Vec<u8> {
     let mut frame = Vec::new();
     encode(message, &mut frame);
     frame
 }
 
-/// Adds the message's frame to `frames`.
+/// Appends the message's frame to `frames`.
 pub fn encode(message: &impl Serialize, frames: &mut Vec<u8>) {
-    frames.extend_from_slice(&[MARK[0], MARK[1], 0, 0, 0, 0]);
+    frames.extend_from_slice(&[MAGIC[0], MAGIC[1], 0, 0, 0, 0]);
     let start = frames.len();
     postcard::serialize_with_flavor(message, Append(frames)).expect("a message's paths are UTF-8");
     let length = u32::try_from(frames.len() - start).expect("a message has under 4 GiB");
     frames[start - 4..start].copy_from_slice(&length.to_le_bytes());
 }
 
-/// postcard's own ways to add to a `Vec` go through iterators, which are slow in an unoptimised build.
+/// A postcard output that appends to a `Vec`. postcard's own outputs go through iterators, which
+/// are slow in an unoptimized build.
 struct Append<'a>(&'a mut Vec<u8>);
 
 impl Flavor for Append<'_> {
@@ -47,24 +49,26 @@ impl Flavor for Append<'_> {
     }
 }
 
+/// The error for bytes that are not a valid frame of the expected message type.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("something else wrote to the harness's pipe")]
 pub struct Garbled;
 
-/// Bytes that have been read and are not yet messages.
+/// Buffers the bytes read from a pipe, and decodes them into messages.
 #[derive(Default)]
 pub struct Inbox {
     bytes: Vec<u8>,
+    /// How many bytes at the start of `bytes` have already been consumed.
     taken: usize,
 }
 
 impl Inbox {
-    /// It allocates nothing more while it holds at most this many bytes.
+    /// Creates an inbox that does not allocate again while it holds at most `bytes` bytes.
     pub(crate) fn with_capacity(bytes: usize) -> Self {
         Self { bytes: Vec::with_capacity(bytes), taken: 0 }
     }
 
-    /// Reads once. Gives `false` at the end of the pipe.
+    /// Buffers the result of one successful `read`. Returns `false` at end of file.
     pub fn fill(
         &mut self,
         mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
@@ -83,22 +87,23 @@ impl Inbox {
         }
     }
 
-    /// The next frame, if all of it has come.
+    /// Returns the next frame, if it has arrived completely.
     fn frame(&self) -> Result<Option<&[u8]>, Garbled> {
         let bytes = &self.bytes[self.taken..];
         match *bytes {
-            [first, second, ..] if first != MARK[0] || second != MARK[1] => Err(Garbled),
+            [first, second, ..] if first != MAGIC[0] || second != MAGIC[1] => Err(Garbled),
             [_, _, a, b, c, d, ..] => {
-                Ok(bytes.get(..HEADER.saturating_add(u32::from_le_bytes([a, b, c, d]) as usize)))
+                Ok(bytes
+                    .get(..HEADER_SIZE.saturating_add(u32::from_le_bytes([a, b, c, d]) as usize)))
             }
             _ => Ok(None),
         }
     }
 
-    /// The next message, if all of it has come.
+    /// Removes and decodes the next message, if it has arrived completely.
     pub fn take<M: DeserializeOwned>(&mut self) -> Result<Option<M>, Garbled> {
         let Some(frame) = self.frame()? else { return Ok(None) };
-        let message = match postcard::take_from_bytes(&frame[HEADER..]) {
+        let message = match postcard::take_from_bytes(&frame[HEADER_SIZE..]) {
             Ok((message, [])) => Ok(Some(message)),
             _ => Err(Garbled),
         };
@@ -106,9 +111,9 @@ impl Inbox {
         message
     }
 
-    /// The start of the next message, if that reads as an `M`. The message stays.
+    /// Decodes the start of the next message as an `M`, without removing the message.
     pub(crate) fn peek<M: DeserializeOwned>(&self) -> Option<M> {
-        postcard::from_bytes(&self.frame().ok()??[HEADER..]).ok()
+        postcard::from_bytes(&self.frame().ok()??[HEADER_SIZE..]).ok()
     }
 
     /// Moves the next message to the end of `other`, without decoding it.
@@ -131,7 +136,7 @@ impl Inbox {
         self.taken = 0;
     }
 
-    /// Reads until the next message has come. Gives `None` at the end.
+    /// Reads from `source` until a message is complete. Returns `None` at end of file.
     pub fn wait<M: DeserializeOwned>(
         &mut self,
         mut source: impl io::Read,

@@ -1,5 +1,9 @@
-//! The host: the process of the test binary that the user has started. Its supervisor is either linked into it, or is
-//! a `cargo-hwtest` that it has started; then each call of [`Host`] is an [`Order`] in a pipe.
+//! The interface between a supervisor and its host, which is the process of the test binary that
+//! the user started.
+//!
+//! The supervisor is either linked into the host, or is a `cargo-hwtest` that the host (a "thin"
+//! binary) has started. In the second case, each call of a [`Host`] method travels through a pipe
+//! as an [`Order`].
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter};
@@ -12,24 +16,26 @@ use crate::model::{Device, Fact, Hook, Manifest, Probe, Target};
 use crate::program::Program;
 use crate::sys::{Catch, Orphans, Signals};
 
-/// The first argument with which a thin binary starts `cargo-hwtest`. The protocol's version and the handles follow.
+/// The first argument with which a thin binary starts `cargo-hwtest`. The protocol version and the
+/// inherited pipe handles follow.
 pub const ENGINE_FLAG: &str = "--hwtest-engine";
-/// Names the `cargo-hwtest` for thin binaries. A run sets it for its tests, which may change `PATH`.
+/// The environment variable with the path of `cargo-hwtest`, for thin binaries. A run sets it for
+/// its tests, because they may change `PATH`.
 pub const ENGINE_VARIABLE: &str = "HWTEST_ENGINE";
 
-/// What a supervisor can have done in its host.
+/// The operations that a supervisor can ask its host to perform.
 pub trait Host: Sync {
     /// Takes over the signals that are sent to the host.
     fn catch(&self, which: Catch) -> io::Result<Signals>;
 
-    /// From now on, no process that a test leaves behind outlives the run.
+    /// Makes sure that, from now on, no process that a test leaves behind outlives the run.
     fn adopt_orphans(&self) -> Orphans;
 
-    /// Replaces the host with a new start of its program. Returns only on failure.
+    /// Replaces the host process with a fresh start of the same program. Returns only on failure.
     fn restart(&self, restart: Restart) -> io::Error;
 
-    /// Makes the host's main thread a worker, and calls `supervise`. The exit code that this gives ends the host, even
-    /// while a test is stuck.
+    /// Makes the host's main thread a worker, and calls `supervise` on another thread. The host
+    /// exits with the code that `supervise` returns, even if a test is stuck.
     fn lend_main_thread(
         &self,
         supervise: Box<dyn FnOnce(Pipes) -> u8 + Send + '_>,
@@ -39,20 +45,21 @@ pub trait Host: Sync {
     fn probe(&self, question: &Question) -> Result<Answer, String>;
 }
 
-/// What a host says of itself as a run begins.
+/// The host's description of itself, which the supervisor gets at the start of a run.
 #[derive(Debug)]
 #[cfg_attr(any(unix, windows), derive(Serialize, Deserialize))]
 pub struct Greeting {
-    /// With the program's name.
+    /// The command line, including the program's name.
     pub arguments: Vec<OsString>,
     pub program: Program,
-    /// The command lines of its parent and its grandparent.
+    /// The command lines of the host's parent and grandparent.
     pub parents: Vec<Vec<String>>,
     pub is_debugged: bool,
     pub manifest: Manifest<Target>,
 }
 
-/// A call of `hwtest::fact` that has no run to ask, as in a doctest or a set-up function.
+/// A call of `hwtest::fact` that has no running supervisor to ask, as in a doctest or a set-up
+/// function.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Query {
     pub name: String,
@@ -61,6 +68,7 @@ pub struct Query {
     pub providers: Vec<Hook>,
 }
 
+/// The arguments of [`Host::restart`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Restart {
     pub env: Changes,
@@ -74,21 +82,22 @@ pub struct Pipes {
     pub output: PipeReader,
 }
 
-/// Gives the host what the process of any other worker would have started with.
+/// Sets up the host to run tests, with the environment and output capture that a separate worker
+/// process would have started with.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub env: Changes,
     pub captures: bool,
-    /// Whether a test's `exit` is the run's.
+    /// Whether a test may end the run by calling `exit`, with an exit code of its choice.
     pub may_exit: bool,
 }
 
-/// From `cargo-hwtest` to a thin binary.
+/// A message from `cargo-hwtest` to a thin binary.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    /// The first, if the versions are the same.
+    /// The first order, sent only if the protocol versions match.
     Hello,
-    /// This and `Suspend` are answered with [`Notice::Done`].
+    /// Calls [`Host::catch`]. This order and `Suspend` are answered with [`Notice::Done`].
     Catch(Catch),
     Suspend,
     AdoptOrphans,
@@ -99,7 +108,7 @@ pub enum Order {
     Tell(Result<Option<Fact>, String>),
 }
 
-/// From a thin binary to `cargo-hwtest`. The first is `Run` or `Ask`.
+/// A message from a thin binary to `cargo-hwtest`. The first is `Run` or `Ask`.
 #[derive(Debug)]
 #[cfg_attr(any(unix, windows), derive(Serialize, Deserialize))]
 pub enum Notice {

@@ -1,9 +1,12 @@
-//! What the end of a body means by itself. Every verdict starts from this, with a supervisor or without.
+//! Maps the end of a test's body to an outcome. Every verdict starts from this mapping, with or
+//! without a supervisor.
 
 use super::{Body, End, Payload};
 use crate::model::{Failure, Outcome, Place, ShouldPanic, Skip};
 
-/// A skip stands only if nothing failed beside it. `special` may overrule what an end means.
+/// Returns the outcome of a body. A `skip!` counts only if the body did not also fail.
+///
+/// `special` can override the outcome for an end, as `#[should_panic]` does.
 pub fn of_body(
     Body { end, skip, .. }: &Body,
     special: impl FnOnce(&End) -> Option<Outcome>,
@@ -28,7 +31,8 @@ pub fn of_body(
     }
 }
 
-/// The notes are libtest's, word for word, since tools match them.
+/// Returns the outcome of a `#[should_panic]` test, or `None` if the attribute has no bearing on
+/// this end. The notes are libtest's, word for word, since tools match them.
 pub fn by_should_panic(end: &End, should_panic: &ShouldPanic, place: &Place) -> Option<Outcome> {
     let note = match (end, should_panic.expected.as_deref()) {
         (End::Returned, _) => format!("test did not panic as expected at {place}"),

@@ -30,59 +30,68 @@ use crate::program::Build;
 use crate::sys::Change;
 use crate::text::file_stem;
 
-/// Makes a process a worker, and names the handles that it has inherited. A variable and not an
-/// argument, so that a test sees no argument which libtest would not take.
+/// The environment variable that makes a process a worker, and lists its inherited pipe handles. It
+/// is not an argument, so that tests see no argument that libtest would reject.
 pub const WORKER_VARIABLE: &str = "HWTEST_WORKER";
-/// `cargo-hwtest` speaks only to binaries that have the same. The number after the `+` goes up with any change to a
-/// message, which a test notices. Only the start of [`Reply::Ready`] must stay as it is.
+/// The protocol version, which must be equal in `cargo-hwtest` and a test binary. Raise the number
+/// after the `+` with any change to a message; a test checks that. The start of [`Reply::Ready`]
+/// must never change, since it carries the version.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
 
-/// The first argument of an MPI rank's supervisor. Launchers pass no variables to other nodes.
+/// The first argument of the process that supervises one MPI rank. It is not an environment
+/// variable, because launchers do not pass those to other nodes.
 pub const RANK_FLAG: &str = "--hwtest-rank";
 
+/// A message from the supervisor to a worker.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Sent ahead, since waking the supervisor for each quick test would cost more than the test.
-    /// After [`Report::Declined`], or a [`Done`] that does not go on, a worker drops these until
-    /// the next `Run`.
+    /// Queues a test behind the running one, since waking the supervisor for each quick test would
+    /// cost more than the test. After [`Report::Declined`], or a [`Done`] without `goes_on`, the
+    /// worker drops `Next` requests until it gets a `Run`.
     Next(Call),
-    /// Comes before any work, once the manifest is known. A worker of another build ends, and runs nothing.
+    /// Names the build that the manifest came from, before any work. A worker of another build
+    /// exits without running anything.
     Expect(Build),
-    /// Comes before each briefing of a worker that is its [`host`]'s main thread.
+    /// Sets up the [`host`]'s main thread as a worker. Precedes each `Brief` to that worker.
     Enter(host::Entry),
-    /// Comes before the first test.
+    /// Describes the worker's devices and environment. Precedes the first test.
     Brief(Briefing),
+    /// Runs a test.
     Run(Call),
-    /// For the proxy of another harness, before all else: what it stands for, as JSON.
+    /// Tells the proxy of another harness which binary it stands for, as JSON. It is the proxy's
+    /// first request.
     Proxy(String),
-    /// For the proxy of a libtest binary: tests that share a process. Their reports come in any order.
+    /// Gives the proxy of a libtest binary the tests to run in one process. Their reports come in
+    /// any order.
     Batch(Batch),
-    /// Decline what was sent ahead and has not been taken up.
+    /// Takes back the `Next` requests that the worker has not started.
     Recall,
     /// Answers [`Report::Ask`].
     Tell(Ticket, Result<Option<Fact>, String>),
-    /// For those of all threads, at a time-out.
+    /// Asks for the stack traces of all threads, after a timeout.
     Stacks,
+    /// Asks for the binary's manifest.
     Describe,
+    /// Asks for a test's parameter values or trials.
     Cases(TestIndex),
     Probe(Question),
-    /// Run the hook at this position of the manifest.
+    /// Runs the set-up or teardown function at this index in the manifest.
     Hook(Stage, usize),
     Exit,
 }
 
-/// Reads the start of a [`Request::Next`], which takes no allocation. So `Next` must stay the first request, and the
-/// ticket the first field of a call.
+/// Decodes only the start of a [`Request::Next`], which needs no allocation. For this to work,
+/// `Next` must stay the first variant of [`Request`], and `ticket` the first field of [`Call`].
 #[derive(Deserialize)]
 pub(crate) enum Ahead {
     Next(Ticket),
 }
 
-/// Names one attempt at a job, in the call and in every reply about it.
+/// Identifies one attempt at a job. The call and every reply about the attempt carry it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {
     pub job: JobId,
-    /// Counts the attempts of this process.
+    /// A serial number over all attempts that the supervisor's process has started.
     pub attempt: u32,
 }
 
@@ -93,33 +102,37 @@ impl Ticket {
     }
 }
 
+/// Everything that a worker needs to run one attempt at an instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub ticket: Ticket,
     pub test: TestIndex,
     pub name: Text,
-    /// How much of the name is the test's own. Another harness knows the test by that part.
+    /// The length of the name's prefix that is the test's own name, as another harness knows it.
     pub base_length: usize,
-    /// How much of the name its seed is made from.
+    /// The length of the name's prefix from which the seed is derived.
     pub case_length: usize,
     pub case: Case,
     /// Whether to compare whole lists of parameters with the plan, and not just this case's values.
     pub check_lists: bool,
     pub run_on: RunOn,
-    /// The directories of the tests that it depends on, named as it spells them.
+    /// The directory of each test that this test depends on, keyed by the path in `#[depends_on]`.
     pub inputs: Vec<(String, PathBuf)>,
     pub run_seed: u64,
     pub tolerance_scale: f64,
-    /// For an agreement, the instances to compare. For an instance of `#[agree]` under `--repeat`, itself as it has run before.
+    /// For an agreement, the instances to compare. For an `#[agree]` instance under `--repeat`, the
+    /// instance's own earlier result.
     pub siblings: Vec<Sibling>,
 }
 
+/// Tests that a proxy runs together in one process of a libtest binary.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch {
-    /// In the order of their names, in which libtest starts them.
+    /// The tests, sorted by name, which is the order in which libtest starts them.
     pub tests: Vec<BatchTest>,
     pub threads: usize,
-    /// A name for libtest's log, or why there is none. The supervisor removes that file, even if the proxy is killed.
+    /// The path for libtest's log file, or why there is none. The supervisor removes the file, even
+    /// if the proxy is killed.
     pub log: Result<PathBuf, String>,
 }
 
@@ -127,18 +140,20 @@ pub struct Batch {
 pub struct BatchTest {
     pub ticket: Ticket,
     pub name: Text,
-    /// Only the proxy knows when the test begins, so it keeps this limit.
+    /// The test's time limit. The proxy enforces it, since only the proxy sees the test begin.
     pub limit: Option<Duration>,
 }
 
+/// Where a test's body runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RunOn {
     OwnThread,
     MainThread,
-    /// This many MPI ranks, and their main threads, as MPI expects.
+    /// On the main threads of this many MPI ranks, as MPI expects.
     Ranks(u32),
 }
 
+/// A message from a worker to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// The first message.
@@ -146,14 +161,15 @@ pub enum Reply {
         version: Text,
         build: Build,
     },
-    /// Instead of `Ready`: the system has no room for the worker's threads.
+    /// Sent instead of `Ready` if the system lacks the resources to start the worker's threads.
     Starved(String),
     Test(Ticket, Report),
-    /// As asked for, or unasked that of a thread which has crashed.
+    /// Stack traces: the answer to [`Request::Stacks`], or the unrequested trace of a crashed
+    /// thread.
     Stacks(Vec<Stack>),
-    /// This thread is ending the process, by a crash or by calling `exit`.
+    /// A thread of this origin is ending the process, by crashing or by calling `exit`.
     Dying(ThreadOrigin),
-    /// A fault of a batch's process that is no one test's.
+    /// A failure of a batch's process that cannot be attributed to one test.
     Problem(String),
     Described(Box<Manifest<Target>>),
     Cases(Cases),
@@ -161,54 +177,56 @@ pub enum Reply {
     Hooked(Result<Changes, String>),
 }
 
+/// An event in one attempt at a test.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     /// This call, and those that were sent after it, will not be run.
     Declined,
-    /// The same, because the system has no room for its thread.
+    /// Like `Declined`, because the system lacks the resources to start the test's thread.
     Starved(String),
-    /// It makes the test's parameters, or starts its ranks.
+    /// The worker is creating the test's parameter values or trials, or starting its ranks.
     Preparing,
     /// An `#[around_each]` function runs, and has not called the test yet.
     InHook,
     /// The body is about to run.
     Began,
-    /// The body has ended, and its hooks go on.
+    /// The body has ended, and its `#[around_each]` hooks are still running.
     AfterBody,
-    /// In a thread that the test has started.
+    /// A thread that the test started has panicked.
     ThreadPanicked(Panic),
-    /// A thread that an earlier test may have left has panicked or skipped.
+    /// A thread that may be left over from an earlier test has panicked or skipped.
     Disturbed,
     /// The test's first panic is about a poisoned lock.
     MetPoison,
-    /// For the fact of this name.
+    /// The test asks for the fact of this name, and waits for [`Request::Tell`].
     Ask(String),
     /// The test has asked for its seed.
     Seeded,
-    /// The body of an `#[agree]` test has returned these.
+    /// The body of an `#[agree]` test returned these values.
     Values(Box<Values>),
-    /// Under `--repeat`: it has returned values that agree with its first.
+    /// Under `--repeat`, the body returned values that agree with those of its first run.
     SameValues,
-    /// One for each `assert_close!` that the test has reached.
+    /// The margin of each `assert_close!` that the test reached.
     Margins(Vec<Margin>),
     Subtest(String, Body),
-    /// The body has ended like this, but `Done` may be long in coming or never come: an MPI binding waits for the
-    /// other ranks as it unwinds, or libtest holds the output back.
+    /// The body has ended, but `Done` may come late or never: an MPI binding waits for the other
+    /// ranks while it unwinds, or libtest holds the output back.
     Ended(Body),
-    /// In a batch: it has run for so long that the user should be told.
+    /// A test in a batch has run for so long that the user should be told.
     Slow,
-    /// In a batch, right before `Done`: what the test has printed.
+    /// The output of a test in a batch. Sent right before `Done`.
     Output(String),
     /// All that is known of this rank so far.
     Rank(u32, Box<Account>),
     Done(Done),
-    /// Short for a `Done` that goes on and has no files, with its nanoseconds. Nearly every test sends this, and each field of a
-    /// message costs as much as a system call where the code is not optimised.
+    /// A compact `Done` for a pass with `goes_on` and no files. Holds the duration in nanoseconds.
+    /// Nearly every test sends this, and in an unoptimized build each field of a message costs as
+    /// much as a system call.
     Passed(u64),
 }
 
 impl Report {
-    /// The shortest message that says the same.
+    /// Replaces a plain pass with [`Report::Passed`]. Other reports stay as they are.
     pub(crate) fn shortened(self) -> Self {
         match self {
             Self::Done(Done { goes_on: true, has_files: false, duration, .. }) => {
@@ -218,6 +236,8 @@ impl Report {
         }
     }
 
+    /// Expands [`Report::Passed`] into the `Done` that it abbreviates. Other reports stay as they
+    /// are.
     pub fn in_full(self) -> Self {
         match self {
             Self::Passed(nanoseconds) => Self::Done(Done {
@@ -232,53 +252,57 @@ impl Report {
     }
 }
 
+/// The final report on an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Done {
     pub body: Body,
     pub duration: Duration,
     /// Whether the test may have made its [`Directories`].
     pub has_files: bool,
-    /// Absent if the process is as the test found it.
+    /// Process state that the test left changed, if any.
     pub change: Option<Change>,
-    /// The test returned well, and its output has all been read, so a `Next` will be run.
+    /// Whether the worker continues with the queued `Next` requests. It does if the test passed,
+    /// changed no process state, and has no unread output.
     pub goes_on: bool,
 }
 
-/// What a test's process was set up with.
+/// The devices, environment and settings that a worker was given for its tests.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Briefing {
     pub devices: Vec<Device>,
-    /// From `hwtest.toml` and the run's set-up.
+    /// The environment changes from `hwtest.toml` and the run's set-up functions.
     pub suite: Changes,
-    /// From the test's attributes and its lease.
+    /// The environment changes from the test's attributes and its device lease.
     pub test: Changes,
-    /// The variables that its lease has changed, as they were before.
+    /// The changes that restore the variables which the lease overrode.
     pub unleased: Changes,
     /// Set in an MPI rank.
     pub rank: Option<Rank>,
     /// The command that each MPI rank, or each process of another harness, runs under.
     pub child_wrapper: Vec<Text>,
-    /// Absent if there are to be no limits.
+    /// The factor for time limits, or `None` if time limits are off.
     pub scale: Option<Scale>,
-    /// Absent if its name is not UTF-8, which reports could not hold.
+    /// The parent of the tests' directories. `None` if its path is not UTF-8, which reports
+    /// require.
     pub temp_dir: Option<String>,
-    /// Random, so that the names of its tests' directories differ from those of all other runs.
+    /// A random number that keeps the names of the tests' directories distinct between runs.
     pub salt: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Rank {
     pub number: u32,
-    /// Its number among the ranks of its node.
+    /// The rank's number among the ranks on the same node.
     pub local: u32,
 }
 
-/// The test makes these when it first needs them, and the supervisor removes them. Both know the
-/// names from the ticket, so neither a crash nor a forked child can leak one.
+/// The temporary directories of one attempt. The test creates them on first use, and the supervisor
+/// removes them. Both derive the names from the ticket, so neither a crash nor a forked child can
+/// leak a directory.
 #[derive(Clone, Debug)]
 pub struct Directories {
     pub test: PathBuf,
-    /// For the harness's own use, and never kept.
+    /// A directory for the harness's own files. It is never kept.
     pub scratch: PathBuf,
 }
 

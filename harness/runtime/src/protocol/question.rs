@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Device, Fact, Vendor};
 
-/// Something that only a probe can tell.
+/// A request to a probe or provider: for a list of devices, or for the value of a fact.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Question {
     Devices(Provider),

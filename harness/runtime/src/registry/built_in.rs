@@ -1,4 +1,5 @@
-//! The tests under the built-in `#[test]`, from the list that rustc hands to hwtest-libtest.
+//! Registers the tests that use the built-in `#[test]`, from the list that rustc hands to
+//! hwtest-libtest.
 
 use std::collections::HashSet;
 use std::hint::black_box;
@@ -9,18 +10,20 @@ use crate::text::without_raw;
 
 static LIST: OnceLock<(Vec<Test>, Panics)> = OnceLock::new();
 
-/// How the binary was built. hwtest itself may have been built the other way.
+/// The panic strategy of the test binary. hwtest itself may be compiled with the other strategy.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Panics {
     Unwind,
     Abort,
 }
 
-/// Adds rustc's list to the registry, which nothing may have read yet.
+/// Adds rustc's list to the registry, except for the tests that hwtest's macros also registered.
+/// Must be called before anything reads the registry.
 pub fn adopt(mut list: Vec<Test>, panics: Panics) {
     let ours = collect::<Test>();
     if !ours.is_empty() {
-        // Both lists have the place of the function's name. A nested function, or a library's, may have the same path.
+        // Match on the location of the function's name, which both lists have, as well as on the
+        // path: a nested function or a library's function may have the same path.
         let ours: HashSet<_> =
             ours.iter().map(|test| (without_raw(without_crate(test.path)), test.place)).collect();
         let in_both =
@@ -45,15 +48,16 @@ pub(super) fn has_doctests() -> bool {
     matches!(tests().first(), Some(Test { body: Body::Doctest { .. }, .. }))
 }
 
+/// Returns whether a panic aborts the process instead of unwinding.
 pub(crate) fn panics_abort() -> bool {
     cfg!(panic = "abort") || LIST.get().is_some_and(|&(_, panics)| panics == Panics::Abort)
 }
 
-/// What a `#[bench]` function gets.
+/// The argument of a `#[bench]` function.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Bencher {
-    /// How many bytes an iteration handles. Nothing reads it.
+    /// How many bytes an iteration handles. hwtest ignores this field.
     pub bytes: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Makes specs: each test's attributes over the defaults of the modules around it.
+//! Builds each test's [`Spec`] from its own attributes and the defaults of its enclosing modules.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,12 +10,15 @@ use crate::model::{
 };
 use crate::text::without_raw;
 
+/// Builds and stores the specs of a manifest.
 pub(super) struct Specs {
     pub(super) all: ById<SpecId, Arc<Spec>>,
-    /// By path, and in the order of the source; the linker's differs between builds.
+    /// The defaults for each module or function path. They are sorted into source order, because
+    /// the linker's order differs between builds.
     defaults: HashMap<Text, Vec<&'static Defaults>>,
+    /// A cache of each module's spec.
     by_module: HashMap<String, SpecId>,
-    /// The crate that rustc's list is of, if it has any defaults.
+    /// The name of the crate whose tests rustc listed, if that crate has any defaults.
     listed_crate: Option<&'static str>,
 }
 
@@ -35,6 +38,7 @@ impl Specs {
         Self { all: vec![Arc::default()].into(), defaults, by_module: HashMap::new(), listed_crate }
     }
 
+    /// Returns the spec for `test`. `is_built_in` says whether the test is from rustc's list.
     pub(super) fn of(&mut self, test: &Test, is_built_in: bool) -> SpecId {
         let inherited = match (is_built_in, self.listed_crate) {
             (false, _) if !self.defaults.is_empty() => self.inherited(test.path),
@@ -53,18 +57,19 @@ impl Specs {
         }
     }
 
+    /// Returns the spec that the function at this path inherits, before its own attributes.
     fn inherited(&mut self, function: &str) -> SpecId {
-        let outer = self.around(function);
+        let outer = self.of_enclosing_module(function);
         self.with_defaults(outer, function, |defaults| defaults.is_function)
     }
 
-    /// The spec of the module that the item at `path` stands in.
-    fn around(&mut self, path: &str) -> SpecId {
+    /// Returns the spec of the module that contains the item at `path`.
+    fn of_enclosing_module(&mut self, path: &str) -> SpecId {
         let Some((module, _)) = path.rsplit_once("::") else { return PLAIN };
         if let Some(&spec) = self.by_module.get(module) {
             return spec;
         }
-        let outer = self.around(module);
+        let outer = self.of_enclosing_module(module);
         let spec = self.with_defaults(outer, module, |_| true);
         self.by_module.insert(module.to_owned(), spec);
         spec
@@ -82,7 +87,7 @@ impl Specs {
             .fold(outer, |spec, defaults| self.refine(spec, defaults.attrs, defaults.place))
     }
 
-    /// `outer` under the attributes of a nearer item.
+    /// Returns a spec that is `outer` plus the attributes of an item inside it.
     fn refine(&mut self, outer: SpecId, attrs: &[Attr], place: Place) -> SpecId {
         if attrs.is_empty() {
             return outer;
@@ -105,7 +110,8 @@ impl Specs {
     }
 }
 
-/// Gives `None` for libtest's own attributes.
+/// Converts an attribute from its static form to the model's. Returns `None` for `#[ignore]` and
+/// `#[should_panic]`, which are fields of [`Spec`].
 fn given(attr: &Attr, place: Place) -> Option<Given> {
     let texts = |texts: &'static [&'static str]| texts.iter().copied().map(Text::from);
     let locks = |names, shared| texts(names).map(|name| Lock { name, shared }).collect();

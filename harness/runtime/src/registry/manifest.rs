@@ -1,4 +1,4 @@
-//! This binary's description of itself. Making it runs none of the user's code.
+//! Builds this binary's manifest from the registry, without running any of the user's code.
 
 use super::defaults::Specs;
 use super::{Body, PROBES, PROVIDERS, Place, TESTS, built_in, hooks};
@@ -8,7 +8,8 @@ use crate::program::Build;
 pub(crate) fn manifest(target: Target, build: Build) -> Manifest<Target> {
     let mut specs = Specs::new();
     let mut tests = Vec::with_capacity(TESTS.len());
-    // Nearly all paths start with the same crate, and a comparison is quicker than a search.
+    // Cache the last `crate::` prefix: nearly all paths share it, and comparing is quicker than
+    // searching for `::`.
     let mut crate_prefix = "?";
     let ours = TESTS.len() - built_in::tests().len();
     for test in TESTS.iter() {

@@ -1,5 +1,8 @@
-//! What the macros declared, which `inventory` gathers; rustc's own list; and the manifest made of both.
-//! The items are `pub` only for the macros' sake, and the statics are private to this crate.
+//! The registry of tests, probes and hooks: the static data that the macros emit and `inventory`
+//! collects, plus rustc's own list of tests.
+//!
+//! The types are `pub` only so that macro output can name them. Several have an owned, serializable
+//! counterpart of the same name in `model`. The statics are private to this crate.
 
 mod built_in;
 mod defaults;
@@ -34,7 +37,7 @@ inventory::collect!(Hook);
 inventory::collect!(Around);
 inventory::collect!(TestCrate);
 
-// Every process of one binary finds these in the same order.
+// These lists have the same order in every process of one binary, so an index identifies an item.
 pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| {
     let mut tests = collect();
     tests.extend(built_in::tests());
@@ -44,12 +47,13 @@ pub(crate) static PROBES: LazyLock<Vec<&Probe>> = LazyLock::new(collect);
 
 pub(crate) static PROVIDERS: LazyLock<Vec<&Provider>> = LazyLock::new(collect);
 
-/// What a doctest declares is an example, and no part of the run of rustdoc's runner.
+/// Returns all registered items of type `T`. In rustdoc's runner it returns none, because what a
+/// doctest declares is only an example and must not join the run.
 fn collect<T: inventory::Collect>() -> Vec<&'static T> {
     if built_in::has_doctests() { Vec::new() } else { inventory::iter::<T>.into_iter().collect() }
 }
 
-/// Describes the crate that rustc's list is of. hwtest's first macro in that crate declares it.
+/// Describes the crate whose tests rustc listed. The first hwtest macro in that crate registers it.
 pub struct TestCrate {
     pub describe: fn() -> Compiled,
 }
@@ -58,7 +62,7 @@ pub fn test_crate() -> Option<Compiled> {
     collect::<TestCrate>().first().map(|it| (it.describe)())
 }
 
-/// In the order of the source.
+/// Returns the set-up or the teardown functions, in source order.
 pub(crate) fn hooks(stage: Stage) -> Vec<&'static Hook> {
     let mut hooks = collect::<Hook>();
     hooks.retain(|hook| hook.stage == stage);
@@ -66,7 +70,7 @@ pub(crate) fn hooks(stage: Stage) -> Vec<&'static Hook> {
     hooks
 }
 
-/// The `#[around_each]` functions of a test, outermost first.
+/// Returns the `#[around_each]` functions that apply to a test, outermost first.
 pub(crate) fn around(test: TestIndex) -> Vec<&'static Around> {
     static ALL: LazyLock<Vec<&Around>> = LazyLock::new(|| {
         let mut all = collect::<Around>();
@@ -94,7 +98,7 @@ pub struct Place {
     pub column: u32,
 }
 
-/// Text from an attribute that is understood only at run time, and where it stands.
+/// Text from an attribute that is parsed only at run time, with its source location.
 #[derive(Clone, Copy, Debug)]
 pub struct Quoted {
     pub text: &'static str,
@@ -105,18 +109,19 @@ pub struct Quoted {
 pub struct Test {
     /// `crate::module::function`, or for a test of rustc's list `module::function`.
     pub path: &'static str,
-    /// Each generic, and the name of what it is filled in with.
+    /// The name of each generic parameter, and the name of its argument.
     pub types: &'static [(&'static str, &'static str)],
     pub place: Place,
     pub attrs: &'static [Attr],
     pub body: Body,
 }
 
+/// A test's function, by its signature.
 pub enum Body {
     Unit(fn()),
     Returns(fn() -> ExitCode),
     Bench(fn(&mut Bencher) -> ExitCode),
-    /// rustdoc's runner makes these. As in libtest, a failing exit code counts as a panic.
+    /// A doctest from rustdoc's runner. As in libtest, a failing exit code counts as a panic.
     Doctest {
         run: fn() -> ExitCode,
         is_only_compiled: bool,
@@ -126,22 +131,25 @@ pub enum Body {
     Trials(fn() -> Vec<libtest_mimic::Trial>),
 }
 
+/// Attributes that all tests under the path `module` inherit.
 pub struct Defaults {
     pub module: &'static str,
-    /// Whether that is a function's path, of which a macro may make a test or a module of tests.
+    /// Whether `module` is really a function's path. Another macro may turn that function into a
+    /// test or a module of tests.
     pub is_function: bool,
-    /// Whether it stands in the crate that rustc's list is of.
+    /// Whether the defaults are in the crate whose tests rustc listed.
     pub has_harness: bool,
     pub place: Place,
     pub attrs: &'static [Attr],
 }
 
+/// An attribute as the macros emit it: the constant form of `model::Attribute`.
 pub enum Attr {
     Class(Class),
     Gpu(Gpu),
     NoGpu,
     Env {
-        changes: &'static [Change],
+        changes: &'static [EnvEdit],
         when: Option<Quoted>,
     },
     Variants(&'static [Variant]),
@@ -176,7 +184,7 @@ pub enum Attr {
     },
     Preserve(&'static [&'static str]),
     Wrap(&'static [&'static str]),
-    Agree(Judge),
+    Agree(AgreementBody),
     Ignore(Option<&'static str>),
     ShouldPanic(Option<&'static str>),
 }
@@ -192,15 +200,15 @@ pub struct Gpu {
     pub also_cpu: bool,
 }
 
-/// The body of an `::agreement` instance. The attribute names it, so that only a
-/// binary with such a test links it.
-pub(crate) type Judge = fn(&[Sibling]) -> Outcome;
+/// The body of an `::agreement` instance, which compares the siblings' values. `#[agree]` supplies
+/// the pointer, so that only binaries with such a test link the comparison code.
+pub(crate) type AgreementBody = fn(&[Sibling]) -> Outcome;
 
-/// Gives the path of a function, which no constant can.
+/// Returns the path of a function, which cannot be computed in a constant.
 type PathOf = fn() -> &'static str;
 
-/// A variable's name, what to do to it, and with which text.
-pub(crate) type Change = (&'static str, Edit, &'static str);
+/// An environment variable's name, the operation on it, and the operand.
+pub(crate) type EnvEdit = (&'static str, Edit, &'static str);
 
 /// A named set of changes to the environment, made by `variant!` so that several
 /// files can share it.
@@ -214,13 +222,14 @@ pub(crate) type Change = (&'static str, Edit, &'static str);
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
     pub(crate) name: &'static str,
-    pub(crate) changes: &'static [Change],
+    pub(crate) changes: &'static [EnvEdit],
 }
 
-pub const fn variant(name: &'static str, changes: &'static [Change]) -> Variant {
+pub const fn variant(name: &'static str, changes: &'static [EnvEdit]) -> Variant {
     Variant { name, changes }
 }
 
+/// A `#[probe]` function.
 pub struct Probe {
     pub name: &'static str,
     pub place: Place,
@@ -228,6 +237,7 @@ pub struct Probe {
     pub run: fn() -> Result<Option<Fact>, String>,
 }
 
+/// A set-up or teardown function.
 pub struct Hook {
     pub stage: Stage,
     pub name: &'static str,
@@ -235,16 +245,18 @@ pub struct Hook {
     pub run: fn() -> Result<Exports, String>,
 }
 
+/// A `#[provider]` function.
 pub struct Provider {
     pub name: &'static str,
     pub place: Place,
     pub run: fn() -> Result<Vec<Device>, String>,
 }
 
+/// An `#[around_each]` function, which wraps the tests under `module`.
 pub struct Around {
     pub name: &'static str,
     pub module: &'static str,
-    /// Whether it stands in the crate that rustc's list is of.
+    /// Whether the function is in the crate whose tests rustc listed.
     pub has_harness: bool,
     pub place: Place,
     pub run: fn(AssertUnwindSafe<&mut dyn FnMut()>),

@@ -4,10 +4,10 @@ use std::any::Any;
 use std::fmt::{self, Debug, Display};
 use std::process::ExitCode;
 
-use super::spares::{Keeper, Spares};
+use super::spares::{BoxForCache, Spares};
 use crate::model::{Axis, Combination, Value, fingerprint};
 
-/// A value for `#[params]` that has a name of its own, or that is a skip.
+/// A value for `#[params]` that has a name of its own, or that skips its instances.
 ///
 /// The test's argument has the type `T`.
 ///
@@ -35,7 +35,7 @@ pub struct Param<T> {
 }
 
 impl<T> Param<T> {
-    /// A value that is called `name` in the instance's name.
+    /// Creates a value that is called `name` in the instance's name.
     ///
     /// ```
     /// let empty = hwtest::Param::new("empty", Vec::<u8>::new());
@@ -44,7 +44,7 @@ impl<T> Param<T> {
         Self { name: name.to_string(), value: Ok(value) }
     }
 
-    /// A value that is missing: its instances are skipped with `reason`.
+    /// Creates a missing value, whose instances are skipped with `reason`.
     ///
     /// ```
     /// let huge = hwtest::Param::<usize>::skip("huge", "needs a larger disk");
@@ -64,7 +64,7 @@ impl<T> Display for Param<T> {
     message = "the values of this parameter are `{Self}`, but the test's argument is `{T}`"
 )]
 pub trait IntoArgument<T> {
-    /// The argument, or the reason to skip.
+    /// Returns the test's argument, or the reason to skip the instance.
     fn into_argument(self) -> Result<T, String>;
 }
 
@@ -80,7 +80,9 @@ impl<T> IntoArgument<T> for Param<T> {
     }
 }
 
-/// Method lookup on `&Named` tries `Display` first, and `Debug` after one more auto-reference.
+/// Names a value by `Display` if it has that trait, or else by `Debug` (autoref specialization).
+/// Method lookup on `&Named` finds [`NameByDisplay`] first, and [`NameByDebug`] after one more
+/// auto-reference.
 pub struct Named<'a, T>(pub &'a T);
 
 pub trait NameByDisplay {
@@ -103,44 +105,49 @@ impl<T: Debug> NameByDebug for &Named<'_, T> {
     }
 }
 
-/// Passed to a test's closure, to list its parameters or to pick one combination.
-pub struct Params<'a>(Mode<'a>);
+/// The argument of the closure that `#[params]` generates. The same closure either lists all
+/// parameter values, or picks one combination and runs the test.
+pub struct Params<'a>(ParamsMode<'a>);
 
-enum Mode<'a> {
+enum ParamsMode<'a> {
     List(Vec<Axis>),
     Pick(Picking<'a>),
 }
 
 struct Picking<'a> {
     planned: &'a Combination,
-    /// Of the values that have been picked so far.
+    /// The names of the values picked so far.
     names: Vec<String>,
     spares: &'a mut Spares,
     on_begin: &'a dyn Fn(),
 }
 
 impl<'a> Params<'a> {
+    /// Returns every parameter's values, without running the test.
     pub(crate) fn list(body: ParamsBody) -> Vec<Axis> {
-        let mut params = Self(Mode::List(Vec::new()));
+        let mut params = Self(ParamsMode::List(Vec::new()));
         body(&mut params);
-        let Mode::List(axes) = params.0 else { unreachable!("the mode never changes") };
+        let ParamsMode::List(axes) = params.0 else { unreachable!("the mode never changes") };
         axes
     }
 
-    /// Makes the values, calls `on_begin` and runs the test, unless they are not the planned ones.
+    /// Creates the planned values, calls `on_begin` and runs the test. Returns `None` without
+    /// running the test if the values differ from the plan.
     pub(crate) fn run(
         body: ParamsBody,
         planned: &'a Combination,
         spares: &'a mut Spares,
         on_begin: &'a dyn Fn(),
     ) -> Option<ExitCode> {
-        body(&mut Self(Mode::Pick(Picking { planned, names: Vec::new(), spares, on_begin })))
+        body(&mut Self(ParamsMode::Pick(Picking { planned, names: Vec::new(), spares, on_begin })))
     }
 
-    /// The next parameter's value, if an earlier instance has left it over. Then `choose` is not
-    /// called, and its list is not made.
+    /// Returns the next parameter's value if an earlier instance left it in the cache. The caller
+    /// then skips [`Params::choose`], and so does not evaluate the list.
     pub fn spare<T: Any>(&mut self) -> Option<Option<T>> {
-        let Mode::Pick(Picking { planned, names, spares, .. }) = &mut self.0 else { return None };
+        let ParamsMode::Pick(Picking { planned, names, spares, .. }) = &mut self.0 else {
+            return None;
+        };
         let (name, value) = spares.take(names.len(), *planned.positions.get(names.len())?)?;
         names.push(name);
         Some(match value.downcast::<T>() {
@@ -149,10 +156,12 @@ impl<'a> Params<'a> {
         })
     }
 
+    /// Handles the next parameter. When listing, records the names of `values` and returns `None`.
+    /// When picking, returns the planned value, and caches the others if there is a `keeper`.
     pub fn choose<T, I>(
         &mut self,
         name: &str,
-        keeper: Keeper<I::Item>,
+        keeper: BoxForCache<I::Item>,
         values: I,
         name_of: impl Fn(&I::Item) -> String,
     ) -> Option<T>
@@ -160,7 +169,7 @@ impl<'a> Params<'a> {
         I: IntoIterator<Item: IntoArgument<T>>,
     {
         match &mut self.0 {
-            Mode::List(axes) => {
+            ParamsMode::List(axes) => {
                 let values = values.into_iter().take(Axis::MOST_INSTANCES + 1).map(|value| Value {
                     name: name_of(&value),
                     skip: value.into_argument().err(),
@@ -168,7 +177,7 @@ impl<'a> Params<'a> {
                 axes.push(Axis { name: name.to_owned(), values: values.collect() });
                 None
             }
-            Mode::Pick(Picking { planned, names, spares, .. }) => {
+            ParamsMode::Pick(Picking { planned, names, spares, .. }) => {
                 let (axis, wanted) = (names.len(), *planned.positions.get(names.len())?);
                 let value = match keeper {
                     None => values.into_iter().nth(wanted)?,
@@ -190,9 +199,12 @@ impl<'a> Params<'a> {
         }
     }
 
-    /// Stands between the choices and the test's body, which runs only if this gives `Some`.
+    /// Checks that the picked values are the planned ones, and calls `on_begin`. The test's body
+    /// runs only if this returns `Some`, which it never does when listing.
     pub fn begin(&self) -> Option<()> {
-        let Mode::Pick(Picking { planned, names, on_begin, .. }) = &self.0 else { return None };
+        let ParamsMode::Pick(Picking { planned, names, on_begin, .. }) = &self.0 else {
+            return None;
+        };
         (fingerprint(names.iter().map(String::as_str)) == planned.picked).then(on_begin)
     }
 }

@@ -1,21 +1,22 @@
-//! The unused values of long `Vec`s of parameters, which a worker keeps for later instances. Making
-//! the whole list for each instance would cost the square of its length.
+//! Caches the unused values of a long `Vec` of parameters for the worker's later instances.
+//! Building the whole list again for each instance would take quadratic time.
 //!
-//! Each value is still used once. Other lists are not kept, since all their values were never
-//! meant to exist at one time.
+//! Each value is still used only once. Other iterators are not cached, since their values may not
+//! be meant to exist all at once.
 
 use std::any::Any;
 use std::collections::HashMap;
 
 pub(super) type Boxed = Box<dyn Any + Send>;
 
-/// Shorter lists are cheap to make again.
+/// Only lists longer than this are cached. Shorter lists are cheap to build again.
 const LONG: usize = 64;
 
-/// An instance needs its value anew for each value of the other parameters, and for each variant.
+/// How many copies of one value are cached. A fresh copy is needed for each combination of the
+/// other parameters, and for each variant.
 const MOST_COPIES: usize = 16;
 
-/// Of one test: by parameter and position, the values with their names.
+/// One test's cached values with their names, keyed by the parameter's index and the value's index.
 #[derive(Default)]
 pub(crate) struct Spares(HashMap<(usize, usize), Vec<(String, Boxed)>>);
 
@@ -32,24 +33,25 @@ impl Spares {
     }
 }
 
-/// How to keep a list's values, if it is one whose values are kept.
-pub(super) type Keeper<T> = Option<fn(T) -> Boxed>;
+/// Boxes a value for the cache, or is `None` if the list's values are not cached.
+pub(super) type BoxForCache<T> = Option<fn(T) -> Boxed>;
 
-/// Method lookup on `&List` tries [`KeepVec`] first, and [`KeepNothing`] after one more auto-reference.
+/// Selects caching for a `Vec` and for no other list (autoref specialization). Method lookup on
+/// `&List` finds [`KeepVec`] first, and [`KeepNothing`] after one more auto-reference.
 pub struct List<'a, I>(pub &'a I);
 
 pub trait KeepVec<T> {
-    fn keeper(&self) -> Keeper<T>;
+    fn keeper(&self) -> BoxForCache<T>;
 }
 
 impl<T: Any + Send> KeepVec<T> for List<'_, Vec<T>> {
-    fn keeper(&self) -> Keeper<T> {
+    fn keeper(&self) -> BoxForCache<T> {
         (self.0.len() > LONG).then_some(|value| Box::new(value))
     }
 }
 
 pub trait KeepNothing {
-    fn keeper<T>(&self) -> Keeper<T> {
+    fn keeper<T>(&self) -> BoxForCache<T> {
         None
     }
 }

@@ -1,4 +1,4 @@
-//! What probes, providers and hooks may return.
+//! Traits for the return types of probes, providers, and set-up and teardown functions.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;

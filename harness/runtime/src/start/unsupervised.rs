@@ -1,5 +1,6 @@
-//! The start of a test binary under Miri, on wasm, and on other systems that can have no supervisor. libtest-mimic runs
-//! the tests in this process, one at a time. A test that needs more than that is a skip.
+//! The entry point of a test binary under Miri, on wasm, and on other systems that cannot have a
+//! supervisor. libtest-mimic runs the tests in this process, one at a time. A test that needs more
+//! than that is skipped.
 
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
@@ -22,7 +23,7 @@ use crate::worker::{self, Link, Runner, context};
 
 const IS_WASM: bool = cfg!(target_family = "wasm");
 
-/// The twin of the module that finds `cargo-hwtest`. Nothing calls these.
+/// Stubs for `supervised/installed.rs`, so that callers compile. Nothing calls them.
 pub mod installed {
     use super::{FAILURE, Fact, Greeting, Host, Query};
 
@@ -35,7 +36,7 @@ pub mod installed {
     }
 }
 
-/// Gives the exit code.
+/// Runs the tests, and returns the exit code.
 pub fn main(
     target: Target,
     arguments: Vec<OsString>,
@@ -44,26 +45,28 @@ pub fn main(
     run(target, arguments).inspect_err(|error| eprintln!("error: {error}")).unwrap_or(FAILURE)
 }
 
+/// Skips the running test, since only a supervisor can evaluate facts.
 #[track_caller]
 pub fn fact(
     name: &str,
     _answer: fn(&'static dyn Host, Query) -> Result<Option<Fact>, String>,
 ) -> Result<Option<Fact>, String> {
-    context::skip(lacking(&format!("the fact `{name}`")))
+    context::skip(no_supervisor_reason(&format!("the fact `{name}`")))
 }
 
-/// Skips the running test.
+/// Skips the running test, since tests cannot start processes here.
 #[track_caller]
 pub fn require_processes() {
-    context::skip(lacking("a process"))
+    context::skip(no_supervisor_reason("a process"))
 }
 
-fn lacking(need: &str) -> String {
+/// Returns the skip reason for a test that needs something only a supervisor provides.
+fn no_supervisor_reason(need: &str) -> String {
     format!("needs {need}, and hwtest has no supervisor on this system")
 }
 
 fn run(target: Target, arguments: Vec<OsString>) -> Result<u8, String> {
-    let (selection, words) = Selection::take_from(arguments)?;
+    let (options, words) = OwnOptions::take_from(arguments)?;
     let arguments = Arguments::from_iter(words);
     let mut manifest = registry::manifest(target, Build::default());
     for (index, test) in manifest.tests.iter_mut().enumerate() {
@@ -73,11 +76,12 @@ fn run(target: Target, arguments: Vec<OsString>) -> Result<u8, String> {
     }
     let (mut instances, _) = expand::cases((BinaryId(0), &Arc::default()), &manifest, None);
     expand::multiply(&mut instances);
-    instances.iter_mut().for_each(|instance| instance.run_seed = selection.seed);
+    instances.iter_mut().for_each(|instance| instance.run_seed = options.seed);
     instances.sort_by(|a, b| a.name().cmp(b.name()));
-    // libtest-mimic takes only one filter, and knows no classes or instances. So it is given a nameless trial for each
-    // instance that is left out, to skip and count.
-    let left_out = instances.extract_if(.., |it| !selection.contains(it, &arguments));
+    // We do the filtering, because libtest-mimic takes only one filter and knows no classes or
+    // instances. For its count of filtered tests, it gets a nameless trial for each instance that
+    // is left out, and a `--skip` that matches exactly those.
+    let left_out = instances.extract_if(.., |it| !options.contains(it, &arguments));
     let mut trials =
         Vec::from_iter(left_out.map(|_| Trial::test("", || Err("it is left out".into()))));
     let arguments =
@@ -103,14 +107,15 @@ fn run(target: Target, arguments: Vec<OsString>) -> Result<u8, String> {
     torn_down.into_iter().try_for_each(|result| result.map(drop)).map(|()| code)
 }
 
-struct Selection {
+/// The command-line options that we handle ourselves instead of passing them to libtest-mimic.
+struct OwnOptions {
     classes: Vec<Class>,
     filters: Vec<String>,
     seed: u64,
 }
 
-impl Selection {
-    /// Also gives the arguments that are left for libtest-mimic.
+impl OwnOptions {
+    /// Parses our options, and also returns the arguments that are left for libtest-mimic.
     fn take_from(arguments: Vec<OsString>) -> Result<(Self, Vec<String>), String> {
         const WITH_VALUE: [&str; 6] =
             ["--color", "--format", "--logfile", "--skip", "--test-threads", "-Z"];
@@ -161,12 +166,12 @@ impl Selection {
     }
 }
 
-/// What only a supervisor could give to the instance.
+/// Describes something that the instance needs and only a supervisor could provide, if anything.
 fn need(instance: &Instance, has_exports: bool) -> Option<&'static str> {
     let spec = &instance.spec;
     let varies = instance.variant.as_ref().is_some_and(|it| !it.changes.is_empty());
     let has_ranks = spec.mpi.as_ref().is_some_and(|mpi| !mpi.optional);
-    // An expected failure may be a crash, and where panics abort, so is an expected panic.
+    // An expected failure may be a crash. Under `panic=abort`, an expected panic is one too.
     let may_abort = spec.should_panic.is_some() && registry::panics_abort();
     let has = |names: &[&str]| spec.attributes().any(|it| names.contains(&it.name()));
     let needs = [
@@ -182,7 +187,8 @@ fn need(instance: &Instance, has_exports: bool) -> Option<&'static str> {
 fn trial(job: JobId, instance: Instance, has_exports: bool) -> Trial {
     let (name, is_ignored) = (instance.name().to_owned(), instance.is_ignored());
     let run = move || {
-        let unable = || need(&instance, has_exports).map(|need| Outcome::unable(lacking(need)));
+        let unable =
+            || need(&instance, has_exports).map(|need| Outcome::unable(no_supervisor_reason(need)));
         let settled = instance.settled.as_deref().cloned().or_else(unable);
         let attempted = || {
             let account = attempt(job, &instance);
@@ -231,7 +237,8 @@ fn attempt(job: JobId, instance: &Instance) -> Account {
         (link.take_replies(), Inbox::default(), Account::default());
     let mut frames = frames.as_slice();
     while let Ok(Some(Reply::Test(_, report))) = inbox.wait(&mut frames) {
-        // Miri refuses the file system, so it is touched only after a test that has.
+        // Miri forbids file system access by default, so clean up only after a test that used
+        // files.
         if let (Report::Done(done), Some(made)) = (&report, &directories)
             && done.has_files
         {
@@ -242,7 +249,8 @@ fn attempt(job: JobId, instance: &Instance) -> Account {
     account
 }
 
-/// As a supervisor's verdict, except that nothing runs again: what a leftover thread may have swayed is a failure.
+/// Decides the outcome as a supervisor would, except that no test can run again here. A result that
+/// a leftover thread may have influenced is therefore a failure.
 fn outcome(account: &Account, instance: &Instance) -> Outcome {
     let Some(body) = &account.body else {
         return Outcome::failed(Failure::Harness, "no thread could be started for the test");

@@ -1,4 +1,5 @@
-//! Ends of this process. A test that runs in the supervisor's own must not end the run with `exit(0)`.
+//! Exiting this process, and guarding against a test's `exit`. A test that runs in the host process
+//! must not make the run look successful by calling `exit(0)`.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -13,7 +14,8 @@ unsafe extern "C" {
     safe fn _exit(code: c_int) -> !;
 }
 
-/// Where to complain, and the process that may not exit; the child of a `fork` may.
+/// Set while `exit` is forbidden: the real stderr for the error message, and the id of the guarded
+/// process. A forked child has another id, and may exit.
 static GUARD: Mutex<Option<(File, u32)>> = Mutex::new(None);
 
 extern "C" fn on_exit() {
@@ -21,21 +23,22 @@ extern "C" fn on_exit() {
         && *process == std::process::id()
     {
         let _ =
-            stderr.write_all(b"\nerror: a test called `exit`, which ends a run without workers\n");
+            stderr.write_all(b"\nerror: a test called `exit`, which ends the whole run when tests run in its own process\n");
         fail_while_exiting();
     }
 }
 
-/// `handler` runs on the thread that calls `exit`.
+/// Registers `handler` with `atexit`. It runs on the thread that calls `exit`.
 pub fn at_exit(handler: extern "C" fn()) {
     atexit(handler);
 }
 
-/// Runs no exit handler, and flushes no buffer.
+/// Exits without running exit handlers or flushing buffers.
 pub fn exit_at_once(code: u8) -> ! {
     _exit(code.into())
 }
 
+/// Makes any `exit` before [`allow_exit`] print an error to `stderr` and exit with code 101.
 pub fn forbid_exit(stderr: File) {
     *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = Some((stderr, std::process::id()));
     at_any_exit(on_exit);

@@ -1,4 +1,4 @@
-//! Only on Linux can one thread read another's stack.
+//! Stubs for `unix/stacks.rs`. Reading another thread's stack is supported only on Linux.
 
 use std::time::Duration;
 
@@ -10,16 +10,16 @@ pub const LAST_OWN_FRAME: &str = "";
 pub struct Thread;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub struct Birth;
+pub struct ThreadStartTime;
 
-impl Birth {
+impl ThreadStartTime {
     pub fn now(_: Thread) -> Self {
         Self
     }
 }
 
 impl Thread {
-    pub fn birth(self) -> Option<Birth> {
+    pub fn birth(self) -> Option<ThreadStartTime> {
         None
     }
 

@@ -1,5 +1,6 @@
-//! The twin of `unix` and `windows` for Miri, wasm and any other system. There is no supervisor here, so nothing starts
-//! a process or waits on a pipe, and only the names that a worker and `hwtest::command` use are needed.
+//! Stubs of `sys` for Miri, wasm and any other system. There is no supervisor here, so nothing
+//! starts a process or waits on a pipe. Only the names that a worker and `hwtest::command` use are
+//! defined.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -45,7 +46,7 @@ impl Daemons {
     pub fn reap_until_readable(&mut self, _: &File, _: fn() -> bool, _: impl Fn()) {}
 }
 
-/// No fresh process could take the place of a changed one.
+/// Detects no changes, since a changed process could not be replaced with a fresh one anyway.
 pub struct Baseline;
 
 impl Baseline {
@@ -58,7 +59,7 @@ impl Baseline {
     }
 }
 
-/// The standard library panics where processes have no ids.
+/// Returns the process id, or 0 on wasm, where `std::process::id` panics.
 pub fn process_id() -> u32 {
     if cfg!(target_family = "wasm") { 0 } else { std::process::id() }
 }

@@ -1,4 +1,4 @@
-//! `#[around_each]`: the user's hooks around a test's body.
+//! Runs the user's `#[around_each]` hooks around a test's body.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, PoisonError};
@@ -9,19 +9,23 @@ use super::panics::{self, Skipped};
 use crate::protocol::{End, Report};
 use crate::registry::Around;
 
-/// What a panic would mean now, while a hook's own code runs. Under `panic=abort` nothing can catch one.
+/// The end to report if the running hook panics, or `None` while no hook's own code runs. It is a
+/// global so that the panic hook can read it under `panic=abort`, where nothing catches a panic.
 static ON_PANIC: Mutex<Option<End>> = Mutex::new(None);
 
-fn on_panic(end: Option<End>) -> Option<End> {
+fn set_blame(end: Option<End>) -> Option<End> {
     std::mem::replace(&mut ON_PANIC.lock().unwrap_or_else(PoisonError::into_inner), end)
 }
 
+/// Takes the end to report for a panic, if a hook's own code is running.
 pub(super) fn take_blame() -> Option<End> {
-    on_panic(None)
+    set_blame(None)
 }
 
-/// Runs `body` within `hooks`, of which the first is outermost. The body's end does not unwind through a
-/// hook, so none can hide it; and a hook's panic is not the body's, so no attribute excuses it.
+/// Runs `body` inside `hooks`, of which the first is outermost.
+///
+/// The body's panic does not unwind through a hook, so no hook can hide it. A hook's panic is
+/// reported apart from the body's, so neither `#[should_panic]` nor `#[xfail]` excuses it.
 pub(super) fn run(
     hooks: &[&Around],
     body: &mut dyn FnMut() -> thread::Result<End>,
@@ -30,15 +34,15 @@ pub(super) fn run(
     let describe = |what: &str| format!("the hook `{}` {what}", hook.name);
     let mut inner = None;
     context::report(Report::InHook);
-    on_panic(Some(End::Refused(describe("panicked before the test"))));
+    set_blame(Some(End::Refused(describe("panicked before the test"))));
     let mut test = || {
-        on_panic(None);
+        set_blame(None);
         if inner_hooks.is_empty() {
             context::report(Report::Preparing);
         }
         let result = inner.insert(run(inner_hooks, body));
         context::end_body(result);
-        on_panic(Some(match result {
+        set_blame(Some(match result {
             Ok(refused @ End::Refused(_)) => refused.clone(),
             _ => End::HookPanicked(describe("panicked after the test")),
         }));

@@ -1,4 +1,4 @@
-//! Runs one test's body, and says how it went.
+//! Runs one test's body, and reports the result to the supervisor.
 
 use std::collections::{HashMap, HashSet};
 use std::hint::black_box;
@@ -17,18 +17,19 @@ use crate::registry::{self, Bencher, Body, Params, ParamsBody, Spares, TESTS};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
 
-const DIFFERENT: &str = "the test's parameters differ between planning and the worker, and must be \
+const PARAMS_DIFFER: &str = "the test's parameters differ between planning and the worker, and must be \
     the same values in the same order in every process";
 
 type Runnable = Box<dyn FnOnce() -> End + Send>;
 
+/// Runs a worker's tests one after another, and holds the state that lasts between them.
 pub(crate) struct Runner {
     link: Arc<Link>,
     briefing: Arc<Briefing>,
     baseline: Baseline,
     #[cfg(feature = "trials")]
     trials: Trials,
-    /// The tests whose lists of parameters have been found to be the planned ones.
+    /// The tests whose parameter lists have already been checked against the plan.
     checked: HashSet<TestIndex>,
     spares: HashMap<TestIndex, Arc<Mutex<Spares>>>,
 }
@@ -67,12 +68,14 @@ impl Runner {
         threads::set_running(None);
     }
 
-    /// Fails if there is no thread to be had.
+    /// Runs the test with its hooks. The outer error means that its thread could not be started,
+    /// and the inner one holds the payload of a panic.
     fn execute(&mut self, call: Call) -> io::Result<thread::Result<End>> {
         if let RunOn::Ranks(ranks) = call.run_on {
             return Ok(Ok(mpi::run(call, ranks)));
         }
-        // Hooks are for the test's own bodies, and may count on their leases.
+        // An agreement runs without hooks: they are meant for test bodies, and may rely on a device
+        // lease.
         let hooks =
             if let Case::Agreement = call.case { Vec::new() } else { registry::around(call.test) };
         let body = match self.prepare(call.test, call.case, call.check_lists) {
@@ -95,11 +98,13 @@ impl Runner {
         if call.run_on == RunOn::MainThread {
             return Ok(run());
         }
-        // The join also waits for the thread's destructors, so one that aborts fails its own test.
+        // The join also waits for thread-local destructors, so a destructor that aborts fails its
+        // own test.
         let thread = thread::Builder::new().name(call.name.into_owned()).spawn(run)?;
         Ok(thread.join().unwrap_or_else(Err))
     }
 
+    /// Returns a closure that runs this case of the test, or the reason why it cannot run.
     fn prepare(
         &mut self,
         test: TestIndex,
@@ -131,7 +136,7 @@ impl Runner {
             (&Body::Params(body), Case::Params(planned)) => {
                 context::report(Report::Preparing);
                 if check_lists && !self.checked.contains(&test) {
-                    check(body, &planned)?;
+                    check_parameter_lists(body, &planned)?;
                     self.checked.insert(test);
                 }
                 let spares = Arc::clone(self.spares.entry(test).or_default());
@@ -139,13 +144,13 @@ impl Runner {
                     let mut spares = spares.lock().unwrap_or_else(PoisonError::into_inner);
                     let run = || Params::run(body, &planned, &mut spares, &context::begin);
                     __rust_begin_short_backtrace(run)
-                        .map_or(End::Refused(DIFFERENT.into()), End::from)
+                        .map_or(End::Refused(PARAMS_DIFFER.into()), End::from)
                 }))
             }
             #[cfg(feature = "trials")]
             (&Body::Trials(make), Case::Trial(name)) => {
                 context::report(Report::Preparing);
-                let trial = guarded(|| self.trials.take(test, make, &name))?;
+                let trial = catch_listing_panic(|| self.trials.take(test, make, &name))?;
                 let trial =
                     trial.ok_or("the trial was planned, but its function does not make it here")?;
                 Ok(Box::new(move || trial::run(trial)))
@@ -155,8 +160,9 @@ impl Runner {
     }
 }
 
-/// The child of a `fork` comes back from the user's code too, and has only its exit code to tell with. Its
-/// buffers and exit handlers are copies of ours.
+/// Exits if this is a forked child that has returned from the user's code, with an exit code that
+/// says whether the body passed. It skips exit handlers and buffers, which are copies of the
+/// worker's.
 fn end_if_forked(process: u32, result: thread::Result<End>) -> thread::Result<End> {
     if sys::process_id() != process {
         sys::exit_at_once(if matches!(result, Ok(End::Returned)) { SUCCESS } else { FAILURE });
@@ -164,16 +170,17 @@ fn end_if_forked(process: u32, result: thread::Result<End>) -> thread::Result<En
     result
 }
 
-fn check(body: ParamsBody, planned: &Combination) -> Result<(), String> {
-    let axes = guarded(|| Params::list(body))?;
+/// Checks that the test's parameter lists in this process are the ones that were planned.
+fn check_parameter_lists(body: ParamsBody, planned: &Combination) -> Result<(), String> {
+    let axes = catch_listing_panic(|| Params::list(body))?;
     let names: Vec<&str> = axes.iter().flat_map(|axis| &axis.values).map(|v| &*v.name).collect();
     match fingerprint(names.iter().copied()) == planned.lists {
         true => Ok(()),
-        false => Err(format!("{DIFFERENT}; here they are: {}", some_of(&names))),
+        false => Err(format!("{PARAMS_DIFFER}; here they are: {}", some_of(&names))),
     }
 }
 
-fn guarded<T>(list: impl FnOnce() -> T) -> Result<T, String> {
+fn catch_listing_panic<T>(list: impl FnOnce() -> T) -> Result<T, String> {
     panic::catch_unwind(AssertUnwindSafe(list))
         .map_err(|_| "listing the test's cases panicked".to_owned())
 }

@@ -1,5 +1,5 @@
-//! The running test, as any of its threads sees it. A worker runs one test at a time, so this is
-//! one global.
+//! The state of the running test, shared by all its threads. A worker runs one test at a time, so
+//! the state is one global.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::numbers::Numbers;
-use super::panics::{self, Counts, Skipped};
+use super::numbers::NumericState;
+use super::panics::{self, PanicCounts, Skipped};
 use super::unwinding::Watcher;
 use super::{Link, threads};
 use crate::model::{Fact, Panic, Scale, Stack, Text};
@@ -21,54 +21,57 @@ use crate::protocol::{
 };
 use crate::{registry, sys};
 
-static TEST: Mutex<Option<Context>> = Mutex::new(None);
+static TEST: Mutex<Option<RunningTest>> = Mutex::new(None);
 
-/// A test may panic in any number of threads on purpose, and each report costs a message.
+/// How many panics of a test's other threads are reported. A test may panic in any number of
+/// threads on purpose, and each report costs a message.
 const MOST_THREAD_PANICS: usize = 16;
 
 thread_local! {
-    /// The subtest that this thread is in.
+    /// The index in `RunningTest::subtests` of the subtest that this thread is running.
     static SUBTEST: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-pub(super) struct Context {
+/// Everything that the worker tracks about the running test.
+pub(super) struct RunningTest {
     pub(super) link: Arc<Link>,
     briefing: Arc<Briefing>,
     ticket: Ticket,
     pub(super) name: Text,
-    pub(super) numbers: Numbers,
+    pub(super) numbers: NumericState,
     inputs: Vec<(String, PathBuf)>,
     began: Option<Instant>,
     is_on_own_thread: bool,
-    test: Scope,
-    /// How the body ended, while its hooks run on.
+    test: TestScope,
+    /// How the body ended. Set while the hooks around it finish.
     body_end: Option<End>,
     has_panicked: bool,
     thread_panics: usize,
     /// The subtests that have begun; `None` for those that have ended.
-    subtests: Vec<Option<(String, Scope)>>,
+    subtests: Vec<Option<(String, TestScope)>>,
     subtests_passed: bool,
     has_files: bool,
-    /// For the last time that a rank's body has begun to unwind.
+    /// Watches the most recent unwinding of an MPI rank's body, in case it hangs.
     watcher: Option<Watcher>,
 }
 
-/// The test, or one subtest.
+/// The skip and the panics recorded for the test, or for one subtest.
 #[derive(Clone)]
-struct Scope {
-    /// The counts at its start, or at a skip by its own thread, which may follow a panic that it has caught.
-    panics: Counts,
+struct TestScope {
+    /// The panic counts when the scope began. A skip by the test's own thread resets them, because
+    /// it may follow a panic that the test has caught.
+    panics: PanicCounts,
     skip: Option<Skip>,
-    /// The likeliest cause, should it end in a panic.
+    /// The panic to report as the cause, if the scope fails.
     panic: Option<Box<Panic>>,
 }
 
-impl Scope {
+impl TestScope {
     fn new() -> Self {
-        Self { panics: Counts::now(), skip: None, panic: None }
+        Self { panics: PanicCounts::now(), skip: None, panic: None }
     }
 
-    /// What it means to unwind with this payload.
+    /// Decides whether unwinding with this payload is a skip or a panic.
     fn end_of(&self, payload: &(dyn Any + Send)) -> End {
         match &self.skip {
             Some(_) if self.panics.is_skip(payload) => End::Skipped,
@@ -89,22 +92,23 @@ impl Scope {
     }
 }
 
-pub(super) fn current() -> MutexGuard<'static, Option<Context>> {
+pub(super) fn current() -> MutexGuard<'static, Option<RunningTest>> {
     TEST.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Makes `call` the running test.
 pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
     panics::watch();
-    *current() = Some(Context {
+    *current() = Some(RunningTest {
         link,
         briefing,
         ticket: call.ticket,
         name: call.name.clone(),
-        numbers: Numbers::new(call),
+        numbers: NumericState::new(call),
         inputs: call.inputs.clone(),
         began: None,
         is_on_own_thread: call.run_on == RunOn::OwnThread,
-        test: Scope::new(),
+        test: TestScope::new(),
         body_end: None,
         has_panicked: false,
         thread_panics: 0,
@@ -115,7 +119,7 @@ pub(super) fn open(link: Arc<Link>, briefing: Arc<Briefing>, call: &Call) {
     });
 }
 
-/// Called by the test's own thread, right before its body.
+/// Reports that the body begins, and starts its clock. The test's own thread calls this.
 pub(super) fn begin() {
     if let Some(context) = current().as_mut() {
         context.report(Report::Began);
@@ -123,7 +127,7 @@ pub(super) fn begin() {
     }
 }
 
-/// Called as a hook gets control back.
+/// Records how the body ended, just before control returns to an `#[around_each]` hook.
 pub(super) fn end_body(result: &thread::Result<End>) {
     if let Some(context) = current().as_mut() {
         context.body_end = Some(match result {
@@ -146,21 +150,23 @@ pub(super) fn report_stacks(stacks: Vec<Stack>) {
     }
 }
 
-/// The caller adds what the test has changed in the process.
+/// Ends the running test and returns its final report. The caller fills in `change`.
 pub(super) fn close(result: thread::Result<End>) -> Done {
     let mut context = current().take().expect("a test is open");
     context.watcher.take().into_iter().for_each(Watcher::stop);
     context.close(result)
 }
 
-impl Context {
+impl RunningTest {
     pub(super) fn report(&self, report: Report) {
         self.link.send(&Reply::Test(self.ticket, report));
     }
 
-    /// The calling thread's subtest or else the test, and whether it is the test.
-    fn innermost(&mut self) -> (&mut Scope, bool) {
-        // A thread that a subtest has spawned is in that subtest.
+    /// Returns the scope of the calling thread's subtest, or else of the test. The flag is `true`
+    /// for the test.
+    fn innermost(&mut self) -> (&mut TestScope, bool) {
+        // A thread that a subtest spawned has no `SUBTEST`, so assume the latest subtest that is
+        // still open.
         let position = SUBTEST.get().or_else(|| self.subtests.iter().rposition(Option::is_some));
         let subtest = position.and_then(|position| self.subtests.get_mut(position)?.as_mut());
         subtest.map_or((&mut self.test, true), |(_, scope)| (scope, false))
@@ -185,12 +191,15 @@ impl Context {
     }
 }
 
-/// Reports another thread's panic, and keeps the likeliest cause of a failure: the last panic of the test's own
-/// thread, unless that only passes another thread's on.
+/// Records a panic, and reports it if it is in another thread than the test's own.
+///
+/// Also tracks the likeliest cause of a failure: the last panic of the test's own thread, unless
+/// that panic only propagates another thread's.
 pub(super) fn note_panic(panic: Panic, origin: ThreadOrigin) {
-    let Some(mut test) = without_waiting(&TEST) else { return };
+    let Some(mut test) = try_lock_briefly(&TEST) else { return };
     let Some(context) = test.as_mut() else { return };
-    // A thread that an earlier test has left may be a pool's, and work for this one.
+    // Check leftover threads for poison too: such a thread may be in a pool that works for this
+    // test.
     if !context.has_panicked && is_about_poison(&panic.message) {
         context.has_panicked = true;
         context.report(Report::MetPoison);
@@ -210,38 +219,41 @@ pub(super) fn note_panic(panic: Panic, origin: ThreadOrigin) {
     }
 }
 
-/// An exit handler: says which thread has called `exit` in the middle of a test.
+/// An exit handler that tells the supervisor which thread called `exit` during a test.
 pub(super) extern "C" fn report_exit() {
-    let link = without_waiting(&TEST).and_then(|test| Some(Arc::clone(&test.as_ref()?.link)));
+    let link = try_lock_briefly(&TEST).and_then(|test| Some(Arc::clone(&test.as_ref()?.link)));
     if let Some(link) = link.filter(|link| !link.is_forked()) {
         link.send_unless_busy(&Reply::Dying(threads::origin_of_current()));
     }
 }
 
-/// For a caller that may have interrupted the lock's holder, or be that itself.
-pub(super) fn without_waiting<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+/// Tries to lock `mutex` for about 20 ms. Panic hooks, exit handlers and crash reports use this,
+/// because the lock's holder may be the calling thread or one that has crashed.
+pub(super) fn try_lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     (0..20).find_map(|_| {
         mutex.try_lock().inspect_err(|_| thread::sleep(Duration::from_millis(1))).ok()
     })
 }
 
-/// The thread that runs the body, and the test's name.
+/// Returns the thread that runs the body, and the test's name.
 pub(super) fn own_thread() -> Option<(sys::Thread, String)> {
-    Some((threads::own_thread()?, without_waiting(&TEST)?.as_ref()?.name.to_string()))
+    Some((threads::own_thread()?, try_lock_briefly(&TEST)?.as_ref()?.name.to_string()))
 }
 
-/// Called as a rank begins to unwind. If it is still at it a moment later, it reports this end ahead.
+/// Starts a watcher as an MPI rank's body begins to unwind. If the unwinding has not finished a
+/// second later, the watcher reports the body's end early. Does nothing outside a rank.
 pub(super) fn report_if_stuck(payload: &(dyn Any + Send)) {
-    let Some(mut test) = without_waiting(&TEST) else { return };
+    let Some(mut test) = try_lock_briefly(&TEST) else { return };
     let is_ranks_body =
-        |it: &&mut Context| it.briefing.rank.is_some() && threads::is_own_thread_of(it.ticket);
+        |it: &&mut RunningTest| it.briefing.rank.is_some() && threads::is_own_thread_of(it.ticket);
     let Some(context) = test.as_mut().filter(is_ranks_body) else { return };
     let scope = context.innermost().0;
     let body = scope.clone().close(Ok(scope.end_of(payload)));
     context.watcher = Watcher::start(|| report(Report::Ended(body)));
 }
 
-/// Under `panic=abort` nothing unwinds, so the test ends here, and its process with it.
+/// Finishes the test under `panic=abort`, where nothing unwinds, and ends the process. Returns only
+/// if the running test's state is not available.
 pub(super) fn end_before_abort(end: End, origin: ThreadOrigin) {
     let Some(mut context) = TEST.try_lock().ok().and_then(|mut test| test.take()) else { return };
     let (link, ticket) = (Arc::clone(&context.link), context.ticket);
@@ -264,7 +276,7 @@ pub(super) fn end_before_abort(end: End, origin: ThreadOrigin) {
     }
 }
 
-/// Whether a test's body runs, and not on the main thread.
+/// Returns whether a test is running, on another thread than the main thread.
 pub(super) fn runs_on_own_thread() -> bool {
     current().as_ref().is_some_and(|context| context.is_on_own_thread)
 }
@@ -273,25 +285,29 @@ pub fn is_in_test() -> bool {
     current().is_some()
 }
 
-/// The directories of the tests that this one depends on, named as it spells them.
+/// Returns the directory of each test that the running test depends on, keyed by the path in
+/// `#[depends_on]`.
 pub fn inputs() -> Vec<(String, PathBuf)> {
     current().as_ref().map(|context| context.inputs.clone()).unwrap_or_default()
 }
 
+/// Returns the worker's briefing, or a default one outside a test.
 pub fn briefing() -> Arc<Briefing> {
     let outside = || Arc::new(Briefing { scale: Some(Scale(1.0)), ..Briefing::default() });
     current().as_ref().map_or_else(outside, |context| Arc::clone(&context.briefing))
 }
 
+/// Returns the running test's temporary directory, and creates it on first use.
 pub fn directory() -> io::Result<PathBuf> {
-    make(|directories| directories.test)
+    create_directory(|directories| directories.test)
 }
 
+/// Returns the directory for the harness's own files about this test, and creates it on first use.
 pub(super) fn scratch() -> io::Result<PathBuf> {
-    make(|directories| directories.scratch)
+    create_directory(|directories| directories.scratch)
 }
 
-fn make(which: fn(Directories) -> PathBuf) -> io::Result<PathBuf> {
+fn create_directory(which: fn(Directories) -> PathBuf) -> io::Result<PathBuf> {
     let mut test = current();
     let context =
         test.as_mut().ok_or_else(|| io::Error::other("no test is running under hwtest"))?;
@@ -307,9 +323,10 @@ fn make(which: fn(Directories) -> PathBuf) -> io::Result<PathBuf> {
     }
 }
 
-/// Asks the supervisor. Gives `None` outside a test, in a forked child, and where there is no supervisor.
+/// Asks the supervisor for a fact. Returns `None` outside a test, in a forked child, and where
+/// there is no supervisor.
 pub(crate) fn ask(fact: &str) -> Option<Result<Option<Fact>, String>> {
-    /// An answer names only its test, so its threads take turns.
+    /// An answer identifies only the test, not the thread, so only one thread may ask at a time.
     static ASKING: Mutex<()> = Mutex::new(());
     let (link, ticket) = current().as_ref().map(|test| (Arc::clone(&test.link), test.ticket))?;
     link.has_supervisor().then(|| {
@@ -333,7 +350,8 @@ pub fn skip(reason: String) -> ! {
     panic::resume_unwind(Box::new(Skipped))
 }
 
-/// Says whether the skip is that of the whole test, or gives `None` outside a test.
+/// Records a skip without unwinding. Returns whether it applies to the whole test rather than a
+/// subtest, or `None` outside a test.
 pub(super) fn record_skip(reason: Option<String>) -> Option<bool> {
     let mut test = current();
     let context = test.as_mut()?;
@@ -345,7 +363,7 @@ pub(super) fn record_skip(reason: Option<String>) -> Option<bool> {
     }
     let (scope, is_whole_test) = context.innermost();
     if by_own_thread && !is_after_body {
-        scope.panics = Counts::now();
+        scope.panics = PanicCounts::now();
     }
     scope.skip.get_or_insert(Skip { reason, by_own_thread, is_after_body });
     Some(is_whole_test)
@@ -355,23 +373,23 @@ fn is_forked() -> bool {
     current().as_ref().is_some_and(|context| context.link.is_forked())
 }
 
-/// Whether the test has skipped, and no panic stands beside that.
+/// Returns whether the test has skipped, and no real panic has happened besides.
 #[cfg(feature = "trials")]
 pub(super) fn has_skipped() -> bool {
-    current()
-        .as_ref()
-        .is_some_and(|Context { test, .. }| test.skip.is_some() && test.panics.no_others_since())
+    current().as_ref().is_some_and(|RunningTest { test, .. }| {
+        test.skip.is_some() && test.panics.no_others_since()
+    })
 }
 
-/// Runs `body`, reports how it went, and says whether it passed.
+/// Runs `body` as a subtest, reports its result, and returns whether it passed.
 pub fn subtest(name: &str, body: impl FnOnce() -> End) -> bool {
     let opened = current().as_mut().filter(|context| !context.link.is_forked()).map(|context| {
         let parent = SUBTEST.get().and_then(|parent| context.subtests.get(parent)?.as_ref());
         let name = parent.map_or(name.to_owned(), |(parent, _)| format!("{parent}/{name}"));
-        context.subtests.push(Some((name, Scope::new())));
+        context.subtests.push(Some((name, TestScope::new())));
         (context.ticket, context.subtests.len() - 1)
     });
-    // Under another harness, or in a forked child, only a panic can tell of the failure.
+    // Under another harness, or in a forked child, a panic is the only way to report the failure.
     let Some((ticket, position)) = opened else {
         assert!(body() == End::Returned, "the subtest `{name}` failed");
         return true;

@@ -1,19 +1,23 @@
-//! A child's output as a part of the test's own. Its start is shown as it comes. Its end is held back until the
-//! child has ended, or the test's time is up.
+//! Copies a child process's output into the test's own, with a bound on its size. The start is
+//! shown as it arrives. The end is held back until the child has exited or the test times out, and
+//! the middle is dropped.
 
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-/// How much of each end of a stream is shown.
+/// How many bytes are shown at each end of a stream.
 pub const END: usize = 32 << 10;
 
-static RUNNING: Mutex<Vec<Weak<Mutex<State>>>> = Mutex::new(Vec::new());
+/// Every live [`Echo`], so that a timeout can show the output that they hold back.
+static RUNNING: Mutex<Vec<Weak<Mutex<EchoState>>>> = Mutex::new(Vec::new());
 
-pub struct Echo(Arc<Mutex<State>>);
+/// Copies two streams of a child process to our stderr, each under a heading with its name.
+/// Dropping it shows the output that was held back.
+pub struct Echo(Arc<Mutex<EchoState>>);
 
-struct State {
+struct EchoState {
     streams: [Stream; 2],
-    /// The one that was shown last.
+    /// The name of the stream that was shown last.
     current: Option<&'static str>,
     is_mid_line: bool,
 }
@@ -22,7 +26,8 @@ struct State {
 struct Stream {
     name: &'static str,
     shown: usize,
-    /// Grows to twice its limit before it is cut back, so that each byte is moved once.
+    /// The bytes held back. The buffer grows to twice `END` before it is trimmed, so that each byte
+    /// is moved only once.
     tail: Vec<u8>,
     cut: usize,
 }
@@ -31,7 +36,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A test may have closed its standard error, and that is no fault of the command's.
+/// Writes to stderr, and ignores errors: a test that has closed its stderr should not fail a
+/// command.
 pub fn say(bytes: impl AsRef<[u8]>) {
     let _ = io::stderr().write_all(bytes.as_ref());
 }
@@ -39,7 +45,7 @@ pub fn say(bytes: impl AsRef<[u8]>) {
 impl Echo {
     pub fn new(names: [&'static str; 2]) -> Self {
         let streams = names.map(|name| Stream { name, ..Stream::default() });
-        let state = Arc::new(Mutex::new(State { streams, current: None, is_mid_line: false }));
+        let state = Arc::new(Mutex::new(EchoState { streams, current: None, is_mid_line: false }));
         let mut running = lock(&RUNNING);
         running.retain(|other| other.strong_count() > 0);
         running.push(Arc::downgrade(&state));
@@ -66,7 +72,7 @@ impl Drop for Echo {
     }
 }
 
-/// For a test that is about to be ended.
+/// Shows the held-back output of all running children, before the test is killed.
 pub(super) fn show_ends() {
     let running = Vec::from_iter(lock(&RUNNING).iter().filter_map(Weak::upgrade));
     running.iter().for_each(|state| lock(state).show_ends());
@@ -78,7 +84,7 @@ impl Stream {
     }
 }
 
-impl State {
+impl EchoState {
     fn show(&mut self, name: &'static str, bytes: &[u8]) {
         if let Some(&last) = bytes.last() {
             if self.current.replace(name) != Some(name) {

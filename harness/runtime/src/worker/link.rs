@@ -1,8 +1,8 @@
-//! A worker's end of its two pipes. A thread of its own reads the requests, so that a recall, or
-//! the supervisor's death, is noticed whatever the test does.
+//! The worker's end of the request and reply pipes. A dedicated thread reads the requests, so that
+//! a recall or the supervisor's death is noticed whatever the test does.
 //!
-//! That thread allocates nothing while a body runs, since a test may count its process's allocations. So the calls that
-//! are sent ahead stay encoded until the main thread takes them up.
+//! The reader thread allocates nothing while a body runs, since a test may count its process's
+//! allocations. So `Next` requests stay encoded until the main thread takes them.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -17,33 +17,38 @@ use crate::model::code::FAILURE;
 use crate::protocol::{Ahead, Done, Inbox, Reply, Report, Request, Ticket, encode, framed};
 use crate::{program, sys};
 
-/// Room for all that a supervisor sends ahead, with names of a thousand bytes.
+/// The size of the request buffers: enough for all the `Next` requests that a supervisor sends at
+/// once, with names of a thousand bytes.
 const BUFFER_SIZE: usize = 256 << 10;
 
+/// A worker's connection to its supervisor.
 pub struct Link {
-    /// The worker's own process. The child of a test's `fork` has these pipes too, but no say.
+    /// The worker's process id. A test's forked child inherits the pipes, but must not write to
+    /// them.
     pub(super) process: u32,
-    /// Whether this process is the run's host, which outlives its supervisor's last request.
+    /// Whether the worker is the run's host process, which must keep running after the last
+    /// request.
     pub(super) is_in_process: bool,
-    state: Mutex<State>,
+    state: Mutex<LinkState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    /// Absent where there is no supervisor.
+struct LinkState {
+    /// The reply pipe, or `None` if there is no supervisor.
     replies: Option<File>,
     /// Replies that have not been written yet.
     frames: Vec<u8>,
     requests: VecDeque<Request>,
-    /// Holds only [`Request::Next`], and comes after `requests`.
+    /// The queued [`Request::Next`] messages, still encoded. They are served after `requests`.
     ahead: Inbox,
-    /// Set while what was sent ahead is to be dropped.
+    /// Whether incoming `Next` requests are dropped. The next `Run` clears this flag.
     declining: bool,
     answer: Option<(Ticket, Result<Option<Fact>, String>)>,
     /// Set once no more requests can come.
     closed: bool,
-    /// Set if the reader ends before the process does, since a leak checker would report its thread.
+    /// Whether the reader thread ends before the process does. Under a leak checker it must, or the
+    /// checker would report the thread.
     is_exiting: bool,
     reader: Option<JoinHandle<()>>,
 }
@@ -53,22 +58,22 @@ impl Link {
         Arc::new(Self {
             process: sys::process_id(),
             is_in_process,
-            state: Mutex::new(State {
+            state: Mutex::new(LinkState {
                 replies,
                 frames: Vec::with_capacity(1 << 10),
                 ahead: Inbox::with_capacity(BUFFER_SIZE),
-                ..State::default()
+                ..LinkState::default()
             }),
             changed: Condvar::new(),
         })
     }
 
-    /// A link to no supervisor. Its replies stay in it, for `take_replies`.
+    /// Creates a link without a supervisor. Replies are buffered until [`Link::take_replies`].
     pub fn to_nobody() -> Arc<Self> {
         Self::new(None, true)
     }
 
-    /// Their frames.
+    /// Returns the encoded replies that have been buffered, and empties the buffer.
     pub fn take_replies(&self) -> Vec<u8> {
         std::mem::take(&mut self.state().frames)
     }
@@ -77,7 +82,8 @@ impl Link {
         !self.is_forked() && self.state().replies.is_some()
     }
 
-    /// Unless it `is_in_process`, this process ends when the supervisor closes its end, or dies.
+    /// Connects to a supervisor, and starts the reader thread. Unless `is_in_process` is set, this
+    /// process ends when the supervisor closes its end or dies.
     pub(crate) fn open(
         requests: File,
         replies: File,
@@ -89,8 +95,8 @@ impl Link {
             sys::leave_signals_to_others();
             match panic::catch_unwind(AssertUnwindSafe(|| shared.read(&requests))) {
                 Ok(result) => result.unwrap_or_else(|error| lose_pipe(&error)),
-                // Without this thread, the worker would wait for its next request for good.
-                Err(_) => give_up("the worker's own thread has panicked"),
+                // Without the reader thread, the worker would wait forever for its next request.
+                Err(_) => give_up("the worker's thread that reads requests has panicked"),
             }
             if !is_in_process && !shared.state().is_exiting {
                 sys::die_with_descendants();
@@ -112,15 +118,17 @@ impl Link {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, LinkState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The reader thread's loop. It queues requests, and between them reaps daemons and reports
+    /// crashes.
     fn read(&self, mut requests: &File) -> io::Result<()> {
         let mut inbox = Inbox::with_capacity(BUFFER_SIZE);
         let mut daemons = sys::Daemons::default();
         let mut read = |buffer: &mut [u8]| {
-            let report_crash = || stacks::report_crash(|reply| self.send_last_words(&reply));
+            let report_crash = || stacks::report_crash(|reply| self.send_unbuffered(&reply));
             daemons.reap_until_readable(requests, context::runs_on_own_thread, report_crash);
             requests.read(buffer)
         };
@@ -149,7 +157,7 @@ impl Link {
             if wants_stacks {
                 let stacks = stacks::all();
                 echo::show_ends();
-                self.send_last_words(&Reply::Stacks(stacks));
+                self.send_unbuffered(&Reply::Stacks(stacks));
             }
             if is_exiting {
                 break;
@@ -158,7 +166,7 @@ impl Link {
         Ok(())
     }
 
-    /// Comes after `Request::Exit`.
+    /// Joins the reader thread if it is ending. Call this after `Request::Exit`.
     pub fn close(&self) {
         let mut state = self.state();
         let is_exiting = state.is_exiting;
@@ -171,12 +179,12 @@ impl Link {
         sys::process_id() != self.process
     }
 
-    /// Gives `None` once the supervisor has closed its end.
+    /// Waits for the next request. Returns `None` once the supervisor has closed its end.
     pub fn receive(&self) -> Option<Request> {
         let mut state = self.state();
         if !state.has_request() {
             state.flush();
-            state = self.wait(state, State::has_request);
+            state = self.wait(state, LinkState::has_request);
         }
         match state.requests.pop_front() {
             None => state.ahead.take().unwrap_or_else(|error| give_up(&error.to_string())),
@@ -186,15 +194,16 @@ impl Link {
 
     fn wait<'a>(
         &self,
-        state: MutexGuard<'a, State>,
-        has_come: impl Fn(&State) -> bool,
-    ) -> MutexGuard<'a, State> {
+        state: MutexGuard<'a, LinkState>,
+        has_come: impl Fn(&LinkState) -> bool,
+    ) -> MutexGuard<'a, LinkState> {
         let waited = self.changed.wait_while(state, |state| !has_come(state) && !state.closed);
         waited.unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn send(&self, reply: &Reply) {
-        // In a forked child the lock may be held for good, by a thread that is not there.
+        // A forked child sends nothing. The lock may even be held forever there, by a thread that
+        // the fork did not copy.
         if !self.is_forked() {
             let mut state = self.state();
             encode(reply, &mut state.frames);
@@ -202,8 +211,9 @@ impl Link {
         }
     }
 
-    /// Growing the shared buffer could take a lock of the allocator that a crashed thread holds.
-    fn send_last_words(&self, reply: &Reply) {
+    /// Sends a reply while the process may be dying. It bypasses the shared buffer, because growing
+    /// that could take an allocator lock which a crashed thread holds.
+    fn send_unbuffered(&self, reply: &Reply) {
         let frame = framed(reply);
         let mut state = self.state();
         state.flush();
@@ -211,14 +221,16 @@ impl Link {
         let _ = state.replies.as_mut().map(|replies| replies.write_all(&frame));
     }
 
-    /// For an exit handler, whose thread may be the one that holds the lock.
+    /// Sends a reply unless the link stays locked. An exit handler needs this, since its own thread
+    /// may hold the lock.
     pub(super) fn send_unless_busy(&self, reply: &Reply) {
-        if !self.is_forked() && context::without_waiting(&self.state).is_some() {
-            self.send_last_words(reply);
+        if !self.is_forked() && context::try_lock_briefly(&self.state).is_some() {
+            self.send_unbuffered(reply);
         }
     }
 
-    /// Sends the last report on a call.
+    /// Sends the final report on a call. Unless the report has `goes_on`, drops the queued `Next`
+    /// requests.
     pub fn finish(&self, ticket: Ticket, report: Report) {
         sys::wait_out_a_crash();
         let mut state = self.state();
@@ -227,21 +239,24 @@ impl Link {
         if !goes_on {
             state.decline();
         }
-        // Otherwise it shares a write with the start of the next test.
+        // If another test is queued, save a system call: the report goes out with that test's first
+        // one.
         if state.ahead.is_empty() {
             state.flush();
         }
     }
 
+    /// Asks the supervisor for a fact, and blocks until the answer arrives.
     pub(super) fn ask(&self, ticket: Ticket, fact: &str) -> Result<Option<Fact>, String> {
         self.send(&Reply::Test(ticket, Report::Ask(fact.to_owned())));
-        let is_ours = |state: &State| matches!(state.answer, Some((about, _)) if about == ticket);
+        let is_ours =
+            |state: &LinkState| matches!(state.answer, Some((about, _)) if about == ticket);
         let answer = self.wait(self.state(), is_ours).answer.take();
         answer.map_or(Err("the supervisor has gone".into()), |(_, answer)| answer)
     }
 }
 
-impl State {
+impl LinkState {
     fn has_request(&self) -> bool {
         !self.requests.is_empty() || !self.ahead.is_empty()
     }
@@ -262,7 +277,7 @@ impl State {
         }
     }
 
-    /// Drops what was sent ahead, and gives the first of it.
+    /// Drops the queued `Next` requests and any that follow, and returns the ticket of the first.
     fn decline(&mut self) -> Option<Ticket> {
         let first = self.ahead.peek().map(|Ahead::Next(ticket)| ticket);
         self.ahead.clear();
@@ -274,7 +289,8 @@ impl State {
         let Some(replies) = &mut self.replies else { return };
         match replies.write_all(&self.frames) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => lose_pipe(&error),
-            // With the supervisor gone, the reader ends the work.
+            // Ignore a broken pipe: the supervisor is gone, and the reader thread will shut the
+            // worker down.
             _ => self.frames.clear(),
         }
     }
@@ -285,7 +301,7 @@ fn lose_pipe(error: &io::Error) -> ! {
 }
 
 fn give_up(reason: &str) -> ! {
-    // `eprintln!` would panic on a broken pipe, and the process would stay.
+    // `eprintln!` would panic on a broken pipe, and the process would then not exit.
     let _ = writeln!(io::stderr(), "hwtest: {reason}");
     std::process::exit(FAILURE.into())
 }

@@ -1,4 +1,4 @@
-//! Running the user's code. A worker takes one request at a time from its supervisor.
+//! The worker, which runs the user's code. It takes one request at a time from its supervisor.
 
 mod around;
 mod body;
@@ -28,10 +28,11 @@ use crate::protocol::{Answer, Provider, Question, Reply, Request, VERSION};
 use crate::registry::{self, Body, PROBES, PROVIDERS, Params, TESTS};
 use crate::sys::{self, Orphans};
 
-/// The main function of a worker process, if `variable` is set. It names the handles that the process has inherited.
+/// Runs this process as a worker, if the environment variable named `variable` is set; its value
+/// lists the inherited pipe handles. Returns `None` if the process is not a worker.
 pub fn main(variable: &str, serve: impl FnOnce(Arc<Link>, &mut Orphans)) -> Option<io::Result<()>> {
     let handles = environment::variable(variable)?;
-    // A test may start this program again, as a run of its own.
+    // Remove the variable, since a test may start this program again as a separate run.
     sys::change_environment([(variable, None::<&str>)]);
     Some(connect(&handles).map(|(link, mut orphans)| serve(link, &mut orphans)))
 }
@@ -41,7 +42,8 @@ fn connect(handles: &str) -> io::Result<(Arc<Link>, Orphans)> {
     let mut next = || handles.next().unwrap_or(Err(io::ErrorKind::InvalidInput.into()));
     let closed = |error| {
         io::Error::other(format!(
-            "a worker lacks its pipes, which a runner such as sudo closes: {error}"
+            "a worker did not inherit its pipes from the supervisor: {error}. Check whether a \
+             runner or wrapper closes file descriptors, as sudo does"
         ))
     };
     let (requests, replies) = (next().map_err(closed)?, next().map_err(closed)?);
@@ -52,7 +54,8 @@ fn connect(handles: &str) -> io::Result<(Arc<Link>, Orphans)> {
     Ok((Link::open(requests, replies, false)?, orphans))
 }
 
-/// Answers requests to their end.
+/// Serves requests until the supervisor sends `Exit` or closes the pipe. `enter` handles
+/// [`Request::Enter`].
 pub(crate) fn serve(link: Arc<Link>, target: &Target, mut enter: impl FnMut(Entry)) {
     sys::unbuffer_c_stdio();
 
@@ -80,7 +83,7 @@ pub(crate) fn serve(link: Arc<Link>, target: &Target, mut enter: impl FnMut(Entr
             Request::Cases(test) => link.send(&Reply::Cases(cases(test))),
             Request::Probe(question) => link.send(&Reply::Probed(probe(&question))),
             Request::Hook(stage, position) => link.send(&Reply::Hooked(run_hook(stage, position))),
-            // The host's main thread is the next such worker too.
+            // The host's main thread keeps serving, since it is also the next in-process worker.
             Request::Exit if link.is_in_process => {}
             Request::Exit => {
                 sys::prepare_to_exit();
@@ -94,6 +97,7 @@ pub(crate) fn serve(link: Arc<Link>, target: &Target, mut enter: impl FnMut(Entr
     }
 }
 
+/// Lists a test's parameter values or trials, which runs the user's code.
 pub(crate) fn cases(test: TestIndex) -> Cases {
     match TESTS[test].body {
         Body::Params(body) => Cases::Params(Params::list(body)),
@@ -103,7 +107,8 @@ pub(crate) fn cases(test: TestIndex) -> Cases {
     }
 }
 
-/// A user's probe hides a built-in one of its name.
+/// Runs the provider or probe that answers `question`. A user's probe overrides a built-in probe of
+/// the same name.
 pub(crate) fn probe(question: &Question) -> Result<Answer, String> {
     if let Question::Devices(Provider::Named(name)) = question
         && let Some(provider) = PROVIDERS.iter().find(|it| it.name == name)
@@ -121,7 +126,8 @@ pub(crate) fn probe(question: &Question) -> Result<Answer, String> {
     }
 }
 
-/// Gives the variables that the hook exports. Later hooks see them, as the tests do.
+/// Runs a set-up or teardown function, and returns the environment variables that it exports. They
+/// are also set in this process, so that later hooks see them as the tests will.
 pub(crate) fn run_hook(stage: Stage, position: usize) -> Result<Changes, String> {
     let result = std::panic::catch_unwind(registry::hooks(stage)[position].run);
     sys::flush_stdio();

@@ -1,7 +1,8 @@
-//! `#[mpi]`: the worker starts the launcher, and passes each rank's account on.
+//! Runs an `#[mpi]` test: the worker starts the launcher, and forwards each rank's [`Account`] to
+//! the supervisor.
 //!
-//! Launchers pass on no descriptors, so the ranks get their assignment and leave their accounts as
-//! files in a scratch directory.
+//! Launchers pass on no file descriptors, so the worker and the ranks communicate through files in
+//! a scratch directory.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -24,15 +25,18 @@ use crate::protocol::{
 use crate::registry::{Attr, TESTS};
 use crate::sys::{self, Grouping, Tree};
 
-/// How long the other ranks get after one has not passed. They may be waiting for it.
+/// How long the other ranks may keep running after one has failed or skipped. They may be blocked
+/// waiting for that rank.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// The same if they should panic too, or if only exit handlers are left.
+/// Replaces `GRACE` if the other ranks should panic too, or if only their exit handlers are left.
 const LONG_GRACE: Duration = Duration::from_secs(10);
 
-/// A little under what the supervisor waits.
+/// How long to wait for the ranks' stack traces. It is a little less than the supervisor waits for
+/// ours.
 const STACKS_LIMIT: Duration = Duration::from_millis(3500);
 
+/// The test that each rank must run, which the worker writes to a file.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub call: Call,
@@ -40,22 +44,22 @@ pub struct Assignment {
     /// The name of the worker's node, which holds the lease.
     pub node: String,
     pub build: Build,
-    /// What the launcher starts with. Open MPI passes little of that to other nodes.
+    /// The environment that the launcher starts with. Open MPI passes little of it to other nodes.
     pub inherited: Vec<(String, String)>,
 }
 
-/// The directory through which a test's worker and its ranks speak.
+/// The directory through which a test's worker and its ranks communicate.
 #[derive(Clone)]
 pub struct Exchange(pub PathBuf);
 
-/// That of the running test, with the ranks that have not ended.
+/// The running MPI test's directory, and the ranks that have not exited yet.
 static RUNNING: Mutex<Option<(Exchange, Vec<u32>)>> = Mutex::new(None);
 
 fn set_running(running: Option<(Exchange, Vec<u32>)>) {
     *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = running;
 }
 
-/// Asks the ranks for theirs, if a test has any.
+/// Asks the running ranks for their stack traces. Returns `None` if no MPI test is running.
 pub(super) fn stacks() -> Option<Vec<Stack>> {
     let (exchange, ranks) = RUNNING.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
     let (asked, start) =
@@ -103,6 +107,7 @@ impl Exchange {
     }
 }
 
+/// Writes `value` to `path` atomically, so that a reader never sees half a file.
 fn replace(path: PathBuf, value: &impl Serialize) -> io::Result<()> {
     let draft = path.with_extension("draft");
     fs::write(&draft, framed(value)).and_then(|()| fs::rename(draft, path))
@@ -112,9 +117,11 @@ fn read<T: DeserializeOwned>(path: PathBuf) -> io::Result<T> {
     Inbox::default().wait(fs::File::open(path)?)?.ok_or(io::ErrorKind::UnexpectedEof.into())
 }
 
-/// Lets Open MPI run as root, with more ranks than cores, and beside other tests, where it would
-/// bind all to the same cores. Lets Slurm start a step while other tests' steps run.
-/// Other launchers ignore these, and the user's own values stay.
+/// Returns environment variables that make MPI launchers suit tests. Variables that the user has
+/// set are left alone, and other launchers ignore these.
+///
+/// Open MPI may then run as root and with more ranks than cores, and does not bind concurrent tests
+/// to the same cores. Slurm may start a job step while other tests' steps run.
 pub fn launcher_defaults() -> Changes {
     let defaults = [
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
@@ -127,7 +134,8 @@ pub fn launcher_defaults() -> Changes {
     ];
     let mut changes: Changes =
         defaults.into_iter().map(|(name, value)| (name, Some(value))).collect();
-    // Two launchers that start at once race for one session directory, and a killed one leaves it.
+    // Give each launcher its own session directory. Two launchers that start at once race for a
+    // shared one, and a killed launcher leaves it behind.
     if let Ok(scratch) = context::scratch() {
         changes.set("OMPI_MCA_orte_tmpdir_base", scratch.to_string_lossy());
     }
@@ -144,6 +152,8 @@ pub(super) fn run(call: Call, ranks: u32) -> End {
     }
 }
 
+/// Runs the launcher, and forwards the ranks' accounts as they change. Returns the launcher's exit
+/// status, or `None` if it had to be stopped.
 fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Error>> {
     let should_panic = TESTS[call.test].attrs.iter().any(|it| matches!(it, Attr::ShouldPanic(_)));
     let exchange = Exchange(context::scratch()?);
@@ -170,12 +180,13 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         .arg(RANK_FLAG)
         .arg(&exchange.0);
     launcher_defaults().apply_to(command.stdin(Stdio::null()));
-    // Some launchers would carry the lease's mask to other nodes. The ranks on this one set it themselves.
+    // Undo the lease's device mask, which some launchers would carry to other nodes. The ranks on
+    // this node set it again themselves.
     briefing.unleased.apply_to(&mut command);
     let mut launcher = Tree::spawn(&mut command, &[], Grouping::Ours)?;
 
     let mut accounts = vec![Account::default(); ranks as usize];
-    let mut trouble: Option<Instant> = None;
+    let mut first_early_end: Option<Instant> = None;
     let status = loop {
         let status = launcher.try_wait()?;
         for (rank, known) in (0..ranks).zip(&mut accounts).filter(|(_, known)| known.exit.is_none())
@@ -183,7 +194,7 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
             if let Ok(account) = read::<Account>(exchange.file("rank", rank))
                 && account != *known
             {
-                trouble = trouble.or(has_left_early(&account).then(Instant::now));
+                first_early_end = first_early_end.or(has_left_early(&account).then(Instant::now));
                 context::report(Report::Rank(rank, Box::new(account.clone())));
                 *known = account;
             }
@@ -193,7 +204,7 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         set_running(Some((exchange.clone(), living.collect())));
         let may_hang = accounts.iter().any(|account| account.body.is_none());
         let patience = if may_hang && !should_panic { GRACE } else { LONG_GRACE };
-        if status.is_some() || trouble.is_some_and(|since| since.elapsed() > patience) {
+        if status.is_some() || first_early_end.is_some_and(|since| since.elapsed() > patience) {
             break status;
         }
         std::thread::sleep(Duration::from_millis(5));
@@ -203,7 +214,8 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
     Ok(status.map(Exit::from))
 }
 
-/// Whether the rank may have left the others in a collective.
+/// Returns whether the rank failed, skipped or died, and so may have left the others blocked in a
+/// collective operation.
 fn has_left_early(account: &Account) -> bool {
     account.body.as_ref().map_or(account.exit.is_some(), |body| !body.is_success())
 }

@@ -1,4 +1,4 @@
-//! The running test's part in `seed`, `assert_close!` and `#[agree]`: what it was told, and what it reports.
+//! The worker's side of `seed`, `assert_close!` and `#[agree]`.
 
 use std::panic::Location;
 use std::path::PathBuf;
@@ -8,21 +8,22 @@ use crate::model::{Failure, Margin, Outcome, Seed, Sibling, TestIndex, Tolerance
 use crate::protocol::{Call, End, Report};
 use crate::registry::{Attr, TESTS};
 
-pub(super) struct Numbers {
+/// The running test's seed and tolerance settings, and the numeric results collected so far.
+pub(super) struct NumericState {
     run_seed: u64,
     case_length: usize,
-    /// Set once the test has asked for it.
+    /// The test's seed, once the test has asked for it.
     seed: Option<Seed>,
     tolerance_scale: f64,
     siblings: Vec<Sibling>,
     pub(super) margins: Vec<Margin>,
-    /// The place of each margin.
+    /// The source location of each entry in `margins`.
     locations: Vec<&'static Location<'static>>,
     /// Why the values that the body has returned cannot be used.
     pub(super) refusal: Option<String>,
 }
 
-impl Numbers {
+impl NumericState {
     pub(super) fn new(call: &Call) -> Self {
         Self {
             run_seed: call.run_seed,
@@ -37,13 +38,14 @@ impl Numbers {
     }
 }
 
-/// There is none outside a test: no failure would know of it, so no rerun would bring it back.
+/// Returns the running test's seed. Returns `None` outside a test, where no failure would record
+/// the seed and no rerun could reproduce it.
 pub fn seed() -> Option<u64> {
     let mut test = current();
     let context = test.as_mut()?;
-    let Numbers { run_seed, case_length, seed, .. } = context.numbers;
+    let NumericState { run_seed, case_length, seed, .. } = context.numbers;
     if seed.is_none() {
-        // Now, since the test may crash before it ends.
+        // Report at once, since the test may crash before it ends.
         context.report(Report::Seeded);
     }
     let make = || Seed::new(run_seed, &context.name[..case_length]);
@@ -58,7 +60,7 @@ pub fn tolerance_scale() -> f64 {
 pub fn note_margin(at: &'static Location, tolerance: Tolerance, is_loosened: bool, used: f64) {
     let mut test = current();
     let Some(context) = test.as_mut() else { return };
-    let Numbers { margins, locations, .. } = &mut context.numbers;
+    let NumericState { margins, locations, .. } = &mut context.numbers;
     let margin = || Margin { place: at.to_string(), tolerance, is_loosened, used };
     match locations.iter().position(|&known| known == at) {
         Some(position) if used > margins[position].used => margins[position] = margin(),
@@ -70,15 +72,16 @@ pub fn note_margin(at: &'static Location, tolerance: Tolerance, is_loosened: boo
     }
 }
 
-/// Where the values that a body has returned are to go.
+/// Where to write the values that an `#[agree]` body has returned.
 pub struct Destination {
     pub file: PathBuf,
     pub rank: Option<u32>,
-    /// Under `--repeat`, what the instance has returned first.
+    /// Under `--repeat`, the values from the instance's first run.
     pub first: Option<Values>,
 }
 
-/// Gives `None` where nothing would compare the values: without a supervisor, and in a forked child.
+/// Returns where to write the running test's values, or `None` if nothing would compare them:
+/// without a supervisor, and in a forked child.
 pub fn destination() -> Option<std::io::Result<Destination>> {
     let first = {
         let test = current();
@@ -91,7 +94,7 @@ pub fn destination() -> Option<std::io::Result<Destination>> {
     Some(file.map(|file| Destination { file, rank, first }))
 }
 
-/// `None` is for values that agree with the instance's first.
+/// Reports the body's values to the supervisor. `None` means that they agree with the first run's.
 pub fn report_values(values: Option<Values>) {
     context::report(values.map_or(Report::SameValues, |values| Report::Values(Box::new(values))));
 }
@@ -101,7 +104,7 @@ pub fn refuse_values(why: String) {
     current().iter_mut().for_each(|context| context.numbers.refusal = Some(why.clone()));
 }
 
-/// The body of an `::agreement` instance.
+/// Runs the body of an `::agreement` instance, which compares its siblings' values.
 pub(super) fn run_agreement(test: TestIndex) -> End {
     let judge = TESTS[test].attrs.iter().find_map(|attr| match attr {
         Attr::Agree(judge) => Some(judge),

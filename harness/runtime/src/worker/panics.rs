@@ -1,7 +1,7 @@
-//! Tells a panic that only passes a `skip!` on from one that is a failure.
+//! The panic hook, which tells a panic that only propagates a `skip!` from a real failure.
 //!
-//! Joining a thread that skipped gives an error, and unwrapping that is a new panic. It counts as
-//! the skip only if our hook has seen it, and has seen no other panic in the test.
+//! Joining a thread that skipped returns an error, and unwrapping that error is a new panic. That
+//! panic counts as the skip only if our hook has seen it, and has seen no other panic in the test.
 
 use std::any::Any;
 use std::panic;
@@ -15,12 +15,15 @@ use crate::{registry, sys};
 /// The payload with which `skip!` unwinds.
 pub(super) struct Skipped;
 
+/// How many panics only propagated the unwinding of another thread.
 static PASSED_ON: AtomicUsize = AtomicUsize::new(0);
+/// How many other panics there have been, except in threads that may be left over.
 static OTHERS: AtomicUsize = AtomicUsize::new(0);
-/// The times that our hook was dropped, and so may have missed a panic.
+/// How many times our hook was replaced and dropped, after which it may have missed a panic.
 static REPLACED: AtomicUsize = AtomicUsize::new(0);
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 
+/// A guard that our hook owns, so that we notice when a test drops the hook.
 struct Installed;
 
 impl Drop for Installed {
@@ -30,7 +33,7 @@ impl Drop for Installed {
     }
 }
 
-/// Puts our hook around the one that is set, unless it is still there.
+/// Installs our panic hook as a wrapper around the current one, unless it is still installed.
 pub(super) fn watch() {
     if INSTALLED.swap(true, SeqCst) {
         return;
@@ -39,12 +42,13 @@ pub(super) fn watch() {
     panic::set_hook(Box::new(move |info| {
         let _ = &installed;
         let text = message(info.payload()).unwrap_or("Box<dyn Any>");
-        // In a forked child, the lock on the list of threads may be held for good.
+        // Do not look up the origin in a forked child, where the thread list's lock may be held
+        // forever.
         let origin = (sys::process_id() == process).then(threads::origin_of_current);
-        let is_the_tests = origin.is_none_or(|origin| !origin.may_be_leftover());
+        let is_from_running_test = origin.is_none_or(|origin| !origin.may_be_leftover());
         if passes_a_panic_on(text) {
             PASSED_ON.fetch_add(1, SeqCst);
-        } else if is_the_tests {
+        } else if is_from_running_test {
             OTHERS.fetch_add(1, SeqCst);
         }
         if let Some(origin) = origin {
@@ -52,7 +56,7 @@ pub(super) fn watch() {
         }
         earlier(info);
         if let Some(origin) = origin.filter(|_| registry::panics_abort()) {
-            let blame = around::take_blame().filter(|_| is_the_tests);
+            let blame = around::take_blame().filter(|_| is_from_running_test);
             context::end_before_abort(
                 blame.unwrap_or(End::Panicked(describe(info.payload()))),
                 origin,
@@ -62,15 +66,15 @@ pub(super) fn watch() {
     }));
 }
 
-/// The counts at one moment.
+/// A snapshot of the global panic counters.
 #[derive(Clone, Copy)]
-pub(super) struct Counts {
+pub(super) struct PanicCounts {
     passed_on: usize,
     others: usize,
     replaced: usize,
 }
 
-impl Counts {
+impl PanicCounts {
     pub(super) fn now() -> Self {
         Self {
             passed_on: PASSED_ON.load(SeqCst),
@@ -79,7 +83,8 @@ impl Counts {
         }
     }
 
-    /// Whether a body in which a thread skipped has unwound with nothing but that skip since these counts.
+    /// Returns whether unwinding with `payload` is due only to a skip, with no real panic since
+    /// this snapshot. The caller must already know that a thread has skipped.
     pub(super) fn is_skip(self, payload: &(dyn Any + Send)) -> bool {
         let now = Self::now();
         match payload.is::<Skipped>() {
@@ -92,6 +97,8 @@ impl Counts {
         }
     }
 
+    /// Returns whether our hook has stayed installed and has seen no real panic since this
+    /// snapshot.
     pub(super) fn no_others_since(self) -> bool {
         let now = Self::now();
         (now.others, now.replaced) == (self.others, self.replaced)

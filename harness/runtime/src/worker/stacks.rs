@@ -1,4 +1,5 @@
-//! Stacks for the supervisor: the one of a thread that has crashed, and all of them at a time-out.
+//! Collects stack traces for the supervisor: of the crashed thread after a crash, and of all
+//! threads after a timeout.
 
 use std::backtrace::Backtrace;
 use std::sync::OnceLock;
@@ -10,18 +11,20 @@ use crate::program;
 use crate::protocol::Reply;
 use crate::sys::{self, Trace};
 
-/// Enough for any stack but an endless recursion's.
+/// How many frames are kept. That is enough for any stack but an endless recursion's.
 const MOST_FRAMES: usize = 64;
 
-/// Parts of the names of the code that a signal handler returns to: the C library's, and the kernel's.
+/// Substrings of the names of signal trampolines, to which a handler returns: the C library's, and
+/// the kernel's.
 const SIGNAL_RETURNS: [&str; 2] = ["restore_rt", "rt_sigreturn"];
 
-/// Unset in a worker that runs no test itself.
+/// The worker's main thread. Unset in a worker that runs no test itself.
 static MAIN_THREAD: OnceLock<sys::Thread> = OnceLock::new();
 
+/// Prepares for stack traces. Must be called on the main thread.
 pub(super) fn watch() {
     MAIN_THREAD.get_or_init(sys::Thread::current);
-    // A checker shows the stack itself, and knows more.
+    // valgrind or a sanitizer prints its own, more detailed report of a crash.
     if !program::is_checked() {
         sys::watch_for_crashes();
     }
@@ -34,14 +37,15 @@ pub(super) fn report_crash(send: impl Fn(Reply)) {
     );
 }
 
-/// The test's own thread is first. Ours are left out.
+/// Returns the stack traces of all threads except hwtest's own, with the test's thread first.
+/// Threads with equal traces share an entry.
 pub(super) fn all() -> Vec<Stack> {
     if let Some(of_ranks) = mpi::stacks() {
         return of_ranks;
     }
     let Some(&main) = MAIN_THREAD.get() else { return Vec::new() };
     let (own, mut traces) = (context::own_thread(), sys::other_stacks(Duration::from_secs(1)));
-    // Where the test has a thread of its own, the main thread only waits for that.
+    // Drop the main thread if the test runs on another thread: it is only waiting to join that one.
     traces.retain(|trace| trace.thread != main || own.as_ref().is_none_or(|own| own.0 == main));
     traces.sort_by_key(|trace| own.as_ref().is_none_or(|own| own.0 != trace.thread));
     let mut stacks = Vec::<Stack>::new();
@@ -61,6 +65,7 @@ fn stack(Trace { thread, name, backtrace }: Trace, own: Option<&(sys::Thread, St
     Stack { rank: None, threads: vec![name], frames, cut }
 }
 
+/// Parses a backtrace, and drops hwtest's frames at both ends.
 fn frames(backtrace: &Backtrace) -> Vec<Frame> {
     let frame = |btparse::Frame { function, file, line }| {
         let place = |(file, line): (String, _)| format!("{}:{line}", file.trim_start_matches("./"));
@@ -70,7 +75,7 @@ fn frames(backtrace: &Backtrace) -> Vec<Frame> {
     let mut frames = Vec::from_iter(parsed.into_iter().map(frame));
     let position = |name| frames.iter().position(|frame| frame.function.contains(name));
     let after = |last: usize| {
-        // The signal handler's return address is listed only where the system has a name for it.
+        // The signal trampoline has a frame only on systems that have a symbol for it.
         let is_return = |it: &Frame| SIGNAL_RETURNS.iter().any(|name| it.function.contains(name));
         last + 1 + usize::from(frames.get(last + 1).is_some_and(is_return))
     };

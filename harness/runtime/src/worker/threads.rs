@@ -1,20 +1,20 @@
 //! Tells the running test's threads from those that earlier tests have left in this process.
 //!
-//! A thread counts as made by the test that was running when it started. That costs each test one reading of a
-//! clock, and the question is only asked after a panic, a skip or a crash.
+//! A thread belongs to the test that was running when the thread started. That costs each test one
+//! clock reading, and a thread's start time is looked up only after a panic, a skip or a crash.
 
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::context::without_waiting;
+use super::context::try_lock_briefly;
 use crate::protocol::{ThreadOrigin, Ticket};
-use crate::sys::{Birth, Thread};
+use crate::sys::{Thread, ThreadStartTime};
 
-/// The tests that this process has run, in their order.
+/// The tests that this process has run, in order, each with its thread and start time.
 static TESTS: Mutex<Tests> = Mutex::new(Tests { begun: Vec::new(), running: None });
 
 struct Tests {
-    begun: Vec<(Ticket, Thread, Birth)>,
+    begun: Vec<(Ticket, Thread, ThreadStartTime)>,
     running: Option<Ticket>,
 }
 
@@ -27,21 +27,22 @@ fn tests() -> MutexGuard<'static, Tests> {
     TESTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A test counts as running from its call until its result has been sent.
+/// Records which test is running. A test counts as running from its call until its result is sent.
 pub(super) fn set_running(test: Option<Ticket>) {
     tests().running = test;
 }
 
-/// Called by a test's own thread, before any of the user's code.
+/// Registers the calling thread as the test's own. Must be called before any of the user's code.
 pub(super) fn enter(test: Ticket) {
     OWN.set(Some(test));
     let thread = Thread::current();
-    tests().begun.push((test, thread, Birth::now(thread)));
+    tests().begun.push((test, thread, ThreadStartTime::now(thread)));
 }
 
-/// The thread of the running test's body. It gives up on a lock that a crashed thread may hold.
+/// Returns the thread that runs the current test's body. Returns `None` rather than wait for a lock
+/// that a crashed thread may hold.
 pub(super) fn own_thread() -> Option<Thread> {
-    let tests = without_waiting(&TESTS)?;
+    let tests = try_lock_briefly(&TESTS)?;
     tests
         .begun
         .last()

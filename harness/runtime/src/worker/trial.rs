@@ -1,5 +1,5 @@
-//! libtest-mimic's trials. A trial's closure is private to that crate, so each runs through its
-//! runner, which reports into a file.
+//! Runs libtest-mimic's trials. A trial's closure is private to that crate, so each trial goes
+//! through its runner, and we read the result from the runner's log file.
 
 use std::collections::HashMap;
 use std::{fs, io};
@@ -10,7 +10,7 @@ use super::context;
 use crate::model::{TestIndex, TrialName};
 use crate::protocol::End;
 
-/// Named as libtest-mimic lists it.
+/// Returns the trial's name as libtest-mimic lists it.
 pub(super) fn name(trial: &Trial) -> TrialName {
     let name = match trial.kind() {
         "" => trial.name().to_owned(),
@@ -24,6 +24,7 @@ pub(super) fn name(trial: &Trial) -> TrialName {
 pub(super) struct Trials(HashMap<(TestIndex, String), Trial>);
 
 impl Trials {
+    /// Takes the trial `wanted` from the cache, and first calls `make` to fill the cache if needed.
     pub(super) fn take(
         &mut self,
         test: TestIndex,
@@ -44,7 +45,7 @@ pub(super) fn run(trial: Trial) -> End {
 }
 
 fn logged(trial: Trial) -> io::Result<End> {
-    // Miri refuses the file system, so there the runner prints its report.
+    // Miri forbids file system access by default, so there the runner prints its report instead.
     let log = if cfg!(miri) { None } else { Some(context::scratch()?.join("trial.log")) };
     let heading = format!("---- {} ----\n", trial.name());
     let arguments = Arguments {
@@ -63,7 +64,8 @@ fn logged(trial: Trial) -> io::Result<End> {
         Some(text.to_owned()).filter(|text| !text.is_empty())
     };
     Ok(if conclusion.has_failed() {
-        // That crate has caught the panic, and has these words for one without a message.
+        // libtest-mimic catches panics, and writes "test panicked" for a payload that is not a
+        // string, such as that of `skip!`.
         let note = between(&heading, "\nfailures:\n");
         if note.as_deref() == Some("test panicked") && context::has_skipped() {
             End::Skipped

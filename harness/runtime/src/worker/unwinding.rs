@@ -1,4 +1,4 @@
-//! Notices a thread that does not get out of its unwinding, as when a destructor waits for other ranks.
+//! Detects a thread that hangs while unwinding, as when a destructor waits for other MPI ranks.
 
 use std::convert::Infallible;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender, TryRecvError};
@@ -9,31 +9,34 @@ use crate::sys;
 
 const LONGEST_UNWINDING: Duration = Duration::from_secs(1);
 
-/// Dropping it ends the watch.
+/// A background thread that watches for a hang. Dropping the watcher cancels the watch.
 pub(super) struct Watcher {
-    wanted: Sender<Infallible>,
+    /// Never sends. Dropping it wakes the background thread and ends it.
+    keep_watching: Sender<Infallible>,
     thread: JoinHandle<()>,
 }
 
 impl Watcher {
-    /// Watches the calling thread. Without a thread to do so, the test's time limit still ends it.
+    /// Calls `if_stuck` if the calling thread is still unwinding after `LONGEST_UNWINDING`. Returns
+    /// `None` if no thread can be started; the test's time limit then still ends a hang.
     pub(super) fn start(if_stuck: impl FnOnce() + Send + 'static) -> Option<Self> {
-        let (watched, (wanted, wish)) = (sys::Thread::current(), mpsc::channel());
+        let (watched, (keep_watching, cancellation)) = (sys::Thread::current(), mpsc::channel());
         let watch = move || {
-            if wish.recv_timeout(LONGEST_UNWINDING) == Err(RecvTimeoutError::Timeout)
+            if cancellation.recv_timeout(LONGEST_UNWINDING) == Err(RecvTimeoutError::Timeout)
                 && watched.is_unwinding()
-                && wish.try_recv() == Err(TryRecvError::Empty)
+                && cancellation.try_recv() == Err(TryRecvError::Empty)
             {
                 if_stuck();
             }
         };
         let thread = thread::Builder::new().name("hwtest-watch".into()).spawn(watch).ok()?;
-        Some(Self { wanted, thread })
+        Some(Self { keep_watching, thread })
     }
 
-    /// Also waits for its thread, which a leak checker would report.
+    /// Cancels the watch and joins the background thread, which a leak checker would otherwise
+    /// report.
     pub(super) fn stop(self) {
-        drop(self.wanted);
+        drop(self.keep_watching);
         let _ = self.thread.join();
     }
 }

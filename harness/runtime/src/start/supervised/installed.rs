@@ -1,5 +1,8 @@
-//! A thin binary's supervisor, which is the installed `cargo-hwtest`. This process starts it and carries out its orders.
-//! There is no `exec`, so debuggers, signals and death tests find the tests in the process that they started.
+//! Runs the installed `cargo-hwtest` as the supervisor of a thin binary (one built without the
+//! feature `engine`). This process starts it as a child and carries out its orders.
+//!
+//! There is no `exec`, so that debuggers, signals and death tests find the tests in the process
+//! that they started.
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
@@ -19,7 +22,7 @@ use crate::worker::mpi::Exchange;
 
 const NAME: &str = "cargo-hwtest";
 
-/// Gives the run's exit code.
+/// Runs the tests under `cargo-hwtest`, and returns the run's exit code.
 pub fn supervise(host: &'static dyn Host, greeting: Greeting) -> u8 {
     let run = || {
         let path = find(&greeting.arguments)?;
@@ -36,20 +39,23 @@ pub fn supervise(host: &'static dyn Host, greeting: Greeting) -> u8 {
     reported(run())
 }
 
+/// Starts `cargo-hwtest` just to evaluate one fact.
 pub fn answer(host: &'static dyn Host, query: Query) -> Result<Option<Fact>, String> {
     let ask = || {
         let (mut engine, _) = Engine::start(host, &find(&[])?, &Notice::Ask(query))?;
         match (engine.obey()?, engine.finish()?) {
             (Some(Order::Tell(answer)), _) => Ok(answer),
-            _ => Err(io::Error::other(format!("{NAME} has ended without an answer"))),
+            _ => Err(io::Error::other(format!("{NAME} exited without evaluating the fact"))),
         }
     };
     ask().map_err(|error| error.to_string())?
 }
 
+/// Finds the `cargo-hwtest` executable. `arguments` is this process's command line.
 fn find(arguments: &[OsString]) -> io::Result<PathBuf> {
-    // An MPI launcher passes no variables to other nodes.
-    let of_ranks_run = || match arguments {
+    // An MPI launcher passes no environment variables to other nodes, so a rank looks in its
+    // assignment file.
+    let from_mpi_assignment = || match arguments {
         [_, flag, exchange] if flag == RANK_FLAG => {
             let inherited = Exchange(exchange.into()).assignment().ok()?.inherited;
             find_program(inherited.into_iter().find(|(name, _)| name == ENGINE_VARIABLE)?.1)
@@ -57,7 +63,7 @@ fn find(arguments: &[OsString]) -> io::Result<PathBuf> {
         _ => None,
     };
     let within = |directory: &Path| find_program_on(&directory.join(NAME), "".as_ref());
-    // Cargo finds its subcommands there even if `PATH` lacks it, as an IDE's may.
+    // Cargo finds subcommands in `$CARGO_HOME/bin` even if `PATH` lacks it, as an IDE's `PATH` may.
     let cargo_home = || {
         setting("CARGO_HOME")
             .map(PathBuf::from)
@@ -65,7 +71,7 @@ fn find(arguments: &[OsString]) -> io::Result<PathBuf> {
     };
     let found = match setting(ENGINE_VARIABLE) {
         Some(named) => Some(PathBuf::from(named)),
-        None => of_ranks_run()
+        None => from_mpi_assignment()
             .or_else(|| within(program::path().ok()?.parent()?))
             .or_else(|| find_program(NAME))
             // A test may have started its own binary with an empty environment.
@@ -77,8 +83,9 @@ fn find(arguments: &[OsString]) -> io::Result<PathBuf> {
     std::path::absolute(found)
 }
 
+/// Builds the error for a missing or mismatched `cargo-hwtest`, with the command to install it.
 fn unusable(problem: &str) -> io::Error {
-    // A path or git dependency is a checkout, which has the subcommand of the same commit.
+    // A path or git dependency is a checkout, which contains `cargo-hwtest` at the same commit.
     let sources = Path::new(env!("CARGO_MANIFEST_DIR"));
     let what = match sources.ends_with("harness/runtime") {
         true => format!(
@@ -92,12 +99,14 @@ fn unusable(problem: &str) -> io::Error {
     ))
 }
 
+/// A running `cargo-hwtest`, and the pipes to it.
 struct Engine {
     host: &'static dyn Host,
     process: Tree,
     orders: PipeReader,
     inbox: Inbox,
-    /// Its end tells the engine that we are gone, even after SIGKILL.
+    /// The pipe to the engine. End of file on it tells the engine that we are gone, even after
+    /// SIGKILL.
     notices: PipeWriter,
     signals: Option<Signals>,
     orphans: Orphans,
@@ -109,11 +118,11 @@ impl Engine {
         path: &Path,
         first: &Notice,
     ) -> io::Result<(Self, MainThread)> {
-        let ((orders, its_orders), (its_notices, notices)) = (io::pipe()?, io::pipe()?);
+        let ((orders, engine_orders), (engine_notices, notices)) = (io::pipe()?, io::pipe()?);
         let (main_thread, pipes) = MainThread::new()?;
         let inherit = [
-            sys::handle(&its_orders),
-            sys::handle(&its_notices),
+            sys::handle(&engine_orders),
+            sys::handle(&engine_notices),
             sys::handle(&pipes.requests),
             sys::handle(&pipes.replies),
             sys::handle(&pipes.output),
@@ -122,7 +131,7 @@ impl Engine {
         command.args([ENGINE_FLAG, VERSION]).args(inherit.map(sys::token));
         let process = Tree::spawn(&mut command, &inherit, Grouping::Ours)
             .map_err(|error| unusable(&format!("{} cannot be started: {error}", path.display())))?;
-        drop((its_orders, its_notices, pipes));
+        drop((engine_orders, engine_notices, pipes));
 
         let (inbox, orphans) = (Inbox::default(), Orphans::leave());
         let mut engine = Self { host, process, orders, inbox, notices, signals: None, orphans };
@@ -134,11 +143,12 @@ impl Engine {
     }
 
     fn tell(&self, notice: &Notice) {
-        // If the engine has gone, its exit will say why.
+        // If the engine has gone, its exit status will say why.
         let _ = (&self.notices).write_all(&framed(notice));
     }
 
-    /// Passes signals on meanwhile. Gives `None` once the engine has ended.
+    /// Waits for the next order, and forwards signals to the engine meanwhile. Returns `None` once
+    /// the engine has closed its pipe.
     fn next_order(&mut self) -> io::Result<Option<Order>> {
         loop {
             if let Some(order) = self.inbox.take().map_err(io::Error::other)? {
@@ -155,7 +165,8 @@ impl Engine {
         }
     }
 
-    /// Carries out orders, up to one that changes this process's course.
+    /// Carries out routine orders, and returns the first order that the caller must handle. Returns
+    /// `None` once the engine has closed its pipe.
     fn obey(&mut self) -> io::Result<Option<Order>> {
         loop {
             match self.next_order()? {
@@ -176,7 +187,7 @@ impl Engine {
         }
     }
 
-    /// Obeys to the engine's end, and gives its exit code.
+    /// Carries out the remaining orders, waits for the engine to exit, and returns its exit code.
     fn finish(mut self) -> io::Result<u8> {
         self.obey()?;
         let status = loop {

@@ -1,4 +1,5 @@
-//! The start of a test binary. It is a worker if a supervisor has started it, and otherwise the host of a run.
+//! The entry point of a test binary. The process is a worker if a supervisor started it, and
+//! otherwise the host of a new run.
 
 pub mod installed;
 
@@ -16,7 +17,8 @@ use crate::registry;
 use crate::sys::{self, Catch, Orphans, Signals};
 use crate::worker::{self, Link, context};
 
-/// Gives the exit code. `supervise` is the linked engine's, or that of [`installed`].
+/// Runs this process as a worker or a host, and returns the exit code. `supervise` comes from the
+/// linked engine, or is [`installed::supervise`].
 pub fn main(
     target: Target,
     arguments: Vec<OsString>,
@@ -29,7 +31,8 @@ pub fn main(
     }
 }
 
-/// Asks the run's supervisor, or where there is none to ask, `answer`.
+/// Evaluates a fact by asking the running test's supervisor, or by calling `answer` if there is no
+/// supervisor to ask.
 pub fn fact(
     name: &str,
     answer: fn(&'static dyn Host, Query) -> Result<Option<Fact>, String>,
@@ -41,7 +44,8 @@ pub fn fact(
     })
 }
 
-/// Tests can start processes here.
+/// Does nothing, since tests can start processes here. The version in `unsupervised.rs` skips the
+/// test.
 pub fn require_processes() {}
 
 fn greeting(target: Target, arguments: Vec<OsString>) -> Greeting {
@@ -54,6 +58,7 @@ fn greeting(target: Target, arguments: Vec<OsString>) -> Greeting {
     }
 }
 
+/// Returns the exit code, or prints the error and returns the code for failure.
 fn reported(code: io::Result<u8>) -> u8 {
     // `eprintln!` would panic on a closed standard error.
     code.inspect_err(|error| _ = writeln!(io::stderr(), "error: {error}")).unwrap_or(FAILURE)
@@ -111,7 +116,9 @@ impl MainThread {
         Ok((own, Pipes { requests, replies, output }))
     }
 
-    /// Runs `supervise` on a second thread, whose exit code ends the process. Returns only if that thread panics.
+    /// Runs `supervise` on a second thread while this thread serves as a worker. The process exits
+    /// with the code that `supervise` returns, so this function returns only after an error or a
+    /// panic.
     fn serve_during(self, supervise: impl FnOnce() -> u8 + Send) -> io::Result<u8> {
         let (stdout, stderr) = (sys::copy_of_stdout()?, sys::copy_of_stderr()?);
         let mut before_first_test = Some(sys::copy_of_stderr()?);
@@ -128,7 +135,8 @@ impl MainThread {
         };
         let end = || {
             let code = supervise();
-            // Exit handlers may print, and nothing reads the captured output any more.
+            // Restore stdout and stderr: exit handlers may print, and nothing reads the captured
+            // output any more.
             let _ = sys::redirect_stdio(sys::handle(&stdout), sys::handle(&stderr));
             sys::allow_exit();
             std::process::exit(code.into())
@@ -137,7 +145,8 @@ impl MainThread {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().name("hwtest".into());
             let supervisor = thread.spawn_scoped(scope, end)?;
-            // The supervisor has the manifest, and does not ask for it.
+            // An empty target will do, since the supervisor already has the manifest and does not
+            // ask for it.
             worker::serve(link, &Target::default(), enter);
             // The panic has printed its message.
             let _: Result<(), _> = supervisor.join();

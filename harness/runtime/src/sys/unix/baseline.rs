@@ -1,7 +1,7 @@
-//! The state of a process that one test could leave changed for the next.
+//! Detects process state that one test leaves changed for the next.
 //!
-//! It is read after every test by unoptimised code, where the C library's calls cost a fraction of
-//! `rustix`'s.
+//! The state is read after every test by unoptimized code, so this file calls `libc` directly: that
+//! costs a fraction of `rustix`'s wrappers.
 
 use std::mem::MaybeUninit;
 
@@ -13,8 +13,9 @@ use super::signals::action;
 use super::tree::has_children;
 use crate::sys::Change;
 
-/// Ignoring one of these is inherited by children, and makes `wait` or a kill misbehave. A handler is
-/// no change: runtimes install theirs once, and count on them.
+/// The signals whose disposition is checked. Children inherit an ignored signal, which makes `wait`
+/// or `kill` misbehave. A new handler does not count as a change, because language runtimes install
+/// theirs once and rely on them.
 const SIGNALS: [c_int; 9] = {
     use libc::*;
     [SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGUSR1, SIGUSR2]
@@ -34,16 +35,17 @@ const LIMITS: [c_int; 8] = {
     ]
 };
 
+/// A snapshot of the process state, taken before the first test.
 pub struct Baseline {
     variables: Snapshot,
-    state: State,
+    state: ProcessState,
 }
 
 #[derive(PartialEq)]
-struct State {
-    /// The working directory, and the standard descriptors.
+struct ProcessState {
+    /// The device and inode of the working directory, stdin, stdout and stderr.
     files: [[u64; 2]; 4],
-    /// Of each standard descriptor: its file's, and its own.
+    /// The file status flags and the descriptor flags of stdin, stdout and stderr.
     flags: [[c_int; 2]; 3],
     handlers: [libc::sighandler_t; SIGNALS.len()],
     limits: [[libc::rlim_t; 2]; LIMITS.len()],
@@ -54,12 +56,13 @@ struct State {
 
 impl Baseline {
     pub fn take() -> Self {
-        Self { variables: Snapshot::take(), state: State::now(0o022) }
+        Self { variables: Snapshot::take(), state: ProcessState::now(0o022) }
     }
 
-    /// The first thing that is not as it was. It also undoes what would do harm before this process has ended.
+    /// Returns the first difference from the snapshot. Also undoes the changes that could do harm
+    /// before this process exits: file status flags and a pending alarm.
     pub fn change(&self) -> Option<Change> {
-        let now = State::now(self.state.umask);
+        let now = ProcessState::now(self.state.umask);
         if now != self.state
             && let Some(change) = now.change_since(&self.state)
         {
@@ -69,20 +72,21 @@ impl Baseline {
         self.variables.change().or_else(|| has_children().then_some(Change::ChildProcess))
     }
 
-    fn undo(&self, now: &State) {
-        // Without capture, other processes share these files, and would inherit the flags.
+    fn undo(&self, now: &ProcessState) {
+        // Without output capture, other processes share these open files and would see the changed
+        // flags.
         for fd in (0..3).filter(|&fd| now.files[fd + 1] == self.state.files[fd + 1]) {
             // SAFETY: this `fcntl` takes only integers.
             unsafe { libc::fcntl(fd as c_int, libc::F_SETFL, self.state.flags[fd][0]) };
         }
         if now.has_alarm && !self.state.has_alarm {
-            // SAFETY: it takes only an integer.
+            // SAFETY: `alarm` takes only an integer.
             unsafe { libc::alarm(0) };
         }
     }
 }
 
-impl State {
+impl ProcessState {
     fn now(likely_umask: libc::mode_t) -> Self {
         let mut handlers = [SIG_DFL; SIGNALS.len()];
         let mut limits = [[0; 2]; LIMITS.len()];
@@ -100,13 +104,14 @@ impl State {
             handlers,
             limits,
             umask: umask(likely_umask),
-            // SAFETY: it takes nothing, and cannot fail.
+            // SAFETY: `geteuid` takes no arguments, and cannot fail.
             user: unsafe { libc::geteuid() },
             has_alarm: has_alarm(),
         }
     }
 
-    /// What a runtime does as it starts is no change: the JVM and Go install handlers, and raise the limit on files.
+    /// Returns the first difference from `before` that matters. New handlers and raised limits do
+    /// not, since runtimes such as the JVM and Go cause both as they start.
     fn change_since(&self, before: &Self) -> Option<Change> {
         let is_unhandled = |&at: &usize| {
             self.handlers[at] != before.handlers[at]
@@ -128,7 +133,7 @@ impl State {
     }
 }
 
-/// The device and the inode, or zeros.
+/// Returns the device and inode of `fd`, or zeros on error. `AT_FDCWD` means the working directory.
 fn file(fd: c_int) -> [u64; 2] {
     let mut status = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: either call fills `status` when it returns 0.
@@ -148,20 +153,21 @@ fn file(fd: c_int) -> [u64; 2] {
 fn flags(fd: c_int) -> [c_int; 2] {
     // SAFETY: these `fcntl`s take only integers.
     let (file, own) = unsafe { (libc::fcntl(fd, libc::F_GETFL), libc::fcntl(fd, libc::F_GETFD)) };
-    // macOS also notes there whether the file has been written to.
+    // Keep only the flags that matter: macOS also has one for whether the file has been written to.
     [file & (libc::O_NONBLOCK | libc::O_APPEND | libc::O_ASYNC), own]
 }
 
 fn limit(resource: c_int) -> [libc::rlim_t; 2] {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: it writes one `rlimit`.
+    // SAFETY: `getrlimit` writes one `rlimit`.
     unsafe { libc::getrlimit(resource as _, &mut limit) };
     [limit.rlim_cur, limit.rlim_max]
 }
 
-/// The mask can be read only by setting it. Set to what it is, it never changes for other threads.
+/// Reads the umask, which is possible only by setting it. If `likely` is the current mask, other
+/// threads never see a change.
 fn umask(likely: libc::mode_t) -> libc::mode_t {
-    // SAFETY: it takes only an integer.
+    // SAFETY: `umask` takes only an integer.
     unsafe {
         let mask = libc::umask(likely);
         if mask != likely {
@@ -171,7 +177,8 @@ fn umask(likely: libc::mode_t) -> libc::mode_t {
     }
 }
 
-/// An `alarm` that is still set would kill a later test. A timer that repeats is a profiler's, and no alarm.
+/// Returns whether an `alarm` is pending, which would kill a later test. A repeating timer belongs
+/// to a profiler, and does not count.
 fn has_alarm() -> bool {
     let is_set = |time: libc::timeval| time.tv_sec != 0 || time.tv_usec != 0;
     // SAFETY: all zeros is a valid timer, and the call only writes it.
@@ -183,7 +190,7 @@ fn has_alarm() -> bool {
     is_set(timer.it_value) && !is_set(timer.it_interval)
 }
 
-// Older versions of the libc crate lack it on Linux.
+// Older versions of the libc crate lack `getitimer` on Linux.
 unsafe extern "C" {
     fn getitimer(which: c_int, timer: *mut libc::itimerval) -> c_int;
 }

@@ -1,4 +1,4 @@
-//! The twin of `linux.rs` for macOS, which has neither `/proc` nor subreapers.
+//! The macOS counterpart of `linux.rs`. macOS has neither `/proc` nor subreapers.
 
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicPtr;
 
 use libc::pid_t;
 
-/// Without subreapers, a descendant that leaves both its parent and its process group gets away.
+/// Does nothing. Without subreapers, a descendant escapes us once it has lost its parent and left
+/// its process group.
 pub(super) fn become_subreaper() {}
 
-/// No other process's orphans come to us, so ours need no mark.
+/// Never created: macOS gives us no other process's orphans, so our descendants need no mark.
 pub(super) enum Mark {}
 
 impl Mark {
@@ -35,7 +36,7 @@ pub fn own_image() -> Option<PathBuf> {
     None
 }
 
-/// No tool that hosts a process is known here.
+/// Returns nothing, since tools such as valgrind are not detected on macOS.
 pub fn real_arguments() -> Vec<std::ffi::OsString> {
     Vec::new()
 }
@@ -71,7 +72,7 @@ pub fn debugger_attached() -> bool {
     info.pbi_flags & PROC_FLAG_TRACED != 0
 }
 
-/// The programs of our parent, its parent and so on; their arguments are not read here.
+/// Returns the executable paths of our parent, its parent and so on, without their arguments.
 pub fn ancestors() -> impl Iterator<Item = Vec<String>> {
     let parent = |&pid: &pid_t| {
         let mut info = MaybeUninit::<libc::proc_bsdinfo>::zeroed();
@@ -92,12 +93,12 @@ pub fn ancestors() -> impl Iterator<Item = Vec<String>> {
     })
 }
 
-/// Other processes' variables are not read here.
+/// Returns `None`, since other processes' environments are not read on macOS.
 pub fn ancestors_variable(_: &str) -> Option<String> {
     None
 }
 
-/// The chip's name, such as `Apple M2`, on Apple silicon.
+/// Returns the chip's name, such as `Apple M2`, or `None` if this is not Apple silicon.
 pub fn apple_chip() -> Option<String> {
     let mut name = [0u8; 128];
     let mut length = name.len();

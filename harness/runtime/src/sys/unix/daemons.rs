@@ -1,10 +1,11 @@
 //! Reaps the daemons that a test has stopped.
 //!
-//! A worker adopts its orphaned descendants, so that none gets away. A dead one would then stay a zombie,
-//! and a test that waits for it to go would wait for good.
+//! A worker is a subreaper: it adopts its orphaned descendants, so that none escapes. A dead orphan
+//! would then stay a zombie, and a test that waits for its process id to disappear would hang.
 //!
-//! Linux gives orphans to the main thread. It also gives it the children of threads that have ended,
-//! whose status a test may still want. So only a zombie that looks like a daemon's is reaped.
+//! Linux makes orphans children of the main thread. It does the same with the children of threads
+//! that have ended, whose exit status a test may still want. So only a zombie that looks like a
+//! daemon is reaped.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -20,13 +21,16 @@ use super::tree::{has_dead_child, is_owned};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
-/// The zombies of the last look. Whoever waits for one has had the time since.
+/// The dead daemons found by the last poll. They are reaped only by the next poll, so that a test
+/// which waits for one has time to collect its exit status.
 #[derive(Default)]
 pub struct Daemons(Vec<Pid>);
 
 impl Daemons {
-    /// `main_thread_is_ours` says that none of that thread's children is one that it started itself.
-    /// `meanwhile` is called about ten times a second.
+    /// Reaps dead daemons until `file` is readable, and calls `meanwhile` about ten times a second.
+    ///
+    /// `main_thread_is_ours` returns whether the main thread runs no test, and so has started none
+    /// of its children itself.
     pub fn reap_until_readable(
         &mut self,
         file: &File,
@@ -38,7 +42,7 @@ impl Daemons {
             let found =
                 if has_dead_child() { dead_daemons(main_thread_is_ours()) } else { Vec::new() };
             for &pid in found.iter().filter(|pid| self.0.contains(pid)) {
-                // It fails if its owner was quicker.
+                // This fails harmlessly if the test has reaped the process first.
                 let _ = process::waitpid(Some(pid), WaitOptions::NOHANG);
             }
             self.0 = found;
@@ -46,18 +50,20 @@ impl Daemons {
     }
 }
 
-/// None where there is no `/proc`, and there we adopt none.
+/// Lists the main thread's zombie children that look like daemons. Without `/proc` the list is
+/// empty, but then we adopt no orphans either.
 fn dead_daemons(main_thread_is_ours: bool) -> Vec<Pid> {
     let children = procfs::read("self", &format!("task/{}/children", std::process::id()));
     let pids = children.iter().flat_map(|list| list.split_whitespace().flat_map(str::parse));
-    let is_one =
+    let should_reap =
         |&pid: &i32| !is_owned(pid) && is_dead_daemon(pid, main_thread_is_ours) == Some(true);
-    pids.filter(is_one).filter_map(Pid::from_raw).collect()
+    pids.filter(should_reap).filter_map(Pid::from_raw).collect()
 }
 
 fn is_dead_daemon(pid: i32, main_thread_is_ours: bool) -> Option<bool> {
     let stat = Stat::of(pid)?;
-    // In a container ours may be 0, which rustix's `getsid` cannot give.
+    // Read our own session id from `/proc` too: in a container it may be 0, which rustix's `getsid`
+    // cannot return.
     let has_own_session = stat.session != Stat::of("self")?.session;
     // A shell makes its background jobs ignore this signal.
     let is_background_job =
@@ -69,6 +75,7 @@ fn is_dead_daemon(pid: i32, main_thread_is_ours: bool) -> Option<bool> {
     )
 }
 
+/// The fields of `/proc/PID/stat` that identify a dead daemon.
 struct Stat {
     is_zombie: bool,
     session: i32,
@@ -80,7 +87,7 @@ impl Stat {
     fn of(process: impl Display) -> Option<Self> {
         let text = procfs::read(process, "stat")?;
         let fields = Vec::from_iter(text.rsplit_once(") ")?.1.split_whitespace());
-        // As proc_pid_stat(5) numbers them. The third is the first after the name.
+        // Fields are numbered as in proc_pid_stat(5). Field 3 is the first after the process name.
         let field = |number: usize| fields.get(number - 3);
         Some(Self {
             is_zombie: *field(3)? == "Z",

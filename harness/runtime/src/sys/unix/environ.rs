@@ -1,8 +1,9 @@
-//! The environment of a process in which other threads may be running the user's code.
+//! Changes and checks the environment safely while other threads may be running the user's code.
 //!
-//! `setenv` frees the array that another thread's `getenv` may be walking, and a test's `setenv`
-//! could free the one that we walk. The C library never frees an array that it did not make. So we
-//! change the environment by putting a whole array of our own in place, and walk only those.
+//! `setenv` frees the `environ` array that another thread's `getenv` may be reading, and a test's
+//! `setenv` could free the array that we read. But the C library never frees an array that it did
+//! not allocate. So we change the environment by installing a whole array of our own, and read only
+//! such arrays directly.
 
 use std::ffi::{CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -15,10 +16,11 @@ use crate::sys::{Change, changed_variable};
 
 type Array = &'static [AtomicPtr<c_char>];
 
-/// Every array that has been in place, with its strings, since a reader may still be in any.
+/// Every array that we have installed, with its strings. None is ever freed, because another thread
+/// may still be reading it.
 static ARRAYS: Mutex<Vec<(Array, Vec<CString>)>> = Mutex::new(Vec::new());
 
-/// Sets these variables, and removes those without a value.
+/// Sets these environment variables, and removes those whose value is `None`.
 pub fn change_environment(
     changes: impl IntoIterator<Item = (impl AsRef<OsStr>, Option<impl AsRef<OsStr>>)>,
 ) {
@@ -46,7 +48,8 @@ fn is_in_place(array: Array) -> bool {
     kernel::environ().load(Ordering::Acquire) == array[0].as_ptr()
 }
 
-/// The environment as it was at one time. Any change moves the array or alters a pointer in it.
+/// A snapshot of the environment that is cheap to compare: any change either replaces the `environ`
+/// array or changes a pointer in it.
 pub(super) struct Snapshot {
     array: Array,
     addresses: Vec<usize>,
@@ -66,15 +69,16 @@ impl Snapshot {
         }
     }
 
-    /// Setting a variable to the value that it has is no change.
+    /// Returns the first variable that differs from the snapshot. Setting a variable to its current
+    /// value is not a change.
     pub(super) fn change(&self) -> Option<Change> {
         if self.is_untouched() { None } else { changed_variable(&self.variables) }
     }
 
     fn is_untouched(&self) -> bool {
         let size = size_of_val(self.array);
-        // SAFETY: both have that size, and the array is never freed. A thread that changes it
-        // meanwhile only makes the answer come out either way.
+        // SAFETY: both buffers have `size` bytes, and the array is never freed. A concurrent change
+        // by another thread can only affect the result of the comparison.
         let same = || unsafe {
             libc::memcmp(self.array.as_ptr().cast(), self.addresses.as_ptr().cast(), size) == 0
         };

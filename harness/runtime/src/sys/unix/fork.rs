@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 
-/// Whether this process has forked since the last call.
+/// Returns whether this process has forked since the last call. The first call starts the tracking.
 pub fn take_forked() -> bool {
     extern "C" fn note() {
         FORKED.store(true, Ordering::Relaxed);

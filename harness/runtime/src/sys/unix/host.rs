@@ -1,4 +1,4 @@
-//! Small questions about this machine and its files.
+//! Small Unix helpers for the machine, its files and the terminal.
 
 use std::fs;
 use std::os::fd::AsRawFd;
@@ -17,7 +17,7 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// Physical memory in bytes.
+/// Returns the physical memory in bytes.
 pub fn memory() -> Option<u64> {
     // SAFETY: `sysconf` takes only an integer.
     let ask = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
@@ -28,8 +28,10 @@ pub fn create_private_directory(path: &Path) -> std::io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(path)
 }
 
-/// Gives up the controlling terminal, if this process is in its background. There the system would stop it for good
-/// once it used the terminal, and an interactive shell stops itself, with its whole group, until it is in the foreground.
+/// Detaches from the controlling terminal, if this process is in a background process group.
+///
+/// A background process that uses the terminal is stopped by the kernel, and nothing would resume
+/// it. An interactive shell even stops its whole group until it is in the foreground.
 pub fn leave_terminal() {
     let Ok(terminal) = fs::File::open("/dev/tty") else { return };
     // SAFETY: the descriptor is open, and these calls take only integers.
@@ -40,7 +42,8 @@ pub fn leave_terminal() {
     }
 }
 
-/// The C library's search, which is optimised even where we are not.
+/// Returns the offset of the first `part` in `bytes`. Uses `memmem`, which is fast even when this
+/// crate is built without optimization.
 pub fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
     // SAFETY: each pointer comes with its length.
     let found = unsafe {

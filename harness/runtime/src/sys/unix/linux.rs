@@ -1,4 +1,4 @@
-//! What Linux alone offers, mostly through `/proc`.
+//! Linux-specific process information and control, mostly through `/proc`.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
@@ -12,24 +12,25 @@ use rustix::process::{self, Resource, Rlimit};
 
 use super::procfs::{field, read};
 
-/// Whether the ids in `/proc` are those that our signals go by. After `unshare --pid` it still
-/// shows the outer namespace, and then lists an id of ours for each of the two.
+/// Returns whether `/proc` shows our own PID namespace, so that its ids are safe to signal. After
+/// `unshare --pid` it still shows the outer namespace, and `NSpid` then lists two ids for us.
 fn has_own_proc() -> bool {
-    // Not every kernel has the first field.
+    // Not every kernel has `NSpid`.
     let ids = field("self", "status", "NSpid:").or_else(|| field("self", "status", "Pid:"));
     ids == Some(std::process::id().to_string())
 }
 
-/// Makes descendants that lose their parent our children, so that none gets away.
+/// Makes orphaned descendants our children, so that none escapes.
 pub(super) fn become_subreaper() {
-    // Those that we could not find would stay zombies.
+    // Without a usable `/proc` we could not find the orphans, and they would stay zombies.
     if has_own_proc() {
         let _ = process::set_child_subreaper(Some(process::getpid()));
     }
 }
 
-/// A mark that all our later descendants inherit, whatever they do to their environment, group or
-/// session. It is a value of the limit on file locks, which Linux keeps but has not used since 2.4.
+/// A mark that all our later descendants inherit, whatever they do to their environment, process
+/// group or session. It is a special value of `RLIMIT_LOCKS`, which Linux stores but has not
+/// enforced since 2.4.
 pub(super) struct Mark(u64);
 
 impl Mark {
@@ -57,12 +58,14 @@ pub(super) fn children(pid: pid_t) -> Vec<pid_t> {
         .collect()
 }
 
-/// A path by which other processes find the file that this one runs, even after a build has replaced it.
+/// Returns `/proc/PID/exe`, through which other processes can run our executable even after a
+/// rebuild has replaced the file.
 pub fn own_image() -> Option<PathBuf> {
     Some(Path::new("/proc").join(fs::read_link("/proc/self").ok()?).join("exe"))
 }
 
-/// The command line as the kernel has it. valgrind and QEMU disguise the one in `/proc/self`.
+/// Returns the command line as the kernel has it, including a tool such as valgrind or QEMU. Those
+/// tools fake `/proc/self/cmdline`, but not `/proc/thread-self/cmdline`.
 pub fn real_arguments() -> Vec<OsString> {
     let words = fs::read("/proc/thread-self/cmdline").unwrap_or_default();
     let words = words.strip_suffix(b"\0").unwrap_or_default().split(|&byte| byte == 0);
@@ -90,14 +93,15 @@ fn status_number(process: impl Display, label: &str) -> Option<u32> {
     number.filter(|&number| number != 0)
 }
 
-/// Tracers such as `strace` do not count: under them a run should behave as usual.
+/// Returns whether a debugger is attached. Tracers such as `strace` do not count: under them a run
+/// should behave as usual.
 pub fn debugger_attached() -> bool {
     let tracer = status_number("self", "TracerPid:");
     let name = tracer.and_then(|pid| read(pid, "comm"));
     name.is_some_and(|name| ["gdb", "lldb", "dbg", "debug"].iter().any(|part| name.contains(part)))
 }
 
-/// The NUL-separated words of a file in `/proc`, for our parent, its parent and so on.
+/// Reads `/proc/PID/<file>` as NUL-separated strings for our parent, its parent and so on.
 fn of_ancestors(file: &str) -> impl Iterator<Item = Vec<String>> {
     let parent = status_number("self", "PPid:");
     std::iter::successors(parent, |pid| status_number(pid, "PPid:")).map(move |pid| {
@@ -105,12 +109,12 @@ fn of_ancestors(file: &str) -> impl Iterator<Item = Vec<String>> {
     })
 }
 
-/// Their command lines.
+/// Returns the command lines of our parent, its parent and so on.
 pub fn ancestors() -> impl Iterator<Item = Vec<String>> {
     of_ancestors("cmdline")
 }
 
-/// The value that the nearest of them with this variable started with.
+/// Finds the nearest ancestor process that started with the variable `name`, and returns the value.
 pub fn ancestors_variable(name: &str) -> Option<String> {
     let value = |entry: String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.to_owned());
     of_ancestors("environ").flatten().find_map(value)

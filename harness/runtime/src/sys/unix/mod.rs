@@ -1,3 +1,6 @@
+//! The implementation of `sys` for Linux and macOS. The module `kernel` holds what differs between
+//! them.
+
 mod baseline;
 mod daemons;
 mod environ;

@@ -1,4 +1,4 @@
-//! Descriptors: waiting on them, handing them to a child, and the standard three.
+//! File descriptors: polling pipes, passing them to a child, and redirecting stdout and stderr.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
@@ -16,20 +16,22 @@ pub fn handle(file: &impl AsFd) -> Handle<'_> {
     file.as_fd()
 }
 
-/// From a file to an end of a pipe, or back.
+/// Converts between a `File` and an end of a pipe.
 pub fn convert<T: From<OwnedFd>>(file: impl Into<OwnedFd>) -> T {
     file.into().into()
 }
 
-/// The word by which a child finds an inherited handle.
+/// Formats a file descriptor as text, which a child process passes to [`adopt`].
 pub fn token(handle: Handle) -> String {
     handle.as_raw_fd().to_string()
 }
 
-/// Takes over an inherited handle, and keeps it from our own children.
+/// Takes ownership of the inherited file descriptor that `token` names, and sets close-on-exec so
+/// that our own children do not inherit it.
 pub fn adopt(token: &str) -> io::Result<File> {
     let fd = token.parse().ok().filter(|&fd| fd > 2).ok_or(io::ErrorKind::InvalidInput)?;
-    // SAFETY: the first call proves the descriptor open. The supervisor passed it for this one call.
+    // SAFETY: the first call proves the descriptor open. The supervisor passed it for this one
+    // call.
     unsafe {
         keep_across_exec(BorrowedFd::borrow_raw(fd), false)?;
         Ok(File::from_raw_fd(fd))
@@ -40,28 +42,29 @@ pub(super) fn keep_across_exec(handle: Handle, keep: bool) -> io::Result<()> {
     Ok(rustix::io::fcntl_setfd(handle, if keep { FdFlags::empty() } else { FdFlags::CLOEXEC })?)
 }
 
-/// Makes this end of a pipe give `WouldBlock` where it would wait.
+/// Makes this end of a pipe non-blocking.
 pub fn never_wait(end: &impl AsFd) -> io::Result<()> {
     Ok(rustix::io::ioctl_fionbio(end, true)?)
 }
 
-/// Reads from a pipe that was given to [`never_wait`].
+/// Reads without blocking, from a pipe that was given to [`never_wait`].
 pub fn read_now(mut pipe: &PipeReader, buffer: &mut [u8]) -> io::Result<usize> {
     pipe.read(buffer)
 }
 
-/// How many bytes a read would give at once.
+/// Returns how many bytes are waiting in the pipe.
 pub fn unread(pipe: &PipeReader) -> usize {
     rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize
 }
 
-/// Whether standard output is a pipe from which all has been read. Only Linux tells a writer.
+/// Returns whether stdout is a pipe with no unread bytes. Only Linux tells the writer that, so the
+/// answer is `false` elsewhere.
 pub fn stdout_is_drained() -> bool {
     cfg!(target_os = "linux") && rustix::io::ioctl_fionread(rustix::stdio::stdout()) == Ok(0)
 }
 
-/// Waits until a pipe has data or has ended, a signal comes, or the time is up. Says for each pipe
-/// whether it has.
+/// Waits until a pipe has data or is at end of file, a signal arrives, or `limit` has passed.
+/// Returns for each pipe whether it is ready to read.
 pub fn wait(pipes: &[Option<&PipeReader>], limit: Duration) -> io::Result<Vec<bool>> {
     let mut watched: Vec<PollFd> =
         pipes.iter().flatten().map(|pipe| PollFd::new(*pipe, PollFlags::IN)).collect();
@@ -70,6 +73,8 @@ pub fn wait(pipes: &[Option<&PipeReader>], limit: Duration) -> io::Result<Vec<bo
     Ok(pipes.iter().map(|pipe| pipe.is_some() && ready.next() == Some(true)).collect())
 }
 
+/// Polls for up to `limit`, and returns how many descriptors are ready. A signal counts as a
+/// timeout.
 pub(super) fn poll_for(watched: &mut [PollFd], limit: Duration) -> io::Result<usize> {
     match poll(watched, Timespec::try_from(limit).ok().as_ref()) {
         Err(Errno::INTR) => Ok(0),
@@ -77,18 +82,20 @@ pub(super) fn poll_for(watched: &mut [PollFd], limit: Duration) -> io::Result<us
     }
 }
 
-/// Like `write_all`, except that it gives up on a reader who takes nothing once the run has been
-/// told to stop, and that it copes with a file which another process has made non-blocking.
+/// Like `write_all`, but gives up on a stalled reader once the run has been told to stop. Also
+/// copes with a file that another process has made non-blocking.
 pub fn write_unless_stopped(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         let was_stopped = signals::is_stopped();
         if poll_for(&mut [PollFd::new(file, PollFlags::OUT)], Duration::from_secs(1))? == 0 {
             if was_stopped {
-                return Err(io::Error::other("nothing reads it"));
+                return Err(io::Error::other(
+                    "the run was stopped while nothing was reading the output",
+                ));
             }
             continue;
         }
-        // A pipe that is ready has room for this much.
+        // A pipe that polls as writable has room for `PIPE_BUF` bytes, so this write cannot block.
         match file.write(&bytes[..bytes.len().min(libc::PIPE_BUF)]) {
             Ok(count) => bytes = &bytes[count..],
             Err(error) => match error.kind() {
@@ -112,7 +119,8 @@ pub fn redirect_stdio(stdout: Handle, stderr: Handle) -> io::Result<()> {
     Ok(rustix::stdio::dup2_stdout(stdout).and_then(|()| rustix::stdio::dup2_stderr(stderr))?)
 }
 
-/// So that C's output keeps its order among Rust's, and survives a crash.
+/// Turns off buffering of C's `stdout`, so that C output stays in order with Rust's and survives a
+/// crash.
 pub fn unbuffer_c_stdio() {
     // SAFETY: the stream is the C library's own, and no buffer is given.
     unsafe { libc::setvbuf(kernel::c_stdout(), std::ptr::null_mut(), libc::_IONBF, 0) };

@@ -1,4 +1,4 @@
-//! Signals: those that reach a run, and the names of those that end a process.
+//! Catches the signals that are sent to a run, and describes how a process ended.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::mem::MaybeUninit;
@@ -16,41 +16,46 @@ use crate::sys::{Catch, Signal};
 const STOPS: [c_int; 3] = [SIGINT, SIGTERM, SIGHUP];
 
 static STOPPED: AtomicBool = AtomicBool::new(false);
-/// How many [`Signals`] have been made.
+/// How many [`Signals`] have been created. A handler compares its own number with this count, so
+/// that only the newest `Signals` receives anything.
 static CATCHERS: AtomicUsize = AtomicUsize::new(0);
 
-/// Signals as bytes in a pipe, so that one wait covers them and the workers. Only the newest of these gets any.
+/// Receives signals as bytes in a pipe, so that one `poll` waits for both signals and workers. If
+/// there are several `Signals`, only the newest receives any.
 pub struct Signals {
     pipe: PipeReader,
-    /// Without a writer, the pipe would always be ready.
+    /// Keeps the write end open. Otherwise the pipe would be at end of file, and always poll as
+    /// ready.
     _relay: Relay,
     suspend: fn(),
 }
 
-/// Adds signals to a [`Signals`].
+/// The write end of a [`Signals`] pipe.
 #[derive(Clone)]
 pub struct Relay(Arc<PipeWriter>);
 
 impl Relay {
-    /// Takes what [`Signals::take_numbers`] gave. It is safe in a handler.
+    /// Delivers signal numbers, as [`Signals::take_numbers`] returns them. It is async-signal-safe.
     pub fn deliver(&self, numbers: &[u8]) {
         STOPPED.fetch_or(numbers.iter().any(|&it| STOPS.contains(&it.into())), Ordering::Relaxed);
         let _ = rustix::io::write(&*self.0, numbers);
     }
 }
 
-/// `nohup` has made us ignore SIGHUP, and it stays so for us and our children.
+/// Returns the signals that stop a run. If SIGHUP is already ignored, as under `nohup`, it is left
+/// out so that it stays ignored for us and our children.
 fn stops() -> impl Iterator<Item = c_int> {
     STOPS.into_iter().filter(|&signal| signal != SIGHUP || !is_ignored(SIGHUP))
 }
 
-/// Unlike `SIG_IGN`, a handler is not passed on to children.
+/// Ignores `signal` through an empty handler, because children would inherit `SIG_IGN`.
 fn ignore(signal: c_int) -> io::Result<()> {
     // SAFETY: the handler does nothing.
     unsafe { register(signal, || ()) }.map(drop)
 }
 
-/// For a process that gets such signals through a [`Relay`], and would otherwise get those for its group twice.
+/// Ignores the signals that stop a run. A process that gets them through a [`Relay`] would
+/// otherwise get a signal to its process group twice.
 pub fn ignore_stops() -> io::Result<()> {
     stops().try_for_each(ignore)
 }
@@ -65,7 +70,8 @@ impl Signals {
         Ok(Self::of(&signals, || _ = raise(SIGSTOP))?.0)
     }
 
-    /// For signals that another process catches. `suspend` stops that process.
+    /// Creates a receiver for signals that another process catches and forwards through the
+    /// returned [`Relay`]. `suspend` must suspend that other process.
     pub fn relayed(which: Catch, suspend: fn()) -> io::Result<(Self, Relay)> {
         match which {
             Catch::All => ignore(SIGTSTP).and_then(|()| Self::of(&[SIGCHLD], suspend)),
@@ -81,14 +87,16 @@ impl Signals {
         for &signal in signals {
             let relay = relay.clone();
             let note = move || {
-                // The child of a test's `fork` has our handlers, and our pipe.
+                // A test's forked child inherits our handlers and our pipe, but its signals are not
+                // for the run.
                 if std::process::id() != process {
                     let _ = emulate_default_handler(signal);
                 } else if number >= CATCHERS.load(Ordering::SeqCst) {
                     relay.deliver(&[signal as u8]);
                 }
             };
-            // SAFETY: it neither allocates nor locks, and its calls are safe in a handler.
+            // SAFETY: the handler neither allocates nor locks, and makes only async-signal-safe
+            // calls.
             unsafe { register(signal, note) }?;
         }
         CATCHERS.store(number, Ordering::SeqCst);
@@ -99,13 +107,13 @@ impl Signals {
         &self.pipe
     }
 
-    /// The signals since the last call.
+    /// Returns the numbers of the signals received since the last call.
     pub fn take_numbers(&self) -> Vec<u8> {
         let mut numbers = vec![0; unread(&self.pipe)];
         (&self.pipe).read_exact(&mut numbers).map(|()| numbers).unwrap_or_default()
     }
 
-    /// The most urgent of the signals since the last call.
+    /// Returns the most urgent of the signals received since the last call.
     pub fn take(&self) -> Option<Signal> {
         let numbers = self.take_numbers();
         let came = |signal: c_int| numbers.contains(&(signal as u8));
@@ -113,18 +121,18 @@ impl Signals {
         stop.map(Signal::Stop).or(came(SIGTSTP).then_some(Signal::Suspend))
     }
 
-    /// Stops the process that catches the signals, and returns when it is continued.
+    /// Suspends the process that catches the signals, and returns when it is continued.
     pub fn suspend(&self) {
         (self.suspend)();
     }
 }
 
-/// Whether the run has ever been told to stop.
+/// Returns whether the run has ever been told to stop.
 pub fn is_stopped() -> bool {
     STOPPED.load(Ordering::Relaxed)
 }
 
-/// What this process does on the signal. Safe in a handler.
+/// Returns this process's current disposition for `signal`. It is async-signal-safe.
 pub(in crate::sys) fn action(signal: c_int) -> libc::sigaction {
     // SAFETY: all zeros is a valid action, and the call only writes it.
     unsafe {
@@ -138,7 +146,8 @@ pub(super) fn is_ignored(signal: c_int) -> bool {
     action(signal).sa_sigaction == libc::SIG_IGN
 }
 
-/// Keeps signals that a test sends to its process away from the calling thread.
+/// Blocks all signals in the calling thread, so that a signal which a test sends to its own process
+/// goes to another thread.
 pub fn leave_signals_to_others() {
     let mut all = MaybeUninit::<libc::sigset_t>::uninit();
     // SAFETY: the first call fills the set that the second reads.
@@ -148,11 +157,12 @@ pub fn leave_signals_to_others() {
     }
 }
 
+/// Returns whether the process died of SIGKILL.
 pub fn was_killed(status: ExitStatus) -> bool {
     status.signal() == Some(SIGKILL)
 }
 
-/// How a process ended, as the rest of a sentence: "was killed by SIGSEGV (signal 11)".
+/// Describes how a process ended, as the rest of a sentence: "was killed by SIGSEGV (signal 11)".
 pub fn describe(status: ExitStatus) -> String {
     match (status.code(), status.signal()) {
         (Some(code), _) => format!("exited with code {code}"),

@@ -1,9 +1,9 @@
-//! The stacks of this process's threads, without a debugger.
+//! Takes stack traces of this process's threads on Linux, without a debugger.
 //!
-//! Nothing that allocates or locks may run in the thread that crashed or hangs, so its signal handler only
-//! shows where its registers were saved, and waits. A healthy thread then raises a signal for itself, and puts
-//! those registers in place of its own saved ones while it takes a backtrace. The unwinder follows them
-//! onto the other stack.
+//! Nothing that allocates or locks may run in the thread that crashed or hangs. So its signal
+//! handler only publishes a pointer to its saved registers (the `ucontext_t`), and waits. A healthy
+//! thread then raises a signal for itself, and swaps those registers in for its own saved ones
+//! while it takes a backtrace. The unwinder follows them onto the other thread's stack.
 
 use std::backtrace::Backtrace;
 use std::cell::Cell;
@@ -26,49 +26,59 @@ use crate::sys::system::signals::action;
 
 const CRASHES: [c_int; 6] = [SIGSEGV, SIGBUS, libc::SIGILL, libc::SIGFPE, SIGABRT, SIGTRAP];
 
-/// How long a thread waits in its handler. The healthy one may need a lock that it holds.
+/// How long a thread waits in its signal handler. The wait is limited, because the thread that
+/// reads the stack may need a lock that the waiting thread holds.
 const HOLD_LIMIT: Duration = Duration::from_secs(4);
-/// How long a thread has to take a signal. One that is in a driver may never do so.
+/// How long to wait for a thread to enter its signal handler. A thread that is blocked in a driver
+/// may never do so.
 const ANSWER_LIMIT: Duration = Duration::from_millis(250);
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
+/// A thread's kernel id.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Thread(c_int);
 
-/// Orders threads by when they were made: by the kernel's clock tick, and within one by their ids.
+/// A thread's start time, for ordering threads: the kernel's clock tick, with the thread id to
+/// break ties.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub struct Birth(u64, c_int);
+pub struct ThreadStartTime(u64, c_int);
 
-impl Birth {
-    /// After the threads that were made before `caller`, and before all that it will make.
+impl ThreadStartTime {
+    /// Returns a time that sorts after the threads created before `caller`, and before every thread
+    /// that `caller` creates from now on.
     pub fn now(caller: Thread) -> Self {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: it writes one `timespec`.
+        // SAFETY: `clock_gettime` writes one `timespec`.
         unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-        // SAFETY: it takes only an integer. rustix would read the kernel's own vector, which crashes under valgrind.
+        // SAFETY: `sysconf` takes only an integer. rustix would instead read the kernel's auxiliary
+        // vector, which crashes under valgrind.
         let ticks = unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as u64;
         Self(time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000, caller.0)
     }
 }
 
-/// Where one thread at a time waits in a handler.
+/// A slot in which one thread at a time waits in its signal handler, while another thread inspects
+/// it.
 struct Hold {
     thread: AtomicI32,
     context: AtomicPtr<ucontext_t>,
-    /// Set until the context is no longer needed.
+    /// Cleared when the context is no longer needed, which releases the waiting thread.
     is_needed: AtomicBool,
     is_unwinding: AtomicBool,
 }
 
+/// Holds the first thread that crashed.
 static CRASHED: Hold = Hold::new();
+/// Holds a running thread that [`Thread::visit`] has interrupted.
 static VISITED: Hold = Hold::new();
-/// The thread that ends the process, once one does.
+/// The id of the thread that is exiting the process, or 0.
 static EXITING: AtomicI32 = AtomicI32::new(0);
-/// The thread that reads another's stack, while it does.
+/// The id of the thread that is reading another thread's stack, or 0.
 static READING: AtomicI32 = AtomicI32::new(0);
 
-/// The process that watches, which the child of a `fork` is not; and the handlers that it has found.
+/// The id of the process that installed the crash handlers, and the handlers that were there
+/// before. The id lets a forked child see that no thread will report its crash.
 static WATCH: OnceLock<(u32, [libc::sighandler_t; CRASHES.len()])> = OnceLock::new();
 
 impl Hold {
@@ -81,13 +91,15 @@ impl Hold {
         }
     }
 
+    /// Publishes the calling thread's `context`, and waits until it is released or time runs out.
     fn enter(&self, context: *mut c_void) {
         self.is_unwinding.store(thread::panicking(), SeqCst);
         self.context.store(context.cast(), SeqCst);
-        within(HOLD_LIMIT, || !self.is_needed.load(SeqCst));
-        // Whoever has taken the context is reading this stack, and must finish first.
+        wait_until(HOLD_LIMIT, || !self.is_needed.load(SeqCst));
+        // If another thread has taken the context, it is still reading this stack. Give it more
+        // time.
         if self.context.swap(null_mut(), SeqCst).is_null() {
-            within(HOLD_LIMIT, || !self.is_needed.load(SeqCst));
+            wait_until(HOLD_LIMIT, || !self.is_needed.load(SeqCst));
         }
     }
 
@@ -96,8 +108,9 @@ impl Hold {
     }
 }
 
-/// Safe in a handler, as it only reads the clock and sleeps.
-fn within(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+/// Polls `is_done` for up to `limit`, and returns whether it became true. This only reads the clock
+/// and sleeps, so a signal handler may call it.
+fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while start.elapsed() < limit {
         if is_done() {
@@ -109,7 +122,8 @@ fn within(limit: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 }
 
 fn install(signal: c_int, handler: Handler, flags: c_int) {
-    // SAFETY: all zeros is a valid action, and each of our handlers is safe where its signal can come.
+    // SAFETY: all zeros is a valid action, and each of our handlers is safe where its signal can
+    // come.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (handler as usize, flags | SA_SIGINFO);
@@ -117,30 +131,32 @@ fn install(signal: c_int, handler: Handler, flags: c_int) {
     }
 }
 
-/// Gives `handler` a real-time signal that nothing else in the process handles. OpenJDK, for one, has such a signal.
+/// Installs `handler` on a real-time signal that nothing else in the process handles, and returns
+/// that signal. A fixed number would not do: OpenJDK, for one, uses such a signal.
 fn install_on_spare_signal(handler: Handler, flags: c_int) -> Option<c_int> {
     let is_spare =
         |&signal: &c_int| [SIG_DFL, handler as usize].contains(&action(signal).sa_sigaction);
-    // valgrind and QEMU keep the last for themselves.
+    // Leave out `SIGRTMAX`, which valgrind and QEMU reserve for themselves.
     let signal = (libc::SIGRTMIN()..libc::SIGRTMAX()).rev().find(is_spare)?;
     install(signal, handler, flags);
     Some(signal)
 }
 
-/// Whether it looks like the standard library's, which names a stack overflow.
-fn is_rusts(signal: c_int, action: &libc::sigaction) -> bool {
+/// Returns whether `action` looks like the Rust standard library's stack overflow handler.
+fn is_std_overflow_handler(signal: c_int, action: &libc::sigaction) -> bool {
     let others = libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART;
     matches!(signal, SIGSEGV | SIGBUS)
         && action.sa_sigaction != libc::SIG_IGN
         && action.sa_flags & (SA_SIGINFO | SA_ONSTACK | others) == SA_SIGINFO | SA_ONSTACK
 }
 
-/// From now on a thread that crashes waits for [`report_crash`], and then dies as it would have. A signal that a
-/// library has taken stays its own: to a runtime, a fault may be no crash.
+/// Installs handlers that make a crashing thread wait for [`report_crash`], and then die as it
+/// would have. A signal that a library already handles is left alone, because language runtimes use
+/// some faults in normal operation.
 pub fn watch_for_crashes() {
     let watch = |signal| {
         let earlier = action(signal);
-        if earlier.sa_sigaction == SIG_DFL || is_rusts(signal, &earlier) {
+        if earlier.sa_sigaction == SIG_DFL || is_std_overflow_handler(signal, &earlier) {
             install(signal, on_crash, SA_ONSTACK);
         }
         earlier.sa_sigaction
@@ -149,7 +165,8 @@ pub fn watch_for_crashes() {
 }
 
 extern "C" fn on_crash(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // Some libraries, such as signal-hook, call the handler that they have replaced for each signal.
+    // Some libraries, such as signal-hook, chain to the handler that they replaced. The signal is
+    // then theirs, and not a crash.
     if matches!(signal, SIGABRT | SIGTRAP)
         && action(signal).sa_sigaction != on_crash as Handler as usize
     {
@@ -161,7 +178,8 @@ extern "C" fn on_crash(signal: c_int, info: *mut siginfo_t, context: *mut c_void
     }
     let earlier =
         watch.zip(CRASHES.iter().position(|&it| it == signal)).map(|((_, all), at)| all[at]);
-    // SAFETY: we have replaced no handler of another form. The other calls take only integers.
+    // SAFETY: the only handler that we replace is an `SA_SIGINFO` one, which has the type
+    // `Handler`. The other calls take only integers.
     unsafe {
         match earlier {
             Some(SIG_DFL) | None => {
@@ -176,40 +194,46 @@ extern "C" fn on_crash(signal: c_int, info: *mut siginfo_t, context: *mut c_void
 fn hold_for_report(context: *mut c_void) {
     let own = Thread::current().0;
     if READING.load(SeqCst) == own {
-        // The other stack is smashed. Its thread's signal is the true cause, so that goes first.
+        // We crashed while reading a corrupt stack. Release that stack's thread and wait, so that
+        // the process dies of the original signal.
         CRASHED.is_needed.store(false, SeqCst);
         return thread::sleep(HOLD_LIMIT);
     }
     if CRASHED.thread.compare_exchange(0, own, SeqCst, SeqCst).is_ok() {
-        // Held, it would let another thread exit with success.
+        // Do not wait while another thread is exiting, or the process could exit with success.
         if [0, own].contains(&EXITING.load(SeqCst)) {
             CRASHED.enter(context);
         }
         CRASHED.is_needed.store(false, SeqCst);
     }
-    // Or a second thread's crash would end the process before the first is reported.
-    within(HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
+    // A second thread that crashes must wait too, or it would end the process before the first
+    // crash is reported.
+    wait_until(HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
 }
 
-/// From now on, a crash of any other thread ends the process at once.
+/// Marks the calling thread as exiting. From now on, a crash of any other thread ends the process
+/// at once.
 pub fn prepare_to_exit() {
     EXITING.store(Thread::current().0, SeqCst);
     wait_out_a_crash();
 }
 
-/// While a thread that has crashed is held, the others run on, and must not be heard to pass. This returns at once
-/// unless one has crashed, and then only if another handler has let the process live.
+/// Blocks while a crash is being reported. The other threads keep running during that time, and
+/// must not report a pass.
+///
+/// Returns at once if no thread has crashed. After a crash it returns only if another signal
+/// handler has kept the process alive.
 pub fn wait_out_a_crash() {
     static HAS_SURVIVED: AtomicBool = AtomicBool::new(false);
     if CRASHED.thread.load(SeqCst) != 0 && !HAS_SURVIVED.load(SeqCst) {
-        within(2 * HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
+        wait_until(2 * HOLD_LIMIT, || !CRASHED.is_needed.load(SeqCst));
         thread::sleep(HOLD_LIMIT);
         HAS_SURVIVED.store(true, SeqCst);
     }
 }
 
-/// If a thread has crashed, gives it to `name` and its stack to `report`, and then lets it die. Reading a smashed
-/// stack can end the process, so `name` comes first.
+/// If a thread has crashed, passes it to `name` and its stack trace to `report`, and then lets it
+/// die. `name` is called first, because reading a corrupt stack can end the process.
 pub fn report_crash(name: impl FnOnce(Thread), report: impl FnOnce(Trace)) {
     if let Some(context) = CRASHED.take() {
         let thread = Thread(CRASHED.thread.load(SeqCst));
@@ -219,7 +243,8 @@ pub fn report_crash(name: impl FnOnce(Thread), report: impl FnOnce(Trace)) {
     }
 }
 
-/// Those of all threads but the calling one, as far as they answer within the time.
+/// Returns the stack traces of all threads but the calling one. A thread that does not respond, or
+/// is not reached within `limit`, gets no backtrace.
 pub fn other_stacks(limit: Duration) -> Vec<Trace> {
     let names = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     let threads = names.filter_map(|entry| Some(Thread(entry.file_name().to_str()?.parse().ok()?)));
@@ -232,22 +257,26 @@ pub fn other_stacks(limit: Duration) -> Vec<Trace> {
 
 impl Thread {
     pub fn current() -> Self {
-        // SAFETY: it takes nothing, and cannot fail.
+        // SAFETY: `gettid` takes no arguments, and cannot fail.
         Self(unsafe { libc::syscall(libc::SYS_gettid) } as c_int)
     }
 
-    pub fn birth(self) -> Option<Birth> {
-        // `starttime` is field 22 of proc_pid_stat(5), and the third is the first after the name.
+    pub fn birth(self) -> Option<ThreadStartTime> {
+        // `starttime` is field 22 of proc_pid_stat(5), and field 3 is the first after the name.
         let stat = procfs::read(self.directory(), "stat")?;
-        Some(Birth(stat.rsplit_once(") ")?.1.split(' ').nth(22 - 3)?.parse().ok()?, self.0))
+        Some(ThreadStartTime(
+            stat.rsplit_once(") ")?.1.split(' ').nth(22 - 3)?.parse().ok()?,
+            self.0,
+        ))
     }
 
-    /// Only a thread itself can tell this, so it is interrupted.
+    /// Returns whether the thread is unwinding from a panic. Only the thread itself can tell, so
+    /// this interrupts it with a signal.
     pub fn is_unwinding(self) -> bool {
         self.visit(|_| VISITED.is_unwinding.load(SeqCst)) == Some(true)
     }
 
-    /// Within `/proc`.
+    /// Returns the thread's directory, relative to `/proc`.
     fn directory(self) -> String {
         format!("self/task/{}", self.0)
     }
@@ -258,7 +287,7 @@ impl Thread {
     }
 
     fn signal(self, signal: c_int) -> bool {
-        // SAFETY: it takes only integers, and reaches only threads of this process.
+        // SAFETY: `tgkill` takes only integers, and reaches only threads of this process.
         unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), self.0, signal) == 0 }
     }
 
@@ -268,7 +297,8 @@ impl Thread {
         mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
     }
 
-    /// Holds the thread in a handler while `look` runs.
+    /// Interrupts the thread and holds it in a signal handler, while `look` inspects its saved
+    /// registers. Returns `None` if the thread does not respond.
     fn visit<T>(self, look: impl FnOnce(*mut ucontext_t) -> T) -> Option<T> {
         extern "C" fn on_visit(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
             // The signal may come long after we have stopped waiting for it.
@@ -287,31 +317,34 @@ impl Thread {
         VISITED.is_needed.store(true, SeqCst);
         VISITED.thread.store(self.0, SeqCst);
         if !self.blocks(signal) && self.signal(signal) {
-            within(ANSWER_LIMIT, || !VISITED.context.load(SeqCst).is_null());
+            wait_until(ANSWER_LIMIT, || !VISITED.context.load(SeqCst).is_null());
         }
         let seen = VISITED.take().map(look);
         VISITED.is_needed.store(false, SeqCst);
         if VISITED.thread.compare_exchange(self.0, 0, SeqCst, SeqCst).is_err() {
-            within(HOLD_LIMIT, || VISITED.thread.load(SeqCst) == 0);
+            wait_until(HOLD_LIMIT, || VISITED.thread.load(SeqCst) == 0);
         }
         seen
     }
 }
 
 thread_local! {
+    /// The other thread's context, passed from `backtrace_from` to `on_own_signal`.
     static BORROWED: Cell<*mut ucontext_t> = const { Cell::new(null_mut()) };
+    /// The backtrace, passed back from `on_own_signal`.
     static TAKEN: Cell<Option<Backtrace>> = const { Cell::new(None) };
 }
 
-/// The frames up to this function's are ours.
+/// The name of the last frame that belongs to taking the backtrace. The inspected thread's frames
+/// follow it.
 pub const LAST_OWN_FRAME: &str = "stacks::on_own_signal";
 
 #[inline(never)]
 extern "C" fn on_own_signal(_: c_int, _: *mut siginfo_t, own: *mut c_void) {
     let (own, borrowed) = (own.cast::<ucontext_t>(), BORROWED.replace(null_mut()));
     if !borrowed.is_null() {
-        // SAFETY: both contexts live until their handlers return, and ours is whole again before then. This
-        // signal has interrupted nothing but `backtrace_from`, so allocating is safe.
+        // SAFETY: both contexts live until their handlers return, and ours is restored before this
+        // one does. The signal interrupted nothing but `backtrace_from`, so allocating is safe.
         unsafe {
             let saved = (&raw const (*own).uc_mcontext).read_volatile();
             (&raw mut (*own).uc_mcontext).write_volatile((*borrowed).uc_mcontext);
@@ -321,6 +354,7 @@ extern "C" fn on_own_signal(_: c_int, _: *mut siginfo_t, own: *mut c_void) {
     }
 }
 
+/// Takes a backtrace that starts at the saved registers of another, waiting thread.
 fn backtrace_from(context: *mut ucontext_t) -> Backtrace {
     let Some(signal) = install_on_spare_signal(on_own_signal, 0) else {
         return Backtrace::disabled();

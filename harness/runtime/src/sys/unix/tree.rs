@@ -1,4 +1,4 @@
-//! Child processes, each with everything that it starts.
+//! Starts, signals and reaps process trees: a child together with all its descendants.
 //!
 //! Only our own descendants are ever signalled, and a child only before it is reaped, so that no
 //! process id can have been reused.
@@ -17,10 +17,10 @@ use super::pipes::keep_across_exec;
 use super::{Handle, kernel};
 use crate::sys::Grouping;
 
-/// The children that a live [`Tree`] will reap.
+/// The process ids of the children that a live [`Tree`] will reap.
 static OWNED: Mutex<Vec<pid_t>> = Mutex::new(Vec::new());
 
-/// How long to wait for killed processes. One that is stuck in a driver may never go.
+/// How long to wait for killed processes. A process that is stuck in a driver may never exit.
 const KILL_LIMIT: Duration = Duration::from_secs(2);
 
 fn owned() -> MutexGuard<'static, Vec<pid_t>> {
@@ -35,6 +35,7 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// Starts `command`, and lets the child inherit the file descriptors in `inherit`.
     pub fn spawn(
         command: &mut Command,
         inherit: &[Handle],
@@ -43,7 +44,8 @@ impl Tree {
         if grouping == Grouping::Own {
             command.process_group(0);
         }
-        // A `pre_exec` hook would be tidier, but forces a `fork` of all our memory.
+        // Clear close-on-exec just for this spawn, under the lock. A `pre_exec` hook would be
+        // tidier, but forces a `fork` of all our memory.
         let mut owned = owned();
         inherit.iter().try_for_each(|&handle| keep_across_exec(handle, true))?;
         let child = command.spawn();
@@ -57,12 +59,13 @@ impl Tree {
         self.child.id() as pid_t
     }
 
-    /// The child's group, if it leads one.
+    /// Returns the target for `send`: the child's process group if it leads one, or else the child.
     fn target(&self) -> pid_t {
         if self.grouping == Grouping::Own { -self.pid() } else { self.pid() }
     }
 
-    /// The child's status, once it has ended. What is left of its process group ends with it.
+    /// Returns the child's exit status if it has exited, and then kills the rest of its process
+    /// group.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
         if self.status.is_none() && has_ended(&self.child)? {
             send(self.target(), Signal::KILL);
@@ -75,18 +78,18 @@ impl Tree {
         Ok(self.status)
     }
 
-    /// Asks the processes to end, which lets a launcher clean up.
+    /// Sends SIGTERM to the tree, which lets an MPI launcher clean up.
     pub fn terminate(&self) {
         self.signal(Signal::TERM);
     }
 
-    /// Terminates, waits up to `grace`, and kills what is left.
+    /// Sends SIGTERM, waits up to `grace` for the child to exit, and kills what is left.
     pub fn shut_down(mut self, grace: Duration) -> ExitStatus {
         let descendants = self.signal(Signal::TERM);
-        within(grace, || !matches!(self.try_wait(), Ok(None)));
+        wait_until(grace, || !matches!(self.try_wait(), Ok(None)));
         let status = self.status.unwrap_or(ExitStatus::from_raw(Signal::KILL.as_raw()));
         drop(self);
-        // Those that have outlived the child are our own children now.
+        // Descendants that outlived the child are our own children now, since we are a subreaper.
         let ours = own_children();
         let left: Vec<pid_t> = descendants.into_iter().filter(|pid| ours.contains(pid)).collect();
         left.iter()
@@ -108,13 +111,14 @@ impl Tree {
         self.signal(Signal::CONT);
     }
 
+    /// Sends `signal` to the child and its descendants, and returns the descendants.
     fn signal(&self, signal: Signal) -> Vec<pid_t> {
         if self.status.is_some() {
             return Vec::new();
         }
         let descendants = descendants(self.pid());
         send(self.target(), signal);
-        // It may have left its group.
+        // The child may have left its process group.
         if self.grouping == Grouping::Own
             && process::getpgid(Pid::from_raw(self.pid())).ok() != Pid::from_raw(self.pid())
         {
@@ -128,23 +132,25 @@ impl Tree {
 impl Drop for Tree {
     fn drop(&mut self) {
         let descendants = self.signal(Signal::KILL);
-        within(KILL_LIMIT, || !matches!(self.try_wait(), Ok(None)));
+        wait_until(KILL_LIMIT, || !matches!(self.try_wait(), Ok(None)));
         reap(descendants);
     }
 }
 
-/// The processes that our children leave behind, which become our own children. Dropping this
-/// kills them.
+/// Tracks the processes that our children leave behind, which we adopt as a subreaper. Dropping
+/// this value kills them.
 pub struct Orphans {
     is_on: bool,
-    /// Children from before the run, and those that would not die.
+    /// Children that `sweep` leaves alone: those from before the run, and those that survived
+    /// SIGKILL.
     spared: Vec<pid_t>,
-    /// After `service & exec tests`, that service's orphans come to us too. Then only those with
-    /// this mark are ours.
+    /// If we had children before the run, as after `service & exec tests`, their orphans come to us
+    /// too. Then only the processes with this mark are ours to kill.
     mark: Option<kernel::Mark>,
 }
 
 impl Orphans {
+    /// Starts adopting orphaned descendants.
     pub fn adopt() -> Self {
         let mut spared = own_children();
         spared.retain(|&pid| !is_owned(pid));
@@ -155,12 +161,12 @@ impl Orphans {
         Self { is_on: true, spared, mark }
     }
 
-    /// Adopts none, and kills none.
+    /// Returns a value that adopts and kills nothing.
     pub fn leave() -> Self {
         Self { is_on: false, spared: Vec::new(), mark: None }
     }
 
-    /// Kills them all, and then theirs.
+    /// Kills all adopted orphans, and repeats for the orphans that they leave in turn.
     pub fn sweep(&mut self) {
         while self.is_on {
             let mut strays = own_children();
@@ -181,19 +187,19 @@ impl Drop for Orphans {
     }
 }
 
-/// Ends a worker whose supervisor is gone, and all that it started.
+/// Kills this process and all its descendants. A worker calls this when its supervisor is gone.
 pub fn die_with_descendants() -> ! {
     // A second pass catches what was being forked during the first.
     for _ in 0..2 {
         descendants(own_pid()).into_iter().for_each(|pid| send(pid, Signal::KILL));
     }
-    // This reaches a group only if we lead one.
+    // Kill our process group. This has no effect unless we lead the group.
     send(-own_pid(), Signal::KILL);
     crate::sys::exit_at_once(101)
 }
 
-/// Until a run catches signals itself, one that asks us to stop kills all that we have started from now on. Then
-/// `exit` gets its name.
+/// Handles stop signals until a run catches them itself. On such a signal, kills all descendants
+/// started after this call, and then calls `exit` with the signal's name.
 pub fn kill_descendants_on_stop(exit: fn(&str) -> !) -> io::Result<()> {
     use crate::sys::{Catch, Signals, wait};
     let (signals, spared) = (Signals::catch(Catch::Stops)?, own_children());
@@ -208,9 +214,9 @@ pub fn kill_descendants_on_stop(exit: fn(&str) -> !) -> io::Result<()> {
             }
             let _ = wait(&[Some(signals.pipe())], Duration::from_secs(3600));
         };
-        // No other thread can start or reap a child any more.
+        // Hold the lock, so that no other thread can start or reap a child any more.
         let _owned = owned();
-        // A stopped process cannot fork, so the second pass finds all.
+        // A stopped process cannot fork, so the second pass finds all descendants.
         (0..2).flat_map(|_| ours()).for_each(|pid| send(pid, Signal::STOP));
         ours().into_iter().rev().for_each(|pid| send(pid, Signal::KILL));
         exit(name)
@@ -218,7 +224,7 @@ pub fn kill_descendants_on_stop(exit: fn(&str) -> !) -> io::Result<()> {
     std::thread::Builder::new().name("hwtest-signals".into()).spawn(watch).map(drop)
 }
 
-/// Becomes `command`. Returns only on failure.
+/// Replaces this process with `command`, through `exec`. Returns only on failure.
 pub fn replace_process(command: &mut Command) -> io::Error {
     command.exec()
 }
@@ -227,23 +233,23 @@ fn own_pid() -> pid_t {
     std::process::id() as pid_t
 }
 
-/// Asks without waiting or reaping.
-const LOOK: WaitIdOptions =
+/// `waitid` options that check for an exited child without blocking or reaping it.
+const PEEK: WaitIdOptions =
     WaitIdOptions::EXITED.union(WaitIdOptions::NOHANG).union(WaitIdOptions::NOWAIT);
 
 pub(super) fn has_children() -> bool {
-    process::waitid(WaitId::All, LOOK).is_ok()
+    process::waitid(WaitId::All, PEEK).is_ok()
 }
 
 pub(super) fn has_dead_child() -> bool {
-    matches!(process::waitid(WaitId::All, LOOK), Ok(Some(_)))
+    matches!(process::waitid(WaitId::All, PEEK), Ok(Some(_)))
 }
 
 pub(super) fn is_owned(pid: pid_t) -> bool {
     owned().contains(&pid)
 }
 
-/// Listing them takes far longer than learning that there are none.
+/// Lists our children. Checks first whether there are any, which is far quicker than listing them.
 fn own_children() -> Vec<pid_t> {
     if has_children() { kernel::children(own_pid()) } else { Vec::new() }
 }
@@ -258,7 +264,8 @@ fn descendants(root: pid_t) -> Vec<pid_t> {
     found
 }
 
-/// To a group, if `target` is negative. It fails if the process has just ended, which is as good.
+/// Sends `signal` to a process, or to a process group if `target` is negative. Errors are ignored,
+/// since they mean that the process has just exited.
 fn send(target: pid_t, signal: Signal) {
     let Some(pid) = Pid::from_raw(target.abs()) else { return };
     let _ = if target < 0 {
@@ -268,15 +275,15 @@ fn send(target: pid_t, signal: Signal) {
     };
 }
 
-/// Looks without reaping, so that the id stays ours.
+/// Returns whether the child has exited. It is not reaped, so its process id cannot be reused yet.
 fn has_ended(child: &Child) -> io::Result<bool> {
-    let status = process::waitid(WaitId::Pid(Pid::from_child(child)), LOOK)?;
+    let status = process::waitid(WaitId::Pid(Pid::from_child(child)), PEEK)?;
     // macOS also reports a child that is only stopped.
     Ok(status.is_some_and(|status| !status.stopped()))
 }
 
-/// Reaps those of these killed processes, or groups if negative, that are our children. Returns
-/// those that are still there.
+/// Reaps those of the killed `pids` that are our children, where a negative id is a process group.
+/// Returns the ids that are still alive after `KILL_LIMIT`.
 fn reap(mut pids: Vec<pid_t>) -> Vec<pid_t> {
     let is_left = |&target: &pid_t| loop {
         let Some(pid) = Pid::from_raw(target.abs()) else { return false };
@@ -288,21 +295,21 @@ fn reap(mut pids: Vec<pid_t>) -> Vec<pid_t> {
             return reaped.is_ok();
         }
     };
-    within(KILL_LIMIT, || {
+    wait_until(KILL_LIMIT, || {
         pids.retain(is_left);
         pids.is_empty()
     });
     pids
 }
 
-fn within(limit: Duration, mut done: impl FnMut() -> bool) {
+fn wait_until(limit: Duration, mut done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !done() && start.elapsed() < limit {
         std::thread::sleep(Duration::from_micros(200));
     }
 }
 
-/// Whether a spawn failed for want of descriptors, processes or memory.
+/// Returns whether a spawn failed for lack of file descriptors, processes or memory.
 pub fn is_shortage(error: &io::Error) -> bool {
     let code = crate::sys::error_code(error);
     matches!(code, Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))

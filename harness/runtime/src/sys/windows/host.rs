@@ -1,4 +1,4 @@
-//! Small questions about this machine and this process.
+//! Small Windows helpers for the machine and this process, and stubs for what only Unix has.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -32,7 +32,7 @@ impl Baseline {
         }
     }
 
-    /// The first thing that is not as it was.
+    /// Returns the first difference from this snapshot.
     pub fn change(&self) -> Option<Change> {
         let now = Self::take();
         ((now.directory != self.directory).then_some(Change::Directory))
@@ -50,7 +50,7 @@ pub fn is_root() -> bool {
     false
 }
 
-/// Physical memory in bytes.
+/// Returns the physical memory in bytes.
 pub fn memory() -> Option<u64> {
     let mut status =
         MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
@@ -63,7 +63,7 @@ pub fn debugger_attached() -> bool {
     unsafe { IsDebuggerPresent() != 0 }
 }
 
-/// Windows has no documented way to read another process's command line.
+/// Returns nothing, since Windows has no documented way to read another process's command line.
 pub fn ancestors() -> impl Iterator<Item = Vec<String>> {
     std::iter::empty()
 }
@@ -72,12 +72,13 @@ pub fn own_image() -> Option<PathBuf> {
     None
 }
 
-/// No tool that hosts a process is known here.
+/// Returns nothing, since tools that run a program inside their process are not detected on
+/// Windows.
 pub fn real_arguments() -> Vec<OsString> {
     Vec::new()
 }
 
-/// Windows has no zombies.
+/// A stub, since Windows has no zombies to reap.
 #[derive(Default)]
 pub struct Daemons {}
 
@@ -85,22 +86,23 @@ impl Daemons {
     pub fn reap_until_readable(&mut self, _: &std::fs::File, _: fn() -> bool, _: impl Fn()) {}
 }
 
-/// Windows has no `fork`.
+/// Returns `false`, since Windows has no `fork`.
 pub fn take_forked() -> bool {
     false
 }
 
-/// Each user has a temporary directory of their own.
+/// Creates a directory with default permissions, since each user's temporary directory is already
+/// private.
 pub fn create_private_directory(path: &Path) -> io::Result<()> {
     std::fs::create_dir(path)
 }
 
-/// Sets these variables, and removes those without a value.
+/// Sets these environment variables, and removes those whose value is `None`.
 pub fn change_environment(
     changes: impl IntoIterator<Item = (impl AsRef<OsStr>, Option<impl AsRef<OsStr>>)>,
 ) {
     for (name, value) in changes {
-        // SAFETY: Windows locks the environment for all who use it.
+        // SAFETY: Windows synchronizes all access to the environment.
         unsafe {
             match value {
                 Some(value) => std::env::set_var(name, value),
@@ -110,7 +112,7 @@ pub fn change_environment(
     }
 }
 
-/// Other processes' variables are not read here.
+/// Returns `None`, since other processes' environments are not read on Windows.
 pub fn ancestors_variable(_: &str) -> Option<String> {
     None
 }

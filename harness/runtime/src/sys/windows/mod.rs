@@ -1,3 +1,5 @@
+//! The implementation of `sys` for Windows.
+
 #[path = "../exit.rs"]
 mod exit;
 mod host;
@@ -29,6 +31,7 @@ pub use tree::{
     Orphans, Tree, die_with_descendants, is_shortage, kill_descendants_on_stop, replace_process,
 };
 
+/// Converts a Win32 `BOOL` into a result, with the last OS error on failure.
 fn checked(succeeded: i32) -> std::io::Result<()> {
     if succeeded == 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
 }

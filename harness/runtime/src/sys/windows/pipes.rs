@@ -1,4 +1,4 @@
-//! Handles: waiting on pipes, handing them to a child, and the standard three.
+//! Handles: polling pipes, passing them to a child, and redirecting stdout and stderr.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
@@ -30,17 +30,18 @@ pub fn handle(file: &impl AsHandle) -> Handle<'_> {
     file.as_handle()
 }
 
-/// From a file to an end of a pipe, or back.
+/// Converts between a `File` and an end of a pipe.
 pub fn convert<T: From<OwnedHandle>>(file: impl Into<OwnedHandle>) -> T {
     file.into().into()
 }
 
-/// The word by which a child finds an inherited handle.
+/// Formats a handle as text, which a child process passes to [`adopt`].
 pub fn token(handle: Handle) -> String {
     handle.as_raw_handle().addr().to_string()
 }
 
-/// Takes over an inherited handle, and keeps it from our own children.
+/// Takes ownership of the inherited handle that `token` names, and keeps our own children from
+/// inheriting it.
 pub fn adopt(token: &str) -> io::Result<File> {
     let raw: RawHandle = std::ptr::without_provenance_mut(token.parse().map_err(io::Error::other)?);
     // SAFETY: the first call proves the handle open. The supervisor passed it for this one call.
@@ -57,7 +58,7 @@ pub(super) fn keep_across_exec(handle: Handle, keep: bool) -> io::Result<()> {
     })
 }
 
-/// Gives `None` at the end of the pipe.
+/// Returns how many bytes are waiting in the pipe, or `None` at end of file.
 fn peek(pipe: RawHandle) -> Option<usize> {
     let mut count = 0;
     // SAFETY: with no buffer, the call writes only the count.
@@ -65,17 +66,18 @@ fn peek(pipe: RawHandle) -> Option<usize> {
     checked(peeked).ok().map(|()| count as usize)
 }
 
-/// How many bytes a read would give at once.
+/// Returns how many bytes are waiting in the pipe.
 pub fn unread(pipe: &PipeReader) -> usize {
     peek(pipe.as_raw_handle()).unwrap_or(0)
 }
 
-/// A pipe does not tell its writer whether all has been read.
+/// Returns `false`, since a pipe does not tell its writer whether everything has been read.
 pub fn stdout_is_drained() -> bool {
     false
 }
 
-/// An anonymous pipe has no such mode. Reads look first, and a worker reads all that it is sent.
+/// Does nothing, since an anonymous pipe has no non-blocking mode. [`read_now`] peeks first
+/// instead, and writes do not block for long because a worker reads all that it is sent.
 pub fn never_wait(_: &impl AsHandle) -> io::Result<()> {
     Ok(())
 }
@@ -88,10 +90,11 @@ pub fn read_now(mut pipe: &PipeReader, buffer: &mut [u8]) -> io::Result<usize> {
     }
 }
 
-/// Waits until a pipe has data or has ended, or the time is up. Says for each pipe whether it has.
+/// Waits until a pipe has data or is at end of file, or `limit` has passed. Returns for each pipe
+/// whether it is ready to read.
 ///
-/// Anonymous pipes cannot be waited for, so this looks at each in turn: at first eagerly, since
-/// most tests are short.
+/// Windows cannot wait on anonymous pipes, so this polls them. It spins at first, since most tests
+/// are short, and then backs off.
 pub fn wait(pipes: &[Option<&PipeReader>], limit: Duration) -> io::Result<Vec<bool>> {
     let start = Instant::now();
     loop {
@@ -105,7 +108,7 @@ pub fn wait(pipes: &[Option<&PipeReader>], limit: Duration) -> io::Result<Vec<bo
     }
 }
 
-/// A write that waits cannot be given up here.
+/// Calls `write_all`. Unlike on Unix, a blocked write cannot be abandoned.
 pub fn write_unless_stopped(mut file: &File, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)
 }
@@ -132,7 +135,8 @@ pub fn redirect_stdio(stdout: Handle, stderr: Handle) -> io::Result<()> {
     Ok(())
 }
 
-/// So that C's output keeps its order among Rust's, and survives a crash.
+/// Turns off buffering of C's `stdout`, so that C output stays in order with Rust's and survives a
+/// crash.
 pub fn unbuffer_c_stdio() {
     const UNBUFFERED: c_int = 4;
     // SAFETY: the stream is the C runtime's own, and no buffer is given.

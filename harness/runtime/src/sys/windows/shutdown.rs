@@ -1,6 +1,7 @@
-//! Notices `ExitProcess`, which is what Rust's `exit` calls here, and which runs no `atexit` handler.
+//! Detects `ExitProcess`, which Rust's `exit` calls on Windows and which runs no `atexit` handler.
 //!
-//! It does run the destructors of the calling thread's fiber-local values. So every thread gets such a value.
+//! `ExitProcess` does run the destructors of the calling thread's fiber-local storage. So every
+//! thread gets a fiber-local value, whose destructor calls our handler.
 
 use std::ffi::c_void;
 use std::ptr::dangling;
@@ -15,13 +16,13 @@ unsafe extern "system" {
     safe fn RtlDllShutdownInProgress() -> u8;
 }
 
-/// The index of the value, and what to call.
+/// The index of the fiber-local value, and the handler to call on exit.
 static HOOK: OnceLock<(u32, extern "C" fn())> = OnceLock::new();
 
-/// `handler` runs if the calling thread, or one that starts later, ends the process.
+/// Registers `handler` to run if the calling thread, or a thread started later, exits the process.
 pub(super) fn at_any_exit(handler: extern "C" fn()) {
     extern "system" fn destructor(_: *const c_void) {
-        // It also runs when only a thread ends.
+        // The destructor also runs when just one thread ends, which is not an exit.
         if let Some((_, handler)) = HOOK.get().filter(|_| RtlDllShutdownInProgress() != 0) {
             handler();
         }
@@ -38,7 +39,7 @@ fn watch_this_thread() {
     }
 }
 
-/// The loader calls the functions in these sections as each thread starts.
+/// A TLS callback. The loader calls the functions in the `.CRT$XL*` sections as each thread starts.
 #[used]
 #[unsafe(link_section = ".CRT$XLH")]
 static TLS_CALLBACK: extern "system" fn(usize, u32, usize) = {
@@ -51,7 +52,7 @@ static TLS_CALLBACK: extern "system" fn(usize, u32, usize) = {
     callback
 };
 
-/// Replaces the code with which the process is exiting.
+/// Ends the exiting process with exit code 101, in place of the code that was passed to `exit`.
 pub(super) fn fail_while_exiting() {
     // SAFETY: the handle stands for this process, and is always valid.
     unsafe { TerminateProcess(GetCurrentProcess(), 101) };

@@ -1,4 +1,4 @@
-//! Console events that reach a run, and the names of the exceptions that end a process.
+//! Catches console events such as Ctrl-C, and describes how a process ended.
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::process::ExitStatus;
@@ -13,7 +13,7 @@ use crate::sys::{Catch, Signal};
 static PIPE: OnceLock<PipeWriter> = OnceLock::new();
 static STOPPED: AtomicBool = AtomicBool::new(false);
 
-/// Runs on a thread of its own, and says whether the event is handled.
+/// The console control handler. Windows runs it on a new thread, and 1 means "handled".
 extern "system" fn note(_event: u32) -> i32 {
     Relay.deliver(&[0]);
     1
@@ -28,19 +28,20 @@ fn handle_events(handler: extern "system" fn(u32) -> i32) -> io::Result<()> {
     checked(unsafe { SetConsoleCtrlHandler(Some(handler), 1) })
 }
 
-/// For a process that gets the events through a [`Relay`], and would otherwise get them twice.
+/// Ignores console events. A process that gets them through a [`Relay`] would otherwise get them
+/// twice.
 pub fn ignore_stops() -> io::Result<()> {
     handle_events(ignore)
 }
 
-/// Console events as bytes in a pipe, so that one wait covers them and the workers.
+/// Receives console events as bytes in a pipe, so that one wait covers both events and workers.
 pub struct Signals(PipeReader);
 
-/// Adds events to the [`Signals`].
+/// Writes to the [`Signals`] pipe.
 pub struct Relay;
 
 impl Relay {
-    /// Takes what [`Signals::take_numbers`] gave.
+    /// Delivers events, as [`Signals::take_numbers`] returns them.
     pub fn deliver(&self, numbers: &[u8]) {
         STOPPED.fetch_or(!numbers.is_empty(), Ordering::Relaxed);
         let _ = PIPE.get().map(|mut pipe| pipe.write_all(numbers));
@@ -57,7 +58,8 @@ impl Signals {
         Ok(Self(reader))
     }
 
-    /// For events that another process catches.
+    /// Creates a receiver for events that another process catches and forwards through the
+    /// [`Relay`].
     pub fn relayed(_: Catch, _suspend: fn()) -> io::Result<(Self, Relay)> {
         Ok((Self::catch(Catch::Nothing)?, Relay))
     }
@@ -66,7 +68,7 @@ impl Signals {
         &self.0
     }
 
-    /// A byte for each event since the last call.
+    /// Returns a byte for each event since the last call.
     pub fn take_numbers(&self) -> Vec<u8> {
         let mut events = vec![0; unread(&self.0)];
         (&self.0).read_exact(&mut events).map(|()| events).unwrap_or_default()
@@ -76,27 +78,28 @@ impl Signals {
         (!self.take_numbers().is_empty()).then_some(Signal::Stop("Ctrl-C"))
     }
 
-    /// Windows has no job control.
+    /// Does nothing, since Windows has no job control.
     pub fn suspend(&self) {}
 }
 
-/// Whether the run has ever been told to stop.
+/// Returns whether the run has ever been told to stop.
 pub fn is_stopped() -> bool {
     STOPPED.load(Ordering::Relaxed)
 }
 
-/// Any process may use its console.
+/// Does nothing, since any process may use its console on Windows.
 pub fn leave_terminal() {}
 
-/// Console events already have a thread of their own.
+/// Does nothing, since console events already run on a thread of their own.
 pub fn leave_signals_to_others() {}
 
-/// A process that is terminated has whatever code its killer chose.
+/// Returns `false`: a terminated process has whatever exit code its killer chose, so we cannot
+/// tell.
 pub fn was_killed(_: ExitStatus) -> bool {
     false
 }
 
-/// How a process ended, as the rest of a sentence.
+/// Describes how a process ended, as the rest of a sentence: "exited with code 1".
 pub fn describe(status: ExitStatus) -> String {
     let code = status.code().unwrap_or_default() as u32;
     let name = match code {

@@ -1,5 +1,5 @@
-//! Child processes, each in a job object with everything that it starts. A job's processes die when
-//! its last handle closes, so also when we are killed.
+//! Starts and kills process trees, by putting each child in a job object. The processes in a job
+//! die when its last handle closes, which also happens if we are killed.
 
 use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle, RawHandle};
@@ -32,9 +32,10 @@ use crate::sys::Grouping;
 
 const KILLED: u32 = 101;
 
-struct Job(OwnedHandle);
+/// A job object that kills its processes when it is dropped.
+struct JobObject(OwnedHandle);
 
-impl Job {
+impl JobObject {
     fn around(process: RawHandle) -> io::Result<Self> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
@@ -76,7 +77,8 @@ impl Job {
     }
 }
 
-/// Lets a child run that was made suspended. The standard library keeps its thread's handle to itself.
+/// Resumes a child that was created suspended. The standard library does not expose the handle of
+/// the child's thread, so this finds the thread in a snapshot.
 fn resume(child: &Child) -> io::Result<()> {
     let mut entry =
         THREADENTRY32 { dwSize: size_of::<THREADENTRY32>() as u32, ..Default::default() };
@@ -99,7 +101,7 @@ fn resume(child: &Child) -> io::Result<()> {
 /// A child and its descendants. Dropping it kills them.
 pub struct Tree {
     child: Child,
-    job: Job,
+    job: JobObject,
 }
 
 impl Tree {
@@ -108,28 +110,30 @@ impl Tree {
         inherit: &[Handle],
         grouping: Grouping,
     ) -> io::Result<Self> {
-        // A child inherits every handle that is inheritable at that moment.
+        // Spawn one child at a time: a child inherits every handle that is inheritable at that
+        // moment.
         static SPAWNING: Mutex<()> = Mutex::new(());
         let _alone = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
-        // It must be in its job before it can start anything.
+        // Start the child suspended, so that it is in its job before it can start any process.
         let group = if grouping == Grouping::Own { CREATE_NEW_PROCESS_GROUP } else { 0 };
         command.creation_flags(group | CREATE_SUSPENDED);
         inherit.iter().try_for_each(|&handle| keep_across_exec(handle, true))?;
         let child = command.spawn();
         inherit.iter().try_for_each(|&handle| keep_across_exec(handle, false))?;
         let mut child = child?;
-        match Job::around(child.as_raw_handle()).and_then(|job| resume(&child).map(|()| job)) {
+        match JobObject::around(child.as_raw_handle()).and_then(|job| resume(&child).map(|()| job))
+        {
             Ok(job) => Ok(Self { child, job }),
             Err(error) => child.kill().and(Err(error)),
         }
     }
 
-    /// The child's status, once it has ended. What is left of its job ends with it.
+    /// Returns the child's exit status if it has exited, and then kills the rest of its job.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?.inspect(|_| self.job.kill()))
     }
 
-    /// There is no polite way to end a console program's tree.
+    /// Kills the tree, since Windows has no way to ask a tree of console programs to exit.
     pub fn terminate(&self) {
         self.job.kill();
     }
@@ -148,8 +152,8 @@ impl Tree {
     pub fn resume(&self) {}
 }
 
-/// The job around this process and all that it starts.
-static OWN_JOB: OnceLock<Option<Job>> = OnceLock::new();
+/// The job object that contains this process and all its descendants.
+static OWN_JOB: OnceLock<Option<JobObject>> = OnceLock::new();
 
 /// The processes that our children leave behind. Jobs end them, so there is nothing to sweep.
 pub struct Orphans;
@@ -157,7 +161,7 @@ pub struct Orphans;
 impl Orphans {
     pub fn adopt() -> Self {
         // SAFETY: the call takes nothing, and its handle needs no closing.
-        OWN_JOB.get_or_init(|| Job::around(unsafe { GetCurrentProcess() }).ok());
+        OWN_JOB.get_or_init(|| JobObject::around(unsafe { GetCurrentProcess() }).ok());
         Self
     }
 
@@ -172,13 +176,13 @@ pub(super) fn has_descendants() -> bool {
     OWN_JOB.get().and_then(Option::as_ref).is_some_and(|job| job.processes() > 1)
 }
 
-/// Ends a worker whose supervisor is gone, and all that it started.
+/// Kills this process and all its descendants. A worker calls this when its supervisor is gone.
 pub fn die_with_descendants() -> ! {
-    OWN_JOB.get().into_iter().flatten().for_each(Job::kill);
+    OWN_JOB.get().into_iter().flatten().for_each(JobObject::kill);
     std::process::abort()
 }
 
-/// There is no `exec`, so this runs `command` and ends as it does. Returns only on failure.
+/// Emulates `exec`: runs `command`, and exits with its exit code. Returns only on failure.
 pub fn replace_process(command: &mut Command) -> io::Error {
     match command.status() {
         Ok(status) => {
@@ -189,14 +193,14 @@ pub fn replace_process(command: &mut Command) -> io::Error {
     }
 }
 
-/// Whether a spawn failed for want of handles or memory.
+/// Returns whether a spawn failed for lack of handles or memory.
 pub fn is_shortage(error: &io::Error) -> bool {
     let code = crate::sys::error_code(error).unwrap_or_default() as u32;
     error.kind() == io::ErrorKind::OutOfMemory
         || [ERROR_TOO_MANY_OPEN_FILES, ERROR_NO_SYSTEM_RESOURCES].contains(&code)
 }
 
-/// Each [`Tree`] is a job, which the system ends with this process.
+/// Does nothing: each [`Tree`] is a job object, which Windows kills when this process ends.
 pub fn kill_descendants_on_stop(_: fn(&str) -> !) -> io::Result<()> {
     Ok(())
 }
