@@ -1,5 +1,5 @@
-//! A small lazy tensor library. Like the large ones, it reads its mode from the environment once, so
-//! one process can test only one mode.
+//! A small lazy tensor library. Like real ones, it reads its mode from environment variables once,
+//! so a process can test only one mode.
 
 use std::cell::RefCell;
 use std::env;
@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 pub struct Mode {
     /// Each operation runs at once, instead of when its result is read.
     pub eager: bool,
-    /// An update in place makes new storage, so operations that are still pending see the old values.
+    /// An in-place update allocates new storage, so pending operations still see the old values.
     pub functionalize: bool,
     experimental: Vec<String>,
 }
@@ -35,7 +35,7 @@ enum Node {
     Pending(fn(f32, f32) -> f32, Tensor, Tensor),
 }
 
-/// A vector of numbers, or the recipe for one.
+/// A vector of numbers, or a pending operation that will compute one.
 pub struct Tensor(Rc<RefCell<Node>>);
 
 impl Tensor {
@@ -73,7 +73,7 @@ impl Tensor {
         matches!(*self.0.borrow(), Node::Pending(..))
     }
 
-    /// Runs what is pending.
+    /// Returns the values, after running any pending operations.
     pub fn values(&self) -> Vec<f32> {
         let values = match &*self.0.borrow() {
             Node::Values(values) => return values.clone(),

@@ -5,7 +5,8 @@ use std::{env, fs, io};
 
 use serde_json::{Value, json};
 
-/// A program that has probes holds this text once. A rewrite changes its last byte to `1`.
+/// A marker that occurs once in every program with probes. `tracer rewrite` turns the probes on by
+/// changing its last byte to `1`.
 pub static SWITCH: [u8; 16] = *b"tracer-probes=?0";
 
 pub struct Trace {
@@ -18,7 +19,7 @@ impl Trace {
         Self { start: Instant::now(), events: Vec::new() }
     }
 
-    /// A trace, if this program has been rewritten.
+    /// Starts a trace if `tracer rewrite` has turned on this program's probes.
     pub fn if_instrumented() -> Option<Self> {
         (std::hint::black_box(&SWITCH)[15] == b'1').then(Self::start)
     }

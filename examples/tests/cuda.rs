@@ -1,5 +1,6 @@
-//! The hardware check: whether hwtest can be trusted with this machine's NVIDIA GPUs. It needs only the driver, and
-//! without a GPU each test skips and says why. `docs/archives.md` says how to carry it to another machine.
+//! The hardware check: tests that hwtest detects, leases and recovers this machine's NVIDIA GPUs
+//! correctly. It needs only the driver. Without a GPU, each test skips and says why.
+//! `docs/archives.md` explains how to run it on another machine.
 
 use std::env::current_exe;
 
@@ -11,7 +12,8 @@ use serde_json::{Value, json};
 
 hwtest::defaults! { #[hw(CUDA)] }
 
-/// With this mask, or else the caller's. hwtest counts GPUs along the bus, and CUDA must be told to.
+/// Sets `CUDA_VISIBLE_DEVICES` to `mask`, or keeps the inherited value for `None`. Also tells CUDA
+/// to number GPUs in PCI bus order, as hwtest does.
 fn under(mask: Option<&str>, command: Command) -> Command {
     match mask {
         Some(mask) => command.env("CUDA_VISIBLE_DEVICES", mask),
@@ -28,7 +30,7 @@ fn found_by_the_driver(mask: Option<&str>) -> Vec<String> {
     output.stdout().lines().map(Into::into).collect()
 }
 
-/// As a machine file has them.
+/// Returns the NVIDIA devices that hwtest detects under `mask`, as the JSON of a machine file.
 fn found_by_hwtest(mask: Option<&str>) -> Result<Vec<Value>> {
     let show = hwtest::command(current_exe()?).args(["--show-config", "--format", "json"]);
     let machine: Value = serde_json::from_str(&under(mask, show).run().stdout())?;
@@ -45,7 +47,8 @@ fn id(device: &Value) -> &str {
     device["id"].as_str().unwrap_or_default()
 }
 
-/// Compares what hwtest knows of each device. A Jetson has no UUID, and WSL tells no PCI address.
+/// Asserts that hwtest and the driver list the same devices. Fields that hwtest does not know are
+/// ignored: a Jetson has no UUID, and WSL reports no PCI address.
 #[track_caller]
 fn assert_same(ours: &[Value], drivers: &[String]) {
     let is_same = |(device, line): (&Value, &String)| {
@@ -60,7 +63,8 @@ fn assert_same(ours: &[Value], drivers: &[String]) {
     );
 }
 
-/// It has no `#[gpu]`, so that it fails if hwtest overlooks the machine's only GPU.
+/// This test has no `#[gpu]`, so that it fails instead of skipping if hwtest overlooks the
+/// machine's only GPU.
 #[hw(CUDA)]
 fn hwtest_and_the_driver_find_the_same_gpus_under_each_mask() -> Result<()> {
     let all = found_by_hwtest(None)?;
@@ -74,7 +78,8 @@ fn hwtest_and_the_driver_find_the_same_gpus_under_each_mask() -> Result<()> {
     let ids = Vec::from_iter(all.iter().map(id));
     let mut masks = [&ids[..], &["", "-1"]].concat();
     let reversed = Vec::from_iter(ids.iter().copied().rev()).join(",");
-    // CUDA shows a process only one MIG instance, so lists mean something else there.
+    // CUDA shows a process only one MIG instance, so a mask with several entries behaves
+    // differently under MIG.
     if !ids.iter().any(|id| id.starts_with("MIG-")) {
         subtest("the caller's mask", || assert_same(&all, &found_by_the_driver(None)));
         let start_of_a_uuid = ids[0].get(..12);
@@ -110,7 +115,8 @@ fn a_kernel_adds_two_vectors() -> Result<()> {
     Ok(())
 }
 
-/// A run of its own, on this test's GPU and with one worker, has the fault and then a healthy test.
+/// Starts a nested run with one worker on this test's GPU. A test that breaks the GPU context runs
+/// first, and the healthy test after it must still pass.
 #[gpu(when = "compute >= 5.0")]
 #[params(fault = ["an_illegal_address", "a_hang"])]
 fn the_next_test_is_well_after(fault: &str) -> Result<()> {
@@ -121,7 +127,7 @@ fn the_next_test_is_well_after(fault: &str) -> Result<()> {
         .expect_code(101)
         .run();
     output.matches(&format!(r"{} \.\.\. FAILED\s+test {} \.\.\. ok", names[0], names[1]));
-    // A GPU that drives a display ends a long kernel by itself, with code 702.
+    // On a GPU that drives a display, the watchdog stops a long kernel first, with code 702.
     output.matches(match fault {
         "a_hang" => r"(?s)the kernel starts.*(timed out|code 702)",
         _ => "code 700",

@@ -104,7 +104,7 @@ fn the_programs_failure_is_passed_on() {
         .file_exists("trace-0.json");
 }
 
-/// Without MPI this runs once, on no launcher.
+/// Without MPI, the workload runs as a single process with no launcher.
 #[test]
 #[tags(slow)]
 #[params(mode = [Mode::Sampling, Mode::Rewrite])]
@@ -115,7 +115,8 @@ fn each_rank_writes_a_trace(mode: Mode) {
     output.file_exists(format!("trace-{}.json", ranks - 1)).validate("trace-*.json", &validator());
 }
 
-/// Those of `TRACER_PYTHONS`, such as `3.11:3.12`, or else the default one.
+/// Returns the Python versions listed in `TRACER_PYTHONS`, such as `3.11:3.12`, or else `python3`.
+/// A version that is not installed becomes a skip.
 fn pythons() -> Vec<Param<String>> {
     let python = |version: &str| {
         let program = format!("python{version}");

@@ -1,4 +1,4 @@
-//! What tests call. All of it works from any thread of the test.
+//! The functions that tests call. They all work from any thread of the test.
 
 use std::path::PathBuf;
 use std::process::Termination;
@@ -9,11 +9,12 @@ use hwtest_runtime::text::{after_path, some_of};
 use hwtest_runtime::worker::context;
 use hwtest_runtime::{program, sys};
 
-/// The running test's own directory.
+/// Returns the running test's temporary directory.
 ///
-/// It is empty at first, and no other instance or attempt has it. It is removed after a pass, and
-/// kept after a failure, with its path shown; see [`#[preserve]`](macro@crate::preserve) and
-/// `--keep-output`. The ranks of an MPI test share one.
+/// The directory starts empty, and is not shared with other instances of the test or with retries.
+/// The ranks of an MPI test do share it. It is removed when the test passes. When the test fails,
+/// it is kept and its path is printed. To keep files after a pass, see
+/// [`#[preserve]`](macro@crate::preserve) and `--keep-output`.
 ///
 /// ```
 /// #[hwtest::test]
@@ -24,7 +25,7 @@ use hwtest_runtime::{program, sys};
 ///
 /// # Panics
 ///
-/// Outside a test, or if the directory cannot be made.
+/// Panics if no test is running, or if the directory cannot be created.
 #[track_caller]
 pub fn dir() -> PathBuf {
     match context::directory() {
@@ -33,10 +34,12 @@ pub fn dir() -> PathBuf {
     }
 }
 
-/// The directory of a test that this one [depends on](macro@crate::depends_on), to check what that has produced.
-/// It lives until all its dependants have ended.
+/// Returns the directory of a test that the running test [depends on](macro@crate::depends_on), so
+/// that you can check the files it produced. The directory exists until all dependent tests have
+/// finished.
 ///
-/// Spell it as that attribute does. Where that test has several instances, name one: `dir_of("records::sampling")`.
+/// Write `test` as you wrote it in `#[depends_on]`. If the dependency has several instances, name
+/// one of them: `dir_of("records::sampling")`.
 ///
 /// ```
 /// #[hwtest::test]
@@ -52,7 +55,7 @@ pub fn dir() -> PathBuf {
 ///
 /// # Panics
 ///
-/// Unless just one of its dependencies has that name, and has called [`dir`].
+/// Panics unless `test` names exactly one dependency that has called [`dir`].
 #[track_caller]
 pub fn dir_of(test: &str) -> PathBuf {
     let all = context::inputs();
@@ -74,7 +77,7 @@ pub fn dir_of(test: &str) -> PathBuf {
     }
 }
 
-/// The path of an example that cargo has built with the tests.
+/// Returns the path of an example program that cargo built along with the tests.
 ///
 /// ```no_run
 /// hwtest::command(hwtest::example("transpose")).arg("--size=64").run();
@@ -82,14 +85,16 @@ pub fn dir_of(test: &str) -> PathBuf {
 ///
 /// # Panics
 ///
-/// If it has not been built. `cargo test` builds all examples, unless it is given a target such as `--test ops`.
+/// Panics if the example has not been built. `cargo test` builds all examples, unless you select a
+/// target with a flag such as `--test ops`.
 #[track_caller]
 pub fn example(name: &str) -> PathBuf {
     hwtest_runtime::start::require_processes();
-    built("example", "examples/", name)
+    find_built_target("example", "examples/", name)
 }
 
-/// The path of one of the package's programs. Unlike `env!("CARGO_BIN_EXE_name")`, it is also right in an archive.
+/// Returns the path of one of the package's binaries. Unlike `env!("CARGO_BIN_EXE_name")`, this
+/// also works when the tests run from an archive on another machine.
 ///
 /// ```no_run
 /// hwtest::command(hwtest::program("solver")).arg("--steps=3").run();
@@ -97,23 +102,25 @@ pub fn example(name: &str) -> PathBuf {
 ///
 /// # Panics
 ///
-/// If it has not been built. Cargo builds a package's programs for the targets in `tests/` and `benches/`.
+/// Panics if the binary has not been built. Cargo builds a package's binaries for the targets in
+/// `tests/` and `benches/`.
 #[track_caller]
 pub fn program(name: &str) -> PathBuf {
     hwtest_runtime::start::require_processes();
     // Cargo sets this variable at run time since Rust 1.94.
     match std::env::var_os(format!("CARGO_BIN_EXE_{name}")) {
         Some(path) => path.into(),
-        None => built("bin", "", name),
+        None => find_built_target("bin", "", name),
     }
 }
 
-/// A target of this kind, in this folder of the profile's directory.
+/// Finds a built target in `folder` under cargo's profile directory, such as `target/debug`. `kind`
+/// is `bin` or `example`, for the cargo command that the panic message suggests.
 #[track_caller]
-fn built(kind: &str, folder: &str, name: &str) -> PathBuf {
+fn find_built_target(kind: &str, folder: &str, name: &str) -> PathBuf {
     let own = program::path().unwrap_or_default();
     let file = format!("{folder}{name}{}", std::env::consts::EXE_SUFFIX);
-    // How deep a test lies in its profile's directory depends on cargo's version.
+    // The depth of a test binary below the profile directory depends on cargo's version.
     let mut directories = own.ancestors().skip(1).take(5);
     if let Some(found) =
         directories.clone().map(|it| it.join(&file)).find(|path| sys::is_executable(path))
@@ -126,9 +133,10 @@ fn built(kind: &str, folder: &str, name: &str) -> PathBuf {
     )
 }
 
-/// The devices that the running test has leased with [`#[gpu]`](macro@crate::gpu), in the order in
-/// which the vendor's runtime numbers them here. Any other test has none, nor has an MPI rank on
-/// another node.
+/// Returns the devices that the running test has leased with [`#[gpu]`](macro@crate::gpu), in the
+/// order in which the vendor's runtime numbers them in this process.
+///
+/// The list is empty in a test without a lease, and in an MPI rank that runs on another node.
 ///
 /// ```
 /// #[hwtest::gpu(count = 2)]
@@ -140,10 +148,11 @@ pub fn devices() -> Vec<Device> {
     context::briefing().devices.clone()
 }
 
-/// A fact by its name in conditions, such as `rocm`, `exe(gdb)` or that of a
-/// [`#[probe]`](macro@crate::probe), or `None` if the machine lacks it.
+/// Looks up a fact about the machine, or returns `None` if the fact is absent here.
 ///
-/// A device fact is that of the test's lease, if it has one.
+/// `name` is written as in a condition: `rocm`, `exe(gdb)`, or the name of a
+/// [`#[probe]`](macro@crate::probe) function. If the test has a lease, a fact about devices
+/// describes the leased ones.
 ///
 /// ```
 /// assert_eq!(hwtest::fact("os").unwrap().to_string(), std::env::consts::OS);
@@ -151,7 +160,7 @@ pub fn devices() -> Vec<Device> {
 ///
 /// # Panics
 ///
-/// If there is no fact of that name, or its probe fails.
+/// Panics if `name` is not a known fact, or if the fact's probe fails.
 #[track_caller]
 pub fn fact(name: &str) -> Option<Fact> {
     match crate::start::fact(name) {
@@ -160,7 +169,7 @@ pub fn fact(name: &str) -> Option<Fact> {
     }
 }
 
-/// This process's rank in an [`#[mpi]`](macro@crate::mpi) test, and 0 in any other.
+/// Returns this process's rank in an [`#[mpi]`](macro@crate::mpi) test, and 0 in any other test.
 ///
 /// ```
 /// #[hwtest::test]
@@ -173,10 +182,11 @@ pub fn rank() -> usize {
     context::briefing().rank.map_or(0, |rank| rank.number as usize)
 }
 
-/// Which of the [`devices`] is this rank's own. It is also that device's number for the vendor's runtime,
-/// as in `cudaSetDevice`.
+/// Returns the index in [`devices`] of the device that this MPI rank should use. The index is also
+/// the device number for the vendor's runtime, as in `cudaSetDevice`.
 ///
-/// The ranks on the lease's node take its devices in turn. It is `None` without a lease, and on other nodes.
+/// The leased devices are assigned round-robin to the ranks on their node. Returns `None` without a
+/// lease, and on other nodes.
 ///
 /// ```
 /// #[hwtest::gpu(count = 2)]
@@ -191,9 +201,11 @@ pub fn rank_device() -> Option<usize> {
     briefing.rank.map_or(0, |rank| rank.local as usize).checked_rem(briefing.devices.len())
 }
 
-/// Runs a part of a test, and reports it under `name`. Says whether it passed.
+/// Runs `body` as a part of the test with its own result, reported under `name`. Returns whether
+/// the subtest passed.
 ///
-/// The test goes on after a part that fails or skips, and fails in the end if one has failed.
+/// The test continues after a subtest fails or skips. If any subtest failed, the test fails at its
+/// end.
 ///
 /// ```
 /// #[hwtest::test]
@@ -207,13 +219,14 @@ pub fn subtest<T: Termination>(name: impl AsRef<str>, body: impl FnOnce() -> T) 
     context::subtest(name.as_ref(), || body().report().into())
 }
 
-/// The body of [`skip!`](crate::skip).
+/// Implements [`skip!`](crate::skip).
 #[track_caller]
 pub fn skip(reason: std::fmt::Arguments) -> ! {
     context::skip(reason.to_string())
 }
 
-/// The result of a body that is `async` only in name, to get it past `#[test_case]`.
+/// Polls a future once and returns its output. The macros mark a synchronous test `async` to get it
+/// past `#[test_case]`, and call this to run its body, which never awaits.
 pub fn at_once<T>(body: impl Future<Output = T>) -> T {
     match std::pin::pin!(body).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,

@@ -1,10 +1,11 @@
-//! The attributes, with their documentation.
+//! Re-exports the attribute macros of `hwtest-macros`, and holds their documentation.
 
-/// Makes a function a test, as libtest's `#[test]` does. So does each of the other attributes.
+/// Marks a function as a test, like the built-in `#[test]`. hwtest's other test attributes also
+/// mark the function as a test, so this one is optional next to them.
 ///
-/// It returns `()` or any [`Termination`](std::process::Termination). `#[ignore]`,
-/// `#[should_panic]` and `#[cfg]` keep their meaning. An `async fn` also needs a runtime's
-/// attribute, such as `#[tokio::test]`.
+/// The function returns `()` or any [`Termination`](std::process::Termination). `#[ignore]`,
+/// `#[should_panic]` and `#[cfg]` work as usual. An `async fn` also needs the attribute of an async
+/// runtime, such as `#[tokio::test]`.
 ///
 /// ```
 /// #[hwtest::test]
@@ -14,8 +15,10 @@
 /// ```
 pub use hwtest_macros::test;
 
-/// Gives a test a class for `--hw-classification`: `GENERIC`, `ACCELERATOR`, `CPU`,
-/// `CUDA`, `ROCM`, `MPS`, `XPU`, `NPU` or `TPU`. A class is a label, and never skips a test.
+/// Sets the test's hardware class, by which `--hw-classification` selects tests: `GENERIC`,
+/// `ACCELERATOR`, `CPU`, `CUDA`, `ROCM`, `MPS`, `XPU`, `NPU` or `TPU`.
+///
+/// A class is only a label. It never makes a test skip.
 ///
 /// ```
 /// #[hwtest::hw(GENERIC)]
@@ -23,18 +26,21 @@ pub use hwtest_macros::test;
 /// ```
 pub use hwtest_macros::hw;
 
-/// Leases accelerators of one vendor, and sees no others. Without them it skips.
+/// Leases (reserves) accelerators for the test, and hides all others from it. The test is skipped
+/// if the machine has no suitable devices.
 ///
-/// `count` is 1 by default. `when` is a condition that each device must meet. Tests that are
-/// `shared` may have the same device at once. A vendor's class, such as `CUDA`, restricts the lease
-/// to that vendor; without a class of its own the test is an `ACCELERATOR` test.
+/// All leased devices are from one vendor. A vendor's class, such as `#[hw(CUDA)]`, restricts the
+/// lease to that vendor. A test with no class of its own gets the class `ACCELERATOR`.
 ///
 /// | Argument | Meaning |
 /// |---|---|
-/// | `memory = "4GiB"` | It needs that much, and shares a device for as long as all budgets fit. |
-/// | `from = adapters` | It leases from that [`#[provider]`](macro@crate::provider). |
-/// | `each` | An instance for each model among the suitable devices. |
-/// | `also_cpu` | Also an instance `::cpu`, of the class `CPU`, which has no lease and sees no GPU. |
+/// | `count = 2` | The number of devices, or `all`. The default is 1. |
+/// | `when = "instinct"` | A condition that each device must meet. |
+/// | `shared` | Other `shared` tests may use the same device at the same time. |
+/// | `memory = "4GiB"` | The device memory needed. Tests share a device while their budgets fit. |
+/// | `from = adapters` | Leases the devices of this [`#[provider]`](macro@crate::provider). |
+/// | `each` | Makes one instance of the test for each suitable device model. |
+/// | `also_cpu` | Adds an instance `::cpu`, of class `CPU`, that has no lease and sees no GPU. |
 ///
 /// ```
 /// #[hwtest::gpu(count = 2, when = "instinct and memory >= 40GiB")]
@@ -51,8 +57,10 @@ pub use hwtest_macros::hw;
 /// ```
 pub use hwtest_macros::gpu;
 
-/// Starts the test's process with these variables set or unset; with `when`, only where
-/// that condition holds. `prepend` and `append` add an entry to a list.
+/// Sets or unsets environment variables before the test's process starts.
+///
+/// `prepend` and `append` add an entry to a list such as `PATH`. With `when`, the changes apply
+/// only where that condition holds.
 ///
 /// ```
 /// #[hwtest::env("XLA_X=1", unset = "XLA_FLAGS", prepend = "PATH=/opt/xla/bin")]
@@ -61,8 +69,11 @@ pub use hwtest_macros::gpu;
 /// ```
 pub use hwtest_macros::env;
 
-/// Gives the test one instance for each environment. `default` changes nothing, and a constant
-/// made by [`variant!`](crate::variant) may stand in the list.
+/// Runs the test once in each of several named environments. Each variant becomes a separate
+/// instance of the test.
+///
+/// The variant `default` changes no variables. The list may also contain constants made by
+/// [`variant!`](crate::variant).
 ///
 /// ```
 /// #[hwtest::variants(default, eager("XLA_USE_EAGER_DEBUG_MODE=1", unset = "XLA_FLAGS"))]
@@ -70,8 +81,8 @@ pub use hwtest_macros::env;
 /// ```
 pub use hwtest_macros::variants;
 
-/// Declares a function that makes tests at run time. Each keeps its own name, within the function's
-/// module. The other attributes apply to them all.
+/// Marks a function that generates tests at run time. Each returned `Trial` becomes a test with the
+/// trial's name, in the function's module. The function's other attributes apply to every trial.
 ///
 /// ```
 /// use hwtest::libtest_mimic::Trial;
@@ -84,7 +95,8 @@ pub use hwtest_macros::variants;
 #[cfg(feature = "trials")]
 pub use hwtest_macros::trials;
 
-/// Skips the test unless a condition holds.
+/// Skips the test unless a condition on the machine's [facts](crate::fact) holds. The optional
+/// `reason` is shown with the skip.
 ///
 /// ```
 /// #[hwtest::requires("rocm >= 7.0 and not container")]
@@ -93,9 +105,11 @@ pub use hwtest_macros::trials;
 /// ```
 pub use hwtest_macros::requires;
 
-/// Expects the test to fail, crash or time out; a pass is then a failure. `when` is judged on
-/// the test's lease. With `matches`, only a failure whose message or output matches that
-/// regex is expected. `strict = false` lets a pass be a pass.
+/// Marks the test as an expected failure: it should fail, crash or time out. If it passes, the pass
+/// is reported as a failure, unless you add `strict = false`.
+///
+/// `when` limits the expectation to a condition, which is evaluated against the test's leased
+/// devices. With `matches`, a failure is expected only if its message or output matches that regex.
 ///
 /// ```
 /// #[hwtest::gpu]
@@ -104,7 +118,7 @@ pub use hwtest_macros::requires;
 /// ```
 pub use hwtest_macros::xfail;
 
-/// Labels the test for `--tag`, tiers and CTest.
+/// Adds tags to the test. `--tag` and tiers select tests by tag, and CTest gets the tags as labels.
 ///
 /// ```
 /// #[hwtest::tags(slow, sampling)]
@@ -112,7 +126,8 @@ pub use hwtest_macros::xfail;
 /// ```
 pub use hwtest_macros::tags;
 
-/// Kills the test, and all that it started, after this time. The clock starts with its body.
+/// Sets the test's time limit. When the limit is reached, the test and all processes that it
+/// started are killed. The time counts from the start of the test's body.
 ///
 /// ```
 /// #[hwtest::timeout("1m 30s")]
@@ -120,8 +135,9 @@ pub use hwtest_macros::tags;
 /// ```
 pub use hwtest_macros::timeout;
 
-/// Takes that many of the run's `--test-threads`, or all that there are, so that fewer tests run beside it. An
-/// [`#[mpi]`](macro@crate::mpi) test takes at least one for each rank.
+/// Makes the test occupy this many of the run's `--test-threads` (at most all of them), so that
+/// fewer tests run at the same time. An [`#[mpi]`](macro@crate::mpi) test occupies at least one per
+/// rank.
 ///
 /// ```
 /// #[hwtest::cpus(4)]
@@ -129,7 +145,8 @@ pub use hwtest_macros::timeout;
 /// ```
 pub use hwtest_macros::cpus;
 
-/// Tries a failed test again, in a fresh process. A later pass is reported as flaky.
+/// Retries a failed test up to this many times, each in a fresh process. A test that passes on a
+/// retry is reported as flaky.
 ///
 /// ```
 /// #[hwtest::retries(2)]
@@ -137,8 +154,8 @@ pub use hwtest_macros::cpus;
 /// ```
 pub use hwtest_macros::retries;
 
-/// Runs the test alone; or, with a name, never beside another test that names that lock. This holds
-/// between all runs on the machine.
+/// Runs the test while no other test runs. With a lock name, excludes only the tests that name the
+/// same lock. Both forms hold across all hwtest runs on the machine.
 ///
 /// ```
 /// #[hwtest::exclusive("port 29500")]
@@ -146,7 +163,8 @@ pub use hwtest_macros::retries;
 /// ```
 pub use hwtest_macros::exclusive;
 
-/// Gives the test a process of its own; with `main_thread`, also that process's main thread.
+/// Runs the test in a process of its own. With `main_thread`, the test also runs on that process's
+/// main thread.
 ///
 /// ```
 /// #[hwtest::isolated(main_thread)]
@@ -154,8 +172,11 @@ pub use hwtest_macros::exclusive;
 /// ```
 pub use hwtest_macros::isolated;
 
-/// Runs the test after others, of the same variant where they have it, and skips it unless they
-/// pass. Paths are resolved as text from the test's module, so private functions work.
+/// Runs the test after the named tests, and skips it unless they pass.
+///
+/// If a dependency has the same variant as this test, only the instances of that variant count.
+/// Paths are relative to the test's module. They are resolved as text, so they may name private
+/// functions.
 ///
 /// ```
 /// #[hwtest::test]
@@ -166,11 +187,13 @@ pub use hwtest_macros::isolated;
 /// ```
 pub use hwtest_macros::depends_on;
 
-/// Makes an instance for each combination of values of the function's arguments.
+/// Parameterizes the test: it gets one instance for each combination of argument values.
 ///
-/// The values come from any expression that iterates, and must be the same in every process. A
-/// value is named by its `Display`, else its `Debug`; a [`Param`](crate::Param) has a name of its
-/// own, or is a skip. On an inline module, it is for the tests in it that have those arguments.
+/// The values come from any `IntoIterator` expression, which must give the same values in every
+/// process. An instance is named after each value's `Display` output, or else its `Debug` output.
+/// Use [`Param`](crate::Param) to give a value another name, or to skip it.
+///
+/// On an inline module, the attribute applies to each test in the module that has those arguments.
 ///
 /// ```
 /// #[hwtest::params(size = [1, 1024], unit = ["B", "KiB"])]
@@ -178,8 +201,10 @@ pub use hwtest_macros::depends_on;
 /// ```
 pub use hwtest_macros::params;
 
-/// Makes an instance of a generic function for each type. On an inline module, it is for the tests in it that
-/// have those generics.
+/// Runs a generic test once for each listed type.
+///
+/// On an inline module, the attribute applies to each test in the module that has those generic
+/// parameters.
 ///
 /// ```
 /// #[hwtest::types(T = [u8, String])]
@@ -187,8 +212,11 @@ pub use hwtest_macros::params;
 /// ```
 pub use hwtest_macros::types;
 
-/// Runs the body on every rank under the MPI launcher. It passes only if every rank does. Without
-/// MPI it skips, or with `optional` runs once. `ranks = [2, 4]` makes an instance for each count.
+/// Runs the test on several ranks under the MPI launcher. The test passes only if every rank
+/// passes.
+///
+/// If MPI is not installed, the test is skipped, or with `optional` runs as a single process.
+/// `ranks = [2, 4]` makes one instance for each number of ranks.
 ///
 /// ```
 /// #[hwtest::mpi(ranks = 2)]
@@ -196,8 +224,8 @@ pub use hwtest_macros::types;
 /// ```
 pub use hwtest_macros::mpi;
 
-/// Keeps these files of the test's [`dir`](crate::dir) after a pass. `*` stands for any characters
-/// of one name.
+/// Keeps these files from the test's [`dir`](crate::dir) even if the test passes. `*` matches any
+/// characters within one path component.
 ///
 /// ```
 /// #[hwtest::preserve("trace.json", "logs/*.txt")]
@@ -205,8 +233,10 @@ pub use hwtest_macros::mpi;
 /// ```
 pub use hwtest_macros::preserve;
 
-/// Gives the test a process of its own under this command, which is split as a shell would. A failing
-/// exit fails the test. `--wrap` takes its place.
+/// Runs the test in a process of its own under a wrapper command, such as Valgrind.
+///
+/// The command is split into words as in a shell. A non-zero exit code fails the test. The `--wrap`
+/// flag overrides this attribute.
 ///
 /// ```
 /// #[hwtest::requires("exe(valgrind)")]
@@ -215,11 +245,16 @@ pub use hwtest_macros::preserve;
 /// ```
 pub use hwtest_macros::wrap;
 
-/// Compares what the test returns on each device, in each variant and on each count of ranks.
+/// Checks that the test returns the same numbers, within a tolerance, on every device, in every
+/// variant and with every number of MPI ranks.
 ///
-/// It returns a [number](crate::Number) or a slice, array or vector of them, or a `Result` or an `Option` of that.
-/// One more instance, `::agreement`, runs after the others and fails unless each two are close. With fewer than two
-/// results it skips. The arguments are those of [`assert_close!`](crate::assert_close), as constants.
+/// The test returns a [number](crate::Number), or a slice, array or vector of numbers, optionally
+/// inside a `Result` or an `Option`. An extra instance named `::agreement` runs after the others,
+/// and fails unless every pair of results is close. It is skipped if there are fewer than two
+/// results.
+///
+/// The attribute takes the same arguments as [`assert_close!`](crate::assert_close), but they must
+/// be constants.
 ///
 /// ```
 /// #[hwtest::gpu(each, also_cpu)]
@@ -231,11 +266,12 @@ pub use hwtest_macros::wrap;
 /// ```
 pub use hwtest_macros::agree;
 
-/// Declares a fact of your own, for conditions and [`fact`](crate::fact).
+/// Defines a custom fact, named after the function, for use in conditions and
+/// [`fact`](crate::fact).
 ///
-/// It returns `bool`, a number, a string or a [`Version`](crate::Version); `None` for an absent
-/// fact; or an `Err`, which fails the tests that need it. It runs once, in a child process, and
-/// only if a selected test needs it.
+/// The function returns a `bool`, a number, a string or a [`Version`](crate::Version). `None` means
+/// that the fact is absent, and an `Err` fails the tests that need the fact. The function runs
+/// once, in a child process, and only if a selected test needs the fact.
 ///
 /// ```
 /// #[hwtest::probe]
@@ -248,8 +284,10 @@ pub use hwtest_macros::agree;
 /// ```
 pub use hwtest_macros::probe;
 
-/// Declares a function that finds devices, for `#[gpu(from = ..)]`. It returns a `Vec` of
-/// [`Device`](crate::Device), or a `Result` of one, and runs as a [`#[probe]`](macro@crate::probe) does.
+/// Marks a function that lists devices for `#[gpu(from = ..)]` to lease.
+///
+/// The function returns a `Vec` of [`Device`](crate::Device), optionally inside a `Result`. Like a
+/// [`#[probe]`](macro@crate::probe), it runs once, in a child process, and only if it is needed.
 ///
 /// ```
 /// #[hwtest::provider]
@@ -262,11 +300,11 @@ pub use hwtest_macros::probe;
 /// ```
 pub use hwtest_macros::provider;
 
-/// Declares a function that runs around each test of its module and of those within, on the test's
-/// thread, outermost first.
+/// Marks a function that wraps every test in its module and submodules. The function runs on the
+/// test's thread, and the hooks of outer modules run first.
 ///
-/// The call of `test` returns even if the test fails or skips. A panic in the function fails the test, and
-/// so does not calling `test`.
+/// Calling `test` runs the test, and returns even if the test fails or skips. The test fails if the
+/// function panics or never calls `test`.
 ///
 /// ```
 /// # fn open_buffers() -> usize { 0 }
@@ -279,10 +317,11 @@ pub use hwtest_macros::provider;
 /// ```
 pub use hwtest_macros::around_each;
 
-/// Declares a function that runs once, before the first test.
+/// Marks a function that runs once, before the first test.
 ///
-/// It returns `()`, pairs of names and values to export to the tests' environment, or a `Result` of
-/// either. Its process lives until the teardown, so it can keep a server running.
+/// The function returns `()`, or name-value pairs to export to the tests as environment variables,
+/// optionally inside a `Result`. Its process stays alive until the teardown, so it can keep a
+/// server running.
 ///
 /// ```
 /// #[hwtest::run_setup]
@@ -295,8 +334,8 @@ pub use hwtest_macros::around_each;
 /// ```
 pub use hwtest_macros::run_setup;
 
-/// Declares a function that runs once, after the last test, and also after a failure or Ctrl-C. It
-/// sees the variables that the set-up exported.
+/// Marks a function that runs once, after the last test, even after a failure or Ctrl-C. The
+/// function sees the environment variables that [`#[run_setup]`](macro@crate::run_setup) exported.
 ///
 /// ```
 /// #[hwtest::run_teardown]
@@ -306,11 +345,11 @@ pub use hwtest_macros::run_setup;
 /// ```
 pub use hwtest_macros::run_teardown;
 
-/// Gives defaults to the tests of the file module or crate that it stands in, as attributes on an
-/// inline module do.
+/// Sets default attributes for all tests in the enclosing file module or crate. For an inline
+/// module, put the attributes on the module instead.
 ///
-/// The nearest `hw`, `gpu`, `variants`, `timeout` and `retries` wins; `env` merges by key; `tags`,
-/// `requires` and locks add up.
+/// For `hw`, `gpu`, `variants`, `timeout` and `retries`, the setting closest to the test wins.
+/// `env` is merged by variable name. `tags`, `requires` and `exclusive` locks accumulate.
 ///
 /// ```
 /// hwtest::defaults! {
@@ -320,7 +359,8 @@ pub use hwtest_macros::run_teardown;
 /// ```
 pub use hwtest_macros::defaults;
 
-/// Makes a [`Variant`](crate::Variant) that several files can share.
+/// Creates a [`Variant`](crate::Variant) constant, so that several tests or files can use the same
+/// environment in [`#[variants]`](macro@crate::variants).
 ///
 /// ```
 /// const EAGER: hwtest::Variant = hwtest::variant!(eager("XLA_USE_EAGER_DEBUG_MODE=1"));

@@ -1,7 +1,8 @@
-//! The last step of the attributes' expansion. rustc takes it far quicker than our procedural
-//! macros could, which run unoptimised.
+//! Declarative macros that finish the expansion of the attributes. rustc expands these much faster
+//! than our procedural macros could produce the same code, because those run unoptimised.
 
-/// Registers a test: `"add" "tests/ops.rs" 7 4 [] [] Unit(add)`.
+/// Adds a test to the registry. The arguments are its name, file, line, column, types, attributes
+/// and body, as in `"add" "tests/ops.rs" 7 4 [] [] Unit(add)`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __hwtest_register {
@@ -18,7 +19,9 @@ macro_rules! __hwtest_register {
     };
 }
 
-/// The body of a test's twin, which only libtest would compile.
+/// The body of a test's twin: the dummy `#[test]` function by which rust-analyzer finds the test
+/// under `harness = false`. rustc deletes the twin unless the target does run on libtest, and then
+/// this reports the mistake.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __hwtest_twin {

@@ -1,12 +1,15 @@
 //! A test harness for code that depends on hardware and environment. It replaces libtest.
 //!
-//! A test says in its attributes what it needs. It runs in a warm worker process that was started
-//! with its environment and its devices, so a crash or a hang costs one test.
+//! Each test declares in attributes what it needs. It runs in a reusable worker process that was
+//! started with the test's environment variables and devices, so a crash or a hang fails only that
+//! test.
+//!
+//! The crates are not published. Depend on a checkout of hwtest beside your crate:
 //!
 //! ```toml
 //! [dev-dependencies]
-//! hwtest = "0.1"            # the attributes
-//! hwtest-libtest = "0.1"    # every test target of this package now runs on hwtest
+//! hwtest = { path = "../hwtest/harness" }          # the attributes
+//! hwtest-libtest = { path = "../hwtest/libtest" }  # runs all test targets on hwtest
 //! ```
 //!
 //! ```no_run
@@ -20,20 +23,20 @@
 //! fn matmul() {}
 //! ```
 //!
-//! Then `cargo test -- --hw-classification GENERIC` runs the first, and `cargo test -- --help`
-//! shows the rest.
+//! `cargo test -- --hw-classification GENERIC` now runs only `store_round_trip`, and
+//! `cargo test -- --help` lists the other flags.
 //!
 //! # Features
 //!
-//! All but the last two are on by default.
+//! All features except `half` and `num-complex` are enabled by default.
 //!
-//! | Feature | Gives |
+//! | Feature | Enables |
 //! |---|---|
-//! | `engine` | The supervisor in the test binary. Without it the binary is *thin*, and hands over to the installed `cargo-hwtest` |
+//! | `engine` | The supervisor, which schedules the tests, inside the test binary. Without it the binary is *thin*, and needs an installed `cargo-hwtest` as its supervisor |
 //! | `command` | `hwtest::command` |
 //! | `trials` | `#[trials]` and `hwtest::libtest_mimic` |
-//! | `nvidia` | The linked engine detects NVIDIA GPUs, as `cargo-hwtest` always does |
-//! | `half`, `num-complex` | [`Number`] for the types of that crate |
+//! | `nvidia` | Detection of NVIDIA GPUs in the linked engine. `cargo-hwtest` always has it |
+//! | `half`, `num-complex` | [`Number`] for the types of those crates |
 
 #![warn(missing_docs)]
 
@@ -60,8 +63,10 @@ pub use self::attributes::*;
 pub use self::command::command;
 pub use self::numbers::seed;
 
-/// Defines the `main` function of a test target that has `harness = false`. That way needs no
-/// hwtest-libtest, and knows only the tests under hwtest's attributes.
+/// Defines the `main` function of a test target that has `harness = false`.
+///
+/// This is the alternative to depending on `hwtest-libtest`. It finds only the tests that have one
+/// of hwtest's attributes, and not those with just the built-in `#[test]`.
 ///
 /// ```no_run
 /// hwtest::main!();
@@ -76,7 +81,7 @@ macro_rules! main {
     };
 }
 
-/// What cargo tells the compiler of the crate that this stands in.
+/// Captures cargo's compile-time environment variables for the crate in which it is expanded.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __compiled {
@@ -92,11 +97,12 @@ macro_rules! __compiled {
     };
 }
 
-/// Ends the running test, or [`subtest`], as skipped. It takes a reason as `format!` does.
+/// Stops the running test, or [`subtest`], and reports it as skipped. The arguments give the
+/// reason, in `format!` syntax.
 ///
-/// The skip is recorded before it unwinds, so a `catch_unwind`, a `join` or `should_panic` cannot
-/// turn it into a pass. It never hides a failure: a test that also panics by itself, returns an
-/// error, crashes or times out has failed.
+/// The skip is recorded before the stack unwinds, so `catch_unwind`, `join` and `should_panic`
+/// cannot turn it into a pass. A skip never hides a failure: the test still fails if it also
+/// panics, returns an error, crashes or times out.
 ///
 /// ```
 /// #[hwtest::test]
@@ -134,7 +140,7 @@ mod manual {
     mod numbers {}
 }
 
-/// What the macros expand to. It is no part of the interface.
+/// Items that macro-generated code refers to. They are not part of the public API.
 #[doc(hidden)]
 pub mod __private {
     pub use std::process::{ExitCode, Termination};

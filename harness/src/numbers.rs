@@ -1,8 +1,9 @@
-//! Close numbers, and seeds.
+//! `assert_close!` and `seed`: the public API for numerical tests.
 
 /// Asserts that two [numbers](crate::Number) are close, or two slices, arrays or vectors of them.
 ///
-/// A pair is close if `|got - want| <= atol + rtol * |want|`. The defaults are PyTorch's, and integers must be equal:
+/// Two numbers are close if `|got - want| <= atol + rtol * |want|`. By default integers must be
+/// equal, and floats have PyTorch's tolerances:
 ///
 /// | Type | `rtol` | `atol` |
 /// |---|---|---|
@@ -13,12 +14,13 @@
 ///
 /// | Argument | Meaning |
 /// |---|---|
-/// | `rtol = 1e-3`, `atol = 1e-5` | Replaces that default |
-/// | `ulps = 4` | A pair is also close within so many steps of its type, and both defaults are zero |
+/// | `rtol = 1e-3`, `atol = 1e-5` | Overrides the default relative or absolute tolerance |
+/// | `ulps = 4` | Also accepts numbers up to this many ulps (units in the last place) apart. `rtol` and `atol` then default to zero |
 /// | `equal_nan = true` | A NaN is close to a NaN. An infinity is always close only to itself |
-/// | `shape = [2, 64]` | A failure shows indices in this shape, whose last axis varies fastest |
+/// | `shape = [2, 64]` | The failure message shows indices into this shape, in row-major order |
 ///
-/// A message may follow, as in `assert_eq!`. It also works outside a test.
+/// A custom message may follow the arguments, as in `assert_eq!`. The macro also works outside a
+/// test.
 ///
 /// ```
 /// use hwtest::assert_close;
@@ -29,7 +31,8 @@
 ///
 /// # Panics
 ///
-/// If a pair is not close or the lengths differ; also for a negative tolerance, and a shape that does not fit.
+/// Panics if two numbers are not close, if the lengths differ, if a tolerance is negative, NaN or
+/// infinite, or if `shape` does not match the number of values.
 #[macro_export]
 macro_rules! assert_close {
     ($got:expr, $want:expr $(, $key:ident = $value:expr)* $(,)?) => {
@@ -49,7 +52,7 @@ macro_rules! assert_close {
     }};
 }
 
-/// The arguments of `assert_close!` and `#[agree]`, as a value.
+/// Builds an `Arguments` value from the `key = value` arguments of `assert_close!` or `#[agree]`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __hwtest_arguments {
@@ -77,11 +80,13 @@ macro_rules! __hwtest_arguments {
     };
 }
 
-/// A number for the running test to seed its random inputs with.
+/// Returns a seed for the running test's random inputs.
 ///
-/// It follows from `--seed`, which is 0 by default, and from the test's name. Instances that differ only in variant,
-/// device or ranks get the same, and so do all ranks. A failure shows it, and its rerun command brings it back.
-/// Each test must ask for its own, so do not keep it in a `static`.
+/// The seed is derived from `--seed` (0 by default) and the test's name. Instances that differ only
+/// in variant, device or number of ranks get the same seed, and so do all MPI ranks. A failure
+/// prints the seed, and its rerun command reproduces it.
+///
+/// Call this in each test. Do not cache the seed in a `static`, because it differs between tests.
 ///
 /// ```
 /// #[hwtest::test]
@@ -94,7 +99,7 @@ macro_rules! __hwtest_arguments {
 ///
 /// # Panics
 ///
-/// Outside a test, as in a `#[run_setup]` or a list of parameters.
+/// Panics if no test is running, as in a `#[run_setup]` function or a `#[params]` expression.
 #[track_caller]
 pub fn seed() -> u64 {
     hwtest_runtime::worker::numbers::seed().expect(

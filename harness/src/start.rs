@@ -1,4 +1,5 @@
-//! A test binary's `main`, and the choice of its supervisor.
+//! The entry points of a test binary. They also choose the supervisor: the linked engine where
+//! there is one, and otherwise the installed `cargo-hwtest`.
 
 use std::process::ExitCode;
 
@@ -18,14 +19,15 @@ use hwtest_runtime::start;
 )))]
 use hwtest_runtime::start::installed as supervisor;
 
-/// The body of the `main` that [`main!`](crate::main) defines. `root` is the crate's root file.
+/// Implements the `main` that [`main!`](crate::main) defines. `root` is the crate's root file.
 pub fn main(root: &'static str, compiled: Compiled, cfg: Option<&[&str]>) -> ExitCode {
     let cfg = cfg.map(|all| all.iter().map(|&option| option.into()).collect());
     let target = Target { root: root.into(), compiled: Some(compiled), cfg, ..Target::default() };
     start::main(target, std::env::args_os().collect(), supervisor::supervise).into()
 }
 
-/// The body of the `main` that rustc generates, which passes its list of tests.
+/// Implements the `main` that rustc generates. `hwtest-libtest` calls this with rustc's list of
+/// tests.
 pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8 {
     registry::adopt(list, panics);
     let compiled = registry::test_crate();
@@ -33,7 +35,8 @@ pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8
     start::main(target, std::env::args_os().collect(), supervisor::supervise)
 }
 
-/// The body of the `main` that rustdoc generates for merged doctests. It has the command line compiled in.
+/// Implements the `main` that rustdoc generates for merged doctests. rustdoc compiles the command
+/// line into the binary, so it arrives as `arguments`.
 pub fn main_with_doctests(list: Vec<Test>, arguments: &[String]) -> u8 {
     registry::adopt(list, Panics::Unwind);
     let target = Target { is_rustdocs: true, ..Target::default() };

@@ -1,4 +1,5 @@
-//! The types in which rustc writes down its list. It chooses their names and their fields.
+//! The types that rustc's generated list of tests is built from, and their conversion to hwtest's.
+//! The compiler dictates the names and fields, which mirror libtest.
 
 use std::process::{ExitCode, Termination};
 
@@ -45,6 +46,7 @@ pub enum TestType {
     Unknown,
 }
 
+/// `Termination` under another name, to give a better compile error for a wrong return type.
 #[diagnostic::on_unimplemented(
     message = "a `#[test]` cannot return `{Self}`",
     note = "return `()`, a `Result` or another `Termination`; for `#[agree]`, put that above `#[test]` or leave `#[test]` out"
@@ -54,12 +56,13 @@ pub trait TestResult: Termination {}
 #[diagnostic::do_not_recommend]
 impl<T: Termination> TestResult for T {}
 
-/// rustc puts each test's call into this.
+/// Converts a test's return value to an exit code. rustc wraps the call of each test in this.
 pub fn assert_test_result(result: impl TestResult) -> ExitCode {
     result.report()
 }
 
 impl TestDescAndFn {
+    /// Describes a doctest. rustdoc's generated code calls this.
     pub const fn new_doctest(
         name: &'static str,
         ignore: bool,
@@ -91,6 +94,7 @@ impl TestDescAndFn {
         Test { body: Body::Doctest { run, is_only_compiled: self.desc.no_run }, ..self.translate() }
     }
 
+    /// Converts rustc's description of a test to an entry for hwtest's registry.
     pub(crate) fn translate(&self) -> Test {
         let desc = &self.desc;
         let TestName::StaticTestName(path) = desc.name;

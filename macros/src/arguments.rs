@@ -1,4 +1,5 @@
-//! The comma-separated arguments that most attributes take: `"text"`, `flag` and `key = value`.
+//! Parses the comma-separated arguments that most attributes take: `"text"`, `flag` and
+//! `key = value`.
 
 use proc_macro2::{Span, TokenStream};
 use syn::ext::IdentExt;
@@ -49,7 +50,8 @@ impl Argument {
     }
 }
 
-/// A correct use of an attribute. Every complaint about its arguments ends with it.
+/// An example of an attribute's correct use. Every error about the attribute's arguments ends with
+/// this example.
 #[derive(Clone, Copy)]
 pub(crate) struct Usage(pub(crate) &'static str);
 
@@ -58,6 +60,7 @@ impl Usage {
         Error::new(span, format!("{problem}; write {}", self.0))
     }
 
+    /// Parses a comma-separated list, and appends the usage example to any error that lacks one.
     pub(crate) fn list<T: Parse>(self, tokens: TokenStream) -> syn::Result<Vec<T>> {
         match Punctuated::<T, Token![,]>::parse_terminated.parse2(tokens) {
             Ok(list) => Ok(list.into_iter().collect()),
@@ -67,13 +70,14 @@ impl Usage {
     }
 }
 
-/// Arguments that are taken one by one; [`Arguments::finish`] refuses what is left.
-pub(crate) struct Arguments {
+/// The arguments of one attribute. Each getter removes the argument that it returns, and
+/// [`Self::finish`] rejects any that are left.
+pub(crate) struct AttributeArguments {
     left: Vec<Argument>,
     usage: Usage,
 }
 
-impl Arguments {
+impl AttributeArguments {
     pub(crate) fn parse(tokens: TokenStream, usage: Usage) -> syn::Result<Self> {
         Ok(Self { left: usage.list(tokens)?, usage })
     }
@@ -89,7 +93,7 @@ impl Arguments {
         self.take(|a| matches!(a, Argument::Flag(key) if key == name).then_some(())).is_some()
     }
 
-    /// Takes `key = word`.
+    /// Takes the argument `key = word`, and returns whether it was there.
     pub(crate) fn is_word(&mut self, key: &str, word: &str) -> bool {
         let is_it = |argument: &Argument| matches!(argument, Argument::Path(name, path) if name == key && path.is_ident(word));
         self.take(|argument| is_it(argument).then_some(())).is_some()
@@ -102,7 +106,8 @@ impl Arguments {
         })
     }
 
-    /// The value of `key`, or without a key the next bare literal.
+    /// Takes the value of `key = literal`. If `key` is `None`, takes the next literal without a
+    /// key.
     fn literal(&mut self, key: Option<&str>) -> Option<Lit> {
         self.take(|argument| match (argument, key) {
             (Argument::Literal(literal), None) => Some(literal.clone()),
@@ -145,7 +150,7 @@ impl Arguments {
         self.literal(key).map(|literal| self.whole(&literal, least)).transpose()
     }
 
-    /// The value of `key = [1, 2]`.
+    /// Takes the list in `key = [1, 2]`. The numbers must be distinct, and no less than `least`.
     pub(crate) fn numbers(&mut self, key: &str, least: u32) -> syn::Result<Option<Vec<u32>>> {
         let list = self.take(|argument| match argument {
             Argument::List(name, literals) if name == key => Some(literals.clone()),

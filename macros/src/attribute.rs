@@ -1,4 +1,5 @@
-//! Our attributes: finding them on an item, and turning each into an `Attr` of the library.
+//! Recognises hwtest's test attributes on an item, and converts each to code that builds the
+//! runtime's `Attr`.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -6,17 +7,18 @@ use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Ident, LitStr, Meta, Path};
 
-use crate::arguments::{Arguments, Usage};
+use crate::arguments::{AttributeArguments, Usage};
 use crate::compiler::{CRATE_NAME, HWTEST};
-use crate::environment::{self, Keys};
+use crate::environment::{self, AssignedVariables};
 use crate::register::{optional, place};
 
+/// Defines [`AttributeKind`] from a table of each attribute's variant, name and usage example.
 macro_rules! kinds {
     ($($kind:ident $name:literal $usage:literal,)*) => {
         #[derive(Clone, Copy, PartialEq, Eq)]
-        pub(crate) enum Kind { $($kind,)* }
+        pub(crate) enum AttributeKind { $($kind,)* }
 
-        impl Kind {
+        impl AttributeKind {
             fn named(name: &str) -> Option<Self> {
                 match name { $($name => Some(Self::$kind),)* _ => None }
             }
@@ -59,8 +61,9 @@ kinds! {
 const CLASSES: [&str; 9] =
     ["GENERIC", "ACCELERATOR", "CPU", "CUDA", "ROCM", "MPS", "XPU", "NPU", "TPU"];
 
-impl Kind {
-    /// Recognises `name` and `hwtest::name`, and the built-in `test` that other macros emit.
+impl AttributeKind {
+    /// Recognises the paths `name` and `hwtest::name`, and the full path of the built-in `test`,
+    /// which other macros emit.
     pub(crate) fn of(path: &Path) -> Option<Self> {
         let kind = Self::named(&path.segments.last()?.ident.to_string())?;
         let first = &path.segments[0].ident;
@@ -69,38 +72,42 @@ impl Kind {
             .then_some(kind)
     }
 
-    /// The same, except for a `#[timeout]` without a string, which is ntest's or rstest's.
+    /// Like [`Self::of`], but ignores a `#[timeout]` whose argument is not a string. That form
+    /// belongs to ntest or rstest.
     pub(crate) fn of_attribute(attribute: &Attribute) -> Option<Self> {
         let is_foreign =
             attribute.path().is_ident("timeout") && attribute.parse_args::<LitStr>().is_err();
         Self::of(attribute.path()).filter(|_| !is_foreign)
     }
 
-    /// Whether it explains a signature that the built-in `#[test]` would refuse.
-    pub(crate) fn shapes_the_call(self) -> bool {
+    /// Whether the attribute allows a signature that the built-in `#[test]` rejects: arguments,
+    /// generics, or a return type that is not `Termination`.
+    pub(crate) fn allows_special_signature(self) -> bool {
         matches!(self, Self::Trials | Self::Params | Self::Types | Self::Agree)
     }
 
-    fn repeats(self) -> bool {
-        use Kind::*;
+    /// Whether the attribute may appear more than once on an item.
+    fn may_repeat(self) -> bool {
+        use AttributeKind::*;
         matches!(self, Test | Env | Requires | Xfail | Tags | Exclusive | DependsOn | Preserve)
             || matches!(self, Params | Types)
     }
 }
 
-/// One of our attributes as the user wrote it.
-pub(crate) struct Written {
-    pub(crate) kind: Kind,
+/// One of hwtest's attributes, with its arguments still unparsed.
+pub(crate) struct RawAttribute {
+    pub(crate) kind: AttributeKind,
     pub(crate) span: Span,
     pub(crate) arguments: TokenStream,
 }
 
-impl Written {
-    pub(crate) fn invoked(kind: Kind, arguments: TokenStream) -> Self {
+impl RawAttribute {
+    /// Represents the attribute that the compiler is expanding, which is no longer on the item.
+    pub(crate) fn invoked(kind: AttributeKind, arguments: TokenStream) -> Self {
         Self { kind, span: Span::call_site(), arguments }
     }
 
-    pub(crate) fn read(kind: Kind, attribute: &Attribute) -> syn::Result<Self> {
+    pub(crate) fn read(kind: AttributeKind, attribute: &Attribute) -> syn::Result<Self> {
         let span = attribute.path().span();
         let arguments = match &attribute.meta {
             Meta::Path(_) => TokenStream::new(),
@@ -110,12 +117,13 @@ impl Written {
         Ok(Self { kind, span, arguments })
     }
 
-    /// A list of our attributes, as `defaults!` takes it. `usage` is the error for anything else.
+    /// Parses a list of hwtest's attributes, such as the input of `defaults!`. Any other input is
+    /// an error with the message `usage`.
     pub(crate) fn list(tokens: TokenStream, usage: &str) -> syn::Result<Vec<Self>> {
         let attributes = Attribute::parse_outer
             .parse2(tokens)
             .map_err(|error| Error::new(error.span(), usage))?;
-        let read = |attribute: &Attribute| match Kind::of(attribute.path()) {
+        let read = |attribute: &Attribute| match AttributeKind::of(attribute.path()) {
             Some(kind) => Self::read(kind, attribute),
             None => Err(Error::new_spanned(attribute.path(), usage)),
         };
@@ -130,26 +138,26 @@ impl Written {
         value.ok_or_else(|| self.error(&format!("expected {what}")))
     }
 
-    fn some<T>(&self, values: Vec<T>, what: &str) -> syn::Result<Vec<T>> {
+    fn non_empty<T>(&self, values: Vec<T>, what: &str) -> syn::Result<Vec<T>> {
         self.required(Some(values).filter(|values| !values.is_empty()), what)
     }
 }
 
-/// The `Attr` values for the attributes of one item.
-pub(crate) fn emit(written: &[Written]) -> syn::Result<Vec<TokenStream>> {
-    let mut keys = Keys::default();
+/// Generates the `Attr` expressions for the attributes of one item.
+pub(crate) fn emit(written: &[RawAttribute]) -> syn::Result<Vec<TokenStream>> {
+    let mut keys = AssignedVariables::default();
     let mut attrs = Vec::new();
     for (index, attribute) in written.iter().enumerate() {
         let kind = attribute.kind;
-        if !kind.repeats() && written[..index].iter().any(|earlier| earlier.kind == kind) {
-            let problem = format!("`#[{}]` stands twice on this item; keep one", kind.name());
+        if !kind.may_repeat() && written[..index].iter().any(|earlier| earlier.kind == kind) {
+            let problem = format!("`#[{}]` appears twice on this item; keep one", kind.name());
             return Err(Error::new(attribute.span, problem));
         }
         let variant = match kind {
-            Kind::Params | Kind::Types => continue,
-            Kind::Variants => Some(environment::variants(attribute)?),
-            Kind::Agree => Some(quote!(Agree(#HWTEST::__private::judge))),
-            Kind::DependsOn => Some(depends_on(attribute)?),
+            AttributeKind::Params | AttributeKind::Types => continue,
+            AttributeKind::Variants => Some(environment::variants(attribute)?),
+            AttributeKind::Agree => Some(quote!(Agree(#HWTEST::__private::judge))),
+            AttributeKind::DependsOn => Some(depends_on(attribute)?),
             _ => with_plain_arguments(attribute, &mut keys)?,
         };
         attrs.extend(variant.map(|variant| quote!(#HWTEST::__private::Attr::#variant)));
@@ -157,70 +165,77 @@ pub(crate) fn emit(written: &[Written]) -> syn::Result<Vec<TokenStream>> {
     Ok(attrs)
 }
 
-fn with_plain_arguments(written: &Written, keys: &mut Keys) -> syn::Result<Option<TokenStream>> {
+/// Generates the `Attr` variant for an attribute whose arguments are literals, flags and
+/// `key = value` pairs. Returns `None` for `#[test]` and `#[trials]`, which need no `Attr`.
+fn with_plain_arguments(
+    written: &RawAttribute,
+    keys: &mut AssignedVariables,
+) -> syn::Result<Option<TokenStream>> {
     let usage = written.kind.usage();
-    let mut arguments = Arguments::parse(written.arguments.clone(), usage)?;
+    let mut arguments = AttributeArguments::parse(written.arguments.clone(), usage)?;
     let variant = match written.kind {
-        Kind::Hw => class(&written.required(arguments.word(), "a class")?)?,
-        Kind::Gpu if arguments.flag("none") => quote!(NoGpu),
-        Kind::Gpu => gpu(&mut arguments)?,
-        Kind::Env => {
-            let changes = written.some(keys.changes(&mut arguments, usage)?, "a variable")?;
+        AttributeKind::Hw => class(&written.required(arguments.word(), "a class")?)?,
+        AttributeKind::Gpu if arguments.flag("none") => quote!(NoGpu),
+        AttributeKind::Gpu => gpu(&mut arguments)?,
+        AttributeKind::Env => {
+            let changes = written.non_empty(keys.changes(&mut arguments, usage)?, "a variable")?;
             let when = when(&mut arguments)?;
             quote!(Env { changes: &[#(#changes),*], when: #when })
         }
-        Kind::Requires => {
+        AttributeKind::Requires => {
             let condition = quoted(&written.required(arguments.string(None)?, "a condition")?);
             let reason = optional(arguments.string(Some("reason"))?);
             quote!(Requires { condition: #condition, reason: #reason })
         }
-        Kind::Xfail => {
+        AttributeKind::Xfail => {
             let when = when(&mut arguments)?;
             let reason = optional(arguments.string(Some("reason"))?);
             let matches = optional(arguments.string(Some("matches"))?.as_ref().map(quoted));
             let strict = arguments.boolean("strict")?.unwrap_or(true);
             quote!(Xfail { when: #when, reason: #reason, matches: #matches, strict: #strict })
         }
-        Kind::Tags => {
+        AttributeKind::Tags => {
             let words = std::iter::from_fn(|| arguments.word()).map(|word| word.to_string());
-            let tags = written.some(words.collect(), "a tag, without quotes")?;
+            let tags = written.non_empty(words.collect(), "a tag, without quotes")?;
             quote!(Tags(&[#(#tags),*]))
         }
-        Kind::Timeout => timeout(&written.required(arguments.string(None)?, "a time")?)?,
-        Kind::Retries => {
+        AttributeKind::Timeout => timeout(&written.required(arguments.string(None)?, "a time")?)?,
+        AttributeKind::Retries => {
             let retries = written.required(arguments.number(None, 0)?, "a number")?;
             quote!(Retries(#retries))
         }
-        Kind::Cpus => {
+        AttributeKind::Cpus => {
             let cpus = written.required(arguments.number(None, 1)?, "a number")?;
             quote!(Cpus(#cpus))
         }
-        Kind::Exclusive => match arguments.strings(None)?.as_slice() {
+        AttributeKind::Exclusive => match arguments.strings(None)?.as_slice() {
             [] => quote!(Alone),
             locks => quote!(Locks(&[#(#locks),*])),
         },
-        Kind::Isolated => {
+        AttributeKind::Isolated => {
             let main_thread = arguments.flag("main_thread");
             quote!(Isolated { main_thread: #main_thread })
         }
-        Kind::Mpi => {
+        AttributeKind::Mpi => {
             let list = arguments.numbers("ranks", 1)?;
             let is_list = list.is_some();
             let ranks =
                 list.map_or_else(|| arguments.number(Some("ranks"), 1).map(Vec::from_iter), Ok)?;
-            let ranks = written.some(ranks, "`ranks`")?;
+            let ranks = written.non_empty(ranks, "`ranks`")?;
             let optional = arguments.flag("optional");
             quote!(Mpi { ranks: &[#(#ranks),*], is_list: #is_list, optional: #optional })
         }
-        Kind::Preserve => preserve(&written.some(arguments.strings(None)?, "a file name")?)?,
-        Kind::Wrap => wrap(&written.required(arguments.string(None)?, "a command")?)?,
+        AttributeKind::Preserve => {
+            preserve(&written.non_empty(arguments.strings(None)?, "a file name")?)?
+        }
+        AttributeKind::Wrap => wrap(&written.required(arguments.string(None)?, "a command")?)?,
         _ => return arguments.finish().map(|()| None),
     };
     arguments.finish()?;
     Ok(Some(variant))
 }
 
-fn gpu(arguments: &mut Arguments) -> syn::Result<TokenStream> {
+fn gpu(arguments: &mut AttributeArguments) -> syn::Result<TokenStream> {
     let count = if arguments.is_word("count", "all") {
         quote!(All)
     } else {
@@ -237,8 +252,11 @@ fn gpu(arguments: &mut Arguments) -> syn::Result<TokenStream> {
     })))
 }
 
-/// The function is named in code, so that a library's is linked and an import of it is used. A bare name
-/// that is not in scope finds a dummy, since a provider's name holds in the whole binary, as a probe's does.
+/// Generates the name and source location of the provider in `#[gpu(from = path)]`.
+///
+/// The generated code refers to the function itself, so that a provider in a library gets linked
+/// and an import of it counts as used. Like a probe's name, a provider's name is valid in the whole
+/// binary, so a bare name that is not in scope resolves to a dummy function of that name.
 fn provider(path: &Path) -> TokenStream {
     let place = place(path.span());
     let mut name = quote!(::core::any::type_name_of_val(&#path));
@@ -252,28 +270,32 @@ fn provider(path: &Path) -> TokenStream {
 fn class(word: &Ident) -> syn::Result<TokenStream> {
     let name = word.to_string();
     if !CLASSES.contains(&name.as_str()) {
-        return Err(Kind::Hw.usage().error(word.span(), format_args!("unknown class `{name}`")));
+        return Err(AttributeKind::Hw
+            .usage()
+            .error(word.span(), format_args!("unknown class `{name}`")));
     }
     let variant = quote::format_ident!("{}{}", &name[..1], name[1..].to_lowercase());
     Ok(quote!(Class(#HWTEST::__private::Class::#variant)))
 }
 
-fn when(arguments: &mut Arguments) -> syn::Result<TokenStream> {
+fn when(arguments: &mut AttributeArguments) -> syn::Result<TokenStream> {
     Ok(optional(arguments.string(Some("when"))?.as_ref().map(quoted)))
 }
 
-/// Text that is parsed at run time, as a condition must be to know the user's probes.
+/// Generates a string with its source location, for text that is parsed at run time. A condition
+/// cannot be parsed earlier, because it may name the user's probes.
 fn quoted(text: &LitStr) -> TokenStream {
     let place = place(text.span());
     quote!(#HWTEST::__private::Quoted { text: #text, place: #place })
 }
 
 fn timeout(text: &LitStr) -> syn::Result<TokenStream> {
-    let refuse =
-        |problem: &dyn std::fmt::Display| Kind::Timeout.usage().error(text.span(), problem);
+    let refuse = |problem: &dyn std::fmt::Display| {
+        AttributeKind::Timeout.usage().error(text.span(), problem)
+    };
     let limit = humantime::parse_duration(&text.value()).map_err(|error| refuse(&error))?;
     if limit.is_zero() {
-        return Err(refuse(&"a limit of zero would end every test"));
+        return Err(refuse(&"the time limit must be greater than zero"));
     }
     let (seconds, nanoseconds) = (limit.as_secs(), limit.subsec_nanos());
     Ok(quote!(Timeout(#HWTEST::__private::Duration::new(#seconds, #nanoseconds))))
@@ -282,7 +304,7 @@ fn timeout(text: &LitStr) -> syn::Result<TokenStream> {
 fn wrap(command: &LitStr) -> syn::Result<TokenStream> {
     match shlex::split(&command.value()).filter(|words| !words.is_empty()) {
         Some(words) => Ok(quote!(Wrap(&[#(#words),*]))),
-        None => Err(Kind::Wrap
+        None => Err(AttributeKind::Wrap
             .usage()
             .error(command.span(), "expected a command, with its quotes closed")),
     }
@@ -291,16 +313,16 @@ fn wrap(command: &LitStr) -> syn::Result<TokenStream> {
 fn preserve(files: &[LitStr]) -> syn::Result<TokenStream> {
     let outside = |file: &&LitStr| file.value().split('/').any(|part| matches!(part, "" | ".."));
     match files.iter().find(outside) {
-        Some(file) => Err(Kind::Preserve
+        Some(file) => Err(AttributeKind::Preserve
             .usage()
             .error(file.span(), "expected a path inside the test's directory")),
         None => Ok(quote!(Preserve(&[#(#files),*]))),
     }
 }
 
-fn depends_on(written: &Written) -> syn::Result<TokenStream> {
+fn depends_on(written: &RawAttribute) -> syn::Result<TokenStream> {
     let paths: Vec<Path> = written.kind.usage().list(written.arguments.clone())?;
-    let paths = written.some(paths, "a test's path")?.into_iter().map(|path| {
+    let paths = written.non_empty(paths, "a test's path")?.into_iter().map(|path| {
         let text = path.to_token_stream().to_string().replace(' ', "");
         let place = place(path.span());
         quote!(#HWTEST::__private::Quoted { text: #text, place: #place })

@@ -1,4 +1,4 @@
-//! `#[params]` and `#[types]`: how a function with arguments or generics is called.
+//! Expands `#[params]` and `#[types]` into the code that calls a test with arguments or generics.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -8,16 +8,16 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, FnArg, GenericArgument, GenericParam, Ident, Pat, Signature, Token};
 
-use crate::attribute::{Kind, Written};
+use crate::attribute::{AttributeKind, RawAttribute};
 use crate::compiler::HWTEST;
 
-/// `name = values`.
-struct Axis<T> {
+/// One `name = values` argument of `#[params]` or `#[types]`: an axis of the test matrix.
+struct ParsedAxis<T> {
     name: Ident,
     values: T,
 }
 
-impl<T: Parse> Parse for Axis<T> {
+impl<T: Parse> Parse for ParsedAxis<T> {
     fn parse(input: ParseStream) -> syn::Result<Self> {
         let name = input.parse()?;
         input.parse::<Token![=]>()?;
@@ -38,10 +38,15 @@ impl Parse for TypeList {
     }
 }
 
-/// The axes of all attributes of one kind, one for each of `wanted` and in that order.
-fn axes<T: Parse>(written: &[Written], kind: Kind, wanted: &[&Ident]) -> syn::Result<Vec<Axis<T>>> {
+/// Parses the axes of all attributes of one `kind`, and returns them in the order of `wanted`. Each
+/// wanted name must have exactly one axis, and no other axes are allowed.
+fn axes<T: Parse>(
+    written: &[RawAttribute],
+    kind: AttributeKind,
+    wanted: &[&Ident],
+) -> syn::Result<Vec<ParsedAxis<T>>> {
     let usage = kind.usage();
-    let mut given: Vec<Axis<T>> = Vec::new();
+    let mut given: Vec<ParsedAxis<T>> = Vec::new();
     for attribute in written.iter().filter(|attribute| attribute.kind == kind) {
         if attribute.arguments.is_empty() {
             return Err(attribute.error("expected a name and its values"));
@@ -56,7 +61,7 @@ fn axes<T: Parse>(written: &[Written], kind: Kind, wanted: &[&Ident]) -> syn::Re
         ordered.push(given.remove(index));
     }
     match given.first() {
-        Some(Axis { name, .. }) => Err(Error::new(
+        Some(ParsedAxis { name, .. }) => Err(Error::new(
             name.span(),
             format!("`{name}` is repeated, or is not in the function's signature"),
         )),
@@ -64,31 +69,38 @@ fn axes<T: Parse>(written: &[Written], kind: Kind, wanted: &[&Ident]) -> syn::Re
     }
 }
 
-/// An axis of either kind, as it was written.
-pub(crate) struct Named {
-    pub(crate) kind: Kind,
+/// An axis of `#[params]` or `#[types]` whose values are kept as tokens, so that a module can pass
+/// it on to its tests.
+pub(crate) struct RawAxis {
+    pub(crate) kind: AttributeKind,
     pub(crate) name: Ident,
     pub(crate) values: TokenStream,
 }
 
-pub(crate) fn named(written: &Written) -> syn::Result<Vec<Named>> {
+/// Returns the axes of a `#[params]` or `#[types]` attribute. Other attributes have none.
+pub(crate) fn raw_axes(written: &RawAttribute) -> syn::Result<Vec<RawAxis>> {
     let (kind, usage, arguments) = (written.kind, written.kind.usage(), written.arguments.clone());
-    let of_types =
-        |Axis { name, values: TypeList(types) }| Named { kind, name, values: quote!([#types]) };
-    let of_values = |Axis::<Expr> { name, values }| Named { kind, name, values: quote!(#values) };
+    let of_types = |ParsedAxis { name, values: TypeList(types) }| RawAxis {
+        kind,
+        name,
+        values: quote!([#types]),
+    };
+    let of_values =
+        |ParsedAxis::<Expr> { name, values }| RawAxis { kind, name, values: quote!(#values) };
     Ok(match kind {
-        Kind::Types | Kind::Params if arguments.is_empty() => {
+        AttributeKind::Types | AttributeKind::Params if arguments.is_empty() => {
             return Err(written.error("expected a name and its values"));
         }
-        Kind::Types => usage.list(arguments)?.into_iter().map(of_types).collect(),
-        Kind::Params => usage.list(arguments)?.into_iter().map(of_values).collect(),
+        AttributeKind::Types => usage.list(arguments)?.into_iter().map(of_types).collect(),
+        AttributeKind::Params => usage.list(arguments)?.into_iter().map(of_values).collect(),
         _ => Vec::new(),
     })
 }
 
-pub(crate) fn takes(signature: &Signature, axis: &Named) -> bool {
+/// Whether the function has an argument or generic parameter with the axis's name.
+pub(crate) fn has_parameter(signature: &Signature, axis: &RawAxis) -> bool {
     match axis.kind {
-        Kind::Types => generics(signature).any(|name| *name == axis.name),
+        AttributeKind::Types => generics(signature).any(|name| *name == axis.name),
         _ => signature.inputs.iter().filter_map(argument).any(|name| *name == axis.name),
     }
 }
@@ -106,20 +118,24 @@ fn argument(input: &FnArg) -> Option<&Ident> {
     if let Pat::Ident(name) = &*typed.pat { Some(&name.ident) } else { None }
 }
 
-/// One way to fill in a function's generics.
+/// One choice of arguments for a function's generic parameters.
 #[derive(Default, Clone)]
 pub(crate) struct Instantiation {
-    /// Each generic, and the name of what it is filled in with.
+    /// A pair of strings for each generic parameter: its name, and the name of its argument.
     pub(crate) names: Vec<TokenStream>,
     pub(crate) arguments: Vec<GenericArgument>,
 }
 
+/// Returns every combination of the types in `#[types]`. A function without generics has one, empty
+/// combination.
 pub(crate) fn instantiations(
-    written: &[Written],
+    written: &[RawAttribute],
     signature: &Signature,
 ) -> syn::Result<Vec<Instantiation>> {
     let mut all = vec![Instantiation::default()];
-    for axis in axes::<TypeList>(written, Kind::Types, &Vec::from_iter(generics(signature)))? {
+    for axis in
+        axes::<TypeList>(written, AttributeKind::Types, &Vec::from_iter(generics(signature)))?
+    {
         let name = |argument: &GenericArgument| {
             let plain = type_name(argument, &[]);
             let alike = axis.values.0.iter().filter(|other| type_name(other, &[]) == plain).count();
@@ -137,11 +153,13 @@ pub(crate) fn instantiations(
     Ok(all)
 }
 
-/// What tells types apart whose words are the same.
+/// Words for symbols, to distinguish types that would otherwise get the same name, such as `u8` and
+/// `&u8`.
 const SYMBOLS: [(char, &str); 4] =
     [('&', " ref "), ('[', " slice "), ('(', " tuple "), ('-', " minus ")];
 
-/// The words of the type as written, and for these symbols: `Vec<u8>` is named `Vec_u8`.
+/// Names a type by joining its words with `_`, so `Vec<u8>` becomes `Vec_u8`. The given `symbols`
+/// are spelled out, and all others are dropped.
 fn type_name(argument: &GenericArgument, symbols: &[(char, &str)]) -> String {
     let written = argument.to_token_stream().to_string();
     let text = symbols.iter().fold(written, |text, (symbol, word)| text.replace(*symbol, word));
@@ -151,23 +169,25 @@ fn type_name(argument: &GenericArgument, symbols: &[(char, &str)]) -> String {
 }
 
 /// The function's arguments and the expressions that give their values.
-pub(crate) struct Params(Vec<Axis<Expr>>);
+pub(crate) struct ParamAxes(Vec<ParsedAxis<Expr>>);
 
-impl Params {
-    pub(crate) fn read(written: &[Written], signature: &Signature) -> syn::Result<Self> {
+impl ParamAxes {
+    pub(crate) fn read(written: &[RawAttribute], signature: &Signature) -> syn::Result<Self> {
         let names = signature.inputs.iter().map(|input| {
-            argument(input)
-                .ok_or_else(|| Kind::Params.usage().error(input.span(), "expected `name: Type`"))
+            argument(input).ok_or_else(|| {
+                AttributeKind::Params.usage().error(input.span(), "expected `name: Type`")
+            })
         });
-        axes(written, Kind::Params, &names.collect::<syn::Result<Vec<_>>>()?).map(Self)
+        axes(written, AttributeKind::Params, &names.collect::<syn::Result<Vec<_>>>()?).map(Self)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// One closure serves planning and running: `choose` records each axis, and gives a value only
-    /// when an instance is to run.
+    /// Generates the closure that the runtime calls both to list the parameter values and to run
+    /// one instance. When listing, `choose` records each axis and returns `None`, so the test is
+    /// not called. When running, it returns the instance's value.
     pub(crate) fn closure(
         &self,
         function: &TokenStream,
@@ -178,7 +198,7 @@ impl Params {
         let chosen: Vec<_> = (0..self.0.len())
             .map(|index| format_ident!("chosen{index}", span = Span::mixed_site()))
             .collect();
-        let choices = self.0.iter().map(|Axis { name, values }| {
+        let choices = self.0.iter().map(|ParsedAxis { name, values }| {
             let name = name.unraw().to_string();
             // The `match` keeps the temporaries of the user's expression alive.
             quote! {

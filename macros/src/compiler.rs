@@ -1,5 +1,6 @@
-//! What the arguments of the compiler that runs these macros say of the crate. A macro has no other
-//! way to learn it. In an IDE there are no such arguments, and each answer is the usual one.
+//! Reads rustc's command line to learn how the crate is being compiled. A procedural macro has no
+//! other way to find out. In an IDE there is no such command line, and each function returns the
+//! most common answer.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -8,7 +9,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 
 static ARGUMENTS: LazyLock<Vec<String>> = LazyLock::new(|| {
-    // Build tools put long lists into a file, an argument on each line.
+    // Build tools pass long command lines as `@file`, with one argument per line.
     let unfold = |word: String| match word.strip_prefix('@').map(std::fs::read_to_string) {
         Some(Ok(text)) => text.lines().map(str::to_owned).collect(),
         _ => vec![word],
@@ -30,7 +31,7 @@ fn values(flag: &str) -> impl Iterator<Item = &'static str> {
         .filter(|value| !value.is_empty())
 }
 
-/// The name and the file of each direct dependency.
+/// Returns the name and library file of each direct dependency.
 fn dependencies() -> impl Iterator<Item = (&'static str, &'static Path)> {
     values("--extern").filter_map(|value| {
         let (options_and_name, file) = value.split_once('=')?;
@@ -38,23 +39,23 @@ fn dependencies() -> impl Iterator<Item = (&'static str, &'static Path)> {
     })
 }
 
-/// What gets the functions under the built-in `#[test]`.
+/// The test harness that receives the functions marked with the built-in `#[test]`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Harness {
-    /// Nothing: the compiler deletes them.
+pub(crate) enum ActiveHarness {
+    /// There is no harness, as under `harness = false`. The compiler deletes `#[test]` functions.
     Off,
     Libtest,
-    /// A dependency named `test`, which should be hwtest-libtest.
+    /// A dependency named `test` replaces libtest. It should be `hwtest-libtest`.
     StandIn,
 }
 
-pub(crate) static HARNESS: LazyLock<Harness> = LazyLock::new(|| match has("--test") {
-    false => Harness::Off,
-    true if dependencies().any(|(name, _)| name == "test") => Harness::StandIn,
-    true => Harness::Libtest,
+pub(crate) static HARNESS: LazyLock<ActiveHarness> = LazyLock::new(|| match has("--test") {
+    false => ActiveHarness::Off,
+    true if dependencies().any(|(name, _)| name == "test") => ActiveHarness::StandIn,
+    true => ActiveHarness::Libtest,
 });
 
-/// What the crate calls hwtest, which Cargo.toml may rename.
+/// The name under which the user's crate depends on hwtest. Cargo.toml may rename the dependency.
 pub(crate) static CRATE_NAME: LazyLock<&str> = LazyLock::new(|| {
     let is_ours = |file: &Path| {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -64,7 +65,7 @@ pub(crate) static CRATE_NAME: LazyLock<&str> = LazyLock::new(|| {
     names.min_by_key(|&name| name != "hwtest").unwrap_or("hwtest")
 });
 
-/// In `quote!`, `#HWTEST` is the path of the library.
+/// In `quote!`, `#HWTEST` expands to the path of the `hwtest` crate.
 pub(crate) const HWTEST: CratePath = CratePath;
 
 pub(crate) struct CratePath;
@@ -81,11 +82,12 @@ pub(crate) fn crate_being_compiled() -> Option<&'static str> {
 }
 
 pub(crate) fn edition() -> u32 {
-    // Without the flag rustc takes 2015, and an IDE has no flags at all.
+    // Without `--edition`, rustc uses 2015. An IDE passes no flags at all, so assume 2024 there.
     let unnamed = if has("--crate-name") { 2015 } else { 2024 };
     values("--edition").find_map(|year| year.parse().ok()).unwrap_or(unnamed)
 }
 
+/// Returns the `--cfg` options, or `None` in an IDE, where they are unknown.
 pub(crate) fn cfg_options() -> Option<Vec<&'static str>> {
     has("--crate-name").then(|| values("--cfg").collect())
 }

@@ -1,12 +1,12 @@
-//! Functions that are not tests: probes, providers and hooks.
+//! Expands the attributes for functions that are not tests: probes, providers and hooks.
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Error, ReturnType, Signature};
 
-use crate::compiler::{HARNESS, HWTEST, Harness};
-use crate::item::{Item, Shape};
+use crate::compiler::{ActiveHarness, HARNESS, HWTEST};
+use crate::item::{Item, ItemKind};
 use crate::register::{check_harness, place, register};
 
 pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
@@ -16,7 +16,7 @@ pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStr
     let ReturnType::Type(_, returned) = &signature.output else {
         return Err(Error::new(
             function.span(),
-            format!("a probe returns its fact; write {usage}"),
+            format!("a probe must return the value of its fact; write {usage}"),
         ));
     };
     let place = place(function.span());
@@ -41,11 +41,12 @@ pub(crate) fn around_each(arguments: TokenStream, item: &Item) -> syn::Result<To
     let usage = "`#[around_each] fn check(test: impl FnOnce())`";
     let Signature { ident, asyncness, inputs, output, .. } = function(arguments, item, usage)?;
     if asyncness.is_some() || inputs.len() != 1 || !matches!(output, ReturnType::Default) {
-        let problem = format!("expected one argument, and no `async` or result; write {usage}");
+        let problem =
+            format!("expected one argument, and no `async` or return type; write {usage}");
         return Err(Error::new(ident.span(), problem));
     }
     let (name, place, has_harness) =
-        (ident.to_string(), place(ident.span()), *HARNESS != Harness::Off);
+        (ident.to_string(), place(ident.span()), *HARNESS != ActiveHarness::Off);
     let test = syn::Ident::new("test", Span::mixed_site());
     let fields = quote! {
         name: #name,
@@ -80,17 +81,20 @@ fn hook(stage: TokenStream, signature: &Signature) -> TokenStream {
     register(quote!(Hook), fields)
 }
 
+/// Returns the item's signature, after checking that the item is a function and that the attribute
+/// has no arguments.
 fn function<'a>(arguments: TokenStream, item: &'a Item, usage: &str) -> syn::Result<&'a Signature> {
     let refuse = |span, problem| Err(Error::new(span, format!("{problem}; write {usage}")));
     if let Some(argument) = arguments.into_iter().next() {
         return refuse(argument.span(), "this attribute takes no arguments");
     }
-    let Shape::Function(signature) = &item.shape else {
+    let ItemKind::Function(signature) = &item.shape else {
         return refuse(Span::call_site(), "this attribute goes on a function");
     };
     Ok(signature)
 }
 
+/// Like [`function`], but also rejects `async`, parameters and generics.
 fn plain_function<'a>(
     arguments: TokenStream,
     item: &'a Item,

@@ -1,29 +1,32 @@
-//! Attributes as defaults for a module. The library matches them to tests by module path.
+//! Expands `defaults!`, and attributes on an inline module, into registry entries. The runtime
+//! applies them to tests by module path.
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::{Error, Ident};
 
-use crate::attribute::{self, Kind, Written};
-use crate::compiler::{HARNESS, Harness};
-use crate::item::{Item, Shape};
+use crate::attribute::{self, AttributeKind, RawAttribute};
+use crate::compiler::{ActiveHarness, HARNESS};
+use crate::item::{Item, ItemKind};
 use crate::register::{check_harness, place, register, spelling};
 
-pub(crate) fn of_module(written: &[Written], name: &Ident) -> syn::Result<TokenStream> {
+pub(crate) fn of_module(written: &[RawAttribute], name: &Ident) -> syn::Result<TokenStream> {
     emit(written, path_of(name))
 }
 
 pub(crate) fn of_file(input: TokenStream) -> syn::Result<TokenStream> {
     let usage = "`defaults!` takes hwtest's attributes; write `defaults! { #[hw(GENERIC)] }`";
-    emit(&Written::list(input, usage)?, quote!(::core::module_path!()))
+    emit(&RawAttribute::list(input, usage)?, quote!(::core::module_path!()))
 }
 
-/// Gives an `Attr` to the item if it is a test, and to the tests in it or made of it. It makes no test.
+/// Registers an `Attr` as a default for the item, without making the item a test. The default
+/// applies to the item if it is a test, to the tests inside it, and to the tests that other macros
+/// generate from it.
 pub(crate) fn of_item(attr: TokenStream, item: &Item) -> TokenStream {
     match &item.shape {
-        Shape::Function(signature) => entry(path_of(&signature.ident), true, &[attr]),
-        Shape::Module(name) => entry(path_of(name), false, &[attr]),
-        Shape::Other(_) => TokenStream::new(),
+        ItemKind::Function(signature) => entry(path_of(&signature.ident), true, &[attr]),
+        ItemKind::Module(name) => entry(path_of(name), false, &[attr]),
+        ItemKind::Other(_) => TokenStream::new(),
     }
 }
 
@@ -32,11 +35,12 @@ fn path_of(name: &Ident) -> TokenStream {
     quote!(::core::concat!(::core::module_path!(), "::", #name))
 }
 
-fn emit(written: &[Written], module: TokenStream) -> syn::Result<TokenStream> {
-    let per_function = |kind: Kind| kind == Kind::Test || kind.shapes_the_call();
+fn emit(written: &[RawAttribute], module: TokenStream) -> syn::Result<TokenStream> {
+    let per_function =
+        |kind: AttributeKind| kind == AttributeKind::Test || kind.allows_special_signature();
     if let Some(misplaced) = written.iter().find(|written| per_function(written.kind)) {
         let name = misplaced.kind.name();
-        let or = if matches!(misplaced.kind, Kind::Types | Kind::Params) {
+        let or = if matches!(misplaced.kind, AttributeKind::Types | AttributeKind::Params) {
             ", or on an inline module"
         } else {
             ""
@@ -50,7 +54,7 @@ fn emit(written: &[Written], module: TokenStream) -> syn::Result<TokenStream> {
 }
 
 fn entry(module: TokenStream, is_function: bool, attrs: &[TokenStream]) -> TokenStream {
-    let (place, has_harness) = (place(Span::call_site()), *HARNESS != Harness::Off);
+    let (place, has_harness) = (place(Span::call_site()), *HARNESS != ActiveHarness::Off);
     let fields = quote! {
         module: #module,
         is_function: #is_function,

@@ -1,4 +1,4 @@
-//! Changes to the environment, as `#[env]`, `#[variants]` and `variant!` spell them.
+//! Parses the changes to environment variables in `#[env]`, `#[variants]` and `variant!`.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -7,19 +7,20 @@ use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::{Error, Ident, LitStr, Path, parenthesized, token};
 
-use crate::arguments::{Arguments, Usage};
-use crate::attribute::{Kind, Written};
+use crate::arguments::{AttributeArguments, Usage};
+use crate::attribute::{AttributeKind, RawAttribute};
 use crate::compiler::HWTEST;
 
-/// The variables that one item, or one variant, has set or unset so far.
+/// The variables that one item, or one variant, has set or unset so far. Naming one twice is an
+/// error.
 #[derive(Default)]
-pub(crate) struct Keys(Vec<String>);
+pub(crate) struct AssignedVariables(Vec<String>);
 
-impl Keys {
+impl AssignedVariables {
     /// Takes `"A=1"`, `unset = "B"`, `prepend = "C=1"` and `append = "D=1"` from `arguments`.
     pub(crate) fn changes(
         &mut self,
-        arguments: &mut Arguments,
+        arguments: &mut AttributeArguments,
         usage: Usage,
     ) -> syn::Result<Vec<TokenStream>> {
         let mut changes = Vec::new();
@@ -38,7 +39,9 @@ impl Keys {
                 if matches!(edit, "Set" | "Unset") {
                     self.claim(&literal, name)?;
                 } else if value.is_empty() {
-                    return Err(usage.error(literal.span(), "expected an entry for the list"));
+                    return Err(
+                        usage.error(literal.span(), "expected a value to add to the variable")
+                    );
                 }
                 let edit = Ident::new(edit, Span::call_site());
                 changes.push(quote!((#name, #HWTEST::__private::Edit::#edit, #value)));
@@ -72,20 +75,21 @@ fn check(literal: &LitStr, key: &str, usage: Usage) -> syn::Result<()> {
     Ok(())
 }
 
-enum Variant {
+/// One entry of `#[variants]`: an inline `name("A=1")`, or the path of a `variant!` constant.
+enum ParsedVariant {
     Inline { name: Ident, changes: Vec<TokenStream> },
     Shared(Path),
 }
 
-impl Parse for Variant {
+impl Parse for ParsedVariant {
     fn parse(input: ParseStream) -> syn::Result<Self> {
-        let usage = Kind::Variants.usage();
+        let usage = AttributeKind::Variants.usage();
         if input.peek(Ident::peek_any) && input.peek2(token::Paren) {
             let name = input.call(Ident::parse_any)?.unraw();
             let content;
             parenthesized!(content in input);
-            let mut arguments = Arguments::parse(content.parse()?, usage)?;
-            let changes = Keys::default().changes(&mut arguments, usage)?;
+            let mut arguments = AttributeArguments::parse(content.parse()?, usage)?;
+            let changes = AssignedVariables::default().changes(&mut arguments, usage)?;
             arguments.finish()?;
             if name == "default" && !changes.is_empty() {
                 return Err(
@@ -99,15 +103,16 @@ impl Parse for Variant {
             Some(name) if name == "default" => {
                 Ok(Self::Inline { name: name.clone(), changes: Vec::new() })
             }
-            Some(name) if !name.to_string().contains(char::is_uppercase) => {
-                Err(usage.error(name.span(), format_args!("`{name}` needs its variables")))
-            }
+            Some(name) if !name.to_string().contains(char::is_uppercase) => Err(usage.error(
+                name.span(),
+                format_args!("the variant `{name}` lists no environment variables"),
+            )),
             _ => Ok(Self::Shared(path)),
         }
     }
 }
 
-impl Variant {
+impl ParsedVariant {
     fn spelling(&self) -> (String, Span) {
         match self {
             Self::Inline { name, .. } => (name.to_string(), name.span()),
@@ -116,7 +121,7 @@ impl Variant {
     }
 }
 
-impl ToTokens for Variant {
+impl ToTokens for ParsedVariant {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         match self {
             Self::Inline { name, changes } => {
@@ -128,8 +133,8 @@ impl ToTokens for Variant {
     }
 }
 
-pub(crate) fn variants(written: &Written) -> syn::Result<TokenStream> {
-    let variants: Vec<Variant> = written.kind.usage().list(written.arguments.clone())?;
+pub(crate) fn variants(written: &RawAttribute) -> syn::Result<TokenStream> {
+    let variants: Vec<ParsedVariant> = written.kind.usage().list(written.arguments.clone())?;
     if variants.is_empty() {
         return Err(written.error("expected a variant"));
     }
@@ -144,8 +149,8 @@ pub(crate) fn variants(written: &Written) -> syn::Result<TokenStream> {
 
 pub(crate) fn shared_variant(input: TokenStream) -> syn::Result<TokenStream> {
     let usage = Usage(r#"`variant!(eager("A=1", unset = "B"))`"#);
-    match usage.list::<Variant>(input)?.as_slice() {
-        [variant @ Variant::Inline { .. }] => Ok(variant.to_token_stream()),
+    match usage.list::<ParsedVariant>(input)?.as_slice() {
+        [variant @ ParsedVariant::Inline { .. }] => Ok(variant.to_token_stream()),
         _ => Err(usage.error(Span::call_site(), "expected one variant")),
     }
 }

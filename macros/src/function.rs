@@ -1,44 +1,50 @@
-//! A test function: its checks, its entries in the registry, and its twin for rust-analyzer.
+//! Expands a test function: checks its signature, registers it, and adds its twin for
+//! rust-analyzer.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Expr, ExprLit, Ident, Lit, LitStr, Meta, ReturnType, Signature, Type};
 
-use crate::arguments::{Arguments, Usage};
-use crate::attribute::{self, Kind, Written};
-use crate::cases::{self, Params};
-use crate::compiler::{HARNESS, HWTEST, Harness};
+use crate::arguments::{AttributeArguments, Usage};
+use crate::attribute::{self, AttributeKind, RawAttribute};
+use crate::cases::{self, ParamAxes};
+use crate::compiler::{ActiveHarness, HARNESS, HWTEST};
 use crate::item::{Item, is_named};
 use crate::register::{check_harness, optional, position, spelling};
 
+/// Returns the code to emit beside a test function, with one registry entry for each combination of
+/// `#[types]`. Also adjusts the attributes of `item`.
 pub(crate) fn expand(
-    written: &[Written],
+    written: &[RawAttribute],
     signature: &Signature,
     item: &mut Item,
 ) -> syn::Result<TokenStream> {
-    let libtests = take_libtest_attributes(&mut item.attributes, signature);
+    let libtest_attrs = take_libtest_attributes(&mut item.attributes, signature);
     check(written, signature)?;
     let mut attrs = attribute::emit(written)?;
-    attrs.extend(libtests?.into_iter().map(|variant| quote!(#HWTEST::__private::Attr::#variant)));
+    attrs.extend(
+        libtest_attrs?.into_iter().map(|variant| quote!(#HWTEST::__private::Attr::#variant)),
+    );
 
     let ident = &signature.ident;
     let (name, (file, line, column)) = (spelling(ident), position(ident.span()));
-    let trials = written.iter().any(|written| written.kind == Kind::Trials);
-    let agree = written.iter().find(|written| written.kind == Kind::Agree);
-    // Makes the exit code of a call of the function.
+    let trials = written.iter().any(|written| written.kind == AttributeKind::Trials);
+    let agree = written.iter().find(|written| written.kind == AttributeKind::Agree);
+    // Wraps a call of the test function in code that converts its result to an exit code.
     let report = |call: TokenStream| match agree {
         None => quote!(#HWTEST::__private::Termination::report(#call)),
-        Some(Written { arguments, .. }) => quote! {
+        Some(RawAttribute { arguments, .. }) => quote! {
             #HWTEST::__private::Returnable::keep(#call, const { #HWTEST::__hwtest_arguments!(#arguments) })
         },
     };
-    let params = Params::read(written, signature)?;
+    let params = ParamAxes::read(written, signature)?;
     let mut expansion = check_harness()?;
-    if *HARNESS == Harness::Off {
+    if *HARNESS == ActiveHarness::Off {
         expansion.extend((!trials).then(|| twin(ident)));
-    } else if !written.iter().any(|written| written.kind.shapes_the_call()) {
-        // So that clippy and other tools know it as a test. It still runs once.
+    } else if !written.iter().any(|written| written.kind.allows_special_signature()) {
+        // Add the built-in `#[test]`, so that clippy and other tools recognise the test. The
+        // registry drops rustc's duplicate entry, so the test still runs once.
         item.attributes.push(syn::parse_quote!(#[::core::prelude::v1::test]));
     }
     for cases::Instantiation { names, arguments } in cases::instantiations(written, signature)? {
@@ -61,7 +67,7 @@ pub(crate) fn expand(
     Ok(expansion)
 }
 
-fn check(written: &[Written], signature: &Signature) -> syn::Result<()> {
+fn check(written: &[RawAttribute], signature: &Signature) -> syn::Result<()> {
     let has = |kind| written.iter().find(|written| written.kind == kind);
 
     if let Some(keyword) = signature.asyncness {
@@ -72,12 +78,12 @@ fn check(written: &[Written], signature: &Signature) -> syn::Result<()> {
         let problem = "a test cannot be `unsafe`; use an `unsafe` block in its body";
         return Err(Error::new(keyword.span, problem));
     }
-    if let (Some(_), Some(params)) = (has(Kind::Trials), has(Kind::Params)) {
+    if let (Some(_), Some(params)) = (has(AttributeKind::Trials), has(AttributeKind::Params)) {
         let problem = "`#[trials]` takes no `#[params]`; return a trial for each value";
         return Err(Error::new(params.span, problem));
     }
-    if let Some(agree) =
-        has(Kind::Agree).filter(|_| has(Kind::Trials).is_some() || returns_unit(signature))
+    if let Some(agree) = has(AttributeKind::Agree)
+        .filter(|_| has(AttributeKind::Trials).is_some() || returns_unit(signature))
     {
         let problem = "an `#[agree]` test returns the numbers to compare, such as a `Vec<f32>`";
         return Err(Error::new(agree.span, problem));
@@ -85,8 +91,11 @@ fn check(written: &[Written], signature: &Signature) -> syn::Result<()> {
     Ok(())
 }
 
-/// rust-analyzer knows a test only by the built-in attribute. With `harness = false` the compiler
-/// deletes this function. Its error is for a harness that the compiler's arguments did not show.
+/// Generates the test's twin: a dummy function of the same name with the built-in `#[test]`, which
+/// is the only attribute that rust-analyzer recognises.
+///
+/// Under `harness = false` the compiler deletes the twin. If the target has a harness that the
+/// compiler's arguments did not reveal, the twin's body is a compile error.
 fn twin(ident: &Ident) -> TokenStream {
     quote! {
         #[::core::prelude::v1::test]
@@ -105,7 +114,8 @@ fn returns_unit(signature: &Signature) -> bool {
     }
 }
 
-/// Removes `#[ignore]` and `#[should_panic]`, which are warned about on a plain function.
+/// Removes `#[ignore]` and `#[should_panic]`, and returns them as `Attr` variants. rustc would warn
+/// about them on a function without the built-in `#[test]`.
 fn take_libtest_attributes(
     attributes: &mut Vec<Attribute>,
     signature: &Signature,
@@ -128,7 +138,7 @@ fn take_libtest_attributes(
     taken.iter().map(emit).collect()
 }
 
-/// The optional text of `#[name = "text"]` or `#[name(key = "text")]`.
+/// Generates an `Option` with the text of `#[name = "text"]` or `#[name(key = "text")]`.
 fn text(attribute: &Attribute, key: &str, usage: Usage) -> syn::Result<TokenStream> {
     match &attribute.meta {
         Meta::Path(_) => Ok(optional(None::<LitStr>)),
@@ -139,7 +149,7 @@ fn text(attribute: &Attribute, key: &str, usage: Usage) -> syn::Result<TokenStre
             other => Err(usage.error(other.span(), "expected a string")),
         },
         Meta::List(list) => {
-            let mut arguments = Arguments::parse(list.tokens.clone(), usage)?;
+            let mut arguments = AttributeArguments::parse(list.tokens.clone(), usage)?;
             let text = arguments.string(Some(key))?;
             arguments.finish().map(|()| optional(text))
         }

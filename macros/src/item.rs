@@ -1,5 +1,5 @@
-//! The item under an attribute, parsed no further than its head: macros run unoptimised, and
-//! bodies are most of the tokens.
+//! Parses the item under an attribute, but not its body. Procedural macros run unoptimised, and
+//! bodies hold most of the tokens.
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, TokenStreamExt};
@@ -8,13 +8,15 @@ use syn::{Attribute, Ident, Signature, Token, Visibility};
 
 pub(crate) struct Item {
     pub(crate) attributes: Vec<Attribute>,
-    pub(crate) shape: Shape,
+    pub(crate) shape: ItemKind,
+    /// The tokens between the attributes and the body, such as `pub fn add()`.
     head: TokenStream,
+    /// The item's last token tree, which is the `{ .. }` block of a function or inline module.
     body: Option<TokenTree>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Shape {
+pub(crate) enum ItemKind {
     Function(Box<Signature>),
     Module(Ident),
     Other(Span),
@@ -32,7 +34,7 @@ impl Item {
         };
         let parser = |input: ParseStream| {
             let attributes = input.call(Attribute::parse_outer)?;
-            let shape = Shape::of(&input.fork())?;
+            let shape = ItemKind::of(&input.fork())?;
             Ok(Self { attributes, shape, head: input.parse()?, body })
         };
         parser.parse2(trees.into_iter().collect())
@@ -52,7 +54,7 @@ impl Item {
         self.body = self.body.take().map(|body| Group::new(Delimiter::Brace, wrap(body)).into());
     }
 
-    /// The top-level tokens of its body.
+    /// Returns the top-level token trees of the item's body.
     pub(crate) fn statements(&self) -> Vec<TokenTree> {
         match &self.body {
             Some(TokenTree::Group(body)) => body.stream().into_iter().collect(),
@@ -61,16 +63,17 @@ impl Item {
     }
 }
 
+/// Whether the last segment of the attribute's path is `name`.
 pub(crate) fn is_named(attribute: &Attribute, name: &str) -> bool {
     attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
 }
 
-/// Tells an invisible group around an item from one around a `$body:block`.
+/// Whether `group` is the invisible group around a macro's `$item`, and not around a `$body:block`.
 fn is_item(group: &Group) -> bool {
     group.delimiter() == Delimiter::None && group.stream().into_iter().nth(1).is_some()
 }
 
-impl Shape {
+impl ItemKind {
     fn of(head: ParseStream) -> syn::Result<Self> {
         head.parse::<Visibility>()?;
         let span = head.span();

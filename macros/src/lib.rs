@@ -1,7 +1,7 @@
-//! The macros of [hwtest](https://docs.rs/hwtest), which re-exports and documents them.
+//! The procedural macros of hwtest. The `hwtest` crate re-exports and documents them.
 //!
-//! They check what the user wrote and emit it as static data. What the data means is decided in
-//! the library.
+//! The macros validate what the user wrote and emit it as static data. The runtime and the engine
+//! decide what the data means.
 
 mod arguments;
 mod attribute;
@@ -20,16 +20,16 @@ mod suite;
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
 
-use crate::attribute::{Kind, Written};
-use crate::item::{Item, Shape};
-use crate::serial::Mode;
+use crate::attribute::{AttributeKind, RawAttribute};
+use crate::item::{Item, ItemKind};
+use crate::serial::SerialMode;
 
 macro_rules! attributes {
     ($($name:ident => $kind:ident,)*) => {$(
         #[proc_macro_attribute]
         pub fn $name(arguments: TokenStream, item: TokenStream) -> TokenStream {
-            let invoked = Written::invoked(Kind::$kind, arguments.into());
-            keeping_item(item.into(), |item| expand(invoked, item))
+            let invoked = RawAttribute::invoked(AttributeKind::$kind, arguments.into());
+            expand_and_keep_item(item.into(), |item| expand(invoked, item))
         }
     )*};
 }
@@ -60,50 +60,57 @@ attributes! {
 
 #[proc_macro_attribute]
 pub fn probe(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| declaration::probe(arguments.into(), item))
+    expand_and_keep_item(item.into(), |item| declaration::probe(arguments.into(), item))
 }
 
 #[proc_macro_attribute]
 pub fn provider(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| declaration::provider(arguments.into(), item))
+    expand_and_keep_item(item.into(), |item| declaration::provider(arguments.into(), item))
 }
 
 #[proc_macro_attribute]
 pub fn around_each(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| declaration::around_each(arguments.into(), item))
+    expand_and_keep_item(item.into(), |item| declaration::around_each(arguments.into(), item))
 }
 
 #[proc_macro_attribute]
 pub fn run_setup(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| declaration::setup(arguments.into(), item))
+    expand_and_keep_item(item.into(), |item| declaration::setup(arguments.into(), item))
 }
 
 #[proc_macro_attribute]
 pub fn run_teardown(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| declaration::teardown(arguments.into(), item))
+    expand_and_keep_item(item.into(), |item| declaration::teardown(arguments.into(), item))
 }
 
+/// Internal: removes the `async` that was added to get a test past `#[test_case]`.
 #[proc_macro_attribute]
 pub fn synchronous(_: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| {
+    expand_and_keep_item(item.into(), |item| {
         stack::synchronous(item);
         Ok(Tokens::new())
     })
 }
 
+/// Internal: carries one of hwtest's attributes that has to expand after the item's other
+/// attributes.
 #[proc_macro_attribute]
 pub fn postponed(attributes: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| declare(stack::unpack(attributes.into())?, item))
+    expand_and_keep_item(item.into(), |item| declare(stack::unpack(attributes.into())?, item))
 }
 
 #[proc_macro_attribute]
 pub fn serial(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| Ok(serial::stand_in(Mode::Serial, arguments.into(), item)))
+    expand_and_keep_item(item.into(), |item| {
+        Ok(serial::stand_in(SerialMode::Serial, arguments.into(), item))
+    })
 }
 
 #[proc_macro_attribute]
 pub fn parallel(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    keeping_item(item.into(), |item| Ok(serial::stand_in(Mode::Parallel, arguments.into(), item)))
+    expand_and_keep_item(item.into(), |item| {
+        Ok(serial::stand_in(SerialMode::Parallel, arguments.into(), item))
+    })
 }
 
 #[proc_macro]
@@ -116,43 +123,49 @@ pub fn variant(input: TokenStream) -> TokenStream {
     environment::shared_variant(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-/// The `--cfg` arguments of the compiler that runs this macro. No program can list them otherwise.
+/// Expands to the `--cfg` options of the current compilation. A program has no other way to list
+/// them.
 #[proc_macro]
 pub fn cfg_options(_: TokenStream) -> TokenStream {
     register::optional(compiler::cfg_options().map(|all| quote::quote!(&[#(#all),*]))).into()
 }
 
-/// Whether the build has a sanitizer that tells of a leak or a race by the exit code. `cfg(sanitize)` is not stable.
+/// Expands to `true` if the build uses a sanitizer that reports leaks or races through the exit
+/// code. `cfg(sanitize)` would tell, but is not stable.
 #[proc_macro]
 pub fn sanitizer_fails_exit(_: TokenStream) -> TokenStream {
     quote::ToTokens::into_token_stream(compiler::sanitizer_fails_exit()).into()
 }
 
-fn expand(invoked: Written, item: &mut Item) -> syn::Result<Tokens> {
-    let mut expansion = serial::beside_ours(item).unwrap_or_default();
+/// Expands one test attribute, or postpones it if other macros on the item must expand first.
+fn expand(invoked: RawAttribute, item: &mut Item) -> syn::Result<Tokens> {
+    let mut expansion = serial::locks_for_original(item).unwrap_or_default();
     if !stack::postpone(&invoked, item) {
         expansion.extend(declare(vec![invoked], item)?);
     }
     Ok(expansion)
 }
 
-fn declare(written: Vec<Written>, item: &mut Item) -> syn::Result<Tokens> {
+/// Collects all of hwtest's attributes on the item, and registers a test for a function or defaults
+/// for a module.
+fn declare(written: Vec<RawAttribute>, item: &mut Item) -> syn::Result<Tokens> {
     let mut written = stack::gather(written, item)?;
     match item.shape.clone() {
-        Shape::Function(signature) => function::expand(&written, &signature, item),
-        Shape::Module(name) => {
+        ItemKind::Function(signature) => function::expand(&written, &signature, item),
+        ItemKind::Module(name) => {
             suite::pass_down(&mut written, item)?;
             defaults::of_module(&written, &name)
         }
-        Shape::Other(span) => Err(syn::Error::new(
+        ItemKind::Other(span) => Err(syn::Error::new(
             span,
             format!("`#[{}]` goes on a function or an inline module", written[0].kind.name()),
         )),
     }
 }
 
-/// Emits the item even after an error, so that the user sees that error and no others.
-fn keeping_item(
+/// Runs `expand`, and emits the item followed by the generated code. The item is emitted even if
+/// `expand` fails, so that the user gets no follow-up errors about a missing item.
+fn expand_and_keep_item(
     item: Tokens,
     expand: impl FnOnce(&mut Item) -> syn::Result<Tokens>,
 ) -> TokenStream {

@@ -1,7 +1,7 @@
-//! The tokens that put a declaration into the library's registry.
+//! Generates the code that adds a declaration to the runtime's registry.
 //!
-//! Users' crates may be `no_std` and `forbid(unsafe_code)`, so all paths go through `::core` or
-//! hwtest, and all tokens keep the macro's span.
+//! A user's crate may be `no_std` or `forbid(unsafe_code)`. So all generated paths start with
+//! `::core` or hwtest, and all tokens keep the macro's span.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,21 +11,22 @@ use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::ext::IdentExt;
 
-use crate::compiler::{HARNESS, HWTEST, Harness, crate_being_compiled, edition};
+use crate::compiler::{ActiveHarness, HARNESS, HWTEST, crate_being_compiled, edition};
 
 pub(crate) fn register(kind: TokenStream, fields: TokenStream) -> TokenStream {
     quote!(#HWTEST::__private::submit! { #HWTEST::__private::#kind { #fields } })
 }
 
-/// Under any other harness, our attributes would be ignored without a word.
+/// Fails the build if the target runs on a harness other than hwtest, which would silently ignore
+/// hwtest's attributes.
 pub(crate) fn check_harness() -> syn::Result<TokenStream> {
     match *HARNESS {
-        Harness::Off => Ok(TokenStream::new()),
-        Harness::StandIn => {
+        ActiveHarness::Off => Ok(TokenStream::new()),
+        ActiveHarness::StandIn => {
             let test_crate = test_crate();
             Ok(quote!(const _: () = ::test::IS_HWTEST_LIBTEST; #test_crate))
         }
-        Harness::Libtest => Err(syn::Error::new(
+        ActiveHarness::Libtest => Err(syn::Error::new(
             Span::call_site(),
             "this target runs on libtest, which knows none of hwtest's attributes; add `hwtest-libtest` \
              to `[dev-dependencies]`, or with `hwtest::main!()` add `harness = false` to this target",
@@ -33,15 +34,18 @@ pub(crate) fn check_harness() -> syn::Result<TokenStream> {
     }
 }
 
-/// rustc's list does not name the package, so a binary that is copied away from it could not know its id. One entry for
-/// a crate is enough, and one for each test would slow the build.
+/// Registers the crate's package and target, on the first call only: an entry per test would slow
+/// the build.
+///
+/// rustc's list of tests does not name the package. Without this entry, a binary that was copied
+/// out of its package could not know its id.
 fn test_crate() -> Option<TokenStream> {
     static IS_DECLARED: AtomicBool = AtomicBool::new(false);
     let name = crate_being_compiled().filter(|_| !IS_DECLARED.swap(true, Relaxed))?;
     Some(register(quote!(TestCrate), quote!(describe: || #HWTEST::__compiled!(#name))))
 }
 
-/// The file, line and column.
+/// Returns the file, line and column at which `span` starts.
 pub(crate) fn position(span: Span) -> (String, u32, u32) {
     let span = span.unwrap();
     (span.file(), span.line() as u32, span.column() as u32)
@@ -59,7 +63,7 @@ pub(crate) fn optional(value: Option<impl ToTokens>) -> TokenStream {
     }
 }
 
-/// An identifier as it stands in libtest's names: with `r#` only where it is a keyword.
+/// Spells an identifier as libtest does in test names: with `r#` only if it is a keyword.
 pub(crate) fn spelling(ident: &Ident) -> String {
     let written = ident.to_string();
     let Some(bare) = written.strip_prefix("r#") else { return written };

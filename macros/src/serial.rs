@@ -1,5 +1,5 @@
-//! serial_test's `#[serial]` and `#[parallel]`. Its locks live in one process, so they would not hold
-//! between workers: the test takes ours as well.
+//! Supports serial_test's `#[serial]` and `#[parallel]`. serial_test's locks work within one
+//! process and not between workers, so these tests also take hwtest's locks.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{format_ident, quote};
@@ -11,12 +11,12 @@ use crate::defaults;
 use crate::item::{Item, is_named};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Mode {
+pub(crate) enum SerialMode {
     Serial,
     Parallel,
 }
 
-impl Mode {
+impl SerialMode {
     const ALL: [Self; 2] = [Self::Serial, Self::Parallel];
 
     fn name(self) -> &'static str {
@@ -39,16 +39,18 @@ impl Mode {
     }
 }
 
-/// The attribute of hwtest-serial-test, which passes the item on to the original.
-pub(crate) fn stand_in(mode: Mode, arguments: TokenStream, item: &mut Item) -> TokenStream {
+/// Expands an attribute of `hwtest-serial-test`: registers hwtest's locks, and puts serial_test's
+/// original attribute on the item.
+pub(crate) fn stand_in(mode: SerialMode, arguments: TokenStream, item: &mut Item) -> TokenStream {
     let name = format_ident!("{}", mode.name());
     item.attributes.insert(0, syn::parse_quote!(#[::serial_test::__original::#name(#arguments)]));
     mode.locks(keys(arguments), item)
 }
 
-/// The locks for the original attribute, where it shares an item with one of ours.
-pub(crate) fn beside_ours(item: &Item) -> Option<TokenStream> {
-    let written = Mode::ALL.into_iter().find_map(|mode| {
+/// Registers hwtest's locks for an item that has serial_test's original attribute next to one of
+/// hwtest's.
+pub(crate) fn locks_for_original(item: &Item) -> Option<TokenStream> {
+    let written = SerialMode::ALL.into_iter().find_map(|mode| {
         match &item.attributes.iter().find(|attribute| is_named(attribute, mode.name()))?.meta {
             Meta::List(list) => Some((mode, keys(list.tokens.clone()))),
             _ => Some((mode, Vec::new())),
@@ -58,21 +60,22 @@ pub(crate) fn beside_ours(item: &Item) -> Option<TokenStream> {
     Some(mode.locks(keys, item))
 }
 
-/// The bare words of `#[serial(a, b, option = value)]`.
+/// Returns the lock keys in `#[serial(a, b, option = value)]`, here `a` and `b`.
 fn keys(arguments: TokenStream) -> Vec<String> {
     let text = arguments.to_string();
     let keys = text.split(',').map(str::trim).filter(|key| !key.is_empty() && !key.contains('='));
     keys.map(str::to_owned).collect()
 }
 
-/// A `#[serial]` above ours has already made the body `serial_test::local_serial_core(vec![..], ..)`.
-fn expanded(body: &[TokenTree]) -> Option<(Mode, Vec<String>)> {
+/// Recovers the mode and keys of a `#[serial]` or `#[parallel]` that was above hwtest's attribute.
+/// It has already expanded, to a body such as `serial_test::local_serial_core(vec![..], ..)`.
+fn expanded(body: &[TokenTree]) -> Option<(SerialMode, Vec<String>)> {
     let (mode, call) = body.windows(2).find_map(|pair| {
         let [TokenTree::Ident(word), TokenTree::Group(call)] = pair else { return None };
         let word = word.to_string();
         let (name, _) =
             word.strip_prefix("local_")?.trim_start_matches("async_").split_once("_core")?;
-        Some((Mode::ALL.into_iter().find(|mode| mode.name() == name)?, call))
+        Some((SerialMode::ALL.into_iter().find(|mode| mode.name() == name)?, call))
     })?;
     let keys = call.stream().into_iter().find_map(|tree| match tree {
         TokenTree::Group(keys) => Usage("").list::<LitStr>(keys.stream()).ok(),

@@ -1,18 +1,20 @@
-//! [serial_test](https://docs.rs/serial_test) for tests that run on [hwtest](https://docs.rs/hwtest).
+//! [serial_test](https://docs.rs/serial_test) for tests that run on hwtest.
 //!
-//! serial_test's locks live in one process, and tests that hwtest runs at the same time are in
-//! different ones. This crate is the original, except that a test under `#[serial]` or `#[parallel]`
-//! also takes one of hwtest's locks. Give it the original's name, and no source changes:
+//! serial_test's locks work within one process, but hwtest runs concurrent tests in separate
+//! processes. This crate re-exports serial_test, and makes `#[serial]` and `#[parallel]` tests take
+//! one of hwtest's cross-process locks as well. Depend on it under the name `serial_test`, and your
+//! source needs no changes:
 //!
 //! ```toml
 //! [dev-dependencies]
-//! hwtest = "0.1"
-//! serial_test = { package = "hwtest-serial-test", version = "0.1" }
+//! hwtest = { path = "../hwtest/harness" }
+//! serial_test = { package = "hwtest-serial-test", path = "../hwtest/serial-test" }
 //! ```
 
-/// Runs the test beside no `#[serial]` test that has one of its keys.
+/// Keeps the test from running at the same time as a `#[serial]` test that shares a key with it.
 pub use hwtest_macros::parallel;
-/// Runs the test beside no `#[serial]` or `#[parallel]` test that has one of its keys.
+/// Keeps the test from running at the same time as a `#[serial]` or `#[parallel]` test that shares
+/// a key with it.
 pub use hwtest_macros::serial;
 #[doc(hidden)]
 pub use original as __original;

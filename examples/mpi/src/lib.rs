@@ -1,9 +1,9 @@
-//! The cells of a ring, of which each rank has a part.
+//! A halo exchange on a ring of cells that is divided among the MPI ranks.
 
 use mpi::point_to_point::send_receive;
 use mpi::traits::Communicator;
 
-/// Gives the last cell of the rank before this one, and the first of the one after it.
+/// Returns the last cell of the previous rank and the first cell of the next rank.
 pub fn exchange(world: &impl Communicator, cells: &[i32]) -> [i32; 2] {
     let neighbour =
         |step: i32| world.process_at_rank((world.rank() + step).rem_euclid(world.size()));

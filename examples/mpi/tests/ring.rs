@@ -1,4 +1,5 @@
-//! Each body runs on every rank, in a process of its own, and so starts MPI itself.
+//! Tests the halo exchange. Each rank runs the test in a fresh process, so each test initialises
+//! MPI itself.
 
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
@@ -15,7 +16,8 @@ fn each_rank_gets_the_edges_of_its_neighbours() {
     assert_eq!(halo, [(2 * rank - 1).rem_euclid(cells), (2 * rank + 2) % cells]);
 }
 
-/// Rank 1 unwinds into `MPI_Finalize`, while rank 0 waits in the barrier. Neither would ever return.
+/// Rank 1 panics and unwinds into `MPI_Finalize`, while rank 0 waits in the barrier. This would
+/// deadlock if hwtest did not stop both ranks.
 #[hwtest::mpi(ranks = 2)]
 #[hwtest::xfail(matches = "rank 1 failed: .* wrong halo", reason = "it shows a failure")]
 fn a_failed_assertion_ends_all_ranks() {

@@ -1,4 +1,5 @@
-//! A sum should not depend on how many ranks share the work. `#[agree]` holds all ranks of all instances to each other.
+//! A sum should not depend on how many ranks share the work. `#[agree]` compares the results
+//! between ranks, and between the runs on 1, 2 and 4 ranks.
 
 use hwtest::agree;
 use mpi::collective::SystemOperation;
@@ -25,8 +26,8 @@ fn sums_terms_of_one_size() -> f32 {
     sum(&Vec::from_iter((1000..2000u16).map(|n| 1.0 / f32::from(n))))
 }
 
-/// A planted fault, which `hwtest.toml` expects: each 1 that is added to the large term is lost, and the first rank's
-/// part is the shorter the more ranks there are.
+/// A deliberate bug, which `hwtest.toml` lists as an expected failure. Each 1 that rank 0 adds to
+/// the large term is lost to rounding, and with more ranks, rank 0 has fewer terms to lose.
 #[agree(rtol = 1e-5)]
 fn sums_terms_of_all_sizes() -> f32 {
     let mut terms = vec![1.0; 4096];

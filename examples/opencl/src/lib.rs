@@ -1,4 +1,4 @@
-//! A kernel on one OpenCL device.
+//! An OpenCL kernel that multiplies integers by a factor, on one device.
 
 mod sys;
 

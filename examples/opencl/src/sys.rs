@@ -27,8 +27,8 @@ impl Scaler {
 
     pub fn scale(&self, values: &mut [i32], factor: i32) -> Result<(), ClError> {
         let kernel = Kernel::create(&self.program, "scale")?;
-        // SAFETY: the buffer and the range have the length of `values`, the arguments are the kernel's, and
-        // both copies block.
+        // SAFETY: the buffer and the work size have the length of `values`, the arguments match the
+        // kernel's parameters, and both copies are blocking.
         unsafe {
             let mut buffer = Buffer::create(
                 &self.context,

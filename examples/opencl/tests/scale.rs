@@ -1,4 +1,5 @@
-//! Tests on OpenCL devices. With pocl, `POCL_DEVICES="pthread pthread"` gives two.
+//! Tests the kernel on leased OpenCL devices. With PoCL, `POCL_DEVICES="pthread pthread"` provides
+//! two devices.
 
 use std::fs::File;
 use std::sync::LazyLock;
@@ -10,7 +11,7 @@ use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LO
 
 fn all() -> Result<Vec<Device>, ClError> {
     match get_all_devices(CL_DEVICE_TYPE_ALL) {
-        // OpenCL is not installed, which is no fault.
+        // OpenCL is not installed. Report no devices, so that the tests skip instead of failing.
         Err(ClError(CL_PLATFORM_NOT_FOUND_KHR | DLOPEN_RUNTIME_LOAD_FAILED)) => Ok(Vec::new()),
         ids => Ok(ids?.into_iter().map(Device::new).collect()),
     }
@@ -27,7 +28,7 @@ fn opencl() -> Result<Vec<hwtest::Device>, ClError> {
     all()?.iter().enumerate().map(describe).collect()
 }
 
-/// One for each leased device.
+/// One `Scaler` for each leased device, created once per worker process.
 static SCALERS: LazyLock<Vec<Scaler>> = LazyLock::new(|| {
     let (all, leased) = (all().unwrap(), std::env::var("OPENCL_DEVICES").unwrap());
     leased
@@ -36,7 +37,7 @@ static SCALERS: LazyLock<Vec<Scaler>> = LazyLock::new(|| {
         .collect()
 });
 
-/// Shows that leases do not overlap: a test holds a lock on a file for each of its devices.
+/// Checks that leases do not overlap, by locking a file for each of the test's devices.
 #[around_each]
 fn alone_on_its_devices(test: impl FnOnce()) {
     let mark =
@@ -81,7 +82,7 @@ fn scales_as_the_cpu_does() -> Vec<i32> {
     scaled(10_000)
 }
 
-/// A planted fault, which `hwtest.toml` expects.
+/// A deliberate bug, which `hwtest.toml` lists as an expected failure.
 #[gpu(from = opencl, each, also_cpu)]
 #[agree]
 fn misses_the_last_value() -> Vec<i32> {

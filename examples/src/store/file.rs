@@ -11,7 +11,7 @@ pub struct FileStore {
 }
 
 impl FileStore {
-    /// The locked log, and the key's last value in it.
+    /// Opens and locks the log. Returns the locked file and the latest value of `key`.
     fn look_up(&self, key: &str) -> io::Result<(File, Option<String>)> {
         let log = File::options().read(true).append(true).open(&self.path)?;
         log.lock()?;

@@ -1,4 +1,5 @@
-//! A key-value store such as distributed jobs meet through, with a file and a TCP back end.
+//! A key-value store like those that distributed jobs use for rendezvous, with a file back end and
+//! a TCP back end.
 
 mod file;
 mod tcp;
@@ -10,15 +11,15 @@ pub use self::file::FileStore;
 pub use self::tcp::TcpStore;
 
 pub trait Store: Sized + Send {
-    /// A new, empty store, which may keep files in `directory`.
+    /// Creates an empty store, which may keep files in `directory`.
     fn create(directory: &Path) -> io::Result<Self>;
 
-    /// Another client of the same store.
+    /// Connects another client to the same store.
     fn connect(&self) -> io::Result<Self>;
 
     fn get(&mut self, key: &str) -> io::Result<Option<String>>;
 
-    /// Stores `value` if the key has `expected`, as one step for all clients. Says whether it did.
+    /// Atomically stores `value` if the key's current value is `expected`. Returns whether it did.
     fn compare_and_set(
         &mut self,
         key: &str,
@@ -30,7 +31,7 @@ pub trait Store: Sized + Send {
         self.update(key, |_| Ok(value.to_owned())).map(drop)
     }
 
-    /// Adds to a counter, and gives its new value.
+    /// Adds `amount` to a counter, and returns the new value.
     fn add(&mut self, key: &str, amount: i64) -> io::Result<i64> {
         let number = |text: &str| text.parse::<i64>().map_err(io::Error::other);
         number(&self.update(key, |old| Ok((old.map_or(Ok(0), number)? + amount).to_string()))?)
@@ -50,7 +51,7 @@ pub trait Store: Sized + Send {
         }
     }
 
-    /// Only some back ends have queues.
+    /// Returns the store's queues, or `None` if the back end has none.
     fn queues(&mut self) -> Option<&mut dyn Queues> {
         None
     }

@@ -1,4 +1,4 @@
-//! The CUDA driver: the GPUs that it sees, and kernels on the first of them.
+//! Bindings to the CUDA driver that list the visible GPUs, and run kernels on the first one.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
@@ -10,8 +10,8 @@ use super::{Result, call};
 
 type Handle = *mut c_void;
 
-/// The driver compiles these for whatever GPU there is. In `sum`, block `i` adds `b[i]` to `a[i]`. `spin` waits until
-/// `a[0]` is not zero.
+/// Two kernels in PTX, which the driver compiles for any GPU. In `sum`, block `i` adds `b[i]` to
+/// `a[i]`. `spin` loops until `a[0]` is not zero.
 const KERNELS: &CStr = c"
 .version 6.0
 .target sm_50
@@ -44,26 +44,27 @@ again:
     ret;
 }";
 
-/// What `cuInit` gives where the mask shows no GPU, or names one twice.
+/// The error from `cuInit` when `CUDA_VISIBLE_DEVICES` selects no GPU.
 const NO_DEVICE: i32 = 100;
+/// The error from `cuInit` when `CUDA_VISIBLE_DEVICES` names a GPU twice.
 const INVALID_DEVICE: i32 = 101;
 
-/// `cuDeviceGetAttribute`'s numbers for the two parts of the compute capability.
+/// The `cuDeviceGetAttribute` codes for the major and minor compute capability.
 const CAPABILITY: [i32; 2] = [75, 76];
 
-/// Once for each worker, like the context that it keeps.
+/// The driver library. Like the CUDA context, it is loaded once per worker process.
 static DRIVER: LazyLock<std::result::Result<Library, libloading::Error>> = LazyLock::new(|| {
     // SAFETY: the driver has no initialiser that depends on us.
     unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) }
 });
 
-/// Why the driver's library cannot be loaded, if it cannot.
+/// Returns the error from loading the driver library, or `None` if it loaded.
 pub fn absence() -> Option<String> {
     DRIVER.as_ref().err().map(ToString::to_string)
 }
 
-/// The GPUs that this process sees, in the driver's order. Each is its UUID, its architecture and its PCI address, as in
-/// `6f1c2a3b-… sm_90 0000:1a:00.0`.
+/// Lists the GPUs that this process sees, in the driver's order. Each entry has the UUID, the
+/// architecture and the PCI address, as in `6f1c2a3b-… sm_90 0000:1a:00.0`.
 pub fn devices() -> Result<Vec<String>> {
     let (driver, mut count) = (DRIVER.as_ref()?, 0);
     // SAFETY: the signatures are those of cuda.h.
@@ -79,7 +80,8 @@ pub fn devices() -> Result<Vec<String>> {
 
 fn describe(driver: &Library, number: i32) -> Result<String> {
     let (mut device, mut uuid, mut pci, mut capability) = (0, [0u8; 16], [0u8; 32], [0; 2]);
-    // SAFETY: the signatures are those of cuda.h, and each buffer has the size that is asked for or given.
+    // SAFETY: the signatures match cuda.h, and each buffer has the size that the driver expects or
+    // is told.
     unsafe {
         call!(driver, cuDeviceGet(&mut device => *mut i32, number => i32));
         call!(driver, cuDeviceGetUuid_v2(uuid.as_mut_ptr() => *mut u8, device => i32));
@@ -94,7 +96,8 @@ fn describe(driver: &Library, number: i32) -> Result<String> {
     Ok(format!("{uuid} sm_{major}{minor} {}", pci.to_lowercase()))
 }
 
-/// The first visible GPU, with the kernels loaded. Its memory lasts as long as the process.
+/// The first visible GPU, with the kernels loaded. Device memory is not freed until the process
+/// exits.
 pub struct Gpu {
     driver: &'static Library,
     module: Handle,
@@ -130,7 +133,7 @@ impl Gpu {
         Ok(sum)
     }
 
-    /// Fails with code 700, after which every call of this process fails too.
+    /// Provokes CUDA error 700 (illegal address). All later CUDA calls in this process fail too.
     pub fn read_an_illegal_address(&self) -> Result<()> {
         self.launch(c"sum", 1, [Address(16); 2])
     }
@@ -155,8 +158,8 @@ impl Gpu {
     /// Runs a kernel to its end, with one thread in each block.
     fn launch(&self, name: &CStr, blocks: u32, arguments: [Address; 2]) -> Result<()> {
         let (mut kernel, pointers) = (null_mut(), arguments.each_ref().map(|it| &raw const it.0));
-        // SAFETY: the signatures are those of cuda.h, and each kernel takes two addresses. A bad one harms only the GPU's
-        // context.
+        // SAFETY: the signatures match cuda.h, and each kernel takes two addresses. A bad address
+        // harms only the GPU's context.
         unsafe {
             call!(self.driver, cuModuleGetFunction(&mut kernel => *mut Handle, self.module => Handle, name.as_ptr() => *const c_char));
             call!(self.driver, cuLaunchKernel(

@@ -1,4 +1,5 @@
-//! A suite for other crates to run on their own devices, as cubecl and burn export theirs. It knows nothing of hwtest.
+//! A test suite that other crates can run on their own devices, like those that cubecl and burn
+//! export. It does not depend on hwtest.
 
 /// Declares the tests. `$gpu` is an expression that gives a [`Gpu`](crate::Gpu).
 #[macro_export]

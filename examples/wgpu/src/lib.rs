@@ -31,7 +31,7 @@ impl Element for u64 {
 }
 
 impl Gpu {
-    /// With all the features and limits that the adapter has.
+    /// Opens a device with the adapter's limits and all its non-experimental features.
     pub fn open(adapter: &wgpu::Adapter) -> Result<Self, wgpu::RequestDeviceError> {
         let (device, queue) =
             pollster::block_on(adapter.request_device(&wgpu::DeviceDescriptor {
@@ -53,7 +53,7 @@ impl Gpu {
         self.download(&buffer)
     }
 
-    /// The same for the first `count` values of a buffer.
+    /// Applies a WGSL expression of `x` to the first `count` values of `buffer`, in place.
     pub fn map_in_place<T: Element>(&self, expression: &str, buffer: &wgpu::Buffer, count: usize) {
         let source = format!(
             "@group(0) @binding(0) var<storage, read_write> values: array<{}>;

@@ -1,4 +1,4 @@
-//! Each body runs on every model of adapter and on the CPU, and `#[agree]` holds the results to each other.
+//! Each test runs on every adapter model and on the CPU, and `#[agree]` compares the results.
 
 #[path = "shaders/adapters.rs"]
 mod adapters;
@@ -12,13 +12,14 @@ hwtest::defaults! { #[gpu(from = adapters, each, shared, also_cpu)] }
 
 static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::open(&adapters::leased()).unwrap());
 
-/// Between -8 and 8, and the same in all instances of a test.
+/// Returns random values between -8 and 8. All instances of a test get the same values.
 fn random_input() -> Vec<f32> {
     let mut random = fastrand::Rng::with_seed(hwtest::seed());
     (0..4096).map(|_| random.f32() * 16.0 - 8.0).collect()
 }
 
-/// The shader's result on an adapter, and the function's on the CPU.
+/// Applies `shader` on the leased adapter, or `function` in the `::cpu` instance, which has no
+/// lease.
 fn map(shader: &str, function: fn(f32) -> f32, input: &[f32]) -> Vec<f32> {
     match hwtest::devices().is_empty() {
         true => input.iter().copied().map(function).collect(),
@@ -31,7 +32,8 @@ fn silu() -> Vec<f32> {
     map("x / (1.0 + exp(-x))", |x| x / (1.0 + (-x).exp()), &random_input())
 }
 
-/// A planted fault, which `hwtest.toml` expects: WGSL rounds a half to the even side, and Rust away from zero.
+/// A deliberate bug, which `hwtest.toml` lists as an expected failure: WGSL rounds ties to even,
+/// and Rust rounds them away from zero.
 #[agree(shape = [64, 64])]
 fn rounds() -> Vec<f32> {
     let mut input = Vec::from_iter(random_input().into_iter().map(|x| x.floor() + 0.25));

@@ -1,5 +1,5 @@
-//! Tests that another crate's macro makes, so that none can have an attribute. `hwtest.toml` puts them on every adapter,
-//! and includes their known failures.
+//! These tests come from another crate's macro, so we cannot put attributes on them. Instead,
+//! `hwtest.toml` runs them on every adapter, and includes the list of their known failures.
 
 #[path = "shaders/adapters.rs"]
 mod adapters;

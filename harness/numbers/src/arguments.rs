@@ -1,10 +1,11 @@
-//! The arguments that `assert_close!` and `#[agree]` share. The methods are `const`, so that a mistake in the attribute
-//! does not compile.
+//! The arguments that `assert_close!` and `#[agree]` share.
 
 use hwtest_runtime::model::Tolerance;
 
 use crate::number::Number;
 
+/// A builder for the `key = value` arguments. The setters are `const`, so that an invalid argument
+/// of `#[agree]` is a compile error.
 #[derive(Clone, Copy)]
 pub struct Arguments<'a> {
     rtol: Option<f64>,
@@ -51,8 +52,9 @@ impl<'a> Arguments<'a> {
         Self { shape: Some(shape), ..self }
     }
 
-    /// What is not given is the type's default. But beside `ulps` it is zero, since the default `atol` would allow any
-    /// number of ulps near zero.
+    /// Returns the tolerance, with `T`'s defaults for missing arguments. If `ulps` is given, `rtol`
+    /// and `atol` default to zero, because the default `atol` would allow any number of ulps near
+    /// zero.
     pub(crate) fn tolerance<T: Number>(&self) -> Tolerance {
         let (rtol, atol) = if self.ulps.is_some() { (0.0, 0.0) } else { (T::RTOL, T::ATOL) };
         Tolerance {
@@ -63,7 +65,8 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// The shape of so many values, which is empty if none is given.
+    /// Returns the `shape` argument, or an empty shape if there is none. Fails if the shape does
+    /// not hold exactly `count` values.
     pub(crate) fn shape_of(&self, count: usize) -> Result<&'a [usize], String> {
         let Some(shape) = self.shape else { return Ok(&[]) };
         match shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length)) {

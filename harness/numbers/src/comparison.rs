@@ -1,51 +1,57 @@
-//! Goes through two lists of numbers, and gathers what a message says of their differences.
+//! Compares two lists of numbers element by element, and collects the statistics for a failure
+//! message.
 
-use crate::number::{Exact, Number, Value};
+use crate::number::{AnyNumber, Exact, Number};
 use crate::rule::Rule;
 
-/// How many of the first differing pairs are kept.
+/// How many differing pairs a failure message lists.
 const FIRST_PAIRS: usize = 3;
 
+/// Running statistics of a comparison. Long lists can be added in chunks.
 pub struct Comparison {
     pub rule: Rule,
-    /// How many pairs it has seen.
+    /// The number of pairs compared so far.
     pub count: usize,
-    /// The most of the tolerance that a pair has used. It is over 1 if any pair differs.
+    /// The largest fraction of the tolerance that any pair used. It exceeds 1 if a pair differs.
     pub used: f64,
-    /// The rest is about the pairs that are not close.
+    /// The number of pairs that are not close. The fields below describe only those pairs.
     pub differing: usize,
     pub(crate) first: Vec<Pair>,
     /// The pair that is furthest outside the tolerance.
     pub(crate) worst: Option<Pair>,
-    /// Absent unless two finite numbers differ.
-    pub(crate) finite: Option<Finite>,
-    /// In `got`, and in `want`.
+    /// `None` unless a pair of finite numbers differs.
+    pub(crate) finite: Option<FiniteExtremes>,
+    /// The number of NaNs in `got` and in `want`.
     pub(crate) nans: [usize; 2],
+    /// The number of infinities in `got` and in `want`.
     pub(crate) infinities: [usize; 2],
-    /// How many pairs are both NaN, and so lack only `equal_nan`.
+    /// The number of pairs of two NaNs, which `equal_nan = true` would accept.
     pub(crate) both_nan: usize,
-    /// How many pairs no argument would make close.
-    pub(crate) hopeless: usize,
+    /// The number of pairs that no tolerance would accept, such as a NaN and a finite number.
+    pub(crate) never_close: usize,
 }
 
+/// Two numbers at the same index that are not close.
 #[derive(Clone, Copy)]
 pub(crate) struct Pair {
     pub(crate) index: usize,
-    pub(crate) got: Value,
-    pub(crate) want: Value,
-    /// It is not finite if either number is not.
+    pub(crate) got: AnyNumber,
+    pub(crate) want: AnyNumber,
+    /// The absolute difference. It is NaN or infinite if either number is.
     pub(crate) error: f64,
     /// The magnitude that `rtol` applies to.
     pub(crate) size: f64,
+    /// The difference in ulps.
     pub(crate) steps: f64,
 }
 
 /// The extremes among the differing pairs of finite numbers.
 #[derive(Clone, Copy)]
-pub(crate) struct Finite {
+pub(crate) struct FiniteExtremes {
     pub(crate) most_absolute: Pair,
     pub(crate) most_relative: Pair,
-    /// The least value of each that makes all these pairs close, if the others stay.
+    /// The smallest `rtol` that would accept all these pairs, with the other tolerances unchanged.
+    /// `needed_atol` and `needed_ulps` are defined likewise.
     pub(crate) needed_rtol: f64,
     pub(crate) needed_atol: f64,
     pub(crate) needed_ulps: f64,
@@ -70,11 +76,11 @@ impl Comparison {
             nans: [0; 2],
             infinities: [0; 2],
             both_nan: 0,
-            hopeless: 0,
+            never_close: 0,
         }
     }
 
-    /// Goes on with two lists of the same length.
+    /// Compares the next chunk of the two lists. The slices must have the same length.
     pub fn add<T: Number>(&mut self, got: &[T], want: &[T]) {
         self.add_with(
             got,
@@ -84,8 +90,10 @@ impl Comparison {
         );
     }
 
-    /// In the dev profile a call costs as much as the rule itself. So this has no iterator, and `exact` should be a closure
-    /// that is always inlined.
+    /// Like [`add`](Self::add), but converts each value with `exact`.
+    ///
+    /// In the dev profile a function call costs as much as the comparison itself. So the loop uses
+    /// no iterator, and `exact` should be an `#[inline(always)]` closure.
     pub(crate) fn add_with<T: Copy, E: Exact>(
         &mut self,
         got: &[T],
@@ -123,7 +131,8 @@ impl Comparison {
         if self.differing <= FIRST_PAIRS {
             self.first.push(pair);
         }
-        // Without any tolerance, all pairs are infinitely far outside it.
+        // With a tolerance of zero, `used` is infinite for all differing pairs, so the error breaks
+        // the tie.
         let is_worse =
             |worst: Pair| used > self.used || (used == self.used && pair.error > worst.error);
         if self.worst.is_none_or(is_worse) {
@@ -138,12 +147,12 @@ impl Comparison {
         }
         match pair.got.is_nan() && pair.want.is_nan() {
             true => self.both_nan += 1,
-            false => self.hopeless += 1,
+            false => self.never_close += 1,
         }
     }
 
     fn add_finite(&mut self, pair: Pair) {
-        let finite = self.finite.get_or_insert(Finite {
+        let finite = self.finite.get_or_insert(FiniteExtremes {
             most_absolute: pair,
             most_relative: pair,
             needed_rtol: 0.0,
@@ -156,7 +165,8 @@ impl Comparison {
         if pair.relative_error() > finite.most_relative.relative_error() {
             finite.most_relative = pair;
         }
-        // The few steps up make up for the rounding in the rule's own sum.
+        // Enlarge the error by a few ulps, so that the advised tolerance still passes after the
+        // rounding in `atol + rtol * size`.
         let (error, tolerance) = (pair.error * (1.0 + 8.0 * f64::EPSILON), self.rule.tolerance);
         finite.needed_rtol = finite.needed_rtol.max((error - tolerance.atol) / pair.size);
         finite.needed_atol = finite.needed_atol.max(error - tolerance.rtol * pair.size);

@@ -1,10 +1,11 @@
-//! How [hwtest](https://docs.rs/hwtest) compares numbers: for `assert_close!`, for `#[agree]`, and for a report of several
-//! machines. It is a crate of its own so that a test binary which compares none links none of it.
+//! Compares numbers for hwtest: in `assert_close!`, in `#[agree]`, and in reports that cover
+//! several machines. This is a separate crate so that test binaries which compare no numbers do not
+//! link it.
 //!
-//! Only [`Number`] is a stable interface, as `hwtest::Number`.
+//! The only stable interface is [`Number`], which is re-exported as `hwtest::Number`.
 
-// Each module may import only those above it; a test holds them to that. The blank lines keep rustfmt
-// from sorting them.
+// Each module may import only the modules above it, and a test enforces that. The blank lines keep
+// rustfmt from sorting the list.
 mod number;
 
 mod arguments;

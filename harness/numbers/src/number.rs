@@ -6,8 +6,9 @@ use hwtest_runtime::model::{Encoding, Format};
 
 /// A number that `assert_close!` and `#[agree]` can compare.
 ///
-/// Floats and integers have it, and so do the types of `half` and `num-complex` under the features of those names.
-/// For a type of your own, name a built-in one that holds each of its values:
+/// It is implemented for floats and integers. The features `half` and `num-complex` implement it
+/// for the types of those crates. To implement it for your own type, choose a built-in type that
+/// can represent all your values exactly:
 ///
 /// ```
 /// #[derive(Clone, Copy)]
@@ -30,20 +31,22 @@ use hwtest_runtime::model::{Encoding, Format};
     note = "it takes numbers, and slices, arrays or vectors of them; for other types see `hwtest::Number`"
 )]
 pub trait Number: Copy {
-    /// `f32`, `f64`, an integer of a fixed size, or for a complex number `[f32; 2]` or `[f64; 2]`.
+    /// The built-in type in which values are compared: `f32`, `f64`, a fixed-size integer, or
+    /// `[f32; 2]` or `[f64; 2]` for a complex number.
     type Exact: Exact;
 
     /// The default relative tolerance.
     const RTOL: f64 = Self::Exact::DEFAULT_RTOL;
     /// The default absolute tolerance.
     const ATOL: f64 = Self::Exact::DEFAULT_ATOL;
-    /// As [`f32::MANTISSA_DIGITS`]. A float that is narrower than `Exact` gives this and `MIN_EXP`, so that `ulps`
-    /// counts its own steps.
+    /// The number of significant binary digits, as in [`f32::MANTISSA_DIGITS`]. A float type that
+    /// is narrower than `Exact` should set this and `MIN_EXP`, so that `ulps` is measured in its
+    /// own precision.
     const MANTISSA_DIGITS: u32 = Self::Exact::FORMAT.mantissa_digits;
-    /// As [`f32::MIN_EXP`].
+    /// The minimum normal exponent, as in [`f32::MIN_EXP`].
     const MIN_EXP: i32 = Self::Exact::FORMAT.min_exp;
 
-    /// The same number as an `Exact`.
+    /// Converts the number to `Exact` without changing its value.
     fn exact(self) -> Self::Exact;
 }
 
@@ -53,7 +56,8 @@ pub(crate) fn format_of<T: Number>() -> Format {
 
 /// A built-in type in which numbers are compared and stored.
 ///
-/// The comparison runs in the user's dev profile, where only `inline(always)` saves a call for each value.
+/// Comparisons run unoptimised, in the user's dev profile. The implementations are
+/// `#[inline(always)]` because nothing else avoids a function call per value there.
 pub trait Exact: bytemuck::Pod + PartialEq {
     const FORMAT: Format;
     const DEFAULT_RTOL: f64;
@@ -61,20 +65,21 @@ pub trait Exact: bytemuck::Pod + PartialEq {
     /// The size in bytes of a real number, or of one part of a complex one.
     const PART_SIZE: usize = size_of::<Self>();
 
-    /// It is zero only for equal finite numbers.
+    /// Returns the absolute difference, which is zero only for equal finite numbers.
     fn distance(self, other: Self) -> f64;
 
     fn magnitude(self) -> f64;
 
-    /// The distance of two finite numbers, in ulps of that format.
+    /// Returns the distance between two finite numbers in ulps (units in the last place) of
+    /// `format`.
     fn steps(self, other: Self, format: Format) -> f64;
 
-    fn value(self) -> Value;
+    fn value(self) -> AnyNumber;
 }
 
-/// A number of any type, for a message.
+/// A number of any supported type, kept for printing in a message.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Value {
+pub enum AnyNumber {
     Single(f32),
     Double(f64),
     ComplexSingle([f32; 2]),
@@ -83,7 +88,7 @@ pub enum Value {
     Unsigned(u128),
 }
 
-impl Value {
+impl AnyNumber {
     fn float_parts(self) -> [f64; 2] {
         match self {
             Self::Single(real) => [real.into(), 0.0],
@@ -109,7 +114,7 @@ impl Value {
     }
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for AnyNumber {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Single(real) => write!(f, "{real:?}"),
@@ -122,14 +127,15 @@ impl fmt::Display for Value {
     }
 }
 
-/// Numbers the finite values of a format in their order. Both zeros get 0.
+/// Returns the position of `number` among all finite values of a format, so that neighbouring
+/// values differ by 1. Both zeros are at position 0.
 #[inline(always)]
 fn ordinal(number: f64, Format { mantissa_digits, min_exp, .. }: Format) -> i64 {
     const FRACTION_BITS: i64 = 52;
     let bits = number.to_bits() as i64;
     let magnitude = bits & i64::MAX;
-    // The exponent fields, in an `f64`, of the number and of the format's least normal one. A subnormal `f64` has the
-    // scale of the field 1.
+    // The `f64` exponent fields of the number and of the format's smallest normal value. A
+    // subnormal `f64` has field 0, but is scaled as if the field were 1.
     let (field, least_normal) = (magnitude >> FRACTION_BITS, min_exp as i64 + 1022);
     let scale = if field == 0 { 1 } else { field };
     let (offset, lost_digits) =
@@ -181,8 +187,8 @@ macro_rules! floats {
                 ordinal(self as f64, format).distance(ordinal(other as f64, format))
             }
 
-            fn value(self) -> Value {
-                Value::$real(self)
+            fn value(self) -> AnyNumber {
+                AnyNumber::$real(self)
             }
         }
 
@@ -204,8 +210,8 @@ macro_rules! floats {
                 self[0].steps(other[0], format).max(self[1].steps(other[1], format))
             }
 
-            fn value(self) -> Value {
-                Value::$complex(self)
+            fn value(self) -> AnyNumber {
+                AnyNumber::$complex(self)
             }
         }
     )*};
@@ -240,8 +246,8 @@ macro_rules! integers {
                 self.distance(other)
             }
 
-            fn value(self) -> Value {
-                Value::$value(self.into())
+            fn value(self) -> AnyNumber {
+                AnyNumber::$value(self.into())
             }
         }
     )*};
@@ -250,7 +256,8 @@ macro_rules! integers {
 integers!(Signed: i8 as I8, i16 as I16, i32 as I32, i64 as I64, i128 as I128);
 integers!(Unsigned: u8 as U8, u16 as U16, u32 as U32, u64 as U64, u128 as U128);
 
-/// These are stored alike on all machines.
+/// Implements `Number` through a 64-bit type, so that stored values have the same format on all
+/// machines.
 macro_rules! pointer_sized {
     ($($type:ident as $exact:ident),*) => {$(
         impl Number for $type {

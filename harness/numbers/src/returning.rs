@@ -1,4 +1,4 @@
-//! What an `#[agree]` test may return, and what its worker does with that.
+//! The types that an `#[agree]` test may return, and how the worker stores the returned values.
 
 use std::fmt::Debug;
 use std::process::{ExitCode, Termination};
@@ -13,14 +13,16 @@ use crate::arguments::Arguments;
 use crate::number::{Number, format_of};
 use crate::{agreement, stored};
 
-const MOST_MIB: usize = 256;
+/// The maximum size of the values that a test may return, in MiB.
+const MAX_MIB: usize = 256;
 
 #[diagnostic::on_unimplemented(
     message = "an `#[agree]` test cannot return `{Self}`",
     note = "return a number, or a slice, array or vector of numbers, or a `Result` or an `Option` of that"
 )]
 pub trait Returnable {
-    /// Hands the values to the supervisor, and gives the body's exit code.
+    /// Writes the values to a file, reports the file to the supervisor, and returns the test's exit
+    /// code.
     fn keep(self, arguments: Arguments) -> ExitCode;
 }
 
@@ -53,7 +55,7 @@ impl<R: Returnable, E: Debug> Returnable for Result<R, E> {
     }
 }
 
-/// `None` is for an MPI rank that has no result, as after a reduction to another.
+/// An MPI rank that has no result returns `None`, as after a reduction to another rank.
 impl<R: Returnable> Returnable for Option<R> {
     fn keep(self, arguments: Arguments) -> ExitCode {
         self.map_or(ExitCode::SUCCESS, |values| values.keep(arguments))
@@ -69,8 +71,8 @@ fn keep<T: Number>(values: &[T], arguments: Arguments) -> ExitCode {
 
 fn store<T: Number>(numbers: &[T], arguments: Arguments) -> Result<(), Box<dyn std::error::Error>> {
     let (count, bytes) = (numbers.len(), size_of_val(numbers));
-    if bytes > MOST_MIB << 20 {
-        return Err(format!("its {bytes} bytes are over the limit of {MOST_MIB} MiB").into());
+    if bytes > MAX_MIB << 20 {
+        return Err(format!("its {bytes} bytes are over the limit of {MAX_MIB} MiB").into());
     }
     let shape = arguments.shape_of(count)?.into();
     let Some(Destination { file, rank, first }) = destination().transpose()? else {
@@ -87,7 +89,8 @@ fn store<T: Number>(numbers: &[T], arguments: Arguments) -> Result<(), Box<dyn s
         rank,
         run: 1,
     };
-    // Under `--repeat`, a steady result must not fill the disk.
+    // Under `--repeat`, values that agree with the first run are not kept, or they would fill the
+    // disk.
     let is_as_before =
         first.map_or(Ok(false), |first| agreement::agree(&values, &first, tolerance_scale()))?;
     report_values((!is_as_before).then_some(values));

@@ -1,27 +1,31 @@
-//! Whether two numbers are close. Every comparison asks [`Rule::used`], and nothing else decides.
+//! Defines when two numbers are close. Every comparison goes through [`Rule::used`].
 
 use hwtest_runtime::model::{Format, Tolerance};
 
 use crate::number::Exact;
 
+/// Everything needed to decide whether two numbers are close.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rule {
-    /// After `tolerance-scale`.
+    /// The tolerance, already multiplied by `tolerance-scale`.
     pub tolerance: Tolerance,
     pub format: Format,
     pub reference: Reference,
 }
 
-/// The number whose magnitude `rtol` is multiplied by.
+/// Selects the number whose magnitude `rtol` is multiplied by.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reference {
+    /// The expected value, as in `assert_close!`.
     Want,
-    /// Where neither is the right one, each must be close to the other.
+    /// The number of smaller magnitude. `#[agree]` has no expected value, so each number must be
+    /// close to the other.
     Smaller,
 }
 
 impl Rule {
-    /// The error as a share of what is allowed, so the numbers are close if this is at most 1. It is never NaN.
+    /// Returns the error as a fraction of the allowed error, so the numbers are close if the result
+    /// is at most 1. Never returns NaN.
     #[inline(always)]
     pub fn used<E: Exact>(&self, got: E, want: E) -> f64 {
         let error = got.distance(want);
@@ -44,6 +48,7 @@ impl Rule {
         }
     }
 
+    /// Returns the magnitude that `rtol` is multiplied by.
     #[inline(always)]
     pub(crate) fn size<E: Exact>(&self, got: E, want: E) -> f64 {
         match self.reference {
@@ -53,7 +58,7 @@ impl Rule {
     }
 }
 
-/// The tolerance under `tolerance-scale`.
+/// Multiplies a tolerance by the `tolerance-scale` setting.
 pub fn scaled(tolerance: Tolerance, scale: f64) -> Tolerance {
     let times = |limit: f64| (limit * scale).min(f64::MAX);
     Tolerance {
@@ -64,7 +69,7 @@ pub fn scaled(tolerance: Tolerance, scale: f64) -> Tolerance {
     }
 }
 
-/// Whether the tolerance allows more than the type's default. Up to a thousand ulps do not count as more.
+/// Whether `tolerance` is looser than the type's default. Up to 1000 ulps do not count as looser.
 pub fn is_loosened(tolerance: Tolerance, default: Tolerance) -> bool {
     tolerance.rtol > default.rtol || tolerance.atol > default.atol || tolerance.ulps > 1000
 }

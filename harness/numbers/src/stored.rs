@@ -1,4 +1,5 @@
-//! Files of values. They are written and read in pieces, so a comparison takes little memory whatever their size.
+//! Reads and writes the files that hold the values returned by `#[agree]` tests. The files are
+//! processed in chunks, so a comparison needs little memory whatever their size.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -10,8 +11,8 @@ use crate::comparison::Comparison;
 use crate::number::{Exact, Number};
 use crate::rule::Rule;
 
-/// How many values a piece has.
-const PIECE: usize = 1 << 15;
+/// The number of values in a chunk.
+const CHUNK_LENGTH: usize = 1 << 15;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read the values in {}: {cause}", file.display())]
@@ -20,7 +21,7 @@ pub struct Unreadable {
     cause: io::Error,
 }
 
-/// Takes the pieces of two files, in order.
+/// Receives the corresponding chunks of two files, in order.
 pub trait Visitor {
     fn visit<E: Exact>(&mut self, got: &[E], want: &[E]);
 }
@@ -36,7 +37,7 @@ impl Visitor for Comparison {
     }
 }
 
-/// Calls a generic function with the type of an encoding.
+/// Calls a generic function with the Rust type that an `Encoding` stands for.
 macro_rules! with_type {
     ($encoding:expr, $function:ident($($argument:expr),*)) => {
         match $encoding {
@@ -60,7 +61,7 @@ macro_rules! with_type {
 
 pub(crate) fn write<T: Number>(path: &Path, values: &[T]) -> io::Result<()> {
     let mut file = File::create(path)?;
-    for piece in values.chunks(PIECE) {
+    for piece in values.chunks(CHUNK_LENGTH) {
         let mut piece = Vec::from_iter(piece.iter().map(|value| value.exact()));
         swap_if_big_endian(&mut piece);
         file.write_all(bytemuck::cast_slice(&piece))?;
@@ -74,26 +75,27 @@ fn swap_if_big_endian<E: Exact>(piece: &mut [E]) {
     }
 }
 
-/// Fails unless the file is there and whole, and its description makes sense. A journal may have been edited.
+/// Checks that the file of `values` exists and has the right size, and that the format and shape
+/// are valid. They come from a journal, which may have been edited.
 pub fn check(values: &Values) -> Result<(), Unreadable> {
-    Reader::open(values).map(drop)
+    ValuesReader::open(values).map(drop)
 }
 
-/// Whether the two can be compared value by value.
+/// Whether two lists have the same length and format, and so can be compared value by value.
 pub fn are_alike(a: &Values, b: &Values) -> bool {
     (a.count, a.format) == (b.count, b.format)
 }
 
-/// For two that [are alike](are_alike).
+/// Compares two stored lists, which must be [alike](are_alike).
 pub fn compare(got: &Values, want: &Values, rule: Rule) -> Result<Comparison, Unreadable> {
     let mut comparison = Comparison::new(rule);
     visit(got, want, &mut comparison).map(|()| comparison)
 }
 
-/// For two that [are alike](are_alike).
+/// Passes two stored lists to `visitor`, chunk by chunk. The lists must be [alike](are_alike).
 pub fn visit(got: &Values, want: &Values, visitor: &mut impl Visitor) -> Result<(), Unreadable> {
     fn visit_as<E: Exact>(
-        readers: [Reader; 2],
+        readers: [ValuesReader; 2],
         visitor: &mut impl Visitor,
     ) -> Result<(), Unreadable> {
         let ([mut got, mut want], mut pieces) = (readers, [Vec::<E>::new(), Vec::new()]);
@@ -102,14 +104,15 @@ pub fn visit(got: &Values, want: &Values, visitor: &mut impl Visitor) -> Result<
         }
         Ok(())
     }
-    let readers = [Reader::open(got)?, Reader::open(want)?];
+    let readers = [ValuesReader::open(got)?, ValuesReader::open(want)?];
     with_type!(got.format.encoding, visit_as(readers, visitor))
 }
 
-/// Whether the two have the same values, bit for bit. That is far quicker to tell than whether they are close.
+/// Whether two stored lists are equal bit for bit. This is much faster than checking that they are
+/// close.
 pub fn are_identical(a: &Values, b: &Values) -> Result<bool, Unreadable> {
     let (mut readers, mut pieces) =
-        ([Reader::open(a)?, Reader::open(b)?], [Vec::<u8>::new(), Vec::new()]);
+        ([ValuesReader::open(a)?, ValuesReader::open(b)?], [Vec::<u8>::new(), Vec::new()]);
     let mut are_identical = are_alike(a, b);
     while are_identical && readers[0].next(&mut pieces[0])? && readers[1].next(&mut pieces[1])? {
         are_identical = pieces[0] == pieces[1];
@@ -117,13 +120,13 @@ pub fn are_identical(a: &Values, b: &Values) -> Result<bool, Unreadable> {
     Ok(are_identical)
 }
 
-struct Reader<'a> {
+struct ValuesReader<'a> {
     values: &'a Values,
     file: File,
     bytes_left: u64,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ValuesReader<'a> {
     fn open(values: &'a Values) -> Result<Self, Unreadable> {
         let Values { file, count, format, shape, .. } = values;
         let open = || {
@@ -144,10 +147,10 @@ impl<'a> Reader<'a> {
         open().map_err(|cause| Unreadable { file: file.clone(), cause })
     }
 
-    /// Reads the next piece, and says whether there was one.
+    /// Reads the next chunk into `piece`. Returns `false` at the end of the file.
     fn next<E: Exact>(&mut self, piece: &mut Vec<E>) -> Result<bool, Unreadable> {
         piece.resize(
-            (self.bytes_left / size_of::<E>() as u64).min(PIECE as u64) as usize,
+            (self.bytes_left / size_of::<E>() as u64).min(CHUNK_LENGTH as u64) as usize,
             E::zeroed(),
         );
         let bytes = bytemuck::cast_slice_mut(piece);

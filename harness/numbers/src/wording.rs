@@ -1,10 +1,11 @@
-//! What people read about a comparison.
+//! Formats the result of a comparison for failure messages and reports.
 
 use hwtest_runtime::model::Tolerance;
 
-use crate::comparison::{Comparison, Finite, Pair};
+use crate::comparison::{Comparison, FiniteExtremes, Pair};
 
-/// The message of a failed `assert_close!`, in at most eight lines. `remark` is the caller's own text.
+/// Formats the message of a failed `assert_close!`, in at most eight lines. `remark` is the
+/// caller's custom message.
 pub(crate) fn failure(
     comparison: &Comparison,
     shape: &[usize],
@@ -20,7 +21,7 @@ pub(crate) fn failure(
         values(*count),
         tolerance(rule.tolerance),
     )];
-    if let Some(Finite { most_absolute, most_relative, .. }) = finite {
+    if let Some(FiniteExtremes { most_absolute, most_relative, .. }) = finite {
         let errors = [
             ("absolute", most_absolute.error, most_absolute),
             ("relative", most_relative.relative_error(), most_relative),
@@ -46,7 +47,8 @@ pub(crate) fn failure(
     lines.join("\n  ")
 }
 
-/// One line, as in `3 of 4096 values; worst at [17]: 0.25001 against 0.25 (336 ulps; 8 allowed)`.
+/// Formats a comparison as one line, such as `3 of 4096 values; worst at [17]: 0.25001 against 0.25
+/// (336 ulps; 8 allowed)`.
 pub fn summary(comparison: &Comparison, shape: &[usize]) -> String {
     let Comparison { rule, count, differing, worst, .. } = comparison;
     let share = format!("{differing} of {}", values(*count));
@@ -63,7 +65,7 @@ pub fn summary(comparison: &Comparison, shape: &[usize]) -> String {
     format!("{share}; worst at {}{measure}", pair(worst, shape))
 }
 
-/// As its arguments are written.
+/// Formats a tolerance as macro arguments, such as `rtol = 0.001, atol = 1e-5`.
 pub fn tolerance(Tolerance { rtol, atol, ulps, .. }: Tolerance) -> String {
     let limits =
         [("rtol", rtol), ("atol", atol)].into_iter().filter(|&(_, it)| ulps == 0 || it > 0.0);
@@ -76,7 +78,8 @@ pub(crate) fn values(count: usize) -> String {
     hwtest_runtime::text::count(count, "value")
 }
 
-/// `[1, 0, 17]`. The last axis varies fastest.
+/// Formats a flat index as an index into `shape`, such as `[1, 0, 17]`. The last axis varies
+/// fastest (row-major order).
 pub fn index(mut flat: usize, shape: &[usize]) -> String {
     let mut indices = Vec::new();
     for &length in shape.iter().skip(1).rev() {
@@ -91,16 +94,17 @@ fn pair(Pair { index: flat, got, want, .. }: &Pair, shape: &[usize]) -> String {
     format!("{}: {got} against {want}", index(*flat, shape))
 }
 
-/// Only for two finite floats.
+/// Formats a pair's distance in ulps. Returns `None` unless both numbers are finite floats.
 fn ulps(pair: &Pair) -> Option<String> {
     let unit = if pair.steps == 1.0 { "ulp" } else { "ulps" };
     (pair.error.is_finite() && !pair.got.is_integer()).then(|| format!("{} {unit}", pair.steps))
 }
 
-/// The arguments that would have passed, as the caller would write them beside that `tolerance-scale`.
+/// Suggests arguments with which the comparison would pass. They are divided by `scale`, because
+/// `tolerance-scale` will multiply them again.
 pub(crate) fn advice(comparison: &Comparison, scale: f64) -> String {
     let mut choices = Vec::new();
-    if let Some(Finite { needed_rtol, needed_atol, needed_ulps, .. }) = comparison.finite {
+    if let Some(FiniteExtremes { needed_rtol, needed_atol, needed_ulps, .. }) = comparison.finite {
         if comparison.rule.tolerance.ulps > 0 {
             choices.push(format!("ulps = {}", (needed_ulps / scale).ceil()));
         }
@@ -111,7 +115,7 @@ pub(crate) fn advice(comparison: &Comparison, scale: f64) -> String {
     }
     let choices = choices.join(" or ");
     match comparison.both_nan {
-        _ if comparison.hopeless > 0 || (comparison.finite.is_some() && choices.is_empty()) => {
+        _ if comparison.never_close > 0 || (comparison.finite.is_some() && choices.is_empty()) => {
             "no tolerance would pass".into()
         }
         0 => format!("it would pass with {choices}"),
@@ -120,7 +124,7 @@ pub(crate) fn advice(comparison: &Comparison, scale: f64) -> String {
     }
 }
 
-/// To three significant digits.
+/// Formats a number with three significant digits.
 pub fn rounded(number: f64) -> String {
     significant(number, 3)
 }
@@ -134,7 +138,7 @@ fn round(number: f64, digits: usize) -> f64 {
     format!("{number:.*e}", digits - 1).parse().expect("Rust reads the floats that it writes")
 }
 
-/// The least number of two significant digits that is larger.
+/// Returns the smallest number with two significant digits that is greater than `number`.
 fn rounded_up(number: f64) -> f64 {
     let candidates =
         (0..=10).map(|percent| round(number.next_up() * (1.0 + f64::from(percent) / 100.0), 2));

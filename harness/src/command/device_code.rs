@@ -1,4 +1,5 @@
-//! Whether a program's file holds code for a GPU. Where that cannot be told, the test runs.
+//! Detects whether an executable contains code for a given GPU, for
+//! `Command::skip_without_device_code`. When that cannot be determined, the test runs.
 
 use std::path::Path;
 
@@ -6,6 +7,8 @@ use hwtest_runtime::model::Device;
 use hwtest_runtime::sys;
 use hwtest_runtime::worker::context;
 
+/// Skips the test unless `program` has code for every leased device. `gfx_override` is the value of
+/// `HSA_OVERRIDE_GFX_VERSION`.
 #[track_caller]
 pub(super) fn skip_without(program: &Path, lease: &[Device], gfx_override: Option<&str>) {
     let Ok(binary) = std::fs::read(program) else { return };
@@ -26,7 +29,8 @@ pub(super) fn skip_without(program: &Path, lease: &[Device], gfx_override: Optio
     }
 }
 
-/// `HSA_OVERRIDE_GFX_VERSION=10.3.0` makes every AMD device take the code for gfx1030.
+/// Converts a value of `HSA_OVERRIDE_GFX_VERSION` to an architecture: `10.3.0` makes every AMD
+/// device load the code for `gfx1030`.
 fn target_of(version: &str) -> Option<String> {
     match *version.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u32>>>()? {
         [major, minor, step] => Some(format!("gfx{major}{minor:x}{step:x}")),
@@ -34,7 +38,8 @@ fn target_of(version: &str) -> Option<String> {
     }
 }
 
-/// Offload bundles name their targets, as in `amdgcn-amd-amdhsa--gfx90a:xnack+`.
+/// Whether `binary` has code for an AMD architecture. Offload bundles name their targets as text,
+/// such as `amdgcn-amd-amdhsa--gfx90a:xnack+`.
 fn runs_on_amd(binary: &[u8], arch: &str) -> bool {
     const TRIPLE: &[u8] = b"amdgcn-amd-amdhsa--";
     let serves = |at: usize| {
@@ -42,7 +47,8 @@ fn runs_on_amd(binary: &[u8], arch: &str) -> bool {
         let length =
             rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'-').count();
         let target = String::from_utf8_lossy(&rest[..length]);
-        // `gfx10-3-generic` serves gfx103x, and `gfx11-generic` gfx11xx. The gfx9 family has two parts.
+        // `gfx10-3-generic` runs on gfx103x, and `gfx11-generic` on gfx11xx. The gfx9 family is
+        // split between two generic targets.
         match target.strip_suffix("-generic") {
             Some("gfx9-4") => arch.starts_with("gfx94") || arch == "gfx950",
             Some("gfx9") => arch.starts_with("gfx90") && !matches!(arch, "gfx908" | "gfx90a"),
@@ -50,36 +56,39 @@ fn runs_on_amd(binary: &[u8], arch: &str) -> bool {
             None => target == arch,
         }
     };
-    // A compressed bundle hides its targets, and SPIR-V is compiled for any.
+    // A compressed bundle hides its targets, and SPIR-V can be compiled for any target.
     let is_opaque = [b"CCOB\x01\0".as_slice(), b"CCOB\x02\0", b"CCOB\x03\0", b"amdgcnspirv"]
         .iter()
         .any(|mark| sys::find(binary, mark).is_some());
     is_opaque || sys::find_all(binary, TRIPLE).any(serves)
 }
 
-/// A fat binary has a header of 16 bytes, then entries, each with its kind at byte 0, the sizes of
-/// its header and payload at 4 and 8, and its architecture at 28.
+/// Whether `binary` has code for an NVIDIA architecture. `device` is 90 for `sm_90`.
+///
+/// A fat binary is a 16-byte header followed by entries. Each entry has its kind at byte 0, its
+/// header size at 4, its payload size at 8, and its architecture at 28.
 fn runs_on_nvidia(binary: &[u8], device: u64) -> bool {
     const START: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
     const PTX: u64 = 1;
     let serves = |start: usize| {
         let fat = &binary[start..];
-        let mut entries = fat.get(16..)?.get(..number(fat, 8, 8)? as usize)?;
+        let mut entries = fat.get(16..)?.get(..read_le(fat, 8, 8)? as usize)?;
         loop {
-            let (kind, arch) = (number(entries, 0, 2)?, number(entries, 28, 4)?);
-            // The driver compiles PTX for any later GPU; machine code serves its major version.
+            let (kind, arch) = (read_le(entries, 0, 2)?, read_le(entries, 28, 4)?);
+            // The driver can compile PTX for any later GPU. Machine code runs only within its major
+            // version.
             if arch <= device && (kind == PTX || arch / 10 == device / 10) {
                 return Some(());
             }
-            let size = number(entries, 4, 4)?.max(32).checked_add(number(entries, 8, 8)?)?;
+            let size = read_le(entries, 4, 4)?.max(32).checked_add(read_le(entries, 8, 8)?)?;
             entries = entries.get(size as usize..)?;
         }
     };
     sys::find_all(binary, &START).any(|start| serves(start).is_some())
 }
 
-/// A little-endian number of `size` bytes.
-fn number(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
+/// Reads a little-endian integer of `size` bytes at offset `at`.
+fn read_le(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
     Some(bytes.get(at..at + size)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::search::Pattern;
+use super::search::MultilineRegex;
 use super::{Command, Output, pointer};
 use hwtest_runtime::json;
 use hwtest_runtime::text::{self, some_of};
@@ -46,7 +46,8 @@ impl Output {
         })
     }
 
-    /// Checks the value at a JSON pointer, such as `/events/0/name`, in a file. `1` equals `1.0`.
+    /// Checks that the value at a JSON pointer (such as `/events/0/name`) in a file equals
+    /// `expected`. Numbers are compared by value, so `1` equals `1.0`.
     ///
     /// ```no_run
     /// hwtest::command("tracer").run().json_is("trace.json", "/events/0/name", "main");
@@ -60,7 +61,7 @@ impl Output {
     ) -> &Self {
         let Ok(expected) = json::text(&expected) else {
             panic!(
-                "the expected value must be one that JSON has; write a 128-bit number as 64 bits"
+                "the expected value cannot be serialized as JSON; convert a 128-bit integer to 64 bits"
             )
         };
         self.check(self.files(path.as_ref()).iter().find_map(|path| {
@@ -76,7 +77,8 @@ impl Output {
         }))
     }
 
-    /// Checks that `validator` runs as it expects, with a file as its last argument.
+    /// Runs `validator` with the file as its last argument, and checks that it succeeds, or exits
+    /// as its `expect_code` or `expect_failure` says.
     ///
     /// ```no_run
     /// hwtest::command("tracer").run().validate("trace.otf2", &hwtest::command("otf2-print"));
@@ -86,11 +88,14 @@ impl Output {
         self.validate_with(path, validator, |output| output)
     }
 
-    /// Like [`validate`](Self::validate), with checks on what the validator has printed for each file.
+    /// Like [`validate`](Self::validate), but also runs `checks` on the validator's output for each
+    /// file.
     ///
     /// ```no_run
     /// let print = hwtest::command("otf2-print");
-    /// hwtest::command("tracer").run().validate_with("*.otf2", &print, |it| it.matches("ENTER +main"));
+    /// hwtest::command("tracer")
+    ///     .run()
+    ///     .validate_with("*.otf2", &print, |it| it.matches("ENTER +main"));
     /// ```
     #[track_caller]
     pub fn validate_with(
@@ -100,12 +105,13 @@ impl Output {
         checks: impl Fn(&Self) -> &Self,
     ) -> &Self {
         for path in self.files(path.as_ref()) {
-            checks(&self.accepted(&[path], validator).like(self));
+            checks(&self.accepted(&[path], validator).skipping_like(self));
         }
         self
     }
 
-    /// Like [`validate`](Self::validate), but one of the files that match is enough.
+    /// Like [`validate`](Self::validate), but passes if the validator accepts at least one of the
+    /// matching files.
     ///
     /// ```no_run
     /// hwtest::command("tracer").run().validate_any("*.json", &hwtest::command("check-trace"));
@@ -116,14 +122,15 @@ impl Output {
         self
     }
 
-    /// The validator's result for the first file that it accepts.
+    /// Returns the validator's output for the first file that it accepts. The check fails if it
+    /// accepts none.
     #[track_caller]
     fn accepted(&self, paths: &[PathBuf], validator: &Command) -> Self {
         let mut refusals = String::new();
         for path in paths {
             let mut validator = validator.clone().arg(path);
             validator.directory.get_or_insert(self.directory().into());
-            let output = validator.finished();
+            let output = validator.run_unchecked();
             let Some(problem) = validator.problem(&output) else { return output };
             refusals +=
                 &format!("the validator refused {}: {}\n", path.display(), output.shown(&problem));
@@ -131,7 +138,8 @@ impl Output {
         self.fail(&format!("{refusals}the files came from this command"))
     }
 
-    /// `problem` sees the line of each file's first match.
+    /// Searches each file that `path` matches. `problem` gets the line of the first match, if any,
+    /// and returns the failure message, if any.
     #[track_caller]
     fn search(
         &self,
@@ -139,7 +147,7 @@ impl Output {
         pattern: &str,
         problem: impl Fn(Option<String>) -> Option<String>,
     ) -> &Self {
-        let pattern = Pattern::new(pattern);
+        let pattern = MultilineRegex::new(pattern);
         self.check(self.files(path).iter().find_map(|path| {
             match File::open(path).and_then(|file| pattern.find_in_file(&file)) {
                 Ok(line) => Some(format!("{} {}", path.display(), problem(line)?)),
@@ -148,7 +156,8 @@ impl Output {
         }))
     }
 
-    /// There is at least one. As far as the path exists it is no pattern, whatever its characters.
+    /// Expands a path or glob to at least one file, or fails the check. The leading part of the
+    /// path that exists is taken literally, even if it contains glob characters.
     #[track_caller]
     fn files(&self, path: &Path) -> Vec<PathBuf> {
         let path = self.path(path);
@@ -159,7 +168,7 @@ impl Output {
         };
         let pattern = Path::new(&glob::Pattern::escape(&known.to_string_lossy())).join(rest);
         let found = match glob::glob(&pattern.to_string_lossy()) {
-            // It also gives links that lead nowhere.
+            // `glob` also returns dangling symlinks.
             Ok(found) => found
                 .filter(|it| it.as_ref().map_or(true, |path| path.exists()))
                 .collect::<Result<Vec<_>, _>>(),
@@ -175,7 +184,8 @@ impl Output {
     }
 }
 
-/// `known` is the nearest directory above it that exists.
+/// Formats the failure for a missing file. It lists the entries of `known`, the nearest ancestor
+/// directory that exists.
 fn missing(path: &Path, known: &Path) -> String {
     let entries = fs::read_dir(known).into_iter().flatten().flatten();
     let mut names =

@@ -1,4 +1,4 @@
-//! A command with everything resolved: how it is run, and how it is shown.
+//! Resolves a `Command` to a command line and an environment, runs it, and formats it for messages.
 
 use std::ffi::OsString;
 use std::io::{self, Seek, Write};
@@ -17,11 +17,13 @@ use hwtest_runtime::text::shell_word;
 use hwtest_runtime::worker::echo::{Echo, say};
 use hwtest_runtime::worker::{context, mpi};
 
-/// How long a launcher has to clean up after a time-out.
+/// How long a launcher gets to clean up after a timeout, before it is killed.
 const GRACE: Duration = Duration::from_millis(500);
 
+/// A `Command` whose programs have been located and whose environment has been collected.
 #[derive(Debug)]
 pub(super) struct Invocation {
+    /// The whole command line: launcher, wrapper, program and arguments.
     words: Vec<OsString>,
     pub(super) directory: PathBuf,
     inherit: bool,
@@ -29,12 +31,13 @@ pub(super) struct Invocation {
     limit: Option<Duration>,
     stdin_bytes: usize,
     pub(super) rewrite_step: Option<Output>,
-    /// Whether it is shown in a test's output as it runs.
+    /// Whether the command and its output are copied to the test's output while it runs.
     pub(super) is_echoed: bool,
 }
 
 impl Invocation {
-    /// Runs the rewrite step, if there is one. The error names a missing program.
+    /// Resolves `command`, and runs its rewrite step if it has one. The error names the program
+    /// that was not found.
     #[track_caller]
     pub(super) fn new(command: &Command) -> Result<Self, String> {
         let briefing = context::briefing();
@@ -94,10 +97,12 @@ impl Invocation {
         })
     }
 
+    /// Merges the suite, test and call layers of the environment.
     fn changes(&self) -> Changes {
         self.layers.iter().flat_map(|(_, layer)| layer.iter()).collect()
     }
 
+    /// Starts the process, and collects its output until it exits or times out.
     pub(super) fn run(self, command: &Command) -> io::Result<Output> {
         if !self.directory.is_dir() {
             return Err(io::Error::other(format!(
@@ -154,7 +159,7 @@ impl Invocation {
         Ok(Output::new(self, status, limit_hit, spools))
     }
 
-    /// Ready to paste into a shell.
+    /// Formats the command so that it can be pasted into a shell. Secrets are masked.
     pub(super) fn line(&self) -> String {
         let changes = self.changes();
         let unset = changes.iter().filter(|(_, value)| value.is_none() && self.inherit);
@@ -183,7 +188,7 @@ impl Invocation {
         )
     }
 
-    /// The command, and its environment by layer.
+    /// Formats the command line, followed by each layer of its environment.
     pub(super) fn shown(&self) -> String {
         let mut text = self.line();
         text.extend((!self.inherit).then_some("environment (inherited): cleared\n"));
@@ -195,7 +200,8 @@ impl Invocation {
     }
 }
 
-/// A file, not a pipe, so that input of any size cannot deadlock with output.
+/// Creates the child's standard input. It is a file and not a pipe, so that writing a large input
+/// cannot deadlock with reading the output.
 fn input(bytes: &[u8]) -> io::Result<Stdio> {
     if bytes.is_empty() {
         return Ok(Stdio::null());

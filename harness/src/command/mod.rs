@@ -1,5 +1,5 @@
-//! Child programs: run one bare, under a wrapper or on several ranks, then check what it printed
-//! and wrote.
+//! Runs a program from a test, and checks its output and the files it wrote. The program can run
+//! directly, under a wrapper such as a profiler, or on several MPI ranks.
 //!
 //! ```
 //! use hwtest::command::{Launcher, Wrapper};
@@ -30,7 +30,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use self::env_file::{EnvFile, Form};
+use self::env_file::{EnvFile, EnvFileFormat};
 use self::invocation::Invocation;
 pub use self::output::Output;
 pub use self::prefix::{Launcher, Wrapper};
@@ -39,12 +39,13 @@ use hwtest_runtime::worker::context;
 
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
-/// What runtimes print as a process dies. A launcher or wrapper may still exit with 0.
+/// Matches the messages that runtimes print when a process crashes. The exit code is not enough,
+/// because a launcher or wrapper may still exit with 0.
 const ABORT_PATTERN: &str = "Segmentation fault|core dumped|terminate called|Assertion `.*' failed|\
     stack smashing detected|double free or corruption|ERROR: [A-Za-z]+Sanitizer|\
     Memory access fault by GPU|exited on signal|BAD TERMINATION";
 
-/// Starts building a run of `program`, which is a path or a name on `PATH`.
+/// Creates a [`Command`] that runs `program`, which is a path or a name to look up on `PATH`.
 ///
 /// ```
 /// hwtest::command("echo").arg("hello").run().stdout_is("hello\n");
@@ -61,20 +62,24 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         env_files: Vec::new(),
         wrapper: Wrapper::none(),
         launcher: None,
-        expected: Expected::Code(0),
+        expected: ExpectedStatus::Code(0),
         allow_aborts: false,
         skip_if: SkipIf::default(),
     }
 }
 
-/// A run of a program, as [`command`](fn@command) starts building it.
+/// A builder for running a program. Create one with [`command`](fn@command).
 ///
-/// Its environment has four layers, each over the one before: *inherited*; *suite*, from
-/// `hwtest.toml` and the run's set-up; *test*, from the attributes and the lease; and *call*, from
-/// this builder.
+/// The program's environment has four layers, and later layers override earlier ones: *inherited*,
+/// from the process that started the tests; *suite*, from `hwtest.toml` and `#[run_setup]`; *test*,
+/// from the test's attributes and device lease; and *call*, from this builder.
 ///
 /// ```
-/// hwtest::command("sh").args(["-c", "echo $GREETING"]).env("GREETING", "hi").run().stdout_is("hi\n");
+/// hwtest::command("sh")
+///     .args(["-c", "echo $GREETING"])
+///     .env("GREETING", "hi")
+///     .run()
+///     .stdout_is("hi\n");
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "a command does nothing until `run` is called"]
@@ -89,18 +94,20 @@ pub struct Command {
     env_files: Vec<EnvFile>,
     wrapper: Wrapper,
     launcher: Option<Launcher>,
-    expected: Expected,
+    expected: ExpectedStatus,
     allow_aborts: bool,
     skip_if: SkipIf,
 }
 
+/// The exit statuses that [`Command::run`] accepts.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Expected {
+enum ExpectedStatus {
     Code(i32),
     Failure,
     Anything,
 }
 
+/// The problems that skip the test instead of failing it.
 #[derive(Clone, Copy, Debug, Default)]
 struct SkipIf {
     missing: bool,
@@ -128,7 +135,7 @@ impl Command {
         self
     }
 
-    /// What the program reads on its standard input, which is otherwise empty.
+    /// Sets the program's standard input, which is empty by default.
     ///
     /// ```
     /// hwtest::command("sort").stdin("b\na\n").run().stdout_is("a\nb\n");
@@ -137,7 +144,8 @@ impl Command {
         Self { stdin: input.into(), ..self }
     }
 
-    /// The working directory. Relative paths in the checks start there too.
+    /// Sets the working directory. The file checks on [`Output`] also resolve relative paths
+    /// against this directory.
     ///
     /// ```
     /// hwtest::command("pwd").current_dir("/").run().stdout_is("/\n");
@@ -146,8 +154,8 @@ impl Command {
         Self { directory: Some(directory.into()), ..self }
     }
 
-    /// Kills the program, and all that it started, after this time, and fails the test.
-    /// `--timeout-scale` applies.
+    /// Sets a time limit, which `--timeout-scale` multiplies. When the limit is reached, the
+    /// program and all processes that it started are killed, and the test fails.
     ///
     /// ```should_panic
     /// let limit = std::time::Duration::from_millis(10);
@@ -157,7 +165,7 @@ impl Command {
         Self { timeout: Some(limit), ..self }
     }
 
-    /// Sets a variable in the call's layer.
+    /// Sets an environment variable for the program, overriding all other layers.
     ///
     /// ```
     /// hwtest::command("printenv").arg("A").env("A", "1").run().stdout_is("1\n");
@@ -167,7 +175,7 @@ impl Command {
         self
     }
 
-    /// Sets variables in the call's layer.
+    /// Sets several environment variables for the program, overriding all other layers.
     ///
     /// ```
     /// hwtest::command("env").envs([("A", "1"), ("B", "2")]).run().matches("^B=2$");
@@ -179,7 +187,7 @@ impl Command {
         pairs.into_iter().fold(self, |command, (name, value)| command.env(name, value))
     }
 
-    /// Unsets a variable, whichever layer has it.
+    /// Unsets an environment variable for the program, whichever layer has set it.
     ///
     /// ```
     /// hwtest::command("env").env_remove("HOME").run().lacks("^HOME=");
@@ -189,7 +197,8 @@ impl Command {
         self
     }
 
-    /// Leaves out the inherited layer. The other three stay, and with them the lease's mask.
+    /// Clears the inherited environment variables. The suite, test and call layers still apply,
+    /// including the variables that restrict the program to the leased devices.
     ///
     /// ```
     /// hwtest::command("env").env_clear().env("A", "1").run().stdout_is("A=1\n");
@@ -198,43 +207,53 @@ impl Command {
         Self { inherit_env: false, ..self }
     }
 
-    /// Writes the program's environment to this file, as `KEY=VALUE` lines that a shell can source.
-    /// Variables whose names look secret, or that hold a URL with a password, are left out, and the test's output
-    /// names them.
+    /// Writes the program's environment to a file before the program starts, as `KEY=VALUE` lines
+    /// that a shell can source.
+    ///
+    /// Variables whose names look secret, or that hold a URL with a password, are left out. The
+    /// test's output lists them.
     ///
     /// ```no_run
     /// hwtest::command("solver").env_file(hwtest::dir().join("solver.env")).run();
     /// ```
     pub fn env_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.env_files.retain(|file| file.form != Form::Script);
-        self.writing(path.into(), Form::Script)
+        self.env_files.retain(|file| file.form != EnvFileFormat::Script);
+        self.with_env_file(path.into(), EnvFileFormat::Script)
     }
 
-    /// Writes the variables that the suite, the test and this call have set, as `KEY=VALUE` lines without quotes.
-    /// The test's output names any that look secret or have several lines, which are left out.
+    /// Writes the environment variables of the suite, test and call layers to a file before the
+    /// program starts, as unquoted `KEY=VALUE` lines.
+    ///
+    /// Variables that look secret or have a multi-line value are left out. The test's output lists
+    /// them.
     ///
     /// ```no_run
-    /// hwtest::command("tracer").args(["--config", "tracer.cfg"]).env("RATE", "100").config_file("tracer.cfg").run();
+    /// hwtest::command("tracer")
+    ///     .args(["--config", "tracer.cfg"])
+    ///     .env("RATE", "100")
+    ///     .config_file("tracer.cfg")
+    ///     .run();
     /// ```
     pub fn config_file(self, path: impl Into<PathBuf>) -> Self {
-        self.writing(path.into(), Form::Set)
+        self.with_env_file(path.into(), EnvFileFormat::Set)
     }
 
-    /// Like [`config_file`](Self::config_file), for all variables whose names begin with `prefix`, inherited or not.
+    /// Like [`config_file`](Self::config_file), but writes all variables whose names start with
+    /// `prefix`, including inherited ones.
     ///
     /// ```no_run
     /// hwtest::command("tracer").config_file_of("TRACER_", "tracer.cfg").run();
     /// ```
     pub fn config_file_of(self, prefix: impl Into<String>, path: impl Into<PathBuf>) -> Self {
-        self.writing(path.into(), Form::Prefixed(prefix.into()))
+        self.with_env_file(path.into(), EnvFileFormat::Prefixed(prefix.into()))
     }
 
-    fn writing(mut self, path: PathBuf, form: Form) -> Self {
+    fn with_env_file(mut self, path: PathBuf, form: EnvFileFormat) -> Self {
         self.env_files.push(EnvFile { path, form });
         self
     }
 
-    /// Runs the program under a tool, or after a tool has rewritten it.
+    /// Sets a [`Wrapper`], which runs the program under a tool or lets a tool rewrite it first.
     ///
     /// ```
     /// let wrapper = hwtest::command::Wrapper::prefix(["env", "A=1"]);
@@ -244,7 +263,8 @@ impl Command {
         Self { wrapper, ..self }
     }
 
-    /// Starts the program, with its wrapper, through a launcher. `None` starts it directly.
+    /// Starts the program, and its wrapper, through a [`Launcher`] such as `mpiexec`. `None` starts
+    /// the program directly.
     ///
     /// ```no_run
     /// hwtest::command("solver").launcher(hwtest::command::Launcher::mpiexec(2)).run();
@@ -259,29 +279,29 @@ impl Command {
     /// hwtest::command("sh").args(["-c", "exit 3"]).expect_code(3).run();
     /// ```
     pub fn expect_code(self, code: i32) -> Self {
-        Self { expected: Expected::Code(code), ..self }
+        Self { expected: ExpectedStatus::Code(code), ..self }
     }
 
-    /// Expects any end but exit code 0, a crash included.
+    /// Expects the program to fail, with a non-zero exit code or a crash.
     ///
     /// ```
     /// hwtest::command("false").expect_failure().run();
     /// ```
     pub fn expect_failure(self) -> Self {
-        Self { expected: Expected::Failure, allow_aborts: true, ..self }
+        Self { expected: ExpectedStatus::Failure, allow_aborts: true, ..self }
     }
 
-    /// Accepts any end, for the test to judge by [`Output::status`].
+    /// Accepts any exit code or crash, so that the test can inspect [`Output::status`] itself.
     ///
     /// ```
     /// assert!(!hwtest::command("false").any_status().run().status().success());
     /// ```
     pub fn any_status(self) -> Self {
-        Self { expected: Expected::Anything, allow_aborts: true, ..self }
+        Self { expected: ExpectedStatus::Anything, allow_aborts: true, ..self }
     }
 
-    /// Accepts output such as `Segmentation fault` or `terminate called`, which by default fails the
-    /// test whatever the exit code.
+    /// Allows output such as `Segmentation fault` or `terminate called`. By default such output
+    /// fails the test, whatever the exit code.
     ///
     /// ```
     /// hwtest::command("echo").arg("core dumped").allow_abort_messages().run();
@@ -300,8 +320,8 @@ impl Command {
         self
     }
 
-    /// Skips the test, instead of failing it, on an exit code that is not the expected one. A signal
-    /// or a time-out still fails it.
+    /// Skips the test, instead of failing it, if the exit code is not the expected one. A signal or
+    /// a timeout still fails the test.
     ///
     /// ```no_run
     /// hwtest::command("perf").args(["stat", "true"]).skip_on_failure().run();
@@ -311,7 +331,8 @@ impl Command {
         self
     }
 
-    /// Skips the test if the program's file holds no code that the leased NVIDIA or AMD GPU can run.
+    /// Skips the test if the executable contains no device code that the leased NVIDIA or AMD GPU
+    /// can run. Shared libraries are not searched.
     ///
     /// ```no_run
     /// hwtest::command("./transpose").skip_without_device_code().run();
@@ -321,9 +342,10 @@ impl Command {
         self
     }
 
-    /// Runs the program to its end. What it leaves running is killed.
+    /// Runs the program and waits for it to exit. Any processes that it leaves running are killed.
     ///
-    /// The command, its environment and both ends of its output become a part of the test's output.
+    /// The command line, its environment, and the beginning and end of its output are added to the
+    /// test's captured output.
     ///
     /// ```
     /// let greet = hwtest::command("echo").arg("hello");
@@ -332,10 +354,11 @@ impl Command {
     ///
     /// # Panics
     ///
-    /// If it is missing, times out, ends otherwise than expected, or prints an abort message.
+    /// Panics if the program is missing, times out, exits with an unexpected status, or prints an
+    /// abort message such as `Segmentation fault`.
     #[track_caller]
     pub fn run(&self) -> Output {
-        let output = self.finished();
+        let output = self.run_unchecked();
         if let Some(problem) = self.problem(&output) {
             if self.skip_if.failed
                 && output.limit_hit().is_none()
@@ -353,9 +376,9 @@ impl Command {
         output
     }
 
-    /// Runs the program, and judges nothing of how it went.
+    /// Runs the program without checking its exit status or output.
     #[track_caller]
-    fn finished(&self) -> Output {
+    fn run_unchecked(&self) -> Output {
         hwtest_runtime::start::require_processes();
         let invocation = match Invocation::new(self) {
             Ok(invocation) => invocation,
@@ -376,12 +399,14 @@ impl Command {
 
     fn accepts(&self, output: &Output) -> bool {
         match self.expected {
-            Expected::Code(code) => output.status().code() == Some(code),
-            Expected::Failure => !output.status().success(),
-            Expected::Anything => true,
+            ExpectedStatus::Code(code) => output.status().code() == Some(code),
+            ExpectedStatus::Failure => !output.status().success(),
+            ExpectedStatus::Anything => true,
         }
     }
 
+    /// Returns why `output` should fail the test: a timeout, a wrong exit status or an abort
+    /// message.
     #[track_caller]
     fn problem(&self, output: &Output) -> Option<String> {
         if let Some(limit) = output.limit_hit() {
@@ -392,7 +417,7 @@ impl Command {
         }
         if !self.accepts(output) {
             let wanted = match self.expected {
-                Expected::Code(code) => format!("exit with code {code}"),
+                ExpectedStatus::Code(code) => format!("exit with code {code}"),
                 _ => "fail".to_owned(),
             };
             return Some(format!("the command should {wanted}"));

@@ -1,4 +1,4 @@
-//! What a command did, and the checks on it.
+//! The result of running a command, and the checks on its output.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use super::STREAMS;
 use super::invocation::Invocation;
-use super::search::Pattern;
+use super::search::MultilineRegex;
 use super::spool::Spool;
 use hwtest_runtime::capture::Capture;
 use hwtest_runtime::sys;
 use hwtest_runtime::worker::{context, echo};
 
-/// The result of [`Command::run`](super::Command::run).
+/// The result of [`Command::run`](super::Command::run): an exit status and the captured output.
 ///
-/// Its checks chain. One that fails panics at the test's line, and shows the command ready to
-/// paste. They see all of the output, however long. In a pattern, `^` and `$` match at the ends of lines.
+/// The check methods can be chained. A failed check panics at the calling line, and prints the
+/// command ready to paste into a shell. Checks see the whole output, however long. In a regular
+/// expression, `^` and `$` match at the start and end of each line.
 ///
-/// A check on a file also takes a glob, such as `out/**/trace-*.json`. Some file must match it, and the check
-/// must hold for all that do.
+/// File checks also accept a glob, such as `out/**/trace-*.json`. At least one file must match, and
+/// the check must hold for every matching file.
 ///
 /// ```
 /// hwtest::command("sh")
@@ -31,17 +32,20 @@ use hwtest_runtime::worker::{context, echo};
 /// ```
 #[derive(Debug)]
 pub struct Output {
-    ran: Arc<Ran>,
-    /// Whether a check that does not hold is a skip.
+    ran: Arc<FinishedCommand>,
+    /// Whether a failed check skips the test instead of failing it. See `skip_unless`.
     skips: bool,
     rewrite_step: Option<Box<Self>>,
 }
 
+/// The data that an `Output` shares with the copies that `skip_unless` makes of it.
 #[derive(Debug)]
-struct Ran {
+struct FinishedCommand {
     invocation: Invocation,
     status: ExitStatus,
+    /// The time limit, if the program was killed for exceeding it.
     limit_hit: Option<Duration>,
+    /// Standard output and standard error, in that order.
     streams: [Spool; 2],
 }
 
@@ -54,13 +58,13 @@ impl Output {
     ) -> Self {
         let rewrite_step = invocation.rewrite_step.take().map(Box::new);
         Self {
-            ran: Arc::new(Ran { invocation, status, limit_hit, streams }),
+            ran: Arc::new(FinishedCommand { invocation, status, limit_hit, streams }),
             skips: false,
             rewrite_step,
         }
     }
 
-    /// How the program ended.
+    /// Returns the program's exit status.
     ///
     /// ```
     /// assert_eq!(hwtest::command("true").run().status().code(), Some(0));
@@ -69,7 +73,7 @@ impl Output {
         self.ran.status
     }
 
-    /// All of the standard output, in memory.
+    /// Returns the whole standard output as a string. Invalid UTF-8 is replaced with U+FFFD.
     ///
     /// ```
     /// assert_eq!(hwtest::command("echo").arg("7").run().stdout().trim(), "7");
@@ -78,7 +82,7 @@ impl Output {
         String::from_utf8_lossy(&self.bytes(0, usize::MAX)).into_owned()
     }
 
-    /// All of the standard error, in memory.
+    /// Returns the whole standard error as a string. Invalid UTF-8 is replaced with U+FFFD.
     ///
     /// ```
     /// assert!(hwtest::command("true").run().stderr().is_empty());
@@ -87,7 +91,7 @@ impl Output {
         String::from_utf8_lossy(&self.bytes(1, usize::MAX)).into_owned()
     }
 
-    /// Checks that the standard output is exactly this.
+    /// Checks that the standard output equals `expected`.
     ///
     /// ```
     /// hwtest::command("echo").arg("7").run().stdout_is("7\n");
@@ -97,7 +101,7 @@ impl Output {
         self.stream_is(0, expected.as_ref())
     }
 
-    /// Checks that the standard error is exactly this.
+    /// Checks that the standard error equals `expected`.
     ///
     /// ```
     /// hwtest::command("true").run().stderr_is("");
@@ -107,7 +111,7 @@ impl Output {
         self.stream_is(1, expected.as_ref())
     }
 
-    /// Checks that a regular expression matches somewhere in either stream.
+    /// Checks that a regular expression matches somewhere in the standard output or standard error.
     ///
     /// ```
     /// hwtest::command("echo").arg("12 samples").run().matches(r"\d+ samples");
@@ -139,7 +143,7 @@ impl Output {
         self.stream_matches(1, pattern)
     }
 
-    /// Checks that a regular expression matches in neither stream.
+    /// Checks that a regular expression matches neither the standard output nor the standard error.
     ///
     /// ```
     /// hwtest::command("echo").arg("fine").run().lacks("(?i)warning");
@@ -152,34 +156,42 @@ impl Output {
         )
     }
 
-    /// The result of the step of [`Wrapper::rewrite`](super::Wrapper::rewrite), for checks on its output.
+    /// Returns the output of the [`Wrapper::rewrite`](super::Wrapper::rewrite) step that ran before
+    /// the program.
     ///
     /// ```no_run
     /// let step = hwtest::command("instrument").args(["-o", "app.inst"]);
-    /// let run = hwtest::command("app").wrapper(hwtest::command::Wrapper::rewrite(step, "app.inst")).run();
+    /// let wrapper = hwtest::command::Wrapper::rewrite(step, "app.inst");
+    /// let run = hwtest::command("app").wrapper(wrapper).run();
     /// run.rewrite_step().lacks("ERROR");
     /// ```
     ///
     /// # Panics
     ///
-    /// If the command had no such step.
+    /// Panics if the command had no `Wrapper::rewrite` wrapper.
     #[track_caller]
     pub fn rewrite_step(&self) -> &Self {
-        self.rewrite_step.as_ref().expect("the command's wrapper should have a rewriting step")
+        self.rewrite_step
+            .as_ref()
+            .expect("`rewrite_step` needs a command that ran with `Wrapper::rewrite`")
     }
 
-    /// Skips the test where these checks would fail it.
+    /// Runs `checks`, and skips the test instead of failing it if one of them does not hold.
     ///
     /// ```no_run
-    /// hwtest::command("perf").arg("list").run().skip_unless(|it| it.matches("cycles")).lacks("error");
+    /// hwtest::command("perf")
+    ///     .arg("list")
+    ///     .run()
+    ///     .skip_unless(|it| it.matches("cycles"))
+    ///     .lacks("error");
     /// ```
     pub fn skip_unless(&self, checks: impl FnOnce(&Self) -> &Self) -> &Self {
         checks(&self.skipping(true));
         self
     }
 
-    /// With checks that skip if the other's do.
-    pub(super) fn like(self, other: &Self) -> Self {
+    /// Makes this output's failed checks skip the test if `other`'s do.
+    pub(super) fn skipping_like(self, other: &Self) -> Self {
         self.skipping(other.skips)
     }
 
@@ -204,23 +216,23 @@ impl Output {
         self.ran.streams[stream].read(|bytes| bytes[..bytes.len().min(most)].into())
     }
 
-    /// The line of the first match.
+    /// Returns the line of the first match of `pattern`. Standard output is searched first.
     #[track_caller]
     pub(super) fn find(&self, pattern: &str) -> Option<String> {
-        let pattern = Pattern::new(pattern);
+        let pattern = MultilineRegex::new(pattern);
         self.ran.streams.iter().find_map(|spool| spool.read(|stream| pattern.find(stream)))
     }
 
     #[track_caller]
     fn stream_matches(&self, stream: usize, pattern: &str) -> &Self {
-        let compiled = Pattern::new(pattern);
+        let compiled = MultilineRegex::new(pattern);
         let found = self.ran.streams[stream].read(|stream| compiled.find(stream));
         self.check(found.is_none().then(|| format!("{} should match `{pattern}`", STREAMS[stream])))
     }
 
     #[track_caller]
     fn stream_is(&self, stream: usize, expected: &[u8]) -> &Self {
-        // Enough to decide, and to show what follows the expected part.
+        // Read only enough to compare, and to show what follows the expected text.
         let actual = self.bytes(stream, expected.len() + 4096);
         self.check((actual != expected).then(|| {
             let (expected, actual) = (visible(expected), visible(&actual));
@@ -251,9 +263,11 @@ impl Output {
         panic!("{}", self.shown(problem))
     }
 
+    /// Formats `problem` with the command line and exit status. The environment and the output are
+    /// included only if they were not already echoed to the test's output.
     pub(super) fn shown(&self, problem: &str) -> String {
         if self.ran.invocation.is_echoed {
-            let Ran { invocation, status, .. } = &*self.ran;
+            let FinishedCommand { invocation, status, .. } = &*self.ran;
             return format!(
                 "{}\n{}status: {}\n",
                 problem.trim_end(),
@@ -279,7 +293,7 @@ impl Output {
     }
 }
 
-/// Text that shows carriage returns and invalid bytes, so that a diff does too.
+/// Escapes carriage returns and invalid UTF-8, so that a diff shows them.
 fn visible(bytes: &[u8]) -> String {
     let chunks = bytes.utf8_chunks().map(|chunk| {
         format!("{}{}", chunk.valid().replace('\r', "\\r"), chunk.invalid().escape_ascii())

@@ -1,4 +1,4 @@
-//! The value at a JSON pointer, compared with the one that a test expects.
+//! Looks up a JSON pointer and compares the value with the expected one, for `Output::json_is`.
 
 use std::io;
 
@@ -7,7 +7,8 @@ use jsonc_parser::common::Ranged;
 
 use hwtest_runtime::json;
 
-/// Says what `document` has at `pointer`, unless that is `expected`.
+/// Returns `None` if the value at `pointer` in `document` equals `expected`. Otherwise describes
+/// what is there, as the end of a failure message.
 pub(super) fn difference(
     document: &str,
     pointer: &str,
@@ -39,7 +40,8 @@ fn is_same(found: &Value, expected: &Value) -> bool {
         (Value::NullKeyword(_), Value::NullKeyword(_)) => true,
         (Value::BooleanLit(a), Value::BooleanLit(b)) => a.value == b.value,
         (Value::StringLit(a), Value::StringLit(b)) => a.value == b.value,
-        // Large integers, such as timestamps in nanoseconds, would be equal as floats.
+        // Compare integers exactly. Different large ones, such as timestamps in nanoseconds, could
+        // round to the same float.
         (Value::NumberLit(a), Value::NumberLit(b)) => match (a.value.parse(), b.value.parse()) {
             (Ok::<i128, _>(a), Ok::<i128, _>(b)) => a == b,
             _ => a.value.parse::<f64>() == b.value.parse(),

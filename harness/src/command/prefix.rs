@@ -1,4 +1,4 @@
-//! What stands before the program on a command line.
+//! Wrappers and launchers: the tools that come before the program on a command line.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -9,7 +9,8 @@ fn words(words: impl IntoIterator<Item: AsRef<OsStr>>) -> Vec<OsString> {
     words.into_iter().map(|word| word.as_ref().into()).collect()
 }
 
-/// One way to run the same target: bare, under a tool, or after a rewrite step.
+/// How to run a program: directly, under a tool, or after a tool has rewritten the executable. Pass
+/// it to [`Command::wrapper`].
 ///
 /// ```
 /// use hwtest::command::Wrapper;
@@ -27,7 +28,7 @@ pub struct Wrapper {
 }
 
 impl Wrapper {
-    /// Runs the target bare.
+    /// Runs the program directly.
     ///
     /// ```
     /// hwtest::command("true").wrapper(hwtest::command::Wrapper::none()).run();
@@ -36,7 +37,8 @@ impl Wrapper {
         Self { prefix: Vec::new(), rewrite: None }
     }
 
-    /// Runs these words, followed by the target and its arguments.
+    /// Runs the program under a tool. The command line is `prefix`, followed by the program and its
+    /// arguments.
     ///
     /// ```
     /// let traced = hwtest::command::Wrapper::prefix(["strace", "-f"]);
@@ -45,8 +47,11 @@ impl Wrapper {
         Self { prefix: words(prefix), rewrite: None }
     }
 
-    /// First runs `step` with the target as its last argument, and then `result` in the target's
-    /// place. The step has the target's working directory, unless it has one of its own.
+    /// First runs `step` with the program's path as its last argument, then runs the executable
+    /// `result` instead of the program.
+    ///
+    /// `step` runs in the program's working directory, unless it sets its own. A relative `result`
+    /// is resolved against the step's directory.
     ///
     /// ```
     /// let step = hwtest::command("strip").args(["-o", "stripped"]);
@@ -56,7 +61,8 @@ impl Wrapper {
         Self { prefix: Vec::new(), rewrite: Some((Box::new(step), result.into())) }
     }
 
-    /// Runs the target, rewritten or not, under these words as well.
+    /// Adds an outer tool: `prefix` goes before this wrapper's own prefix, or before the rewritten
+    /// program.
     ///
     /// ```
     /// let both = hwtest::command::Wrapper::prefix(["tracer"]).under(["nice"]);
@@ -66,7 +72,8 @@ impl Wrapper {
     }
 }
 
-/// A program that starts another on several ranks.
+/// A tool that starts a program on several ranks, such as `mpiexec`. Pass it to
+/// [`Command::launcher`].
 ///
 /// ```
 /// use hwtest::command::Launcher;
@@ -84,7 +91,8 @@ impl Launcher {
         Self::prefix([program]).args(["-n", &ranks.to_string()])
     }
 
-    /// The launcher that [`#[mpi]`](macro@crate::mpi) uses: `HWTEST_MPIEXEC`, or else `mpiexec`.
+    /// Uses the same launcher as [`#[mpi]`](macro@crate::mpi): the program that the environment
+    /// variable `HWTEST_MPIEXEC` names, or else `mpiexec`.
     ///
     /// ```
     /// let two_ranks = hwtest::command::Launcher::mpiexec(2);
@@ -99,7 +107,7 @@ impl Launcher {
         Self::counted(&found.unwrap_or_else(named), ranks)
     }
 
-    /// OpenSHMEM's launcher.
+    /// Uses OpenSHMEM's launcher, `oshrun`.
     ///
     /// ```
     /// let two_pes = hwtest::command::Launcher::oshrun(2);
@@ -108,7 +116,7 @@ impl Launcher {
         Self::counted("oshrun".as_ref(), ranks)
     }
 
-    /// Slurm's launcher.
+    /// Uses Slurm's launcher, `srun`.
     ///
     /// ```
     /// let two_tasks = hwtest::command::Launcher::srun(2);
@@ -117,7 +125,7 @@ impl Launcher {
         Self::counted("srun".as_ref(), ranks)
     }
 
-    /// Any program, with its arguments.
+    /// Uses any other launcher. `prefix` is the launcher's program and its arguments.
     ///
     /// ```
     /// let flux = hwtest::command::Launcher::prefix(["flux", "run", "-n", "2"]);

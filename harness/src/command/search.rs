@@ -1,4 +1,4 @@
-//! Regular expressions over output and files of any length.
+//! Searches output and files of any length with a regular expression.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,10 +6,11 @@ use std::io::{self, Read};
 use hwtest_runtime::sys;
 use regex::bytes::{Regex, RegexBuilder};
 
-pub(super) struct Pattern(Regex);
+pub(super) struct MultilineRegex(Regex);
 
-impl Pattern {
-    /// `^` and `$` match at the ends of lines.
+impl MultilineRegex {
+    /// Compiles `pattern` in multi-line mode, so `^` and `$` match at the start and end of each
+    /// line. Panics if the pattern is invalid.
     #[track_caller]
     pub(super) fn new(pattern: &str) -> Self {
         match RegexBuilder::new(pattern).multi_line(true).crlf(true).build() {
@@ -18,7 +19,8 @@ impl Pattern {
         }
     }
 
-    /// The line in which the first match ends, as far as it is near that end.
+    /// Returns the line in which the first match ends, cut to 200 bytes on either side of that
+    /// point.
     pub(super) fn find(&self, bytes: &[u8]) -> Option<String> {
         const CONTEXT: usize = 200;
         let (before, after) = bytes.split_at(self.0.shortest_match(bytes)?);
@@ -29,8 +31,9 @@ impl Pattern {
     }
 
     pub(super) fn find_in_file(&self, mut file: &File) -> io::Result<Option<String>> {
-        // The files of `/proc` and `/sys` give no true size, and cannot be mapped.
-        if file.metadata()?.len() > super::spool::MOST_IN_MEMORY as u64 {
+        // Memory-map only large files. Files in `/proc` and `/sys` report a false size, and cannot
+        // be mapped.
+        if file.metadata()?.len() > super::spool::MAX_BYTES_IN_MEMORY as u64 {
             return Ok(self.find(&sys::map(file)?));
         }
         let mut bytes = Vec::new();
@@ -50,7 +53,7 @@ mod tests {
             [b"\xff\nstart".as_slice(), &[b'-'; 1_100_000], "énd\r\nrest".as_bytes()].concat();
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&text).unwrap();
-        let find = |pattern| Pattern::new(pattern).find_in_file(&file).unwrap();
+        let find = |pattern| MultilineRegex::new(pattern).find_in_file(&file).unwrap();
         assert!(find("^start-+énd$").unwrap().ends_with("--énd\r"));
         assert_eq!(find("start-+rest"), None);
     }

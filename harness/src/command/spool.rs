@@ -1,11 +1,12 @@
-//! One stream of a child's output, whole: in memory while it is small, then in a nameless file.
+//! Stores one output stream of a child process in full: in memory while it is small, then in an
+//! anonymous temporary file.
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
 
 use hwtest_runtime::sys;
 
-pub(super) const MOST_IN_MEMORY: usize = 1 << 20;
+pub(super) const MAX_BYTES_IN_MEMORY: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct Spool {
@@ -23,14 +24,15 @@ impl Spool {
         self.pipe.as_ref()
     }
 
-    /// Takes what the pipe holds now, and says how much that was.
+    /// Reads the bytes that are waiting in the pipe, without blocking, and returns their number.
+    /// The bytes are also passed to `also`.
     pub(super) fn fill(&mut self, also: impl FnOnce(&[u8])) -> io::Result<usize> {
         let Some(pipe) = &self.pipe else { return Ok(0) };
         let mut bytes = vec![0; sys::unread(pipe)];
         (&*pipe).read_exact(&mut bytes)?;
         also(&bytes);
         self.memory.extend_from_slice(&bytes);
-        if self.file.is_none() && self.memory.len() > MOST_IN_MEMORY {
+        if self.file.is_none() && self.memory.len() > MAX_BYTES_IN_MEMORY {
             self.file = Some(tempfile::tempfile()?);
         }
         if let Some(file) = &mut self.file {
@@ -43,7 +45,7 @@ impl Spool {
         self.pipe = None;
     }
 
-    /// Lends all of the output to `read`.
+    /// Calls `read` with all output stored so far.
     pub(super) fn read<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         match &self.file {
             Some(file) => read(&sys::map(file).expect("the command's output can be read back")),

@@ -1,20 +1,23 @@
-//! wgpu's adapters as hwtest's devices. Copy this file to start a suite of your own.
+//! A provider that offers wgpu's adapters to hwtest as devices. Copy this file to start a suite of
+//! your own.
 
 use wgpu::{Adapter, Backends, Features};
 
-/// `WGPU_BACKEND=gl` hides the other back ends.
+/// Lists the adapters. Setting `WGPU_BACKEND=gl` hides those of the other back ends.
 fn all() -> Vec<Adapter> {
     pollster::block_on(wgpu::Instance::default().enumerate_adapters(Backends::all().with_env()))
 }
 
-/// A lease may hide the other adapters, so a position in the list would not do.
+/// Returns an id that is the same in every process. An index into the list would not be, because a
+/// lease may hide the other adapters.
 fn id(adapter: &Adapter) -> String {
     let info = adapter.get_info();
     let place = if info.device_pci_bus_id.is_empty() { info.name } else { info.device_pci_bus_id };
     format!("{} {place}", info.backend)
 }
 
-/// One card is listed once for each back end. The fact `backend` keeps those apart, so that `each` runs on them all.
+/// Describes the adapters to hwtest. wgpu lists a card once per back end. The `backend` fact
+/// distinguishes those entries, so that `each` runs a test on all of them.
 #[hwtest::provider]
 fn adapters() -> Vec<hwtest::Device> {
     let describe = |adapter: &Adapter| {
@@ -28,7 +31,7 @@ fn adapters() -> Vec<hwtest::Device> {
     all().iter().map(describe).collect()
 }
 
-/// The one that the running test has leased.
+/// Returns the adapter that the running test has leased.
 pub fn leased() -> Adapter {
     let lease = &hwtest::devices()[0];
     all().into_iter().find(|adapter| id(adapter) == lease.id).expect("the adapter is still there")

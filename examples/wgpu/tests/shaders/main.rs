@@ -9,7 +9,7 @@ use kernels::Gpu;
 
 hwtest::defaults! { #[gpu(from = adapters, each, shared)] }
 
-/// Made once in each worker, which keeps its adapter for as long as it lives.
+/// Opened once per worker process. That is safe because a worker's lease never changes.
 static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::open(&adapters::leased()).unwrap());
 
 /// Panics if `work` causes a validation error.
@@ -26,7 +26,7 @@ fn validation(test: impl FnOnce()) {
     validated(test);
 }
 
-/// `SIZES=200` grows the suite, for the benchmark.
+/// Returns the buffer sizes to test. The benchmark sets `SIZES=200` to get a larger suite.
 fn sizes() -> impl Iterator<Item = u32> {
     let count = std::env::var("SIZES").map_or(4, |count| count.parse().unwrap());
     (0..count).map(|step| 1 + 63 * step)
@@ -51,7 +51,8 @@ fn carries_past_32_bits() {
     assert_eq!(GPU.map("x + 1", &[u64::from(u32::MAX)]), [1 << 32]);
 }
 
-/// `xfail` excuses a fault of the body and never a hook's, so the body looks for the error itself.
+/// `xfail` covers failures of the test's body but not of an `#[around_each]` hook, so the body
+/// checks for the validation error itself.
 #[xfail(
     when = "name ~ '^llvmpipe'",
     matches = "binding_size",

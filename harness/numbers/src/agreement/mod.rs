@@ -1,8 +1,9 @@
-//! Compares what several instances have returned, and names the odd ones out. An `::agreement` instance does that for
-//! one run, and `cargo hwtest report` for several machines.
+//! Compares the values that several instances of a test returned, and names the outliers (the "odd
+//! ones"). An `::agreement` instance does this within one run, and `cargo hwtest report` does it
+//! across machines.
 //!
-//! Closeness is not transitive, so every two instances are compared. An instance's other ranks and later runs are held to
-//! its first values.
+//! Closeness is not transitive, so every pair of instances is compared. Within an instance, the
+//! values from other MPI ranks and from repeated runs are compared with its first values.
 
 #[cfg(test)]
 mod tests;
@@ -19,10 +20,10 @@ use crate::rule::{Reference, Rule, scaled};
 use crate::stored::{self, Unreadable};
 use crate::wording;
 
-/// How many differences the failure of an agreement spells out.
-const MOST_LINES: usize = 8;
+/// The maximum number of differences that a failure message lists.
+const MAX_LINES: usize = 8;
 
-/// An instance that has passed. Where two groups of these are as large, the one with the earlier instance is taken to be right.
+/// A test instance that passed, with the values it returned.
 pub struct Instance<'a> {
     pub name: &'a str,
     pub returned: &'a Returned,
@@ -36,25 +37,28 @@ pub enum Error {
     NoValues(String),
 }
 
+/// The result of [`compare`].
 #[derive(Default)]
-pub struct Findings<'a> {
+pub struct AgreementFindings<'a> {
     pub differences: Vec<Difference<'a>>,
-    /// The traits that all odd instances have, and none of the others.
+    /// The traits, such as `variant eager`, that all outliers have and no other instance has.
     pub common: Vec<&'a str>,
-    /// The most of the tolerance that two instances have used, and the position of the later one.
+    /// The largest fraction of the tolerance that any pair of instances used, and the index of the
+    /// later instance of that pair.
     pub most_used: Option<(f64, usize)>,
 }
 
+/// Two lists of values that are not close.
 pub struct Difference<'a> {
-    /// One line, which names the instances.
+    /// A one-line description that names the instances.
     pub text: String,
     pub got: &'a Values,
     pub want: &'a Values,
-    /// Absent if their lengths or types differ.
+    /// The rule that the lists broke, or `None` if their lengths or types differ.
     pub rule: Option<Rule>,
 }
 
-/// The body of an `::agreement` instance.
+/// Decides the outcome of an `::agreement` instance from the results of the test's other instances.
 pub fn judge(siblings: &[Sibling]) -> Outcome {
     let passed = siblings.iter().filter(|it| it.outcome == Outcome::Passed);
     let instances = passed.map(|Sibling { name, returned, .. }| match returned {
@@ -78,10 +82,11 @@ pub fn judge(siblings: &[Sibling]) -> Outcome {
     }
 }
 
-impl Findings<'_> {
+impl AgreementFindings<'_> {
+    /// Returns the lines of the failure message.
     pub fn lines(&self) -> Vec<String> {
         let mut lines =
-            Vec::from_iter(self.differences.iter().take(MOST_LINES).map(|it| it.text.clone()));
+            Vec::from_iter(self.differences.iter().take(MAX_LINES).map(|it| it.text.clone()));
         let more = self.differences.len() - lines.len();
         lines.extend((more > 0).then(|| format!("and {more} more")));
         lines.extend(self.common_line());
@@ -94,7 +99,8 @@ impl Findings<'_> {
     }
 }
 
-/// The rule for two lists. Of two tolerances the looser counts, since it was given for a reason.
+/// Returns the rule for comparing two lists. If their tolerances differ, the looser one applies,
+/// since someone loosened it for a reason.
 pub fn rule(a: &Values, b: &Values, scale: f64) -> Rule {
     let tolerance = Tolerance {
         rtol: a.tolerance.rtol.max(b.tolerance.rtol),
@@ -109,7 +115,8 @@ pub(crate) fn agree(a: &Values, b: &Values, scale: f64) -> Result<bool, Unreadab
     Ok(stored::are_alike(a, b) && stored::compare(a, b, rule(a, b, scale))?.differing == 0)
 }
 
-/// Says how two lists differ that are not [alike](stored::are_alike).
+/// Describes the difference in length or type between two lists that are not
+/// [alike](stored::are_alike).
 pub fn mismatch(got: &Values, want: &Values) -> String {
     match got.count == want.count {
         true => "the types of the values differ".to_owned(),
@@ -119,9 +126,11 @@ pub fn mismatch(got: &Values, want: &Values) -> String {
     }
 }
 
-pub fn compare<'a>(instances: &[Instance<'a>]) -> Result<Findings<'a>, Error> {
-    let mut lists = Lists::default();
-    let (mut findings, mut firsts) = (Findings::default(), Vec::new());
+/// Compares all instances with each other. The largest group that agrees counts as correct. In a
+/// tie, the group with the earlier instance does.
+pub fn compare<'a>(instances: &[Instance<'a>]) -> Result<AgreementFindings<'a>, Error> {
+    let mut lists = ComparisonCache::default();
+    let (mut findings, mut firsts) = (AgreementFindings::default(), Vec::new());
     for Instance { name, returned } in instances {
         let scale = returned.tolerance_scale;
         let (first, others) =
@@ -175,7 +184,7 @@ pub fn compare<'a>(instances: &[Instance<'a>]) -> Result<Findings<'a>, Error> {
     Ok(findings)
 }
 
-/// How an instance's other values stand to its first.
+/// Describes where an instance's differing values came from: another rank, or a later run.
 fn change(other: &Values, first: &Values) -> String {
     match (other.rank, first.rank) {
         (Some(rank), Some(first_rank)) if other.run == first.run => {
@@ -185,8 +194,9 @@ fn change(other: &Values, first: &Values) -> String {
     }
 }
 
-/// Splits the instances into groups that each agree among themselves, with the largest first. Each instance outside a
-/// group differs from one in it.
+/// Partitions the instances greedily into groups whose members all agree, starting with the
+/// instance that agrees with the most others. Each instance in a later group differs from some
+/// member of every earlier group.
 fn groups(agrees: &[Vec<bool>]) -> Vec<Vec<usize>> {
     let (mut left, mut groups) = (Vec::from_iter(0..agrees.len()), Vec::new());
     left.sort_by_key(|&at| Reverse(agrees[at].iter().filter(|&&it| it).count()));
@@ -203,6 +213,7 @@ fn groups(agrees: &[Vec<bool>]) -> Vec<Vec<usize>> {
     groups
 }
 
+/// Finds the traits that every instance in `odd` has, and no instance in `others` has.
 fn common_traits<'a>(instances: &[Instance<'a>], odd: &[usize], others: &[usize]) -> Vec<&'a str> {
     let traits = |at: &usize| &instances[*at].returned.traits;
     let is_telling = |it: &&String| {
@@ -212,39 +223,44 @@ fn common_traits<'a>(instances: &[Instance<'a>], odd: &[usize], others: &[usize]
     odd.first().into_iter().flat_map(traits).filter(is_telling).map(String::as_str).collect()
 }
 
-/// One list of values.
+/// A list of values that has been added to the [`ComparisonCache`].
 #[derive(Clone, Copy)]
-struct List<'a> {
+struct CachedList<'a> {
     values: &'a Values,
     scale: f64,
-    /// Equal for lists that are the same bit for bit, with the same tolerance.
+    /// An id that is shared by lists with identical bits and the same tolerance.
     content: usize,
 }
 
-/// Remembers comparisons by content, since most instances return the very same bits.
+/// Caches comparisons by the lists' content, since most instances return identical bits.
 #[derive(Default)]
-struct Lists<'a> {
-    distinct: Vec<List<'a>>,
-    /// `None` is for lists that are not alike.
+struct ComparisonCache<'a> {
+    distinct: Vec<CachedList<'a>>,
+    /// The result for each pair of content ids. `None` means that the lengths or types differ.
     compared: HashMap<[usize; 2], Option<Rc<Comparison>>>,
 }
 
-impl<'a> Lists<'a> {
-    fn add(&mut self, values: &'a Values, scale: f64) -> Result<List<'a>, Unreadable> {
+impl<'a> ComparisonCache<'a> {
+    fn add(&mut self, values: &'a Values, scale: f64) -> Result<CachedList<'a>, Unreadable> {
         stored::check(values)?;
         for known in &self.distinct {
             if (known.values.tolerance, known.scale) == (values.tolerance, scale)
                 && stored::are_identical(known.values, values)?
             {
-                return Ok(List { values, ..*known });
+                return Ok(CachedList { values, ..*known });
             }
         }
-        self.distinct.push(List { values, scale, content: self.distinct.len() });
+        self.distinct.push(CachedList { values, scale, content: self.distinct.len() });
         Ok(self.distinct[self.distinct.len() - 1])
     }
 
-    /// Even a list that is the same as the other is gone through once, since a NaN is not close to itself.
-    fn compare(&mut self, got: List, want: List) -> Result<Option<Rc<Comparison>>, Unreadable> {
+    /// Compares two lists, or returns the cached result. Even identical lists are scanned once,
+    /// because a NaN is not close to itself.
+    fn compare(
+        &mut self,
+        got: CachedList,
+        want: CachedList,
+    ) -> Result<Option<Rc<Comparison>>, Unreadable> {
         let key = [got.content, want.content];
         if let Some(known) = self.compared.get(&key) {
             return Ok(known.clone());
@@ -255,16 +271,17 @@ impl<'a> Lists<'a> {
         Ok(self.compared.entry(key).or_insert(comparison.transpose()?.map(Rc::new)).clone())
     }
 
-    /// The most of the tolerance that the two need, which is the same in either order.
-    fn used(&mut self, a: List, b: List) -> Result<f64, Unreadable> {
+    /// Returns the largest fraction of the tolerance that the two lists use. The order of `a` and
+    /// `b` does not matter.
+    fn used(&mut self, a: CachedList, b: CachedList) -> Result<f64, Unreadable> {
         let (got, want) = if a.content > b.content { (a, b) } else { (b, a) };
         Ok(self.compare(got, want)?.map_or(f64::INFINITY, |it| it.used))
     }
 
     fn difference(
         &mut self,
-        got: List<'a>,
-        want: List<'a>,
+        got: CachedList<'a>,
+        want: CachedList<'a>,
         heading: &str,
     ) -> Result<Option<Difference<'a>>, Unreadable> {
         let (how, rule) = match self.compare(got, want)? {

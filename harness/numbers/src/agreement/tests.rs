@@ -1,3 +1,5 @@
+//! Tests how an agreement is judged, on files of values in a temporary directory.
+
 use fastrand::Rng;
 use tempfile::TempDir;
 
@@ -5,14 +7,14 @@ use super::*;
 use crate::arguments::Arguments;
 use crate::number::format_of;
 
-struct Folder(TempDir);
+struct ValuesDir(TempDir);
 
-impl Folder {
+impl ValuesDir {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
-    /// An instance that has passed, with `atol = 1`. The letters of its name are its traits.
+    /// Creates a passed instance with `atol = 1`. Each letter of `name` becomes one of its traits.
     fn passed(&self, name: &str, numbers: &[f32]) -> Sibling {
         let file = self.0.path().join(name);
         stored::write(&file, numbers).unwrap();
@@ -46,7 +48,7 @@ fn returned(sibling: &mut Sibling) -> &mut Returned {
 
 #[test]
 fn the_odd_ones_are_named_with_what_they_have_in_common() {
-    let folder = Folder::new();
+    let folder = ValuesDir::new();
     let how = "1 of 2 values; worst at [1]: 5.0 against 0.0 (off by 5; 1 allowed)";
     assert_eq!(
         folder.judge(&[("ax", 5.0), ("ay", 0.0), ("bx", 0.0)]),
@@ -68,7 +70,7 @@ fn the_odd_ones_are_named_with_what_they_have_in_common() {
 
 #[test]
 fn it_passes_just_if_each_two_of_at_least_two_are_close_and_none_has_failed() {
-    let (folder, mut rng, mut seen) = (Folder::new(), Rng::with_seed(5), [0; 3]);
+    let (folder, mut rng, mut seen) = (ValuesDir::new(), Rng::with_seed(5), [0; 3]);
     for _ in 0..600 {
         let (mut siblings, mut lists) = (Vec::new(), Vec::new());
         for number in 0..rng.usize(..6) {
@@ -119,7 +121,7 @@ fn it_passes_just_if_each_two_of_at_least_two_are_close_and_none_has_failed() {
 
 #[test]
 fn a_difference_is_found_in_any_piece_of_a_long_file() {
-    let (folder, same) = (Folder::new(), vec![0.0; 100_001]);
+    let (folder, same) = (ValuesDir::new(), vec![0.0; 100_001]);
     for at in [0, 32_767, 32_768, 100_000] {
         let mut other = same.clone();
         other[at] = 2.0;
@@ -132,7 +134,7 @@ fn a_difference_is_found_in_any_piece_of_a_long_file() {
 
 #[test]
 fn other_ranks_and_later_runs_are_held_to_the_first_values() {
-    let folder = Folder::new();
+    let folder = ValuesDir::new();
     for (rank, run, expected) in [
         (1, 1, "a differs between rank 1 and rank 0: "),
         (0, 3, "a changes from run to run, as in run 3 against run 1: "),
@@ -166,7 +168,7 @@ fn values_that_are_missing_cut_or_ill_described_are_no_agreement() {
         ),
     ];
     for (damage, expected) in damages {
-        let folder = Folder::new();
+        let folder = ValuesDir::new();
         let mut siblings = ["a", "b"].map(|name| folder.passed(name, &[0.0; 2]));
         damage(returned(&mut siblings[1]));
         let Outcome::Failed { cause: Failure::Harness, note: Some(note) } = judge(&siblings) else {

@@ -1,4 +1,4 @@
-//! The body of `assert_close!`.
+//! Implements `assert_close!`.
 
 #[cfg(test)]
 mod tests;
@@ -14,7 +14,8 @@ use crate::number::{Number, format_of};
 use crate::rule::{Reference, Rule, is_loosened, scaled};
 use crate::wording;
 
-/// The macro calls this as a method, so that references, arrays, vectors and all else that dereferences to a slice have it.
+/// Views a number or a list of numbers as a slice. The macro uses method-call syntax, so auto-deref
+/// makes this work for references, arrays, vectors and anything else that dereferences to a slice.
 pub trait Numbers {
     type Item: Number;
 
@@ -37,6 +38,8 @@ impl<T: Number> Numbers for [T] {
     }
 }
 
+/// Panics unless `got` and `want` are close, and records for the report how much of the tolerance
+/// was used. `remark` is the caller's custom message.
 #[track_caller]
 pub fn assert_close<T: Number>(
     got: &[T],
@@ -60,7 +63,7 @@ pub fn assert_close<T: Number>(
     comparison.add(got, want);
 
     let is_loosened = is_loosened(tolerance, Arguments::NONE.tolerance::<T>());
-    // JSON has no infinity.
+    // The margin is capped because it is stored as JSON, which has no infinity.
     note_margin(Location::caller(), tolerance, is_loosened, comparison.used.min(1e9));
     if comparison.differing > 0 {
         panic!("{}", wording::failure(&comparison, shape, scale, &remark()));

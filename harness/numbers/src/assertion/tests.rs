@@ -1,4 +1,5 @@
-//! `assert_close!` against a plain reference, on seeded lists that are rich in edge cases.
+//! Tests `assert_close!` against a simple reference implementation, on seeded random lists with
+//! many edge cases.
 
 use std::panic::catch_unwind;
 
@@ -9,7 +10,7 @@ use super::assert_close;
 use crate::arguments::Arguments;
 use crate::number::{Exact, Number, format_of};
 
-/// The message of the assertion, if it fails.
+/// Runs the assertion, and returns its panic message if it fails.
 fn failure<T: Number + std::panic::RefUnwindSafe>(
     got: &[T],
     want: &[T],
@@ -36,7 +37,7 @@ fn random_tolerance(rng: &mut Rng) -> Tolerance {
     Tolerance { rtol, atol, ulps: rng.choice([0, 0, 1, 2, 5]).unwrap(), equal_nan: rng.bool() }
 }
 
-/// The tolerance with each of the changes that the last line of a failure advises.
+/// Parses the advice in a failure message, and returns one tolerance for each suggested change.
 fn advised(message: &str, tolerance: Tolerance) -> Vec<Tolerance> {
     let Some((_, advice)) = message.split_once("it would pass with ") else { return Vec::new() };
     let tolerance =
@@ -177,7 +178,8 @@ fn bad_input_is_named() {
     }
 }
 
-/// All values of a float with a sign, 4 bits of exponent and 3 of fraction, in their order.
+/// Checks all pairs of values of an 8-bit float, which has a sign, 4 exponent bits and 3 fraction
+/// bits.
 #[test]
 fn ulps_count_the_steps_of_a_narrow_type() {
     #[derive(Clone, Copy)]
