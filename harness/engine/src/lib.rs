@@ -1,15 +1,16 @@
-//! The supervisor of [hwtest](https://docs.rs/hwtest): from flags and a manifest to a plan, workers, verdicts and reports.
-//! It is linked into a test binary, or into `cargo-hwtest`.
+//! The supervisor of [hwtest](https://docs.rs/hwtest). It takes the command line and a test
+//! binary's manifest, plans the run, starts workers, decides each test's verdict and writes the
+//! reports. It is linked into a test binary, or into `cargo-hwtest`.
 //!
-//! Nothing here is a stable interface. The engine knows a binary only through the runtime's protocol, and so cannot run
-//! the user's code.
+//! Nothing here is a stable interface. The engine talks to a binary only through the runtime's
+//! protocol, so it cannot run the user's code.
 
 use hwtest_runtime::{capture, environment, facts, json, program, protocol, secrets};
 
 pub use self::run::{answer, supervise};
 
-// Each module may import only those above it; a test holds them to that. The blank lines keep rustfmt
-// from sorting them.
+// Each module may import only the modules listed above it, and a test enforces that. The blank
+// lines keep rustfmt from sorting the list.
 mod sys;
 
 pub mod text;

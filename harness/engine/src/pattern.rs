@@ -1,5 +1,8 @@
-//! The regular expressions of `hwtest.toml`. A file of known failures has thousands, and nearly all are plain text.
-//! Compiling each, and trying each on every test, would take far longer than the tests do.
+//! Fast matching for the regular expressions in `hwtest.toml`.
+//!
+//! A file of known failures can have thousands of patterns, and nearly all are literal text.
+//! Compiling each one and trying it on every test would take far longer than the tests do. So
+//! literal patterns are compared as strings, and an index finds the few that may match a name.
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -7,31 +10,37 @@ use std::sync::OnceLock;
 use regex::Regex;
 use serde::Deserialize;
 
-/// Text of this size is far from the limit on a compiled regex.
+/// A literal pattern below this many bytes is far from the regex crate's size limit, so it need not
+/// be compiled just to validate it.
 const SURE_TO_COMPILE: usize = 4096;
 
+/// A regex that is compiled only if a string comparison cannot decide whether it matches.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Pattern {
     text: String,
-    /// Every match starts with this.
-    start: String,
-    form: Form,
+    /// The literal prefix: text that every match starts with. May be empty.
+    prefix: String,
+    context: PrefixContext,
     regex: OnceLock<Regex>,
 }
 
-/// Where a pattern's plain start must stand, and whether that is all.
+/// What surrounds a pattern's literal prefix. This decides which string comparison can replace the
+/// regex.
 #[derive(Clone, Copy, Debug)]
-struct Form {
+struct PrefixContext {
+    /// Whether the pattern starts with `^`.
     is_anchored: bool,
     rest: Rest,
 }
 
+/// What follows a pattern's literal prefix.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Rest {
     Nothing,
+    /// Only `$`.
     End,
-    /// Only the regex can tell.
+    /// Anything else, so matching needs the compiled regex.
     Regex,
 }
 
@@ -41,21 +50,26 @@ impl TryFrom<String> for Pattern {
     fn try_from(text: String) -> Result<Self, regex::Error> {
         let by_lines = text.strip_prefix(Self::BY_LINES);
         let after_anchor = text.strip_prefix('^');
-        let (start, rest) = plain_start(by_lines.or(after_anchor).unwrap_or(&text));
-        let is_valid = text.len() < SURE_TO_COMPILE && is_plain_with_gaps(rest);
+        let (prefix, rest) = split_literal_prefix(by_lines.or(after_anchor).unwrap_or(&text));
+        let is_valid = text.len() < SURE_TO_COMPILE && is_literal_with_gaps(rest);
         let regex = if is_valid { OnceLock::new() } else { Regex::new(&text)?.into() };
         let rest = match rest {
             "" => Rest::Nothing,
             "$" if by_lines.is_none() => Rest::End,
             _ => Rest::Regex,
         };
-        Ok(Self { form: Form { is_anchored: after_anchor.is_some(), rest }, start, regex, text })
+        Ok(Self {
+            context: PrefixContext { is_anchored: after_anchor.is_some(), rest },
+            prefix,
+            regex,
+            text,
+        })
     }
 }
 
-/// Splits a regex into text that every match starts with, and the rest.
-fn plain_start(regex: &str) -> (String, &str) {
-    let (bytes, mut start, mut copied, mut at) = (regex.as_bytes(), String::new(), 0, 0);
+/// Splits a regex into its unescaped literal prefix, which every match starts with, and the rest.
+fn split_literal_prefix(regex: &str) -> (String, &str) {
+    let (bytes, mut prefix, mut copied, mut at) = (regex.as_bytes(), String::new(), 0, 0);
     while at < bytes.len() {
         match bytes[at] {
             b'\\' => {
@@ -64,8 +78,8 @@ fn plain_start(regex: &str) -> (String, &str) {
                     Some(&symbol) if br"\.+*?()|[]{}^$#&-~".contains(&symbol) => symbol.into(),
                     _ => break,
                 };
-                start.push_str(&regex[copied..at]);
-                start.push(plain);
+                prefix.push_str(&regex[copied..at]);
+                prefix.push(plain);
                 at += 2;
                 copied = at;
             }
@@ -73,27 +87,29 @@ fn plain_start(regex: &str) -> (String, &str) {
             _ => at += 1,
         }
     }
-    start.push_str(&regex[copied..at]);
+    prefix.push_str(&regex[copied..at]);
     let rest = &regex[at..];
     if may_have_outer_alternative(rest) {
-        start.clear();
-    } else if !start.is_empty() && rest.len() > usize::from(rest == "$") {
+        prefix.clear();
+    } else if !prefix.is_empty() && rest.len() > usize::from(rest == "$") {
         // A repetition that follows may make the last character optional.
-        start.pop();
+        prefix.pop();
     }
-    (start, rest)
+    (prefix, rest)
 }
 
-/// Whether the rest of a regex has only plain text and a few gaps, as a written known failure does.
-fn is_plain_with_gaps(mut rest: &str) -> bool {
+/// Whether `rest` has only literal text and a few [`Pattern::GAP`]s, like the patterns that hwtest
+/// generates for known failures. Such a pattern is valid without being compiled.
+fn is_literal_with_gaps(mut rest: &str) -> bool {
     for _ in 0..16 {
         let Some(after) = rest.strip_prefix(Pattern::GAP) else { break };
-        rest = plain_start(after).1;
+        rest = split_literal_prefix(after).1;
     }
     matches!(rest, "" | "$")
 }
 
-/// Whether a `|` may stand outside all groups. In a class or a comment, a parenthesis opens no group.
+/// Whether the regex may have a `|` outside all groups. After a `[` or `#` any `|` counts, because
+/// a parenthesis in a character class or a comment opens no group.
 fn may_have_outer_alternative(regex: &str) -> bool {
     let (mut depth, mut is_sure, mut bytes) = (0, true, regex.bytes());
     while let Some(byte) = bytes.next() {
@@ -110,10 +126,10 @@ fn may_have_outer_alternative(regex: &str) -> bool {
 }
 
 impl Pattern {
-    /// The flags with which `$` is the end of any line.
+    /// The regex flags that make `$` match at the end of any line, also before `\r\n`.
     pub(crate) const BY_LINES: &str = "(?mR)";
 
-    /// Stands for a word that varies.
+    /// Matches a word that varies between runs, in a generated pattern.
     pub(crate) const GAP: &str = r"\S+";
 
     pub(crate) fn new(text: &str) -> Result<Self, regex::Error> {
@@ -125,11 +141,11 @@ impl Pattern {
     }
 
     pub(crate) fn is_match(&self, text: &str) -> bool {
-        match (self.form.is_anchored, self.form.rest) {
-            (true, Rest::End) => text == self.start,
-            (true, Rest::Nothing) => text.starts_with(&self.start),
-            (false, Rest::End) => text.ends_with(&self.start),
-            (false, Rest::Nothing) => text.contains(&self.start),
+        match (self.context.is_anchored, self.context.rest) {
+            (true, Rest::End) => text == self.prefix,
+            (true, Rest::Nothing) => text.starts_with(&self.prefix),
+            (false, Rest::End) => text.ends_with(&self.prefix),
+            (false, Rest::Nothing) => text.contains(&self.prefix),
             (_, Rest::Regex) => {
                 let compile = || Regex::new(&self.text).expect("plain text is a valid regex");
                 self.regex.get_or_init(compile).is_match(text)
@@ -137,22 +153,22 @@ impl Pattern {
         }
     }
 
-    /// The one text that it matches, if it has the form `^text$`.
+    /// Returns the only text that the pattern matches, if it has the form `^text$`.
     pub(crate) fn only_match(&self) -> Option<&str> {
-        (self.form.is_anchored && self.form.rest == Rest::End).then_some(&self.start)
+        (self.context.is_anchored && self.context.rest == Rest::End).then_some(&self.prefix)
     }
 
-    /// Text that every match starts with.
-    pub(crate) fn start(&self) -> &str {
-        &self.start
+    /// Returns the literal prefix that every match starts with.
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
     }
 }
 
-/// A regex that matches this text, written on one line.
+/// Returns a single-line regex that matches `text` literally.
 pub fn escape(text: &str) -> String {
     let spell = |c: char| match c {
         '\n' => Cow::from(r"\n"),
-        // These mean something only in a class or under `(?x)`.
+        // These characters are special only in a character class or under `(?x)`.
         '#' | '&' | '-' | '~' => c.to_string().into(),
         c if c.is_control() => format!(r"\x{{{:x}}}", u32::from(c)).into(),
         c => regex::escape(c.encode_utf8(&mut [0; 4])).into(),
@@ -160,71 +176,83 @@ pub fn escape(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
-/// Finds the few patterns among many that may match a name, by their plain starts.
+/// Finds the few patterns among many that may match a name, by their literal prefixes.
 #[derive(Default)]
-pub(crate) struct Index {
-    anchored: Starts,
-    elsewhere: Starts,
-    /// The patterns that have no plain start.
+pub(crate) struct PatternIndex {
+    anchored: PrefixTrie,
+    unanchored: PrefixTrie,
+    /// The patterns that have no literal prefix. They are candidates for every name.
     unindexed: Vec<usize>,
 }
 
-impl Index {
-    /// Each pattern comes with the number under which it is found. `None` matches every name.
+impl PatternIndex {
+    /// Builds the index. Each pattern comes with the number that [`Self::candidates`] reports for
+    /// it. A pattern of `None` matches every name.
     pub(crate) fn new<'a>(patterns: impl Iterator<Item = (usize, Option<&'a Pattern>)>) -> Self {
-        let (mut anchored, mut elsewhere, mut unindexed) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut anchored, mut unanchored, mut unindexed) = (Vec::new(), Vec::new(), Vec::new());
         for (number, pattern) in patterns {
-            match pattern.filter(|it| !it.start.is_empty()) {
-                Some(it) if it.form.is_anchored => anchored.push((it.start.as_bytes(), number)),
-                Some(it) => elsewhere.push((it.start.as_bytes(), number)),
+            match pattern.filter(|it| !it.prefix.is_empty()) {
+                Some(it) if it.context.is_anchored => anchored.push((it.prefix.as_bytes(), number)),
+                Some(it) => unanchored.push((it.prefix.as_bytes(), number)),
                 None => unindexed.push(number),
             }
         }
-        Self { anchored: Starts::new(anchored), elsewhere: Starts::new(elsewhere), unindexed }
+        Self {
+            anchored: PrefixTrie::new(anchored),
+            unanchored: PrefixTrie::new(unanchored),
+            unindexed,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.anchored.0.is_empty() && self.elsewhere.0.is_empty() && self.unindexed.is_empty()
+        self.anchored.0.is_empty() && self.unanchored.0.is_empty() && self.unindexed.is_empty()
     }
 
-    /// Adds the numbers of all patterns that match, and maybe of others, in any order and maybe twice.
+    /// Appends to `found` the numbers of the patterns that may match `name`. No match is missed,
+    /// but there may be false positives and duplicates, in any order.
     pub(crate) fn candidates(&self, name: &str, found: &mut Vec<usize>) {
         if !self.unindexed.is_empty() {
             found.extend_from_slice(&self.unindexed);
         }
         self.anchored.find(name.as_bytes(), found);
-        if !self.elsewhere.0.is_empty() {
-            (0..name.len()).for_each(|at| self.elsewhere.find(&name.as_bytes()[at..], found));
+        if !self.unanchored.0.is_empty() {
+            (0..name.len()).for_each(|at| self.unanchored.find(&name.as_bytes()[at..], found));
         }
     }
 }
 
-/// A trie of the patterns' starts, unless it is empty. The first node is the root.
+/// A trie of literal prefixes. The first node is the root, and an empty trie has no nodes.
 #[derive(Default)]
-struct Starts(Vec<Node>);
+struct PrefixTrie(Vec<TrieNode>);
 
 #[derive(Default)]
-struct Node {
-    /// The byte that leads here.
+struct TrieNode {
+    /// The byte on the edge from this node's parent.
     byte: u8,
-    /// Positions in the trie. 0 is none, since the root is nobody's child.
+    /// This field and `next_sibling` are node indices. 0 means none, since the root is no node's
+    /// child.
     first_child: usize,
     next_sibling: usize,
-    /// The patterns whose start ends here.
+    /// The numbers of the patterns whose prefix ends at this node.
     numbers: Vec<usize>,
 }
 
-impl Starts {
-    fn new(starts: Vec<(&[u8], usize)>) -> Self {
-        let mut nodes = Vec::from_iter((!starts.is_empty()).then(Node::default));
-        for (start, number) in starts {
+impl PrefixTrie {
+    fn new(prefixes: Vec<(&[u8], usize)>) -> Self {
+        let mut nodes = Vec::from_iter((!prefixes.is_empty()).then(TrieNode::default));
+        for (prefix, number) in prefixes {
             let mut parent = 0;
-            for &byte in start {
+            for &byte in prefix {
                 let mut child = Self::child(&nodes, parent, byte);
                 if child == 0 {
                     child = nodes.len();
                     let next_sibling = std::mem::replace(&mut nodes[parent].first_child, child);
-                    nodes.push(Node { byte, next_sibling, first_child: 0, numbers: Vec::new() });
+                    nodes.push(TrieNode {
+                        byte,
+                        next_sibling,
+                        first_child: 0,
+                        numbers: Vec::new(),
+                    });
                 }
                 parent = child;
             }
@@ -233,7 +261,7 @@ impl Starts {
         Self(nodes)
     }
 
-    fn child(nodes: &[Node], parent: usize, byte: u8) -> usize {
+    fn child(nodes: &[TrieNode], parent: usize, byte: u8) -> usize {
         let mut child = nodes[parent].first_child;
         while child != 0 && nodes[child].byte != byte {
             child = nodes[child].next_sibling;
@@ -241,7 +269,7 @@ impl Starts {
         child
     }
 
-    /// Adds the patterns whose start `text` begins with.
+    /// Appends to `found` the numbers of the patterns whose prefix `text` begins with.
     fn find(&self, mut text: &[u8], found: &mut Vec<usize>) {
         let (nodes, mut node) = (self.0.as_slice(), 0);
         while let ([_, ..], [byte, rest @ ..]) = (nodes, text) {
@@ -272,13 +300,13 @@ mod tests {
         let (pieces, mut rng) = (Vec::from_iter(pieces.split(' ')), Rng::with_seed(3));
         let mut pairs = Vec::new();
         for _ in 0..3000 {
-            let start = ["", "^", "^", Pattern::BY_LINES][rng.usize(..4)];
-            let text = start.to_owned() + &joined(&mut rng, &pieces, 5);
+            let prefix = ["", "^", "^", Pattern::BY_LINES][rng.usize(..4)];
+            let text = prefix.to_owned() + &joined(&mut rng, &pieces, 5);
             let (ours, theirs) = (Pattern::new(&text), Regex::new(&text));
             assert_eq!(ours.is_ok(), theirs.is_ok(), "{text}");
             pairs.extend(ours.ok().zip(theirs.ok()));
         }
-        let index = Index::new(pairs.iter().map(|(ours, _)| Some(ours)).enumerate());
+        let index = PatternIndex::new(pairs.iter().map(|(ours, _)| Some(ours)).enumerate());
         assert!(index.unindexed.len() < pairs.len() * 3 / 4);
         for _ in 0..100 {
             let name = joined(&mut rng, &["a", "a", "b", "A", "é", "::", ".", "\n", "$", "("], 4);

@@ -1,4 +1,4 @@
-//! Helpers for the text that people write and read, beside those that the runtime needs too.
+//! Helpers for formatting, escaping and writing text. Also re-exports the runtime's text helpers.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -8,10 +8,11 @@ use std::sync::LazyLock;
 
 pub use hwtest_runtime::text::*;
 
-/// Writes a file that no reader can see in part.
+/// Writes a temporary file and renames it to `path`, so that no reader sees a partial file.
 pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    // Made as any other file is, since a temporary one would be private to us.
+    // Create the file with the usual permissions. By default, `tempfile` makes it readable only by
+    // its owner.
     let mut file = tempfile::Builder::new()
         .make_in(directory.unwrap_or(".".as_ref()), |path| File::create_new(path))?;
     file.write_all(bytes)?;
@@ -19,7 +20,8 @@ pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.persist(path).map(drop).map_err(|error| error.error)
 }
 
-/// "; did you mean `x`?", or nothing if no known word is close.
+/// Returns "; did you mean `x`?" for the known word that is closest to `word`, or an empty string
+/// if none is close.
 pub(crate) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let lower = word.to_lowercase();
     let scored =
@@ -30,8 +32,9 @@ pub(crate) fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str
     }
 }
 
-/// Text for XML or HTML. Colours are dropped, what else XML 1.0 cannot hold is replaced, and line ends are kept from being
-/// normalised away.
+/// Escapes text for XML or HTML. Drops colour codes, replaces the other characters that XML 1.0
+/// forbids, and writes tabs and line ends as character references, so that a parser does not
+/// normalise them away.
 pub fn markup(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in without_colours(text).chars() {
@@ -48,9 +51,9 @@ pub fn markup(text: &str) -> String {
     escaped
 }
 
-/// Drops the codes with which programs colour their output, or make links in it.
+/// Removes the ANSI escape sequences for colours and hyperlinks.
 pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
-    // Each kind must be whole, so that a stray escape swallows no text.
+    // Match only complete sequences, so that a stray escape character swallows no text.
     static CODE: LazyLock<regex::Regex> = LazyLock::new(|| {
         regex::Regex::new(r"\x1b(\[[0-?]*[@-~]|\(B|\][^\x07\x1b\n]*(\x07|\x1b\\))")
             .expect("it is valid")
@@ -58,13 +61,13 @@ pub(crate) fn without_colours(text: &str) -> Cow<'_, str> {
     if text.contains('\x1b') { CODE.replace_all(text, "") } else { text.into() }
 }
 
-/// Matches a file's name against one in which `*` stands for any characters.
+/// Compiles a file name pattern, in which `*` stands for any characters, to an anchored regex.
 pub(crate) fn wildcard(name: &str) -> regex::Regex {
     let pattern = format!("^{}$", regex::escape(name).replace(r"\*", "(?s:.*)"));
     regex::Regex::new(&pattern).expect("an escaped name is a valid pattern")
 }
 
-/// Rows as aligned columns.
+/// Formats rows as indented, aligned columns.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()

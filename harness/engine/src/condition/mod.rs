@@ -1,5 +1,5 @@
-//! The condition language of `requires`, `when`, `--require` and `--tag`: its syntax alone. What
-//! the names mean is up to whoever evaluates it.
+//! The syntax of the condition language that `requires`, `when`, `--require` and `--tag` use. The
+//! code that evaluates a condition decides what its names mean.
 
 mod parse;
 
@@ -8,6 +8,7 @@ use std::fmt;
 
 pub use self::parse::parse;
 
+/// A parsed condition, such as `gpus >= 2 and not amd`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Or(Vec<Expr>),
@@ -16,31 +17,36 @@ pub enum Expr {
     Atom(Atom),
 }
 
-/// `name`, `name(argument)` or `name(condition)`, and any of them with a comparison.
+/// A leaf of a condition: `name`, `name(argument)` or `name(condition)`, each optionally followed
+/// by a comparison.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Atom {
     pub name: Word,
+    /// The content of the parentheses if it is a single word, as in `env(HOME)`.
     pub(crate) argument: Option<Word>,
-    /// What stands in the parentheses, read as a condition on devices. A single word is also the `argument`.
+    /// The content of the parentheses, parsed as a condition on devices. A single word is stored
+    /// both here and in `argument`.
     pub(crate) inner: Option<Box<Expr>>,
     pub comparison: Option<(Operator, Word)>,
-    /// The value of `~`.
-    pub pattern: Option<Pattern>,
+    /// The compiled right-hand side of `~`.
+    pub pattern: Option<ComparableRegex>,
 }
 
+/// A regex that implements `PartialEq` by comparing its source text.
 #[derive(Clone, Debug)]
-pub struct Pattern(pub regex::Regex);
+pub struct ComparableRegex(pub regex::Regex);
 
-impl PartialEq for Pattern {
+impl PartialEq for ComparableRegex {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_str() == other.0.as_str()
     }
 }
 
+/// A name or a value in a condition, without its quotes.
 #[derive(Clone, Debug)]
 pub struct Word {
     pub text: String,
-    /// The byte offset in the condition.
+    /// The word's byte offset in the condition. Equality ignores it.
     pub at: usize,
 }
 
@@ -62,7 +68,8 @@ pub enum Operator {
 }
 
 impl Operator {
-    /// The longer spellings come first, for the parser.
+    /// Each operator's symbol. Longer symbols come first, so that the parser tries `<=` before `<`.
+    /// The order must match the enum's, because `Display` indexes this array.
     const SPELLINGS: [(Self, &str); 7] = [
         (Self::Equal, "=="),
         (Self::NotEqual, "!="),
@@ -73,6 +80,8 @@ impl Operator {
         (Self::Matches, "~"),
     ];
 
+    /// Whether the comparison holds, given how the left side compares to the right. Always false
+    /// for `~`.
     pub(crate) fn accepts(self, found: Ordering) -> bool {
         match self {
             Self::Equal => found.is_eq(),
@@ -85,20 +94,22 @@ impl Operator {
         }
     }
 
+    /// Whether the operator needs values that can be ordered.
     pub(crate) fn needs_order(self) -> bool {
         !matches!(self, Self::Equal | Self::NotEqual | Self::Matches)
     }
 }
 
 impl Expr {
-    /// Evaluates from the left and no further than needed, so that `gpu and slow_probe` asks nothing
-    /// more of a machine without a GPU.
+    /// Evaluates the condition, calling `judge` for each atom. Evaluation short-circuits from left
+    /// to right, so `gpu and slow_probe` does not run the probe on a machine without a GPU.
     pub fn holds<E>(&self, judge: &mut impl FnMut(&Atom) -> Result<bool, E>) -> Result<bool, E> {
         self.is(true, &mut |atom| judge(atom).map(Some))
     }
 
-    /// Whether it surely has the `wanted` value, where `judge` gives `None` for an atom that does not apply. Neither such
-    /// an atom nor its negation holds.
+    /// Whether the condition definitely has the value `wanted`, in three-valued logic. `judge`
+    /// returns `None` for an atom that does not apply; then neither the atom nor its negation
+    /// holds.
     pub(crate) fn is<E>(
         &self,
         wanted: bool,
@@ -119,7 +130,7 @@ impl Expr {
         }
     }
 
-    /// The parts that must all hold.
+    /// Returns the operands of a top-level `and`, or else the whole condition.
     pub(crate) fn conjuncts(&self) -> &[Expr] {
         match self {
             Self::And(parts) => parts,
@@ -131,7 +142,7 @@ impl Expr {
         self.atoms().iter().any(|atom| atom.name.text == name)
     }
 
-    /// Leaves out the atoms in the parentheses of another.
+    /// Returns the condition's atoms, except those nested in another atom's parentheses.
     pub(crate) fn atoms(&self) -> Vec<&Atom> {
         match self {
             Self::Atom(atom) => vec![atom],
@@ -140,7 +151,8 @@ impl Expr {
         }
     }
 
-    fn binding(&self) -> u8 {
+    /// Returns the operator's precedence. A higher number binds tighter.
+    fn precedence(&self) -> u8 {
         match self {
             Self::Or(_) => 0,
             Self::And(_) => 1,
@@ -148,8 +160,9 @@ impl Expr {
         }
     }
 
-    fn write_within(&self, least_binding: u8, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.binding() < least_binding { write!(f, "({self})") } else { write!(f, "{self}") }
+    /// Writes the expression, in parentheses if its precedence is below `min_precedence`.
+    fn write_within(&self, min_precedence: u8, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.precedence() < min_precedence { write!(f, "({self})") } else { write!(f, "{self}") }
     }
 }
 
@@ -162,7 +175,7 @@ impl fmt::Display for Expr {
                 let joint = if matches!(self, Self::And(_)) { " and " } else { " or " };
                 parts.iter().enumerate().try_for_each(|(index, part)| {
                     f.write_str(if index == 0 { "" } else { joint })?;
-                    part.write_within(self.binding() + 1, f)
+                    part.write_within(self.precedence() + 1, f)
                 })
             }
         }
@@ -170,7 +183,8 @@ impl fmt::Display for Expr {
 }
 
 impl Atom {
-    /// The atom without its comparison: the name of one fact.
+    /// Returns the atom without its comparison, which is the name of a fact: `env(A) == 1` gives
+    /// `env(A)`.
     pub(crate) fn subject(&self) -> String {
         match &self.inner {
             Some(inner) => format!("{}({inner})", self.name),
@@ -201,7 +215,8 @@ impl fmt::Display for Word {
     }
 }
 
-/// A mistake in a condition. It shows as the message, the text and a caret.
+/// An error in a condition. Displays as the message, an excerpt of the condition, and a caret under
+/// the error.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub struct Mistake {
     message: String,

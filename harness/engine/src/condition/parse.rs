@@ -6,15 +6,16 @@
 //! unary = "not" unary | "(" or ")" | word ["(" or ")"] [operator word]
 //! ```
 
-use super::{Atom, Expr, Mistake, Operator, Pattern, Word};
+use super::{Atom, ComparableRegex, Expr, Mistake, Operator, Word};
 
-const MOST_BYTES: usize = 4096;
-const MOST_DEPTH: usize = 32;
+const MAX_BYTES: usize = 4096;
+const MAX_DEPTH: usize = 32;
 
+/// Parses a condition. Checks only its syntax, not whether its names exist.
 pub fn parse(text: &str) -> Result<Expr, Mistake> {
-    if text.len() > MOST_BYTES {
+    if text.len() > MAX_BYTES {
         let message =
-            format!("a condition may have {MOST_BYTES} bytes, and this has {}", text.len());
+            format!("a condition may have at most {MAX_BYTES} bytes, but this has {}", text.len());
         return Err(Mistake::new(text, 0, message));
     }
     let mut parser = Parser { text, at: 0 };
@@ -29,7 +30,7 @@ fn is_word_char(c: char) -> bool {
     c.is_alphanumeric() || "_.-+/:".contains(c)
 }
 
-/// Whether a word reads back as itself without quotes.
+/// Whether a word can be written without quotes.
 pub(super) fn is_bare(word: &str) -> bool {
     !matches!(word, "" | "and" | "or" | "not") && word.chars().all(is_word_char)
 }
@@ -40,7 +41,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    /// Skips white space, and gives what follows.
+    /// Skips white space, and returns the remaining input.
     fn rest(&mut self) -> &'a str {
         let rest = self.text[self.at..].trim_start();
         self.at = self.text.len() - rest.len();
@@ -62,6 +63,8 @@ impl<'a> Parser<'a> {
         self.next_word() == keyword && self.eat(keyword)
     }
 
+    /// Returns an "expected ..." error at the current position, with a hint for common slips such
+    /// as `&&`.
     fn expected(&mut self, what: &str) -> Mistake {
         let hint = match self.rest().chars().next() {
             Some('&') => "; write `and`",
@@ -82,6 +85,7 @@ impl<'a> Parser<'a> {
         self.joined("or", Expr::Or, |parser| parser.joined("and", Expr::And, |p| p.unary(depth)))
     }
 
+    /// Parses one or more operands separated by `keyword`, and combines several with `join`.
     fn joined(
         &mut self,
         keyword: &str,
@@ -96,8 +100,8 @@ impl<'a> Parser<'a> {
     }
 
     fn unary(&mut self, depth: usize) -> Result<Expr, Mistake> {
-        if depth > MOST_DEPTH {
-            let message = format!("a condition may nest {MOST_DEPTH} levels deep");
+        if depth > MAX_DEPTH {
+            let message = format!("a condition may nest at most {MAX_DEPTH} levels deep");
             return Err(Mistake::new(self.text, self.at, message));
         }
         if self.eat_keyword("not") {
@@ -127,7 +131,7 @@ impl<'a> Parser<'a> {
         let pattern = match &comparison {
             Some((Operator::Matches, Word { text, at })) => {
                 let regex = regex::Regex::new(text);
-                Some(Pattern(
+                Some(ComparableRegex(
                     regex.map_err(|error| Mistake::new(self.text, *at, error.to_string()))?,
                 ))
             }
@@ -188,8 +192,8 @@ mod tests {
     #[test]
     fn limits_are_stated() {
         let nested = |depth| format!("{}a{}", "(".repeat(depth), ")".repeat(depth));
-        assert!(parse(&nested(MOST_DEPTH)).is_ok());
-        assert!(parse(&nested(MOST_DEPTH + 1)).unwrap_err().to_string().contains("32 levels"));
+        assert!(parse(&nested(MAX_DEPTH)).is_ok());
+        assert!(parse(&nested(MAX_DEPTH + 1)).unwrap_err().to_string().contains("32 levels"));
         assert!(parse(&"not ".repeat(1000)).unwrap_err().to_string().contains("32 levels"));
         let long = parse(&"a or ".repeat(1_000_000)).unwrap_err().to_string();
         assert!(long.contains("4096 bytes") && long.len() < 300, "{long}");

@@ -1,4 +1,4 @@
-//! A test binary of the run, and where its tests come from.
+//! Describes a test binary: its cargo target, and how its tests are discovered.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,49 +7,53 @@ use serde::{Deserialize, Serialize};
 
 use super::LockUsers;
 
-/// The cargo target that a binary was built from.
+/// A test binary, and the cargo target that it was built from.
 #[derive(Clone, Debug, Default)]
 pub struct Binary {
-    /// Tells it from the others of a workspace: `package`, `package::target` or `package::target/kind`.
+    /// The id, unique in the workspace: `package`, `package::target` or `package::target/kind`.
     pub id: Arc<str>,
     pub kind: TargetKind,
     pub package: Option<String>,
-    /// The arguments with which `cargo test` selects it.
+    /// The arguments with which `cargo test` selects the target, such as `--test ops`.
     pub selector: Vec<String>,
-    /// Where its package is now.
+    /// The package's directory at run time, which may differ from the one at build time.
     pub directory: Option<PathBuf>,
-    /// Its crate's root file, relative to the workspace.
+    /// The crate's root file, relative to the workspace.
     pub root: PathBuf,
     pub source: Source,
-    /// Whether a tool may find fault with one of its processes as a whole, and tell by its exit.
+    /// Whether the binary runs under a tool, such as a sanitizer, that checks a whole process and
+    /// reports through its exit code.
     pub is_checked: bool,
-    /// Its file.
+    /// The path of the executable.
     pub program: PathBuf,
-    /// The words that run it alone, before hwtest's arguments.
+    /// The command that runs only this binary, to which hwtest's arguments can be appended.
     pub command: Vec<String>,
-    /// Set if it runs from an archive.
+    /// Set if the binary runs from an archive.
     pub archived: Option<Arc<Archived>>,
 }
 
-/// What an archive knows of a binary, in place of the files of its package.
+/// What an archive stores about a binary, since the package's files are not available there.
 #[derive(Debug)]
 pub struct Archived {
-    /// The archive's `run`, as the user has named it.
+    /// The path of the archive's `run` program, as the user typed it.
     pub run: String,
-    /// Its `hwtest.toml`. No other is searched for, since that would be outside the archive.
+    /// The binary's `hwtest.toml` in the archive. No other is searched for, since that would be
+    /// outside the archive.
     pub config: Option<PathBuf>,
     /// Absent if the sources could not be found when the archive was made.
     pub findings: Option<Findings>,
 }
 
-/// What a binary's sources tell, as far as that does not depend on which tests the binary has.
+/// The results of scanning a binary's sources, before they are compared with the binary's list of
+/// tests.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Findings {
     pub suspects: Vec<Suspect>,
     pub lock_users: LockUsers,
 }
 
-/// A function under another crate's test attribute. It is a lost test, unless the binary has a test at its place.
+/// A function with another crate's test attribute. Unless the binary has a test at this place, it
+/// is a lost test: the compiler has dropped it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suspect {
     pub file: PathBuf,
@@ -58,11 +62,12 @@ pub struct Suspect {
 }
 
 impl Binary {
+    /// Returns the binary's harness if that is not hwtest.
     pub fn foreign(&self) -> Option<Foreign> {
         if let Source::Foreign(foreign) = self.source { Some(foreign) } else { None }
     }
 
-    /// A file beside the program, for what one run tells the next.
+    /// Returns the path `{program}.hwtest-{kind}`, where a run stores state for the next run.
     pub fn record(&self, kind: &str) -> PathBuf {
         let mut path = self.program.clone();
         path.as_mut_os_string().push(format!(".hwtest-{kind}"));
@@ -70,34 +75,39 @@ impl Binary {
     }
 }
 
-/// Where a binary has its tests from.
+/// How a binary's tests are discovered.
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// rustc's list, and our attributes.
+    /// From rustc's list of `#[test]` functions, and from hwtest's attributes.
     Compiler {
-        /// Whether its package depends on a serial_test whose locks hold only within a process.
+        /// Whether the package depends on the original serial_test, whose locks hold only within
+        /// one process.
         has_plain_serial_test: bool,
     },
-    /// Our attributes alone, so the compiler may have dropped others.
+    /// Only from hwtest's attributes, so the compiler may have dropped tests that have other
+    /// attributes.
     Attributes {
         /// The compiler's `--cfg` arguments, if they could be read.
         cfg: Option<Vec<String>>,
     },
-    /// It is rustdoc's runner for merged doctests. It acts as libtest would, so no variable or file of ours applies.
+    /// The binary is rustdoc's runner for merged doctests. It behaves like libtest, and ignores
+    /// hwtest's environment variables and configuration.
     Rustdoc,
-    /// It is not on hwtest.
+    /// The binary uses a harness other than hwtest.
     Foreign(Foreign),
 }
 
+/// The kinds of test binary that do not use hwtest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Foreign {
-    /// A runner may not give it our files, so there each of its tests has a process.
+    /// A libtest binary. `has_runner` is set if it starts through a cargo runner, which may not
+    /// give it access to hwtest's files. Each test then gets its own process.
     Libtest { has_runner: bool },
-    /// Another harness that answers `--list` and takes `--exact`, as libtest does.
+    /// Another harness that supports `--list` and `--exact` as libtest does.
     Listing,
-    /// Any other program, which is one job.
+    /// Any other program. It runs as a single job.
     Opaque,
-    /// A library's doctests, which are one job.
+    /// A library's doctests, which run as a single job.
     Doctests,
 }
 
@@ -117,7 +127,7 @@ pub enum TargetKind {
 }
 
 impl TargetKind {
-    /// Like libtest, this goes by the directory of the crate's root file.
+    /// Infers the kind from the directory of the crate's root file, as libtest does.
     pub fn of(root: &Path) -> Self {
         match root.parent().and_then(|directory| directory.file_name()?.to_str()) {
             Some("src") => Self::Unit,

@@ -1,18 +1,18 @@
-//! Settings whose `when` holds on only some of the devices that a test may get. Which of them apply is known once it has
-//! its lease.
+//! Settings whose `when` holds on only some of the devices that a test may get. Which of them apply
+//! is known only once the worker has its lease, the set of devices assigned to it.
 
 use super::Device;
 use crate::environment::Edits;
 
-/// Where a `when` holds.
+/// The leases on which a `when` condition holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     AnyLease,
-    /// The leases that have one of these devices.
+    /// The leases that include at least one of these devices.
     Devices(Vec<Device>),
 }
 
-/// Values, each with the leases that it is for. The nearest is last.
+/// A list of values, each with the leases that it applies to. Later values take precedence.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ByLease<T>(Vec<(Reach, T)>);
 
@@ -23,11 +23,12 @@ impl<T> Default for ByLease<T> {
 }
 
 impl<T> ByLease<T> {
+    /// Adds a value, and keeps all earlier ones.
     pub(crate) fn add(&mut self, reach: Reach, value: T) {
         self.0.push((reach, value));
     }
 
-    /// Adds a value of which only the nearest counts.
+    /// Adds a value that overrides earlier ones. A value for any lease therefore removes them.
     pub(crate) fn set(&mut self, reach: Reach, value: T) {
         if let Reach::AnyLease = reach {
             self.0.clear();
@@ -39,20 +40,22 @@ impl<T> ByLease<T> {
         self.0.is_empty()
     }
 
-    /// The values for any lease.
+    /// Returns all values, whichever leases they apply to.
     pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
         self.0.iter().map(|(_, value)| value)
     }
 
+    /// Returns the values that apply to this lease, lowest precedence first.
     pub(crate) fn on<'a>(&'a self, lease: &[Device]) -> impl DoubleEndedIterator<Item = &'a T> {
         self.0.iter().filter(|(reach, _)| reach.includes(lease)).map(|(_, value)| value)
     }
 
+    /// Returns the value with the highest precedence among those that apply to this lease.
     pub(crate) fn nearest(&self, lease: &[Device]) -> Option<&T> {
         if self.is_empty() { None } else { self.on(lease).next_back() }
     }
 
-    /// Whether some value is for just one of the two devices.
+    /// Whether some value applies to exactly one of the two devices.
     pub(crate) fn tells_apart(&self, a: &Device, b: &Device) -> bool {
         let [a, b] = [a, b].map(std::slice::from_ref);
         self.0.iter().any(|(reach, _)| reach.includes(a) != reach.includes(b))
@@ -69,7 +72,8 @@ impl Reach {
 }
 
 impl ByLease<Edits> {
-    /// Merges what it can, so that tests with the same environment have equal needs and share a worker.
+    /// Adds environment edits, and merges them into the previous ones if those have the same reach.
+    /// Tests with the same environment then have equal needs, and share a worker.
     pub(crate) fn edit(&mut self, reach: Reach, edits: &Edits) {
         match self.0.last_mut() {
             _ if edits.is_empty() => {}
@@ -78,6 +82,7 @@ impl ByLease<Edits> {
         }
     }
 
+    /// Returns the combined environment edits for this lease.
     pub(crate) fn edits(&self, lease: &[Device]) -> Edits {
         self.on(lease).flat_map(Edits::iter).collect()
     }

@@ -1,4 +1,4 @@
-//! What a run tells the reports.
+//! The events that the supervisor sends to the reporters during a run.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use super::{BinaryId, Device, Instance, TestResult};
 #[derive(Debug)]
 pub(crate) enum Event {
     Started(Arc<Instance>),
-    /// Its body has begun on these devices.
+    /// The test's body has started on these devices.
     Leased(Arc<Instance>, Vec<Device>),
-    /// It has run for [`SLOW_SECONDS`].
+    /// The test has been running for [`SLOW_SECONDS`].
     Slow(Arc<Instance>),
     /// Captured output, as it comes, where the user has asked to see it live.
     Output(Vec<u8>),
@@ -21,23 +21,24 @@ pub(crate) enum Event {
     Notice(String),
     /// A line for the summary.
     Remark(String),
-    /// The run has stopped using this device.
+    /// The run has stopped using a device that appears to be faulty.
     Sick(SickDevice),
     /// A test that was still running on a sick device has passed there, so the run uses it again.
     Recovered(String),
-    /// Something that fails the run, and is no one test's result.
+    /// An error that fails the run, but belongs to no single test.
     Problem(Option<BinaryId>, String),
-    /// No more is coming right now.
+    /// The supervisor is about to wait, so buffered output should be flushed.
     Waiting,
-    /// Time has passed.
+    /// Sent periodically, to refresh the progress display.
     Tick,
 }
 
-/// Journals store this.
+/// A device that the run has stopped using because it appears to be faulty. This type is part of
+/// the journal format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SickDevice {
     pub device: String,
-    /// Those that failed on it, and passed on another.
+    /// The tests that failed on this device and then passed on another.
     pub tests: Vec<String>,
 }
 
@@ -52,12 +53,16 @@ impl std::fmt::Display for SickDevice {
     }
 }
 
-/// How the problem begins that a signal causes. Unlike the others, it is no fault in what the run did get to.
+/// The prefix of the error message for a run that a signal has interrupted. Code checks for it
+/// because, unlike other errors, an interruption casts no doubt on the results so far.
 pub const INTERRUPTED: &str = "the run was interrupted by";
 
+/// How long a test runs before it is reported as slow.
 pub const SLOW_SECONDS: u64 = 60;
 
+/// Receives the events of a run.
 pub(crate) trait Observer {
-    /// Breaks if there is no point in going on, as when standard output is closed.
+    /// Handles one event. Returns `Break` if the run should stop, for example because standard
+    /// output is closed.
     fn observe(&mut self, event: &Event) -> ControlFlow<()>;
 }

@@ -1,4 +1,5 @@
-//! The words that all stages share: the runtime's, and those that only a supervisor needs.
+//! The data types that all stages share: the runtime's model, re-exported, and the types that only
+//! the supervisor needs.
 
 mod binary;
 mod by_lease;
@@ -20,4 +21,5 @@ pub(crate) use self::result::{Material, Produced};
 pub use self::shard::{BadShard, Identity, Shard, Timings};
 pub use self::turns::{LockUsers, Turns};
 
+/// A binary's list of tests, together with the cargo target that it was built from.
 pub type Manifest = hwtest_runtime::model::Manifest<Binary>;

@@ -1,4 +1,5 @@
-//! The attempts at a test, and its result. Journals store these types, so their serialised form is a file format.
+//! A test's result and its individual attempts. Journals store these types, so their serialized
+//! form is a file format.
 
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Frame, Margin, Outcome, Panic, Returned, Seed};
 
-/// How the note begins on a test that has passed where it was expected to fail.
+/// The prefix of the failure note for a test that passed although it was expected to fail.
 pub const UNEXPECTED_PASS: &str = "the test passed, but";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,71 +18,76 @@ pub struct Subtest {
     pub outcome: Outcome,
 }
 
-/// One try at a test.
+/// One execution of a test. A test that is retried has several.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
     pub outcome: Outcome,
-    /// Absent if no worker had the test.
+    /// `None` if the test never reached a worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ran: Option<Ran>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) subtests: Vec<Subtest>,
-    /// The panic that failed it.
+    /// The panic that failed the attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub panic: Option<Box<Panic>>,
-    /// Where it crashed or hung.
+    /// The stack frame in which the test crashed or hung.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frame: Option<Box<Frame>>,
-    /// Absent unless an `[[xfail]]` entry has excused this attempt, or could. Only a run with journals works it out.
+    /// Set if an `[[xfail]]` entry has excused this attempt, or could excuse it. Computed only in
+    /// runs that write journals.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub symptom: Option<Box<Symptom>>,
-    /// What was set for the test, as it is shown; recorded for a failure.
+    /// The environment variables that were set for the test, formatted for display. Recorded for
+    /// failures.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub environment: Vec<String>,
     /// The test's directory, if it was kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory: Option<PathBuf>,
-    /// Absent unless the test has asked for its seed, or one that it depends on has.
+    /// Set if the test, or one of its dependencies, asked for its seed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<Seed>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub margins: Vec<Margin>,
-    /// For an instance of `#[agree]` that has passed.
+    /// What the test's body returned, if it is an `#[agree]` instance that passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub returned: Option<Box<Returned>>,
-    /// For an agreement: the instances that it has had results of.
+    /// For an agreement: the names of the instances whose results it compared.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) compared: Vec<String>,
 }
 
-/// What an attempt has worked on. A later attempt says nothing about a failure unless it has worked on the same.
+/// The inputs of an attempt. A later attempt can clear an earlier failure only if it had the same
+/// inputs.
 #[derive(Default)]
 pub(crate) struct Material {
-    /// Absent if no seed has had a part in it.
+    /// `None` if the attempt used no seed.
     pub(crate) run_seed: Option<u64>,
     pub(crate) compared: Vec<String>,
 }
 
 impl Material {
+    /// Whether these inputs reproduce `earlier`: the seeds do not differ, and every instance that
+    /// was compared then was compared again.
     pub(crate) fn covers(&self, earlier: &Self) -> bool {
         self.run_seed.zip(earlier.run_seed).is_none_or(|(ours, theirs)| ours == theirs)
             && earlier.compared.iter().all(|name| self.compared.contains(name))
     }
 }
 
-/// What an `[[xfail]]` entry must say to expect a failure.
+/// The keys that an `[[xfail]]` entry needs in order to match a failure.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Symptom {
-    /// A regex. There is none for a failure without a message.
+    /// A regex for the failure's message, or `None` if it has no message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<String>,
-    /// A condition that describes the lease.
+    /// A condition that describes the devices on which the test failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when: Option<String>,
-    /// The entry that has excused the failure has `strict = false`.
+    /// Whether the entry that excused the failure has `strict = false`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_pass: bool,
 }
@@ -89,7 +95,7 @@ pub struct Symptom {
 /// When and where an attempt ran.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ran {
-    /// Seconds since the run began.
+    /// The start time, in seconds since the run began.
     pub start: f64,
     pub seconds: f64,
     pub worker: usize,
@@ -98,8 +104,8 @@ pub struct Ran {
 }
 
 impl Attempt {
-    /// Whether this later attempt makes a failure of the same instance merely flaky. An expected failure does so only
-    /// on the same devices, since another `#[xfail]` may apply elsewhere.
+    /// Whether this later attempt makes a failure of the same instance merely flaky. An expected
+    /// failure does so only on the same devices, since another `#[xfail]` may apply elsewhere.
     pub(crate) fn excuses(&self, failure: &Self) -> bool {
         match self.outcome {
             Outcome::Passed => true,
@@ -118,7 +124,8 @@ impl Attempt {
         self.ran.as_ref().map_or(&[], |ran| &ran.devices)
     }
 
-    /// The outcome's, with where it failed.
+    /// Returns the outcome's message, followed by the panic or the stack frame where the test
+    /// failed.
     pub fn message(&self) -> Option<String> {
         let place = self
             .panic
@@ -129,7 +136,7 @@ impl Attempt {
         (!parts.is_empty()).then(|| parts.join("; "))
     }
 
-    /// An attempt that never got a worker has taken no time.
+    /// Returns the duration in seconds, or 0 if the attempt never reached a worker.
     pub fn seconds(&self) -> f64 {
         self.ran.as_ref().map_or(0.0, |ran| ran.seconds)
     }
@@ -139,11 +146,12 @@ impl Attempt {
     }
 }
 
-/// What a test that had a process of its own has left for its dependants.
+/// The result that a test stores for its dependants when it runs separately, as its own CTest
+/// entry.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Produced {
     pub name: String,
-    /// Its name without the parts for ranks, variant and device.
+    /// The test's name without the suffixes for ranks, variant and device.
     pub case: String,
     pub outcome: Outcome,
     pub directory: Option<PathBuf>,
@@ -151,14 +159,14 @@ pub(crate) struct Produced {
     pub returned: Option<Box<Returned>>,
 }
 
-/// The one result that each instance gets.
+/// The final result of an instance. Each instance gets exactly one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestResult {
     pub last: Attempt,
-    /// The failed attempts before it.
+    /// The failed attempts that came before `last`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retried: Vec<Attempt>,
-    /// It is a skip only because a test that it depends on has failed, so a rerun takes it too.
+    /// Whether the test was skipped only because a dependency failed. A rerun then includes it too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_blocked: bool,
 }

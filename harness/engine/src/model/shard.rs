@@ -1,29 +1,32 @@
-//! What tells runs apart, the parts of one that is split, and the timings that balance them. All are in
-//! stored files.
+//! A run's identity, its shards, and the timings that balance them. These types are stored in
+//! files, so their serialized form is a file format.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What a merge needs, to tell a second attempt at a run from another run.
+/// Identifies a run. When journals are merged, this distinguishes a second attempt at the same run
+/// from a different run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Identity {
-    /// The same in all journals of one command.
+    /// An id that is the same in all journals that one command writes.
     pub attempt: String,
     /// From `--run-id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// The flags that chose its tests, in a fixed order.
+    /// The flags that selected the run's tests, in a canonical order.
     pub selection: String,
-    /// Its `--require` or that of its tiers, unless the user has named the machine. Any machine that meets it will then do.
+    /// The conditions from `--require` or from the tiers. Any machine that meets them can stand in
+    /// for this one. Empty if the user has named the machine.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub require: Vec<String>,
-    /// Whether another runner has started it for one test. Then `selection` lacks that name.
+    /// Whether nextest or CTest started this run for a single test. If so, `selection` omits that
+    /// test's name.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_piece: bool,
-    /// Whether it runs again what has failed.
+    /// Whether this run repeats earlier failures, by `--rerun-failed` or `--failed-in`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_rerun: bool,
 }
@@ -38,15 +41,16 @@ pub struct Shard {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("expected K/N or J-K/N with 1 <= J <= K <= N <= {}, or `auto`", Shard::MOST)]
+#[error("expected K/N or J-K/N with 1 <= J <= K <= N <= {}, or `auto`", Shard::MAX_TOTAL)]
 pub struct BadShard;
 
 impl Shard {
+    /// A run that is not sharded.
     pub const WHOLE: Self = Self { first: 1, last: 1, total: 1 };
-    const MOST: u32 = 100_000;
+    const MAX_TOTAL: u32 = 100_000;
 
     pub fn new(first: u32, last: u32, total: u32) -> Result<Self, BadShard> {
-        let valid = [1, first, last, total, Self::MOST].is_sorted();
+        let valid = [1, first, last, total, Self::MAX_TOTAL].is_sorted();
         if valid { Ok(Self { first, last, total }) } else { Err(BadShard) }
     }
 
@@ -85,7 +89,7 @@ impl fmt::Display for Shard {
     }
 }
 
-/// The file of `--timings`: seconds, by binary and instance.
+/// The content of the `--timings` file: durations in seconds, by binary id and instance name.
 #[derive(Serialize, Deserialize)]
 pub struct Timings {
     pub version: u32,

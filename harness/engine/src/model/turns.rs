@@ -1,23 +1,26 @@
-//! The tests that count on a static lock. Such a lock holds within one process, so they take turns in one worker.
+//! Tracks the tests that rely on a static lock, such as a `static Mutex`. That lock works only
+//! within one process, so these tests "take turns": they run one after another in a single worker.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-/// The source files that reach a static lock.
+/// The source files that use a static lock, directly or indirectly.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LockUsers {
-    /// Each lock's name and place, for people.
+    /// Each lock's name and place, for messages.
     pub locks: Vec<String>,
     /// The files that declare or name a lock.
     pub direct: BTreeSet<PathBuf>,
-    /// The files that name what those make public around a lock, such as a function that takes it.
+    /// The files that use a public item which a `direct` file wraps around a lock, such as a
+    /// function that acquires it.
     pub indirect: BTreeSet<PathBuf>,
 }
 
 impl LockUsers {
-    /// The tests in these files. A direct user without tests is a helper for any test, so then all take turns.
+    /// Returns the tests that must take turns: those in the files that use a lock. A direct user
+    /// without tests is a helper that any test may call, so then all tests take turns.
     pub fn turns(&self, has_tests: impl Fn(&Path) -> bool) -> Turns {
         if !self.direct.iter().all(|path| has_tests(path)) {
             return Turns { is_for_all: true, ..Turns::default() };

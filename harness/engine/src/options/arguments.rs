@@ -1,4 +1,5 @@
-//! The command line, and the variables that stand for its flags.
+//! Parses the command line, together with the `HWTEST_*` environment variables that mirror its
+//! flags.
 
 use std::ffi::OsString;
 
@@ -8,12 +9,13 @@ use super::flags::{self, Flags};
 use crate::environment::setting;
 use crate::model::{CLASS_FLAG, spell_out_classes};
 
+/// An invalid flag, or an invalid value in a flag's environment variable.
 #[derive(Debug, thiserror::Error)]
 pub enum UsageError {
-    /// Also `--help`.
+    /// clap also reports a request for `--help` as an error.
     #[error(transparent)]
     Flag(#[from] clap::Error),
-    #[error("in the variable {name}: {}", first_paragraph(cause))]
+    #[error("in the environment variable {name}: {}", first_paragraph(cause))]
     Variable { name: String, cause: clap::Error },
 }
 
@@ -22,37 +24,40 @@ fn first_paragraph(error: &clap::Error) -> String {
     text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
 }
 
-/// A flag of our own and its variable.
-struct Mirrored {
+/// One of hwtest's own flags, and the environment variable that can be set in its place.
+struct MirroredFlag {
     flag: String,
     variable: String,
     takes_value: bool,
 }
 
-/// Whether libtest lacks the flag.
-pub(super) fn is_ours(arg: &clap::Arg) -> bool {
+/// Whether the flag is one of hwtest's own, which libtest lacks. Hidden flags do not count.
+pub(super) fn is_hwtest_flag(arg: &clap::Arg) -> bool {
     arg.get_help_heading().is_some_and(|heading| flags::OUR_HEADINGS.contains(&heading))
 }
 
+/// Returns a flag's environment variable: `--timeout-scale` gives `HWTEST_TIMEOUT_SCALE`.
 pub(super) fn variable_of(flag: &str) -> String {
     format!("HWTEST_{}", flag.trim_start_matches('-').to_uppercase().replace('-', "_"))
 }
 
-fn mirrored(command: &clap::Command) -> Vec<Mirrored> {
+fn mirrored(command: &clap::Command) -> Vec<MirroredFlag> {
     let mirror = |arg: &clap::Arg| {
         let (flag, takes_value) =
             (format!("--{}", arg.get_long()?), arg.get_action().takes_values());
-        Some(Mirrored { variable: variable_of(&flag), flag, takes_value })
+        Some(MirroredFlag { variable: variable_of(&flag), flag, takes_value })
     };
-    command.get_arguments().filter(|arg| is_ours(arg)).filter_map(mirror).collect()
+    command.get_arguments().filter(|arg| is_hwtest_flag(arg)).filter_map(mirror).collect()
 }
 
-impl Mirrored {
+impl MirroredFlag {
     fn is_in(&self, arguments: &[OsString]) -> bool {
         let mut words = arguments.iter().map(|argument| argument.to_string_lossy());
         words.any(|word| word.split('=').next() == Some(&self.flag))
     }
 
+    /// Converts the environment variable to a command-line argument. Returns `None` if the variable
+    /// is unset or empty, or turns a switch off.
     fn as_argument(&self) -> Option<OsString> {
         let value = setting(&self.variable)?;
         Some(match value.to_lowercase().as_str() {
@@ -67,12 +72,13 @@ impl Mirrored {
     }
 }
 
-/// Parses the arguments after the program's name. Also gives the names of our flags' variables.
+/// Parses the arguments after the program's name. A flag that is absent takes its value from its
+/// environment variable. Also returns the names of all such variables.
 pub fn parse(arguments: Vec<OsString>) -> Result<(Flags, Vec<String>), UsageError> {
     parse_with(arguments, mirrored)
 }
 
-/// The same, but it reads none of those variables.
+/// Like [`parse`], but ignores the environment variables, and returns no names.
 pub(crate) fn parse_without_variables(
     arguments: Vec<OsString>,
 ) -> Result<(Flags, Vec<String>), UsageError> {
@@ -81,7 +87,7 @@ pub(crate) fn parse_without_variables(
 
 fn parse_with(
     arguments: Vec<OsString>,
-    mirror: fn(&clap::Command) -> Vec<Mirrored>,
+    mirror: fn(&clap::Command) -> Vec<MirroredFlag>,
 ) -> Result<(Flags, Vec<String>), UsageError> {
     let mut command = Flags::command().no_binary_name(true);
     let mirrored = mirror(&command);
@@ -90,7 +96,7 @@ fn parse_with(
         let Some(argument) = flag.as_argument().filter(|_| !flag.is_in(&arguments)) else {
             continue;
         };
-        // Parsed alone first, so that an error can name the variable.
+        // Parse the argument alone first, so that an error can name the environment variable.
         if let Err(cause) = command.try_get_matches_from_mut([&argument]) {
             return Err(UsageError::Variable { name: flag.variable.clone(), cause });
         }

@@ -1,5 +1,5 @@
-//! Flags over variables over `hwtest.toml`, resolved into a small struct for each stage. Nothing
-//! here writes a file.
+//! Resolves flags, environment variables and `hwtest.toml`, in that order of precedence, into a
+//! small struct of options for each stage of the run. Nothing here writes a file.
 
 mod arguments;
 mod config;
@@ -32,26 +32,29 @@ pub(crate) use self::stages::{
     Coverage, CtestOptions, Ignoring, InProcessOptions, Thresholds, names_whole_job,
 };
 pub(crate) use self::values::Limit;
-pub use self::values::{ShardFlag, Tags, Words};
+pub use self::values::{CommandWords, ShardFlag, Tags};
 use crate::environment::Changes;
 use crate::model::{Scale, Shard};
 
-/// Names the leases that a test holds. It is set in every test, and so marks a nested run.
+/// The environment variable that lists the leases which a test holds. It is set for every test, so
+/// it also tells a run that a test has started it.
 pub(crate) const HELD_LOCKS: &str = "HWTEST_HELD_LOCKS";
 
-/// Names the directory through which the runs on a machine share leases and locks.
+/// The environment variable for the directory in which all runs on a machine coordinate their
+/// leases and locks.
 pub(crate) const LOCK_DIR: &str = "HWTEST_LOCK_DIR";
 
-/// Lists the vendors whose devices are looked for. Probes and nested runs read it.
+/// The environment variable that passes `--vendors` on to probes and nested runs.
 pub(crate) const VENDORS: &str = "HWTEST_VENDORS";
 
-/// Names the file to which a process that is built for LLVM's coverage writes its counts, as it exits.
+/// The environment variable for the file to which a process with LLVM coverage instrumentation
+/// writes its counters when it exits.
 pub(crate) const PROFILE_VARIABLE: &str = "LLVM_PROFILE_FILE";
 
-/// Names the program of the run that a test is in.
+/// The environment variable that tells a test the program of the run that it is part of.
 pub(crate) const PROGRAM: &str = "HWTEST_PROGRAM";
 
-/// What holds for the whole run. Each binary also has its [`BinaryOptions`].
+/// The options for the whole run. Each binary also has its own [`BinaryOptions`].
 pub struct Options {
     pub action: Action,
     pub machine: MachineOptions,
@@ -61,6 +64,7 @@ pub struct Options {
     pub(crate) ctest: CtestOptions,
 }
 
+/// What this invocation has been asked to do.
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Run,
@@ -70,24 +74,27 @@ pub enum Action {
     Explain,
     ShowConfig,
     CtestExport(PathBuf),
-    /// Run the hooks of one entry of an export, with this file for their variables.
+    /// Run the set-up or clean-up hooks as a fixture of a CTest export. The path is the file that
+    /// stores the environment variables which the hooks set.
     CtestFixture(Fixture, PathBuf),
 }
 
-/// What the runner around us asks for.
+/// What an outer runner, such as nextest, Bazel, Slurm or an IDE, asks of this run.
 #[derive(Default)]
 pub struct Outer {
     pub(crate) mode: Mode,
-    /// Its name for the run that this process is a part of.
+    /// The outer runner's id for the run that this process is part of.
     pub attempt: Option<String>,
-    /// Whether it is rust-analyzer, which wants one result for each function.
+    /// Whether the outer runner is rust-analyzer, which wants one result per test function.
     pub(crate) is_explorer: bool,
     pub filters: Vec<String>,
     pub shard: Shard,
+    /// The ids or indices of the devices that the outer runner has assigned to this run.
     pub devices: Option<Vec<String>>,
     pub(crate) junit_file: Option<PathBuf>,
     pub(crate) temp_dir: Option<PathBuf>,
-    /// Its variables that are meant for this run, and not for one that a test starts.
+    /// The outer runner's environment variables that are meant only for this run. They are removed
+    /// for tests, so that a nested run does not obey them.
     pub variables: Vec<&'static str>,
 }
 
@@ -99,10 +106,11 @@ pub enum Error {
     Variable(#[from] BadVariable),
     #[error("there is no tier `{name}` in {place}{nearest}")]
     Tier { name: String, place: String, nearest: String },
-    #[error("cannot use the timings {}: {cause}", path.display())]
+    #[error("cannot use the --timings file {}: {cause}", path.display())]
     Timings { path: PathBuf, cause: io::Error },
 }
 
+/// An environment variable whose value cannot be parsed.
 #[derive(Debug, thiserror::Error)]
 #[error("{name} is `{value}`, but should be {expected}")]
 pub struct BadVariable {
@@ -111,7 +119,8 @@ pub struct BadVariable {
     expected: &'static str,
 }
 
-/// The value of a variable, unless it is unset or empty.
+/// Parses an environment variable. Returns `None` if it is unset or empty. `expected` describes a
+/// valid value, for the error message.
 pub fn number<T: FromStr>(
     name: &'static str,
     expected: &'static str,
@@ -119,7 +128,7 @@ pub fn number<T: FromStr>(
     number_in(&Changes::default(), name, expected)
 }
 
-/// The value that it has in a process with these changes.
+/// Like [`number`], but for this process's environment with the changes in `env` applied.
 fn number_in<T: FromStr>(
     env: &Changes,
     name: &'static str,

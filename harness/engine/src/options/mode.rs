@@ -1,37 +1,43 @@
-//! Who has started the run, and what follows from that. The stages get only the consequences, in their own options.
+//! Describes who started the run (`cargo hwtest`, nextest, a debugger, another test), and derives
+//! options from that. Later stages see only the derived options.
 
 use std::fmt;
 
 use super::InProcessOptions;
 use crate::sys::Catch;
 
+/// The circumstances in which the run was started.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Mode {
-    /// `cargo hwtest run`, whose own process has no tests.
+    /// Whether this is `cargo hwtest run`, which runs many binaries and has no tests itself.
     pub(crate) is_workspace: bool,
-    /// nextest starts a process for each test, and ends one by signalling its process group. It knows no skip but that
-    /// of a test which we list as ignored.
+    /// Whether nextest started this process. nextest starts a process per test, and stops a test by
+    /// signalling its process group. It shows a test as skipped only if we list that test as
+    /// ignored.
     pub(crate) is_nextests: bool,
     pub(crate) single: Option<Single>,
     pub(crate) blind_tool: Option<Blind>,
 }
 
-/// Why tests run in the host, although `--isolation none` did not ask for it.
+/// Why tests must run in the host (the process that the user started), even without
+/// `--isolation none`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Single {
     Debugger,
-    /// This variable makes a library rewrite sources, by positions that it tracks within one process.
+    /// This environment variable, such as `UPDATE_EXPECT`, makes a snapshot library rewrite source
+    /// files. The library tracks its edit positions within one process only.
     Rewriting(&'static str),
-    /// A test has started its own binary on one test, and wants to see how that process fares.
+    /// A death test has started its own binary to run one test, and checks how that process ends.
     Child,
 }
 
-/// A coverage tool that does not count what runs in a worker.
+/// A coverage set-up that misses the code which runs in worker processes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Blind {
-    /// Its default engine traces the process that it starts, up to an `exec`.
+    /// Tarpaulin's default engine traces only the process that it starts, and only until an `exec`.
     Tarpaulin,
-    /// Each process would overwrite the counts of the last.
+    /// `LLVM_PROFILE_FILE` names a single file, so each process would overwrite the counters of the
+    /// one before.
     OneProfileFile,
 }
 
@@ -39,10 +45,10 @@ impl Blind {
     pub(crate) fn warning(self) -> &'static str {
         match self {
             Self::Tarpaulin => {
-                "tests have run in a worker, which tarpaulin counts only with `--engine llvm`"
+                "tests have run in a worker process, so their coverage is missing; run tarpaulin with `--engine llvm`"
             }
             Self::OneProfileFile => {
-                "tests have run in a worker, which is counted only if LLVM_PROFILE_FILE has `%m` or `%p`"
+                "tests have run in a worker process, so their coverage is missing; put `%m` or `%p` in LLVM_PROFILE_FILE"
             }
         }
     }
@@ -67,11 +73,13 @@ impl Mode {
         self.single == Some(Single::Child)
     }
 
-    /// A debugger or a death test watches the host, so there hwtest captures no output and catches no signal.
+    /// Whether a debugger or a death test observes the host process. If so, hwtest captures no
+    /// output and catches no signals.
     pub(super) fn is_watched(self) -> bool {
         self.is_debugged() || self.is_child()
     }
 
+    /// Returns the set of signals that the host should catch.
     pub(super) fn catch(self, in_process: bool) -> Catch {
         match in_process {
             _ if self.is_watched() => Catch::Nothing,
@@ -85,7 +93,7 @@ impl Mode {
             format!("{what} gets one environment; pick this one with `--exact` and the full name")
         };
         InProcessOptions {
-            // A debugger is better off without an `exec`.
+            // Hiding the flags takes an `exec`, which would disturb a debugger.
             hides_flags: has_own_flags && !self.is_debugged(),
             may_exit: self.is_child(),
             only_environment: self.single.filter(|_| !self.is_child()).map(reason),

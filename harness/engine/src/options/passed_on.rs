@@ -1,34 +1,41 @@
-//! The flags that a run passes on: to its journals, to the command that reruns a test, and to CTest's entries.
+//! Decides which flags a run passes on: to its journals, to the suggested command for rerunning a
+//! test, and to the entries of a CTest export.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use clap::CommandFactory;
 
-use self::To::{Entry, Identity, IdentityOfWhole, Limit, Rerun};
+use self::PassedTo::{Entry, Identity, IdentityOfWhole, Limit, Rerun};
 use super::Flags;
-use super::arguments::{is_ours, variable_of};
+use super::arguments::{is_hwtest_flag, variable_of};
 use crate::text::shell_word;
 
+/// Where a flag is passed on to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum To {
-    /// It selects tests, so journals that differ in it are of different runs.
+pub(super) enum PassedTo {
+    /// The run's identity in its journals. The flag selects tests, so journals that differ in it
+    /// belong to different runs.
     Identity,
-    /// The same, unless another runner has given it to pick one test.
+    /// Like `Identity`, except where nextest or CTest has passed the flag to pick a single test.
     IdentityOfWhole,
+    /// The command that is suggested for rerunning a failed test.
     Rerun,
+    /// The entries of a CTest export.
     Entry,
-    /// CTest's entries, unless its variable is set when `ctest` runs.
+    /// Like `Entry`, but the flag's environment variable overrides it when `ctest` runs.
     Limit,
 }
 
-/// Each time that a flag is given, with its value unless it is a switch.
-type Uses = Vec<Option<String>>;
+/// One element per occurrence of a flag: its value, or `None` for a switch.
+type Occurrences = Vec<Option<String>>;
 
-type Row = (&'static str, &'static [To], fn(&Flags) -> Uses);
+/// A flag, its destinations, and a function that extracts its occurrences.
+type FlagRow = (&'static str, &'static [PassedTo], fn(&Flags) -> Occurrences);
 
-/// Journals store the order of those in the identity.
-const TABLE: &[Row] = &[
+/// The flags that are passed on. Do not reorder the identity flags: journals store them in this
+/// order.
+const TABLE: &[FlagRow] = &[
     ("--hw-classification", &[Identity], |it| each(&it.hw_classification)),
     ("--variant", &[Identity], |it| each(&it.variant)),
     ("--tag", &[Identity], |it| each(&it.tag)),
@@ -54,7 +61,7 @@ const TABLE: &[Row] = &[
     ("--lease-by-index", &[Rerun], |it| switch(it.lease_by_index)),
 ];
 
-/// libtest has these too, but takes them only after `-Z unstable-options`.
+/// The flags that libtest accepts only after `-Z unstable-options`.
 const UNSTABLE_IN_LIBTEST: [&str; 8] = [
     "ensure-time",
     "exclude-should-panic",
@@ -66,11 +73,11 @@ const UNSTABLE_IN_LIBTEST: [&str; 8] = [
     "shuffle-seed",
 ];
 
-fn each(values: impl IntoIterator<Item: ToString>) -> Uses {
+fn each(values: impl IntoIterator<Item: ToString>) -> Occurrences {
     values.into_iter().map(|value| Some(value.to_string())).collect()
 }
 
-fn switch(is_on: bool) -> Uses {
+fn switch(is_on: bool) -> Occurrences {
     Vec::from_iter(is_on.then_some(None))
 }
 
@@ -78,13 +85,13 @@ pub(super) fn absolute(path: &Path) -> String {
     std::path::absolute(path).unwrap_or(path.into()).display().to_string()
 }
 
-fn rows(flags: &Flags, wanted: &[To]) -> impl Iterator<Item = (&'static str, Uses)> {
+fn rows(flags: &Flags, wanted: &[PassedTo]) -> impl Iterator<Item = (&'static str, Occurrences)> {
     let rows = TABLE.iter().filter(|(_, to, _)| to.iter().any(|to| wanted.contains(to)));
     rows.map(|&(flag, _, uses)| (flag, uses(flags)))
 }
 
-/// The arguments for another run.
-pub(super) fn arguments(flags: &Flags, to: To) -> Vec<String> {
+/// Returns the command-line arguments to pass on to this destination.
+pub(super) fn arguments(flags: &Flags, to: PassedTo) -> Vec<String> {
     let mut words = Vec::new();
     for (flag, uses) in rows(flags, &[to]) {
         words.extend(uses.into_iter().flat_map(|value| [Some(flag.to_owned()), value]).flatten());
@@ -92,12 +99,15 @@ pub(super) fn arguments(flags: &Flags, to: To) -> Vec<String> {
     words
 }
 
-/// `--seed` is not in the table, since another run needs the number that was drawn, and a rerun has one for each test.
+/// Returns the `--seed` arguments, or nothing for the default seed. This flag is not in `TABLE`,
+/// because another run needs the number that `random` drew, and in a rerun each test has its own
+/// seed.
 pub(crate) fn seed_flag(run_seed: u64) -> Vec<String> {
     if run_seed == 0 { Vec::new() } else { vec!["--seed".into(), run_seed.to_string()] }
 }
 
-/// The flags that chose the tests, as a shell would take them, and in an order that does not depend on the user's.
+/// Returns the flags that selected the tests, shell-quoted and in a canonical order. `is_piece` is
+/// set if nextest or CTest started this process for a single test.
 pub(super) fn selection(flags: &Flags, is_piece: bool) -> Vec<String> {
     let word = |flag: &str, value: Option<String>| {
         value.map_or(flag.to_owned(), |value| format!("{flag} {}", shell_word(&value)))
@@ -109,28 +119,30 @@ pub(super) fn selection(flags: &Flags, is_piece: bool) -> Vec<String> {
         .collect()
 }
 
-/// Each limit's variable, and its argument if it is given.
+/// Returns, for each timeout flag, its environment variable and, if the flag was given, its
+/// argument.
 pub(super) fn limits(flags: &Flags) -> Vec<(String, Option<String>)> {
-    let limit = |(flag, mut uses): (&str, Uses)| {
+    let limit = |(flag, mut uses): (&str, Occurrences)| {
         (variable_of(flag), uses.pop().flatten().map(|value| format!("{flag}={value}")))
     };
     rows(flags, &[Limit]).map(limit).collect()
 }
 
+/// A flag that hwtest accepts and that stable libtest rejects.
 pub struct Refused {
     pub flag: String,
     pub takes_value: bool,
-    /// Whether libtest takes it after `-Z unstable-options`.
+    /// Whether libtest accepts the flag after `-Z unstable-options`.
     pub is_unstable: bool,
 }
 
-/// The flags that must not reach the doctests.
+/// Returns the flags that libtest would reject, and that therefore must not reach the doctests.
 pub fn refused_by_libtest() -> Vec<Refused> {
     let refused = |arg: &clap::Arg| {
         let long = arg.get_long()?;
         let (is_unstable, takes_value) =
             (UNSTABLE_IN_LIBTEST.contains(&long), arg.get_action().takes_values());
-        (is_unstable || is_ours(arg)).then(|| Refused {
+        (is_unstable || is_hwtest_flag(arg)).then(|| Refused {
             flag: format!("--{long}"),
             takes_value,
             is_unstable,

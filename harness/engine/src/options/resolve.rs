@@ -1,4 +1,5 @@
-//! Which source wins for each option.
+//! Builds each stage's options, and decides which source wins where flags, environment variables,
+//! the outer runner and `hwtest.toml` disagree.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
@@ -6,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::passed_on::{self, To, absolute, seed_flag};
+use super::passed_on::{self, PassedTo, absolute, seed_flag};
 use super::stages::{Threshold, names_whole_job};
 use super::values::SeedFlag;
 use super::{
@@ -20,31 +21,34 @@ use crate::model::{Binary, Identity, Quoted, Timings};
 use crate::sys::Grouping;
 use crate::{json, text};
 
+/// All inputs from which the options are resolved.
 pub struct Sources {
     flags: Flags,
-    /// The names of the variables that stand for our flags.
+    /// The names of the environment variables that mirror hwtest's own flags.
     variables: Vec<String>,
     outer: Outer,
     mode: Mode,
-    /// From `--seed`.
+    /// The run's seed, from `--seed`. For `random`, this is the number that was drawn.
     run_seed: u64,
     thresholds: Option<Thresholds>,
-    /// The most that a target of the workspace wants.
-    most_threads: Option<usize>,
-    /// A workspace's binaries mostly share one.
+    /// In a workspace run: the largest thread count that any target asks for.
+    max_threads: Option<usize>,
+    /// A cache of loaded configurations, since most binaries of a workspace share the same files.
     configs: Mutex<Vec<(Roots, Arc<Config>)>>,
 }
 
 impl Sources {
     pub fn new(mut flags: Flags, variables: Vec<String>, outer: Outer) -> Result<Self, Error> {
         flags.isolation = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
-        // A workspace's binaries each run in another directory.
+        // Each binary of a workspace runs in its own directory, so a relative path to the wrapper
+        // must be made absolute.
         if let Some(tool) = flags.wrap.iter_mut().flat_map(|words| &mut words.0).next()
             && outer.mode.is_workspace
         {
-            *tool = program_from_here(tool).into();
+            *tool = absolute_program(tool).into();
         }
-        // The processes of a run that has a name all draw the same, so that their values can be compared.
+        // In a named run, derive the random seed from the name. All processes of the run then use
+        // the same seed, so their values can be compared.
         let run_seed = match (flags.seed, flags.run_id.as_ref().or(outer.attempt.as_ref())) {
             (None, _) => 0,
             (Some(SeedFlag::Given(seed)), _) => seed,
@@ -57,7 +61,7 @@ impl Sources {
             thresholds: (flags.report_time || flags.ensure_time)
                 .then(|| thresholds(&Changes::default()))
                 .transpose()?,
-            most_threads: None,
+            max_threads: None,
             configs: Mutex::default(),
             flags,
             variables,
@@ -65,10 +69,11 @@ impl Sources {
         })
     }
 
-    /// Gives the run as many threads as any target wants. Each has the variables that cargo would give it.
+    /// Sets the run's thread count to the largest that any target asks for. `envs` has, for each
+    /// target, the environment variables that cargo would set.
     pub fn for_targets<'a>(self, envs: impl Iterator<Item = &'a Changes>) -> Result<Self, Error> {
         let threads = envs.map(|env| self.threads(env)).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { most_threads: threads.into_iter().max(), ..self })
+        Ok(Self { max_threads: threads.into_iter().max(), ..self })
     }
 
     fn threads(&self, env: &Changes) -> Result<usize, Error> {
@@ -89,6 +94,7 @@ impl Sources {
             .or((self.flags.shuffle || is_on(env, "RUST_TEST_SHUFFLE")).then(|| fastrand::u64(..))))
     }
 
+    /// Returns the binary's configuration, and loads it unless it is cached.
     fn config(&self, binary: &Binary) -> Result<Arc<Config>, Error> {
         let given = self.flags.config.as_deref();
         let roots = match &binary.archived {
@@ -104,7 +110,8 @@ impl Sources {
         Ok(config)
     }
 
-    /// `env` has the variables that cargo would give the binary, where it is not this process.
+    /// Resolves the options of one binary. If the binary is not this process, `env` has the
+    /// environment variables that cargo would set for it.
     pub fn of_binary(&self, binary: &Binary, env: &Changes) -> Result<BinaryOptions, Error> {
         let Self { flags, mode: mode @ Mode { single, .. }, .. } = self;
         let config = self.config(binary)?;
@@ -116,7 +123,8 @@ impl Sources {
         } else {
             Ignoring::Marked
         };
-        // A checker's report is of a whole process, so it names the guilty test only if that has its own.
+        // A tool such as a leak checker reports on a whole process. The report can be blamed on a
+        // test only if that test had the process to itself.
         let checked = binary.is_checked.then_some(Isolation::Process);
         let isolation = single.map(|_| Isolation::None).or(flags.isolation).or(checked);
         let for_coverage = mode.blind_tool.filter(|_| !mode.is_workspace).map(|_| Isolation::None);
@@ -159,7 +167,8 @@ impl Sources {
         })
     }
 
-    /// `own` is for a binary that runs its own tests.
+    /// Resolves the options of the whole run. `own` is this binary's options if it runs its own
+    /// tests, and `None` under `cargo hwtest run`.
     pub fn of_run(&self, own: Option<&BinaryOptions>) -> Result<Options, Error> {
         let run = self.run(own.is_some_and(|own| own.isolation == Isolation::None))?;
         Ok(Options {
@@ -172,7 +181,8 @@ impl Sources {
         })
     }
 
-    /// Gives the run what the chosen tiers deny and require, unless a flag says that.
+    /// Adds the `deny` and `require` settings of the selected tiers to `options`. `--deny` and
+    /// `--require` each replace the tiers' setting of the same name.
     pub fn apply_tiers(&self, configs: &[&Config], options: &mut Options) -> Result<(), Error> {
         self.check_tiers(configs)?;
         if self.flags.deny.is_empty() {
@@ -203,7 +213,8 @@ impl Sources {
         Ok(())
     }
 
-    /// One binary's file may lack a tier that another's has.
+    /// Checks that each `--tier` is defined in at least one configuration. It need not be defined
+    /// for every binary.
     fn check_tiers(&self, configs: &[&Config]) -> Result<(), Error> {
         let known = || configs.iter().flat_map(|config| config.tiers.keys()).map(String::as_str);
         let Some(name) = self.flags.tier.iter().find(|name| known().all(|tier| tier != *name))
@@ -223,7 +234,8 @@ impl Sources {
         })
     }
 
-    /// What a binary of another harness is given, if it is one job of this name.
+    /// Returns the filter arguments to pass to a binary of another harness, whose tests all run as
+    /// one job named `job`.
     pub fn libtest_filters(&self, job: &str) -> Vec<String> {
         let Flags { filters, skip, exact, ignored, .. } = &self.flags;
         let skips = skip.iter().flat_map(|name| ["--skip", name]);
@@ -232,7 +244,8 @@ impl Sources {
             .chain(exact.then_some("--exact"))
             .chain(end_of_flags)
             .chain(filters.iter().map(String::as_str));
-        // A filter that is the job's own name, or that of one of its variants, means all of its tests.
+        // A filter that names the job itself, or one of its variants, selects all tests of the
+        // binary.
         let is_named = filters.iter().any(|filter| names_whole_job(filter, job, *exact));
         ignored
             .then_some("--ignored")
@@ -285,7 +298,8 @@ impl Sources {
             tags: flags.tag.clone(),
             tiers: flags.tier.clone(),
             classes: flags.hw_classification.clone(),
-            // That runner takes planned skips for ignored tests too, and those are not known yet.
+            // nextest also treats planned skips as ignored tests, and the skips are not known until
+            // after selection.
             only_ignored: flags.ignored && !outer.mode.is_nextests,
             only_failed: (flags.failed_in.clone().map(Failed::InJournals))
                 .or(flags.rerun_failed.then_some(Failed::LastRun)),
@@ -307,7 +321,7 @@ impl Sources {
 
     fn run(&self, in_process: bool) -> Result<RunOptions, Error> {
         let &Self { ref flags, ref outer, mode, .. } = self;
-        let threads = match self.most_threads {
+        let threads = match self.max_threads {
             _ if in_process
                 || flags.isolation == Some(Isolation::None)
                 || outer.mode.is_nextests =>
@@ -346,6 +360,8 @@ impl Sources {
         })
     }
 
+    /// Returns the environment changes for child processes. They remove the variables that
+    /// configure only this run, and pass on those that a nested run must share.
     fn harness_env(&self) -> Changes {
         let ours = self
             .variables
@@ -360,9 +376,9 @@ impl Sources {
             setting(name).into_iter().for_each(|path| changes.set(name, absolute(path.as_ref())));
         }
         if let Some(launcher) = setting("HWTEST_MPIEXEC") {
-            changes.set("HWTEST_MPIEXEC", program_from_here(&launcher));
+            changes.set("HWTEST_MPIEXEC", absolute_program(&launcher));
         }
-        // A nested run is on the same machine, also where that is only a file.
+        // A nested run must see the same machine, even if a file describes that machine.
         if let Some(path) = &self.flags.machine {
             changes.set("HWTEST_MACHINE", absolute(path));
         }
@@ -378,9 +394,10 @@ impl Sources {
             format: self.format(),
             color: flags.color.unwrap_or(Color::Auto),
             live_output: run.output != Output::Captured,
-            // CTest shows it only with `-V`.
+            // CTest captures this output, and shows it only with `-V`.
             show_output: flags.show_output || flags.ctest,
-            // Then a test's name comes before its output, where a parent would not expect it.
+            // In this mode a test's name is printed before its output, which the parent of a death
+            // test would not expect.
             one_at_a_time: run.threads == 1 && run.is_independent,
             runs_ignored: self.runs_ignored(),
             thresholds: self.thresholds,
@@ -395,10 +412,11 @@ impl Sources {
             deny: flags.deny.clone(),
             identity: self.identity(),
             run_seed: self.run_seed,
-            rerun_flags: passed_on::arguments(flags, To::Rerun),
+            rerun_flags: passed_on::arguments(flags, PassedTo::Rerun),
         }
     }
 
+    /// Returns what the journal records to tell this run from other runs.
     fn identity(&self) -> Identity {
         let Self { flags, outer, .. } = self;
         let is_piece = outer.mode.is_nextests || flags.ctest;
@@ -409,7 +427,7 @@ impl Sources {
         Identity {
             attempt: outer.attempt.clone().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..))),
             id: flags.run_id.clone(),
-            // `apply_tiers` sets it, since a tier may add to it.
+            // `apply_tiers` fills this in, since a tier may add requirements.
             require: Vec::new(),
             selection: selection.join(" "),
             is_piece,
@@ -426,7 +444,7 @@ impl Sources {
             is_producer: flags.ctest_producer,
             bin_dir: flags.ctest_bin_dir.clone(),
             limit_flags: passed_on::limits(flags),
-            entry_flags: [passed_on::arguments(flags, To::Entry), seed_flag(self.run_seed)]
+            entry_flags: [passed_on::arguments(flags, PassedTo::Entry), seed_flag(self.run_seed)]
                 .concat(),
         }
     }
@@ -440,12 +458,13 @@ impl Sources {
     }
 }
 
+/// Whether the environment variable is set to anything but `0`, which is libtest's rule.
 fn is_on(env: &Changes, name: &str) -> bool {
     env.lookup(name).is_some_and(|value| value != "0")
 }
 
-/// A bare name stays one, to be found on `PATH`.
-fn program_from_here(program: &str) -> String {
+/// Makes a program's path absolute. A bare name is left unchanged, to be looked up on `PATH`.
+fn absolute_program(program: &str) -> String {
     if program.contains(std::path::is_separator) {
         absolute(program.as_ref())
     } else {
@@ -459,6 +478,7 @@ fn read_timings(path: &Path) -> Result<Timings, Error> {
     timings.map_err(|cause| Error::Timings { path: path.to_owned(), cause })
 }
 
+/// Reads libtest's time thresholds from the `RUST_TEST_TIME_*` variables, with libtest's defaults.
 fn thresholds(env: &Changes) -> Result<Thresholds, BadVariable> {
     let threshold = |(warn, critical)| Threshold {
         warn: Duration::from_millis(warn),

@@ -1,4 +1,5 @@
-//! What each stage is told. A stage sees only its own struct, and never a flag.
+//! The resolved options, as one struct per stage of the run. A stage sees only its own struct, and
+//! never the raw flags.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -15,20 +16,21 @@ use crate::text::after_path;
 
 /// Where the machine's facts come from.
 pub struct MachineOptions {
+    /// The file from `--machine`, which replaces hardware detection.
     pub file: Option<PathBuf>,
     /// The user's name for this kind of machine.
     pub name: Option<String>,
     /// The ids or indices of the devices that an outer scheduler has given to this run.
     pub(crate) assigned: Option<Vec<String>>,
-    /// Conditions that the whole run needs.
+    /// Conditions that the machine must meet, or else the run fails before any test starts.
     pub require: Vec<Requirement>,
 }
 
-/// A condition of `--require`, or of a tier.
+/// A condition from `--require`, or from a tier's `require`.
 #[derive(PartialEq)]
 pub struct Requirement {
     pub(crate) text: String,
-    /// The flag, or the place in a file.
+    /// Where the condition came from, for messages: the flag, or a place in a file.
     pub(crate) origin: String,
 }
 
@@ -49,61 +51,69 @@ pub struct SelectOptions {
     pub shard: Shard,
     pub timings: Option<Timings>,
     pub shuffle_seed: Option<u64>,
-    /// From `--seed`.
+    /// The run's seed, from `--seed`.
     pub(crate) run_seed: u64,
-    /// Whether something will list the instances that are left out, and not just count them.
+    /// Whether a later stage needs the filtered-out instances themselves, and not just their count.
     pub(crate) lists_left_out: bool,
-    /// Whether no other binary gets these options, so that a name which none here knows is an error.
+    /// Whether this run sees every binary that gets these options. If so, an unknown tag or variant
+    /// is an error and not just a warning.
     pub(crate) has_all_binaries: bool,
-    /// Whether the run has every target that `hwtest.toml` may be about, so that an entry which matches no test is stale.
+    /// Whether the run includes every target that `hwtest.toml` may apply to. If so, an entry that
+    /// matches no test is stale.
     pub has_all_targets: bool,
     pub(crate) denies_stale: bool,
-    /// Whether it is for another machine, so that `#[gpu(each)]` cannot be given its models.
+    /// Whether the selection is exported for another machine. If so, `#[gpu(each)]` is not expanded
+    /// to this machine's GPU models.
     pub(crate) is_portable: bool,
 }
 
-/// Whether a name filter is about `job`, which stands for all tests of a binary, and not about those tests.
+/// Whether a name filter refers to `job` itself, a job that stands for all tests of a binary, and
+/// not to individual tests inside it.
 pub(crate) fn names_whole_job(filter: &str, job: &str, is_exact: bool) -> bool {
     after_path(filter, job).is_some_and(|rest| rest.is_empty() || is_exact)
 }
 
-/// Where to find the failures that are to run again.
+/// Where a rerun finds the earlier failures: `--rerun-failed` or `--failed-in`.
 pub enum Failed {
     LastRun,
     InJournals(PathBuf),
 }
 
-/// What may differ between binaries, as each has its own `hwtest.toml`.
+/// The options that can differ between binaries, since each may have its own `hwtest.toml`.
 #[derive(Default)]
 pub struct BinaryOptions {
     pub config: Arc<Config>,
     pub(crate) ignoring: Ignoring,
     pub(crate) isolation: Isolation,
-    /// In a workspace's run: how many of its tests may run at once.
+    /// In a workspace run: how many of this binary's tests may run in parallel.
     pub threads: Option<usize>,
-    /// This and `is_live` are set by its package's own `RUST_TEST_*` variables.
+    /// The seed for shuffling this binary's tests. Like `is_live`, it can come from the
+    /// `RUST_TEST_*` variables that cargo sets for the binary's package.
     pub shuffle_seed: Option<u64>,
-    /// Whether its output goes straight to the terminal.
+    /// Whether the binary's output goes straight to the terminal, uncaptured.
     pub is_live: bool,
-    /// Beats a test's own. With no words, no test has a wrapper.
+    /// The wrapper command, which overrides a test's `#[wrap]`. An empty list disables all
+    /// wrappers.
     pub wrapper: Option<Vec<Text>>,
     pub limits: Limits,
-    /// For a test without its own.
+    /// The number of retries for a test without `#[retries]`.
     pub(crate) retries: u32,
-    /// A pass that takes this long is a failure.
+    /// From `--ensure-time`: a test that takes this long fails, even if it would have passed.
     pub(crate) too_slow: Option<Duration>,
     pub keep: Keep,
-    /// Whether a failure is described for `cargo hwtest report --format xfail`.
+    /// Whether to record each failure's symptom, for `cargo hwtest report --format xfail`.
     pub(crate) keeps_symptoms: bool,
     pub(crate) leases_by_index: bool,
-    /// The variables of `hwtest.toml`.
+    /// The environment variables that `hwtest.toml` sets.
     pub env: Changes,
     pub(crate) coverage: Option<Coverage>,
-    /// The tests that count on a static lock: at first those that `hwtest.toml` names.
+    /// The tests that rely on a static lock. Starts with those that `hwtest.toml` names; the source
+    /// scan may add more.
     pub(crate) turns: Turns,
 }
 
-/// Which processes a coverage tool counts. One that crashes loses the counts of all its tests.
+/// Which processes a coverage tool measures. A process that crashes loses the coverage of all tests
+/// that it has run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Coverage {
     OfAllProcesses,
@@ -114,21 +124,22 @@ pub(crate) enum Coverage {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Ignoring {
     Nothing,
-    /// Those with `#[ignore]`, and those in quarantine.
+    /// The tests with `#[ignore]`, and the quarantined tests.
     #[default]
     Marked,
     /// All but the benchmarks, as under `cargo bench`.
     Tests,
 }
 
+/// The run's timeout settings.
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// Beats a test's own limit.
+    /// From `--timeout`. Overrides a test's own timeout.
     pub(crate) forced: Option<Duration>,
-    /// For a test without its own.
+    /// From `hwtest.toml`. The timeout of a test that declares none.
     pub(crate) fallback: Option<Duration>,
     pub scale: Scale,
-    /// A test that is stopped in a debugger has no limit.
+    /// False under a debugger, where a test may wait at a breakpoint for any length of time.
     pub(crate) enforced: bool,
 }
 
@@ -139,7 +150,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The limit for a test whose own is `own`.
+    /// Returns the effective, scaled timeout of a test that declares the timeout `own`.
     pub fn of(&self, own: Option<Duration>) -> Option<Duration> {
         let limit = self.forced.or(own).or(self.fallback).filter(|_| self.enforced);
         limit.map(|limit| self.scale.of(limit))
@@ -152,33 +163,40 @@ pub struct RunOptions {
     pub threads: usize,
     /// Set if tests run in the host where they can.
     pub(crate) in_process: Option<InProcessOptions>,
-    /// The host does not start again under this tool, which might lose sight of it.
+    /// A coverage tool that cannot follow workers. The host does not re-execute itself under such a
+    /// tool, which might lose track of it.
     pub(crate) blind_tool: Option<Blind>,
+    /// Which signals the host catches.
     pub catch: Catch,
-    /// Unset in a death test's child, whose parent's run has the set-up, the orphans and the warnings.
+    /// False in the child process of a death test. There the parent's run is responsible for
+    /// set-up, orphaned processes and warnings.
     pub(crate) is_independent: bool,
     pub output: Output,
+    /// Whether workers get process groups of their own.
     pub grouping: Grouping,
     pub(crate) repeats: u32,
     pub(crate) fail_fast: bool,
     pub(crate) bisect: bool,
-    /// Unset while bisecting, as what the run itself has kept must stay.
+    /// False while bisecting, so that the directories kept by the original run stay intact.
     pub(crate) keeps_directories: bool,
     /// Where the tests' directories go.
     pub(crate) temp_dir: PathBuf,
 
-    /// Keeps this run's selection and reports from a run that a test starts.
+    /// Environment changes for child processes, so that a run which a test starts does not inherit
+    /// this run's filters and report settings.
     pub(crate) harness_env: Changes,
 }
 
 /// How tests run in the host, which is the process that the user has started.
 #[derive(Clone)]
 pub(crate) struct InProcessOptions {
-    /// Whether the host starts again, so that a test which parses its arguments finds none that libtest lacks.
+    /// Whether the host re-executes itself without hwtest's flags, so that a test which parses
+    /// `std::env::args` sees only flags that libtest has.
     pub(crate) hides_flags: bool,
-    /// Whether a test's `exit` is the run's.
+    /// Whether a test that calls `exit` ends the run with that exit code.
     pub(crate) may_exit: bool,
-    /// Set if no test may have a worker instead: why a test with another environment is skipped.
+    /// Set if falling back to a worker is not allowed. It is the skip reason for a test that needs
+    /// a different environment than the host has.
     pub(crate) only_environment: Option<String>,
 }
 
@@ -186,9 +204,10 @@ pub(crate) struct InProcessOptions {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Output {
     Captured,
-    /// Captured, and also shown live on standard error. Standard output then has a format for
-    /// programs, which a stray `print!` would corrupt.
+    /// Captured, and also shown live on standard error. Used when standard output carries JSON or
+    /// JUnit, which a stray `print!` would corrupt.
     Relayed,
+    /// Not captured: tests write directly to the run's standard output and standard error.
     Inherited,
 }
 
@@ -199,6 +218,7 @@ pub struct ReportOptions {
     /// Whether the tests' output appears as it comes, between our lines.
     pub(crate) live_output: bool,
     pub show_output: bool,
+    /// Whether to print a test's name before it runs, as libtest does with a single thread.
     pub(crate) one_at_a_time: bool,
     pub runs_ignored: bool,
     /// Present if times are reported.
@@ -206,26 +226,28 @@ pub struct ReportOptions {
     pub logfile: Option<PathBuf>,
     pub(crate) report_dir: Option<PathBuf>,
     pub(crate) junit_file: Option<PathBuf>,
-    /// Whether to update the record of `--rerun-failed`. A death test's child is meant to die, and does not.
+    /// Whether to update the record that `--rerun-failed` reads. False in the child process of a
+    /// death test, which is meant to die.
     pub(crate) keeps_record: bool,
     pub deny: Vec<Denied>,
-    /// The flags that a test needs to run again as it did.
+    /// The flags needed to rerun a test under the same settings.
     pub(crate) rerun_flags: Vec<String>,
     pub(crate) identity: Identity,
-    /// From `--seed`.
+    /// The run's seed, from `--seed`.
     pub(crate) run_seed: u64,
-    /// Whether the run is of many binaries, so that a test's name needs its binary's.
+    /// Whether the run has several binaries, so that test names are prefixed with the binary's id.
     pub(crate) names_binaries: bool,
-    /// Whether a failure's output is shown when it happens, and at the end only its command.
+    /// Whether a failure's output is shown immediately. The final summary then has only its rerun
+    /// command.
     pub(crate) shows_failures_at_once: bool,
-    /// Whether the tests' times are kept, to start the longest first in the next run.
+    /// Whether test durations are saved, so that the next run can start the longest tests first.
     pub(crate) keeps_times: bool,
-    /// Whether JSON has one result for each function, as rust-analyzer wants.
+    /// Whether JSON output has one result per test function, as rust-analyzer wants.
     pub(crate) is_by_function: bool,
 }
 
 impl ReportOptions {
-    /// What people are shown for an instance.
+    /// Returns the instance's name as shown to users, with its binary's id in a workspace run.
     pub(crate) fn label<'a>(&self, instance: &'a Instance) -> Cow<'a, str> {
         match self.names_binaries {
             true => format!("{} {}", instance.id.binary, instance.name()).into(),
@@ -258,20 +280,21 @@ impl Thresholds {
     }
 }
 
-/// This run's part in a CTest export.
+/// The options for writing a CTest export, or for running as one of its entries.
 pub(crate) struct CtestOptions {
-    /// Whether CTest is waiting for the exit code.
+    /// Whether CTest started this run (`--ctest`), and will interpret its exit code.
     pub is_entry: bool,
-    /// The file through which the export's set-up gives variables to the tests.
+    /// The file in which the export's set-up passes environment variables to the tests.
     pub state: Option<PathBuf>,
     /// The flags that an export passes on to its entries.
     pub(crate) entry_flags: Vec<String>,
-    /// More of those, each with the variable that beats it when `ctest` runs.
+    /// The timeout flags for the entries. Each pair is the environment variable that overrides the
+    /// flag when `ctest` runs, and the flag's argument if it was given.
     pub(crate) limit_flags: Vec<(String, Option<String>)>,
     /// Where an export's entries will find the binaries, if not where they are now.
     pub(crate) bin_dir: Option<PathBuf>,
-    /// Where the results of the entries that have dependants are.
+    /// Where entries store their results for the entries that depend on them.
     pub results: Option<PathBuf>,
-    /// Whether this is such an entry.
+    /// Whether other entries depend on this one.
     pub(crate) is_producer: bool,
 }

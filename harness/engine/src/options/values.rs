@@ -1,4 +1,4 @@
-//! The values of flags that have a syntax of their own. `hwtest.toml` shares some.
+//! Parsers for flag values that have their own syntax. `hwtest.toml` uses some of them too.
 
 use std::convert::Infallible;
 use std::str::FromStr;
@@ -10,7 +10,7 @@ use crate::condition::{self, Expr, Mistake};
 use crate::model::{BadShard, Shard, Text};
 use crate::text::shell_word;
 
-/// A time limit.
+/// A timeout above zero, such as `500ms` or `5m`.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Limit(pub Duration);
@@ -35,41 +35,43 @@ impl TryFrom<String> for Limit {
     }
 }
 
-/// A command, split as a shell would.
+/// A command line, split into words as a POSIX shell would. It has at least one word.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Words(pub Vec<Text>);
+pub struct CommandWords(pub Vec<Text>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("expected a command, with its quotes closed")]
-pub struct BadWords;
+pub struct BadCommand;
 
-impl FromStr for Words {
-    type Err = BadWords;
+impl FromStr for CommandWords {
+    type Err = BadCommand;
 
-    fn from_str(text: &str) -> Result<Self, BadWords> {
-        let words = shlex::split(text).filter(|words| !words.is_empty()).ok_or(BadWords)?;
+    fn from_str(text: &str) -> Result<Self, BadCommand> {
+        let words = shlex::split(text).filter(|words| !words.is_empty()).ok_or(BadCommand)?;
         Ok(Self(words.into_iter().map(Text::from).collect()))
     }
 }
 
-impl TryFrom<String> for Words {
-    type Error = BadWords;
+impl TryFrom<String> for CommandWords {
+    type Error = BadCommand;
 
-    fn try_from(text: String) -> Result<Self, BadWords> {
+    fn try_from(text: String) -> Result<Self, BadCommand> {
         text.parse()
     }
 }
 
-impl std::fmt::Display for Words {
+impl std::fmt::Display for CommandWords {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&Vec::from_iter(self.0.iter().map(|word| shell_word(word))).join(" "))
     }
 }
 
+/// The value of `--shard`.
 #[derive(Clone, Copy, Debug)]
 pub enum ShardFlag {
     Given(Shard),
+    /// Take the shard from this task's position in a Slurm job array.
     Auto,
 }
 
@@ -87,6 +89,7 @@ impl FromStr for ShardFlag {
     }
 }
 
+/// The value of `--seed`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum SeedFlag {
     Given(u64),
@@ -109,7 +112,7 @@ impl FromStr for SeedFlag {
     }
 }
 
-/// A condition whose names are tags.
+/// A boolean expression over tag names, such as `sampling and not slow`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Tags(Expr);

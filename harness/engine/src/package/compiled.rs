@@ -1,14 +1,17 @@
-//! The cargo target of a test binary, from what cargo told the compiler.
+//! Identifies a test binary's cargo target from the `CARGO_*` variables that were recorded at
+//! compile time.
 
 use std::path::{Path, PathBuf};
 
 use crate::environment::Changes;
 use crate::model::{Binary, Compiled};
 
-/// Fills in what `bare` lacks. `env` has the variables that the binary runs with.
+/// Fills in the id, package, selector and directory of `bare`. `env` has the environment variables
+/// that the binary runs with.
 pub(super) fn describe(compiled: &Compiled, env: &Changes, bare: Binary) -> Binary {
     let package = compiled.package.as_deref();
-    // nextest can move the package after the build.
+    // nextest can relocate the package after the build, so prefer the run-time `CARGO_MANIFEST_DIR`
+    // if it belongs to this package.
     let is_ours = package.is_some() && env.lookup("CARGO_PKG_NAME").as_deref() == package;
     let moved = env.lookup("CARGO_MANIFEST_DIR").filter(|_| is_ours);
     let directory = moved.as_deref().or(compiled.manifest_dir.as_deref()).map(PathBuf::from);
@@ -24,6 +27,7 @@ pub(super) fn describe(compiled: &Compiled, env: &Changes, bare: Binary) -> Bina
     }
 }
 
+/// Returns the arguments with which `cargo test` selects the target, such as `--test ops`.
 fn selector<'a>(compiled: &'a Compiled, root: &'a Path) -> Vec<&'a str> {
     let directories = || root.ancestors().skip(1).filter_map(|path| path.file_name()?.to_str());
     let is_in = |directory| directories().take(2).any(|name| name == directory);

@@ -1,4 +1,4 @@
-//! What a package's Cargo.toml says of a test binary: which target it is, and that target's id.
+//! Works out which cargo target a test binary was built from, and gives that target an id.
 
 mod compiled;
 
@@ -12,32 +12,36 @@ use crate::environment::Changes;
 use crate::model::{Binary, Compiled, Source, Target, TargetKind};
 use crate::sys;
 
+/// The parts of a Cargo.toml that describe targets.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 struct CargoToml {
-    package: Table,
-    lib: Table,
-    bin: Vec<Table>,
-    test: Vec<Table>,
-    example: Vec<Table>,
-    bench: Vec<Table>,
+    package: CargoTable,
+    lib: CargoTable,
+    bin: Vec<CargoTable>,
+    test: Vec<CargoTable>,
+    example: Vec<CargoTable>,
+    bench: Vec<CargoTable>,
 }
 
+/// The `[package]` table, or the table of one target.
 #[derive(Default, Deserialize)]
-struct Table {
+struct CargoTable {
     name: Option<String>,
     path: Option<PathBuf>,
-    /// Of `[package]`: whether cargo finds each kind of target by its folder.
+    /// Only in `[package]`, like the three keys below: whether cargo auto-discovers this kind of
+    /// target.
     autotests: Option<bool>,
     autobins: Option<bool>,
     autobenches: Option<bool>,
     autoexamples: Option<bool>,
 }
 
-/// Tells a target from all others of its workspace, whichever of them run: `package` for the library, and else
-/// `package::target`. Of targets with one name, all but the first of [`CargoToml::kinds`] add their kind.
+/// Returns an id that is unique in the workspace, and does not depend on which targets run:
+/// `package` for the library, and otherwise `package::target`. If targets share a name, all but the
+/// first in the order test, bin, bench, example append their kind: `package::target/bin`.
 ///
-/// `selector` has cargo's arguments for the target, and `directory` is the package's.
+/// `selector` has cargo's arguments for the target, and `directory` is the package's directory.
 pub fn id(package: &str, selector: &[impl AsRef<str>], directory: Option<&Path>) -> Arc<str> {
     let (flag, name) = match selector {
         [flag, name] => (flag.as_ref(), name.as_ref()),
@@ -56,15 +60,18 @@ pub fn id(package: &str, selector: &[impl AsRef<str>], directory: Option<&Path>)
     }
 }
 
-/// One kind of target in a package.
-struct Kind<'a> {
+/// A package's targets of one kind: its tests, binaries, benchmarks or examples.
+struct TargetsOfKind<'a> {
     flag: &'static str,
-    declared: &'a [Table],
+    declared: &'a [CargoTable],
+    /// The directory in which this kind of target lives by default.
     home: &'static str,
+    /// Whether cargo auto-discovers targets of this kind.
     is_discovered: bool,
 }
 
-impl Kind<'_> {
+impl TargetsOfKind<'_> {
+    /// Whether a target of this kind has this name, either declared or auto-discovered.
     fn has(&self, name: &str, package: &str, directory: &Path) -> bool {
         let is_bin = self.flag == "--bin";
         let folder = directory.join(if is_bin { "src/bin" } else { self.home });
@@ -75,7 +82,8 @@ impl Kind<'_> {
     }
 }
 
-/// Which target `program` is, from what it knows of itself. `env` has the variables that it runs with.
+/// Identifies the cargo target of `program` from what the binary reports about itself. `env` has
+/// the environment variables that the binary runs with.
 pub fn describe(target: &Target, program: &Path, env: &Changes) -> Binary {
     let bare = Binary {
         kind: TargetKind::of(Path::new(&*target.root)),
@@ -97,7 +105,7 @@ pub fn describe(target: &Target, program: &Path, env: &Changes) -> Binary {
     }
 }
 
-/// Whether the binary's workspace builds a crate of this name, by its `Cargo.lock`.
+/// Whether the `Cargo.lock` of the binary's workspace lists a package of this name.
 pub(crate) fn workspace_has(binary: &Binary, name: &str) -> bool {
     let mut upward = binary.directory.iter().flat_map(|directory| directory.ancestors());
     let locked = upward.find_map(|directory| fs::read(directory.join("Cargo.lock")).ok());
@@ -105,26 +113,32 @@ pub(crate) fn workspace_has(binary: &Binary, name: &str) -> bool {
         .is_some_and(|locked| sys::find(&locked, format!("name = \"{name}\"").as_bytes()).is_some())
 }
 
-/// The target of a binary without `main!`, of which rustc's list says nothing. Its Cargo.toml knows best. Away from that,
-/// the binary has only what one of hwtest's attributes has compiled in.
+/// Identifies the target of a binary without `main!`, since rustc's test list does not name it.
+/// Prefers the package's Cargo.toml. If none is found, falls back to what one of hwtest's
+/// attributes recorded at compile time.
 fn find_target(compiled: Option<&Compiled>, bare: Binary, env: &Changes) -> Binary {
     let (program, root) = (bare.program.clone(), bare.root.clone());
     let stem = program.file_stem().unwrap_or_default().to_string_lossy();
-    let cargos = env.lookup("CARGO_MANIFEST_DIR").map(PathBuf::from);
-    let alone = match compiled.filter(|it| it.package.is_some()) {
+    let manifest_dir = env.lookup("CARGO_MANIFEST_DIR").map(PathBuf::from);
+    let fallback = match compiled.filter(|it| it.package.is_some()) {
         Some(compiled) => compiled::describe(compiled, env, bare),
-        // Only the hash in its name tells it from all others.
-        None => Binary { id: (*stem).into(), directory: cargos.clone(), ..bare },
+        // Only the hash in the file name distinguishes this binary from others.
+        None => Binary { id: (*stem).into(), directory: manifest_dir.clone(), ..bare },
     };
-    let starts = [cargos, Some(program.clone()), std::env::current_dir().ok()];
+    let starts = [manifest_dir, Some(program.clone()), std::env::current_dir().ok()];
     let workspaces = starts.iter().flatten().flat_map(|start| start.ancestors());
     let by_stem = stem.rsplit_once('-').map_or(&*stem, |(name, _hash)| name);
     let crate_name = compiled.map_or(by_stem, |it| &it.crate_name);
     let with_root = workspaces.filter(|workspace| workspace.join(&root).is_file());
-    let mut found = with_root.filter_map(|workspace| in_workspace(workspace, crate_name, &alone));
-    found.find(|it| alone.package.is_none() || it.package == alone.package).unwrap_or(alone)
+    let mut found =
+        with_root.filter_map(|workspace| in_workspace(workspace, crate_name, &fallback));
+    found
+        .find(|it| fallback.package.is_none() || it.package == fallback.package)
+        .unwrap_or(fallback)
 }
 
+/// Searches upward from the binary's root file for a Cargo.toml that has the target `crate_name`,
+/// and completes `unknown` from it.
 fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<Binary> {
     let file = workspace.join(&unknown.root);
     let read = |directory: &Path| fs::read_to_string(directory.join("Cargo.toml")).ok();
@@ -132,7 +146,7 @@ fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<
         let text = read(directory)?;
         let manifest: CargoToml = toml::from_str(&text).ok()?;
         let selector = manifest.selector(file.strip_prefix(directory).ok()?, crate_name)?;
-        // It may be in any table of dependencies, under any name.
+        // Search the raw text, since serial_test may be in any dependency table, under any name.
         let has_plain_serial_test = text.contains("serial_test")
             && !(text + &read(workspace).unwrap_or_default()).contains("hwtest-serial-test");
         Some(Binary {
@@ -147,8 +161,8 @@ fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<
 }
 
 impl CargoToml {
-    fn kinds(&self) -> [Kind<'_>; 4] {
-        let kind = |flag, declared, home, is_on: Option<bool>| Kind {
+    fn kinds(&self) -> [TargetsOfKind<'_>; 4] {
+        let kind = |flag, declared, home, is_on: Option<bool>| TargetsOfKind {
             flag,
             declared,
             home,
@@ -162,7 +176,7 @@ impl CargoToml {
         ]
     }
 
-    /// Cargo's arguments for the target of this name whose root is `file`.
+    /// Returns cargo's arguments for the target with this crate name whose root file is `file`.
     fn selector<'a>(&'a self, file: &'a Path, crate_name: &str) -> Option<Vec<&'a str>> {
         let package = self.package.name.as_deref()?;
         let is_named = |name: &&str| name.replace('-', "_") == crate_name.replace('-', "_");
@@ -173,13 +187,15 @@ impl CargoToml {
             return is_named(&self.lib.name.as_deref().unwrap_or(package)).then(|| vec!["--lib"]);
         }
         let kinds = self.kinds();
-        let declared = kinds.iter().find_map(|&Kind { flag, declared: tables, home, .. }| {
-            let has_file =
-                |table: &&Table| table.path.as_deref().map_or(file.starts_with(home), is_file);
-            let mut names =
-                tables.iter().filter(has_file).filter_map(|table| table.name.as_deref());
-            Some(vec![flag, names.find(is_named)?])
-        });
+        let declared =
+            kinds.iter().find_map(|&TargetsOfKind { flag, declared: tables, home, .. }| {
+                let has_file = |table: &&CargoTable| {
+                    table.path.as_deref().map_or(file.starts_with(home), is_file)
+                };
+                let mut names =
+                    tables.iter().filter(has_file).filter_map(|table| table.name.as_deref());
+                Some(vec![flag, names.find(is_named)?])
+            });
         declared.or_else(|| {
             let flag = kinds.iter().find(|kind| file.starts_with(kind.home))?.flag;
             let from_path = file.ancestors().take(2).filter_map(|path| path.file_stem()?.to_str());

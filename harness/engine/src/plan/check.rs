@@ -1,9 +1,10 @@
-//! The mistakes in attributes and entries that are such on every machine, whatever is selected.
+//! Checks attributes and configuration entries for errors that do not depend on the machine or on
+//! which tests are selected.
 
 use std::collections::HashSet;
 
 use super::Error;
-use super::conditions::{at, budget, invalid, parameters, pattern};
+use super::conditions::{at, invalid, memory_budget, parameters, pattern};
 use crate::condition::{self, Expr, Mistake};
 use crate::machine::Catalog;
 use crate::model::{Attribute, Cases, Given, Manifest, Quoted, Xfail};
@@ -14,9 +15,9 @@ use crate::text::suggestion;
 pub(super) struct Checker<'a> {
     manifest: &'a Manifest,
     catalog: Catalog,
-    /// Whether an entry may give any test a provider.
+    /// Whether a configuration entry may give a device provider to a test of this binary.
     has_provider_entry: bool,
-    /// The conditions that have been checked, and whether their names were.
+    /// The conditions that have been checked, each with whether that check included its names.
     seen: HashSet<(&'a str, bool)>,
 }
 
@@ -31,8 +32,9 @@ impl<'a> Checker<'a> {
         self.manifest.specs.iter().try_for_each(|spec| self.check(&spec.given, &spec.given))
     }
 
-    /// `all` are all attributes of a test that has these. Only a provider's devices tell what facts they have, so a name
-    /// that may be one of those is left for planning.
+    /// Checks `attributes`, which apply to a test whose own attributes are `all`. Only a provider's
+    /// devices reveal which facts they have, so a name that could be such a fact is checked later,
+    /// during planning.
     pub(super) fn check(&mut self, attributes: &'a [Given], all: &[Given]) -> Result<(), Error> {
         for given in attributes {
             self.check_values(given)?;
@@ -48,6 +50,8 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
+    /// Checks the values of an attribute that are not conditions: provider, memory size and `xfail`
+    /// pattern. Also rejects `mpi` for a binary that does not use hwtest.
     fn check_values(&self, given: &Given) -> Result<(), Error> {
         let providers = || self.catalog.providers().iter().map(|provider| &*provider.name);
         if let Some(from @ Quoted { text, .. }) = given.provider()
@@ -58,7 +62,9 @@ impl<'a> Checker<'a> {
             return Err(invalid(from, format!("`{text}` is not a `#[provider]`{of}{nearest}")));
         }
         match &given.attribute {
-            Attribute::Gpu(Some(gpu)) => gpu.memory.iter().try_for_each(|it| budget(it).map(drop)),
+            Attribute::Gpu(Some(gpu)) => {
+                gpu.memory.iter().try_for_each(|it| memory_budget(it).map(drop))
+            }
             Attribute::Xfail(Xfail { matches: Some(text), .. }) if given.entry.is_none() => {
                 pattern(text).map(drop)
             }
@@ -66,7 +72,8 @@ impl<'a> Checker<'a> {
                 Err(Error::Attribute {
                     place: given.place.clone(),
                     problem: format!(
-                        "`mpi` needs a test on hwtest, and this entry matches one of {}, which is not; add `binary`",
+                        "this entry sets `mpi` for a test of {}, which does not use hwtest; add a `binary` \
+                         key to the entry that leaves this binary out",
                         self.manifest.binary.id
                     ),
                 })
@@ -86,7 +93,8 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// A module's condition may name a parameter that only some of its tests have.
+/// Checks that each `param(x)` in a condition names a parameter of some test in the binary. Any
+/// test will do, since a module's condition may name a parameter that only some of its tests have.
 fn check_parameters(text: &str, expr: &Expr, manifest: &Manifest) -> Result<(), Mistake> {
     let known = || manifest.tests.iter().flat_map(parameters);
     let are_all_known =

@@ -1,4 +1,5 @@
-//! Conditions as one instance sees them: with its variant, its parameters, its environment and its devices.
+//! Evaluates `requires` and `when` conditions for an instance, taking into account its variant,
+//! parameters, environment and devices.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -15,27 +16,31 @@ use crate::model::{
 use crate::pattern::Pattern;
 
 /// Why an instance does not become a job.
-pub(super) enum Stop {
+pub(super) enum NoJob {
+    /// The instance's outcome is already known, such as a skip. Planning continues with the next
+    /// instance.
     Settled(Outcome),
+    /// An attribute or an entry is invalid. Planning ends.
     Invalid(Error),
 }
 
-impl From<ProbeError> for Stop {
+impl From<ProbeError> for NoJob {
     fn from(error: ProbeError) -> Self {
         Self::Settled(Outcome::failed(Failure::Harness, error.to_string()))
     }
 }
 
-impl From<Error> for Stop {
+impl From<Error> for NoJob {
     fn from(error: Error) -> Self {
         Self::Invalid(error)
     }
 }
 
-pub(super) fn skip<T>(cause: Skip, reason: Option<String>) -> Result<T, Stop> {
-    Err(Stop::Settled(Outcome::Skipped { cause, reason }))
+pub(super) fn skip<T>(cause: Skip, reason: Option<String>) -> Result<T, NoJob> {
+    Err(NoJob::Settled(Outcome::Skipped { cause, reason }))
 }
 
+/// Returns a function that adds the condition's place to an error in that condition.
 pub(super) fn at(quoted: &Quoted) -> impl Fn(Mistake) -> Error {
     |mistake| invalid(quoted, mistake)
 }
@@ -48,7 +53,8 @@ pub(super) fn pattern(quoted: &Quoted) -> Result<Pattern, Error> {
     Pattern::new(&quoted.text).map_err(|error| invalid(quoted, error))
 }
 
-pub(super) fn budget(quoted: &Quoted) -> Result<u64, Error> {
+/// Parses the `memory` argument of `#[gpu]` to a number of bytes above zero.
+pub(super) fn memory_budget(quoted: &Quoted) -> Result<u64, Error> {
     match Kind::Size.parse_strictly(&quoted.text) {
         Some(Fact::Size(bytes @ 1..)) => Ok(bytes),
         _ => Err(invalid(
@@ -58,41 +64,46 @@ pub(super) fn budget(quoted: &Quoted) -> Result<u64, Error> {
     }
 }
 
-/// Its generics, then its arguments.
+/// Returns the names of a test's parameters: its generic types, then its arguments.
 pub(super) fn parameters(test: &Test) -> impl Iterator<Item = &str> {
     let axes = if let Cases::Params(axes) = &test.cases { &axes[..] } else { &[] };
     test.types.iter().map(|(generic, _)| &**generic).chain(axes.iter().map(|axis| &*axis.name))
 }
 
-/// Judges conditions for the instances of one binary.
-pub(super) struct Judge<'a> {
+/// Evaluates conditions for the instances of one binary.
+pub(super) struct Evaluator<'a> {
     manifest: &'a Manifest,
     pub(super) machine: &'a mut Machine,
-    /// By their text and their test's provider.
+    /// A cache of parsed conditions, keyed by their text and by the test's device provider.
     parsed: HashMap<(Text, Option<Text>), Rc<Condition>>,
     pub(super) unknown: Vec<UnknownFact>,
 }
 
-/// An instance, with what conditions know of it.
-pub(super) struct Subject<'a> {
+/// An instance, together with the facts about it that conditions can refer to.
+pub(super) struct InstanceFacts<'a> {
     pub(super) instance: &'a Instance,
     pub(super) facts: TestFacts<'a>,
 }
 
-impl Subject<'_> {
-    /// With the suite's environment.
+impl InstanceFacts<'_> {
+    /// Returns the context for evaluating a condition on `lease`. In it, `env(...)` sees the
+    /// suite's environment, without the test's own changes.
     fn focus<'a>(&'a self, lease: Option<&'a [Device]>) -> Focus<'a> {
         let focus = Focus { test: Some(&self.facts), ..Focus::default() };
         lease.map_or(focus, |lease| focus.on(lease))
     }
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Evaluator<'a> {
     pub(super) fn new(manifest: &'a Manifest, machine: &'a mut Machine) -> Self {
         Self { manifest, machine, parsed: HashMap::new(), unknown: Vec::new() }
     }
 
-    pub(super) fn subject<'i>(&mut self, instance: &'i Instance) -> Result<Subject<'i>, ProbeError>
+    /// Collects the facts that conditions can ask about an instance. May query its device provider.
+    pub(super) fn subject<'i>(
+        &mut self,
+        instance: &'i Instance,
+    ) -> Result<InstanceFacts<'i>, ProbeError>
     where
         'a: 'i,
     {
@@ -112,13 +123,13 @@ impl<'a> Judge<'a> {
         }
         let params =
             parameters(&self.manifest.tests[instance.test]).zip(instance.case_names()).collect();
-        Ok(Subject {
+        Ok(InstanceFacts {
             instance,
             facts: TestFacts { variant: instance.variant_name(), params, visible },
         })
     }
 
-    fn parse(&mut self, subject: &Subject, quoted: &Quoted) -> Result<Rc<Condition>, Error> {
+    fn parse(&mut self, subject: &InstanceFacts, quoted: &Quoted) -> Result<Rc<Condition>, Error> {
         let key =
             (quoted.text.clone(), subject.instance.spec.provider().map(|from| from.text.clone()));
         if let Some(condition) = self.parsed.get(&key) {
@@ -129,11 +140,11 @@ impl<'a> Judge<'a> {
         Ok(Rc::clone(self.parsed.entry(key).or_insert(condition)))
     }
 
-    /// The condition of `requires` or of `gpu`. An instance that sees no device cannot know which facts a provider's would
-    /// have.
+    /// Parses the condition of `requires` or `gpu`, and checks its names. The check is skipped if
+    /// the instance sees no device, since only a provider's devices reveal which facts exist.
     pub(super) fn requirement(
         &mut self,
-        subject: &Subject,
+        subject: &InstanceFacts,
         quoted: &Quoted,
     ) -> Result<Rc<Condition>, Error> {
         let condition = self.parse(subject, quoted)?;
@@ -143,34 +154,38 @@ impl<'a> Judge<'a> {
         Ok(condition)
     }
 
-    /// Gives `judge` the instance on this lease, with the environment that it would start with. That is worked out only
-    /// if `expr` asks about it, since its own conditions may need probes that `expr` guards.
+    /// Calls `evaluate` with the instance's context on `lease`, including the environment that the
+    /// test would start with. That environment is computed only if `expr` mentions `env`, since the
+    /// conditions on its variables may need probes that `expr` is meant to guard.
     pub(super) fn on_lease<T>(
         &mut self,
-        subject: &Subject,
+        subject: &InstanceFacts,
         lease: Option<&[Device]>,
         expr: &Expr,
-        judge: impl FnOnce(&mut Machine, Focus) -> Result<T, ProbeError>,
-    ) -> Result<T, Stop> {
+        evaluate: impl FnOnce(&mut Machine, Focus) -> Result<T, ProbeError>,
+    ) -> Result<T, NoJob> {
         let env = expr.mentions("env").then(|| self.environment(subject, lease)).transpose()?;
         let env = env.map(|env| env.edits(lease.unwrap_or_default()));
-        Ok(judge(self.machine, Focus { env: env.as_ref(), ..subject.focus(lease) })?)
+        Ok(evaluate(self.machine, Focus { env: env.as_ref(), ..subject.focus(lease) })?)
     }
 
-    /// Whether the attribute applies to the instance on this device, or without one.
+    /// Whether the attribute's `when` holds for the instance on `device`, or without a device. True
+    /// if there is no `when`.
     pub(super) fn applies(
         &mut self,
-        subject: &Subject,
+        subject: &InstanceFacts,
         given: &Given,
         device: Option<&Device>,
-    ) -> Result<bool, Stop> {
+    ) -> Result<bool, NoJob> {
         let Some(quoted) = &given.when else { return Ok(true) };
         let (when, lease) = (self.parse(subject, quoted)?, device.map(slice::from_ref));
         for (name, mistake) in &when.unknown {
             let (binary, is_in_entry) = (subject.instance.binary, given.entry.is_some());
             let is_noted =
                 self.unknown.iter().any(|it| it.name == *name && it.is_in_entry == is_in_entry);
-            // A test that needs a provider may as well wait for the others, so that a mistake in its `when` is found.
+            // Record the unknown name, to be checked after planning. A test that uses a provider
+            // waits for that provider anyway, so it can afford to query the others now, and find a
+            // mistake in its `when`.
             if !is_noted
                 && (subject.instance.spec.provider().is_none() || !self.machine.may_provide(name))
             {
@@ -186,13 +201,14 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The leases on which the attribute applies, if any. `suitable` are the devices that the instance may get.
+    /// Returns the leases on which the attribute applies, or `None` if it never does. `suitable`
+    /// has the devices that the instance may get.
     pub(super) fn reach(
         &mut self,
-        subject: &Subject,
+        subject: &InstanceFacts,
         given: &Given,
         suitable: Option<&[Device]>,
-    ) -> Result<Option<Reach>, Stop> {
+    ) -> Result<Option<Reach>, NoJob> {
         let Some(suitable) = suitable.filter(|_| given.when.is_some()) else {
             return Ok(self.applies(subject, given, None)?.then_some(Reach::AnyLease));
         };
@@ -207,11 +223,13 @@ impl<'a> Judge<'a> {
         })
     }
 
+    /// Returns the instance's environment edits for each possible lease: its `env` attributes, then
+    /// its variant's, then, for a CPU instance, the variables that hide all GPUs.
     pub(super) fn environment(
         &mut self,
-        subject: &Subject,
+        subject: &InstanceFacts,
         suitable: Option<&[Device]>,
-    ) -> Result<ByLease<Edits>, Stop> {
+    ) -> Result<ByLease<Edits>, NoJob> {
         let (instance, mut env) = (subject.instance, ByLease::default());
         for given in &instance.spec.given {
             if let Attribute::Env(edits) = &given.attribute

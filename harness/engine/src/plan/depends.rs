@@ -1,5 +1,8 @@
-//! `#[depends_on]`: each path becomes a set of instances. An instance waits for sets, so N instances
-//! that depend on N others cost 2N edges, and not N². An agreement waits for the other instances of its case.
+//! Builds the dependency graph for `#[depends_on]` and `#[agree]`.
+//!
+//! Each dependency path resolves to a set of instances, and an instance waits for sets. So N
+//! instances that depend on N others cost 2N edges, not N². An agreement waits for the other
+//! instances of its case.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -8,20 +11,23 @@ use super::Error;
 use crate::model::{ById, Dependency, Instance, SetId, Spec};
 use crate::text::{suggestion, without_raw};
 
-/// Instances go by their positions in the list of all.
+/// The dependencies among one binary's instances. An instance is identified by its index in the
+/// list of all instances.
 #[derive(Default)]
 pub(super) struct Graph {
     pub(super) sets: ById<SetId, Vec<usize>>,
+    /// For each instance that has dependencies, the sets that it waits for.
     awaited: BTreeMap<usize, Vec<SetId>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Node {
+enum GraphNode {
     Instance(usize),
     Set(SetId),
 }
 
 impl Graph {
+    /// Builds the graph. Fails if a dependency names no test, or if there is a cycle.
     pub(super) fn resolve(all: &[Instance]) -> Result<Self, Error> {
         let mut graph = Self::default();
         if all.iter().all(|Instance { spec, .. }| spec.depends_on.is_empty() && !spec.agrees) {
@@ -39,7 +45,7 @@ impl Graph {
         for (position, instance) in all.iter().enumerate() {
             if instance.is_agreement() {
                 let mut siblings = by_case[&(instance.test, instance.case_name())].clone();
-                siblings.sort_unstable_by_key(|&sibling| plainness(&all[sibling]));
+                siblings.sort_unstable_by_key(|&sibling| reference_order(&all[sibling]));
                 graph.awaited.insert(position, vec![graph.sets.push(siblings)]);
             }
             for dependency @ Dependency { module, path } in &instance.spec.depends_on {
@@ -52,7 +58,8 @@ impl Graph {
                         wanted,
                     });
                 };
-                // A module's default or an entry does not make the test that it names wait for itself.
+                // A dependency from a module's attribute or a configuration entry may also apply to
+                // the test that it names. That test must not wait for itself.
                 if wanted == instance.base_name() && module.as_deref() != Some(instance.module()) {
                     continue;
                 }
@@ -74,24 +81,25 @@ impl Graph {
         self.awaited.is_empty()
     }
 
+    /// Returns the sets that the instance waits for.
     pub(super) fn awaited_by(&self, instance: usize) -> &[SetId] {
         self.awaited.get(&instance).map_or(&[], Vec::as_slice)
     }
 
-    fn successor(&self, node: Node, number: usize) -> Option<Node> {
+    fn successor(&self, node: GraphNode, number: usize) -> Option<GraphNode> {
         match node {
-            Node::Instance(instance) => {
-                self.awaited_by(instance).get(number).copied().map(Node::Set)
+            GraphNode::Instance(instance) => {
+                self.awaited_by(instance).get(number).copied().map(GraphNode::Set)
             }
-            Node::Set(set) => self.sets[set].get(number).copied().map(Node::Instance),
+            GraphNode::Set(set) => self.sets[set].get(number).copied().map(GraphNode::Instance),
         }
     }
 
-    /// Instances on a path that ends where it began. The walk keeps its own stack, as chains can be
-    /// long.
+    /// Finds a dependency cycle, and returns its instances with the first repeated at the end. The
+    /// depth-first search uses an explicit stack, since a long chain could overflow the call stack.
     fn cycle(&self) -> Option<Vec<usize>> {
-        let mut finished: HashMap<Node, bool> = HashMap::new();
-        for start in self.awaited.keys().copied().map(Node::Instance) {
+        let mut finished: HashMap<GraphNode, bool> = HashMap::new();
+        for start in self.awaited.keys().copied().map(GraphNode::Instance) {
             let mut path = vec![(start, 0)];
             finished.entry(start).or_insert(false);
             while let Some((node, followed)) = path.last_mut() {
@@ -120,7 +128,8 @@ impl Graph {
         None
     }
 
-    /// For each instance, the one with the first name among those that it is tied to.
+    /// Returns each instance's leader: the instance whose name sorts first in its connected
+    /// component of the graph. Computed by union-find.
     pub(super) fn leaders(&self, all: &[Instance]) -> Vec<usize> {
         fn find(leaders: &mut [usize], mut node: usize) -> usize {
             while leaders[node] != node {
@@ -129,7 +138,8 @@ impl Graph {
             }
             node
         }
-        // The instances of one test on all kinds of device share a shard, whatever each is tied to.
+        // Also connect the instances that differ only in their kind of device, so that they always
+        // share a shard.
         let mut firsts = HashMap::new();
         let placed = all.iter().enumerate().filter(|(_, instance)| instance.placement.is_some());
         let siblings =
@@ -147,7 +157,7 @@ impl Graph {
     }
 }
 
-impl Node {
+impl GraphNode {
     fn instance(self) -> Option<usize> {
         match self {
             Self::Instance(instance) => Some(instance),
@@ -156,8 +166,9 @@ impl Node {
     }
 }
 
-/// Sorts first the instance that an agreement takes to be right in a tie: on the CPU, in the default variant, on few ranks.
-fn plainness(instance: &Instance) -> (bool, bool, Option<u32>, &str) {
+/// Returns a sort key that puts first the instance which an agreement takes as the reference in a
+/// tie: on the CPU, in the default variant, and with the fewest ranks.
+fn reference_order(instance: &Instance) -> (bool, bool, Option<u32>, &str) {
     let Spec { gpu, mpi, .. } = &*instance.spec;
     (
         gpu.is_some(),
@@ -167,7 +178,8 @@ fn plainness(instance: &Instance) -> (bool, bool, Option<u32>, &str) {
     )
 }
 
-/// The targets of the dependent's variant, if any has it; and of those, the same for its kind of device.
+/// Narrows a dependency's instances to those most like the dependent: the same variant, then the
+/// same use of a GPU, then the same placement. A step that would leave none is skipped.
 fn most_like(dependent: &Instance, targets: &[usize], all: &[Instance]) -> Vec<usize> {
     let narrow = |targets: Vec<usize>, is_like: &dyn Fn(&Instance) -> bool| {
         let like = Vec::from_iter(targets.iter().copied().filter(|&target| is_like(&all[target])));

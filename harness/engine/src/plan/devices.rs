@@ -1,31 +1,33 @@
-//! The devices that suit a `#[gpu]` test, and the instances that `each` makes of them.
+//! Finds the devices that suit a `#[gpu]` test, and expands `#[gpu(each)]` to one instance per
+//! model.
 
 use std::rc::Rc;
 use std::slice;
 
 use super::Error;
-use super::conditions::{Judge, Stop, Subject, budget, skip};
+use super::conditions::{Evaluator, InstanceFacts, NoJob, memory_budget, skip};
 use crate::machine::{Condition, DeviceFacts, ProbeError, prefer_discrete, vendor};
 use crate::model::expand::{name_parts, placed};
 use crate::model::{Count, Device, Fact, Gpu, Instance, Placement, Skip};
 
-/// The devices at each step of choosing.
-struct Choice {
+/// The devices that remain after each filtering step. The earlier steps are kept to explain a skip.
+struct DeviceCandidates {
     visible: Vec<Device>,
     when: Option<Rc<Condition>>,
-    /// Those that meet `when`.
+    /// The visible devices that meet `when`.
     matching: Vec<Device>,
     memory: Option<u64>,
-    /// Those of them that have the memory.
+    /// The matching devices that have enough memory.
     suitable: Vec<Device>,
-    /// Set if another might have been suitable, and cannot be used.
+    /// Set if a device that might have been suitable is faulty.
     fault: Option<ProbeError>,
 }
 
-/// A condition that has one of these facts may be asking for integrated graphics.
-const TELLING_KINDS_APART: [&str; 6] = ["amd", "apu", "arch", "name", "nvidia", "vendor"];
+/// The facts that can distinguish integrated from discrete GPUs. A condition that mentions one may
+/// be asking for integrated graphics, so such devices are not filtered out in advance.
+const GPU_KIND_FACTS: [&str; 6] = ["amd", "apu", "arch", "name", "nvidia", "vendor"];
 
-/// The devices of each vendor or provider, as far as one process could use them together.
+/// Groups devices by vendor or provider, into pools that one process could use together.
 fn pools(devices: &[Device], count: Count) -> Vec<Vec<Device>> {
     let mut distinct = Vec::<Device>::new();
     for device in devices {
@@ -37,27 +39,27 @@ fn pools(devices: &[Device], count: Count) -> Vec<Vec<Device>> {
     distinct.chunk_by(|a, b| a.origin() == b.origin()).map(Vec::from).collect()
 }
 
-/// How many of these devices a lease has, and the pools that have so many. Gives `None` if there are too few.
-pub(super) fn enough(devices: &[Device], wanted: Count) -> Option<(usize, Vec<Vec<Device>>)> {
+/// Returns the number of devices that a lease needs, and the pools that have at least that many.
+/// Returns `None` if no pool is large enough.
+pub(super) fn usable_pools(devices: &[Device], wanted: Count) -> Option<(usize, Vec<Vec<Device>>)> {
     let mut pools = pools(devices, wanted);
     let count = match (wanted, pools.iter().map(Vec::len).max()) {
         (Count::Exactly(count), _) | (Count::All, Some(count)) => count,
-        // A process can have one MIG instance.
-        (Count::All, None) => return enough(devices, Count::ONE),
+        // There are no devices, or only MIG instances, of which a process can use just one.
+        (Count::All, None) => return usable_pools(devices, Count::ONE),
     };
     pools.retain(|pool| pool.len() >= count);
     (!pools.is_empty()).then_some((count, pools))
 }
 
-impl Judge<'_> {
-    fn choose(&mut self, subject: &Subject, gpu: &Gpu) -> Result<Choice, Stop> {
+impl Evaluator<'_> {
+    /// Filters the visible devices by the `#[gpu]` attribute's condition and memory.
+    fn choose(&mut self, subject: &InstanceFacts, gpu: &Gpu) -> Result<DeviceCandidates, NoJob> {
         let built_in = || self.machine.devices(vendor::of_class(subject.instance.spec.class));
         let mut visible = subject.facts.visible.clone().map_or_else(built_in, Ok)?;
         visible.retain(|device| matches!(gpu.count, Count::ONE | Count::All) || !device.is_mig());
         let when = gpu.when.as_ref().map(|when| self.requirement(subject, when)).transpose()?;
-        if !when
-            .as_ref()
-            .is_some_and(|when| TELLING_KINDS_APART.iter().any(|it| when.expr.mentions(it)))
+        if !when.as_ref().is_some_and(|when| GPU_KIND_FACTS.iter().any(|it| when.expr.mentions(it)))
         {
             prefer_discrete(&mut visible);
         }
@@ -65,7 +67,7 @@ impl Judge<'_> {
             let hiding = self.machine.hiding_all();
             visible.iter_mut().for_each(|device| device.env.clone_from(&hiding));
         }
-        // No condition can rule out a device of which nothing is known.
+        // A device whose properties are unknown cannot be ruled out by any condition.
         let mut matching = Vec::from_iter(visible.extract_if(.., |it| it.is_unknown()));
         for device in &visible {
             let meets = |when: &Rc<Condition>| {
@@ -78,15 +80,20 @@ impl Judge<'_> {
         }
         prefer_discrete(&mut matching);
         let fault = self.machine.take_faulty(&mut matching);
-        let memory = gpu.memory.as_ref().map(budget).transpose()?;
+        let memory = gpu.memory.as_ref().map(memory_budget).transpose()?;
         let suitable = matching.iter().filter(|device| device.memory >= memory).cloned().collect();
-        Ok(Choice { visible, when, matching, memory, suitable, fault })
+        Ok(DeviceCandidates { visible, when, matching, memory, suitable, fault })
     }
 
-    /// The devices that the instance may lease. There are enough of them.
-    pub(super) fn suitable(&mut self, subject: &Subject, gpu: &Gpu) -> Result<Vec<Device>, Stop> {
+    /// Returns the devices that the instance may lease. If there are too few, the instance is
+    /// skipped, or fails if a faulty device might have been suitable.
+    pub(super) fn suitable(
+        &mut self,
+        subject: &InstanceFacts,
+        gpu: &Gpu,
+    ) -> Result<Vec<Device>, NoJob> {
         let choice = self.choose(subject, gpu)?;
-        if enough(&choice.suitable, gpu.count).is_some() {
+        if usable_pools(&choice.suitable, gpu.count).is_some() {
             return Ok(choice.suitable);
         }
         if let Some(fault) = choice.fault {
@@ -97,8 +104,14 @@ impl Judge<'_> {
         skip(Skip::Unable, Some(format!("needs {wanted}, found {found}")))
     }
 
-    fn found(&mut self, subject: &Subject, gpu: &Gpu, choice: &Choice) -> Result<String, Stop> {
-        let Choice { visible, when, matching, suitable, .. } = choice;
+    /// Describes what the machine has, for the skip reason "needs ..., found ...".
+    fn found(
+        &mut self,
+        subject: &InstanceFacts,
+        gpu: &Gpu,
+        choice: &DeviceCandidates,
+    ) -> Result<String, NoJob> {
+        let DeviceCandidates { visible, when, matching, suitable, .. } = choice;
         let largest = matching.iter().map(|device| device.memory).max();
         let pools = pools(suitable, gpu.count);
         Ok(match (pools.iter().map(Vec::len).max(), largest, when) {
@@ -115,8 +128,11 @@ impl Judge<'_> {
         })
     }
 
-    /// An instance for each suitable model. Without one it stays as it is, to be skipped or to fail. `with_rules` is
-    /// the instance under the entries that match it so far, whose variables its `when` may ask about.
+    /// Expands a `#[gpu(each)]` instance to one instance per suitable GPU model. If there is none,
+    /// returns the instance unexpanded, to be skipped or to fail.
+    ///
+    /// `with_rules` is the same instance with the matching configuration entries applied, since its
+    /// `when` may ask about environment variables that they set.
     pub(super) fn for_each_model(
         &mut self,
         instance: Instance,
@@ -125,15 +141,15 @@ impl Judge<'_> {
         let Some(gpu) = &instance.spec.gpu else { return Ok(vec![instance]) };
         let choice = self
             .subject(with_rules)
-            .map_err(Stop::from)
+            .map_err(NoJob::from)
             .and_then(|subject| self.choose(&subject, gpu));
         let suitable = match choice {
             Ok(choice) if choice.suitable.is_empty() => return Ok(vec![instance]),
             Ok(choice) => choice.suitable,
-            Err(Stop::Settled(outcome)) => {
+            Err(NoJob::Settled(outcome)) => {
                 return Ok(vec![Instance { settled: Some(outcome.into()), ..instance }]);
             }
-            Err(Stop::Invalid(error)) => return Err(error),
+            Err(NoJob::Invalid(error)) => return Err(error),
         };
         let mut models = Vec::from_iter(suitable.iter().map(Device::model));
         models.sort_unstable();
@@ -151,7 +167,12 @@ impl Judge<'_> {
     }
 }
 
-fn wanted(instance: &Instance, gpu: &Gpu, Choice { when, memory, .. }: &Choice) -> String {
+/// Describes what the test needs, for the skip reason "needs ..., found ...".
+fn wanted(
+    instance: &Instance,
+    gpu: &Gpu,
+    DeviceCandidates { when, memory, .. }: &DeviceCandidates,
+) -> String {
     let (noun, origin) = match &gpu.from {
         Some(provider) => ("device", Some(&*provider.text)),
         None => ("GPU", vendor::of_class(instance.spec.class).map(|vendor| vendor.name())),

@@ -1,4 +1,5 @@
-//! The flags that leave instances out.
+//! Applies the selection flags (name filters, `--skip`, `--tag`, `--tier` and so on) to a binary's
+//! instances.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::{fmt, slice};
@@ -12,7 +13,7 @@ use crate::model::{
 use crate::options::{Config, SelectOptions, Tags, names_whole_job};
 use crate::text::{suggestion, without_raw};
 
-/// What left an instance out.
+/// The reason why an instance is not selected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exclusion {
     Name,
@@ -26,12 +27,13 @@ pub enum Exclusion {
     Tier,
     Class,
     Shard(u32),
-    /// It is a dependency, and has had a process of its own.
-    Ran(Earlier),
+    /// The instance is a dependency that has already run separately, as its own CTest entry.
+    Ran(EarlierOutcome),
 }
 
+/// The outcome of a dependency that has already run separately.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Earlier {
+pub enum EarlierOutcome {
     Passed,
     Skipped,
     Failed,
@@ -50,15 +52,15 @@ impl fmt::Display for Exclusion {
             Self::Tag => "its tags do not meet --tag",
             Self::Tier => "it is not in --tier",
             Self::Class => "its class is not in --hw-classification",
-            Self::Ran(Earlier::Passed) => "it has passed in its own entry",
-            Self::Ran(Earlier::Skipped) => "it was skipped in its own entry",
-            Self::Ran(Earlier::Failed) => "it failed in its own entry",
+            Self::Ran(EarlierOutcome::Passed) => "it has passed in its own entry",
+            Self::Ran(EarlierOutcome::Skipped) => "it was skipped in its own entry",
+            Self::Ran(EarlierOutcome::Failed) => "it failed in its own entry",
             Self::Shard(shard) => return write!(f, "it is in shard {shard}"),
         })
     }
 }
 
-/// An instance's own tags, and those that its tiers add.
+/// Returns an instance's own tags, and the `add-tags` of every tier that contains it.
 pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a str> {
     let own = instance.own_tags();
     let tiers = config.tiers.values().filter(|tier| tier.contains(instance.name(), &own));
@@ -66,15 +68,17 @@ pub(crate) fn tags<'a>(instance: &'a Instance, config: &'a Config) -> Vec<&'a st
     own.iter().copied().chain(added).collect()
 }
 
-/// What the earlier runs of one binary have left open.
+/// What earlier runs of one binary have left for a rerun to do.
 pub struct Rerun {
     pub(crate) due: Due,
     pub errors: Vec<StandingError>,
-    /// By name, the `--seed` of the failures that a seed has had a part in.
+    /// For each failed test that used a seed: the `--seed` of the run in which it failed, by test
+    /// name.
     pub(crate) seeds: HashMap<String, u64>,
 }
 
-/// An error of an earlier run. It stands until all these tests have run again without one.
+/// An error from an earlier run. It keeps failing reruns until all of `tests` have run again
+/// without such an error.
 pub struct StandingError {
     pub text: String,
     pub tests: Vec<String>,
@@ -99,19 +103,21 @@ impl Due {
     }
 }
 
+/// Whether a test's name contains the filter, with or without the `r#` of raw identifiers.
 fn contains(name: &str, filter: &str) -> bool {
     // rust-analyzer asks for `m::match` where the function is `m::r#match`.
     name.contains(filter) || (name.contains('#') && without_raw(name).contains(filter))
 }
 
-/// The cases, less those that the name filters leave out and nothing else looks at.
+/// Expands the manifest's tests to their cases. To save time, cases that the name filters reject
+/// are only counted, unless a later step needs them. Returns the cases and that count.
 pub(super) fn candidates(
     binary: BinaryId,
     manifest: &Manifest,
     config: &Config,
     options: &SelectOptions,
 ) -> (Vec<Instance>, usize) {
-    // A tag or a variant that no instance at all has gets a warning.
+    // With `--tag` or `--variant`, all instances are needed to warn about a name that no test has.
     let needs_all = options.filters.is_empty()
         || options.lists_left_out
         || !options.tags.is_empty()
@@ -132,7 +138,7 @@ pub(super) fn candidates(
     )
 }
 
-/// All that this binary's tests may depend on.
+/// Returns every dependency that the binary's attributes or a configuration entry declare.
 pub(super) fn dependencies<'a>(manifest: &'a Manifest, config: &'a Config) -> Vec<&'a Dependency> {
     let own = manifest.specs.iter().flat_map(|spec| &spec.given);
     let given =
@@ -143,8 +149,9 @@ pub(super) fn dependencies<'a>(manifest: &'a Manifest, config: &'a Config) -> Ve
     given.flat_map(of).collect()
 }
 
-/// Whether an instance of `#[gpu(each)]` may be selected under some model's name, and so is worth a probe.
-pub(super) fn wants_models(
+/// Whether to expand a `#[gpu(each)]` instance to one instance per GPU model. That needs device
+/// detection, so it is done only if the filters could select one of the results.
+pub(super) fn should_expand_models(
     instance: &Instance,
     dependencies: &[&Dependency],
     options: &SelectOptions,
@@ -164,6 +171,7 @@ pub(super) fn wants_models(
         && (!exact || filters.is_empty() || may_be_named())
 }
 
+/// The inputs for filtering one binary's instances.
 pub(super) struct Filters<'a> {
     pub(super) options: &'a SelectOptions,
     pub(super) config: &'a Config,
@@ -172,32 +180,40 @@ pub(super) struct Filters<'a> {
 }
 
 impl Filters<'_> {
-    /// For each instance, what leaves it out.
+    /// Returns, for each instance, the reason to leave it out, or `None` if it is selected.
     pub(super) fn apply(&self, all: &[Instance], graph: &Graph) -> Vec<Option<Exclusion>> {
-        // A rerun asks last, so that it counts and denies what its filters leave out as the first run did.
+        // Check the rerun's list last. Instances that other filters reject then get the same reason
+        // as in the first run, so the counts and `--deny` agree with it.
         let is_done = |instance| self.due.is_some_and(|due| !due.contains(instance));
         let exclusion = |(position, it): (usize, _)| {
-            self.by_request(it)
+            self.exclusion_by_request(it)
                 .or_else(|| match Instance::is_agreement(it) {
-                    true => self.of_agreement(it, &graph.sets[graph.awaited_by(position)[0]], all),
-                    false => self.by_property(it),
+                    true => self.exclusion_of_agreement(
+                        it,
+                        &graph.sets[graph.awaited_by(position)[0]],
+                        all,
+                    ),
+                    false => self.exclusion_by_property(it),
                 })
                 .or_else(|| is_done(it).then_some(Exclusion::NotFailed))
         };
-        let mut out: Vec<_> = all.iter().enumerate().map(exclusion).collect();
+        let mut exclusions: Vec<_> = all.iter().enumerate().map(exclusion).collect();
         if !graph.is_empty() {
-            self.pull_in_dependencies(all, graph, &mut out);
+            self.pull_in_dependencies(all, graph, &mut exclusions);
         }
-        out
+        exclusions
     }
 
-    /// A test whose cases or models could not be listed has none of their names, so no filter can tell whether it
-    /// is wanted. It is selected, and fails, if a filter may have meant only it. Gives a warning for
-    /// each that stays out.
+    /// Handles tests whose cases or GPU models could not be listed. Their instance names are
+    /// unknown, so no name filter can tell whether they are wanted.
+    ///
+    /// Such a test is selected, and fails, if the filters may have been aimed at it: some requested
+    /// name was not found, or nothing else is selected. Otherwise it stays out, and a warning is
+    /// returned for it unless `--exact` is given.
     pub(super) fn keep_unlisted(
         &self,
         all: &[Instance],
-        out: &mut [Option<Exclusion>],
+        exclusions: &mut [Option<Exclusion>],
     ) -> Vec<String> {
         let mut warnings = Vec::new();
         let is_unlisted =
@@ -208,13 +224,13 @@ impl Filters<'_> {
         let matches_nothing =
             |filter| !all.iter().any(|it| self.names(slice::from_ref(filter), it));
         let is_missing = self.options.filters.iter().any(matches_nothing)
-            || out.iter().all(Option::is_some)
+            || exclusions.iter().all(Option::is_some)
             || matches!(self.due, Some(Due::These(failed))
                 if all.iter().filter(|it| failed.contains(it.name())).count() < failed.len());
-        for (instance, why) in all.iter().zip(out) {
+        for (instance, why) in all.iter().zip(exclusions) {
             if is_unlisted(instance)
                 && matches!(why, Some(Exclusion::Name | Exclusion::Pattern | Exclusion::NotFailed))
-                && self.by_property(instance).is_none()
+                && self.exclusion_by_property(instance).is_none()
             {
                 if is_missing {
                     *why = None;
@@ -229,6 +245,7 @@ impl Filters<'_> {
         warnings
     }
 
+    /// Whether any of the name filters matches the instance.
     fn names(&self, filters: &[String], instance: &Instance) -> bool {
         filters.iter().any(|filter| match self.options.exact {
             true => instance.is_named(filter),
@@ -236,8 +253,9 @@ impl Filters<'_> {
         })
     }
 
-    /// These filters also select a selected test's dependencies.
-    fn by_request(&self, instance: &Instance) -> Option<Exclusion> {
+    /// Applies the filters that say which tests the user asked for: names, `--match`, `--variant`
+    /// and `--ignored`. A dependency of a selected test runs even if these filters reject it.
+    fn exclusion_by_request(&self, instance: &Instance) -> Option<Exclusion> {
         let Self { options, .. } = self;
         let (name, is_whole) = (instance.name(), instance.spec.is_whole);
         let is_quarantine = |it: &Attribute| matches!(it, Attribute::Quarantine { .. });
@@ -267,14 +285,17 @@ impl Filters<'_> {
         variants.is_empty() || variants.iter().any(|name| name == instance.variant_name())
     }
 
-    /// What keeps an instance from being compared by its agreement.
-    fn of_sibling(&self, instance: &Instance) -> Option<Exclusion> {
-        self.by_property(instance).or((!self.has_variant(instance)).then_some(Exclusion::Variant))
+    /// Returns the reason, if any, why an `#[agree]` instance is left out of its agreement's
+    /// comparison.
+    fn exclusion_of_sibling(&self, instance: &Instance) -> Option<Exclusion> {
+        self.exclusion_by_property(instance)
+            .or((!self.has_variant(instance)).then_some(Exclusion::Variant))
     }
 
-    /// Apart from its name, an agreement goes by its siblings: filters that leave fewer than two leave it out too. All
-    /// shards must come to the same, so `#[gpu(each)]` counts as two on any machine.
-    fn of_agreement(
+    /// Filters an agreement, the job that compares the results of `siblings`. Unless it is excluded
+    /// by name, it is left out when the filters leave fewer than two siblings. `#[gpu(each)]`
+    /// counts as two on any machine, because all shards must reach the same decision.
+    fn exclusion_of_agreement(
         &self,
         agreement: &Instance,
         siblings: &[usize],
@@ -290,7 +311,7 @@ impl Filters<'_> {
         }
         let (mut left, mut why) = (0, None);
         for sibling in siblings.iter().map(|&position| &all[position]) {
-            match self.of_sibling(sibling) {
+            match self.exclusion_of_sibling(sibling) {
                 None => {
                     left += 1 + usize::from(sibling.spec.gpu.as_ref().is_some_and(|gpu| gpu.each))
                 }
@@ -300,9 +321,10 @@ impl Filters<'_> {
         why.filter(|_| left < 2)
     }
 
-    /// These filters leave out a dependency too. The class is last, so that the summary can count the
-    /// tests which lack nothing but a class.
-    fn by_property(&self, instance: &Instance) -> Option<Exclusion> {
+    /// Applies the filters that also exclude dependencies: `--skip`, `--exclude-should-panic`,
+    /// `--tag`, `--tier` and the class. The class is checked last, so that the summary can count
+    /// the tests which were left out only for their class.
+    fn exclusion_by_property(&self, instance: &Instance) -> Option<Exclusion> {
         let Self { options, config, .. } = self;
         let has_tags = || {
             let tags = tags(instance, config);
@@ -315,7 +337,8 @@ impl Filters<'_> {
                 .is_some_and(|tier| tier.contains(instance.name(), &instance.own_tags()))
         };
         let classes = &options.classes;
-        // The name of a whole binary's job is ours, and the binary gets the filters for its own tests.
+        // hwtest made up the name of a job that runs a whole binary, so only an exact match skips
+        // it. The binary applies `--skip` to its own tests.
         let is_skipped = || match instance.spec.is_whole {
             true => options.skip.iter().any(|word| instance.is_named(word)),
             false => self.names(&options.skip, instance),
@@ -335,32 +358,42 @@ impl Filters<'_> {
         }
     }
 
-    fn pull_in_dependencies(&self, all: &[Instance], graph: &Graph, out: &mut [Option<Exclusion>]) {
-        let mut unvisited: Vec<usize> = (0..all.len()).filter(|&i| out[i].is_none()).collect();
+    /// Selects the transitive dependencies of the selected instances, except those that have
+    /// already run or that `exclusion_by_property` rejects.
+    fn pull_in_dependencies(
+        &self,
+        all: &[Instance],
+        graph: &Graph,
+        exclusions: &mut [Option<Exclusion>],
+    ) {
+        let mut unvisited: Vec<usize> =
+            (0..all.len()).filter(|&i| exclusions[i].is_none()).collect();
         let mut visited = HashSet::new();
         while let Some(dependent) = unvisited.pop() {
             let sets = graph.awaited_by(dependent).iter().filter(|&&set| visited.insert(set));
             for &dependency in sets.flat_map(|&set| &graph.sets[set]) {
-                if out[dependency].is_some() {
+                if exclusions[dependency].is_some() {
                     let earlier =
                         self.produced.get(all[dependency].name()).map(|it| match it.outcome {
-                            Outcome::Passed => Earlier::Passed,
-                            Outcome::Skipped { .. } => Earlier::Skipped,
-                            Outcome::Failed { .. } | Outcome::Xfailed { .. } => Earlier::Failed,
+                            Outcome::Passed => EarlierOutcome::Passed,
+                            Outcome::Skipped { .. } => EarlierOutcome::Skipped,
+                            Outcome::Failed { .. } | Outcome::Xfailed { .. } => {
+                                EarlierOutcome::Failed
+                            }
                         });
                     let own = || match all[dependent].is_agreement() {
-                        true => self.of_sibling(&all[dependency]),
-                        false => self.by_property(&all[dependency]),
+                        true => self.exclusion_of_sibling(&all[dependency]),
+                        false => self.exclusion_by_property(&all[dependency]),
                     };
-                    out[dependency] = earlier.map(Exclusion::Ran).or_else(own);
-                    unvisited.extend(out[dependency].is_none().then_some(dependency));
+                    exclusions[dependency] = earlier.map(Exclusion::Ran).or_else(own);
+                    unvisited.extend(exclusions[dependency].is_none().then_some(dependency));
                 }
             }
         }
     }
 }
 
-/// The variants and tags that are asked for and that no instance has, each as "tag `x`".
+/// Returns the requested variants and tags that no instance has, each formatted like "tag `x`".
 pub(super) fn unknown_names<'a>(
     all: impl Iterator<Item = (&'a Instance, &'a Config)> + Clone,
     options: &SelectOptions,
@@ -374,16 +407,16 @@ pub(super) fn unknown_names<'a>(
     .concat()
 }
 
-/// What is likely a slip, and yet may be meant.
-pub(super) fn doubts<'a>(
+/// Returns warnings about filters that are probably mistakes, but could be intended.
+pub(super) fn likely_mistakes<'a>(
     all: impl Iterator<Item = (&'a Instance, &'a Config)> + Clone,
     options: &SelectOptions,
 ) -> BTreeSet<String> {
-    let mut doubts = BTreeSet::new();
+    let mut likely_mistakes = BTreeSet::new();
     for filter in options.filters.iter().filter(|_| !options.classes.is_empty() && !options.exact) {
         if let Ok(class) = filter.parse::<Class>() {
-            doubts.insert(format!(
-                "`{filter}` is taken as a filter on names; for the class, write `{class}`"
+            likely_mistakes.insert(format!(
+                "`{filter}` is taken as a filter on test names; to select the class, write `{class}`"
             ));
         }
     }
@@ -403,10 +436,10 @@ pub(super) fn doubts<'a>(
                     suggestion(tag, known.iter().copied())
                 )
             };
-            doubts.extend(tier.unknown_tags(&known).map(describe));
+            likely_mistakes.extend(tier.unknown_tags(&known).map(describe));
         }
     }
-    doubts
+    likely_mistakes
 }
 
 fn unknown<'a>(what: &str, wanted: Vec<&str>, known: impl Iterator<Item = &'a str>) -> Vec<String> {

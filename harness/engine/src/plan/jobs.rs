@@ -1,10 +1,11 @@
-//! What becomes of each selected instance on this machine: it is settled now, or it is a job.
+//! The plan: for each selected instance, either a job to run or an outcome that is known in
+//! advance, such as a skip.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::conditions::{Judge, Stop};
+use super::conditions::{Evaluator, NoJob};
 use super::planner::Planner;
 use super::{Error, Selection};
 use crate::machine::Machine;
@@ -14,29 +15,33 @@ use crate::model::{
 use crate::options::BinaryOptions;
 use crate::pattern::Pattern;
 
+/// The selected instances, and what will happen to each on this machine.
 pub struct Plan {
     pub selection: Selection,
     pub(crate) jobs: ById<JobId, Planned>,
-    /// The distinct needs. Jobs with the same can share a worker.
+    /// The distinct needs of all jobs. Jobs in the same group can share a worker.
     pub groups: ById<GroupId, Needs>,
     pub(crate) unknown_facts: Vec<UnknownFact>,
 }
 
+/// What will happen to one instance.
 pub(crate) enum Planned {
-    /// Its outcome is known without running it.
+    /// The outcome is known without running the test.
     Settled(Outcome),
     Run(Arc<Job>),
 }
 
-/// A name in a `when` that its test cannot have. It is a mistake unless some provider's devices have that fact.
+/// A name in a `when` condition that is no known fact for its test. It becomes an error unless some
+/// provider's devices turn out to have that fact.
 pub(crate) struct UnknownFact {
     pub(crate) binary: BinaryId,
     pub(crate) name: String,
-    /// An entry may be meant for other binaries too.
+    /// Whether the `when` is in a configuration entry, which may be meant for other binaries too.
     pub(crate) is_in_entry: bool,
     pub(crate) error: Error,
 }
 
+/// How to run an instance. Instances with the same attributes share one `Job`.
 #[derive(Clone, Default)]
 pub(crate) struct Job {
     pub group: GroupId,
@@ -46,16 +51,17 @@ pub(crate) struct Job {
     pub(super) retries: ByLease<u32>,
     pub(super) tolerance_scales: ByLease<f64>,
     pub(crate) xfails: ByLease<Xfail>,
-    /// The positions of its instance's attributes that apply on none of its leases.
+    /// The indices of the instance's attributes that apply on none of its possible leases.
     pub(crate) unapplied: Vec<usize>,
 }
 
+/// An expected failure, with its `matches` pattern parsed.
 #[derive(Clone, Default)]
 pub(crate) struct Xfail {
     pub reason: Option<Text>,
     pub matches: Option<Arc<Pattern>>,
     pub(crate) may_pass: bool,
-    /// Where it stands, if it is an `[[xfail]]` entry.
+    /// The place of the `[[xfail]]` entry, or `None` for an `#[xfail]` attribute.
     pub(crate) entry: Option<Place>,
 }
 
@@ -81,12 +87,13 @@ impl Job {
         self.tolerance_scales.nearest(lease).copied().unwrap_or(1.0)
     }
 
-    /// Whether it has retries on any lease.
+    /// Whether the job has retries on at least one possible lease.
     pub(crate) fn may_retry(&self) -> bool {
         self.retries.all().any(|&retries| retries > 0)
     }
 
-    /// Those of `devices` on which it is expected to fare otherwise than on the lease.
+    /// Keeps those of `devices` that differ from every device of `lease` in which expected failures
+    /// apply.
     pub(crate) fn unlike(&self, lease: &[Device], mut devices: Vec<Device>) -> Vec<Device> {
         devices.retain(|device| lease.iter().all(|own| self.xfails.tells_apart(own, device)));
         devices
@@ -94,7 +101,7 @@ impl Job {
 }
 
 impl Plan {
-    /// A plan with no jobs yet. Call `add` for each binary, in their order.
+    /// Creates a plan with no jobs yet. Call `add` for each binary, in the order of their ids.
     pub fn new(selection: Selection) -> Self {
         Self {
             selection,
@@ -104,6 +111,7 @@ impl Plan {
         }
     }
 
+    /// Plans the selected instances of one binary.
     pub fn add(
         &mut self,
         id: BinaryId,
@@ -111,20 +119,22 @@ impl Plan {
         options: &BinaryOptions,
         machine: &mut Machine,
     ) -> Result<(), Error> {
-        let judge = Judge::new(manifest, machine);
-        let mut planner = Planner::new(&manifest.binary, options, judge, &mut self.groups);
+        let evaluator = Evaluator::new(manifest, machine);
+        let mut planner = Planner::new(&manifest.binary, options, evaluator, &mut self.groups);
         for (_, instance) in self.selection.jobs_of(id) {
             self.jobs.push(match planner.job(instance) {
                 Ok(job) => Planned::Run(job),
-                Err(Stop::Settled(outcome)) => Planned::Settled(outcome),
-                Err(Stop::Invalid(error)) => return Err(error),
+                Err(NoJob::Settled(outcome)) => Planned::Settled(outcome),
+                Err(NoJob::Invalid(error)) => return Err(error),
             });
         }
-        self.unknown_facts.append(&mut planner.judge.unknown);
+        self.unknown_facts.append(&mut planner.evaluator.unknown);
         Ok(())
     }
 
-    /// These jobs in this order, each after all that it depends on. Gives also what each is in this plan.
+    /// Builds a plan for `--bisect` that runs `jobs` in the given order, each after its
+    /// dependencies, and without retries. Also returns a map from the new job ids to the ids in
+    /// this plan.
     pub(crate) fn sequence(&self, jobs: &[JobId]) -> (Self, ById<JobId, JobId>) {
         let (mut sequence, mut originals) = (Self::new(Selection::default()), ById::default());
         sequence.groups = self.groups.clone();

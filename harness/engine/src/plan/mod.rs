@@ -1,7 +1,9 @@
-//! From manifests to a plan: which instances there are, which are selected, and what each needs.
+//! Turns manifests into a plan: which test instances exist, which are selected, and what each
+//! needs. An instance is one runnable form of a test, with its parameters, variant and kind of
+//! device.
 //!
-//! Nothing here reads a file, starts a process or runs a user's code. A plan follows from the
-//! manifests, the options and the machine's answers alone.
+//! Nothing here reads a file, starts a process or runs a user's code. A plan depends only on the
+//! manifests, the options and the machine's facts.
 
 mod check;
 mod conditions;
@@ -25,6 +27,7 @@ pub use self::select::{Input, Selection};
 
 use crate::model::Place;
 
+/// An error in attributes, configuration or filters that stops the run before any test starts.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{place}: {problem}")]

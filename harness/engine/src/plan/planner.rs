@@ -1,12 +1,12 @@
-//! From one instance's attributes to its job, or to the outcome that it has without running. It makes no difference here
-//! whether an attribute is from the source or from an entry.
+//! Turns an instance's attributes into a job, or into an outcome that is known without running it.
+//! Attributes from the source and from `hwtest.toml` are treated alike.
 
 use std::collections::{BTreeMap, HashMap};
 use std::slice;
 use std::sync::Arc;
 
-use super::conditions::{Judge, Stop, Subject, budget, pattern, skip};
-use super::devices::enough;
+use super::conditions::{Evaluator, InstanceFacts, NoJob, memory_budget, pattern, skip};
+use super::devices::usable_pools;
 use super::{Job, Xfail};
 use crate::machine::Focus;
 use crate::model::{
@@ -16,21 +16,25 @@ use crate::model::{
 use crate::options::{BinaryOptions, Coverage, Ignoring, Isolation};
 use crate::pattern::Pattern;
 
+/// Plans the instances of one binary.
 pub(super) struct Planner<'a> {
     binary: &'a Binary,
     options: &'a BinaryOptions,
-    pub(super) judge: Judge<'a>,
+    pub(super) evaluator: Evaluator<'a>,
     groups: &'a mut ById<GroupId, Needs>,
     group_ids: BTreeMap<Needs, GroupId>,
     patterns: HashMap<Text, Arc<Pattern>>,
-    /// The jobs so far. Most instances are like the one before them, and comparing is quicker than hashing.
-    jobs: HashMap<Likeness<'a>, Arc<Job>>,
-    last: Option<(Likeness<'a>, Arc<Job>)>,
+    /// A cache of the jobs planned so far.
+    jobs: HashMap<JobKey<'a>, Arc<Job>>,
+    /// The most recent cache hit. Most instances are like the one before, and comparing is quicker
+    /// than hashing.
+    last: Option<(JobKey<'a>, Arc<Job>)>,
 }
 
-/// Instances that agree in this have the same job, unless a condition asks about their parameters.
+/// The key of the job cache. Instances with equal keys get the same job, unless a condition asks
+/// about their parameters.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Likeness<'a> {
+struct JobKey<'a> {
     spec: *const Spec,
     variant: Option<*const Variant>,
     placement: Option<&'a Placement>,
@@ -41,14 +45,15 @@ impl<'a> Planner<'a> {
     pub(super) fn new(
         binary: &'a Binary,
         options: &'a BinaryOptions,
-        judge: Judge<'a>,
+        evaluator: Evaluator<'a>,
         groups: &'a mut ById<GroupId, Needs>,
     ) -> Self {
         let (group_ids, patterns, jobs) = Default::default();
-        Self { binary, options, judge, groups, group_ids, patterns, jobs, last: None }
+        Self { binary, options, evaluator, groups, group_ids, patterns, jobs, last: None }
     }
 
-    pub(super) fn job(&mut self, instance: &'a Instance) -> Result<Arc<Job>, Stop> {
+    /// Returns the instance's job, from the cache if possible, or the reason why it will not run.
+    pub(super) fn job(&mut self, instance: &'a Instance) -> Result<Arc<Job>, NoJob> {
         let ignoring = self.options.ignoring;
         if ignoring != Ignoring::Nothing
             && (instance.is_ignored() || (ignoring == Ignoring::Tests && !instance.spec.is_bench))
@@ -57,33 +62,34 @@ impl<'a> Planner<'a> {
         }
         if let Some(outcome) = &instance.settled {
             self.check_quarantine(instance)?;
-            return Err(Stop::Settled(Outcome::clone(outcome)));
+            return Err(NoJob::Settled(Outcome::clone(outcome)));
         }
-        let likeness = Likeness {
+        let key = JobKey {
             spec: Arc::as_ptr(&instance.spec),
             variant: instance.variant.as_ref().map(Arc::as_ptr),
             placement: instance.placement.as_ref(),
             takes_turns: self.options.turns.has_tests_of(&instance.place.file),
         };
         if let Some((last, job)) = &self.last
-            && *last == likeness
+            && *last == key
         {
             return Ok(Arc::clone(job));
         }
-        if let Some(job) = self.jobs.get(&likeness) {
-            return Ok(Arc::clone(&self.last.insert((likeness, Arc::clone(job))).1));
+        if let Some(job) = self.jobs.get(&key) {
+            return Ok(Arc::clone(&self.last.insert((key, Arc::clone(job))).1));
         }
-        let job = Arc::new(self.plan(instance, likeness.takes_turns)?);
+        let job = Arc::new(self.plan(instance, key.takes_turns)?);
         if !instance.spec.conditions().any(|condition| condition.text.contains("param")) {
-            self.jobs.insert(likeness, Arc::clone(&job));
+            self.jobs.insert(key, Arc::clone(&job));
         }
         Ok(job)
     }
 
-    fn plan(&mut self, instance: &Instance, takes_turns: bool) -> Result<Job, Stop> {
+    fn plan(&mut self, instance: &Instance, takes_turns: bool) -> Result<Job, NoJob> {
         self.check_quarantine(instance)?;
-        let subject = &self.judge.subject(instance)?;
-        // The GPU comes first: without one, the facts of its software need no probing.
+        let subject = &self.evaluator.subject(instance)?;
+        // Check for a GPU first. Without one the test is skipped, and its software requirements
+        // need no probing.
         let devices =
             instance.spec.gpu.as_ref().map(|gpu| self.devices(subject, gpu)).transpose()?;
         if devices.is_none() {
@@ -95,9 +101,9 @@ impl<'a> Planner<'a> {
         let mut needs = Needs { binary: instance.binary, devices, takes_turns, ..Needs::default() };
         let suitable = needs.devices.is_some().then(|| needs.suitable());
         self.apply_attributes(subject, suitable.as_deref(), &mut needs, &mut job)?;
-        needs.env = self.judge.environment(subject, suitable.as_deref())?;
+        needs.env = self.evaluator.environment(subject, suitable.as_deref())?;
         if let Some(suitable) = &suitable {
-            self.judge.machine.check_mask(suitable, &needs.env.edits(suitable))?;
+            self.evaluator.machine.check_mask(suitable, &needs.env.edits(suitable))?;
         }
         self.apply_options(&mut needs, &job);
         job.group =
@@ -105,6 +111,8 @@ impl<'a> Planner<'a> {
         Ok(job)
     }
 
+    /// Returns the spec's quarantine attributes, each with the skip that it causes. Returns none if
+    /// ignored tests are being run.
     fn quarantines<'s>(
         &self,
         spec: &'s Spec,
@@ -119,34 +127,35 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// Stops at a quarantine that holds whatever the lease.
-    fn check_quarantine(&mut self, instance: &Instance) -> Result<(), Stop> {
+    /// Returns a skip if a quarantine applies regardless of the lease.
+    fn check_quarantine(&mut self, instance: &Instance) -> Result<(), NoJob> {
         for (given, outcome) in self.quarantines(&instance.spec) {
             if given.when.is_none() || {
-                let subject = self.judge.subject(instance)?;
-                self.judge.applies(&subject, given, None)?
+                let subject = self.evaluator.subject(instance)?;
+                self.evaluator.applies(&subject, given, None)?
             } {
-                return Err(Stop::Settled(outcome));
+                return Err(NoJob::Settled(outcome));
             }
         }
         Ok(())
     }
 
-    /// Stops if the attribute is a requirement that the instance does not meet on this device, or without one.
+    /// Returns a skip if the attribute is a requirement that the instance does not meet on
+    /// `device`, or without a device.
     fn check_requirement(
         &mut self,
-        subject: &Subject,
+        subject: &InstanceFacts,
         given: &Given,
         device: Option<&Device>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), NoJob> {
         let Attribute::Requires { condition, reason } = &given.attribute else { return Ok(()) };
-        if !self.judge.applies(subject, given, device)? {
+        if !self.evaluator.applies(subject, given, device)? {
             return Ok(());
         }
         let (expr, lease) =
-            (&self.judge.requirement(subject, condition)?.expr, device.map(slice::from_ref));
+            (&self.evaluator.requirement(subject, condition)?.expr, device.map(slice::from_ref));
         match (
-            self.judge
+            self.evaluator
                 .on_lease(subject, lease, expr, |machine, focus| machine.unmet(expr, focus))?,
             reason,
         ) {
@@ -156,34 +165,35 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Stops if the instance would skip on this device.
-    fn check_device(&mut self, subject: &Subject, device: &Device) -> Result<(), Stop> {
+    /// Returns a skip if a quarantine or an unmet requirement rules out this device.
+    fn check_device(&mut self, subject: &InstanceFacts, device: &Device) -> Result<(), NoJob> {
         let spec = &subject.instance.spec;
         for (given, outcome) in self.quarantines(spec) {
-            if self.judge.applies(subject, given, Some(device))? {
-                return Err(Stop::Settled(outcome));
+            if self.evaluator.applies(subject, given, Some(device))? {
+                return Err(NoJob::Settled(outcome));
             }
         }
         spec.given.iter().try_for_each(|given| self.check_requirement(subject, given, Some(device)))
     }
 
-    /// The instance keeps off the devices on which it would skip, and skips only if too few are left.
-    fn devices(&mut self, subject: &Subject, gpu: &Gpu) -> Result<DeviceNeed, Stop> {
+    /// Returns the devices that the instance needs. Devices on which it would be skipped are
+    /// excluded, and the instance is skipped only if too few remain.
+    fn devices(&mut self, subject: &InstanceFacts, gpu: &Gpu) -> Result<DeviceNeed, NoJob> {
         let (mut left, mut skips) = (Vec::new(), Vec::new());
-        for device in self.judge.suitable(subject, gpu)? {
+        for device in self.evaluator.suitable(subject, gpu)? {
             match self.check_device(subject, &device) {
                 Ok(()) => left.push(device),
-                Err(Stop::Settled(outcome @ Outcome::Skipped { .. })) => skips.push(outcome),
+                Err(NoJob::Settled(outcome @ Outcome::Skipped { .. })) => skips.push(outcome),
                 Err(stop) => return Err(stop),
             }
         }
-        let Some((count, pools)) = enough(&left, gpu.count) else {
+        let Some((count, pools)) = usable_pools(&left, gpu.count) else {
             let is_unable =
                 |it: &Outcome| matches!(it, Outcome::Skipped { cause: Skip::Unable, .. });
             let why = skips.into_iter().min_by_key(is_unable).expect("there were enough devices");
-            return Err(Stop::Settled(why));
+            return Err(NoJob::Settled(why));
         };
-        let memory = gpu.memory.as_ref().map(budget).transpose()?;
+        let memory = gpu.memory.as_ref().map(memory_budget).transpose()?;
         let share = Share {
             memory: memory.unwrap_or(0),
             most_tests: self.options.config.tests_per_device(),
@@ -191,9 +201,11 @@ impl<'a> Planner<'a> {
         Ok(DeviceNeed { count, share: (gpu.shared || memory.is_some()).then_some(share), pools })
     }
 
-    fn ranks(&mut self, instance: &Instance) -> Result<Option<u32>, Stop> {
+    /// Returns the number of MPI ranks, or `None` if the test runs without MPI. If MPI is missing,
+    /// the test is skipped unless it has `optional`.
+    fn ranks(&mut self, instance: &Instance) -> Result<Option<u32>, NoJob> {
         let Some(mpi) = &instance.spec.mpi else { return Ok(None) };
-        let machine = &mut self.judge.machine;
+        let machine = &mut self.evaluator.machine;
         let has_mpi = machine.catalog().condition("mpi").expect("`mpi` is a built-in fact");
         match machine.unmet(&has_mpi, Focus::default())? {
             None => Ok(Some(mpi.ranks[0])),
@@ -202,17 +214,20 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Threads, locks and a process of its own are taken together with the lease. So a test takes them if it would need
-    /// them on any suitable device.
+    /// Applies the attributes whose `when` holds to `needs` and `job`.
+    ///
+    /// Threads, locks and process isolation are acquired together with the lease, before the device
+    /// is known. So a test takes them if it would need them on any suitable device.
     fn apply_attributes(
         &mut self,
-        subject: &Subject,
+        subject: &InstanceFacts,
         suitable: Option<&[Device]>,
         needs: &mut Needs,
         job: &mut Job,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), NoJob> {
         let BinaryOptions { limits, retries, .. } = self.options;
-        // An agreement reads files: that cannot hang, and would give the same again.
+        // An agreement gets no timeout and no retries: it only reads files, which cannot hang and
+        // would give the same result again.
         if !subject.instance.is_agreement() {
             job.timeouts.set(Reach::AnyLease, limits.of(None));
             job.retries.set(Reach::AnyLease, *retries);
@@ -223,12 +238,13 @@ impl<'a> Planner<'a> {
                 (Attribute::Quarantine { .. }, _) if self.options.ignoring == Ignoring::Nothing => {
                     None
                 }
-                // It has taken its devices out of the suitable ones, and `--explain` should say so.
+                // The quarantined devices are already missing from `suitable`. Evaluate on the full
+                // list, so that `--explain` shows the quarantine as applied.
                 (Attribute::Quarantine { .. }, Some(gpu)) => {
-                    let all = self.judge.suitable(subject, gpu)?;
-                    self.judge.reach(subject, given, Some(&all))?
+                    let all = self.evaluator.suitable(subject, gpu)?;
+                    self.evaluator.reach(subject, given, Some(&all))?
                 }
-                _ => self.judge.reach(subject, given, suitable)?,
+                _ => self.evaluator.reach(subject, given, suitable)?,
             };
             let Some(reach) = reach else {
                 job.unapplied.push(position);
@@ -257,7 +273,7 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn xfail(&mut self, xfail: &model::Xfail, given: &Given) -> Result<Xfail, Stop> {
+    fn xfail(&mut self, xfail: &model::Xfail, given: &Given) -> Result<Xfail, NoJob> {
         if let Some(quoted) =
             xfail.matches.as_ref().filter(|it| !self.patterns.contains_key(&it.text))
         {
@@ -275,7 +291,8 @@ impl<'a> Planner<'a> {
     fn apply_options(&self, needs: &mut Needs, job: &Job) {
         let BinaryOptions { wrapper, coverage, isolation, threads, .. } = self.options;
         let (foreign, has_xfail) = (self.binary.foreign(), !job.xfails.is_empty());
-        // For doctests it would wrap the compiler.
+        // The run's wrapper replaces the test's own. Doctests get none, since it would wrap the
+        // compiler.
         if wrapper.is_some() || foreign == Some(Foreign::Doctests) {
             needs.wrapper = Default::default();
         }
@@ -289,14 +306,16 @@ impl<'a> Planner<'a> {
         needs.is_captured = job.xfails.all().any(|xfail| xfail.matches.is_some());
         needs.isolated |= *isolation == Isolation::Process || !needs.wrapper.is_empty();
         needs.isolated |= match coverage {
-            // In a shared process, another test's output or crash could pass for the expected failure.
+            // In a shared process, another test's output or crash could pass for the expected
+            // failure.
             _ if foreign.is_some() => has_xfail,
             // A crash that leaves the run green must not erase the coverage of the tests before it.
             Some(Coverage::OfAllProcesses) => has_xfail || job.may_retry(),
             Some(Coverage::OfHost) => has_xfail,
             None => false,
         };
-        // Another harness's tests may count on a static lock, which does not hold between processes.
+        // Tests of another harness may rely on a static lock, which does not work across processes.
+        // So their binary gets one worker at a time.
         needs.most_of_binary =
             foreign.filter(|_| *isolation != Isolation::Process).map(|_| 1).or(*threads);
         if foreign == Some(Foreign::Libtest { has_runner: false }) && !needs.isolated {

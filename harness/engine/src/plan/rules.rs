@@ -1,24 +1,29 @@
-//! Gives instances the attributes of the entries that match them, and finds the entries that match none.
+//! Applies the entries of `hwtest.toml` to the instances that they match, and finds stale entries,
+//! which match no test.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::check::Checker;
-use super::conditions::{Stop, at};
+use super::conditions::{NoJob, at};
 use super::{Error, tags};
 use crate::machine::{Focus, Machine, ProbeError};
 use crate::model::{Instance, Spec};
 use crate::options::{Config, Rule, SelectOptions};
 
-/// Applies the rules to one binary's instances. A rule goes by its position in the configuration.
+/// Applies the rules to one binary's instances. A rule is identified by its index in the
+/// configuration.
 pub(super) struct Matcher<'a> {
     config: &'a Config,
     checker: Checker<'a>,
-    /// For each rule, whether it has matched an instance, wherever its `when` holds.
+    /// For each rule, whether its selector has matched an instance, whether or not its `when`
+    /// holds.
     pub(super) matched: Vec<bool>,
-    /// Whether the `when` of a structural rule holds on this machine.
+    /// A cache of whether each structural rule's `when` holds on this machine.
     holds: HashMap<usize, Result<bool, ProbeError>>,
-    /// What rules have made of a spec. Each keeps that spec too, so that its address stays its own.
+    /// A cache of refined specs, keyed by the original spec's address and the rules applied. Each
+    /// value holds the refined spec and the original, so that the original's address cannot be
+    /// reused.
     specs: HashMap<(*const Spec, Vec<usize>), [Arc<Spec>; 2]>,
 }
 
@@ -28,7 +33,8 @@ impl<'a> Matcher<'a> {
         Self { config, checker, matched, holds: HashMap::new(), specs: HashMap::new() }
     }
 
-    /// For instances that have no parts for ranks, variant and device yet.
+    /// Applies the structural rules. Call this before the cases are expanded by ranks, variant and
+    /// device.
     pub(super) fn apply_structural(
         &mut self,
         cases: &mut [Instance],
@@ -40,37 +46,38 @@ impl<'a> Matcher<'a> {
         for instance in cases {
             match self.apply(instance, Some(machine)) {
                 Ok(()) => {}
-                Err(Stop::Settled(outcome)) => instance.settled = Some(outcome.into()),
-                Err(Stop::Invalid(error)) => return Err(error),
+                Err(NoJob::Settled(outcome)) => instance.settled = Some(outcome.into()),
+                Err(NoJob::Invalid(error)) => return Err(error),
             }
         }
         Ok(())
     }
 
-    /// For instances that have their full names.
+    /// Applies the non-structural rules. Call this once the instances have their full names.
     pub(super) fn apply_others(&mut self, instances: &mut [Instance]) -> Result<(), Error> {
         if self.matched.is_empty() {
             return Ok(());
         }
         for instance in instances {
-            if let Err(Stop::Invalid(error)) = self.apply(instance, None) {
+            if let Err(NoJob::Invalid(error)) = self.apply(instance, None) {
                 return Err(error);
             }
         }
         Ok(())
     }
 
-    /// Applies the structural rules if there is a machine to judge them on, and otherwise the others.
+    /// Applies the structural rules if `machine` is given to evaluate their `when`, and otherwise
+    /// the non-structural rules.
     fn apply(
         &mut self,
         instance: &mut Instance,
         mut machine: Option<&mut Machine>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), NoJob> {
         let (config, mut pending) = (self.config, Vec::new());
-        for number in config.rules.naming(instance, machine.is_some()) {
+        for number in config.rules.matching(instance, machine.is_some()) {
             let rule = &config.rules.all[number];
             if let Some(wanted) = &rule.selector.tag {
-                // An earlier rule may have given the tag.
+                // Apply the pending rules first, since one of them may add the tag.
                 self.refine(instance, std::mem::take(&mut pending));
                 if !wanted.are_met_by(&tags(instance, config)) {
                     continue;
@@ -89,7 +96,7 @@ impl<'a> Matcher<'a> {
         Ok(())
     }
 
-    fn holds(&mut self, number: usize, machine: &mut Machine) -> Result<bool, Stop> {
+    fn holds(&mut self, number: usize, machine: &mut Machine) -> Result<bool, NoJob> {
         let Some(when) = &self.config.rules.all[number].when else { return Ok(true) };
         if let Some(holds) = self.holds.get(&number) {
             return Ok(holds.clone()?);
@@ -99,12 +106,14 @@ impl<'a> Matcher<'a> {
         Ok(self.holds.entry(number).or_insert(holds).clone()?)
     }
 
+    /// Adds the attributes of the rules with these indices to the instance's spec.
     fn refine(&mut self, instance: &mut Instance, numbers: Vec<usize>) {
         let (rules, original) = (&self.config.rules.all, &instance.spec);
         let make = |(_, numbers): &(_, Vec<usize>)| {
             let mut spec = Spec::clone(original);
             for &number in numbers {
-                // A structural rule was applied earlier, and may stand later.
+                // Keep the attributes in the order of the entries. A structural rule has already
+                // been applied, but may come later in the file.
                 let later =
                     spec.given.split_off(spec.given.partition_point(|it| it.entry < Some(number)));
                 spec.refine(rules[number].given.iter().cloned());
@@ -128,14 +137,16 @@ pub(super) struct Matches<'a> {
     pub(super) instances: &'a [Instance],
 }
 
-/// Whether the run looks for stale entries. nextest and CTest start a run with `--exact` for each test, and would pay
-/// for it each time.
+/// Whether to search for stale entries. `--exact` turns the search off, unless `--deny stale` is
+/// given: nextest and CTest start one such run per test, and would pay for it each time.
 pub(super) fn looks_for_stale(options: &SelectOptions) -> bool {
     options.denies_stale || !options.exact
 }
 
-/// The entries that match no test, as "`[[xfail]]` at hwtest.toml:7". An entry counts only if all its binaries are in
-/// the run. Under `--deny stale`, those that it may be for are taken to be.
+/// Returns the entries that match no test, formatted like "`[[xfail]]` at hwtest.toml:7".
+///
+/// An entry counts only if all binaries that it may apply to are in the run. `--deny stale` assumes
+/// that they are, as long as the entry applies to one binary of the run.
 pub(super) fn stale(binaries: &[Matches], options: &SelectOptions) -> Vec<String> {
     let (mut stale, mut live) = (Vec::<&Rule>::new(), Vec::new());
     let share_config = |a: &Matches, b: &Matches| std::ptr::eq(a.config, b.config);
@@ -161,18 +172,20 @@ pub(super) fn stale(binaries: &[Matches], options: &SelectOptions) -> Vec<String
     if stale.is_empty() {
         return Vec::new();
     }
-    // Two configurations may include one file.
+    // Two configurations may include the same file. Report its entries once, and only if they match
+    // under neither.
     let id = |Rule { file, place, .. }: &Rule| {
         format!("{}:{}:{}", file.display(), place.line, place.column)
     };
     let mut seen = HashSet::<String>::from_iter(live.into_iter().map(id));
     stale.retain(|rule| seen.insert(id(rule)));
-    // An entry may name a model of device that this machine lacks.
+    // An entry that names a GPU model of a `#[gpu(each)]` test is not stale just because this
+    // machine lacks that model.
     let all = binaries.iter().flat_map(|binary| binary.instances);
     let of_models = all.filter(|it| it.spec.gpu.as_ref().is_some_and(|gpu| gpu.each));
     let stems: HashSet<&str> = of_models.map(Instance::stem).collect();
     stale.retain(|rule| {
-        let stem = rule.selector.name.as_ref().and_then(|name| name.start().rsplit_once("::"));
+        let stem = rule.selector.name.as_ref().and_then(|name| name.prefix().rsplit_once("::"));
         rule.is_structural || !stem.is_some_and(|(stem, _)| stems.contains(stem))
     });
     let describe = |Rule { table, place, .. }: &Rule| {

@@ -1,4 +1,5 @@
-//! Which instances a run is about, and in what order.
+//! Selects and orders the instances of a run: expands the tests, and applies the configuration's
+//! rules, the filters and sharding.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
@@ -7,11 +8,11 @@ use std::time::Duration;
 
 use super::Error;
 use super::check::Checker;
-use super::conditions::Judge;
+use super::conditions::Evaluator;
 use super::depends::Graph;
 use super::filter::{
-    Earlier, Exclusion, Filters, Rerun, candidates, dependencies, doubts, unknown_names,
-    wants_models,
+    EarlierOutcome, Exclusion, Filters, Rerun, candidates, dependencies, likely_mistakes,
+    should_expand_models, unknown_names,
 };
 use super::rules::{self, Matcher, Matches};
 use super::shard::{self, Member};
@@ -23,26 +24,28 @@ use crate::model::{
 use crate::options::{Config, SelectOptions};
 use crate::text::fixed_hash;
 
-const PASSED: Option<Exclusion> = Some(Exclusion::Ran(Earlier::Passed));
+const PASSED: Option<Exclusion> = Some(Exclusion::Ran(EarlierOutcome::Passed));
 
-/// What selecting needs to know of one binary.
+/// The inputs for selecting the tests of one binary.
 pub struct Input<'a> {
     pub manifest: &'a Manifest,
-    /// It is asked only for the models of `#[gpu(each)]`, and for the `when` of a structural entry.
+    /// Queried only for the models of `#[gpu(each)]`, and for the `when` of a structural entry.
     pub machine: &'a mut Machine,
     pub config: &'a Config,
     pub rerun: Option<Rerun>,
-    /// Shuffles its tests, if the run as a whole has no such seed.
+    /// The seed for shuffling this binary's tests, unless the whole run has a shuffle seed.
     pub shuffle_seed: Option<u64>,
-    /// Seconds by name, from its last run.
+    /// Each test's duration in the binary's last run, in seconds, by name.
     pub(crate) last_times: BTreeMap<String, f64>,
-    /// By name. These do not run again as dependencies.
+    /// The stored results of tests that have run separately, by name. These tests do not run again
+    /// as dependencies.
     pub(crate) produced: BTreeMap<String, Produced>,
 }
 
+/// The selected instances of all binaries, with their order and dependencies.
 #[derive(Default)]
 pub struct Selection {
-    /// In the order of the run, binary by binary.
+    /// The selected instances in run order, grouped by binary.
     pub(crate) instances: ById<JobId, Arc<Instance>>,
     /// For each instance, the sets whose members must all pass first.
     pub after: ById<JobId, Vec<SetId>>,
@@ -52,36 +55,42 @@ pub struct Selection {
     pub shard: Shard,
     /// Set if the order is shuffled.
     pub shuffle_seed: Option<u64>,
-    /// The dependencies that have had a process of their own.
+    /// The stored results of dependencies that have run separately.
     pub(crate) produced: Vec<Produced>,
     pub(crate) warnings: Vec<String>,
     /// The entries of the configuration that match no test.
     pub(crate) stale: Vec<String>,
-    /// The errors of earlier runs that this rerun cannot mend, since it leaves some of their tests out.
+    /// Errors from earlier runs that this rerun cannot clear, because it leaves out some of their
+    /// tests.
     pub(crate) standing_errors: Vec<(BinaryId, String)>,
 }
 
 /// One binary's part of a selection.
 pub struct Part {
     jobs: Range<usize>,
-    /// Those that only their name leaves out may be missing here, but are in `filtered_out`.
+    /// The instances that are not selected, each with the reason. Those that only a name filter
+    /// rejects may be missing here, but are counted in `Selection::filtered_out`.
     pub left_out: Vec<(Instance, Exclusion)>,
-    /// Stands for what all shards together run, and how it is split among them.
+    /// A hash of the instances of all shards and of their assignment to shards. Shards that split
+    /// the same tests in the same way have the same digest.
     pub digest: u64,
-    /// How many instances each shard has. It is empty for a whole run.
+    /// The number of instances in each shard. Empty if the run is not sharded.
     pub sizes: Vec<u32>,
 }
 
-/// A binary's instances after the filters. They go by their positions in `all`.
+/// One binary's selection while it is being built. Instances are identified by their index in
+/// `all`.
 struct Draft<'a> {
     input: Input<'a>,
     all: Vec<Instance>,
-    /// How many more there are, which only their names leave out.
+    /// The number of instances that the name filters rejected early, and that are not in `all`.
     counted: usize,
-    /// For each entry of the configuration, whether it matches one of them.
+    /// For each configuration entry, whether it matches an instance.
     matched: Vec<bool>,
     graph: Graph,
-    out: Vec<Option<Exclusion>>,
+    /// For each instance, the reason to leave it out, or `None` if it is selected.
+    exclusions: Vec<Option<Exclusion>>,
+    /// The indices of the selected instances, sorted by name.
     order: Vec<usize>,
     digest: u64,
     sizes: Vec<u32>,
@@ -101,14 +110,14 @@ impl<'a> Draft<'a> {
         let (mut all, counted) = candidates(binary, manifest, config, options);
         rules.apply_structural(&mut all, input.machine)?;
         multiply(&mut all);
-        let (mut judge, dependencies) =
-            (Judge::new(manifest, input.machine), dependencies(manifest, config));
-        for instance in
-            Vec::from_iter(all.extract_if(.., |it| wants_models(it, &dependencies, options)))
-        {
+        let (mut evaluator, dependencies) =
+            (Evaluator::new(manifest, input.machine), dependencies(manifest, config));
+        for instance in Vec::from_iter(
+            all.extract_if(.., |it| should_expand_models(it, &dependencies, options)),
+        ) {
             let mut with_rules = [instance.clone()];
             rules.apply_others(&mut with_rules)?;
-            all.extend(judge.for_each_model(instance, &with_rules[0])?);
+            all.extend(evaluator.for_each_model(instance, &with_rules[0])?);
         }
         rules.apply_others(&mut all)?;
         let graph = Graph::resolve(&all)?;
@@ -118,16 +127,16 @@ impl<'a> Draft<'a> {
             due: input.rerun.as_ref().map(|rerun| &rerun.due),
             produced: &input.produced,
         };
-        let mut out = filters.apply(&all, &graph);
-        warnings.extend(filters.keep_unlisted(&all, &mut out));
+        let mut exclusions = filters.apply(&all, &graph);
+        warnings.extend(filters.keep_unlisted(&all, &mut exclusions));
         Ok(Self {
             input,
-            order: sorted(&all, &out)?,
+            order: sorted(&all, &exclusions)?,
             all,
             counted,
             matched: rules.matched,
             graph,
-            out,
+            exclusions,
             digest: 0,
             sizes: Vec::new(),
         })
@@ -150,7 +159,7 @@ impl Selection {
 
         let all =
             drafts.iter().flat_map(|draft| draft.all.iter().map(|it| (it, draft.input.config)));
-        selection.warnings.extend(doubts(all.clone(), options));
+        selection.warnings.extend(likely_mistakes(all.clone(), options));
         for name in unknown_names(all, options) {
             if options.has_all_binaries {
                 return Err(Error::Unknown(name));
@@ -174,8 +183,11 @@ impl Selection {
         Ok(selection)
     }
 
+    /// Puts a binary's selected instances in their final order, and adds them to the selection as
+    /// jobs.
     fn append(&mut self, draft: Draft, run_seed: u64) {
-        let Draft { input, mut all, counted, graph, out, mut order, digest, sizes, .. } = draft;
+        let Draft { input, mut all, counted, graph, exclusions, mut order, digest, sizes, .. } =
+            draft;
         if let Some(seed) = self.shuffle_seed.or(input.shuffle_seed) {
             shuffle(&mut order, seed);
         } else if !input.last_times.is_empty() {
@@ -184,23 +196,25 @@ impl Selection {
                 instance.last_time = seconds.and_then(|&it| Duration::try_from_secs_f64(it).ok());
             }
         }
-        settle_the_unsupported(&mut all, &graph, &order, &out);
+        skip_if_dependency_left_out(&mut all, &graph, &order, &exclusions);
         let has_run = |why: &Option<Exclusion>| {
             !input.produced.is_empty() && matches!(why, Some(Exclusion::Ran(_)))
         };
-        for (instance, _) in all.iter().zip(&out).filter(|(_, why)| has_run(why)) {
+        for (instance, _) in all.iter().zip(&exclusions).filter(|(_, why)| has_run(why)) {
             self.produced.push(input.produced[instance.name()].clone());
         }
-        give_seeds(&mut all, &graph, run_seed, input.rerun.as_ref());
+        assign_seeds(&mut all, &graph, run_seed, input.rerun.as_ref());
         for error in input.rerun.iter().flat_map(|rerun| &rerun.errors) {
             let owed: HashSet<&str> = error.tests.iter().map(String::as_str).collect();
             let is_left_out =
                 |why: &Option<Exclusion>| !matches!(why, None | Some(Exclusion::Shard(_)));
-            if let Some((it, _)) =
-                all.iter().zip(&out).find(|(it, why)| is_left_out(why) && owed.contains(it.name()))
+            if let Some((it, _)) = all
+                .iter()
+                .zip(&exclusions)
+                .find(|(it, why)| is_left_out(why) && owed.contains(it.name()))
             {
                 let text = format!(
-                    "an earlier run's error stands until {} has run again: {}",
+                    "an error from an earlier run still fails this one, until {} has run again: {}",
                     it.name(),
                     error.text
                 );
@@ -219,7 +233,7 @@ impl Selection {
         }));
         self.parts.push(Part {
             jobs: first_job..self.instances.len(),
-            left_out: all.into_iter().zip(out).filter_map(|(i, why)| i.zip(why)).collect(),
+            left_out: all.into_iter().zip(exclusions).filter_map(|(i, why)| i.zip(why)).collect(),
             digest,
             sizes,
         });
@@ -233,19 +247,21 @@ impl Selection {
         self.parts.iter().flat_map(|part| &part.left_out)
     }
 
-    /// The jobs that must pass before this one.
+    /// Returns the jobs that must pass before `job` can start.
     pub fn dependencies(&self, job: JobId) -> impl Iterator<Item = JobId> {
         self.after[job].iter().flat_map(|&set| &self.sets[set]).copied()
     }
 }
 
+/// Shuffles deterministically. The items must be sorted by name for a seed to reproduce a run's
+/// order.
 pub(crate) fn shuffle<T>(by_name: &mut [T], seed: u64) {
     fastrand::Rng::with_seed(seed).shuffle(by_name);
 }
 
-/// The positions of the selected instances, by name.
-fn sorted(all: &[Instance], out: &[Option<Exclusion>]) -> Result<Vec<usize>, Error> {
-    let selected = (0..all.len()).filter(|&position| out[position].is_none());
+/// Returns the indices of the selected instances, sorted by name. Fails if two have the same name.
+fn sorted(all: &[Instance], exclusions: &[Option<Exclusion>]) -> Result<Vec<usize>, Error> {
+    let selected = (0..all.len()).filter(|&position| exclusions[position].is_none());
     let mut named: Vec<(&str, usize)> = selected.map(|i| (all[i].name(), i)).collect();
     named.sort_unstable_by(|a, b| a.0.cmp(b.0));
     if let Some([(name, a), (_, b)]) = named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
@@ -270,9 +286,12 @@ fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
         }));
     let shards = shard::assign(&members, options.shard.total, options.timings.as_ref());
 
-    for (Draft { all, out, order, digest, sizes, .. }, shards) in drafts.iter_mut().zip(shards) {
+    for (Draft { all, exclusions, order, digest, sizes, .. }, shards) in
+        drafts.iter_mut().zip(shards)
+    {
         sizes.resize(options.shard.total as usize, 0);
-        // Machines with other models agree all the same.
+        // Hash each name once, without its device suffix, so that machines with different GPU
+        // models get the same digest.
         let mut stems = HashSet::new();
         for (&position, shard) in order.iter().zip(shards) {
             let instance = &all[position];
@@ -281,15 +300,16 @@ fn keep_shard(drafts: &mut [Draft], options: &SelectOptions) {
             }
             sizes[shard as usize - 1] += 1;
             if !options.shard.contains(shard) {
-                out[position] = Some(Exclusion::Shard(shard));
+                exclusions[position] = Some(Exclusion::Shard(shard));
             }
         }
-        order.retain(|&position| out[position].is_none());
+        order.retain(|&position| exclusions[position].is_none());
     }
 }
 
-/// A rerun gives a test the seed that it has failed with, and the same to all that dependencies tie it to.
-fn give_seeds(all: &mut [Instance], graph: &Graph, run_seed: u64, rerun: Option<&Rerun>) {
+/// Sets each instance's run seed. In a rerun, a test gets the seed with which it failed, and so do
+/// all tests that are connected to it by dependencies.
+fn assign_seeds(all: &mut [Instance], graph: &Graph, run_seed: u64, rerun: Option<&Rerun>) {
     if run_seed != 0 {
         all.iter_mut().for_each(|instance| instance.run_seed = run_seed);
     }
@@ -303,20 +323,21 @@ fn give_seeds(all: &mut [Instance], graph: &Graph, run_seed: u64, rerun: Option<
     }
 }
 
-/// Makes a skip of each instance that has a dependency which was left out. An agreement compares what is left.
-fn settle_the_unsupported(
+/// Skips each selected instance that has a dependency which was left out. Agreements are exempt:
+/// they compare the instances that remain.
+fn skip_if_dependency_left_out(
     all: &mut [Instance],
     graph: &Graph,
     order: &[usize],
-    out: &[Option<Exclusion>],
+    exclusions: &[Option<Exclusion>],
 ) {
     if graph.is_empty() {
         return;
     }
     let gap = |set: &Vec<usize>| {
-        let (member, why) = set
-            .iter()
-            .find_map(|&member| Some((member, out[member].filter(|&why| Some(why) != PASSED)?)))?;
+        let (member, why) = set.iter().find_map(|&member| {
+            Some((member, exclusions[member].filter(|&why| Some(why) != PASSED)?))
+        })?;
         Some(format!("needs {}, which is left out: {why}", all[member].name()))
     };
     let gaps: ById<SetId, Option<String>> = graph.sets.iter().map(gap).collect();
@@ -329,7 +350,7 @@ fn settle_the_unsupported(
     }
 }
 
-/// The selected members of each set.
+/// Converts each dependency set to the job ids of its selected members.
 fn as_jobs(graph: &Graph, order: &[usize], count: usize, first_job: usize) -> Vec<Vec<JobId>> {
     if graph.is_empty() {
         return Vec::new();

@@ -1,4 +1,5 @@
-//! Which shard an instance is in. That depends on names and timings alone, so all machines agree.
+//! Assigns instances to shards. The result depends only on names and timings, so all machines agree
+//! on it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
@@ -6,15 +7,20 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use crate::model::{Binary, Timings};
 use crate::text::fixed_hash;
 
-/// An instance, and the name that stands for all those which must share its shard.
+/// An instance that is to be assigned to a shard.
 pub(super) struct Member<'a> {
+    /// The instance's name without its device suffix.
     pub(super) name: &'a str,
+    /// The name that represents all instances which must share this instance's shard.
     pub(super) leader: &'a str,
-    /// Whether `name` stands for an instance on each kind of device, and so may come several times.
+    /// Whether the instance has a device suffix, so that several members may have the same `name`.
     pub(super) has_parts: bool,
 }
 
-/// Each member's shard, from 1, binary by binary. The binaries that have timings are balanced together.
+/// Returns each member's shard, counted from 1, grouped by binary.
+///
+/// Binaries with timings are balanced together: the longest remaining group goes to the shard with
+/// the least load. Other binaries are split by a hash of the names.
 pub(super) fn assign(
     binaries: &[(&Binary, Vec<Member>)],
     total: u32,
@@ -34,7 +40,8 @@ pub(super) fn assign(
     }
     longest_first.sort_unstable();
 
-    // Binaries that run apart each start at another shard, or the first would get all the longest tests.
+    // Rotate the shards by a hash of the binary. Otherwise, when binaries are run separately, shard
+    // 1 would get the longest test of each.
     let start = longest_first.first().map_or(0, |&(.., position)| by_hash(&keys[position], ""));
     let mut loads: BinaryHeap<_> = (0..total).map(|shard| Reverse((0, shard))).collect();
     let mut balanced = HashMap::new();
@@ -56,8 +63,8 @@ pub(super) fn assign(
     binaries.iter().enumerate().map(shards).collect()
 }
 
-/// What stands for a binary in the hash. Its root file is compiled in, and its id may be only the name
-/// of a copy.
+/// Returns the string that identifies a binary in the hash. The root file is preferred, since it is
+/// compiled in, while the id may be just the file name of a copied binary.
 fn key(binary: &Binary) -> String {
     match binary.foreign() {
         Some(_) => binary.id.to_string(),
@@ -65,7 +72,8 @@ fn key(binary: &Binary) -> String {
     }
 }
 
-/// The cost of each leader with its members. One that has no time counts as the median.
+/// Returns the total duration of each leader's members, in microseconds. A member without a
+/// recorded time counts as the median.
 fn microseconds<'a>(
     members: &[Member<'a>],
     seconds: &BTreeMap<String, f64>,
@@ -82,8 +90,8 @@ fn microseconds<'a>(
     costs
 }
 
-/// Its own, or else that of its instances on all kinds of device. A machine that has none of those knows
-/// it only by its own name, and must come to the same time.
+/// Returns the recorded time of `name`, or else the sum over its instances on all kinds of device.
+/// A machine without those devices knows the test only as `name`, and must compute the same time.
 fn time_of(name: &str, seconds: &BTreeMap<String, f64>) -> Option<f64> {
     let parts = || seconds.range(format!("{name}::")..format!("{name}:;")).map(|(_, &time)| time);
     seconds.get(name).copied().or_else(|| parts().reduce(|a, b| a + b))
@@ -101,7 +109,7 @@ mod tests {
         names.iter().map(|name| Member { name, leader: name, has_parts: false }).collect()
     }
 
-    /// The shard of the one test of each of 40 binaries, which all give it one name.
+    /// Returns the shards of 40 tests that have the same name, each in its own binary.
     fn of_namesakes(timings: bool) -> Vec<u32> {
         let (binaries, name) =
             (Vec::from_iter((0..40).map(|n| binary(&n.to_string()))), ["works".to_owned()]);

@@ -1,4 +1,4 @@
-//! Plans of manifests that are written by hand, on machines from a file.
+//! Tests of planning, with made-up manifests and a machine that is described in JSON.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,7 +41,7 @@ fn quoted(text: &'static str) -> Quoted {
     Quoted { text: text.into(), ..Quoted::default() }
 }
 
-/// The spec with one more attribute.
+/// Returns the spec with one more attribute.
 fn with(mut spec: Spec, attribute: Attribute, when: Option<&'static str>) -> Spec {
     spec.refine([Given { when: when.map(quoted), ..Given::new(attribute, Place::default()) }]);
     spec
@@ -108,7 +108,7 @@ fn plan(manifest: &Manifest, select: SelectOptions) -> Plan {
     plan_with(manifest, select, BinaryOptions::default()).unwrap()
 }
 
-/// Each job's name, with its group or the message of its outcome.
+/// Returns each job's name, with its group or the message of its outcome.
 fn shown(plan: &Plan) -> Vec<String> {
     let show = |(job, planned): (JobId, &Planned)| match planned {
         Planned::Run(run) => format!("{} in {}", plan.selection.instances[job].name(), run.group.0),

@@ -1,4 +1,5 @@
-//! `[[override]]`, `[[xfail]]` and `[[quarantine]]` as they are written, and the attributes that each stands for.
+//! Parses `[[override]]`, `[[xfail]]` and `[[quarantine]]` entries, and converts each to a rule
+//! with the equivalent test attributes.
 
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -7,46 +8,50 @@ use std::sync::Arc;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::rules::{Choice, Rule, Selector};
+use super::rules::{Rule, RuleSetting, Selector};
 use super::shapes::{Either, OneOrMany};
-use super::{Error, Source};
+use super::{Error, SourceText};
 use crate::environment::{Edit, Edits};
 use crate::model::{
     self, Attribute, Class, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, Scale, Text, Variant,
 };
-use crate::options::{Limit, Tags, Words};
+use crate::options::{CommandWords, Limit, Tags};
 use crate::pattern::Pattern;
 
-pub(super) trait Entry {
-    /// The name of its table.
+/// One kind of entry, as deserialized from TOML.
+pub(super) trait EntryTable {
+    /// The name of the TOML table, such as `xfail`.
     const TABLE: &str;
 
-    /// Gives the reader its attributes. Returns the tests that it is for, and its `when`.
-    fn read(self, reader: &mut Reader) -> Result<(Selector, Key<String>), Error>;
+    /// Adds the entry's attributes to `collector`. Returns the entry's test selector and its `when`
+    /// condition.
+    fn read(self, collector: &mut AttributeCollector) -> Result<(Selector, Key<String>), Error>;
 }
 
-/// A key that may be absent.
+/// The value of an optional key, with its position in the file.
 type Key<T> = Option<Spanned<T>>;
 
 /// Gathers the attributes of one entry.
-pub(super) struct Reader<'a> {
-    source: &'a Source,
-    /// The offset of the entry's heading.
+pub(super) struct AttributeCollector<'a> {
+    source: &'a SourceText,
+    /// The byte offset of the entry's `[[...]]` header.
     start: usize,
     given: Vec<Given>,
-    choices: Vec<Choice>,
+    settings: Vec<RuleSetting>,
 }
 
-pub(super) fn add<E: Entry>(
+/// Converts an entry to a rule, and appends the rule to `rules`.
+pub(super) fn add<E: EntryTable>(
     entry: Spanned<E>,
-    source: &Source,
+    source: &SourceText,
     rules: &mut Vec<Rule>,
 ) -> Result<(), Error> {
     let start = entry.span().start;
-    let mut reader = Reader { source, start, given: Vec::new(), choices: Vec::new() };
-    let (selector, when) = entry.into_inner().read(&mut reader)?;
+    let mut collector =
+        AttributeCollector { source, start, given: Vec::new(), settings: Vec::new() };
+    let (selector, when) = entry.into_inner().read(&mut collector)?;
     let when = when.map(split).map(|(text, at)| source.condition(text, at)).transpose()?;
-    let Reader { mut given, choices, .. } = reader;
+    let AttributeCollector { mut given, settings, .. } = collector;
     let is_structural = given.iter().any(|given| given.attribute.is_structural());
     for given in &mut given {
         given.entry = Some(rules.len());
@@ -61,23 +66,24 @@ pub(super) fn add<E: Entry>(
         when,
         given,
         is_structural,
-        choices,
+        settings,
     });
     Ok(())
 }
 
-/// A value, and its offset in the file.
+/// Splits a spanned value into the value and its byte offset in the file.
 fn split<T>(value: Spanned<T>) -> (T, usize) {
     let at = value.span().start;
     (value.into_inner(), at)
 }
 
-impl Reader<'_> {
+impl AttributeCollector<'_> {
     fn push(&mut self, attribute: Attribute, at: usize) {
         self.given.push(Given::new(attribute, self.source.place(at)));
     }
 
-    /// Adds the attribute that `make` makes of a key's value and its offset, if the key is there.
+    /// If the key is present, converts its value and offset with `make`, and adds the resulting
+    /// attribute.
     fn key<T>(
         &mut self,
         key: Key<T>,
@@ -90,7 +96,7 @@ impl Reader<'_> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Quarantine {
+pub(super) struct QuarantineTable {
     #[serde(rename = "match")]
     name: Pattern,
     binary: Option<Pattern>,
@@ -99,20 +105,20 @@ pub(super) struct Quarantine {
     reason: String,
 }
 
-impl Entry for Quarantine {
+impl EntryTable for QuarantineTable {
     const TABLE: &str = "quarantine";
 
-    fn read(self, reader: &mut Reader) -> Result<(Selector, Key<String>), Error> {
+    fn read(self, collector: &mut AttributeCollector) -> Result<(Selector, Key<String>), Error> {
         let Self { name, binary, tag, when, reason } = self;
-        reader.push(Attribute::Quarantine { reason: reason.into() }, reader.start);
-        reader.choices.push(Choice::new(Choice::RUNNING, false));
-        Ok((Selector { name: Some(name), binary, tag, takes_stems: false }, when))
+        collector.push(Attribute::Quarantine { reason: reason.into() }, collector.start);
+        collector.settings.push(RuleSetting::new(RuleSetting::RUNNING, false));
+        Ok((Selector { name: Some(name), binary, tag, matches_without_device: false }, when))
     }
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Xfail {
+pub(super) struct XfailTable {
     #[serde(rename = "match")]
     name: Pattern,
     binary: Option<Pattern>,
@@ -123,28 +129,30 @@ pub(super) struct Xfail {
     strict: Option<bool>,
 }
 
-impl Entry for Xfail {
+impl EntryTable for XfailTable {
     const TABLE: &str = "xfail";
 
-    fn read(self, reader: &mut Reader) -> Result<(Selector, Key<String>), Error> {
+    fn read(self, collector: &mut AttributeCollector) -> Result<(Selector, Key<String>), Error> {
         let Self { name, binary, tag, when, matches, reason, strict } = self;
         let quoted = |pattern: Pattern| Quoted {
             text: pattern.as_str().to_owned().into(),
-            place: reader.source.place(reader.start),
+            place: collector.source.place(collector.start),
         };
         let may_pass = strict == Some(false);
         let xfail =
             model::Xfail { reason: reason.map(Text::from), matches: matches.map(quoted), may_pass };
-        reader.push(Attribute::Xfail(xfail), reader.start);
-        reader.choices =
-            vec![Choice::new(Choice::RUNNING, true), Choice::new("`strict`", may_pass)];
-        Ok((Selector { name: Some(name), binary, tag, takes_stems: true }, when))
+        collector.push(Attribute::Xfail(xfail), collector.start);
+        collector.settings = vec![
+            RuleSetting::new(RuleSetting::RUNNING, true),
+            RuleSetting::new("`strict`", may_pass),
+        ];
+        Ok((Selector { name: Some(name), binary, tag, matches_without_device: true }, when))
     }
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(super) struct Override {
+pub(super) struct OverrideTable {
     #[serde(rename = "match")]
     name: Option<Pattern>,
     binary: Option<Pattern>,
@@ -159,7 +167,7 @@ pub(super) struct Override {
     preserve: Key<OneOrMany<String>>,
     env: Key<Variables>,
     requires: Key<OneOrMany<String>>,
-    /// Of `requires`.
+    /// The explanation that is shown when `requires` is not met.
     reason: Key<String>,
     timeout: Key<Limit>,
     tolerance_scale: Key<Scale>,
@@ -167,9 +175,10 @@ pub(super) struct Override {
     cpus: Key<NonZeroU32>,
     exclusive: Key<Either<Switch, Vec<String>>>,
     isolated: Key<Switch>,
-    wrap: Key<Words>,
+    wrap: Key<CommandWords>,
 }
 
+/// The value of a key that takes `true` or a string, such as `isolated = "main-thread"`.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected `true` or a string")]
 enum Switch {
@@ -213,6 +222,7 @@ struct MpiTable {
 
 type Variables = HashMap<String, Spanned<Either<String, EditTable>>>;
 
+/// The long form of an environment variable's value, such as `{ prepend = "lib" }`.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum EditTable {
@@ -221,31 +231,31 @@ enum EditTable {
     Append(String),
 }
 
-impl Entry for Override {
+impl EntryTable for OverrideTable {
     const TABLE: &str = "override";
 
-    fn read(self, reader: &mut Reader) -> Result<(Selector, Key<String>), Error> {
-        let source = reader.source;
+    fn read(self, collector: &mut AttributeCollector) -> Result<(Selector, Key<String>), Error> {
+        let source = collector.source;
         let texts =
             |list: OneOrMany<String>| Vec::from_iter(list.into_vec().into_iter().map(Text::from));
-        reader.key(self.hw, |name, at| {
+        collector.key(self.hw, |name, at| {
             name.parse::<Class>().map(Attribute::Class).map_err(|error| source.error(at, error))
         })?;
-        reader.key(self.gpu, |value, at| {
+        collector.key(self.gpu, |value, at| {
             Ok(Attribute::Gpu(match value {
                 Either::Short(is_needed) => is_needed.then(Arc::default),
                 Either::Long(table) => Some(gpu(table, source, at)?.into()),
             }))
         })?;
-        reader.key(self.variants, |table, at| variants(table, source, at))?;
-        reader.key(self.mpi, |table, at| mpi(table, source, at))?;
-        reader.key(self.tags, |tags, _| Ok(Attribute::Tags(texts(tags))))?;
-        reader.key(self.depends_on, |paths, at| {
+        collector.key(self.variants, |table, at| variants(table, source, at))?;
+        collector.key(self.mpi, |table, at| mpi(table, source, at))?;
+        collector.key(self.tags, |tags, _| Ok(Attribute::Tags(texts(tags))))?;
+        collector.key(self.depends_on, |paths, at| {
             let dependency =
                 |text| Dependency { module: None, path: Quoted { text, place: source.place(at) } };
             Ok(Attribute::DependsOn(texts(paths).into_iter().map(dependency).collect()))
         })?;
-        reader.key(self.preserve, |files, at| {
+        collector.key(self.preserve, |files, at| {
             let files = texts(files);
             match files
                 .iter()
@@ -256,7 +266,7 @@ impl Entry for Override {
                 false => Ok(Attribute::Preserve(files)),
             }
         })?;
-        reader.key(self.env, |table, _| edits(&table, source).map(Attribute::Env))?;
+        collector.key(self.env, |table, _| edits(&table, source).map(Attribute::Env))?;
         match (self.requires.map(split), self.reason.map(split)) {
             (None, None) => {}
             (None, Some((_, at))) => {
@@ -268,15 +278,15 @@ impl Entry for Override {
                 let reason = reason.map(|(text, _)| Text::from(text));
                 for text in conditions.into_vec() {
                     let condition = source.condition(text, at)?;
-                    reader.push(Attribute::Requires { condition, reason: reason.clone() }, at);
+                    collector.push(Attribute::Requires { condition, reason: reason.clone() }, at);
                 }
             }
         }
-        reader.key(self.timeout, |limit, _| Ok(Attribute::Timeout(limit.0)))?;
-        reader.key(self.tolerance_scale, |scale, _| Ok(Attribute::ToleranceScale(scale.0)))?;
-        reader.key(self.retries, |retries, _| Ok(Attribute::Retries(retries)))?;
-        reader.key(self.cpus, |cpus, _| Ok(Attribute::Cpus(cpus.get())))?;
-        reader.key(self.exclusive, |value, at| {
+        collector.key(self.timeout, |limit, _| Ok(Attribute::Timeout(limit.0)))?;
+        collector.key(self.tolerance_scale, |scale, _| Ok(Attribute::ToleranceScale(scale.0)))?;
+        collector.key(self.retries, |retries, _| Ok(Attribute::Retries(retries)))?;
+        collector.key(self.cpus, |cpus, _| Ok(Attribute::Cpus(cpus.get())))?;
+        collector.key(self.exclusive, |value, at| {
             let lock = |name: String| Lock { name: name.into(), shared: false };
             match value {
                 Either::Short(Switch::Plain(true)) => Ok(Attribute::Alone),
@@ -285,21 +295,23 @@ impl Entry for Override {
                 Either::Short(_) => Err(source.error(at, "expected `true` or the names of locks")),
             }
         })?;
-        reader.key(self.isolated, |value, at| match value {
+        collector.key(self.isolated, |value, at| match value {
             Switch::Plain(true) => Ok(Attribute::Isolated { main_thread: false }),
             Switch::With(word) if word.replace('_', "-") == "main-thread" => {
                 Ok(Attribute::Isolated { main_thread: true })
             }
             _ => Err(source.error(at, "expected `true` or \"main-thread\"")),
         })?;
-        reader.key(self.wrap, |words, _| Ok(Attribute::Wrap(words.0)))?;
-        reader.choices.extend(reader.given.iter().filter_map(|given| Choice::of(&given.attribute)));
+        collector.key(self.wrap, |words, _| Ok(Attribute::Wrap(words.0)))?;
+        collector
+            .settings
+            .extend(collector.given.iter().filter_map(|given| RuleSetting::of(&given.attribute)));
         let Self { name, binary, tag, when, .. } = self;
-        Ok((Selector { name, binary, tag, takes_stems: false }, when))
+        Ok((Selector { name, binary, tag, matches_without_device: false }, when))
     }
 }
 
-fn gpu(table: GpuTable, source: &Source, at: usize) -> Result<Gpu, Error> {
+fn gpu(table: GpuTable, source: &SourceText, at: usize) -> Result<Gpu, Error> {
     let GpuTable { count, when, shared, from, memory, each, also_cpu } = table;
     let count = match count {
         None => Count::ONE,
@@ -321,7 +333,7 @@ fn gpu(table: GpuTable, source: &Source, at: usize) -> Result<Gpu, Error> {
 
 fn variants(
     table: HashMap<String, Variables>,
-    source: &Source,
+    source: &SourceText,
     at: usize,
 ) -> Result<Attribute, Error> {
     let variant = |name: &str| {
@@ -342,7 +354,7 @@ fn variants(
 
 fn mpi(
     MpiTable { ranks, optional }: MpiTable,
-    source: &Source,
+    source: &SourceText,
     at: usize,
 ) -> Result<Attribute, Error> {
     let is_list = matches!(ranks, Either::Long(_));
@@ -353,7 +365,8 @@ fn mpi(
     }
 }
 
-fn edits(variables: &Variables, source: &Source) -> Result<Edits, Error> {
+/// Converts an `env` table, or the table of one variant, to environment edits.
+fn edits(variables: &Variables, source: &SourceText) -> Result<Edits, Error> {
     let mut edits = Edits::default();
     for (name, value) in variables {
         let (edit, text) = match value.get_ref() {

@@ -1,4 +1,4 @@
-//! The keys at the top of a configuration file, and those of a tier.
+//! The schema of a configuration file's top-level keys and of its tiers.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::num::NonZeroUsize;
@@ -7,23 +7,23 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::entry::{Override, Quarantine, Xfail};
+use super::entry::{OverrideTable, QuarantineTable, XfailTable};
 use super::shapes::OneOrMany;
-use super::{Error, Source};
+use super::{Error, SourceText};
 use crate::environment::Changes;
 use crate::model::{Quoted, Scale};
 use crate::options::{Denied, Isolation, Keep, Limit};
 use crate::pattern::Pattern;
 
-/// Declares [`Settings`], and the tables that have its keys beside their own. serde's `flatten` would let unknown keys
-/// pass.
+/// Declares [`Settings`], and the TOML tables that accept its keys in addition to their own. This
+/// is a macro because serde's `flatten` would let unknown keys pass.
 macro_rules! settings {
     ($settings:tt $(struct $table:ident $own:tt)*) => {
         settings!(@settings $settings);
         $(settings!(@table $table $own $settings);)*
     };
     (@settings { $($key:ident: $type:ty,)* }) => {
-        /// What a file, or a tier, says of the whole run.
+        /// The run-wide settings that a file or a tier can set.
         #[derive(Default)]
         pub(crate) struct Settings {
             $(pub(crate) $key: Option<$type>,)*
@@ -31,6 +31,7 @@ macro_rules! settings {
         }
 
         impl Settings {
+            /// Merges `later` into these settings. Values that `later` sets win.
             pub(super) fn add(&mut self, later: &Self) {
                 $(self.$key = later.$key.or(self.$key);)*
                 self.env.extend(later.env.iter());
@@ -47,7 +48,7 @@ macro_rules! settings {
         }
 
         impl $table {
-            pub(super) fn settings(&self, source: &Source) -> Result<Settings, Error> {
+            pub(super) fn settings(&self, source: &SourceText) -> Result<Settings, Error> {
                 let mut env = Changes::default();
                 for (name, value) in &self.env {
                     source.check_variable(name, value.get_ref(), value)?;
@@ -77,9 +78,9 @@ settings! {
         pub(super) archive: ArchiveTable,
         pub(super) tiers: BTreeMap<String, TierTable>,
         #[serde(rename = "override")]
-        pub(super) overrides: Vec<Spanned<Override>>,
-        pub(super) xfail: Vec<Spanned<Xfail>>,
-        pub(super) quarantine: Vec<Spanned<Quarantine>>,
+        pub(super) overrides: Vec<Spanned<OverrideTable>>,
+        pub(super) xfail: Vec<Spanned<XfailTable>>,
+        pub(super) quarantine: Vec<Spanned<QuarantineTable>>,
     }
 
     struct TierTable {
@@ -107,7 +108,7 @@ pub(super) struct ArchiveTable {
     pub(super) data: Vec<Spanned<String>>,
 }
 
-/// A named selection of tests, and the settings of a run that chooses it.
+/// A named set of tests, and the settings that apply when `--tier` selects it.
 #[derive(Default)]
 pub(crate) struct Tier {
     include: Vec<Pattern>,
@@ -121,8 +122,9 @@ pub(crate) struct Tier {
 }
 
 impl Tier {
-    /// Takes the keys that a later file gives to this tier.
-    pub(super) fn add(&mut self, table: TierTable, source: &Source) -> Result<(), Error> {
+    /// Merges a later file's definition of this tier. Each key that the file sets replaces the
+    /// earlier value, except that `env` is merged by variable.
+    pub(super) fn add(&mut self, table: TierTable, source: &SourceText) -> Result<(), Error> {
         fn replace<T>(earlier: &mut T, later: Option<T>) {
             later.into_iter().for_each(|later| *earlier = later);
         }
@@ -141,7 +143,7 @@ impl Tier {
         Ok(())
     }
 
-    /// Its patterns for tags that match none of these.
+    /// Returns the tier's tag patterns that match none of the `known` tags.
     pub(crate) fn unknown_tags<'a>(
         &'a self,
         known: &'a HashSet<&str>,
@@ -154,6 +156,8 @@ impl Tier {
         self.exclude.iter().any(|pattern| pattern.is_match(name))
     }
 
+    /// Whether a test with this name and these tags belongs to the tier. An empty include list
+    /// accepts every test, and any exclude wins.
     pub(crate) fn contains(&self, name: &str, tags: &[&str]) -> bool {
         let names = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.is_match(name));
         let tagged = |patterns: &[Pattern]| {

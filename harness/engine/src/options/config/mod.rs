@@ -1,4 +1,4 @@
-//! `hwtest.toml`, with the files that it includes and `hwtest.local.toml`.
+//! Finds, loads and merges `hwtest.toml`, the files that it includes, and `hwtest.local.toml`.
 
 mod entry;
 mod file;
@@ -16,59 +16,63 @@ use self::file::File;
 pub(crate) use self::file::{Settings, Tier};
 pub(crate) use self::rules::{Rule, Rules};
 pub use self::source::Error;
-use self::source::Source;
+use self::source::SourceText;
 use crate::environment::Changes;
 use crate::model::{Quoted, Turns};
 use crate::text;
 
 const MAIN_FILE: &str = "hwtest.toml";
 const LOCAL_FILE: &str = "hwtest.local.toml";
-const MOST_MIB: u64 = 16;
-const MOST_DEPTH: usize = 32;
+const MAX_FILE_MIB: u64 = 16;
+const MAX_INCLUDE_DEPTH: usize = 32;
 
-/// What the files say together. A later file beats an earlier one, and a file beats those that it includes.
+/// The merged configuration. A later file overrides an earlier one, and a file overrides the files
+/// that it includes.
 #[derive(Default)]
 pub struct Config {
-    /// With the settings of the tiers that the run has chosen.
+    /// The top-level settings, overridden by those of the selected tiers.
     pub(crate) settings: Settings,
     pub(crate) allow_lost_tests: bool,
     pub static_locks: StaticLocks,
-    /// The patterns of the files that an archive takes. Each is relative to the file that it stands in.
+    /// Patterns for the data files that go into an archive. Each is relative to the configuration
+    /// file that declares it.
     pub data: Vec<Quoted>,
     pub(crate) tiers: BTreeMap<String, Tier>,
     pub(crate) rules: Rules,
-    /// The conditions of the chosen tiers.
+    /// The `require` conditions of the selected tiers.
     pub(crate) require: Vec<Quoted>,
-    /// The chosen tiers that set variables.
+    /// The names of the selected tiers that set environment variables.
     pub(crate) tiers_with_env: Vec<String>,
-    /// In the order in which they apply, so the file that was asked for is last.
-    shared_files: Vec<Source>,
-    local_files: Vec<Source>,
+    /// `hwtest.toml` and its includes, in the order in which they apply. The main file is last.
+    shared_files: Vec<SourceText>,
+    /// `hwtest.local.toml` and its includes, in the same order.
+    local_files: Vec<SourceText>,
 }
 
-/// The tests that take turns in one worker. Paths are relative to the workspace.
+/// The `[static-locks]` table: the tests that rely on a `static` lock, and so must run one after
+/// another in a single worker. Paths are relative to the workspace.
 #[derive(Default)]
 pub struct StaticLocks {
     find: Option<bool>,
-    /// The tests in these files.
+    /// Source files whose tests rely on a static lock.
     files: BTreeSet<PathBuf>,
-    /// All tests of the targets that have these root files.
+    /// The root files of targets in which all tests rely on a static lock.
     targets: BTreeSet<PathBuf>,
 }
 
 impl StaticLocks {
-    /// Whether to search the sources for more.
+    /// Whether to scan the sources for further static locks.
     pub fn are_searched_for(&self) -> bool {
         self.find.unwrap_or(true)
     }
 
-    /// For the target with this root file.
+    /// Returns the tests that the configuration serializes in the target with this root file.
     pub fn turns(&self, root: &Path) -> Turns {
         Turns { is_for_all: self.targets.contains(root), files: self.files.clone() }
     }
 }
 
-/// The two files that a package's configuration starts from.
+/// The paths of a package's `hwtest.toml` and `hwtest.local.toml`, where they exist.
 #[derive(Clone, PartialEq)]
 pub struct Roots {
     shared: Option<PathBuf>,
@@ -76,7 +80,8 @@ pub struct Roots {
 }
 
 impl Roots {
-    /// Each is the nearest from `package` upward. `given` replaces `hwtest.toml`, and may have the local file beside it.
+    /// Searches for each file in `package` and then in its ancestors. `given`, from `--config`,
+    /// replaces `hwtest.toml`, and its directory is the last place searched for the local file.
     pub fn find(given: Option<&Path>, package: Option<&Path>) -> Self {
         let nearest = |name, last: Option<&Path>| {
             let directories = package.into_iter().flat_map(Path::ancestors).chain(last);
@@ -88,41 +93,45 @@ impl Roots {
         }
     }
 
-    /// Takes `hwtest.local.toml` out.
+    /// Removes the path of `hwtest.local.toml` and returns it, so that the file is not loaded.
     pub fn take_local(&mut self) -> Option<PathBuf> {
         self.local.take()
     }
 }
 
-/// Reads files, each after those that it includes.
+/// Loads configuration files. A file is applied after the files that it includes.
 #[derive(Default)]
 struct Loader {
     config: Config,
-    files: Vec<Source>,
+    files: Vec<SourceText>,
     rules: Vec<Rule>,
-    /// The files that are being read, outermost first, and those that have been.
+    /// The stack of files that are being read, outermost first, for detecting include cycles.
     open: Vec<Arc<Path>>,
+    /// Every file seen so far. A file that is included twice is applied only once.
     done: Vec<Arc<Path>>,
 }
 
 impl Loader {
-    /// `by` is the file that includes this one, and the offset at which it does.
-    fn read(&mut self, path: PathBuf, by: Option<(&Source, usize)>) -> Result<(), Error> {
+    /// Reads and applies one file. `by` is the including file and the byte offset of the include,
+    /// for error messages.
+    fn read(&mut self, path: PathBuf, by: Option<(&SourceText, usize)>) -> Result<(), Error> {
         let refuse = |problem: String| match by {
             Some((source, at)) => source.error(at, problem),
             None => Error::Read(problem),
         };
-        let text = text::read(&path, MOST_MIB)
+        let text = text::read(&path, MAX_FILE_MIB)
             .map_err(|cause| refuse(format!("cannot read {}: {cause}", path.display())))?;
-        let source = Source::new(path, text);
+        let source = SourceText::new(path, text);
         let id = Arc::clone(&source.id);
         if let Some(first) = self.open.iter().position(|open| *open == id) {
             let ring = self.open[first..].iter().chain([&id]).map(|it| it.display().to_string());
             let ring = Vec::from_iter(ring).join(" -> ");
             return Err(refuse(format!("these files include each other in a cycle: {ring}")));
         }
-        if self.open.len() > MOST_DEPTH {
-            return Err(refuse(format!("includes may nest {MOST_DEPTH} levels deep")));
+        if self.open.len() > MAX_INCLUDE_DEPTH {
+            return Err(refuse(format!(
+                "includes may nest at most {MAX_INCLUDE_DEPTH} levels deep"
+            )));
         }
         if !self.done.contains(&id) {
             self.done.push(Arc::clone(&id));
@@ -133,7 +142,8 @@ impl Loader {
         Ok(())
     }
 
-    fn add(&mut self, mut source: Source) -> Result<(), Error> {
+    /// Parses a file, loads its includes, and then merges the file into the configuration.
+    fn add(&mut self, mut source: SourceText) -> Result<(), Error> {
         let mut file: File = source.parse()?;
         if let Some(include) = file.include.take() {
             source.include = Some(include.span());
@@ -163,7 +173,9 @@ impl Loader {
         Ok(())
     }
 
-    /// A contributor's own file is there to differ from the shared ones, so each is checked by itself.
+    /// Loads the local file, checks the rules for contradictions, and applies the selected tiers.
+    /// Shared and local rules are checked separately, since the local file exists to override the
+    /// shared ones.
     fn finish(mut self, local: Option<PathBuf>, tiers: &[String]) -> Result<Config, Error> {
         let shared_rules = self.rules.len();
         self.config.shared_files = std::mem::take(&mut self.files);
@@ -181,19 +193,21 @@ impl Loader {
 }
 
 impl Config {
-    /// Reads the files, for a run that has chosen these tiers.
+    /// Loads the configuration, and applies the settings of the selected `tiers`.
     pub fn load(Roots { shared, local }: Roots, tiers: &[String]) -> Result<Self, Error> {
         let mut loader = Loader::default();
         shared.into_iter().try_for_each(|path| loader.read(path, None))?;
         loader.finish(local, tiers)
     }
 
+    /// Loads a configuration from `text`, as if it were the file at `path`.
     pub fn parse(path: PathBuf, text: String) -> Result<Self, Error> {
         let mut loader = Loader::default();
-        loader.add(Source::new(path, text))?;
+        loader.add(SourceText::new(path, text))?;
         loader.finish(None, &[])
     }
 
+    /// Whether there is any `[[override]]`, `[[xfail]]` or `[[quarantine]]` entry.
     pub fn has_entries(&self) -> bool {
         !self.rules.all.is_empty()
     }
@@ -207,12 +221,13 @@ impl Config {
         Some(&self.shared_files.last()?.path)
     }
 
-    /// All files, in the order in which they apply.
+    /// Returns the paths of all loaded files, in the order in which they apply.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.shared_files.iter().chain(&self.local_files).map(|source| &*source.path)
     }
 
-    /// A copy of the shared files for one directory, as names and texts. The last is `{stem}.toml`, and includes the others.
+    /// Returns the shared files as pairs of name and content, rewritten to sit together in one
+    /// directory. The last is `{stem}.toml`, and includes the others.
     pub(crate) fn copy(&self, stem: &str) -> Vec<(String, String)> {
         let Some((main, included)) = self.shared_files.split_last() else { return Vec::new() };
         let names =

@@ -1,4 +1,5 @@
-//! The entries of all files as one list of rules, and the search for those that match a test.
+//! Holds the entries of all configuration files as one list of rules, and finds the rules that
+//! match a test.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,31 +8,34 @@ use std::sync::Arc;
 use super::Error;
 use crate::model::{Attribute, Given, Gpu, Instance, Place, Quoted};
 use crate::options::Tags;
-use crate::pattern::{Index, Pattern};
+use crate::pattern::{Pattern, PatternIndex};
 
-/// One `[[override]]`, `[[xfail]]` or `[[quarantine]]`.
+/// One `[[override]]`, `[[xfail]]` or `[[quarantine]]` entry.
 pub(crate) struct Rule {
     pub(crate) table: &'static str,
-    /// The canonical path of its file.
+    /// The canonical path of the file that has the entry.
     pub(crate) file: Arc<Path>,
     pub(crate) place: Place,
     pub(crate) selector: Selector,
     pub(crate) when: Option<Quoted>,
-    /// Each has the rule's `when`, unless the rule is structural.
+    /// The attributes that the rule gives. Each carries the rule's `when`, unless the rule is
+    /// structural.
     pub(crate) given: Vec<Given>,
-    /// It has a [structural](Attribute::is_structural) attribute. Then it is matched against a test's name before that has
-    /// parts for ranks, variant and device, and its `when` is judged on the machine.
+    /// Whether the rule has a [structural](Attribute::is_structural) attribute. Such a rule is
+    /// matched against a test's name before the suffixes for ranks, variant and device are added.
+    /// Its `when` is evaluated for the machine, not for a lease.
     pub(crate) is_structural: bool,
-    pub(super) choices: Vec<Choice>,
+    pub(super) settings: Vec<RuleSetting>,
 }
 
-/// The tests that a rule is for.
+/// Selects the tests that a rule applies to: the entry's `match`, `binary` and `tag` keys.
 pub(crate) struct Selector {
     pub(crate) name: Option<Pattern>,
     pub(crate) binary: Option<Pattern>,
     pub(crate) tag: Option<Tags>,
-    /// Whether `name` may also match a name without its part for the device, which differs between machines.
-    pub(super) takes_stems: bool,
+    /// Whether `name` is also tried without the instance's device suffix, which differs between
+    /// machines.
+    pub(super) matches_without_device: bool,
 }
 
 impl Selector {
@@ -40,20 +44,22 @@ impl Selector {
     }
 }
 
-/// Something that two rules for the very same tests must agree on.
-pub(super) struct Choice {
+/// A setting on which two rules with identical selectors must not contradict each other.
+pub(super) struct RuleSetting {
+    /// The setting's name, as the error message shows it.
     about: &'static str,
     value: String,
 }
 
-impl Choice {
+impl RuleSetting {
     pub(super) const RUNNING: &str = "whether they run";
 
     pub(super) fn new(about: &'static str, value: impl ToString) -> Self {
         Self { about, value: value.to_string() }
     }
 
-    /// A later `timeout`, `tolerance-scale`, `retries` or `wrap` is no contradiction, and wins.
+    /// Returns the setting that an attribute decides, or `None` if it cannot cause a contradiction.
+    /// For example, a later `timeout`, `tolerance-scale`, `retries` or `wrap` simply wins.
     pub(super) fn of(attribute: &Attribute) -> Option<Self> {
         Some(match attribute {
             Attribute::Class(class) => Self::new("`hw`", class),
@@ -73,10 +79,11 @@ impl Choice {
     }
 }
 
-/// Refuses two rules that have the same `match`, `binary`, `tag` and `when`, and make different choices.
+/// Returns an error if two rules have the same `match`, `binary`, `tag` and `when`, but
+/// contradictory settings.
 pub(super) fn check_consistent(rules: &[Rule]) -> Result<(), Error> {
-    let mut made = HashMap::<_, Vec<(&Choice, &Rule)>>::new();
-    for rule in rules.iter().filter(|rule| !rule.choices.is_empty()) {
+    let mut seen = HashMap::<_, Vec<(&RuleSetting, &Rule)>>::new();
+    for rule in rules.iter().filter(|rule| !rule.settings.is_empty()) {
         let Selector { name, binary, tag, .. } = &rule.selector;
         let tests = (
             name.as_ref().map(Pattern::as_str),
@@ -84,10 +91,10 @@ pub(super) fn check_consistent(rules: &[Rule]) -> Result<(), Error> {
             tag.as_ref().map(Tags::to_string),
             rule.when.as_ref().map(|when| &when.text),
         );
-        let earlier = made.entry(tests).or_default();
-        for choice @ Choice { about, value } in &rule.choices {
+        let earlier = seen.entry(tests).or_default();
+        for setting @ RuleSetting { about, value } in &rule.settings {
             match earlier.iter().find(|(other, _)| other.about == *about) {
-                None => earlier.push((choice, rule)),
+                None => earlier.push((setting, rule)),
                 Some((other, _)) if other.value == *value => {}
                 Some((_, Rule { table, place, .. })) => {
                     let message = format!(
@@ -103,19 +110,19 @@ pub(super) fn check_consistent(rules: &[Rule]) -> Result<(), Error> {
     Ok(())
 }
 
-/// A later rule beats an earlier one.
+/// All rules, indexed by their `match` patterns. A later rule overrides an earlier one.
 #[derive(Default)]
 pub(crate) struct Rules {
     pub(crate) all: Vec<Rule>,
-    structural: Index,
-    others: Index,
+    structural: PatternIndex,
+    others: PatternIndex,
 }
 
 impl Rules {
     pub(super) fn new(all: Vec<Rule>) -> Self {
         let index = |is_structural| {
             let rules = all.iter().enumerate().filter(|(_, it)| it.is_structural == is_structural);
-            Index::new(rules.map(|(number, rule)| (number, rule.selector.name.as_ref())))
+            PatternIndex::new(rules.map(|(number, rule)| (number, rule.selector.name.as_ref())))
         };
         Self { structural: index(true), others: index(false), all }
     }
@@ -124,8 +131,10 @@ impl Rules {
         !self.structural.is_empty()
     }
 
-    /// The positions, in order, of the structural or of the other rules whose `match` and `binary` fit the instance.
-    pub(crate) fn naming(&self, instance: &Instance, is_structural: bool) -> Vec<usize> {
+    /// Returns the sorted indices of the rules whose `match` and `binary` fit the instance.
+    /// `is_structural` chooses between the structural rules and all others. The caller checks `tag`
+    /// and `when`.
+    pub(crate) fn matching(&self, instance: &Instance, is_structural: bool) -> Vec<usize> {
         let (name, mut found) = (instance.name(), Vec::new());
         if is_structural { &self.structural } else { &self.others }.candidates(name, &mut found);
         if !found.is_empty() {
@@ -139,7 +148,7 @@ impl Rules {
                 }
                 let has_name = selector.name.as_ref().is_none_or(|pattern| {
                     pattern.is_match(name)
-                        || (selector.takes_stems && pattern.is_match(instance.stem()))
+                        || (selector.matches_without_device && pattern.is_match(instance.stem()))
                 });
                 has_name && selector.is_for_binary(&instance.id.binary)
             });
@@ -147,7 +156,7 @@ impl Rules {
         found
     }
 
-    /// The attributes that the tests of this binary may get.
+    /// Returns all attributes that rules may give to tests of this binary.
     pub(crate) fn for_binary(&self, id: &str) -> impl Iterator<Item = &Given> {
         self.all.iter().filter(move |it| it.selector.is_for_binary(id)).flat_map(|it| &it.given)
     }

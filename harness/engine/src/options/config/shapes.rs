@@ -1,5 +1,5 @@
-//! Values that TOML lets a user write in a short and in a long form. serde's untagged enums would lose the place and the
-//! cause of a mistake.
+//! Deserializes values that have a short and a long form, such as `gpu = true` and
+//! `gpu = { count = 2 }`. serde's untagged enums would lose the place and the cause of an error.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, MapAccess, SeqAccess};
 
+/// A value in its short or its long form. The TOML type decides which form is parsed.
 pub(super) enum Either<Short, Long> {
     /// A string, a number or a boolean.
     Short(Short),
@@ -27,13 +28,13 @@ impl<T> OneOrMany<T> {
 
 impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> Deserialize<'de> for Either<S, L> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Visitor(PhantomData))
+        deserializer.deserialize_any(EitherVisitor(PhantomData))
     }
 }
 
-struct Visitor<S, L>(PhantomData<(S, L)>);
+struct EitherVisitor<S, L>(PhantomData<(S, L)>);
 
-impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> de::Visitor<'de> for Visitor<S, L> {
+impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> de::Visitor<'de> for EitherVisitor<S, L> {
     type Value = Either<S, L>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,4 +1,4 @@
-//! One configuration file's text, and errors that name a place in it.
+//! Holds a configuration file's text, and turns byte offsets into errors with line and column.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,16 +10,17 @@ use toml::Spanned;
 use crate::model::{Place, Quoted};
 use crate::{condition, environment, text};
 
-pub(super) struct Source {
+/// The path and text of one configuration file.
+pub(super) struct SourceText {
     pub(super) path: PathBuf,
-    /// The same under any spelling of the path.
+    /// The canonical path, which identifies the file however its path was spelled.
     pub(super) id: Arc<Path>,
-    /// The path as places show it.
+    /// The path as error messages show it.
     name: String,
     text: String,
     /// The offset at which each line starts.
     lines: Vec<usize>,
-    /// Where the value of `include` stands.
+    /// The byte range of the value of `include`.
     pub(super) include: Option<Range<usize>>,
 }
 
@@ -31,7 +32,7 @@ pub enum Error {
     Invalid { place: Place, message: String },
 }
 
-impl Source {
+impl SourceText {
     pub(super) fn new(path: PathBuf, text: String) -> Self {
         let lines = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         // A pipe has no canonical path.
@@ -41,10 +42,11 @@ impl Source {
 
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         toml::from_str(&self.text).map_err(|error| {
-            self.error(error.span().map_or(0, |span| span.start), with_nearest(error.message()))
+            self.error(error.span().map_or(0, |span| span.start), with_suggestion(error.message()))
         })
     }
 
+    /// Converts a byte offset to a file, line and column.
     pub(super) fn place(&self, at: usize) -> Place {
         let line = self.lines.partition_point(|&start| start <= at);
         let before = self.text.get(self.lines[line - 1]..at).unwrap_or_default();
@@ -56,26 +58,34 @@ impl Source {
         Error::Invalid { place: self.place(at), message: message.to_string() }
     }
 
-    /// Checks a condition's syntax. Its names are checked only where it is used, since they may be the probes of one
-    /// binary among the many that share this file.
+    /// Checks a condition's syntax, and returns the condition with its place. Its names are checked
+    /// later, per binary, since they may be probes that only one of the binaries sharing this file
+    /// defines.
     pub(super) fn condition(&self, text: String, at: usize) -> Result<Quoted, Error> {
         condition::parse(&text).map_err(|mistake| self.error(at, mistake))?;
         Ok(Quoted { text: text.into(), place: self.place(at) })
     }
 
+    /// Checks that an environment variable can have this name and text. `value` gives the error's
+    /// place.
     pub(super) fn check_variable<T>(
         &self,
         name: &str,
         text: &str,
         value: &Spanned<T>,
     ) -> Result<(), Error> {
-        match environment::is_valid(name, text) {
-            true => Ok(()),
-            false => Err(self.error(value.span().start, format!("{name:?} cannot be set to this"))),
+        if environment::is_valid(name, text) {
+            return Ok(());
         }
+        let problem = format!(
+            "the environment variable {name:?} cannot be set: its name must not be empty or \
+             contain `=`, and neither name nor value may contain NUL"
+        );
+        Err(self.error(value.span().start, problem))
     }
 
-    /// The text, with these files in place of those that it includes. The names need no escapes.
+    /// Returns the file's text with its `include` list replaced by `names`, which must need no TOML
+    /// escapes.
     pub(super) fn including(&self, names: &[String]) -> String {
         let mut text = self.text.clone();
         self.include
@@ -85,8 +95,8 @@ impl Source {
     }
 }
 
-/// Adds the nearest key to serde's "unknown field `a`, expected one of `b`, `c`".
-fn with_nearest(message: &str) -> String {
+/// Appends a "did you mean" suggestion to serde's "unknown field `a`, expected one of `b`, `c`".
+fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(unknown) if message.starts_with("unknown ") => {

@@ -1,4 +1,4 @@
-//! Configuration files, good and bad.
+//! Tests for loading configuration files, and for the errors in invalid ones.
 
 use super::*;
 
