@@ -1,4 +1,4 @@
-//! Packages that cargo builds afresh, with hwtest as a dependency.
+//! Creates cargo packages that depend on this checkout of hwtest, and runs commands in them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,9 +7,10 @@ use std::process::Command;
 use regex::Regex;
 use support::{Run, Runnable};
 
+/// The root of the repository.
 pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// `cargo-hwtest`, for a shell.
+/// The path of the built `cargo-hwtest`, quoted for a shell.
 pub(crate) const SUBCOMMAND: &str = concat!("'", env!("CARGO_BIN_EXE_subcommand"), "'");
 
 /// The first line of a test target with `harness = false`.
@@ -17,24 +18,27 @@ pub(crate) const PRELUDE: &str = "#[macro_use] extern crate hwtest; hwtest::main
 
 const HAS_ENGINE: bool = cfg!(feature = "engine");
 
-/// A package of its own, with a fresh lock file. All share one build directory.
+/// A cargo package in a directory of its own, with a fresh lock file. All packages share one target
+/// directory, so that their dependencies are built once.
 pub(crate) struct Package(pub(crate) PathBuf);
 
 impl Package {
-    /// `manifest` goes on in `[dev-dependencies]`, after hwtest.
+    /// Creates a package that depends on hwtest. `manifest` is appended to Cargo.toml, inside
+    /// `[dev-dependencies]`. Each of `files` is a path and its text.
     pub(crate) fn new(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
         let line =
             format!("hwtest = {{ path = '{CHECKOUT}/harness', default-features = {HAS_ENGINE} }}");
         Self::bare(name, edition, &format!("{line}\n{manifest}"), files)
     }
 
-    /// The same with a thin hwtest, however these tests are run.
+    /// Like [`Self::new`], but hwtest is always thin, whichever features these tests are built
+    /// with.
     pub(crate) fn thin(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
         let line = format!("hwtest = {{ path = '{CHECKOUT}/harness', default-features = false }}");
         Self::bare(name, edition, &format!("{line}\n{manifest}"), files)
     }
 
-    /// The same as `new`, after hwtest-libtest too.
+    /// Like [`Self::new`], but the package also depends on the stand-in, `hwtest-libtest`.
     pub(crate) fn on_stand_in(
         name: &str,
         edition: &str,
@@ -51,7 +55,7 @@ impl Package {
         )
     }
 
-    /// The same, after nothing.
+    /// Like [`Self::new`], but without any dependency on hwtest.
     pub(crate) fn bare(name: &str, edition: &str, manifest: &str, files: &[(&str, &str)]) -> Self {
         let package = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join("consumers").join(name));
         let _ = fs::remove_dir_all(&package.0);
@@ -65,7 +69,7 @@ impl Package {
         package
     }
 
-    /// A copy of a directory in `tests/ecosystem`.
+    /// Copies a package or workspace from `tests/ecosystem`.
     pub(crate) fn copy_of(name: &str) -> Self {
         let package = Self::bare(name, "2024", "", &[]);
         package.shell(&format!("cp -r '{CHECKOUT}/tests/ecosystem/{name}/.' .")).passed();
@@ -85,21 +89,24 @@ impl Package {
         fs::read_to_string(self.0.join(file)).unwrap()
     }
 
-    /// Builds one test target, and gives its binary.
+    /// Builds the test target that `selector` names, such as `--lib`, and returns its executable.
     pub(crate) fn binary(&self, selector: &str) -> PathBuf {
         self.built_by(&format!("cargo test --no-run --message-format json {selector}"))
     }
 
-    /// The same with `panic=abort`, for a file in `tests`.
+    /// Builds `tests/<name>.rs` with `panic=abort`, and returns its executable.
     pub(crate) fn aborting_binary(&self, name: &str) -> PathBuf {
         let flags = "-Cpanic=abort -Zpanic-abort-tests";
-        // Build scripts watch this variable, so giving it to cargo would rebuild every dependency, twice.
+        // Set `RUSTC_BOOTSTRAP` in a rustc wrapper. Build scripts watch that variable, so setting
+        // it for cargo would rebuild every dependency, twice.
         self.write("bootstrap", "#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec \"$@\"");
         self.built_by(&format!(
             "install -m 755 bootstrap rustc && RUSTC_WORKSPACE_WRAPPER=$PWD/rustc cargo rustc --test {name} --message-format json -- {flags}"
         ))
     }
 
+    /// Runs a cargo command that prints JSON messages, and returns the last executable that it
+    /// built.
     fn built_by(&self, line: &str) -> PathBuf {
         let run = self.shell(line);
         let path = |line| {
@@ -112,6 +119,7 @@ impl Package {
         run.passed().stdout.lines().rev().find_map(path).unwrap()
     }
 
+    /// Runs a shell command in the package's directory.
     pub(crate) fn shell(&self, line: &str) -> Run {
         let mut command = Command::new("sh");
         command

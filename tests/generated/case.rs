@@ -1,32 +1,38 @@
-//! A case is a suite and a way to run it. The strategies shrink towards one passing test in one plain run.
+//! The proptest strategies that generate a [`Case`]. They shrink towards one passing test in one
+//! run without flags.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::{bool as chance, option};
 use support::script::{
-    Act, Attr, Hook, Late, MOST_TESTS, RulesFile, Sources, Suite, Test, Trouble, Xfail,
+    Act, Attr, Hook, LeftoverAct, MAX_TESTS, RulesFile, SetUpFault, Sources, Suite, Test, Xfail,
 };
 
+/// A generated suite, the machine that it runs on, and the commands that run it.
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
     pub(crate) suite: Suite,
-    /// The other binaries of `cargo hwtest run`. Without a list the suite's binary runs itself, as under `cargo test`.
-    pub(crate) workspace: Option<Vec<Foreign>>,
-    /// The first is an `sm_80`, and the others are `sm_90`s.
+    /// If set, the suite runs under `cargo hwtest run` together with these other binaries. With
+    /// `None`, the suite's binary is started directly, as under `cargo test`.
+    pub(crate) workspace: Option<Vec<ForeignBinary>>,
+    /// The number of GPUs in the machine file. The first is an `sm_80`, and the others are
+    /// `sm_90`s.
     pub(crate) gpus: u32,
     pub(crate) filter: Option<Filter>,
-    /// Whether the steps have their retries and their `--deny` from a tier, and not from flags.
+    /// Whether the steps get their retries and `--deny` from a tier instead of flags.
     pub(crate) has_tier: bool,
     pub(crate) steps: Vec<Step>,
-    /// Whether a last command runs under a tier with a variable, so that its results are of another kind.
+    /// Whether one more command runs at the end, under a tier that sets an environment variable.
+    /// The report must keep its results apart, as if from another kind of machine.
     pub(crate) has_other_kind: bool,
 }
 
+/// A test binary that is not on hwtest.
 #[derive(Clone, Debug)]
-pub(crate) struct Foreign {
+pub(crate) struct ForeignBinary {
     pub(crate) harness: Harness,
-    /// An entry gives these to all its tests.
+    /// The attributes that a configuration entry gives to all tests of this binary.
     pub(crate) attrs: Vec<Attr>,
     /// For each test, the act of each attempt.
     pub(crate) scripts: [Vec<Act>; 3],
@@ -35,21 +41,26 @@ pub(crate) struct Foreign {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Harness {
     Libtest,
+    /// libtest-mimic.
     Mimic,
+    /// A program that cannot list its tests, so it runs as one job.
     Opaque,
 }
 
+/// A filter that all steps have: `--hw-classification GENERIC` or `--tag 'not slow'`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Filter {
     Generic,
     NotSlow,
 }
 
-/// One command, or one for each shard. All write their journals to one folder.
+/// One run of the suite, with these flags. A sharded step has one command for each shard. All
+/// commands write their journals to one folder.
 #[derive(Clone, Debug)]
 pub(crate) struct Step(pub(crate) Vec<Flag>);
 
-/// A test's number in these is taken modulo the number of tests.
+/// A flag of a step, or an event around it. A `usize` in a variant is a test's position, modulo the
+/// number of tests.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Flag {
     Threads(u32),
@@ -59,27 +70,31 @@ pub(crate) enum Flag {
     IsolateNone,
     FailFast,
     Shuffle(u8),
-    /// `None` is `random`.
+    /// `--seed`, where `None` stands for `random`.
     Seed(Option<u64>),
     NoCapture,
-    /// As under cargo-llvm-cov.
+    /// Sets `LLVM_PROFILE_FILE`, as cargo-llvm-cov does.
     Coverage,
     IncludeIgnored,
     DenyFlaky,
     DenySkipped,
     DenyStale,
+    /// Selects only this test, by name.
     Only(usize),
     Shards(u32),
     /// The last shard is never started.
     LoseShard,
     RerunFailed,
     FailedIn,
-    /// The test sends the run this signal.
+    /// This test sends SIGTERM to the run.
     Terminate(usize),
+    /// This test sends SIGKILL to the run.
     Kill(usize),
+    /// Before the step, the binary is replaced by another build.
     RebuildFirst,
+    /// Before the step, the same command runs with `--explain`.
     ExplainFirst,
-    /// Another command first requires the second adapter.
+    /// Before the step, another command runs under a tier that requires the second adapter.
     RequireFirst,
 }
 
@@ -92,6 +107,7 @@ impl Harness {
         }
     }
 
+    /// Returns the ids of the tests in this harness's binary.
     pub(crate) fn ids(self) -> impl Iterator<Item = String> {
         let names: &[&str] = match self {
             Self::Libtest => &["tests::f0", "tests::f1", "tests::f2"],
@@ -102,23 +118,24 @@ impl Harness {
     }
 }
 
-impl Foreign {
+impl ForeignBinary {
     pub(crate) fn may_hang(&self) -> bool {
         self.scripts.iter().flatten().any(|&act| act == Act::Hang)
     }
 }
 
 impl Case {
-    pub(crate) fn foreign(&self) -> &[Foreign] {
+    pub(crate) fn foreign(&self) -> &[ForeignBinary] {
         self.workspace.as_deref().unwrap_or_default()
     }
 
     pub(crate) fn has_time_limit(&self) -> bool {
-        self.suite.tests.iter().any(Test::may_hang) || self.foreign().iter().any(Foreign::may_hang)
+        self.suite.tests.iter().any(Test::may_hang)
+            || self.foreign().iter().any(ForeignBinary::may_hang)
     }
 }
 
-/// The value in the first item of a list that matches a pattern.
+/// Finds the first item of a list that matches a pattern, and returns `Some(value)` for it.
 macro_rules! find {
     ($list:expr, $pattern:pat => $value:expr) => {
         $list.iter().find_map(|&item| if let $pattern = item { Some($value) } else { None })
@@ -144,7 +161,8 @@ impl Step {
     }
 }
 
-/// Keeps the first of the items that have a `group` in common. Each bit is one group.
+/// Drops each item that shares a group with an earlier item that was kept. `groups` returns an
+/// item's groups as a bit mask.
 fn without_conflicts<T: Copy>(mut items: Vec<T>, groups: impl Fn(T) -> u32) -> Vec<T> {
     let mut taken = 0;
     items.retain(|&item| {
@@ -155,7 +173,8 @@ fn without_conflicts<T: Copy>(mut items: Vec<T>, groups: impl Fn(T) -> u32) -> V
     items
 }
 
-/// `first` are kept, whatever conflicts with them.
+/// Generates a test's attributes, with no two in conflict. The attributes in `first` win over the
+/// random ones.
 fn attrs(first: Vec<Attr>) -> impl Strategy<Value = Vec<Attr>> {
     use self::Xfail::{Always, Known, MayPass, OnFirstGpu};
     use Attr::*;
@@ -248,12 +267,13 @@ fn act() -> impl Strategy<Value = Act> {
     prop_oneof![
         6 => Just(Pass),
         4 => select(vec![Panic, PanicKnown, Skip, SkipUnderLock]),
-        2 => select(vec![Late::PanicKnown, Late::Skip, Late::Crash, Late::Exit]).prop_map(Leave),
+        2 => select(vec![LeftoverAct::PanicKnown, LeftoverAct::Skip, LeftoverAct::Crash, LeftoverAct::Exit]).prop_map(Leave),
         4 => select(others),
     ]
 }
 
-/// An agreement has something to compare only if its test has several instances, and most of them pass.
+/// Generates an `#[agree]` test. It usually has several instances, most of which pass, since
+/// otherwise the agreement has nothing to compare.
 fn agreeing_test() -> impl Strategy<Value = Test> {
     use Act::*;
     let instances = [
@@ -296,23 +316,30 @@ fn test(
 }
 
 fn suite() -> impl Strategy<Value = Suite> {
-    use Trouble::*;
-    let trouble = select(vec![TeardownPanics, TeardownCrashes, SetUpPanics, SetUpCrashes]);
+    use SetUpFault::*;
+    let fault = select(vec![TeardownPanics, TeardownCrashes, SetUpPanics, SetUpCrashes]);
     let sources = select(vec![Sources::Whole, Sources::LoseTest, Sources::MayLoseTest]);
     (
-        vec(prop_oneof![3 => test(attrs(Vec::new()), act()), 1 => agreeing_test()], 1..=MOST_TESTS),
-        vec(option::weighted(0.12, trouble), 0..3),
+        vec(prop_oneof![3 => test(attrs(Vec::new()), act()), 1 => agreeing_test()], 1..=MAX_TESTS),
+        vec(option::weighted(0.12, fault), 0..3),
         chance::weighted(0.1),
         select(vec![0, 1, 2, 2]),
         chance::weighted(0.3),
         option::weighted(0.25, sources),
     )
-        .prop_map(|(tests, troubles, has_sick_gpu, adapters, has_stale_entry, sources)| {
-            Suite { adapters, has_stale_entry, tests, troubles, has_sick_gpu, sources }
-        })
+        .prop_map(
+            |(tests, set_up_faults, has_sick_gpu, adapters, has_stale_entry, sources)| Suite {
+                adapters,
+                has_stale_entry,
+                tests,
+                set_up_faults,
+                has_sick_gpu,
+                sources,
+            },
+        )
 }
 
-fn workspace() -> impl Strategy<Value = Vec<Foreign>> {
+fn workspace() -> impl Strategy<Value = Vec<ForeignBinary>> {
     use Act::*;
     let script = || {
         vec(prop_oneof![5 => Just(Pass), 2 => select(vec![Panic, Panic, Crash, Exit, Hang])], 1..3)
@@ -327,7 +354,7 @@ fn workspace() -> impl Strategy<Value = Vec<Foreign>> {
         Attr::QuarantineOnFirstGpu,
     ];
     let foreign = (harness, subsequence(attrs, 0..3), [script(), script(), script()])
-        .prop_map(|(harness, attrs, scripts)| Foreign { harness, attrs, scripts });
+        .prop_map(|(harness, attrs, scripts)| ForeignBinary { harness, attrs, scripts });
     vec(foreign, 0..3).prop_map(|mut binaries| {
         binaries.dedup_by_key(|binary| binary.harness);
         binaries
@@ -358,7 +385,7 @@ fn flags() -> impl Strategy<Value = Vec<Flag>> {
         RebuildFirst,
         ExplainFirst,
     ];
-    let position = || 0..MOST_TESTS;
+    let position = || 0..MAX_TESTS;
     let flag = prop_oneof![
         19 => select(plain),
         1 => any::<u8>().prop_map(Shuffle),
@@ -411,8 +438,9 @@ pub(crate) fn cases() -> impl Strategy<Value = Case> {
     )
 }
 
-/// One test runs again and again, with other seeds and values. Among [`cases`], some other fault nearly always fails the
-/// report, and so hides what it makes of these.
+/// Generates cases in which one `#[agree]` test runs several times, with different seeds and
+/// values. In [`cases`], some other fault nearly always fails the report, which hides how the
+/// report judges the values.
 pub(crate) fn cases_of_values() -> impl Strategy<Value = Case> {
     use Act::*;
     use Attr::{EachAdapter, Seeded, Variants};
@@ -438,7 +466,7 @@ pub(crate) fn cases_of_values() -> impl Strategy<Value = Case> {
                 tests: vec![test],
                 adapters: 2,
                 has_stale_entry: false,
-                troubles: Vec::new(),
+                set_up_faults: Vec::new(),
                 has_sick_gpu: false,
                 sources: None,
             };

@@ -1,4 +1,4 @@
-//! Runs a case's commands in a sandbox, and hands what they leave behind to the model.
+//! Runs a case's commands in a sandbox, and passes their logs and journals to the model.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -15,10 +15,11 @@ use crate::evidence::{Evidence, Id, Journals, Log, Verdict};
 use crate::model::{History, ensure};
 use crate::{history, rules};
 
-/// No command of a case takes nearly this long, unless it hangs.
-const HANG: Duration = Duration::from_secs(40);
+/// A command that takes this long is considered hung. No healthy command comes close.
+const HANG_TIMEOUT: Duration = Duration::from_secs(40);
 
-/// The programs of all cases. They have no symbols, which would make each crash take a second.
+/// The executables that all cases share. The copies of cargo's builds are stripped, since resolving
+/// symbols would make each crash take a second.
 pub(crate) struct Programs(Sandbox);
 
 impl Programs {
@@ -43,25 +44,27 @@ impl Programs {
     }
 }
 
+/// Runs the commands of one case, in a sandbox of its own.
 pub(crate) struct Driver<'a> {
     case: &'a Case,
     programs: &'a Programs,
     pub(crate) sandbox: Sandbox,
     timeout_scale: u32,
-    /// How many commands have run tests.
+    /// How many commands have run tests so far.
     runs: usize,
     /// Whether the suite's binary is `build-1`.
     is_rebuilt: bool,
-    /// What a history should show of each step so far. Their journals are also in the folders `step-N`.
+    /// For each step so far, the letter that `cargo hwtest history` should show for each test. The
+    /// step's journals are linked into the folder `step-N` for that command.
     letters: Vec<BTreeMap<Id, char>>,
 }
 
-/// Gives the first thing in which hwtest differs from the model.
+/// Runs a case, and returns the first mismatch between hwtest and the model as an error.
 pub(crate) fn check(case: &Case, programs: &Programs, timeout_scale: u32) -> Result<(), String> {
     let mut driver = Driver::new(case, programs, timeout_scale);
     let mut history = History::new(case);
     for (number, step) in case.steps.iter().enumerate() {
-        driver.take(step, &mut history).map_err(|why| format!("in step {number}, {why}"))?;
+        driver.run_step(step, &mut history).map_err(|why| format!("in step {number}, {why}"))?;
     }
     let (text, denying) = (driver.report(""), || driver.report("--deny flaky").code);
     history
@@ -113,6 +116,7 @@ impl<'a> Driver<'a> {
         fs::hard_link(self.programs.0.path(program), self.sandbox.path(name)).unwrap();
     }
 
+    /// Writes the suite's description, the machine file and the configuration into the sandbox.
     fn prepare(&self) {
         let Self { case, sandbox, .. } = self;
         sandbox.write("suite.json", serde_json::to_string(&case.suite).unwrap());
@@ -146,6 +150,8 @@ impl<'a> Driver<'a> {
         sandbox.write("known.toml", "");
     }
 
+    /// Writes the source files, and the dep-info file that lists them, for hwtest to scan for lost
+    /// tests and static locks.
     fn write_sources(&self, sources: Sources) {
         let lost = "#[::core::prelude::v1::test]\nfn lost() {}\n";
         let lost = if sources == Sources::Whole { "" } else { lost };
@@ -154,7 +160,8 @@ impl<'a> Driver<'a> {
         self.sandbox.write("ours.d", "generated.rs:\nlocked.rs:\n");
     }
 
-    fn take(&mut self, step: &Step, history: &mut History) -> Result<(), String> {
+    /// Runs all commands of a step, and checks them against the model.
+    fn run_step(&mut self, step: &Step, history: &mut History) -> Result<(), String> {
         self.is_rebuilt ^= step.has(Flag::RebuildFirst);
         if step.has(Flag::ExplainFirst) {
             let before = self.sandbox.read("log");
@@ -185,6 +192,8 @@ impl<'a> Driver<'a> {
         history.check_step(step, &runs)
     }
 
+    /// Builds the command for a step, without `--shard`. Also puts the current build and the step's
+    /// tiers in place.
     pub(crate) fn command(&self, step: &Step) -> Command {
         let Self { case, sandbox, .. } = self;
         let builds = if self.is_rebuilt { ["build-1", "build-0"] } else { ["build-0", "build-1"] };
@@ -270,7 +279,8 @@ impl<'a> Driver<'a> {
         names.map(|name| self.sandbox.path("out").join(name)).collect()
     }
 
-    /// Also checks what holds for any command: it ends, leaves nothing, and shows no password.
+    /// Runs a command and collects its evidence. Also checks what must hold for every command: it
+    /// ends, leaves no process or temporary file, and shows no password.
     pub(crate) fn run(&self, command: &mut Command) -> Result<Evidence, String> {
         let sandbox = &self.sandbox;
         let (old_log, old_journals, old_files) =
@@ -279,7 +289,7 @@ impl<'a> Driver<'a> {
         sandbox.write("run", "");
         let mut child = command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
         sandbox.write("run", format!("{}\n", child.id()));
-        let has_ended = comes_true(|| child.try_wait().unwrap().is_some());
+        let has_ended = poll_until(|| child.try_wait().unwrap().is_some());
         let code = child.kill().and_then(|()| child.wait()).unwrap().code();
         ensure!(has_ended, "the run hangs");
 
@@ -290,7 +300,7 @@ impl<'a> Driver<'a> {
             None => all_processes(),
         };
         let is_left = || suspects().into_iter().any(|pid| sandbox.has_process(pid));
-        ensure!(comes_true(|| !is_left()), "a process is left");
+        ensure!(poll_until(|| !is_left()), "a process is left");
 
         let run = Run { code, stdout: sandbox.read("stdout"), stderr: sandbox.read("stderr") };
         let (mut journals, mut texts) = (Journals::default(), run.stdout.clone() + &run.stderr);
@@ -314,10 +324,11 @@ fn all_processes() -> Vec<i32> {
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
-fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
+/// Polls until `condition` holds. Returns `false` after [`HANG_TIMEOUT`].
+fn poll_until(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > HANG {
+        if start.elapsed() > HANG_TIMEOUT {
             return false;
         }
         std::thread::sleep(Duration::from_millis(4));
@@ -325,7 +336,8 @@ fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
     true
 }
 
-/// The model judges the journals, so the terminal must have been told the same.
+/// Checks that the JSON output has the same verdicts as the journals. The model sees only the
+/// journals.
 fn check_output(run: &Run, journals: &Journals) -> Result<(), String> {
     let shown = run.results();
     ensure!(shown.len() == journals.results.len(), "the output and the journals have other tests");

@@ -1,50 +1,55 @@
-//! What a run has left behind: the log of what its tests did, and the journals of what hwtest made of that.
+//! Parses what a run has left behind: the log in which the tests say what they really did, and the
+//! journals in which hwtest reports on them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use support::script::{Act, Hook, Late, Trouble};
+use support::script::{Act, Hook, LeftoverAct, SetUpFault};
 
-/// A binary and a test, with a space between them.
+/// Identifies a test instance as `binary name`, for example `ours t0::a`.
 pub(crate) type Id = String;
 
 pub(crate) fn binary_of(id: &str) -> &str {
     id.split(' ').next().unwrap()
 }
 
-/// What really happened in one attempt.
+/// What really happened in one attempt, according to the test's own log.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Deeds {
+pub(crate) struct LoggedAttempt {
+    /// The id of the process that ran the attempt.
     pub(crate) process: i32,
     pub(crate) devices: Vec<String>,
-    /// It has the variable that is only for the first device.
+    /// Whether the environment variable `FIRST` was set. Only tests on the first device may have
+    /// it.
     pub(crate) has_first_variable: bool,
     pub(crate) seed: Option<u64>,
     pub(crate) body: Option<Act>,
     pub(crate) hook: Option<Hook>,
-    /// What the threads of earlier tests did meanwhile.
-    pub(crate) leftovers: Vec<Late>,
-    /// An earlier attempt in its process has skipped.
+    /// What threads left by earlier tests did during this attempt.
+    pub(crate) leftovers: Vec<LeftoverAct>,
+    /// Whether an earlier attempt in the same process skipped.
     pub(crate) follows_skip: bool,
-    /// It was the last in its process, whose exit then failed.
+    /// Whether this was the last attempt in a process whose exit handler then failed.
     pub(crate) exit_failed: bool,
 }
 
-impl Deeds {
+impl LoggedAttempt {
     fn has_skip(&self) -> bool {
         use Act::*;
         matches!(self.body, Some(Skip | SkipUnderLock | CatchPanicThenSkip | SkipInThread))
             || matches!(self.hook, Some(Hook::SkipBefore | Hook::SkipAfter))
-            || self.leftovers.contains(&Late::Skip)
+            || self.leftovers.contains(&LeftoverAct::Skip)
     }
 }
 
+/// All that the fixtures logged during one command.
 #[derive(Debug, Default)]
 pub(crate) struct Log {
-    pub(crate) attempts: BTreeMap<Id, Vec<Deeds>>,
-    pub(crate) troubles: Vec<Trouble>,
+    pub(crate) attempts: BTreeMap<Id, Vec<LoggedAttempt>>,
+    pub(crate) set_up_faults: Vec<SetUpFault>,
+    /// Whether a test sent a signal to the run.
     pub(crate) was_signalled: bool,
-    /// Two tests with a static lock have run at the same time.
+    /// Whether two tests with a static lock ran at the same time.
     pub(crate) has_overlap: bool,
     pub(crate) processes: BTreeSet<i32>,
 }
@@ -64,7 +69,11 @@ impl Log {
                     let follows_skip =
                         log.all().any(|(_, it)| it.process == process && it.has_skip());
                     let attempts = log.attempts.entry(id.into()).or_default();
-                    attempts.push(Deeds { process, follows_skip, ..Deeds::default() });
+                    attempts.push(LoggedAttempt {
+                        process,
+                        follows_skip,
+                        ..LoggedAttempt::default()
+                    });
                     last_in.insert(process, (id, attempts.len() - 1));
                 }
                 "devices" => log.last(id).devices = json(value),
@@ -77,7 +86,7 @@ impl Log {
                     let (id, attempt) = last_in[&process];
                     log.attempts.get_mut(id).unwrap()[attempt].exit_failed = true;
                 }
-                "trouble" => log.troubles.push(json(value)),
+                "trouble" => log.set_up_faults.push(json(value)),
                 "child" => _ = log.processes.insert(json(value)),
                 "overlap" => log.has_overlap = true,
                 "stop" => log.was_signalled = true,
@@ -87,16 +96,17 @@ impl Log {
         log
     }
 
-    fn last(&mut self, id: &str) -> &mut Deeds {
+    fn last(&mut self, id: &str) -> &mut LoggedAttempt {
         self.attempts.get_mut(id).unwrap().last_mut().unwrap()
     }
 
-    pub(crate) fn of(&self, id: &str) -> &[Deeds] {
+    /// Returns the attempts of one instance, in order.
+    pub(crate) fn of(&self, id: &str) -> &[LoggedAttempt] {
         self.attempts.get(id).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = (&Id, &Deeds)> {
-        self.attempts.iter().flat_map(|(id, all)| all.iter().map(move |deeds| (id, deeds)))
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&Id, &LoggedAttempt)> {
+        self.attempts.iter().flat_map(|(id, all)| all.iter().map(move |logged| (id, logged)))
     }
 }
 
@@ -116,14 +126,15 @@ pub(crate) enum Verdict {
 #[derive(Clone, Debug)]
 pub(crate) struct Reported {
     pub(crate) verdict: Verdict,
-    /// Attempts before the last have failed.
+    /// Whether attempts before the last one failed.
     pub(crate) was_retried: bool,
     pub(crate) was_interrupted: bool,
+    /// Whether the test did not run only because of another failure.
     pub(crate) is_blocked: bool,
     pub(crate) devices: Value,
-    /// The run's seed and the test's, if one has had a part.
+    /// The run's seed and the test's own, if the result depends on a seed.
     pub(crate) seed: Option<(u64, u64)>,
-    /// For an agreement, the names of the instances that it has had values of.
+    /// For an agreement, the names of the instances whose values it compared.
     pub(crate) compared: BTreeSet<String>,
 }
 
@@ -133,7 +144,7 @@ impl Reported {
     }
 }
 
-/// All that one command's journals say.
+/// The contents of all journals that one command wrote.
 #[derive(Debug, Default)]
 pub(crate) struct Journals {
     pub(crate) binaries: BTreeSet<String>,
@@ -141,7 +152,9 @@ pub(crate) struct Journals {
     pub(crate) results: BTreeMap<Id, Reported>,
     /// The binaries whose journals have an error other than a signal.
     pub(crate) errors: BTreeSet<String>,
+    /// Whether a journal has its final record, which a run that died does not write.
     pub(crate) has_ended: bool,
+    /// The devices that the run stopped using.
     pub(crate) sick: Vec<String>,
 }
 
@@ -194,7 +207,7 @@ fn reported(result: &Value) -> Reported {
     }
 }
 
-/// One command.
+/// All that is known about one finished command.
 pub(crate) struct Evidence {
     pub(crate) process: i32,
     pub(crate) code: Option<i32>,

@@ -1,4 +1,5 @@
-//! `cargo hwtest history` of a case's steps, each as a run. It must show each result as the model has accepted it.
+//! Checks `cargo hwtest history` on a case, with each step as one run. The history must show the
+//! results that the model has already accepted.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,8 @@ use serde_json::Value;
 use crate::evidence::{Evidence, Id, Verdict};
 use crate::model::ensure;
 
-/// The letters that one step's tests should have. A dependency that several shards have run is left to the report's model.
+/// Returns the letter that the history should show for each test of one step. A dependency that
+/// several shards ran is left out, since the model of the report covers it.
 pub(crate) fn letters(shards: &[Evidence]) -> BTreeMap<Id, char> {
     let mut all = BTreeMap::<_, Vec<_>>::new();
     for Evidence { journals, .. } in shards {
@@ -28,6 +30,7 @@ pub(crate) fn letters(shards: &[Evidence]) -> BTreeMap<Id, char> {
     all.into_iter().filter(|(_, letters)| letters.len() == 1).map(|(id, it)| (id, it[0])).collect()
 }
 
+/// Checks the data embedded in the history's HTML page against the expected letters of each step.
 pub(crate) fn check(page: &str, steps: &[BTreeMap<Id, char>]) -> Result<(), String> {
     let constant = |name: &str| -> Value {
         let (_, rest) = page.split_once(&format!("const {name} = ")).unwrap();

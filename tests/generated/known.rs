@@ -1,4 +1,6 @@
-//! `report --format xfail` on generated suites: a run, the file that it calls for, and two more runs under that file.
+//! Checks `report --format xfail` on generated suites. One run produces the file of known failures.
+//! A second run with the same failures must be excused by it, and a third with other failures must
+//! not.
 
 use std::fs;
 
@@ -7,9 +9,10 @@ use support::script::{Act, Attr};
 
 use crate::case::{self, Case, Step};
 use crate::drive::{Driver, Programs};
-use crate::model::{Known, ensure};
+use crate::model::{KnownFailures, ensure};
 
-/// Cases in which each instance does the same in every run, and decides only its own verdict.
+/// Generates cases in which each instance does the same in every run, and cannot affect another
+/// instance's verdict.
 pub(crate) fn cases() -> impl Strategy<Value = Case> {
     case::cases().prop_map(|mut case| {
         let is_plain = |attr: &Attr| {
@@ -30,7 +33,7 @@ pub(crate) fn cases() -> impl Strategy<Value = Case> {
             foreign.attrs.retain(is_plain);
             foreign.scripts.iter_mut().for_each(|script| script.truncate(1));
         }
-        (case.suite.troubles, case.suite.has_sick_gpu) = (Vec::new(), false);
+        (case.suite.set_up_faults, case.suite.has_sick_gpu) = (Vec::new(), false);
         Case { gpus: case.gpus.min(1), steps: vec![Step(Vec::new())], ..case }
     })
 }
@@ -44,13 +47,13 @@ pub(crate) fn check(case: &Case, programs: &Programs, timeout_scale: u32) -> Res
         sandbox.write("known.toml", &file);
         file
     };
-    let known = Known::from_run(case, step, &run()?);
+    let known = KnownFailures::from_run(case, step, &run()?);
     let file = write_file();
     known.check_file(&file)?;
     known.check_repeated(&run()?).map_err(|why| format!("{why}\n{file}"))?;
     ensure!(write_file() == file, "the second file is not the first:\n{file}");
 
-    // Each body now fails in another way, or passes.
+    // Make each body fail in another way, or pass.
     let other = |act| match act {
         Act::Panic | Act::FailSubtest | Act::PassOnThreadPanic | Act::Exit | Act::Hang => {
             Act::Crash

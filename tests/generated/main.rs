@@ -1,4 +1,8 @@
-//! Generated suites, whose verdicts and exit codes are held to a model. `docs/testing.md` says how to run more.
+//! Model-based tests: generates random suites and commands, runs them, and compares hwtest's
+//! verdicts and exit codes with those of an independent model.
+//!
+//! `case` generates the input, `drive` runs it, `evidence` parses what the run left behind, and
+//! `model` judges that. `docs/testing.md` says how to run more cases.
 
 #![cfg(target_os = "linux")]
 
@@ -20,41 +24,43 @@ use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunne
 use self::case::Case;
 use self::drive::Programs;
 
-const CASES_OF_A_SEED: u32 = 10;
+const CASES_PER_SEED: u32 = 10;
 
+/// Reads a number from the environment variable `name`.
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
-/// Takes a case, and a factor for its time limits.
+/// Runs a case and returns the first mismatch. The number is the `--timeout-scale` to use.
 type Check = fn(&Case, &Programs, u32) -> Result<(), String>;
 
-/// On a loaded machine a test that does not hang can pass its short limit, so such a case gets longer limits too.
-fn check_patiently(check: Check, case: &Case, programs: &Programs) -> Result<(), String> {
+/// Checks a case, and on a mismatch checks it again with longer time limits if it has any. On a
+/// loaded machine, a test that does not hang can exceed its short limit.
+fn check_allowing_for_load(check: Check, case: &Case, programs: &Programs) -> Result<(), String> {
     check(case, programs, 1).or_else(|mismatch| match case.has_time_limit() {
         true => check(case, programs, 15),
         false => Err(mismatch),
     })
 }
 
-/// Gives the smallest failing case that it can find among those of this seed.
-fn failure(
+/// Runs the cases of one seed. If one fails, shrinks it and returns a description.
+fn find_failure(
     cases: impl Strategy<Value = Case>,
     check: Check,
     seed: u64,
     programs: &Programs,
 ) -> Option<String> {
     let mut runner = TestRunner::new(Config {
-        cases: CASES_OF_A_SEED,
+        cases: CASES_PER_SEED,
         rng_seed: RngSeed::Fixed(seed),
         max_shrink_iters: setting("HWTEST_GENERATED_SHRINK", 600) as u32,
         max_shrink_time: 60_000,
         failure_persistence: None,
         ..Config::default()
     });
-    match runner
-        .run(&cases, |case| check_patiently(check, &case, programs).map_err(TestCaseError::fail))
-    {
+    match runner.run(&cases, |case| {
+        check_allowing_for_load(check, &case, programs).map_err(TestCaseError::fail)
+    }) {
         Ok(()) => None,
         Err(TestError::Fail(why, case)) => Some(format!("seed {seed}: {why}\n{case:?}\n")),
         Err(TestError::Abort(why)) => Some(format!("seed {seed}: {why}")),
@@ -76,22 +82,23 @@ fn reruns_with_other_seeds_and_values_mend_what_the_model_says() {
     check_all(case::cases_of_values, drive::check, setting("HWTEST_GENERATED_CASES", 300) / 3);
 }
 
+/// Checks about `count` cases on several threads, and panics with the seeds that failed.
 fn check_all<S: Strategy<Value = Case>>(cases: fn() -> S, check: Check, count: u64) {
     let first = setting("HWTEST_GENERATED_SEED", 0);
-    let end = first + count.div_ceil(CASES_OF_A_SEED.into());
+    let end = first + count.div_ceil(CASES_PER_SEED.into());
     let (next, failed, programs) =
         (AtomicU64::new(first), Mutex::new(Vec::new()), Programs::build());
     let work = || {
         for seed in
             std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|&seed| seed < end)
         {
-            if let Some(failure) = failure(cases(), check, seed, &programs) {
+            if let Some(failure) = find_failure(cases(), check, seed, &programs) {
                 println!("{failure}");
                 failed.lock().unwrap().push(seed);
             }
         }
     };
-    // A case spends most of its time waiting, for a time limit or for the stack of a crash.
+    // Use more threads than cores: a case mostly waits, for a timeout or for a crash's stack trace.
     let threads = 4 * thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     assert_eq!(failed.into_inner().unwrap(), [0; 0], "these seeds have failed");

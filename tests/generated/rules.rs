@@ -1,10 +1,11 @@
-//! A case's configuration files: the entries that stand for attributes, and the tier that stands for flags.
+//! Writes the TOML of a case's configuration files: entries in place of attributes, and a tier in
+//! place of flags.
 
 use support::script::{Attr, ON_FIRST_DEVICE, RulesFile, Xfail};
 
 use crate::case::{Case, Flag, Step};
 
-/// The entries of one file.
+/// Returns the entries that belong in this configuration file.
 pub(crate) fn entries(case: &Case, file: RulesFile) -> String {
     let (suite, mut text) = (&case.suite, String::new());
     for (position, test) in suite.tests.iter().enumerate() {
@@ -32,6 +33,7 @@ pub(crate) fn entries(case: &Case, file: RulesFile) -> String {
     text
 }
 
+/// Returns the entries that give `attrs` to the tests that `selector` matches.
 fn of_attrs(selector: &str, attrs: &[Attr]) -> String {
     let on_first = format!("when = '{ON_FIRST_DEVICE}'");
     let (mut keys, mut others) = (std::collections::BTreeSet::new(), String::new());
@@ -41,7 +43,8 @@ fn of_attrs(selector: &str, attrs: &[Attr]) -> String {
             Attr::Xfail(Xfail::Known) => ("xfail", "matches = 'known'".into()),
             Attr::Xfail(Xfail::MayPass) => ("xfail", "strict = false".into()),
             Attr::Xfail(Xfail::OnFirstGpu) => ("xfail", on_first.clone()),
-            // Each differs in its `when` from any `[[xfail]]`, which it would contradict.
+            // hwtest rejects a quarantine that contradicts an `[[xfail]]` with the same `when`, so
+            // each quarantine spells its `when` differently.
             Attr::Quarantine => ("quarantine", "when = 'cpus > 0'\nreason = ''".into()),
             Attr::QuarantineOnFirstGpu => {
                 ("quarantine", format!("when = '({ON_FIRST_DEVICE})'\nreason = ''"))
@@ -62,7 +65,7 @@ fn of_attrs(selector: &str, attrs: &[Attr]) -> String {
     format!("[[override]]\n{selector}{}\n{others}", Vec::from_iter(keys).join("\n"))
 }
 
-/// For the attributes that stand together in one `[[override]]`.
+/// Returns the TOML line for an attribute that can share one `[[override]]` with others.
 fn key(attr: Attr) -> Option<String> {
     Some(match attr {
         Attr::Generic => "hw = 'GENERIC'".into(),
@@ -86,8 +89,8 @@ fn key(attr: Attr) -> Option<String> {
     })
 }
 
-/// Three tiers: `step` has this step's retries and `--deny`, `covered` requires the second adapter, and `other` sets
-/// a variable.
+/// Returns the TOML of three tiers: `step` has this step's retries and `--deny`, `covered` requires
+/// the second adapter, and `other` sets an environment variable.
 pub(crate) fn tiers(step: &Step) -> String {
     let (mut text, mut denied) = ("[tiers.step]\n".to_owned(), Vec::new());
     for &flag in &step.0 {

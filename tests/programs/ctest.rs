@@ -1,4 +1,4 @@
-//! CTest, on what `--ctest-export` has written.
+//! Runs the real CTest on the files that `--ctest-export` writes.
 
 use super::*;
 
@@ -6,7 +6,7 @@ defaults! {
     #[requires("exe(ctest)")]
 }
 
-/// Exports two binaries, and then moves them with their export.
+/// Exports two binaries, and then moves them and their export to a directory with an awkward name.
 fn exported() -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.write("c.toml", "[tiers.quick]\ninclude = ['put::1']");
@@ -79,7 +79,7 @@ fn a_report_counts_the_tests_that_ctest_has_not_started() {
     report.says(&format!("; {} not started by nextest or CTest", all - 8));
 }
 
-/// An export of the fixture `suites`, and where `ctest` finds it.
+/// Exports the fixture `suites` to the directory in which [`ctest`] runs.
 fn suites(words: &str) -> Sandbox {
     let sandbox = Sandbox::default();
     let built = sandbox.install(env!("CARGO_BIN_EXE_suites"), "built/suites");

@@ -1,4 +1,5 @@
-//! hwtest with the real programs around it. Each test skips where its program is not installed.
+//! Tests of hwtest with real outside programs: debuggers, terminals, valgrind, QEMU, nextest and
+//! containers. They run on hwtest itself, so that each skips if its program is not installed.
 
 #[macro_use]
 extern crate hwtest;
@@ -132,7 +133,8 @@ mod runners {
 
     const VALGRIND: &str = "valgrind -q --error-exitcode=9";
 
-    /// As cargo's runner, or as `--wrap`.
+    /// Runs the fixture under `tool`. If `how` is `runner`, the tool starts the binary, as cargo's
+    /// runner does. Otherwise it is passed with `--wrap`.
     fn under(tool: &str, how: &str, words: &str) -> Run {
         let sandbox = Sandbox::default();
         let words = format!("--format json --show-output --exact {words}");
@@ -145,7 +147,8 @@ mod runners {
     #[requires("exe(valgrind)")]
     #[params(how = ["runner", "wrapper"])]
     fn valgrinds_report_lands_on_the_guilty_test(how: &str) {
-        // Of the standard library's own memory, some is "possibly lost" in a runner, as under libtest.
+        // In a runner, valgrind reports some of the standard library's own memory as "possibly
+        // lost", as it does under libtest.
         let kinds = if how == "runner" { "definite" } else { "definite,possible" };
         under(
             &format!("{VALGRIND} --leak-check=full --errors-for-leak-kinds={kinds}"),
@@ -210,7 +213,7 @@ fn junit_is_valid_xml_whatever_the_tests_print() {
 mod nextest {
     use super::*;
 
-    /// Runs a fixture that is built already, as nextest does from an archive.
+    /// Builds a nextest command for a fixture that is already built, as for a run from an archive.
     fn nextest(sandbox: &Sandbox, binary: &str, words: &str) -> Command {
         let mut cargo = Command::new(env!("CARGO"));
         let metadata = cargo
@@ -319,7 +322,7 @@ mod in_a_container {
         output.is_ok_and(|output| output.status.success())
     }
 
-    /// A session whose leader is outside the PID namespace has the id 0 there.
+    /// Inside a PID namespace, a session whose leader is outside has the id 0.
     #[test]
     fn stopped_daemons_go_away() {
         let sandbox = Sandbox::default();
@@ -327,8 +330,8 @@ mod in_a_container {
         run.passed().says("4 passed");
     }
 
-    /// The inner namespace keeps the outer one's `/proc`, where each id is higher by one. So the
-    /// bystander's id is listed there as a child of the suite's.
+    /// The inner PID namespace keeps the outer one's `/proc`, where each process id is higher by
+    /// one. So `/proc` seems to list the bystander as a child of the suite.
     #[test]
     fn the_proc_of_another_namespace_costs_no_bystander_its_life() {
         let sandbox = Sandbox::default();
@@ -346,7 +349,7 @@ mod in_a_container {
     }
 }
 
-/// Limits that only root can set up for another process.
+/// Runs under limits that only root can set up: mounts, other users and process limits.
 #[requires("can_confine")]
 mod confined {
     use super::*;
@@ -364,7 +367,8 @@ mod confined {
     fn confined(script: &str) -> Run {
         let sandbox = Sandbox::default();
         sandbox.install(env!("CARGO_BIN_EXE_scale"), "suite");
-        // Other users may have no way to where the sandbox is.
+        // Bind the sandbox to `/mnt`, since other users may not be allowed into its parent
+        // directories.
         let start =
             "chmod 1777 . && mkdir tmp && mount --bind . /mnt && cd /mnt && export TMPDIR=/mnt";
         let script = format!("{start} && {script}");
@@ -395,7 +399,7 @@ mod confined {
         confined(script).passed().says("300 passed").lacks("going on with");
     }
 
-    /// The default place is a file system of the test's own here.
+    /// This uses the default lock directory in `/dev/shm`, on a private mount.
     #[test]
     fn users_with_other_temporary_directories_wait_for_each_other() {
         let suite = env!("CARGO_BIN_EXE_locks");
@@ -411,10 +415,12 @@ mod confined {
         confined(&script).passed().says("waiting for lock port").lacks("FAILED");
     }
 
-    /// A thin binary's supervisor is a process of its own, with a thread that listens to the binary.
+    /// The extra tasks that a thin binary needs: its supervisor is a separate process, with a
+    /// thread that listens to the binary.
     const THIN_EXTRA: u32 = if cfg!(feature = "engine") { 0 } else { 2 };
 
-    /// Threads count towards this limit, which is for all of a user's processes: hence one user each.
+    /// `RLIMIT_NPROC` counts all processes and threads of a user, so each instance runs as another
+    /// user.
     #[test]
     #[params(limit = [1, 2, 3, 5, 6, 7, 8, 12, 20])]
     fn few_processes_give_the_right_result_or_a_clear_error(limit: u32) {
@@ -428,7 +434,8 @@ mod confined {
         };
     }
 
-    /// That worker is gone before the shortage is heard of in only some of the runs.
+    /// Guards against a race: the worker that used up the threads exits before the supervisor hears
+    /// of the shortage. Only some runs hit it, so there are 100.
     #[test]
     fn no_test_fails_for_a_thread_that_another_worker_had() {
         let processes = 5 + THIN_EXTRA;

@@ -1,10 +1,10 @@
-//! Open MPI and MPICH.
+//! Runs `#[mpi]` tests under the real Open MPI and MPICH.
 
 use super::*;
 
 const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hwtest.toml");
 
-/// Debian installs both launchers under these names.
+/// Returns both launchers under their Debian names. One that is not installed skips its instance.
 fn launchers() -> [Param<String>; 2] {
     ["openmpi", "mpich"].map(|name| match hwtest::fact(&format!("exe(mpiexec.{name})")) {
         Some(hwtest::Fact::Bool(true)) => Param::new(name, format!("mpiexec.{name}")),
@@ -67,7 +67,8 @@ fn the_values_of_every_rank_that_returns_any_are_compared(launcher: String) {
         .says("3 passed; 1 failed");
 }
 
-/// Two nodes, as namespaces with a cable between them and nothing else. `agent` stands for ssh.
+/// A script that simulates two nodes, as network namespaces joined only by a veth pair, and runs
+/// the suite on them. `agent` takes the place of ssh.
 const CLUSTER: &str = r#"
     hostname a && ip link set lo up && mount --bind hosts /etc/hosts
     unshare --net --uts sh -c 'hostname b && touch named && exec sleep 600' >/dev/null 2>&1 & b=$!

@@ -1,4 +1,4 @@
-//! The pages of a merged report and of a history, in Chromium.
+//! Tests the HTML pages of `cargo hwtest report` and `history` in headless Chromium.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,8 @@ fn page_of(sandbox: &Sandbox) -> PathBuf {
     )
 }
 
-/// `edit` changes the text of one shard's journal.
+/// Opens the report of `night` in a window of this width. `edit` first changes the text of one
+/// shard's journal.
 fn open(night: Night, width: u32, edit: fn(String) -> String) -> (Sandbox, Browser) {
     let (sandbox, mut browser) = (Sandbox::default(), Browser::start(width, 800));
     night.write(&sandbox.path("out"));
@@ -27,6 +28,7 @@ fn open(night: Night, width: u32, edit: fn(String) -> String) -> (Sandbox, Brows
     (sandbox, browser)
 }
 
+/// Asserts that the visible text of the element at `selector` contains each of `parts`.
 #[track_caller]
 fn shows(browser: &mut Browser, selector: &str, parts: &[&str]) {
     let text = browser.text(selector);
@@ -128,7 +130,7 @@ fn a_search_for_a_state_finds_no_other() {
     }
 }
 
-/// The badges in each cell of the grid's first page, by the row's test.
+/// Returns a JSON object that maps each test on the grid's first page to the text of its cells.
 fn grid(browser: &mut Browser) -> serde_json::Value {
     browser.eval(
         "Object.fromEntries([...document.getElementById('grid').unfold().querySelectorAll('tbody tr')].map(({ cells }) =>
@@ -221,7 +223,8 @@ fn a_command_can_be_copied() {
     );
 }
 
-/// Two shards of ten seconds on two hosts, the second after the first. Each host has three devices.
+/// Opens the report of two ten-second shards that ran one after the other, on two hosts with three
+/// devices each.
 fn open_timelines() -> (Sandbox, Browser) {
     let (sandbox, mut browser) = (Sandbox::default(), Browser::start(390, 800));
     for (shard, host) in [(1, "h"), (2, "k")] {

@@ -1,4 +1,4 @@
-//! Headless Chromium, driven through its DevTools protocol on a pipe.
+//! Drives headless Chromium through its DevTools protocol on a pipe, to test the HTML reports.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+/// A running Chromium with one tab.
 pub struct Browser {
     process: Child,
     replies: BufReader<ChildStdout>,
@@ -16,7 +17,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// With a window of this width and height.
+    /// Starts Chromium with a viewport of this width and height, and no network access.
     pub fn start(width: u32, height: u32) -> Self {
         let profile = tempfile::tempdir().unwrap();
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
@@ -25,7 +26,7 @@ impl Browser {
             .args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"])
             .args(flags.split(' '))
             .arg("--host-resolver-rules=MAP * ~NOTFOUND")
-            // It refuses to start as root otherwise.
+            // Chromium refuses to start as root unless its sandbox is off.
             .args(crate::sys::is_root().then_some("--no-sandbox"))
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .stdin(Stdio::piped())
@@ -47,7 +48,8 @@ impl Browser {
         browser
     }
 
-    /// Panics if the page has thrown an exception meanwhile.
+    /// Calls a DevTools method and returns its result. Panics on a protocol error, or if the page
+    /// has thrown an exception since the last call.
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({"id": self.calls, "method": method, "params": params});
@@ -71,7 +73,7 @@ impl Browser {
         }
     }
 
-    /// `fragment` is empty, or starts with `#`.
+    /// Opens an HTML file and waits until it has loaded. `fragment` is empty, or starts with `#`.
     pub fn open(&mut self, page: &Path, fragment: &str) {
         self.call("Page.navigate", json!({"url": format!("file://{}{fragment}", page.display())}));
         crate::wait_until(|| {
@@ -79,12 +81,14 @@ impl Browser {
         });
     }
 
+    /// Evaluates JavaScript in the page and returns the value. A promise is awaited.
     pub fn eval(&mut self, expression: &str) -> Value {
         let call = json!({"expression": expression, "returnByValue": true, "awaitPromise": true});
         self.call("Runtime.evaluate", call)["result"]["value"].take()
     }
 
-    /// What can be seen of the first such element, once pending events have had their turn.
+    /// Returns the visible text of the first element that matches `selector`, after giving pending
+    /// events time to run.
     pub fn text(&mut self, selector: &str) -> String {
         let text = self.eval(&format!("new Promise((go) => setTimeout(go, 50)).then(() => document.querySelector({selector:?}).innerText)"));
         text.as_str().unwrap().to_owned()
@@ -94,7 +98,8 @@ impl Browser {
         self.eval(&format!("document.querySelector({selector:?}).click()"));
     }
 
-    /// Touches the first such element, at this share of its width.
+    /// Touches the first element that matches `selector`. `share` is the horizontal position, from
+    /// 0 at the element's left edge to 1 at its right edge.
     pub fn tap(&mut self, selector: &str, share: f64) {
         let point = self.eval(&format!(
             "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{ block: 'center' }});
@@ -107,7 +112,7 @@ impl Browser {
         self.call("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
     }
 
-    /// `Tab`, `Enter`, an arrow such as `ArrowLeft`, or a character.
+    /// Presses and releases a key: `Tab`, `Enter`, an arrow such as `ArrowLeft`, or a character.
     pub fn press(&mut self, key: &str) {
         let (code, text) = match key {
             "Tab" => (9, ""),
@@ -123,7 +128,8 @@ impl Browser {
         }
     }
 
-    /// Gives the milliseconds until the answer is laid out.
+    /// Puts `text` in the page's search box, and returns the milliseconds until the matches are
+    /// laid out.
     pub fn search(&mut self, text: &str) -> f64 {
         let script = format!(
             "{{ const box = document.querySelector('input'), start = performance.now(); box.value = {text:?};
@@ -134,7 +140,7 @@ impl Browser {
 }
 
 impl Drop for Browser {
-    /// It ends with its pipe, and its helpers with it.
+    /// `wait` closes Chromium's input pipe, which makes it and its helper processes exit.
     fn drop(&mut self) {
         let _ = self.process.wait();
     }

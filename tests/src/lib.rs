@@ -1,4 +1,5 @@
-//! What the end-to-end tests share: a sandbox to run a suite in, and what came of the run.
+//! Support code for hwtest's own tests: a [`Sandbox`] to run a suite in, and a [`Run`] with
+//! assertions on the suite's output and exit code.
 
 pub mod browser;
 pub mod fixture;
@@ -17,7 +18,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// A directory that is a run's working directory, and its temporary directory, with the locks in it.
+/// A temporary directory that is a run's working directory and `TMPDIR`. It also holds the run's
+/// lock files, and in `root` the fake system files from which hardware is detected.
 pub struct Sandbox(TempDir);
 
 impl Default for Sandbox {
@@ -40,11 +42,12 @@ impl Sandbox {
         path
     }
 
-    /// Empty if there is no such file.
+    /// Returns a file's text, or an empty string if there is no such file.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// Returns the sorted names in a directory of the sandbox.
     pub fn list(&self, directory: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(directory)).unwrap();
         let mut names: Vec<_> =
@@ -53,15 +56,19 @@ impl Sandbox {
         names
     }
 
-    /// Copies a program in. Another process does it, since a descriptor that our threads' children
-    /// had inherited would make the copy busy.
+    /// Copies a program into the sandbox, and returns the copy's path.
+    ///
+    /// `cp` does the copying. If this process had the file open for writing, a child forked by
+    /// another thread could inherit the descriptor, and running the copy would fail with "Text file
+    /// busy".
     pub fn install(&self, program: &str, name: &str) -> PathBuf {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         Command::new("cp").arg(program).arg(self.path(name)).run().passed();
         self.path(name)
     }
 
-    /// `words` are split at spaces. Nothing of the outer run, or of this machine's GPUs, shows.
+    /// Builds a command that runs `program` in the sandbox. `words` holds its arguments, separated
+    /// by whitespace. The program sees neither the outer run's environment nor this machine's GPUs.
     pub fn command(&self, program: impl AsRef<Path>, words: &str) -> Command {
         let is_kept =
             |name: &OsString| ["PATH", "HOME", "HWTEST_ENGINE"].iter().any(|it| name == it);
@@ -81,28 +88,31 @@ impl Sandbox {
         self.command(program, words).run()
     }
 
-    /// Writes a machine file with these NVIDIA architectures.
+    /// Writes a machine file with one 80 GiB NVIDIA GPU for each architecture. Their ids are
+    /// `GPU-0`, `GPU-1` and so on.
     pub fn machine(&self, name: &str, archs: &[&str]) {
         let device = |(index, arch)| json!({"vendor": "nvidia", "id": format!("GPU-{index}"), "arch": arch, "memory": 80u64 << 30});
         let devices: Vec<_> = archs.iter().enumerate().map(device).collect();
         self.write(name, json!({"version": 1, "devices": devices}).to_string());
     }
 
-    /// Whether this id belongs to a living process that was started in this sandbox. Threads and processes draw their
-    /// ids from one range, often of only 32,768, so after a long run an id may well be a stranger's.
+    /// Whether `pid` is a live process that was started in this sandbox. Threads and processes
+    /// share one range of ids, often only 32,768, so after a long run an unrelated process may have
+    /// the id.
     pub fn has_process(&self, pid: i32) -> bool {
         let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         is_alive(pid)
             && String::from_utf8_lossy(&variables).contains(self.0.path().to_str().unwrap())
     }
 
-    /// The process ids that the tests have left in `*.pid` files.
+    /// Returns the process ids that the tests have written to `*.pid` files.
     pub fn pids(&self) -> Vec<i32> {
         let files = self.list("").into_iter().filter(|name| name.ends_with(".pid"));
         files.filter_map(|name| self.read(&name).trim().parse().ok()).collect()
     }
 }
 
+/// Runs a [`Command`] with its stdout and stderr captured.
 pub trait Runnable {
     fn start(&mut self) -> Child;
 
@@ -117,7 +127,9 @@ impl Runnable for Command {
     }
 }
 
+/// The exit code and output of a finished command. The assertions return `&Self`, for chaining.
 pub struct Run {
+    /// `None` if a signal killed the process.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -134,6 +146,7 @@ impl std::fmt::Display for Run {
 }
 
 impl Run {
+    /// Waits for a child process and collects its output.
     pub fn of(child: Child) -> Self {
         let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
@@ -151,11 +164,13 @@ impl Run {
         self.exited(0)
     }
 
+    /// Asserts exit code 101, which libtest and hwtest use for a failed run.
     #[track_caller]
     pub fn failed(&self) -> &Self {
         self.exited(101)
     }
 
+    /// Asserts that stdout or stderr contains `text`.
     #[track_caller]
     pub fn says(&self, text: &str) -> &Self {
         assert!(
@@ -165,6 +180,7 @@ impl Run {
         self
     }
 
+    /// Asserts that neither stdout nor stderr contains `text`.
     #[track_caller]
     pub fn lacks(&self, text: &str) -> &Self {
         assert!(
@@ -174,14 +190,14 @@ impl Run {
         self
     }
 
-    /// The names in the output of `--list`.
+    /// Asserts that a `--list` run succeeded, and returns the test names that it printed.
     #[track_caller]
     pub fn listed(&self) -> Vec<&str> {
         self.passed().stdout.lines().filter_map(|line| line.strip_suffix(": test")).collect()
     }
 
-    /// The result events of `--format json`, by name; in a workspace, by binary and name. Every
-    /// line must be JSON, and no test may have two results.
+    /// Returns the result events of `--format json`, keyed by test name, or by `binary name` under
+    /// `cargo hwtest run`. Panics if a line is not JSON or a test has two results.
     #[track_caller]
     pub fn results(&self) -> BTreeMap<String, Value> {
         let mut results = BTreeMap::new();
@@ -197,7 +213,8 @@ impl Run {
         results
     }
 
-    /// Checks that the results are just these: a name, an event, and a part of its message or output.
+    /// Asserts that the JSON results are exactly those in `table`. A row has a test's name, its
+    /// event (`ok`, `failed` or `ignored`), and a substring of its message or output.
     #[track_caller]
     pub fn has_results(&self, table: &[(&str, &str, &str)]) -> &Self {
         let mut results = self.results();
@@ -217,17 +234,20 @@ impl Run {
     }
 }
 
-/// Waits for something that must come. The limit only keeps a broken build from hanging.
+/// Polls until `condition` holds. The 60-second timeout only keeps a broken build from hanging.
 #[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never came");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "the condition did not hold within 60 seconds"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }
 
-/// A zombie counts as dead.
+/// Whether a process with this id exists and is not a zombie.
 pub fn is_alive(pid: i32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }

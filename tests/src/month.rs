@@ -1,4 +1,5 @@
-//! The journals of twenty made-up nights, on two kinds of machine.
+//! Writes the journals of twenty synthetic nightly runs on two kinds of machine, as input for
+//! `cargo hwtest history`.
 
 use std::fmt::Write;
 use std::fs;
@@ -6,7 +7,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-/// Each test's letter in each night, as in a history's legend. A digit is a pass of so many seconds.
+/// Each test's results, one character per night, as in the history's legend: `F` failed, `f` flaky,
+/// `x` expected failure, `s` skipped, `q` quarantined, `?` no result, `-` not in the suite. A digit
+/// is a pass that took that many seconds.
 const ON_H100: [(&str, &str); 13] = [
     ("matmul::tiled::16", "1111111111111111FFFF"),
     ("matmul::tiled::32", "1111111111111111FF?F"),
@@ -25,7 +28,7 @@ const ON_H100: [(&str, &str); 13] = [
 const ON_MI300: [(&str, &str); 2] =
     [("matmul::tiled::16", "11111111111111111111"), ("fft::large", "qqqqqqqqqqqqqqqqqqqq")];
 
-/// Into `night-1` to `night-20`. Gives those names.
+/// Writes the folders `night-1` to `night-20` into `directory`, and returns their names.
 pub fn write(directory: &Path) -> Vec<String> {
     let night = |night: usize| {
         let name = format!("night-{}", night + 1);

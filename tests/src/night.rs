@@ -1,4 +1,5 @@
-//! The journals of a made-up night: two binaries on two kinds of machine, with 57 failures from four causes.
+//! Writes the journals of a synthetic nightly run, as input for `cargo hwtest report`. It has two
+//! binaries on two kinds of machine, and up to 57 failures from four causes.
 
 use std::fmt::Write;
 use std::fs;
@@ -6,27 +7,31 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-/// Each with its architecture and its number of devices.
+/// Each machine's name, GPU architecture and number of devices.
 const MACHINES: [(&str, &str, usize); 2] = [("mi300-x2", "gfx942", 2), ("mi210-x4", "gfx90a", 4)];
 const BINARIES: [&str; 2] = ["app::ops", "app::store"];
 const SHARDS: usize = 4;
 
+/// The settings of one synthetic run.
 #[derive(Clone, Copy)]
 pub struct Night {
-    /// Of each binary. With 1,000 the night has 4,000 results.
+    /// The number of tests in each binary. With 1,000 the night has 4,000 results.
     pub tests: usize,
     pub has_failures: bool,
-    /// One shard leaves no journal, and one is killed.
+    /// Whether results are missing: one shard leaves no journal, and another is killed.
     pub has_gaps: bool,
-    /// Seconds since 1970.
+    /// When the run started, in seconds since the Unix epoch.
     pub started: f64,
 }
 
+/// A night with failures and missing results.
 pub const BAD: Night =
     Night { tests: 1000, has_failures: true, has_gaps: true, started: 1_798_160_400.0 };
+/// The night before [`BAD`], with no failures and no missing results.
 pub const GOOD: Night =
     Night { has_failures: false, has_gaps: false, started: BAD.started - 86_400.0, ..BAD };
 
+/// Returns the full name, the module and the variant of the test with this number.
 fn name(binary: &str, number: usize) -> (String, &'static str, Option<&'static str>) {
     let (module, function) = match (binary, number % 5) {
         ("app::ops", 0) => ("norm", "batch"),
@@ -45,6 +50,7 @@ fn name(binary: &str, number: usize) -> (String, &'static str, Option<&'static s
 }
 
 impl Night {
+    /// Writes one journal for each machine, binary and shard into `directory`.
     pub fn write(self, directory: &Path) {
         fs::create_dir_all(directory).unwrap();
         for (machine, binary) in
@@ -117,6 +123,7 @@ impl Night {
         )
     }
 
+    /// Returns the journal's JSON for one attempt. This is where the failures are injected.
     fn attempt(self, machine: &str, module: &str, number: usize, device: usize) -> Value {
         let failed = |cause, note: Option<&str>| json!({"failed": {"cause": cause, "note": note}});
         let panic = |place, message: String| {

@@ -1,61 +1,72 @@
-//! A generated suite as data. The fixture `generated` reads one and becomes that suite, so no case is compiled.
+//! Describes a generated suite as data. The fixture `generated` reads a [`Suite`] from a file and
+//! behaves as that suite, so nothing is compiled for a case.
 
 use serde::{Deserialize, Serialize};
 
-/// The fixture has a function and a hook for each position.
-pub const MOST_TESTS: usize = 6;
+/// The most tests in a suite. The fixture has a body and a hook compiled in for each position.
+pub const MAX_TESTS: usize = 6;
 
-/// The ids of the provider's devices, which are also their facts `backend`. They have one name.
+/// The ids of the provider's devices. Each id is also the device's `backend` fact. Both devices are
+/// named `card`.
 pub const ADAPTERS: [&str; 2] = ["gl", "vk"];
 
-/// Holds on the first GPU and on the first adapter.
+/// A condition that holds on the first GPU and on the first adapter, and on no other device.
 pub const ON_FIRST_DEVICE: &str = "arch == sm_80 or backend == gl";
 
 pub fn is_first_device(id: &str) -> bool {
     id == "GPU-0" || id == ADAPTERS[0]
 }
 
-/// Whether an instance is of the second variant, or on the second adapter.
+/// Whether the instance with this id has the second variant, or runs on the second adapter.
 pub fn is_second(id: &str) -> bool {
     id.contains("::b") || id.contains("_vk")
 }
 
-/// The set-up exports a URL with this password.
+/// The password in a URL that the set-up exports. No output or journal may show it.
 pub const PASSWORD: &str = "hunter2";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suite {
     pub tests: Vec<Test>,
-    /// The faults of the set-up and the teardown in each run. Later runs have none.
-    pub troubles: Vec<Option<Trouble>>,
-    /// Every body that has leased `GPU-0` panics.
+    /// How the set-up or teardown fails in the first run, the second and so on. Runs beyond the end
+    /// of the list have no such fault.
+    pub set_up_faults: Vec<Option<SetUpFault>>,
+    /// Whether every body that has leased `GPU-0` panics.
     pub has_sick_gpu: bool,
     /// How many of [`ADAPTERS`] the provider finds.
     pub adapters: usize,
-    /// The configuration has an entry that matches no test.
+    /// Whether the configuration has an entry that matches no test.
     pub has_stale_entry: bool,
-    /// With these the binary is one with `harness = false`, which runs beside its sources.
+    /// If set, the binary acts as a `harness = false` target with source files for hwtest to scan.
+    /// Otherwise it acts as a target on the stand-in, with no sources at hand.
     pub sources: Option<Sources>,
 }
 
+/// Whether a suite's source files have a lost test, which is one that the compiler has dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Sources {
+    /// No test is lost.
     Whole,
-    /// They have a test that the compiler has dropped.
+    /// A test is lost, which is an error.
     LoseTest,
-    /// The same, with `allow-lost-tests`.
+    /// A test is lost, but `allow-lost-tests` is set.
     MayLoseTest,
 }
 
+/// One test function: its attributes, and what it does on each attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Test {
     pub attrs: Vec<Attr>,
-    /// The file whose entries give it those attributes that entries can. Without one, they are in the source.
+    /// The configuration file whose entries give the test its attributes, as far as entries can.
+    /// With `None`, the attributes are in the source.
     pub file: Option<RulesFile>,
-    /// What each instance does on its first attempt, its second and so on, counted over all runs. The last repeats.
+    /// What each instance does on its first attempt, its second and so on, counted over all runs.
+    /// The last item is used for all further attempts.
     pub attempts: Vec<(Act, Option<Hook>)>,
 }
 
+/// A configuration file: the one that `--config` names, one that it includes, or
+/// `hwtest.local.toml`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RulesFile {
     Main,
@@ -63,6 +74,7 @@ pub enum RulesFile {
     Local,
 }
 
+/// An attribute or other property of a generated test.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Attr {
     Generic,
@@ -75,28 +87,31 @@ pub enum Attr {
     Gpus(u32),
     SharedGpu,
     AllGpus,
-    /// `#[gpu(none)]`, over a `#[gpu]` in the source.
+    /// `#[gpu(none)]`, which overrides a `#[gpu]` in the source.
     NoGpu,
+    /// `#[gpu(from = adapters, each)]`: one instance for each of the provider's devices.
     EachAdapter,
-    /// It sets `FIRST` where [`ON_FIRST_DEVICE`] holds.
+    /// Sets the environment variable `FIRST` where [`ON_FIRST_DEVICE`] holds.
     EnvOnFirstGpu,
     Quarantine,
     QuarantineOnFirstGpu,
     Cpus,
+    /// `#[requires]`, with a condition that is met (`true`) or not.
     Requires(bool),
     Xfail(Xfail),
     ShouldPanic,
-    /// With `expected = "bug"`.
+    /// `#[should_panic(expected = "bug")]`.
     ShouldPanicWithBug,
     Ignore,
     Retries(u32),
     Exclusive,
     Lock,
-    /// It is in a file that declares a static lock or, away from the sources, that `[static-locks]` names.
+    /// The test is in a file that declares a static lock. If the suite has no [`Sources`],
+    /// `[static-locks]` names that file instead.
     StaticLock,
     Isolated,
     MainThread,
-    /// The number is taken modulo the test's own position.
+    /// Depends on an earlier test, whose position is this number modulo the test's own position.
     DependsOn(usize),
     Mpi,
     Preserve,
@@ -104,10 +119,12 @@ pub enum Attr {
     /// A wrapper that runs its command twice.
     WrapTwice,
     Agree,
-    /// Its body asks for its seed, and under `Agree` returns that too.
+    /// The body calls `hwtest::seed()`. Under `Agree`, the seed is among the values that it
+    /// returns.
     Seeded,
 }
 
+/// The form of a test's `#[xfail]`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Xfail {
     Always,
@@ -115,14 +132,16 @@ pub enum Xfail {
     Known,
     /// With `strict = false`.
     MayPass,
+    /// With [`ON_FIRST_DEVICE`] as its `when`.
     OnFirstGpu,
 }
 
-/// What a body does. The threads in these are the test's own, except under `Leave`.
+/// What a test's body does on one attempt. The body joins every thread that it starts, except under
+/// `Leave`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Act {
     Pass,
-    /// With the message "known bug".
+    /// Panics with the message "known bug".
     PanicKnown,
     Panic,
     Err,
@@ -131,9 +150,9 @@ pub enum Act {
     Exit,
     Hang,
     Skip,
-    /// Poisons a lock that every body takes first.
+    /// Skips while it holds a mutex, which poisons the mutex for later bodies in the process.
     SkipUnderLock,
-    /// No script has this. It is what a body does in place of its act, if that lock is poisoned.
+    /// Never generated. A body does this in place of its own act if it finds that mutex poisoned.
     MeetPoison,
     CatchPanic,
     CatchPanicThenSkip,
@@ -143,25 +162,29 @@ pub enum Act {
     ThreadPanicThenSkip,
     SkipInThread,
     CrashInThread,
-    /// Leaves a thread, which acts when the next body in its process begins.
-    Leave(Late),
+    /// Leaves a thread running, which acts when the next body in the same process begins.
+    Leave(LeftoverAct),
+    /// Leaves a child process running.
     LeaveProcess,
+    /// Changes the state of the process, by setting an alarm.
     ChangeProcess,
-    /// Makes its process exit with 23, as a leak checker does.
+    /// Registers an exit handler that exits with code 23, as a leak checker does.
     FailAtExit,
     /// Replaces the binary with a build that has its tests in another order.
     Rebuild,
-    /// Without `#[agree]`, this and the next three just pass.
+    /// Returns values that differ from the usual ones. Without `#[agree]`, every `Return*` act just
+    /// passes.
     ReturnOdd,
-    /// Only in an instance for which [`is_second`] holds.
+    /// Like `ReturnOdd`, but only in an instance for which [`is_second`] holds.
     ReturnOddIfSecond,
     ReturnNothing,
-    /// The values do not fit the test's shape.
+    /// Returns values that do not fit the test's declared shape.
     ReturnUnfit,
 }
 
+/// What a thread that an earlier test has left running does during a later test.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Late {
+pub enum LeftoverAct {
     PanicKnown,
     Skip,
     Crash,
@@ -182,8 +205,9 @@ pub enum Hook {
     OmitTest,
 }
 
+/// How the run's set-up or teardown fails.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Trouble {
+pub enum SetUpFault {
     SetUpPanics,
     SetUpCrashes,
     TeardownPanics,
@@ -191,7 +215,7 @@ pub enum Trouble {
 }
 
 impl Test {
-    /// Whether an entry gives it this attribute, and not the source.
+    /// Whether the test gets `attr` from an entry in a configuration file, and not from the source.
     pub fn has_by_entry(&self, attr: Attr) -> bool {
         use Attr::*;
         match attr {
@@ -216,12 +240,13 @@ impl Test {
 }
 
 impl Suite {
-    /// What `#[gpu(each)]` adds to a name for this adapter.
+    /// Returns the suffix that `#[gpu(each)]` adds to a test's name for this adapter.
     pub fn model(&self, adapter: &str) -> String {
         if self.adapters == 1 { "::card".into() } else { format!("::card_{adapter}") }
     }
 
-    /// The path of the test's function. Each hook has a module to itself.
+    /// Returns the path of the test function at `position`. A test with a hook gets a module of its
+    /// own, since a hook applies to a whole module.
     pub fn path(&self, position: usize) -> String {
         match self.tests[position].has_hook() {
             true => format!("t{position}::hooked"),
@@ -229,7 +254,7 @@ impl Suite {
         }
     }
 
-    /// The positions of the tests that this one depends on.
+    /// Returns the positions of the tests that the test at `position` depends on.
     pub fn dependencies(&self, position: usize) -> impl Iterator<Item = usize> {
         self.tests[position].attrs.iter().filter_map(move |attr| match attr {
             Attr::DependsOn(number) => number.checked_rem(position),

@@ -1,4 +1,5 @@
-//! The misbehaviour that needs the C library.
+//! The tests' calls into the C library: ways to crash or damage a process on purpose, signals, and
+//! `fork`.
 
 #![allow(unsafe_code)]
 
@@ -8,14 +9,14 @@ use std::sync::atomic::Ordering::SeqCst;
 
 pub use libc::{SIGCONT, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1};
 
-/// Only for processes that the test itself has started.
+/// Sends a signal. Use it only on processes that the test itself has started.
 pub fn kill(pid: u32, signal: i32) {
-    // SAFETY: it takes only integers.
+    // SAFETY: the call takes only integers.
     unsafe { libc::kill(pid as i32, signal) };
 }
 
 pub fn is_root() -> bool {
-    // SAFETY: it takes nothing.
+    // SAFETY: the call takes nothing.
     unsafe { libc::geteuid() == 0 }
 }
 
@@ -24,7 +25,7 @@ pub fn segfault() {
     unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) };
 }
 
-/// The C library aborts while it holds its arena's lock.
+/// Frees a block twice, so that the C library aborts while it holds the allocator's lock.
 pub fn free_twice() {
     // SAFETY: none; the fault is the purpose.
     unsafe {
@@ -35,7 +36,8 @@ pub fn free_twice() {
     }
 }
 
-/// As a stack protector aborts: with the return addresses overwritten.
+/// Overwrites the return addresses on the stack and then aborts, as after a stack protector's
+/// check.
 pub fn smash_the_stack() {
     let mut buffer = [0u8; 16];
     // SAFETY: none; the fault is the purpose.
@@ -45,7 +47,8 @@ pub fn smash_the_stack() {
     }
 }
 
-/// Whether one of this process's threads sleeps in its handler for SIGSEGV, and blocks that signal alone.
+/// Whether a thread of this process is asleep in its SIGSEGV handler. Such a thread blocks SIGSEGV
+/// and no other signal.
 pub fn is_held_in_a_crash() -> bool {
     let statuses = std::fs::read_dir("/proc/self/task")
         .unwrap()
@@ -65,8 +68,9 @@ pub fn block_signals() {
     }
 }
 
+/// Exits at once with `_exit`, which runs no exit handlers and flushes nothing.
 pub fn exit_with(code: i32) {
-    // SAFETY: it takes only an integer.
+    // SAFETY: the call takes only an integer.
     unsafe { libc::_exit(code) }
 }
 
@@ -75,9 +79,9 @@ pub fn ignore_sigterm() {
     unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
 }
 
-/// Changes some state of the process.
+/// Changes the named piece of process-wide state, so that the worker is unfit for another test.
 pub fn disturb(what: &str) {
-    // SAFETY: these take only integers, and one `rlimit`.
+    // SAFETY: the calls take only integers, and one `rlimit`.
     unsafe {
         match what {
             "alarm" => _ = libc::alarm(600),
@@ -105,7 +109,7 @@ pub fn write(fd: i32, bytes: &[u8]) {
     unsafe { libc::write(fd, bytes.as_ptr().cast(), bytes.len()) };
 }
 
-/// How many bytes are in a pipe.
+/// Returns the number of unread bytes in a pipe.
 pub fn unread(fd: i32) -> i32 {
     let mut count = 0;
     // SAFETY: this `ioctl` writes one `int`.
@@ -118,13 +122,13 @@ pub fn printf(text: &CStr) {
     unsafe { libc::printf(c"%s".as_ptr(), text.as_ptr()) };
 }
 
-/// Says whether this is the child.
+/// Forks, and returns `true` in the child.
 pub fn fork() -> bool {
     // SAFETY: the callers' children only sleep or return.
     unsafe { libc::fork() == 0 }
 }
 
-/// Runs `body` in a forked child, and gives its status.
+/// Runs `body` in a forked child, and returns the child's exit status.
 pub fn in_a_fork(body: impl FnOnce()) -> std::process::ExitStatus {
     let mut status = 0;
     // SAFETY: the child runs only `body`, and the parent's call writes one `int`.
@@ -140,14 +144,15 @@ pub fn in_a_fork(body: impl FnOnce()) -> std::process::ExitStatus {
     std::os::unix::process::ExitStatusExt::from_raw(status)
 }
 
-/// Gives the signal a handler that does nothing, as a runtime's might seem to.
+/// Installs a handler for `signal` that does nothing, in place of a language runtime's handler.
 pub fn handle(signal: i32) {
     extern "C" fn nothing(_: i32) {}
     // SAFETY: the handler does nothing.
     unsafe { libc::signal(signal, nothing as extern "C" fn(i32) as usize) };
 }
 
-/// Does what OpenJDK does as it starts: it takes two signals, and raises the limit on files.
+/// Does what OpenJDK does at startup: installs two signal handlers, and raises the limit on open
+/// files.
 pub fn start_like_a_jvm() {
     extern "C" fn suspend(_: i32) {
         write(2, b"the runtime's handler has run\n");
@@ -156,16 +161,16 @@ pub fn start_like_a_jvm() {
     let mut files = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the handler only writes, and the other calls take one `rlimit`.
     unsafe {
-        libc::signal(RUNTIMES_SIGNAL, suspend as extern "C" fn(i32) as usize);
+        libc::signal(JVM_SIGNAL, suspend as extern "C" fn(i32) as usize);
         libc::getrlimit(libc::RLIMIT_NOFILE, &mut files);
         libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: files.rlim_max, ..files });
     }
 }
 
-/// OpenJDK's, which is `SIGRTMAX - 2` on Linux.
-const RUNTIMES_SIGNAL: i32 = 62;
+/// A signal that OpenJDK handles: `SIGRTMAX - 2` on Linux.
+const JVM_SIGNAL: i32 = 62;
 
-/// Sets the timer of a sampling profiler in the program that `command` starts.
+/// Makes `command` start its program with an interval timer set, as a sampling profiler does.
 pub fn start_under_a_timer(command: &mut std::process::Command) {
     let time = libc::timeval { tv_sec: 600, tv_usec: 0 };
     let timer = libc::itimerval { it_interval: time, it_value: time };
@@ -174,16 +179,17 @@ pub fn start_under_a_timer(command: &mut std::process::Command) {
         libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut());
         Ok(())
     };
-    // SAFETY: that closure neither allocates nor locks.
+    // SAFETY: the closure neither allocates nor locks.
     unsafe { std::os::unix::process::CommandExt::pre_exec(command, set) };
 }
 
-/// Sends the runtime's signal to this thread.
+/// Sends this thread the real-time signal that [`start_like_a_jvm`] handles.
 pub fn signal_the_runtime() {
-    // SAFETY: it takes only an integer.
-    unsafe { libc::raise(RUNTIMES_SIGNAL) };
+    // SAFETY: the call takes only an integer.
+    unsafe { libc::raise(JVM_SIGNAL) };
 }
 
+/// Whether the timer from [`start_under_a_timer`] is still running.
 pub fn has_timer() -> bool {
     // SAFETY: all zeros is a valid timer, and the call only writes it.
     unsafe {
@@ -193,10 +199,10 @@ pub fn has_timer() -> bool {
     }
 }
 
-/// Counts every call to the system's allocator.
+/// A global allocator that counts allocations and deallocations.
 pub struct CountingAllocator(pub std::sync::atomic::AtomicUsize);
 
-// SAFETY: it passes each call on to the system's allocator.
+// SAFETY: each call is passed on to the system's allocator.
 unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         self.0.fetch_add(1, SeqCst);
@@ -230,15 +236,16 @@ pub fn read_freed_memory() {
     }
 }
 
-/// Makes files' permissions hold for the program, even if it runs as root.
+/// Makes file permissions apply to the program that `command` starts, even if it runs as root.
 #[cfg(target_os = "linux")]
 pub fn obey_permissions(command: &mut std::process::Command) {
     const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
-    // SAFETY: the call takes only integers. It fails for any other user, who needs it not.
+    // SAFETY: the call takes only integers. It fails for users other than root, to whom permissions
+    // apply anyway.
     let drop_override = || unsafe {
         libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
         Ok(())
     };
-    // SAFETY: that closure neither allocates nor locks.
+    // SAFETY: the closure neither allocates nor locks.
     unsafe { std::os::unix::process::CommandExt::pre_exec(command, drop_override) };
 }

@@ -3,6 +3,7 @@
 
 use crate::package::{CHECKOUT, PRELUDE, Package};
 
+/// A `no_std` library with strict lints, which the macros' output must not trigger.
 const STRICT: &str = r##"
 #![no_std]
 #![deny(warnings, missing_docs, unused_qualifications, unused_results)]
@@ -47,13 +48,14 @@ mod tests {
 
 #[test]
 fn a_strict_crate_builds_cleanly_and_has_the_same_tests_everywhere() {
-    // Profiles of their own would each build the procedural macros again.
+    // Override the dev profile, since another profile would build the procedural macros again.
     let optimised = "--config profile.dev.package.strict.opt-level=3 --config profile.dev.package.hwtest-runtime.opt-level=1";
     let lto = format!("{optimised} --config profile.dev.lto=true");
     for (edition, flags) in
         [("2018", ""), ("2021", ""), ("2024", ""), ("2024", optimised), ("2024", &lto)]
     {
-        // The optimiser and the linker could lose a test's registration, in which the engine has no part.
+        // The optimiser or the linker could drop a test's registration. That does not involve the
+        // engine, so a thin build is enough.
         let new = if flags.is_empty() { Package::new } else { Package::thin };
         let package = new("strict", edition, "[lib]\nharness = false", &[("src/lib.rs", STRICT)]);
         let test = format!("cargo test --lib {flags}");

@@ -5,7 +5,8 @@ use crate::package::{Package, SUBCOMMAND};
 const LIBRARY: &str =
     "//! ```\n//! assert!(std::env::var(\"BROKEN\").is_err());\n//! ```\n#[test] fn plain() {}";
 
-/// No single argument may be this long on Linux, so cargo writes rustdoc's into a file.
+/// Gives rustdoc an argument that is too long for Linux, so that cargo passes rustdoc's arguments
+/// in a file.
 fn lengthen_rustdocs_command(package: &Package, config: &str) {
     let flag = format!("--cfg={}", "x".repeat(140_000));
     package.write(".cargo/config.toml", &format!("{config}\nrustdocflags = ['{flag}']"));

@@ -17,7 +17,7 @@ fn a_lost_test_is_a_failure_unless_it_is_allowed() {
     for words in ["test", "test -- --ctest-export out", "--quiet test -- --exact lost"] {
         package.shell(&format!("cargo {words}")).failed().says("error: tests/ops.rs:3:");
     }
-    // As nextest lists the tests.
+    // This is how nextest lists the tests.
     package.shell("NEXTEST=1 cargo test -- --list --ignored").failed().says("`lost` is lost");
     package.write("hwtest.toml", "allow-lost-tests = true");
     package

@@ -8,11 +8,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use support::{Run, Runnable, Sandbox};
 
-const OURS: &str = env!("CARGO_BIN_EXE_drop_in");
+const ON_HWTEST: &str = env!("CARGO_BIN_EXE_drop_in");
 
-static LIBTESTS: LazyLock<PathBuf> = LazyLock::new(|| {
+/// The fixture `drop_in`, built with libtest as its harness.
+static ON_LIBTEST: LazyLock<PathBuf> = LazyLock::new(|| {
     let binary = Path::new(env!("CARGO_TARGET_TMPDIR")).join("drop_in_on_libtest");
-    // From where cargo builds it, so that both name the file alike.
+    // Build in the same directory as cargo does, so that both binaries print the same source path.
     let mut rustc = Command::new("rustc");
     rustc.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     rustc
@@ -23,14 +24,14 @@ static LIBTESTS: LazyLock<PathBuf> = LazyLock::new(|| {
     binary
 });
 
-/// Takes out what differs between any two runs, and what hwtest adds to a failure.
-fn comparable(text: &str) -> String {
+/// Removes from the output what differs between any two runs, and what hwtest adds to a failure.
+fn normalize(text: &str) -> String {
     static RULES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         let rules = [
             (r"\d+\.\d+(e-?\d+)?|\d+e-\d+", "TIME"),
             (r"' \(\d+\) panicked", "' panicked"),
             (r"TypeId\(\w+\)", "TypeId"),
-            // It is said once in a process.
+            // Rust prints this hint once per process, and hwtest uses several processes.
             (r"note: run with `RUST_BACKTRACE=1`[^\n\\]*(\n|\\n)", ""),
             (r"(?m)^---- .* ----\nrerun: .*\n\n|^rerun: .*\n", ""),
             (r#"(, "panic": \{.*\})?, "rerun": ".*" \}"#, " }"),
@@ -44,22 +45,25 @@ fn comparable(text: &str) -> String {
         .fold(text.to_owned(), |text, (pattern, with)| pattern.replace_all(&text, *with).into())
 }
 
-fn both(words: &str, variables: &[(&str, &str)]) -> [(Run, String); 2] {
-    [(LIBTESTS.as_path(), "-Zunstable-options"), (Path::new(OURS), "")].map(|(binary, unlock)| {
-        let sandbox = Sandbox::default();
-        let mut command = sandbox.command(binary, &format!("{unlock} {words}"));
-        command
-            .envs([("RUSTC_BOOTSTRAP", "1"), ("RUST_TEST_THREADS", "1")])
-            .envs(variables.iter().copied());
-        (command.run(), sandbox.read("log"))
-    })
+/// Runs the libtest build and then the hwtest build. Returns each one's run and `--logfile`.
+fn run_both(words: &str, variables: &[(&str, &str)]) -> [(Run, String); 2] {
+    [(ON_LIBTEST.as_path(), "-Zunstable-options"), (Path::new(ON_HWTEST), "")].map(
+        |(binary, unlock)| {
+            let sandbox = Sandbox::default();
+            let mut command = sandbox.command(binary, &format!("{unlock} {words}"));
+            command
+                .envs([("RUSTC_BOOTSTRAP", "1"), ("RUST_TEST_THREADS", "1")])
+                .envs(variables.iter().copied());
+            (command.run(), sandbox.read("log"))
+        },
+    )
 }
 
 #[track_caller]
 fn assert_same(words: &str, variables: &[(&str, &str)]) {
-    let [(libtest, their_log), (ours, our_log)] = both(words, variables);
-    assert_eq!(comparable(&ours.stdout), comparable(&libtest.stdout), "stdout for `{words}`");
-    assert_eq!(comparable(&our_log), comparable(&their_log), "the log for `{words}`");
+    let [(libtest, their_log), (ours, our_log)] = run_both(words, variables);
+    assert_eq!(normalize(&ours.stdout), normalize(&libtest.stdout), "stdout for `{words}`");
+    assert_eq!(normalize(&our_log), normalize(&their_log), "the log for `{words}`");
     assert_eq!(ours.code, libtest.code, "the exit code for `{words}`");
 }
 
@@ -110,14 +114,14 @@ fn the_other_flags_and_variables() {
         "--test-threads 4 --exact fails",
         "--shuffle-seed 7 passes",
         "--color never passes",
-        // As IntelliJ runs a test.
+        // IntelliJ runs a test with these flags.
         "--format=json --exact --show-output passes",
     ] {
         assert_same(words, &[]);
     }
     assert_same("passes", &[("RUST_TEST_NOCAPTURE", "1")]);
     assert_same("passes", &[("RUST_TEST_NOCAPTURE", "0"), ("RUST_TEST_SHUFFLE_SEED", "3")]);
-    // libtest reads its colours from the terminal's description.
+    // libtest takes its colour codes from terminfo.
     if Path::new("/lib/terminfo/x/xterm").exists() {
         assert_same("--color always --skip w", &[("TERM", "xterm")]);
     }
@@ -135,15 +139,18 @@ fn misuse_exits_alike() {
         "--shuffle-seed x",
         "--help",
     ] {
-        let [(libtest, _), (ours, _)] = both(words, &[]);
+        let [(libtest, _), (ours, _)] = run_both(words, &[]);
         assert_eq!(ours.code, libtest.code, "{words}");
     }
-    both("", &[("RUST_TEST_THREADS", "none")])[1].0.failed().says("RUST_TEST_THREADS is `none`");
+    run_both("", &[("RUST_TEST_THREADS", "none")])[1]
+        .0
+        .failed()
+        .says("RUST_TEST_THREADS is `none`");
 }
 
 #[test]
 fn fail_fast_stops_alike_and_we_count_the_rest() {
-    let [(libtest, _), (ours, _)] = both("--fail-fast", &[]);
+    let [(libtest, _), (ours, _)] = run_both("--fail-fast", &[]);
     let result = "FAILED. 0 passed; 1 failed; 0 ignored";
     libtest.failed().says(result);
     ours.failed().says(result).says("116 not run");
@@ -156,18 +163,18 @@ fn junit_has_libtests_cases_and_also_the_skips() {
             .unwrap();
     // libtest's own writer panics on a message of several lines.
     let [libtest, ours] =
-        both("--format junit --skip ignored --skip other_", &[]).map(|(run, _)| {
+        run_both("--format junit --skip ignored --skip other_", &[]).map(|(run, _)| {
             cases.find_iter(&run.failed().stdout).map(|m| m.as_str().to_owned()).collect::<Vec<_>>()
         });
     assert!(ours.len() > 100);
     assert_eq!(ours, libtest);
-    both("--format junit ignored", &[])[1].0.passed().says(r#"<skipped message="too slow"/>"#);
+    run_both("--format junit ignored", &[])[1].0.passed().says(r#"<skipped message="too slow"/>"#);
 }
 
 #[test]
 fn a_seed_gives_one_order_and_another_seed_another() {
     let order = |seed| {
-        comparable(&both(&format!("w1 --shuffle-seed {seed}"), &[])[1].0.stdout)
+        normalize(&run_both(&format!("w1 --shuffle-seed {seed}"), &[])[1].0.stdout)
             .replace(&format!("seed: {seed}"), "")
     };
     assert_eq!(order(1), order(1));
@@ -176,6 +183,7 @@ fn a_seed_gives_one_order_and_another_seed_another() {
 
 #[test]
 fn a_backtrace_ends_near_the_test() {
-    let run = Sandbox::default().command(OURS, "--exact fails").env("RUST_BACKTRACE", "1").run();
+    let run =
+        Sandbox::default().command(ON_HWTEST, "--exact fails").env("RUST_BACKTRACE", "1").run();
     run.failed().says("drop_in::fails").lacks("hwtest::worker");
 }

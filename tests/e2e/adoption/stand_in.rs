@@ -151,7 +151,7 @@ fn a_bench_runs_once_and_should_panic_works_where_panics_abort() {
         .says("measures nothing");
 }
 
-/// What compilers since September 2026 generate, written by hand.
+/// The source imitates the `main` that rustc has generated since September 2026.
 #[test]
 fn the_newer_entry_point_takes_statics_and_gives_the_exit_code() {
     let source = r#"extern crate test;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::package::{Package, SUBCOMMAND};
 
-/// Logs its process, and fails if another test is in it at the same time.
+/// The source of a function that logs its process id, and panics if two tests call it at once.
 const ALONE: &str = r#"
     fn alone() {
         use std::{fs, io::Write};
@@ -19,7 +19,7 @@ const TWO_TESTS: &str = "
     #[test] fn a() { let _held = crate::db::DB.lock(); crate::alone() }
     #[test] fn b() { let _held = crate::db::DB.lock(); crate::alone() }";
 
-/// These two pass only if they run at the same time.
+/// The source of two tests without a lock, which pass only if they run at the same time.
 const FREE: &str = r#"
     fn meet(own: &str, other: &str) {
         std::fs::write(own, "").unwrap();

@@ -38,7 +38,8 @@ fn it_finds_its_engine_or_says_how_to_install_the_right_one() {
     let sandbox = Sandbox::default();
     sandbox.install(package("finding").binary("").to_str().unwrap(), "built/ops");
     let run = || {
-        // The shell stands between the suite and any ancestor that names an engine.
+        // A thin binary also looks for `HWTEST_ENGINE` in its ancestors. The shell, in which that
+        // variable is empty, hides this test's own value.
         let mut command = sandbox.command("/bin/sh", "-c");
         command.arg("built/ops; exit $?").env("HWTEST_ENGINE", "");
         command.env("PATH", sandbox.path("on-path")).env("HOME", sandbox.path("home")).run()
@@ -58,7 +59,7 @@ fn it_finds_its_engine_or_says_how_to_install_the_right_one() {
         fs::remove_file(place).unwrap();
     }
 
-    // One of another version, and a program that succeeds and runs no test.
+    // Two wrong engines: one of another version, and a program that succeeds but runs no test.
     for script in
         [format!("flag=$1; shift 2; exec '{ENGINE}' $flag 0.0.1+1 \"$@\""), "exit 0".into()]
     {

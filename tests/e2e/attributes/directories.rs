@@ -5,8 +5,8 @@ use support::Sandbox;
 const CASES_SUITE: &str = env!("CARGO_BIN_EXE_cases");
 const SUITES_SUITE: &str = env!("CARGO_BIN_EXE_suites");
 
-/// The files in the test directories that are left.
-fn kept(words: &str) -> Vec<Vec<String>> {
+/// Runs the suite, and returns the files in each test directory that is left afterwards.
+fn kept_directories(words: &str) -> Vec<Vec<String>> {
     let sandbox = Sandbox::default();
     sandbox.write("outside/precious", "");
     let run = sandbox.run(CASES_SUITE, words);
@@ -22,11 +22,11 @@ fn kept(words: &str) -> Vec<Vec<String>> {
 #[test]
 fn a_directory_is_kept_on_failure_or_on_request() {
     let all = ["link", "logs", "trace.json", "0.bin", "0.txt"];
-    assert!(kept("directories::passes").is_empty());
-    assert_eq!(kept("directories::passes --keep-output always"), [all]);
-    assert_eq!(kept("directories::crashes"), [all, all]);
-    assert!(kept("directories::crashes --keep-output never").is_empty());
-    assert_eq!(kept("directories::preserves"), [["logs", "trace.json", "0.txt"]]);
+    assert!(kept_directories("directories::passes").is_empty());
+    assert_eq!(kept_directories("directories::passes --keep-output always"), [all]);
+    assert_eq!(kept_directories("directories::crashes"), [all, all]);
+    assert!(kept_directories("directories::crashes --keep-output never").is_empty());
+    assert_eq!(kept_directories("directories::preserves"), [["logs", "trace.json", "0.txt"]]);
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_failure_shows_its_environment_and_a_command_that_reruns_just_it() {
 fn without_isolation_the_process_replaces_itself_once_for_all_environments() {
     let sandbox = Sandbox::default();
     let mut command = sandbox.command(env!("CARGO_BIN_EXE_devices"), "grow errs --isolation none");
-    // The loader then logs each start of a program, under its process id.
+    // With `LD_DEBUG`, the dynamic loader logs each `exec` with its process id.
     let process = command.env("LD_DEBUG", "libs").start();
     let start = format!("{}:\ttransferring control", process.id());
     let run = support::Run::of(process);

@@ -6,6 +6,7 @@ mod shown_output;
 
 use support::{Run, Runnable, Sandbox};
 
+/// Runs the tests of the fixture `commands` that match `filter`, with JSON output.
 fn run(sandbox: &Sandbox, filter: &str) -> Run {
     sandbox.write("suite.toml", "[env]\nSUITE = 'suite'\nOVER = 'suite'");
     sandbox.machine("m.json", &["sm_90"]);

@@ -6,13 +6,14 @@ use super::{ON_EACH_ADAPTER, command};
 
 const SUBCOMMAND: &str = env!("CARGO_BIN_EXE_subcommand");
 
-/// Runs the tests of `ops` under `known.toml`, with new journals.
+/// Runs the tests in `ops` with `known.toml` included, after deleting the earlier journals.
 fn run(sandbox: &Sandbox, variables: &[(&str, &str)]) -> Run {
     let _ = std::fs::remove_dir_all(sandbox.path("out"));
     let config = format!("include = ['known.toml']\n{ON_EACH_ADAPTER}");
     command(sandbox, &config, "ops --report-dir out").envs(variables.iter().copied()).run()
 }
 
+/// Writes `known.toml` from the journals of the last run.
 fn write_file(sandbox: &Sandbox) -> Run {
     let report = sandbox.run(SUBCOMMAND, "report out --format xfail");
     sandbox.write("known.toml", &report.stdout);

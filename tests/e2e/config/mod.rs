@@ -14,10 +14,12 @@ use support::{Run, Runnable, Sandbox};
 
 const SUITE: &str = env!("CARGO_BIN_EXE_rules");
 
+/// An entry that runs each test in `ops` once on each of the provider's adapters.
 const ON_EACH_ADAPTER: &str =
     "[[override]]\nmatch = '^ops::'\ngpu = { from = 'adapters', each = true }\n";
 
-/// On a machine with two NVIDIA GPUs, unless `words` name `mixed.json`.
+/// Builds a command for the fixture `rules`, with `config` as its `hwtest.toml`. The machine has
+/// two NVIDIA GPUs, or with `--machine mixed.json` one NVIDIA and one AMD GPU.
 fn command(sandbox: &Sandbox, config: &str, words: &str) -> Command {
     sandbox.write("hwtest.toml", config);
     sandbox.machine("nvidia.json", &["sm_80", "sm_90"]);
@@ -32,6 +34,7 @@ fn run(config: &str, words: &str) -> Run {
     command(&Sandbox::default(), config, words).run()
 }
 
+/// Like [`run`], with JSON results that include each test's output.
 fn results(config: &str, words: &str) -> Run {
     run(config, &format!("--format json --show-output {words}"))
 }

@@ -3,7 +3,7 @@
 
 use support::{Runnable, Sandbox};
 
-use super::with;
+use super::sandbox_with_gpus;
 
 const HARDWARE_SUITE: &str = env!("CARGO_BIN_EXE_hardware");
 const DEVICES_SUITE: &str = env!("CARGO_BIN_EXE_devices");
@@ -11,7 +11,7 @@ const SUITES_SUITE: &str = env!("CARGO_BIN_EXE_suites");
 
 #[test]
 fn conditions_decide_and_say_why() {
-    let sandbox = with(&["sm_80", "sm_90"]);
+    let sandbox = sandbox_with_gpus(&["sm_80", "sm_90"]);
     let run =
         sandbox.run(HARDWARE_SUITE, "conditions --machine m.json --format json --show-output");
     run.failed().says(r#""xfailed": 1"#).has_results(&[
@@ -32,7 +32,7 @@ fn conditions_decide_and_say_why() {
         .says("ok (xfail: old)")
         .says("1 failed as expected");
     sandbox.run(HARDWARE_SUITE, "environment --show-output").passed().says("ON_GPU is unset");
-    with(&["sm_80"])
+    sandbox_with_gpus(&["sm_80"])
         .run(HARDWARE_SUITE, "picks --machine m.json")
         .says("with compute >= 9.0 and memory >= 40GiB, found compute 8.0");
 }
@@ -73,7 +73,7 @@ fn a_probe_in_trouble_fails_the_tests_that_need_it() {
 
 #[test]
 fn require_fails_at_once() {
-    let sandbox = with(&["sm_80"]);
+    let sandbox = sandbox_with_gpus(&["sm_80"]);
     let require =
         |text| sandbox.command(HARDWARE_SUITE, "plain --machine m.json --require").arg(text).run();
     require("gpus >= 1").passed();

@@ -15,6 +15,7 @@ const SHOW: &str = "--show-config --format json";
 
 const NODES: &str = "root/sys/class/kfd/kfd/topology/nodes";
 
+/// Runs the suite on the mock NVML in `mode`, with `mask` as `CUDA_VISIBLE_DEVICES`.
 fn with_nvml(mode: &str, words: &str, mask: Option<&str>) -> Run {
     let sandbox = Sandbox::default();
     let mut command = sandbox.command(SUITE, words);
@@ -25,7 +26,8 @@ fn with_nvml(mode: &str, words: &str, mask: Option<&str>) -> Run {
         .run()
 }
 
-/// With this machine's own NVIDIA devices hidden from us, but not through the mask that HIP reads.
+/// Builds a command that sees none of this machine's real NVIDIA GPUs. It uses the mock NVML and
+/// not an empty `CUDA_VISIBLE_DEVICES`, since that variable would hide AMD GPUs too.
 fn without_nvidia(sandbox: &Sandbox, words: &str) -> Command {
     let mut command = sandbox.command(SUITE, words);
     command.env("LD_LIBRARY_PATH", &*NVML).env("NVML", "none");
@@ -36,7 +38,7 @@ fn machine(run: &Run) -> Value {
     serde_json::from_str(&run.passed().stdout).unwrap()
 }
 
-/// These fields of each device, as text.
+/// Returns a line for each device in the output of `--show-config`, with the values of `fields`.
 fn devices(run: &Run, fields: &[&str]) -> Vec<String> {
     let describe = |device: &Value| {
         fields.iter().map(|&f| device[f].to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
@@ -100,7 +102,8 @@ fn a_broken_driver_is_not_no_gpu() {
         .says("too short");
 }
 
-/// Node 10 sorts before node 2 as text. Node 3's render node is not there, and 11 and 12 are partitions.
+/// Returns a sandbox with a tricky AMD topology: node 10 sorts before node 2 as text, node 3 has no
+/// render node, and nodes 11 and 12 are partitions of one GPU.
 fn amd() -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.write("root/dev/kfd", "");
@@ -168,7 +171,8 @@ fn a_damaged_topology_is_an_error_that_names_its_file() {
         .says(r#"nodes/2/properties: `simd_count` is "many""#);
 }
 
-/// `HWTEST_KFD_RECORDINGS` names a copy of the test data of ROCm's k8s-device-plugin.
+/// Checks detection on topologies of real machines. `HWTEST_KFD_RECORDINGS` must name a copy of the
+/// test data of ROCm's k8s-device-plugin.
 #[test]
 #[ignore = "needs recorded topologies in HWTEST_KFD_RECORDINGS"]
 fn recorded_topologies() {
@@ -248,7 +252,7 @@ fn host_facts_come_from_the_system_files() {
 
 #[test]
 fn tracing_and_counting_go_by_capabilities_and_not_by_the_user() {
-    // Root in a container has the first set.
+    // `a80425fb` is the set of capabilities that root has in a container.
     for (scope, capabilities, condition) in [
         (0, "a80425fb", "ptrace and ptrace_children and not perf_events"),
         (1, "a80425fb", "not ptrace and ptrace_children"),

@@ -2,13 +2,13 @@
 
 use support::{Run, Runnable, wait_until};
 
-use super::with;
+use super::sandbox_with_gpus;
 
 const SUITE: &str = env!("CARGO_BIN_EXE_hardware");
 
 #[test]
 fn eight_gpus_run_eight_tests_at_once_beside_cpu_tests() {
-    with(&["sm_90"; 8])
+    sandbox_with_gpus(&["sm_90"; 8])
         .run(SUITE, "together --machine m.json --test-threads 10")
         .passed()
         .says("10 passed");
@@ -16,7 +16,7 @@ fn eight_gpus_run_eight_tests_at_once_beside_cpu_tests() {
 
 #[test]
 fn shared_tests_have_one_device_at_once() {
-    with(&["sm_90"])
+    sandbox_with_gpus(&["sm_90"])
         .run(SUITE, "shares --machine m.json --test-threads 3")
         .passed()
         .says("3 passed");
@@ -24,7 +24,7 @@ fn shared_tests_have_one_device_at_once() {
 
 #[test]
 fn leases_never_overlap_within_a_run_or_between_runs() {
-    let sandbox = with(&["sm_90"; 3]);
+    let sandbox = sandbox_with_gpus(&["sm_90"; 3]);
     let runs: Vec<_> = (0..3)
         .map(|_| sandbox.command(SUITE, "leases --machine m.json --test-threads 4").start())
         .collect();
@@ -35,7 +35,7 @@ fn leases_never_overlap_within_a_run_or_between_runs() {
 
 #[test]
 fn a_wait_for_another_process_says_so_and_ends_when_that_one_is_killed() {
-    let sandbox = with(&["sm_90"]);
+    let sandbox = sandbox_with_gpus(&["sm_90"]);
     let mut holder = sandbox.command(SUITE, "holds --machine m.json").start();
     wait_until(|| !sandbox.read("holding").is_empty());
     let errors = std::fs::File::create(sandbox.path("errors")).unwrap();
@@ -49,7 +49,7 @@ fn a_wait_for_another_process_says_so_and_ends_when_that_one_is_killed() {
 
 #[test]
 fn a_nested_suite_uses_its_tests_lease_and_not_its_selection() {
-    let sandbox = with(&["sm_90"; 2]);
+    let sandbox = sandbox_with_gpus(&["sm_90"; 2]);
     let mut command = sandbox.command(SUITE, "nests --machine m.json --timeout 60s");
     command
         .envs([("HWTEST_HW_CLASSIFICATION", "CUDA"), ("CUDA_VISIBLE_DEVICES", "1")])
@@ -60,7 +60,7 @@ fn a_nested_suite_uses_its_tests_lease_and_not_its_selection() {
 
 #[test]
 fn a_lock_that_cannot_be_taken_is_an_error_only_where_one_is_needed() {
-    let sandbox = with(&["sm_90"]);
+    let sandbox = sandbox_with_gpus(&["sm_90"]);
     let mut command = sandbox.command(SUITE, "plain shows_masks --machine m.json");
     let run = command.env("HWTEST_LOCK_DIR", "/dev/null/locks").run();
     run.failed().says("1 passed; 1 failed").says("cannot take a lock in /dev/null/locks");

@@ -9,6 +9,8 @@ use support::{Run, Runnable, Sandbox, wait_until};
 const LOCKS_SUITE: &str = env!("CARGO_BIN_EXE_locks");
 const CASES_SUITE: &str = env!("CARGO_BIN_EXE_cases");
 
+/// Runs tests that each start their own suite again. If `cleared` is `1`, they remove
+/// `HWTEST_HELD_LOCKS` from the nested run's environment.
 fn nested(filter: &str, cleared: &str) -> Run {
     let sandbox = Sandbox::default();
     sandbox.machine("m.json", &["sm_90"]);
@@ -44,12 +46,14 @@ fn a_run_that_keeps_the_machine_lets_a_waiter_in() {
     Run::of(holder).passed().says("6000 passed");
 }
 
+/// Starts a run, and returns once its test holds the lock.
 fn start_holder(command: &mut Command, sandbox: &Sandbox) -> Child {
     let holder = command.start();
     wait_until(|| sandbox.path("busy").exists());
     holder
 }
 
+/// Starts a run, and returns once it says that it is waiting for a lock, or has ended.
 fn start_waiter(command: &mut Command, sandbox: &Sandbox) -> Child {
     let errors = File::create(sandbox.path("errors")).unwrap();
     let mut waiter = command.stdout(Stdio::piped()).stderr(errors).spawn().unwrap();
@@ -71,7 +75,7 @@ fn a_run_that_waits_for_a_slow_test_holds_up_no_other() {
     let sandbox = Sandbox::default();
     let slow = start_holder(&mut sandbox.command(LOCKS_SUITE, "holds"), &sandbox);
     let alone = start_waiter(&mut sandbox.command(LOCKS_SUITE, "inner::alone"), &sandbox);
-    // Only this test lets the slow one end.
+    // The slow test ends only after `gets_in` has run, so this would hang if it were held up.
     sandbox.run(LOCKS_SUITE, "gets_in").passed().says("1 passed");
     let_both_end([slow, alone], &sandbox);
 }

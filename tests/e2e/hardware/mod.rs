@@ -15,12 +15,14 @@ use std::sync::LazyLock;
 
 use support::{Runnable, Sandbox};
 
-fn with(archs: &[&str]) -> Sandbox {
+/// Returns a sandbox whose machine file `m.json` has one NVIDIA GPU for each architecture.
+fn sandbox_with_gpus(archs: &[&str]) -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.machine("m.json", archs);
     sandbox
 }
 
+/// The directory of the mock NVML library, for `LD_LIBRARY_PATH`. It is compiled on first use.
 pub(crate) static NVML: LazyLock<PathBuf> = LazyLock::new(|| {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvml");
     std::fs::create_dir_all(&directory).unwrap();

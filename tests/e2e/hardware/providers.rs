@@ -71,7 +71,7 @@ fn a_broken_provider_fails_its_tests_and_an_empty_one_skips_them() {
             .says("the provider `boards` at tests/fixtures/devices.rs:")
             .says(cause);
     }
-    // As nextest would ask, having listed the tests while the provider worked.
+    // nextest would ask for this name, if the provider still worked when it listed the tests.
     with_boards("errs", "--exact provided::everywhere::small").failed().says("no bus");
     with_boards("none", "provided")
         .passed()

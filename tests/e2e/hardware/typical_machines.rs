@@ -12,9 +12,12 @@ const SUITE: &str = env!("CARGO_BIN_EXE_machines");
 
 struct Machine {
     name: &'static str,
+    /// The mode of the mock NVML; see `fixtures/nvml.c`.
     nvml: &'static str,
+    /// Writes the machine's system files into the sandbox.
     files: fn(&Sandbox),
-    /// Variables and arguments, the exit code, and parts of the output.
+    /// For each run: its environment variables and arguments, the expected exit code, and
+    /// substrings of the expected output.
     runs: &'static [(&'static str, i32, &'static [&'static str])],
 }
 
@@ -292,6 +295,7 @@ const GFX1036: u32 = 100_306;
 
 const GFX1100: u32 = 110_000;
 
+/// Adds an AMD GPU for each of `targets`, which are values of KFD's `gfx_target_version`.
 fn amd(root: &Sandbox, targets: &[u32]) {
     root.write("root/dev/kfd", "");
     for (node, target) in (1..).zip(targets) {
@@ -305,6 +309,7 @@ fn amd(root: &Sandbox, targets: &[u32]) {
     }
 }
 
+/// Removes all permissions from a system file.
 fn deny(root: &Sandbox, file: &str) {
     fs::set_permissions(root.path("root").join(file), fs::Permissions::from_mode(0o000)).unwrap();
 }

@@ -9,6 +9,7 @@ use support::{Run, Runnable, Sandbox, wait_until};
 
 const SUITE: &str = env!("CARGO_BIN_EXE_scale");
 
+/// Runs the suite after `ulimit <limit>`.
 fn limited(limit: &str, words: &str) -> Run {
     let sandbox = Sandbox::default();
     sandbox

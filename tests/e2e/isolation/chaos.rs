@@ -11,6 +11,7 @@ const SUITE: &str = env!("CARGO_BIN_EXE_chaos");
 
 const TESTS: usize = 10_600;
 
+/// What is done to a run. Each level includes the pauses.
 #[derive(Clone, Copy, PartialEq)]
 enum Trouble {
     /// Workers and the supervisor are stopped and continued, which should change nothing.
@@ -24,14 +25,15 @@ enum Trouble {
 #[derive(Clone, Copy, Debug)]
 enum Runner {
     Binary,
-    /// `cargo hwtest run`, with the suite twice.
+    /// `cargo hwtest run`, with the suite's binary given twice.
     Workspace,
 }
 
 impl Runner {
     fn command(self, sandbox: &Sandbox, words: &str) -> Command {
         let Self::Workspace = self else { return sandbox.command(SUITE, words) };
-        // Run by itself, the suite notes which descriptors it has inherited.
+        // Run the suite once directly, so that it logs the file descriptors that it inherits from
+        // this test.
         sandbox.run(SUITE, "--list --exact none").passed();
         let suite = sandbox.install(SUITE, "root/suite");
         let label = |id| format!("[[override]]\nbinary = '^{id}$'\nenv.LABEL = '{id} '\n");
@@ -44,17 +46,19 @@ impl Runner {
     }
 }
 
+/// The outcome of one disturbed run.
 struct Chaos {
     tests: usize,
     sandbox: Sandbox,
     run: Run,
     passed: BTreeSet<String>,
     failed: BTreeSet<String>,
-    /// The tests that have logged a run.
+    /// The tests whose bodies logged that they ran.
     ran: BTreeSet<String>,
 }
 
-/// `HWTEST_CHAOS_SEEDS=100` is the longer mode.
+/// Runs the suite with each runner and seed. There is one seed, unless `HWTEST_CHAOS_SEEDS` gives a
+/// number.
 fn runs(trouble: Trouble) -> impl Iterator<Item = Chaos> {
     let seeds = std::env::var("HWTEST_CHAOS_SEEDS").map_or(1, |count| count.parse().unwrap());
     (0..seeds).flat_map(move |seed| {
@@ -95,12 +99,12 @@ fn an_interrupted_run_ends_and_passes_only_tests_that_ran() {
 }
 
 impl Chaos {
-    /// Checks what holds in any trouble.
+    /// Runs the suite once, and checks what must hold for every kind of trouble.
     fn run(runner: Runner, trouble: Trouble, seed: u64) -> Self {
         println!("{runner:?}, seed {seed}");
         let sandbox = Sandbox::default();
         sandbox.machine("m.json", &["sm_90", "sm_90"]);
-        let (code, most_descriptors) = harass(&sandbox, runner, trouble, seed);
+        let (code, most_descriptors) = run_with_signals(&sandbox, runner, trouble, seed);
         let run = Run { code, stdout: sandbox.read("output"), stderr: sandbox.read("errors") };
         let log = sandbox.read("ran");
         let ran: BTreeSet<String> = log.lines().map(Into::into).collect();
@@ -124,7 +128,8 @@ impl Chaos {
                 failed.insert(name);
             }
         }
-        // It may have replaced hundreds of workers, and needs four descriptors for each of four.
+        // The supervisor needs four file descriptors for each of four workers. It may have replaced
+        // hundreds of workers, so a leak would show.
         assert!(most_descriptors <= 48, "the supervisor opened {most_descriptors} descriptors");
         check_nothing_is_left(&sandbox, trouble);
         let tests = if let Runner::Workspace = runner { 2 * TESTS } else { TESTS };
@@ -132,12 +137,19 @@ impl Chaos {
     }
 }
 
-/// Gives the exit code, and the most descriptors that the runner was seen to have opened itself.
-fn harass(sandbox: &Sandbox, runner: Runner, trouble: Trouble, seed: u64) -> (Option<i32>, usize) {
+/// Runs the suite while sending signals to its processes. Returns the exit code, and the most file
+/// descriptors that the supervisor had open at once, not counting inherited ones.
+fn run_with_signals(
+    sandbox: &Sandbox,
+    runner: Runner,
+    trouble: Trouble,
+    seed: u64,
+) -> (Option<i32>, usize) {
     let words = "--format json --show-output --test-threads 4 --keep-output never --machine m.json";
     let mut command = runner.command(sandbox, words);
     command.env("SEED", seed.to_string()).env("KILLS", (trouble == Trouble::Kills).to_string());
-    // An interrupted worker gets a few tests further than the supervisor has heard, and those must leave nothing either.
+    // Make every test create a directory. An interrupted worker may be a few tests ahead of the
+    // supervisor, and those tests' directories must be removed too.
     command.env("DIRECTORIES", (trouble == Trouble::Interrupt).to_string());
     let file = |name| Stdio::from(File::create(sandbox.path(name)).unwrap());
     let is_thin = matches!(runner, Runner::Binary) && !cfg!(feature = "engine");
@@ -154,7 +166,8 @@ fn harass(sandbox: &Sandbox, runner: Runner, trouble: Trouble, seed: u64) -> (Op
     let (mut progress, mut most, interrupt_at) = (0, 0, rng.u64(..500_000));
     while runner.try_wait().unwrap().is_none() {
         most = most.max(fs::read_dir(format!("/proc/{id}/fd")).map_or(0, Iterator::count));
-        // Paced by the run's progress, or a slow machine would never get past a worker's start.
+        // Send signals as the output grows and not by the clock, or on a slow machine no worker
+        // would get past its start.
         let size = sandbox.path("output").metadata().unwrap().len();
         if size >= progress + 10_000 {
             let victim = rng.choice(children(id)).filter(|_| rng.u8(..8) > 0).unwrap_or(id);

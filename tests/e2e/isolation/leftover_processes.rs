@@ -39,7 +39,8 @@ fn the_orphans_of_a_process_from_before_the_run_are_not_ours_to_kill() {
 
 #[test]
 fn no_server_outlives_the_run() {
-    // As after `> >(cat)`, the run has a child from before its start.
+    // In the first script the run inherits a child process from the shell, as it does after
+    // `> >(cat)`.
     for script in [
         "sleep 1 >/dev/null 2>&1 & exec $0 servers::crashes",
         "TROUBLE=list exec $0 servers::listed",

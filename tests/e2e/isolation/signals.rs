@@ -7,6 +7,7 @@ use support::{Run, Runnable, Sandbox, is_alive, sys, wait_until};
 const HOSTILE_SUITE: &str = env!("CARGO_BIN_EXE_hostile");
 const VERDICTS_SUITE: &str = env!("CARGO_BIN_EXE_verdicts");
 
+/// Sends `signal` to a run whose test hangs, ignores SIGTERM and has started child processes.
 fn signalled_while_stuck(signal: i32) -> (Run, Sandbox) {
     let sandbox = Sandbox::default();
     let runner = sandbox.command(HOSTILE_SUITE, "stuck --test-threads 1").start();
@@ -42,7 +43,7 @@ fn ctrl_z_stops_the_workers_and_their_clocks() {
     let is_stopped =
         |pid| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
     wait_until(|| is_stopped(sandbox.pids()[0]) && is_stopped(runner.id() as i32));
-    // Longer than the test's limit.
+    // Stay stopped for longer than the test's time limit of 2 seconds.
     std::thread::sleep(std::time::Duration::from_millis(2200));
     sandbox.write("go", "");
     sys::kill(runner.id(), sys::SIGCONT);

@@ -9,7 +9,7 @@ use support::{Run, Runnable, Sandbox, sys};
 const WARM_SUITE: &str = env!("CARGO_BIN_EXE_warm");
 const ATTRIBUTES_SUITE: &str = env!("CARGO_BIN_EXE_attributes");
 
-/// Runs on one thread. Also gives the process of each attempt.
+/// Runs the suite with one worker at a time. Returns the run, and the process id of each attempt.
 fn run(words: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) -> (Run, Vec<String>) {
     let sandbox = Sandbox::default();
     let run = prepare(&mut sandbox.command(WARM_SUITE, &format!("{words} --test-threads 1"))).run();

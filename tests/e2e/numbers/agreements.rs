@@ -8,7 +8,7 @@ fn run(words: &str) -> Run {
     with_config("", words)
 }
 
-/// Also checks that no file of values is left.
+/// Runs the suite with `config`, and checks that it leaves no temporary file of values behind.
 fn with_config(config: &str, words: &str) -> Run {
     let sandbox = Sandbox::default();
     sandbox.write("c.toml", config);

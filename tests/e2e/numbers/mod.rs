@@ -9,8 +9,9 @@ use std::process::Command;
 
 use support::Sandbox;
 
-/// On a machine with an `sm_80` and an `sm_90`, unless `words` name another. Words with `=` and no dash are variables,
-/// in which `+` is a space.
+/// Builds a command for the fixture `numbers`. The machine has an `sm_80` and an `sm_90`, unless
+/// `words` has `--machine`. A word such as `ODD=a+b` sets an environment variable, with `+`
+/// standing for a space.
 fn command(sandbox: &Sandbox, words: &str) -> Command {
     sandbox.machine("two.json", &["sm_80", "sm_90"]);
     let (variables, flags): (Vec<_>, Vec<_>) =

@@ -7,7 +7,7 @@ use support::{Run, Runnable, Sandbox};
 
 use super::command;
 
-/// Runs the default variant of `softmax` on the GPU of a machine that has only that one.
+/// Runs the default variant of `softmax` on a machine with one GPU of architecture `arch`.
 fn run_on(sandbox: &Sandbox, arch: &str, words: &str) -> Run {
     sandbox.machine(&format!("{arch}.json"), &[arch]);
     let selection = "softmax --variant default --hw-classification ACCELERATOR";
@@ -113,7 +113,7 @@ fn a_difference_stands_until_a_rerun_with_its_seed_and_is_then_flaky() {
 fn two_jobs_on_one_kind_of_machine_are_held_to_each_other() {
     let sandbox = Sandbox::default();
     run_on(&sandbox, "sm_90", "ODD=sm_90").passed();
-    // As if it had gone on for a day.
+    // Make the first run seem to have lasted a day, so that the second overlaps it and is no rerun.
     let first = sandbox.list("out").into_iter().find(|it| it.ends_with(".jsonl")).unwrap();
     let journal = sandbox.read(&format!("out/{first}"));
     let (start, _) = journal.rsplit_once(r#"{"ended":"#).unwrap();
@@ -155,7 +155,7 @@ fn a_rerun_that_leaves_the_odd_one_out_mends_nothing() {
     }
     command(&sandbox, "softmax --failed-in out --report-dir out").run().passed().says("7 passed");
     report(&sandbox, "out").passed().says("1 flaky");
-    // An instance that has run again by itself is held to the others too.
+    // An instance that is rerun alone is also compared with its siblings' earlier values.
     command(&sandbox, "softmax::eager::cpu ODD=cpu --report-dir out").run().passed();
     report(&sandbox, "out").exited(1).says("softmax::eager::cpu differs from the 5 others");
 }

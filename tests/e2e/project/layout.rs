@@ -15,7 +15,7 @@ fn files(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// The first segments of the paths that start at `crate`, outside comments, strings and macros' output.
+/// Returns the first segment of each `crate::` path, outside comments, strings and macros' output.
 fn imports(source: &str) -> Vec<String> {
     let code = Regex::new(r"(?m)//.*$|[$\x22]crate::").unwrap().replace_all(source, "");
     let paths = Regex::new(r"\bcrate::(\w+|\{[^;]*\})").unwrap();
@@ -59,7 +59,8 @@ fn a_module_imports_only_those_before_it() {
     }
 }
 
-/// The format of a message does not describe itself, so two builds that disagree on it must have different versions.
+/// The wire format is not self-describing, so two builds whose messages differ must have different
+/// protocol versions.
 #[test]
 fn the_protocols_version_goes_up_with_each_change_to_a_message() {
     let item = Regex::new(r"(?m)^#\[.*Serialize.*\n(#.*\n)*(.*;\n|(?s:.*?)\n\})").unwrap();

@@ -16,7 +16,7 @@ fn only_file(sandbox: &Sandbox, ending: &str) -> String {
     sandbox.read(&format!("out/{}", names[0]))
 }
 
-/// The names of the cases in a document that must be well-formed XML 1.0.
+/// Returns the names of the test cases in a JUnit file. Panics unless it is well-formed XML 1.0.
 fn junit_cases(xml: &str) -> Vec<String> {
     assert!(!xml.trim_end().contains(|c| c < ' ' || c == '\u{ffff}'));
     let mut reader = quick_xml::Reader::from_str(xml);
@@ -140,6 +140,7 @@ fn users_text_stays_text_in_every_format() {
         .says("1 skipped: quarantined: on m, the test's process was killed by SIGSEGV");
 }
 
+/// Sends `signal` to a run while one of its tests hangs, and returns the sandbox with its journal.
 fn signalled(signal: i32) -> Sandbox {
     let sandbox = Sandbox::default();
     let runner = sandbox
@@ -182,7 +183,7 @@ fn a_report_that_cannot_be_written_fails_the_run_and_loses_no_result() {
         .says("30 passed")
         .says("cannot write /dev/null/out");
     sandbox.run(SUITE, "put --logfile /dev/full").failed().says("30 passed").says("No space left");
-    // A limit on the size of files stands for a disk that fills as the run goes.
+    // A file size limit simulates a disk that fills up during the run.
     let script = format!("trap '' XFSZ; ulimit -f 4; exec {SUITE} put --report-dir out");
     sandbox
         .command("sh", "-c")

@@ -9,6 +9,7 @@ fn run(sandbox: &Sandbox, words: &str) -> Run {
     sandbox.run(SCALE_SUITE, &format!("--report-dir out {words}"))
 }
 
+/// Like [`run`], but the tests in `trouble` fail.
 fn crash(sandbox: &Sandbox, words: &str) {
     sandbox
         .command(SCALE_SUITE, &format!("--report-dir out {words}"))
@@ -166,7 +167,8 @@ fn a_failure_stays_where_the_pass_was_another_job() {
     run(&sandbox, "crashes --config other.toml").passed();
     report(&sandbox, "").exited(1).says("1 passed; 1 failed");
 
-    // Its journal says that it ran for as long as the next run did.
+    // Make the failed run seem to last 900 seconds, so that the next run overlaps it and is no
+    // rerun.
     let name = sandbox
         .list("out")
         .into_iter()

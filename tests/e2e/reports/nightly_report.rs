@@ -57,7 +57,7 @@ fn junit_has_a_time_on_each_suite_and_a_plain_body_in_each_failure() {
     assert_eq!([count(r#" time="1500.250""#), count(r"31m")], [2, 0]);
 }
 
-/// The first cell of each row of a section.
+/// Returns the first cell of each row in the report's section with this title.
 fn section(run: &Run, title: &str) -> Vec<String> {
     let Some((_, rest)) = run.stdout.split_once(&format!("{title}\n")) else { return Vec::new() };
     let rows = rest.lines().skip(1).take_while(|line| !line.is_empty());
@@ -108,7 +108,7 @@ fn one_quarantine_entry_holds_a_module_that_crashes_on_one_kind_of_machine() {
     );
     assert_eq!(entries.matches("[[").count(), 1);
 
-    // Where others of the function pass, those stay out of it.
+    // If other instances of the function pass, the entries name only the ones that crash.
     BAD.write(&sandbox.path("all"));
     let run = report(&sandbox, "all --format quarantine");
     assert_eq!(run.says(r#"match = "^norm::batch::10$""#).stdout.matches("when = ").count(), 3);

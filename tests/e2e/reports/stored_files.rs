@@ -6,7 +6,7 @@ use support::{Run, Sandbox};
 
 const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/stored/version-1");
 
-/// That release added fields.
+/// The files of a later release, which added fields but kept format version 1.
 const WITH_MORE_FIELDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/stored/version-1-4568ce9");
 
 fn stored(release: &str, name: &str) -> String {
@@ -93,13 +93,13 @@ fn a_machine_file_keeps_every_device_and_fact() {
 #[test]
 fn a_config_keeps_the_settings_that_were_added() {
     let words = "--config hwtest.toml --machine machine.json trouble:: matmul --show-output";
-    // An entry's `when` is about the lease, and `trouble::flaky` has none.
+    // An entry's `when` tests the leased device, and `trouble::flaky` leases none.
     run(WITH_MORE_FIELDS, env!("CARGO_BIN_EXE_scale"), words)
         .failed()
         .says("4 passed; 2 failed")
         .lacks("1 flaky");
 
-    // With the changelog's step, it is about the machine.
+    // After the edit that the changelog prescribes, the `when` tests the machine.
     let sandbox = Sandbox::default();
     sandbox.write("machine.json", stored(WITH_MORE_FIELDS, "machine.json"));
     sandbox.write(

@@ -8,9 +8,11 @@ use support::{Run, Runnable, Sandbox};
 
 use crate::package::{Package, SUBCOMMAND};
 
+/// A secret in the environment of whoever builds the archive. It must not get into the archive.
 const SHELLS_TOKEN: &str = "the-token-of-the-shell";
 
-/// One test at a time, since some change its files.
+/// Locks the shared copy of `tests/ecosystem/carried`. Tests take turns, since some change its
+/// files.
 fn workspace() -> MutexGuard<'static, Package> {
     static WORKSPACE: LazyLock<Mutex<Package>> =
         LazyLock::new(|| Package::copy_of("carried").into());
@@ -26,23 +28,25 @@ fn archive(package: &Package, sandbox: &Sandbox, words: &str) -> Run {
     hwtest(package, &format!("archive {words} -o '{}'", sandbox.path("box").display()))
 }
 
-/// Without a variable that leads to Rust or the engine.
+/// Runs the archive in `folder`, with no environment variable that could lead to a Rust toolchain
+/// or to `cargo-hwtest`.
 fn run(sandbox: &Sandbox, folder: &str, words: &str) -> Run {
     let mut command = sandbox.command(sandbox.path(folder).join("run"), words);
     command.env_remove("HWTEST_ENGINE").env_remove("PATH").env_remove("HOME").run()
 }
 
-/// What the journals say of their binaries and tests, without times.
+/// Returns a sorted summary of the journals in `folder`: their binaries, tests and outcomes,
+/// without times.
 fn journals(sandbox: &Sandbox, folder: &str) -> Vec<String> {
     let files = sandbox.list(folder).into_iter().filter(|name| name.ends_with(".jsonl"));
     let texts = Vec::from_iter(files.map(|name| sandbox.read(&format!("{folder}/{name}"))));
-    let essence = |line: &str| {
+    let summarize = |line: &str| {
         let line: Value = serde_json::from_str(line).unwrap();
         let (record, keys) = (&line["finished"], "binary machine shard digest tests command build");
         let header = Vec::from_iter(keys.split(' ').map(|key| line[key].to_string())).join(" ");
         format!("{header} {} {}", record["name"], record["result"]["last"]["outcome"])
     };
-    let mut lines = Vec::from_iter(texts.iter().flat_map(|text| text.lines()).map(essence));
+    let mut lines = Vec::from_iter(texts.iter().flat_map(|text| text.lines()).map(summarize));
     lines.sort();
     lines
 }
@@ -84,7 +88,8 @@ fn it_has_cargos_variables_and_none_of_the_builders_secrets() {
     let (package, sandbox) = (workspace(), Sandbox::default());
     package.write("hwtest.local.toml", &format!("env.MINE = '{SHELLS_TOKEN}'"));
     package.write("app/data/.env", SHELLS_TOKEN);
-    // The builder's shell hides an entry of cargo's configuration, and has a variable that cargo passes on.
+    // The builder's shell overrides `FROM_CARGO` from cargo's configuration, and sets `PRIVATE`,
+    // which cargo passes on to tests.
     let made = package.shell(&format!(
         "FROM_CARGO=shell PRIVATE=of-the-builder API_TOKEN={SHELLS_TOKEN} {SUBCOMMAND} archive -p app --test ops -o '{}'; \
          rm hwtest.local.toml app/data/.env",

@@ -6,14 +6,15 @@ use support::Run;
 
 use crate::package::{Package, SUBCOMMAND};
 
-/// One test at a time, since a run leaves records for the next.
+/// Locks the shared copy of `tests/ecosystem/workspace`. Tests take turns, since a run leaves
+/// records that the next run reads.
 fn workspace() -> MutexGuard<'static, Package> {
     static WORKSPACE: LazyLock<Mutex<Package>> =
         LazyLock::new(|| Package::copy_of("workspace").into());
     WORKSPACE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// No machine's GPUs show.
+/// Runs a shell line in which `hwtest` stands for `cargo hwtest`, with this machine's GPUs hidden.
 fn shell(package: &Package, line: &str) -> Run {
     package
         .shell(&format!("export HWTEST_SYSROOT=$PWD; hwtest() {{ {SUBCOMMAND} \"$@\"; }}; {line}"))
@@ -116,7 +117,7 @@ fn shards_split_all_tests_and_a_report_misses_a_binary() {
         Vec::from_iter(run.listed().into_iter().map(str::to_owned))
     };
     let shards = ["1/2", "2/2"].map(|shard| list(&format!("--shard {shard}")));
-    // Tests of one name do not all land together.
+    // Tests with the same name in different binaries are spread over the shards.
     assert!(
         shards.iter().all(|shard| shard.iter().any(|name| name.ends_with(" passes"))),
         "{shards:?}"

@@ -7,7 +7,7 @@ use support::{Run, Runnable, Sandbox, is_alive, sys, wait_until};
 
 const LOCKS: &str = env!("CARGO_BIN_EXE_locks");
 
-/// `binaries` are in the sandbox.
+/// Builds a `cargo hwtest run --binary` command. `binaries` are names of files in the sandbox.
 fn command(sandbox: &Sandbox, binaries: &[&str], words: &str) -> Command {
     let binaries = String::from_iter(binaries.iter().map(|name| format!("--binary {name} ")));
     let mut command =
@@ -27,7 +27,8 @@ fn script(sandbox: &Sandbox, name: &str, text: &str) {
     Command::new("install").arg(source).arg(sandbox.path(name)).run().passed();
 }
 
-/// A script that has the help text by which hwtest knows a harness that can list its tests.
+/// Writes a script that contains libtest's help text, by which hwtest recognizes a harness that can
+/// list its tests.
 fn harness(sandbox: &Sandbox, name: &str, text: &str) {
     script(sandbox, name, &format!("# List all tests and benchmarks\n{text}"));
 }
@@ -45,7 +46,7 @@ fn a_binary_that_cannot_describe_itself_is_named_and_the_others_run() {
     let sandbox = with_suite(LOCKS);
     harness(&sandbox, "crashes", "echo last words; kill -SEGV $$");
     harness(&sandbox, "hangs", "echo $$ > hangs.pid; exec sleep 600");
-    // How the first reply of an older hwtest begins.
+    // These bytes start the first reply of an older version of hwtest.
     harness(&sandbox, "older", r"printf '\367hy' > /dev/fd/${HWTEST_WORKER#*,}");
     let binaries = ["crashes", "hangs", "older", "absent", "suite"];
     command(&sandbox, &binaries, "--exact inner::a --timeout-scale 0.05 --report-dir out")

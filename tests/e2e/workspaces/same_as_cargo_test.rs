@@ -10,7 +10,7 @@ fn run(package: &Package, words: &str) -> Run {
     package.shell(&format!("{SUBCOMMAND} run {words}"))
 }
 
-/// A function that fails if two tests are in it at once.
+/// The source of a function that panics if two tests call it at once.
 const OCCUPY: &str = "fn occupy() {
     std::fs::create_dir(\"busy\").unwrap();
     std::thread::sleep(std::time::Duration::from_millis(150));

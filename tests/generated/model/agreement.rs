@@ -1,49 +1,51 @@
-//! `#[agree]`: what an agreement and the merged report must make of the values that instances have returned.
+//! Models `#[agree]`: how an agreement and the merged report must judge the values that instances
+//! have returned.
 
 use std::collections::BTreeSet;
 
 use support::script::{Act, Attr, Xfail, is_second};
 
 use super::Instance;
-use super::attempt::Terms;
+use super::attempt::InstanceRules;
 use crate::case::find;
-use crate::evidence::{Deeds, Verdict};
+use crate::evidence::{LoggedAttempt, Verdict};
 
-/// What a body has returned, besides its seed.
+/// What a body has returned, apart from its seed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Value {
+enum Returned {
     Nothing,
     Usual,
     Odd,
 }
 
-/// The values of an instance that has passed. An attempt that a leftover thread has disturbed may count or not.
+/// The values that one instance's passing attempts returned. hwtest may discard an attempt that an
+/// earlier test disturbed, so the value of such an attempt is possible but not certain.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Values {
-    certain: BTreeSet<Value>,
-    possible: BTreeSet<Value>,
+    certain: BTreeSet<Returned>,
+    possible: BTreeSet<Returned>,
 }
 
 impl Values {
-    pub(super) fn of(terms: &Terms, attempts: &[Deeds]) -> Self {
+    pub(super) fn of(rules: &InstanceRules, attempts: &[LoggedAttempt]) -> Self {
         let mut values = Self::default();
         let can_count =
-            |it: &&Deeds| !it.was_ended_by_leftover() && terms.verdict(it) == Verdict::Pass;
-        for deeds in attempts.iter().filter(can_count) {
-            let value = match deeds.body {
-                Some(Act::ReturnNothing) => Value::Nothing,
-                Some(Act::ReturnOdd) => Value::Odd,
-                Some(Act::ReturnOddIfSecond) if is_second(&terms.instance.id) => Value::Odd,
-                _ => Value::Usual,
+            |it: &&LoggedAttempt| !it.was_ended_by_leftover() && rules.verdict(it) == Verdict::Pass;
+        for logged in attempts.iter().filter(can_count) {
+            let value = match logged.body {
+                Some(Act::ReturnNothing) => Returned::Nothing,
+                Some(Act::ReturnOdd) => Returned::Odd,
+                Some(Act::ReturnOddIfSecond) if is_second(&rules.instance.id) => Returned::Odd,
+                _ => Returned::Usual,
             };
             values.possible.insert(value);
-            values.certain.extend((!terms.may_be_void(deeds)).then_some(value));
+            values.certain.extend((!rules.may_be_discarded(logged)).then_some(value));
         }
         values
     }
 }
 
-/// What may come of comparing some instances.
+/// The outcomes that are allowed when some instances' values are compared.
 pub(super) struct Comparison {
     pub(super) may_agree: bool,
     pub(super) may_differ: bool,
@@ -56,15 +58,15 @@ pub(super) fn compare<'a>(all: impl Iterator<Item = &'a Values> + Clone) -> Comp
             .all(|it| it.possible.contains(&value) && it.certain.iter().all(|&own| own == value))
     };
     let occurs = |value| all.clone().any(|it| it.possible.contains(&value));
-    let must_lack_values = all.clone().any(|it| it.certain.contains(&Value::Nothing));
+    let must_lack_values = all.clone().any(|it| it.certain.contains(&Returned::Nothing));
     Comparison {
-        may_agree: is_only(Value::Usual) || is_only(Value::Odd),
-        may_differ: occurs(Value::Usual) && occurs(Value::Odd) && !must_lack_values,
-        may_lack_values: occurs(Value::Nothing),
+        may_agree: is_only(Returned::Usual) || is_only(Returned::Odd),
+        may_differ: occurs(Returned::Usual) && occurs(Returned::Odd) && !must_lack_values,
+        may_lack_values: occurs(Returned::Nothing),
     }
 }
 
-/// The verdicts that an agreement may get, after siblings with these verdicts and values.
+/// Returns the verdicts that an agreement may get, given its siblings' verdicts and values.
 pub(super) fn verdicts(agreement: &Instance, siblings: &[(Verdict, Values)]) -> Vec<Verdict> {
     let passed =
         siblings.iter().filter(|(verdict, _)| *verdict == Verdict::Pass).map(|(_, values)| values);

@@ -1,40 +1,43 @@
-//! The verdict on one attempt, and the result of all attempts at one instance in one run.
+//! Models the verdict on one attempt, and the result of all attempts at one instance in one run.
 
-use support::script::{Act, Attr, Hook, Late, Xfail, is_first_device};
+use support::script::{Act, Attr, Hook, LeftoverAct, Xfail, is_first_device};
 
 use super::Instance;
 use crate::case::{Harness, find};
-use crate::evidence::{Deeds, Verdict};
+use crate::evidence::{LoggedAttempt, Verdict};
 
-/// What a run has settled for one instance.
-pub(super) struct Terms<'a> {
+/// The settings by which one instance is judged in one run.
+pub(super) struct InstanceRules<'a> {
     pub(super) instance: &'a Instance,
     pub(super) retries: u32,
     pub(super) repeats: u32,
-    /// The exit of its process is a part of its result.
+    /// Whether the instance is alone in its process, so that a failure at exit is its own failure.
     pub(super) has_own_process: bool,
 }
 
-/// One way to read an instance's attempts.
+/// One result that an instance's attempts allow. There can be several, since hwtest may discard an
+/// attempt that an earlier test disturbed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Reading {
-    /// Absent before the first attempt that counts.
+pub(super) struct Interpretation {
+    /// `None` if no attempt counts.
     pub(super) verdict: Option<Verdict>,
     pub(super) is_flaky: bool,
-    /// No further attempt is due.
+    /// Whether no further retry or repetition is due.
     pub(super) is_complete: bool,
 }
 
-impl Deeds {
+impl LoggedAttempt {
     pub(super) fn is_on_first_device(&self) -> bool {
         self.devices.iter().any(|id| is_first_device(id))
     }
 
     pub(super) fn was_ended_by_leftover(&self) -> bool {
-        self.leftovers.iter().any(|late| matches!(late, Late::Crash | Late::Exit))
+        self.leftovers
+            .iter()
+            .any(|leftover| matches!(leftover, LeftoverAct::Crash | LeftoverAct::Exit))
     }
 
-    /// Its process does not live to run another test.
+    /// Whether the attempt ended its process, by a crash, an exit or a timeout.
     pub(super) fn is_fatal(&self) -> bool {
         matches!(self.body, Some(Act::Crash | Act::CrashInThread | Act::Exit | Act::Hang))
             || matches!(self.hook, Some(Hook::CrashBefore | Hook::CrashAfter | Hook::HangAfter))
@@ -46,16 +49,17 @@ impl Deeds {
     }
 }
 
-impl Terms<'_> {
-    /// What the attempt deserves for its own deeds. A leftover thread's are no part of that.
-    pub(super) fn verdict(&self, deeds: &Deeds) -> Verdict {
-        let exit_fails_it = deeds.exit_failed && self.has_own_process;
-        // The time limit ends the wrapper too, before it starts its command again.
-        let is_refused = self.instance.test.has(Attr::WrapTwice) && deeds.body != Some(Act::Hang);
-        if deeds.has_hook_fault() || exit_fails_it || is_refused {
+impl InstanceRules<'_> {
+    /// Returns the verdict for what the attempt's own body and hook did, ignoring leftover threads.
+    pub(super) fn verdict(&self, logged: &LoggedAttempt) -> Verdict {
+        let exit_fails_it = logged.exit_failed && self.has_own_process;
+        // A wrapper that runs the test twice is refused. If the body hangs, the timeout kills the
+        // wrapper before the second run.
+        let is_refused = self.instance.test.has(Attr::WrapTwice) && logged.body != Some(Act::Hang);
+        if logged.has_hook_fault() || exit_fails_it || is_refused {
             return Verdict::Fail;
         }
-        let act = match (deeds.hook, deeds.body) {
+        let act = match (logged.hook, logged.body) {
             (Some(Hook::SkipBefore), _) => return Verdict::Skip,
             (_, None) => return Verdict::Fail,
             (_, Some(Act::ReturnUnfit)) if self.instance.test.has(Attr::Agree) => {
@@ -63,11 +67,12 @@ impl Terms<'_> {
             }
             (_, Some(act)) => act,
         };
-        let verdict = match self.with_xfail(self.of_body(act), act, deeds) {
-            Verdict::Pass if deeds.hook == Some(Hook::SkipAfter) => Verdict::Skip,
+        let verdict = match self.with_xfail(self.of_body(act), act, logged) {
+            Verdict::Pass if logged.hook == Some(Hook::SkipAfter) => Verdict::Skip,
             verdict => verdict,
         };
-        // Only a pass excuses a panic in another thread, unless the body has made it its own.
+        // A panic in another thread fails a test that does not pass: neither a skip nor `xfail`
+        // excuses it. A panic that the body passes on counts as the body's own.
         let thread_has_panicked = matches!(
             act,
             Act::IgnoreThreadPanic | Act::ThreadPanicThenPanicKnown | Act::ThreadPanicThenSkip
@@ -75,6 +80,7 @@ impl Terms<'_> {
         if thread_has_panicked && verdict != Verdict::Pass { Verdict::Fail } else { verdict }
     }
 
+    /// Returns the verdict for the body's act, with `#[should_panic]` applied but not `xfail`.
     fn of_body(&self, act: Act) -> Verdict {
         let test = &self.instance.test;
         let (expects_any, expects_bug) =
@@ -87,7 +93,7 @@ impl Terms<'_> {
             | Act::SkipInThread => {
                 return Verdict::Skip;
             }
-            // A program that has no tests to report on is judged by its exit code.
+            // An opaque program reports no tests, so its exit code 0 is a pass.
             Act::Exit => self.instance.harness == Some(Harness::Opaque),
             Act::Err | Act::FailSubtest | Act::Crash | Act::CrashInThread | Act::Hang => false,
             Act::PanicKnown | Act::ThreadPanicThenPanicKnown => expects_any || expects_bug,
@@ -97,8 +103,9 @@ impl Terms<'_> {
         if passes { Verdict::Pass } else { Verdict::Fail }
     }
 
-    fn with_xfail(&self, verdict: Verdict, act: Act, deeds: &Deeds) -> Verdict {
-        let is_on_first_gpu = deeds.is_on_first_device();
+    /// Applies the test's `xfail`, if it has one that holds here, to the body's verdict.
+    fn with_xfail(&self, verdict: Verdict, act: Act, logged: &LoggedAttempt) -> Verdict {
+        let is_on_first_gpu = logged.is_on_first_device();
         let xfail = find!(self.instance.test.attrs, Attr::Xfail(kind) => kind);
         match (xfail.filter(|&kind| kind != Xfail::OnFirstGpu || is_on_first_gpu), verdict) {
             (None, _) | (_, Verdict::Skip) | (Some(Xfail::MayPass), Verdict::Pass) => verdict,
@@ -112,45 +119,52 @@ impl Terms<'_> {
         }
     }
 
-    /// Whether hwtest may take the attempt for disturbed, and make it again.
-    pub(super) fn may_be_void(&self, deeds: &Deeds) -> bool {
-        // A leftover's skip, or its words in the output, can make a fault of the body look like none.
-        let is_blurred = !deeds.has_hook_fault()
-            && (deeds.leftovers.contains(&Late::Skip)
+    /// Whether hwtest may decide that an earlier test disturbed this attempt, and run it again.
+    pub(super) fn may_be_discarded(&self, logged: &LoggedAttempt) -> bool {
+        // A leftover thread can hide the body's failure, by skipping or by printing text that
+        // `xfail` matches.
+        let may_hide_failure = !logged.has_hook_fault()
+            && (logged.leftovers.contains(&LeftoverAct::Skip)
                 || self.instance.test.has(Attr::Xfail(Xfail::Known)));
-        // So can a lock that an earlier test's skip has poisoned.
-        let is_excused = match self.verdict(deeds) {
+        // After an earlier test's skip, an expected panic or failure may only be due to a poisoned
+        // mutex.
+        let is_excused = match self.verdict(logged) {
             Verdict::Pass => [Attr::ShouldPanic, Attr::ShouldPanicWithBug]
                 .iter()
                 .any(|&it| self.instance.test.has(it)),
             verdict => verdict == Verdict::Xfail,
         };
-        (deeds.follows_skip && is_excused)
-            || (!deeds.leftovers.is_empty() && (self.verdict(deeds) != Verdict::Fail || is_blurred))
+        (logged.follows_skip && is_excused)
+            || (!logged.leftovers.is_empty()
+                && (self.verdict(logged) != Verdict::Fail || may_hide_failure))
     }
 
-    /// All readings that account for every attempt. There is none if the instance has run too often.
-    pub(super) fn readings(&self, attempts: &[Deeds]) -> Vec<Reading> {
+    /// Returns every interpretation of the attempts. The list is empty if the instance has run more
+    /// often than it should.
+    pub(super) fn interpretations(&self, attempts: &[LoggedAttempt]) -> Vec<Interpretation> {
         let mut counted = vec![Vec::new()];
-        let can_count =
-            |deeds: &&Deeds| !deeds.was_ended_by_leftover() && deeds.body != Some(Act::MeetPoison);
-        for deeds in attempts.iter().filter(can_count) {
-            let without = if self.may_be_void(deeds) { counted.clone() } else { Vec::new() };
-            counted.iter_mut().for_each(|attempts| attempts.push(deeds));
+        let can_count = |logged: &&LoggedAttempt| {
+            !logged.was_ended_by_leftover() && logged.body != Some(Act::MeetPoison)
+        };
+        for logged in attempts.iter().filter(can_count) {
+            let without = if self.may_be_discarded(logged) { counted.clone() } else { Vec::new() };
+            counted.iter_mut().for_each(|attempts| attempts.push(logged));
             counted.extend(without);
         }
-        counted.iter().filter_map(|attempts| self.read(attempts)).collect()
+        counted.iter().filter_map(|attempts| self.interpret(attempts)).collect()
     }
 
-    fn read(&self, attempts: &[&Deeds]) -> Option<Reading> {
-        let (mut reading, mut passes, mut failures) = (Reading::default(), 0, Vec::new());
-        for &deeds in attempts {
-            if reading.is_complete {
+    /// Returns the result if exactly these attempts count, or `None` if one of them was not due.
+    fn interpret(&self, attempts: &[&LoggedAttempt]) -> Option<Interpretation> {
+        let (mut interpretation, mut passes, mut failures) =
+            (Interpretation::default(), 0, Vec::new());
+        for &logged in attempts {
+            if interpretation.is_complete {
                 return None;
             }
-            let verdict = self.verdict(deeds);
+            let verdict = self.verdict(logged);
             passes += u32::from(verdict == Verdict::Pass);
-            failures.extend((verdict == Verdict::Fail).then_some(&deeds.devices));
+            failures.extend((verdict == Verdict::Fail).then_some(&logged.devices));
             let is_complete = match verdict {
                 Verdict::Pass => passes == self.repeats,
                 Verdict::Fail => failures.len() as u32 > self.retries,
@@ -159,12 +173,12 @@ impl Terms<'_> {
             // A skip excuses no earlier failure, and neither does an expected failure on another device.
             let verdict = match (verdict, failures.last()) {
                 (Verdict::Skip, Some(_)) => Verdict::Fail,
-                (Verdict::Xfail, Some(&devices)) if *devices != deeds.devices => Verdict::Fail,
+                (Verdict::Xfail, Some(&devices)) if *devices != logged.devices => Verdict::Fail,
                 _ => verdict,
             };
             let is_flaky = verdict != Verdict::Fail && !failures.is_empty();
-            reading = Reading { verdict: Some(verdict), is_flaky, is_complete };
+            interpretation = Interpretation { verdict: Some(verdict), is_flaky, is_complete };
         }
-        Some(reading)
+        Some(interpretation)
     }
 }

@@ -1,57 +1,64 @@
-//! What earlier commands mean for a rerun, and for the merged report.
+//! Models what earlier commands mean for a rerun, and for the merged report.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use support::script::Attr;
 
 use super::agreement::{Values, compare};
-use super::run::Run;
+use super::run::RunModel;
 use super::{Instance, case_of, ensure, instances, selected};
 use crate::case::{Case, Flag, Step, find};
 use crate::evidence::{Evidence, Id, Reported, Verdict, binary_of};
 
+/// The model's state after the commands of a case so far.
 pub(crate) struct History<'a> {
     case: &'a Case,
     instances: Vec<Instance>,
-    tests: BTreeMap<Id, Standing>,
-    /// For each error of a run that stands: its binary, and the tests that have not run again without an error.
+    tests: BTreeMap<Id, TestState>,
+    /// The run-level errors that still count. Each has its binary, and the tests that must run
+    /// again without an error to clear it.
     errors: Vec<(String, BTreeSet<Id>)>,
-    has_mended_error: bool,
-    /// The binaries whose last run was cut off.
+    /// Whether a later run has cleared an error, which `--deny flaky` counts as flaky.
+    has_cleared_error: bool,
+    /// The binaries whose last run was interrupted or died.
     cut_off: BTreeSet<String>,
-    /// A run that dies cannot note what it has mended.
+    /// Whether any run has died. Such a run cannot update the record for `--rerun-failed`, which
+    /// may then still list failures that have since passed.
     has_died: bool,
-    /// The number of shards of each step, and whether it has lost one.
+    /// For each step, its number of shards and whether one of them was never started.
     splits: Vec<(u32, bool)>,
-    /// For each seed that a body has had, its case and the run's seed.
+    /// Maps each seed that a body got to where it came from: the test's `case_of` and the run's
+    /// seed.
     seeds: BTreeMap<u64, (String, u64)>,
 }
 
+/// One instance's results, accumulated over all commands so far.
 #[derive(Default)]
-struct Standing {
-    /// The failures that no later result has excused or carried on.
+struct TestState {
+    /// The failures that no later result has cleared or replaced.
     failures: Vec<Reported>,
-    /// The last result that is no failure, and no skip if there is such a one.
+    /// The last pass or expected failure. If there is neither, the last skip.
     good: Option<Reported>,
     passes: Vec<Pass>,
     has_failed: bool,
-    /// When it was last planned it got no result, or a failure blocked it.
+    /// Whether the last run that planned the test gave it no result, or a failure blocked it.
     is_unfinished: bool,
 }
 
+/// One passing result, with the values that the report may compare.
 struct Pass {
     run_seed: Option<u64>,
     values: Values,
-    /// No later pass or expected failure has had the same seed.
+    /// Whether no later pass or expected failure with the same seed has replaced this pass.
     is_current: bool,
 }
 
-impl Standing {
+impl TestState {
     fn verdict(&self) -> Option<Verdict> {
         self.failures.last().or(self.good.as_ref()).map(|result| result.verdict)
     }
 
-    fn is_open(&self) -> bool {
+    fn needs_rerun(&self) -> bool {
         self.is_unfinished || self.verdict() == Some(Verdict::Fail)
     }
 
@@ -59,8 +66,8 @@ impl Standing {
         self.has_failed && self.verdict() != Some(Verdict::Fail)
     }
 
-    /// The `--seed` that its failure has had, which a rerun must give it again.
-    fn owed_seed(&self) -> Option<u64> {
+    /// Returns the `--seed` of the test's last failure, which a rerun must use again.
+    fn seed_for_rerun(&self) -> Option<u64> {
         self.failures.last()?.seed.map(|(run, _)| run)
     }
 
@@ -100,7 +107,7 @@ impl<'a> History<'a> {
             instances: instances(case),
             tests: BTreeMap::new(),
             errors: Vec::new(),
-            has_mended_error: false,
+            has_cleared_error: false,
             cut_off: BTreeSet::new(),
             has_died: false,
             splits: Vec::new(),
@@ -108,14 +115,15 @@ impl<'a> History<'a> {
         }
     }
 
-    /// `runs` has one for each shard.
+    /// Checks a step's commands, and adds their results to the history. `runs` has one item for
+    /// each shard.
     pub(crate) fn check_step(&mut self, step: &Step, runs: &[Evidence]) -> Result<(), String> {
         self.check_selection(step, runs)?;
-        for seen in runs {
-            self.check_seeds(step, seen)?;
+        for evidence in runs {
+            self.check_seeds(step, evidence)?;
             let leaves_error =
-                self.errors.iter().any(|(_, tests)| !tests.is_subset(&seen.journals.planned));
-            let run = Run { case: self.case, instances: &self.instances, step, seen };
+                self.errors.iter().any(|(_, tests)| !tests.is_subset(&evidence.journals.planned));
+            let run = RunModel { case: self.case, instances: &self.instances, step, evidence };
             run.check(step.is_rerun() && leaves_error)?;
             let blocked = self
                 .instances
@@ -124,12 +132,14 @@ impl<'a> History<'a> {
                 .map(|it| it.id.clone())
                 .collect();
             let values = self.instances.iter().map(|it| (it.id.clone(), run.values(it))).collect();
-            self.add(seen, &blocked, values);
+            self.add(evidence, &blocked, values);
         }
         self.splits.push((step.shards(), step.loses_shard()));
         Ok(())
     }
 
+    /// Checks that the step planned all the tests that it must, no others than it may, and none
+    /// twice.
     fn check_selection(&self, step: &Step, runs: &[Evidence]) -> Result<(), String> {
         let suite = &self.case.suite;
         let only = find!(step.0, Flag::Only(test) => format!("ours {}", suite.path(test % suite.tests.len())));
@@ -140,14 +150,15 @@ impl<'a> History<'a> {
             })
         };
         let is_new = |id: &Id| !self.tests.contains_key(id);
-        let is_open = |id: &Id| {
-            self.tests.get(id).is_some_and(Standing::is_open)
+        let needs_rerun = |id: &Id| {
+            self.tests.get(id).is_some_and(TestState::needs_rerun)
                 || self.errors.iter().any(|(_, it)| it.contains(id))
         };
-        // Only journals know of the tests that no run has planned.
-        let least = select(&|id| is_open(id) || (step.has(Flag::FailedIn) && is_new(id)));
+        // `--failed-in` must also select tests that no run has planned yet, since journals reveal
+        // them. `--rerun-failed` need not.
+        let least = select(&|id| needs_rerun(id) || (step.has(Flag::FailedIn) && is_new(id)));
         let most = select(&|id| {
-            is_open(id) || is_new(id) || (step.has(Flag::RerunFailed) && self.has_died)
+            needs_rerun(id) || is_new(id) || (step.has(Flag::RerunFailed) && self.has_died)
         });
 
         let all = Vec::from_iter(runs.iter().flat_map(|run| run.journals.planned.iter().cloned()));
@@ -162,22 +173,23 @@ impl<'a> History<'a> {
         Ok(())
     }
 
-    /// A test has the seed of the flag, except that a rerun gives those of the failures, also to the tests tied to them.
-    fn check_seeds(&mut self, step: &Step, seen: &Evidence) -> Result<(), String> {
+    /// Checks that each test ran with the `--seed` of the step. The exception is a rerun, which
+    /// must use the seeds of the earlier failures, also for the tests tied to them by dependencies.
+    fn check_seeds(&mut self, step: &Step, evidence: &Evidence) -> Result<(), String> {
         let owed = BTreeSet::from_iter(
-            self.tests.values().filter(|_| step.is_rerun()).filter_map(Standing::owed_seed),
+            self.tests.values().filter(|_| step.is_rerun()).filter_map(TestState::seed_for_rerun),
         );
         let flag = find!(step.0, Flag::Seed(seed) => seed).unwrap_or(Some(0));
-        for (id, reported) in &seen.journals.results {
+        for (id, reported) in &evidence.journals.results {
             let Some((run, _)) = reported.seed else { continue };
-            let is_allowed = match self.tests.get(id).and_then(Standing::owed_seed) {
-                // After a run that died, the record may still have a failure that is mended.
+            let is_allowed = match self.tests.get(id).and_then(TestState::seed_for_rerun) {
+                // After a run that died, the record may still list a failure that has since passed.
                 _ if step.has(Flag::RerunFailed) && self.has_died => true,
                 Some(_) if step.is_rerun() => owed.contains(&run),
                 _ => owed.contains(&run) || flag.is_none_or(|flag| flag == run),
             };
             ensure!(is_allowed, "{id} has --seed {run}, where {owed:?} are owed");
-            for value in seen.log.of(id).iter().flat_map(|deeds| deeds.seed) {
+            for value in evidence.log.of(id).iter().flat_map(|logged| logged.seed) {
                 let origin = (case_of(id).to_owned(), run);
                 let known = self.seeds.entry(value).or_insert(origin.clone()).clone();
                 let count = self.seeds.values().filter(|it| **it == origin).count();
@@ -197,10 +209,10 @@ impl<'a> History<'a> {
         values: BTreeMap<Id, Values>,
     ) {
         for id in &journals.planned {
-            let (standing, result) =
+            let (state, result) =
                 (self.tests.entry(id.clone()).or_default(), journals.results.get(id));
-            standing.is_unfinished = result.is_none_or(|it| it.is_blocked || blocked.contains(id));
-            result.into_iter().for_each(|result| standing.add(result, values[id].clone()));
+            state.is_unfinished = result.is_none_or(|it| it.is_blocked || blocked.contains(id));
+            result.into_iter().for_each(|result| state.add(result, values[id].clone()));
         }
         self.has_died |= !journals.has_ended;
         let is_whole = journals.has_ended && !log.was_signalled;
@@ -209,12 +221,12 @@ impl<'a> History<'a> {
                 let tests = journals.planned.iter().filter(|id| binary_of(id) == binary);
                 self.errors.push((binary.clone(), tests.cloned().collect()));
             } else if is_whole {
-                let mended = self.errors.extract_if(.., |(of, tests)| {
+                let cleared = self.errors.extract_if(.., |(of, tests)| {
                     tests
                         .retain(|id| binary_of(id) != binary || !journals.results.contains_key(id));
                     of == binary && tests.is_empty()
                 });
-                self.has_mended_error |= mended.count() > 0;
+                self.has_cleared_error |= cleared.count() > 0;
             }
             match is_whole {
                 true => self.cut_off.remove(binary),
@@ -223,7 +235,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// `code_denying_flaky` runs the report again with `--deny flaky`.
+    /// Checks the exit code and text of `cargo hwtest report`. `code_denying_flaky` runs the report
+    /// again with `--deny flaky`, and returns its exit code.
     pub(crate) fn check_report(
         &self,
         code: Option<i32>,
@@ -239,7 +252,8 @@ impl<'a> History<'a> {
             ensure!(section.contains(name), "{name} is not named as flaky");
         }
 
-        // Another step's shard may fill a gap, if it has the same tests.
+        // A lost shard need not fail the report if another step had the same number of shards,
+        // since that step may have run the same tests.
         let steps_with = |total| self.splits.iter().filter(|split| split.0 == total).count();
         let lost = || self.splits.iter().filter(|&&(_, has_lost)| has_lost);
         let (must_differ, may_differ) = compare_values(&[self], |it| it.is_current);
@@ -254,7 +268,7 @@ impl<'a> History<'a> {
         if code == Some(0) {
             let (has_differed, may_have_differed) = compare_values(&[self], |_| true);
             let (code, is_flaky) =
-                (code_denying_flaky(), !flaky.is_empty() || self.has_mended_error || has_differed);
+                (code_denying_flaky(), !flaky.is_empty() || self.has_cleared_error || has_differed);
             ensure!(
                 code == Some(is_flaky.into()) || (code == Some(1) && may_have_differed),
                 "with --deny flaky the exit code is {code:?}"
@@ -263,7 +277,8 @@ impl<'a> History<'a> {
         Ok(())
     }
 
-    /// The report when `other` is of another kind of machine: neither mends anything of the other.
+    /// Checks a report that also has the runs of `other`, which count as another kind of machine. A
+    /// pass on one kind clears no failure on the other.
     pub(crate) fn check_report_beside(
         &self,
         other: &Self,
@@ -284,20 +299,21 @@ impl<'a> History<'a> {
     }
 
     fn has_fault(&self) -> bool {
-        self.tests.values().any(Standing::is_open)
+        self.tests.values().any(TestState::needs_rerun)
             || !self.errors.is_empty()
             || !self.cut_off.is_empty()
     }
 }
 
-/// Whether the values of the passes that `counts` takes, on these kinds of machine, must differ, and whether they may.
+/// Returns whether the report must find a difference in values, and whether it may. `kinds` has one
+/// history for each kind of machine, and `counts` picks the passes to compare.
 fn compare_values(kinds: &[&History], counts: fn(&Pass) -> bool) -> (bool, bool) {
     let (mut must_differ, mut may_differ) = (false, false);
     for agreement in kinds[0].instances.iter().filter(|it| it.is_agreement()) {
         let mut passes = Vec::new();
         for History { tests, .. } in kinds {
             let is_excused =
-                tests.get(&agreement.id).and_then(Standing::verdict) == Some(Verdict::Xfail);
+                tests.get(&agreement.id).and_then(TestState::verdict) == Some(Verdict::Xfail);
             let siblings = agreement.dependencies.iter().filter_map(|id| tests.get(id));
             let own = siblings.flat_map(|it| &it.passes).filter(|it| counts(it));
             match is_excused {
@@ -305,7 +321,8 @@ fn compare_values(kinds: &[&History], counts: fn(&Pass) -> bool) -> (bool, bool)
                 false => passes.extend(own),
             }
         }
-        // A seed that has only reached a pass through a dependency still keeps it apart.
+        // Passes with different seeds are not compared, even if a test only got its seed through a
+        // dependency.
         for seed in BTreeSet::from_iter(passes.iter().map(|it| it.run_seed)) {
             let alike = passes.iter().filter(|it| it.run_seed.is_none() || it.run_seed == seed);
             let comparison = compare(alike.map(|it| &it.values));
@@ -316,9 +333,10 @@ fn compare_values(kinds: &[&History], counts: fn(&Pass) -> bool) -> (bool, bool)
     (must_differ, may_differ)
 }
 
+/// Checks the counts in the last line of a report.
 fn check_headline<'a>(
     text: &str,
-    tests: impl Iterator<Item = &'a Standing> + Clone,
+    tests: impl Iterator<Item = &'a TestState> + Clone,
 ) -> Result<(), String> {
     let [passed, failed, skipped, xfailed] =
         [Verdict::Pass, Verdict::Fail, Verdict::Skip, Verdict::Xfail]

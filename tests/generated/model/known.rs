@@ -1,39 +1,43 @@
-//! A file of known failures that was written from one run, and what it means for later runs of that suite.
+//! Models the file of known failures that is written from one run, and what it means for later runs
+//! of that suite.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use support::script::{Act, Attr, Xfail};
 
-use super::run::Run;
+use super::run::RunModel;
 use super::{ensure, instances};
 use crate::case::{Case, Step};
 use crate::evidence::{Evidence, Id, Verdict};
 
-pub(crate) struct Known {
-    /// The verdicts that the same deeds must get under the file.
+/// What the file of known failures must contain and cause.
+pub(crate) struct KnownFailures {
+    /// The verdict that each instance must get under the file, if it does the same again.
     verdicts: BTreeMap<Id, Verdict>,
-    /// The instances that have an entry.
+    /// The instances that must have an entry in the file.
     excused: BTreeSet<Id>,
 }
 
-impl Known {
-    /// The suite has no `xfail` yet, and each of its instances has made at most one attempt.
-    pub(crate) fn from_run(case: &Case, step: &Step, seen: &Evidence) -> Self {
+impl KnownFailures {
+    /// Works out which failures of a run an `[[xfail]]` entry can excuse. The suite must have no
+    /// `xfail` yet, and at most one attempt for each instance.
+    pub(crate) fn from_run(case: &Case, step: &Step, evidence: &Evidence) -> Self {
         let mut instances = instances(case);
         instances.iter_mut().for_each(|it| it.test.attrs.push(Attr::Xfail(Xfail::Always)));
-        let run = Run { case, instances: &instances, step, seen };
+        let run = RunModel { case, instances: &instances, step, evidence };
         let mut known = Self { verdicts: BTreeMap::new(), excused: BTreeSet::new() };
         for instance in &instances {
-            let Some(reported) = seen.journals.results.get(&instance.id) else { continue };
-            let is_excusable = seen.log.of(&instance.id).last().is_some_and(|deeds| {
-                // An entry names a thread's panic, which makes that the body's.
-                let act = match deeds.body {
+            let Some(reported) = evidence.journals.results.get(&instance.id) else { continue };
+            let is_excusable = evidence.log.of(&instance.id).last().is_some_and(|logged| {
+                // The entry's `matches` names the other thread's panic, so that panic counts as the
+                // body's own.
+                let act = match logged.body {
                     Some(Act::ThreadPanicThenPanicKnown) => Some(Act::PanicKnown),
                     Some(Act::IgnoreThreadPanic) => Some(Act::Pass),
                     act => act,
                 };
-                let deeds = crate::evidence::Deeds { body: act, ..deeds.clone() };
-                run.terms(instance).verdict(&deeds) == Verdict::Xfail
+                let logged = crate::evidence::LoggedAttempt { body: act, ..logged.clone() };
+                run.rules(instance).verdict(&logged) == Verdict::Xfail
             });
             let differs =
                 instance.is_agreement() && instance.test.attempts[0].0 == Act::ReturnOddIfSecond;
@@ -53,9 +57,9 @@ impl Known {
         Ok(())
     }
 
-    /// For a run in which every test has done the same again.
-    pub(crate) fn check_repeated(&self, seen: &Evidence) -> Result<(), String> {
-        let verdicts = seen.journals.results.iter().map(|(id, it)| (id.clone(), it.verdict));
+    /// Checks a run under the file in which every test did the same as before.
+    pub(crate) fn check_repeated(&self, evidence: &Evidence) -> Result<(), String> {
+        let verdicts = evidence.journals.results.iter().map(|(id, it)| (id.clone(), it.verdict));
         let verdicts = BTreeMap::from_iter(verdicts);
         ensure!(
             verdicts == self.verdicts,
@@ -65,10 +69,11 @@ impl Known {
         Ok(())
     }
 
-    /// For a run in which every test has done something else than before.
-    pub(crate) fn check_changed(&self, seen: &Evidence) -> Result<(), String> {
+    /// Checks a run under the file in which every test did something else. No entry may still
+    /// excuse its test.
+    pub(crate) fn check_changed(&self, evidence: &Evidence) -> Result<(), String> {
         for id in &self.excused {
-            let verdict = seen.journals.results[id].verdict;
+            let verdict = evidence.journals.results[id].verdict;
             ensure!(verdict == Verdict::Fail, "{id} has changed, and is {verdict:?}");
         }
         Ok(())

@@ -1,8 +1,12 @@
-//! What hwtest must say, given what the tests really did. It is written from the manual, and shares no code with
-//! the harness.
+//! The model: what hwtest must report, given what the tests really did. It is written from the
+//! manual, and shares no code with the harness.
 //!
-//! `attempt` judges one instance, `run` one command, and `history` what earlier commands mean for a rerun and for
-//! the merged report. `agreement` judges returned values, and `known` the runs under a file of known failures.
+//! `attempt` judges one instance, `run` one command, and `history` what earlier commands mean for a
+//! rerun and for the merged report. `agreement` judges returned values, and `known` the runs under
+//! a file of known failures.
+//!
+//! Where timing or scheduling can change the outcome, the model has a lower and an upper bound:
+//! names with `must` say what is required, and names with `may` what is allowed.
 
 mod agreement;
 mod attempt;
@@ -15,10 +19,11 @@ use std::collections::BTreeSet;
 use support::script::{ADAPTERS, Attr, Test, Xfail, is_first_device};
 
 pub(crate) use self::history::History;
-pub(crate) use self::known::Known;
-use crate::case::{Case, Filter, Foreign, Harness, find};
+pub(crate) use self::known::KnownFailures;
+use crate::case::{Case, Filter, ForeignBinary, Harness, find};
 use crate::evidence::Id;
 
+/// Like `assert!`, but returns the message as an `Err`, so that proptest can shrink the case.
 macro_rules! ensure {
     ($condition:expr, $($mismatch:tt)+) => {
         if !$condition {
@@ -28,13 +33,15 @@ macro_rules! ensure {
 }
 pub(crate) use ensure;
 
+/// One test as hwtest runs it: a function with one choice of type, parameter, variant and device
+/// model.
 struct Instance {
     id: Id,
-    /// Absent for hwtest's own.
+    /// The foreign harness that the test is on, or `None` for hwtest.
     harness: Option<Harness>,
     test: Test,
     dependencies: Vec<Id>,
-    /// The ids of the devices that suit it, before any quarantine.
+    /// The ids of the devices that meet the instance's needs, ignoring quarantines.
     suitable: Vec<String>,
 }
 
@@ -43,29 +50,31 @@ impl Instance {
         self.id.ends_with("::agreement")
     }
 
-    /// How many devices it needs at least.
+    /// Returns the least number of devices that the instance needs.
     fn gpus(&self) -> usize {
         let has_one =
             [Attr::SharedGpu, Attr::AllGpus, Attr::EachAdapter].iter().any(|&it| self.test.has(it));
         find!(self.test.attrs, Attr::Gpus(count) => count as usize).unwrap_or(has_one.into())
     }
 
-    /// The devices that it may lease.
+    /// Returns the ids of the devices that the instance may lease.
     fn usable(&self, obeys_quarantines: bool) -> Vec<&String> {
         let avoids_first = obeys_quarantines && self.test.has(Attr::QuarantineOnFirstGpu);
         self.suitable.iter().filter(|id| !(avoids_first && is_first_device(id))).collect()
     }
 
+    /// Whether `filter` selects this instance.
     fn passes(&self, filter: Option<Filter>) -> bool {
         match filter {
             None => true,
-            // `#[gpu]` gives a class only to a test without its own.
+            // `#[gpu]` does not override a test's own class, so a generic test stays generic.
             Some(Filter::Generic) => self.test.has(Attr::Generic),
             Some(Filter::NotSlow) => !self.test.has(Attr::Slow),
         }
     }
 }
 
+/// Expands a case into all its instances, with each dependency before its dependants.
 fn instances(case: &Case) -> Vec<Instance> {
     let suite = &case.suite;
     let models = Vec::from_iter(ADAPTERS[..suite.adapters].iter().map(|id| suite.model(id)));
@@ -93,7 +102,8 @@ fn instances(case: &Case) -> Vec<Instance> {
     let mut all = Vec::new();
     for (position, test) in suite.tests.iter().enumerate() {
         for id in ids(position) {
-            // A dependency is met by the instances of the same variant and model, where there are any.
+            // An instance depends only on the instances with its own variant and device model, if
+            // the dependency has such variants or models.
             let is_other_variant = |other: &Id| {
                 [("::a", "::b"), ("::b", "::a"), ("_gl", "_vk"), ("_vk", "_gl")]
                     .iter()
@@ -113,7 +123,7 @@ fn instances(case: &Case) -> Vec<Instance> {
             all.extend(agreements(test, ids(position)));
         }
     }
-    for &Foreign { harness, ref attrs, .. } in case.foreign() {
+    for &ForeignBinary { harness, ref attrs, .. } in case.foreign() {
         all.extend(harness.ids().map(|id| Instance {
             id,
             harness: Some(harness),
@@ -133,13 +143,16 @@ fn instances(case: &Case) -> Vec<Instance> {
     all
 }
 
-/// An id without its parts for variant and device.
+/// Strips the variant and the device model from an id. Instances with the same remainder are
+/// siblings, which one agreement compares.
 fn case_of(id: &str) -> &str {
     let ends = ["::a", "::b", "::card"].iter().filter_map(|part| id.find(part));
     &id[..ends.min().unwrap_or(id.len())]
 }
 
-/// An agreement depends on the instances of its case. It has their labels, and the excuses that entries give by name.
+/// Returns the agreements of an `#[agree]` test, one for each group of siblings. An agreement
+/// depends on its siblings. It has their class, tags, `#[ignore]` and quarantine, and any
+/// `[[xfail]]` entry that has no `when`.
 fn agreements(test: &Test, ids: Vec<Id>) -> Vec<Instance> {
     let is_shared = |attr: &Attr| match *attr {
         Attr::Xfail(kind) => kind != Xfail::OnFirstGpu && test.has_by_entry(*attr),
@@ -158,14 +171,15 @@ fn agreements(test: &Test, ids: Vec<Id>) -> Vec<Instance> {
     ids.chunk_by(|a, b| case_of(a) == case_of(b)).map(agreement).collect()
 }
 
-/// The instances that are asked for, and those that they depend on. The filter is never overridden.
+/// Returns the instances that `is_asked` accepts, plus their dependencies. A dependency that
+/// `filter` excludes stays out.
 fn selected(
     all: &[Instance],
     filter: Option<Filter>,
     is_asked: impl Fn(&Id) -> bool,
 ) -> BTreeSet<Id> {
     let (mut needed, mut selected) = (BTreeSet::new(), BTreeSet::new());
-    // A dependency stands before its dependants.
+    // Dependencies come before their dependants, so one pass backwards finds them all.
     for instance in all.iter().rev().filter(|it| it.passes(filter)) {
         if is_asked(&instance.id) || needed.contains(&instance.id) {
             needed.extend(&instance.dependencies);

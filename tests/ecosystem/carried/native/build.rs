@@ -1,3 +1,5 @@
+//! Builds a shared library and generates a file, both of which an archive must carry.
+
 use std::env::var;
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! What `rust_analyzer.py` opens. Two of the tests are meant to fail.
+//! The crate that `rust_analyzer.py` opens. Two of the tests are meant to fail.
 
 #[cfg(test)]
 mod tests {

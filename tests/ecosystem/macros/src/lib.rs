@@ -80,7 +80,7 @@ mod tests {
         fn time_limit() {}
     }
 
-    /// The directory cannot be made while another test has it.
+    /// Fails if two tests call it at once, since the directory then exists already.
     fn take_turn() {
         let path =
             std::env::temp_dir().join(format!("turn-{}", std::os::unix::process::parent_id()));

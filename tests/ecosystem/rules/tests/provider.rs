@@ -1,4 +1,5 @@
-//! Lends its provider to the binaries that are not on hwtest.
+//! Declares the provider that `hwtest.toml` uses for this package's tests on libtest and its
+//! doctests.
 
 hwtest::main!();
 

@@ -5,7 +5,7 @@
 
 use std::env::var;
 
-/// Tests that other macros make. Each fails, as a lost one would not.
+/// Tests that other crates' macros generate. Each fails on purpose, which proves that it ran.
 mod made {
     use googletest::prelude::*;
 
@@ -162,7 +162,7 @@ mod process {
 mod serial {
     use serial_test::serial;
 
-    /// The directory cannot be made while another test has it.
+    /// Fails if two tests call it at once, since the directory then exists already.
     fn take_turn() -> std::io::Result<()> {
         let run = std::os::unix::process::parent_id();
         let path = std::env::temp_dir().join(format!("turn-{run}"));

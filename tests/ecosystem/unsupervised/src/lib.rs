@@ -1,4 +1,5 @@
-//! Every kind of test, where there is no supervisor. Those in `fails` are meant to.
+//! Every kind of test, for targets on which hwtest has no supervisor, such as Miri. The tests in
+//! `fails` are meant to fail.
 
 #![cfg(test)]
 

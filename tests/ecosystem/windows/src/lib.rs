@@ -1,4 +1,5 @@
-//! A suite for Windows, which `.ci/ecosystem` runs under Wine. Its `expected` file has the verdicts.
+//! A suite for Windows, which `.ci/ecosystem` runs under Wine. The `expected` file has the
+//! verdicts.
 #![cfg(test)]
 
 #[macro_use]
@@ -69,7 +70,8 @@ fn hangs() {
     std::thread::sleep(Duration::MAX);
 }
 
-/// A file's lock ends with its process, so it shows whether the child lives.
+/// Checks that a leftover child process is killed. A file lock ends with its process, so the lock
+/// shows whether the child is alive.
 mod child {
     use super::*;
 

@@ -1,3 +1,6 @@
+//! Tests that need what an archive must carry: a shared library, programs, data files and cargo's
+//! environment variables.
+
 use std::env::var;
 use std::fs::read_to_string;
 use std::path::Path;

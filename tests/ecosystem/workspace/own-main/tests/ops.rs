@@ -1,3 +1,5 @@
+//! A target with `harness = false` and `hwtest::main!()`.
+
 #[macro_use]
 extern crate hwtest;
 

@@ -1,3 +1,5 @@
+//! A target on libtest-mimic: a custom harness that can list its tests.
+
 use libtest_mimic::{Arguments, Trial};
 
 fn main() {

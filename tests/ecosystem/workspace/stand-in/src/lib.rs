@@ -1,3 +1,5 @@
+//! Tests on `hwtest-libtest`, which check that they get the environment that cargo would give them.
+
 #[cfg(test)]
 mod tests {
     use std::env::var;
