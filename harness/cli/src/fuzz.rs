@@ -9,11 +9,11 @@ use std::io::Read;
 use clap::ValueEnum;
 
 use hwtest_engine::condition;
-use hwtest_engine::machine::vendor::{self, Rules};
+use hwtest_engine::machine::vendor::{self, VendorRules};
 use hwtest_engine::machine::{Catalog, Focus, Machine};
 use hwtest_engine::model::{Device, Timings, Vendor};
 use hwtest_engine::options::Config;
-use hwtest_engine::sources::{self, Source, lost, static_locks};
+use hwtest_engine::sources::{self, SourceFile, lost, static_locks};
 use hwtest_runtime::environment::Changes;
 use hwtest_runtime::facts::Sysroot;
 use hwtest_runtime::json;
@@ -51,7 +51,9 @@ pub fn conditions(input: &[u8]) {
 pub fn masks(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let mut values = text.split('\n').cycle();
-    for rules @ &Rules { vendor, .. } in vendor::ALL.into_iter().filter(|it| !it.masks.is_empty()) {
+    for rules @ &VendorRules { vendor, .. } in
+        vendor::ALL.into_iter().filter(|it| !it.masks.is_empty())
+    {
         let mut all: Vec<_> = (0..4).map(|index| Device::numbered(vendor, index)).collect();
         if vendor == Vendor::Nvidia {
             all.iter_mut().for_each(|gpu| gpu.id = format!("GPU-a{}", gpu.index));
@@ -89,7 +91,7 @@ pub fn kfd(input: &[u8]) {
             write(&format!("sys/class/kfd/kfd/topology/nodes/{node}/{file}"), properties);
         }
     }
-    match (Rules::of(Vendor::Amd).detect)(&Sysroot(root.path().into())) {
+    match (VendorRules::of(Vendor::Amd).detect)(&Sysroot(root.path().into())) {
         Ok(devices) => {
             assert_eq!(BTreeSet::from_iter(devices.iter().map(|d| &d.id)).len(), devices.len())
         }
@@ -171,13 +173,14 @@ pub fn messages(input: &[u8]) {
 /// Checks that the scans for static locks and lost tests accept any source text.
 pub fn sources(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let file = [Source { path: "a.rs".into(), text: text.to_string() }];
+    let file = [SourceFile { path: "a.rs".into(), text: text.to_string() }];
     let locks = static_locks::declared(&file);
     assert!(locks.iter().all(|lock| lock.line <= text.lines().count()));
     static_locks::users(&file);
     let cfg = sources::cfg::Cfg::of_this_platform(Some(Vec::new()));
     let includes = &|predicate: &str| cfg.holds(predicate) == Some(true);
-    let suspects = lost::scan(&text, &lost::Build { includes, has_macro_use: false }).suspects;
+    let suspects =
+        lost::scan(&text, &lost::BuildSettings { includes, has_macro_use: false }).suspects;
     assert!(suspects.len() <= text.matches("fn").count());
 }
 

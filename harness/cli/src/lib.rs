@@ -17,7 +17,7 @@ use clap::Parser;
 
 use self::run::{proxy, record};
 use hwtest_engine::model::code::SUCCESS;
-use hwtest_engine::run::reported;
+use hwtest_engine::run::into_exit_code;
 use hwtest_engine::supervise::serve_drivers;
 use hwtest_runtime::environment::variable;
 use hwtest_runtime::protocol::host::ENGINE_FLAG;
@@ -79,13 +79,13 @@ pub fn main() -> ExitCode {
     if let [flag, rest @ ..] = &*arguments
         && flag == ENGINE_FLAG
     {
-        return reported(thin::main(rest).map_err(Into::into)).into();
+        return into_exit_code(thin::main(rest).map_err(Into::into)).into();
     }
     let recorded = || variable(record::VARIABLE).map(|rustdoc| record::main(&rustdoc));
     match serve_drivers().or_else(proxy::main).or_else(recorded) {
-        Some(helped) => reported(helped.map(|()| SUCCESS).map_err(Into::into)).into(),
+        Some(helped) => into_exit_code(helped.map(|()| SUCCESS).map_err(Into::into)).into(),
         None => match archive::enclosing_archive() {
-            Some(folder) => reported(archive::run(&folder, arguments)).into(),
+            Some(folder) => into_exit_code(archive::run(&folder, arguments)).into(),
             None => command(),
         },
     }
@@ -108,10 +108,10 @@ fn command() -> ExitCode {
     let mut out = BufWriter::new(io::stdout());
     let result = match subcommand {
         Subcommand::Run(options) => {
-            return reported(run::run(&options, arguments.collect())).into();
+            return into_exit_code(run::run(&options, arguments.collect())).into();
         }
         Subcommand::Archive(options) => {
-            return reported(archive::make(&options, arguments.collect())).into();
+            return into_exit_code(archive::make(&options, arguments.collect())).into();
         }
         Subcommand::Init(options) => init::init(&options, &mut out),
         Subcommand::Report(options) => report::report(&options, &mut out),

@@ -2,14 +2,14 @@
 //! message.
 
 use crate::number::{AnyNumber, Exact, Number};
-use crate::rule::Rule;
+use crate::rule::ToleranceRule;
 
 /// How many differing pairs a failure message lists.
 const FIRST_PAIRS: usize = 3;
 
 /// Running statistics of a comparison. Long lists can be added in chunks.
 pub struct Comparison {
-    pub rule: Rule,
+    pub rule: ToleranceRule,
     /// The number of pairs compared so far.
     pub count: usize,
     /// The largest fraction of the tolerance that any pair used. It exceeds 1 if a pair differs.
@@ -64,7 +64,7 @@ impl Pair {
 }
 
 impl Comparison {
-    pub fn new(rule: Rule) -> Self {
+    pub fn new(rule: ToleranceRule) -> Self {
         Self {
             rule,
             count: 0,

@@ -6,7 +6,7 @@ use crate::number::Exact;
 
 /// Everything needed to decide whether two numbers are close.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rule {
+pub struct ToleranceRule {
     /// The tolerance, already multiplied by `tolerance-scale`.
     pub tolerance: Tolerance,
     pub format: Format,
@@ -23,7 +23,7 @@ pub enum Reference {
     Smaller,
 }
 
-impl Rule {
+impl ToleranceRule {
     /// Returns the error as a fraction of the allowed error, so the numbers are close if the result
     /// is at most 1. Never returns NaN.
     #[inline(always)]

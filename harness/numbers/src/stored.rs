@@ -9,7 +9,7 @@ use hwtest_runtime::model::{Encoding, Format, Values};
 
 use crate::comparison::Comparison;
 use crate::number::{Exact, Number};
-use crate::rule::Rule;
+use crate::rule::ToleranceRule;
 
 /// The number of values in a chunk.
 const CHUNK_LENGTH: usize = 1 << 15;
@@ -22,11 +22,11 @@ pub struct Unreadable {
 }
 
 /// Receives the corresponding chunks of two files, in order.
-pub trait Visitor {
+pub trait ChunkVisitor {
     fn visit<E: Exact>(&mut self, got: &[E], want: &[E]);
 }
 
-impl Visitor for Comparison {
+impl ChunkVisitor for Comparison {
     fn visit<E: Exact>(&mut self, got: &[E], want: &[E]) {
         self.add_with(
             got,
@@ -87,16 +87,20 @@ pub fn are_alike(a: &Values, b: &Values) -> bool {
 }
 
 /// Compares two stored lists, which must be [alike](are_alike).
-pub fn compare(got: &Values, want: &Values, rule: Rule) -> Result<Comparison, Unreadable> {
+pub fn compare(got: &Values, want: &Values, rule: ToleranceRule) -> Result<Comparison, Unreadable> {
     let mut comparison = Comparison::new(rule);
     visit(got, want, &mut comparison).map(|()| comparison)
 }
 
 /// Passes two stored lists to `visitor`, chunk by chunk. The lists must be [alike](are_alike).
-pub fn visit(got: &Values, want: &Values, visitor: &mut impl Visitor) -> Result<(), Unreadable> {
+pub fn visit(
+    got: &Values,
+    want: &Values,
+    visitor: &mut impl ChunkVisitor,
+) -> Result<(), Unreadable> {
     fn visit_as<E: Exact>(
         readers: [ValuesReader; 2],
-        visitor: &mut impl Visitor,
+        visitor: &mut impl ChunkVisitor,
     ) -> Result<(), Unreadable> {
         let ([mut got, mut want], mut pieces) = (readers, [Vec::<E>::new(), Vec::new()]);
         while got.next(&mut pieces[0])? && want.next(&mut pieces[1])? {

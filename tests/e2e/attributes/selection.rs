@@ -46,7 +46,7 @@ fn a_variable_stands_for_its_flag_and_yields_to_it() {
     with("HWTEST_EXPLAIN", "1", "").passed().says("would run");
     with("HWTEST_TIMEOUT", "soon", "")
         .failed()
-        .says("in the variable HWTEST_TIMEOUT: invalid value 'soon'");
+        .says("in the environment variable HWTEST_TIMEOUT: invalid value 'soon'");
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn likely_slips_get_a_word() {
         .lacks("gpu");
     sandbox
         .run(SUITES_SUITE, "--hw-classification generic accelerator")
-        .says("for the class, write `ACCELERATOR`");
+        .says("to select the class, write `ACCELERATOR`");
     sandbox.run(SUITES_SUITE, "--list cpu").lacks("warning");
     let with_eager = |words| sandbox.command(SUITES_SUITE, words).env("EAGER", "1").run();
     assert_eq!(

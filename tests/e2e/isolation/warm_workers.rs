@@ -118,7 +118,7 @@ fn under_a_coverage_tool_that_sees_one_process_the_tests_run_in_that() {
         .command(WARM_SUITE, "covered --isolation worker")
         .env("LLVM_PROFILE_FILE", "all")
         .run();
-    with_workers.passed().says("which is counted only if");
+    with_workers.passed().says("put `%m` or `%p` in LLVM_PROFILE_FILE");
     for mut command in [one_file, tarpaulin] {
         sandbox.write("processes", "");
         let child = command.start();

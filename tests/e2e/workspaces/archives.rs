@@ -198,7 +198,9 @@ fn a_compiled_in_path_never_leads_to_another_build() {
         &[("tests/t.rs", test), ("src/main.rs", "fn main() {}")],
     );
     let sandbox = Sandbox::default();
-    archive(&package, &sandbox, "").passed().says("the first is in 1 target: baked::t");
+    archive(&package, &sandbox, "")
+        .passed()
+        .says("to get the archive's program in 1 target: baked::t");
     run(&sandbox, "box", "").passed();
     package.write("src/main.rs", "fn main() { println!() }");
     package.shell("cargo build").passed();

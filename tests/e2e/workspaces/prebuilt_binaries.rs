@@ -55,7 +55,7 @@ fn a_binary_that_cannot_describe_itself_is_named_and_the_others_run() {
         .says("crashes: it was killed by SIGSEGV")
         .says("last words")
         .says("hangs: it did not describe itself within 3s")
-        .says("older: it is on a version of hwtest")
+        .says("older: it uses a version of hwtest")
         .says("absent: it cannot be started")
         .says("1 passed");
     assert!(!is_alive(sandbox.pids()[0]));

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::run::identify::CrateRoot;
 use crate::run::proxy::Absence;
-use hwtest_engine::model::Findings;
+use hwtest_engine::model::SourceFindings;
 use hwtest_engine::text::{count, some_of};
 use hwtest_runtime::json;
 
@@ -50,7 +50,7 @@ pub(super) struct ArchivedTarget {
     pub(super) library_path: Vec<ArchivePath>,
     pub(super) config: Option<ArchivePath>,
     /// What the scan of the sources found on the build machine: lost tests and static locks.
-    pub(super) findings: Option<Findings>,
+    pub(super) findings: Option<SourceFindings>,
     /// The programs whose paths `env!("CARGO_BIN_EXE_..")` has compiled into the tests. Each pair
     /// is the path on the build machine and the archive's copy.
     pub(super) compiled_in: Vec<(String, ArchivePath)>,

@@ -37,7 +37,7 @@ use crate::run::build::{self, BuildOutcome};
 use crate::run::cargo_config::values_of;
 use crate::run::{end_on_signals, extent};
 use hwtest_engine::model::code::SUCCESS;
-use hwtest_engine::run::Code;
+use hwtest_engine::run::ExitResult;
 use hwtest_engine::text::{count, shell_word};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -70,7 +70,7 @@ pub(super) fn output_first(mut words: Vec<OsString>) -> Vec<OsString> {
 
 /// Runs `cargo hwtest archive`. `harness_arguments` are the arguments after a `--`, which this
 /// command rejects.
-pub(super) fn make(options: &Options, harness_arguments: Vec<OsString>) -> Code {
+pub(super) fn make(options: &Options, harness_arguments: Vec<OsString>) -> ExitResult {
     if !harness_arguments.is_empty() {
         return Err(
             "an archive takes hwtest's arguments when it runs: give them to its `run`".into()

@@ -12,9 +12,9 @@ use super::index::{self, ArchiveIndex, ArchivePath, ArchivedTarget, Fingerprint}
 use super::variables::LIBRARY_PATH;
 use crate::run::identify::RunTarget;
 use crate::run::{end_on_signals, in_parallel, perform};
-use hwtest_engine::model::{Archived, Binary, Foreign, Source, TargetKind};
+use hwtest_engine::model::{Archived, Binary, Foreign, TargetKind, TestSource};
 use hwtest_engine::options;
-use hwtest_engine::run::Code;
+use hwtest_engine::run::ExitResult;
 use hwtest_engine::text::{count, some_of};
 use hwtest_runtime::environment::Changes;
 use hwtest_runtime::program::{self, Program};
@@ -27,7 +27,7 @@ pub(crate) fn enclosing_archive() -> Option<PathBuf> {
 }
 
 /// Runs the tests in `archive`. `arguments` are hwtest's flags and name filters.
-pub(crate) fn run(archive: &Path, mut arguments: Vec<OsString>) -> Code {
+pub(crate) fn run(archive: &Path, mut arguments: Vec<OsString>) -> ExitResult {
     // Drop a leading `--`, as typed after `cargo hwtest run`. Otherwise every flag would be taken
     // for a name filter, and no test would run.
     if arguments.first().is_some_and(|first| first == "--") {
@@ -105,9 +105,9 @@ fn target(entry: ArchivedTarget, archive: &Path) -> Result<RunTarget> {
         selector,
         directory: Some(directory.clone()),
         source: match (&root, &absence) {
-            (None, _) => Source::Foreign(Foreign::Doctests),
-            (Some(_), Some(_)) => Source::Foreign(Foreign::Opaque),
-            (Some(_), None) => Source::default(),
+            (None, _) => TestSource::Foreign(Foreign::Doctests),
+            (Some(_), Some(_)) => TestSource::Foreign(Foreign::Opaque),
+            (Some(_), None) => TestSource::default(),
         },
         program: entry.program.under(archive),
         command,

@@ -17,7 +17,7 @@ use crate::run::build::Built;
 use crate::run::cargo_config::Setting;
 use crate::run::identify::RunTarget;
 use crate::run::proxy::Absence;
-use hwtest_engine::model::Findings;
+use hwtest_engine::model::SourceFindings;
 use hwtest_engine::options::{Config, Roots};
 use hwtest_engine::sources::cfg::Cfg;
 use hwtest_engine::sources::{self, lost, static_locks};
@@ -48,7 +48,7 @@ pub(super) struct TargetPlan<'a> {
     withheld: BTreeSet<String>,
     library_path: Vec<PathBuf>,
     config: Option<PathBuf>,
-    findings: Option<Findings>,
+    findings: Option<SourceFindings>,
     compiled_in: Vec<String>,
 }
 
@@ -255,7 +255,7 @@ impl<'a> Packer<'a> {
         target: &RunTarget,
         artifact: &Artifact,
         directory: &Path,
-    ) -> Option<Findings> {
+    ) -> Option<SourceFindings> {
         let root = artifact.target.src_path.as_std_path();
         let root = root.strip_prefix(&self.workspace).unwrap_or(root);
         let sources = sources::read(&target.binary.program, root, directory)?;
@@ -264,7 +264,7 @@ impl<'a> Packer<'a> {
         let given = features.chain(scripts.flat_map(|it| it.cfgs.clone())).chain(self.cfg.clone());
         let cfg = Cfg { platform: self.cfg.clone(), given: Some(given.collect()) };
         let may_lose_tests = target.root.as_ref().is_some_and(|root| !root.has_rustcs_main);
-        Some(Findings {
+        Some(SourceFindings {
             suspects: if may_lose_tests {
                 lost::suspects(&sources, root, &cfg)
             } else {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::{Merged, TestRecord};
 use hwtest_engine::model::Timings;
-use hwtest_engine::report::junit::{self, Suite};
+use hwtest_engine::report::junit::{self, JunitSuite};
 use hwtest_runtime::json;
 
 /// Writes the run as JUnit XML. Problems such as a dead shard become errors in the file, so that no
@@ -17,11 +17,12 @@ pub(super) fn junit(merged: &Merged, out: &mut impl Write) -> io::Result<()> {
     }
     let names: Vec<String> =
         records.keys().map(|(binary, machine)| format!("{binary} on {machine}")).collect();
-    let suite = |(name, records)| Suite { name, records, errors: Vec::new(), like_libtest: None };
+    let suite =
+        |(name, records)| JunitSuite { name, records, errors: Vec::new(), like_libtest: None };
     let mut suites: Vec<_> =
         names.iter().map(String::as_str).zip(records.into_values()).map(suite).collect();
     if !merged.coverage.problems.is_empty() {
-        suites.push(Suite {
+        suites.push(JunitSuite {
             errors: merged.coverage.problems.clone(),
             ..suite(("hwtest", Vec::new()))
         });

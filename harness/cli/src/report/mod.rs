@@ -168,7 +168,7 @@ impl Merged {
 
     /// Returns the errors that went away in a rerun, each with its journal.
     fn mended_errors(&self) -> Vec<(&Journal, &String)> {
-        coverage::distinct_errors(&self.journals, |journal| &journal.mended_errors)
+        coverage::distinct_errors(&self.journals, |journal| &journal.cleared_errors)
     }
 
     /// Implements `--deny flaky`: adds a problem if anything failed before it passed. `values`

@@ -12,7 +12,7 @@ use super::section::{Group, Report, Row, Section, sorted};
 use super::{Merged, TestRecord, baseline, natural_cmp};
 use hwtest_engine::model::{Failure, Outcome};
 use hwtest_engine::report::journal::read::Journal;
-use hwtest_engine::report::journal::{Record, Stop};
+use hwtest_engine::report::journal::{EarlyEnd, Record};
 use hwtest_engine::text::count;
 
 pub(super) fn report(
@@ -252,9 +252,9 @@ fn state(journal: &Journal) -> &'static str {
     let is_complete = journal.is_complete();
     match journal.stop {
         _ if is_complete && journal.errors.is_empty() => "complete",
-        Some(Stop::Require) => "--require not met",
-        Some(Stop::SetUp) => "set-up failed",
-        Some(Stop::Interrupted) => "interrupted",
+        Some(EarlyEnd::Require) => "--require not met",
+        Some(EarlyEnd::SetUp) => "set-up failed",
+        Some(EarlyEnd::Interrupted) => "interrupted",
         None if !is_complete => "INCOMPLETE",
         None => "ERROR",
     }

@@ -18,7 +18,7 @@ use super::identify::{CrateRoot, RunTarget};
 use super::record::{self, RecordedCall};
 use crate::harness::{has_rustcs_main, kind_of};
 use hwtest_engine::model::code::FAILURE;
-use hwtest_engine::model::{Binary, Foreign, Source, TargetKind};
+use hwtest_engine::model::{Binary, Foreign, TargetKind, TestSource};
 use hwtest_engine::package;
 use hwtest_engine::report::rerun::build_flags;
 use hwtest_runtime::sys::{Grouping, Tree};
@@ -237,7 +237,7 @@ fn of_doctests(
     rustdoc: String,
 ) -> (RunTarget, Vec<String>) {
     let mut target = of_call(call, vec!["--doc".into()]);
-    target.binary.source = Source::Foreign(Foreign::Doctests);
+    target.binary.source = TestSource::Foreign(Foreign::Doctests);
 
     // If there are test binaries, the runner in this call is our recorder. Replace it with the real
     // runner of one of those binaries.

@@ -12,10 +12,12 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::proxy::{self, Absence, ProxyAssignment};
-use hwtest_engine::model::{Binary, Cases, Foreign, Manifest, Place, Scale, Source, Spec, Test};
-use hwtest_engine::options::{BinaryOptions, Options, Output, Sources};
+use hwtest_engine::model::{
+    Binary, Cases, Foreign, Manifest, Place, Scale, Spec, Test, TestSource,
+};
+use hwtest_engine::options::{BinaryOptions, OptionSources, Options, OutputMode};
 use hwtest_engine::supervise::Launch;
-use hwtest_engine::supervise::describe::{Answer, Error, ask};
+use hwtest_engine::supervise::describe::{Description, Error, ask};
 use hwtest_runtime::environment::Changes;
 use hwtest_runtime::program::{Build, Program};
 use hwtest_runtime::protocol::WORKER_VARIABLE;
@@ -89,7 +91,7 @@ impl RunTarget {
         &self,
         manifest: &Manifest,
         own: &BinaryOptions,
-        sources: &Sources,
+        sources: &OptionSources,
         options: &Options,
     ) -> io::Result<Launch> {
         let launch = self.direct(options.run.grouping);
@@ -109,7 +111,7 @@ impl RunTarget {
             filters: sources.libtest_filters(job_name(kind)),
             runs_ignored: options.report.runs_ignored,
             shows_output: options.report.show_output,
-            is_live: own.is_live || options.run.output != Output::Captured,
+            is_live: own.is_live || options.run.output != OutputMode::Captured,
         };
         Ok(Launch {
             proxy: Some(json::text(&assignment)?.into()),
@@ -136,7 +138,7 @@ impl RunTarget {
 
     /// Creates the manifest for a binary on another harness, from its tests' names and attributes.
     fn foreign(&self, kind: Foreign, tests: impl IntoIterator<Item = (String, Spec)>) -> Manifest {
-        let binary = Binary { source: Source::Foreign(kind), ..self.binary.clone() };
+        let binary = Binary { source: TestSource::Foreign(kind), ..self.binary.clone() };
         let file = self.root.as_ref().map(|root| root.file.clone());
         let place = Place { file: file.unwrap_or_default().into(), ..Place::default() };
         let mut manifest = Manifest { binary, ..Manifest::default() };
@@ -154,7 +156,7 @@ impl RunTarget {
     }
 
     /// Creates a manifest with a single job, for a target whose tests cannot be run one by one.
-    fn single_job_manifest(&self, kind: Foreign, sources: &Sources) -> Manifest {
+    fn single_job_manifest(&self, kind: Foreign, sources: &OptionSources) -> Manifest {
         let is_filtered = !sources.libtest_filters(job_name(kind)).is_empty();
         let spec = Spec { is_whole: true, is_filtered, ..Spec::default() };
         self.foreign(kind, [(job_name(kind).to_owned(), spec)])
@@ -183,7 +185,7 @@ fn job_name(kind: Foreign) -> &'static str {
 pub(super) fn identify(
     target: &RunTarget,
     scale: Scale,
-    sources: &Sources,
+    sources: &OptionSources,
     options: &Options,
 ) -> Result<Manifest, Error> {
     // The kind is already known for doctests, and for targets that an archive has no program for.
@@ -198,8 +200,8 @@ pub(super) fn identify(
     // Start the binary in our process group, so that Ctrl-C reaches it.
     let (launch, limit) = (target.direct(Grouping::Ours), scale.of(LISTING_TIMEOUT));
     let (output, status) = match ask(&launch, &["--list"], limit)? {
-        Answer::Manifest(manifest) => return Ok(target.adopt(*manifest)),
-        Answer::Printed(output, status) => (output, status),
+        Description::Manifest(manifest) => return Ok(target.adopt(*manifest)),
+        Description::Printed(output, status) => (output, status),
     };
 
     static TOTAL: LazyLock<Regex> =
@@ -216,7 +218,7 @@ pub(super) fn identify(
 
     let mut ignored = HashSet::new();
     if !listed.is_empty()
-        && let Answer::Printed(output, _) = ask(&launch, &["--list", "--ignored"], limit)?
+        && let Description::Printed(output, _) = ask(&launch, &["--list", "--ignored"], limit)?
     {
         ignored.extend(entries(&output).into_iter().map(|(name, _)| name.to_owned()));
     }

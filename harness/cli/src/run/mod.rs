@@ -17,8 +17,8 @@ use self::build::BuildOutcome;
 use self::identify::{RunTarget, identify};
 use hwtest_engine::interop;
 use hwtest_engine::model::{Binary, INTERRUPTED};
-use hwtest_engine::options::{self, Action, Sources};
-use hwtest_engine::run::{Code, Run, reported};
+use hwtest_engine::options::{self, Action, OptionSources};
+use hwtest_engine::run::{ExitResult, Run, into_exit_code};
 use hwtest_engine::supervise::Suite;
 use hwtest_runtime::sys::{self, Orphans};
 
@@ -35,7 +35,7 @@ pub(super) struct Options {
 }
 
 /// Runs `cargo hwtest run`. `arguments` are hwtest's arguments, from after the `--`.
-pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
+pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> ExitResult {
     // Check the arguments first, so that a typo is reported without waiting for the build.
     options::parse(arguments.clone())?;
     end_on_signals()?;
@@ -58,7 +58,7 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> Code {
 /// installs its own handlers.
 pub(super) fn end_on_signals() -> std::io::Result<()> {
     sys::kill_descendants_on_stop(|signal| {
-        sys::exit_at_once(reported(Err(format!("{INTERRUPTED} {signal}").into())))
+        sys::exit_at_once(into_exit_code(Err(format!("{INTERRUPTED} {signal}").into())))
     })
 }
 
@@ -68,7 +68,7 @@ pub(super) fn perform(
     targets: Vec<RunTarget>,
     arguments: Vec<OsString>,
     is_whole_workspace: impl FnOnce() -> bool,
-) -> Code {
+) -> ExitResult {
     // `[env]` in cargo's configuration may have settings for the harness, so apply those to this
     // process. A `RUST_TEST_*` variable counts for the whole run only if all targets agree on it.
     let applies_to_whole_run = |&(name, value): &(&str, Option<&str>)| {
@@ -82,7 +82,7 @@ pub(super) fn perform(
 
     let (flags, variables) = options::parse(arguments)?;
     let outer = interop::outer(&flags, None)?;
-    let sources = Sources::new(flags, variables, outer)?
+    let sources = OptionSources::new(flags, variables, outer)?
         .for_targets(targets.iter().map(|target| &target.env))?;
     let mut options = sources.of_run(None)?;
     let orphans = Orphans::adopt();

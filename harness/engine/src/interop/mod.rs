@@ -10,7 +10,9 @@ pub(crate) mod rust_analyzer;
 mod slurm;
 
 use crate::model::{BadShard, Manifest, Shard};
-use crate::options::{BadVariable, Flags, Isolation, Mode, Outer, ShardFlag, Single};
+use crate::options::{
+    BadVariable, Flags, InProcessReason, Isolation, Mode, OuterRunner, ShardFlag,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -40,26 +42,26 @@ pub struct HostBinary<'a> {
 
 /// Reads the environment variables of outer runners, and decides the run's mode. `own` is `None`
 /// under `cargo hwtest run`, whose process has no tests of its own.
-pub fn outer(flags: &Flags, own: Option<&HostBinary>) -> Result<Outer, Error> {
+pub fn outer(flags: &Flags, own: Option<&HostBinary>) -> Result<OuterRunner, Error> {
     let wants_workers = flags.isolation.is_some_and(|mode| mode != Isolation::None);
     let single = match own {
-        Some(own) if own.is_debugged && !wants_workers => Some(Single::Debugger),
-        Some(own) if libtest::is_child(flags, own) => Some(Single::Child),
-        _ => libtest::rewriting().map(Single::Rewriting),
+        Some(own) if own.is_debugged && !wants_workers => Some(InProcessReason::Debugger),
+        Some(own) if libtest::is_child(flags, own) => Some(InProcessReason::Child),
+        _ => libtest::rewriting().map(InProcessReason::Rewriting),
     };
     if let (None, Some(single)) = (own, single) {
         return Err(Error::NeedsOneProcess(single.to_string()));
     }
-    let is_nextests = own.is_some() && nextest::is_running();
-    Ok(Outer {
+    let is_under_nextest = own.is_some() && nextest::is_running();
+    Ok(OuterRunner {
         mode: Mode {
             is_workspace: own.is_none(),
-            is_nextests,
+            is_under_nextest,
             single,
             blind_tool: coverage::blind_tool(own),
         },
-        attempt: is_nextests.then(nextest::run_id).flatten(),
-        is_explorer: own.is_some_and(|own| rust_analyzer::is_ancestor(own.parents)),
+        attempt: is_under_nextest.then(nextest::run_id).flatten(),
+        is_rust_analyzer: own.is_some_and(|own| rust_analyzer::is_ancestor(own.parents)),
         filters: bazel::filters(),
         shard: match (flags.shard, bazel::accept_shard()?) {
             (None | Some(ShardFlag::Auto), Some(bazels)) => bazels,

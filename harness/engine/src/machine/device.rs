@@ -1,7 +1,7 @@
 //! The facts of a single device, and the environment variables that confine a process to its leased
 //! devices.
 
-use super::vendor::{Rules, amd};
+use super::vendor::{VendorRules, amd};
 use crate::environment::{Changes, Edits};
 use crate::model::{Device, Fact, Vendor, Version};
 
@@ -74,7 +74,7 @@ pub(crate) fn test_env(
 fn lease_env(lease: &[Device]) -> Changes {
     let Some(first) = lease.first() else { return Changes::default() };
     if first.provider.is_none() {
-        return Rules::of(first.vendor).mask(lease);
+        return VendorRules::of(first.vendor).mask(lease);
     }
     let mut env = Changes::default();
     for (name, _) in lease.iter().flat_map(|device| device.env.iter()) {

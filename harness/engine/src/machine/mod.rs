@@ -19,7 +19,7 @@ pub(crate) use self::evaluate::FactError;
 pub use self::evaluate::{Focus, TestFacts};
 pub use self::file::MachineFile;
 pub(crate) use self::models::{condition_for, traits_of};
-use self::vendor::{Rules, intel};
+use self::vendor::{VendorRules, intel};
 use crate::condition::Atom;
 use crate::environment::{Changes, Edits, setting};
 use crate::model::{Device, Fact, Hook, Vendor};
@@ -208,7 +208,7 @@ impl Machine {
     pub(crate) fn hiding_all(&mut self) -> Changes {
         let mut vendors = Vec::from(Vendor::ALL);
         vendors.retain(|&vendor| {
-            Rules::of(vendor).is_hidden(&self.environment)
+            VendorRules::of(vendor).is_hidden(&self.environment)
                 || !self.found_by(Provider::BuiltIn(vendor)).is_ok_and(|all| all.is_empty())
         });
         vendor::hiding(&vendors)
@@ -252,7 +252,7 @@ impl Machine {
 
     fn find_visible(&mut self, vendor: Vendor) -> Result<Vec<Device>, ProbeError> {
         // Check this before probing, so that hiding a vendor also avoids its broken driver.
-        let rules = Rules::of(vendor);
+        let rules = VendorRules::of(vendor);
         if rules.is_hidden(&self.environment) {
             return Ok(Vec::new());
         }

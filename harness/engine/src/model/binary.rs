@@ -20,7 +20,7 @@ pub struct Binary {
     pub directory: Option<PathBuf>,
     /// The crate's root file, relative to the workspace.
     pub root: PathBuf,
-    pub source: Source,
+    pub source: TestSource,
     /// Whether the binary runs under a tool, such as a sanitizer, that checks a whole process and
     /// reports through its exit code.
     pub is_checked: bool,
@@ -41,21 +41,21 @@ pub struct Archived {
     /// outside the archive.
     pub config: Option<PathBuf>,
     /// Absent if the sources could not be found when the archive was made.
-    pub findings: Option<Findings>,
+    pub findings: Option<SourceFindings>,
 }
 
 /// The results of scanning a binary's sources, before they are compared with the binary's list of
 /// tests.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Findings {
-    pub suspects: Vec<Suspect>,
+pub struct SourceFindings {
+    pub suspects: Vec<LostTestSuspect>,
     pub lock_users: LockUsers,
 }
 
 /// A function with another crate's test attribute. Unless the binary has a test at this place, it
 /// is a lost test: the compiler has dropped it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Suspect {
+pub struct LostTestSuspect {
     pub file: PathBuf,
     pub line: usize,
     pub message: String,
@@ -64,7 +64,7 @@ pub struct Suspect {
 impl Binary {
     /// Returns the binary's harness if that is not hwtest.
     pub fn foreign(&self) -> Option<Foreign> {
-        if let Source::Foreign(foreign) = self.source { Some(foreign) } else { None }
+        if let TestSource::Foreign(foreign) = self.source { Some(foreign) } else { None }
     }
 
     /// Returns the path `{program}.hwtest-{kind}`, where a run stores state for the next run.
@@ -77,7 +77,7 @@ impl Binary {
 
 /// How a binary's tests are discovered.
 #[derive(Clone, Debug)]
-pub enum Source {
+pub enum TestSource {
     /// From rustc's list of `#[test]` functions, and from hwtest's attributes.
     Compiler {
         /// Whether the package depends on the original serial_test, whose locks hold only within
@@ -111,7 +111,7 @@ pub enum Foreign {
     Doctests,
 }
 
-impl Default for Source {
+impl Default for TestSource {
     fn default() -> Self {
         Self::Attributes { cfg: None }
     }

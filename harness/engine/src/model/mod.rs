@@ -11,13 +11,15 @@ mod turns;
 
 pub use hwtest_runtime::model::*;
 
-pub use self::binary::{Archived, Binary, Findings, Foreign, Source, Suspect, TargetKind};
+pub use self::binary::{
+    Archived, Binary, Foreign, LostTestSuspect, SourceFindings, TargetKind, TestSource,
+};
 pub(crate) use self::by_lease::{ByLease, Reach};
 pub(crate) use self::event::{Event, Observer};
 pub use self::event::{INTERRUPTED, SLOW_SECONDS, SickDevice};
 pub use self::needs::{DeviceNeed, Needs, Share, Tenant};
-pub use self::result::{Attempt, Ran, Subtest, Symptom, TestResult, UNEXPECTED_PASS};
-pub(crate) use self::result::{Material, Produced};
+pub use self::result::{Attempt, AttemptRun, Subtest, Symptom, TestResult, UNEXPECTED_PASS};
+pub(crate) use self::result::{AttemptInputs, Produced};
 pub use self::shard::{BadShard, Identity, Shard, Timings};
 pub use self::turns::{LockUsers, Turns};
 

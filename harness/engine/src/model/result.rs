@@ -24,7 +24,7 @@ pub struct Attempt {
     pub outcome: Outcome,
     /// `None` if the test never reached a worker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ran: Option<Ran>,
+    pub ran: Option<AttemptRun>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -62,13 +62,13 @@ pub struct Attempt {
 /// The inputs of an attempt. A later attempt can clear an earlier failure only if it had the same
 /// inputs.
 #[derive(Default)]
-pub(crate) struct Material {
+pub(crate) struct AttemptInputs {
     /// `None` if the attempt used no seed.
     pub(crate) run_seed: Option<u64>,
     pub(crate) compared: Vec<String>,
 }
 
-impl Material {
+impl AttemptInputs {
     /// Whether these inputs reproduce `earlier`: the seeds do not differ, and every instance that
     /// was compared then was compared again.
     pub(crate) fn covers(&self, earlier: &Self) -> bool {
@@ -94,7 +94,7 @@ pub struct Symptom {
 
 /// When and where an attempt ran.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ran {
+pub struct AttemptRun {
     /// The start time, in seconds since the run began.
     pub start: f64,
     pub seconds: f64,
@@ -116,8 +116,8 @@ impl Attempt {
         }
     }
 
-    pub(crate) fn material(&self) -> Material {
-        Material { run_seed: self.seed.map(|seed| seed.run), compared: self.compared.clone() }
+    pub(crate) fn material(&self) -> AttemptInputs {
+        AttemptInputs { run_seed: self.seed.map(|seed| seed.run), compared: self.compared.clone() }
     }
 
     pub fn devices(&self) -> &[String] {

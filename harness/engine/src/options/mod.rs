@@ -20,16 +20,16 @@ pub(crate) use self::config::Rule;
 pub use self::config::{Config, Error as ConfigError, Roots};
 pub(crate) use self::flags::Isolation;
 pub use self::flags::{Color, Denied, Fixture, Flags, Format, Keep};
-pub(crate) use self::mode::{Blind, Mode, Single};
+pub(crate) use self::mode::{BlindCoverageTool, InProcessReason, Mode};
 pub(crate) use self::passed_on::seed_flag;
 pub use self::passed_on::{Refused, refused_by_libtest};
-pub use self::resolve::Sources;
+pub use self::resolve::OptionSources;
 pub use self::stages::{
-    BinaryOptions, Failed, Limits, MachineOptions, Output, ReportOptions, Requirement, RunOptions,
-    SelectOptions,
+    BinaryOptions, Limits, MachineOptions, OutputMode, ReportOptions, Requirement, RerunSource,
+    RunOptions, SelectOptions,
 };
 pub(crate) use self::stages::{
-    Coverage, CtestOptions, Ignoring, InProcessOptions, Thresholds, names_whole_job,
+    CoverageScope, CtestOptions, Ignoring, InProcessOptions, Thresholds, names_whole_job,
 };
 pub(crate) use self::values::Limit;
 pub use self::values::{CommandWords, ShardFlag, Tags};
@@ -81,12 +81,12 @@ pub enum Action {
 
 /// What an outer runner, such as nextest, Bazel, Slurm or an IDE, asks of this run.
 #[derive(Default)]
-pub struct Outer {
+pub struct OuterRunner {
     pub(crate) mode: Mode,
     /// The outer runner's id for the run that this process is part of.
     pub attempt: Option<String>,
     /// Whether the outer runner is rust-analyzer, which wants one result per test function.
-    pub(crate) is_explorer: bool,
+    pub(crate) is_rust_analyzer: bool,
     pub filters: Vec<String>,
     pub shard: Shard,
     /// The ids or indices of the devices that the outer runner has assigned to this run.

@@ -14,15 +14,15 @@ pub(crate) struct Mode {
     /// Whether nextest started this process. nextest starts a process per test, and stops a test by
     /// signalling its process group. It shows a test as skipped only if we list that test as
     /// ignored.
-    pub(crate) is_nextests: bool,
-    pub(crate) single: Option<Single>,
-    pub(crate) blind_tool: Option<Blind>,
+    pub(crate) is_under_nextest: bool,
+    pub(crate) single: Option<InProcessReason>,
+    pub(crate) blind_tool: Option<BlindCoverageTool>,
 }
 
 /// Why tests must run in the host (the process that the user started), even without
 /// `--isolation none`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Single {
+pub(crate) enum InProcessReason {
     Debugger,
     /// This environment variable, such as `UPDATE_EXPECT`, makes a snapshot library rewrite source
     /// files. The library tracks its edit positions within one process only.
@@ -33,7 +33,7 @@ pub(crate) enum Single {
 
 /// A coverage set-up that misses the code which runs in worker processes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Blind {
+pub(crate) enum BlindCoverageTool {
     /// Tarpaulin's default engine traces only the process that it starts, and only until an `exec`.
     Tarpaulin,
     /// `LLVM_PROFILE_FILE` names a single file, so each process would overwrite the counters of the
@@ -41,7 +41,7 @@ pub(crate) enum Blind {
     OneProfileFile,
 }
 
-impl Blind {
+impl BlindCoverageTool {
     pub(crate) fn warning(self) -> &'static str {
         match self {
             Self::Tarpaulin => {
@@ -54,7 +54,7 @@ impl Blind {
     }
 }
 
-impl fmt::Display for Single {
+impl fmt::Display for InProcessReason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Debugger => f.write_str("a debugger"),
@@ -66,11 +66,11 @@ impl fmt::Display for Single {
 
 impl Mode {
     pub(super) fn is_debugged(self) -> bool {
-        self.single == Some(Single::Debugger)
+        self.single == Some(InProcessReason::Debugger)
     }
 
     pub(super) fn is_child(self) -> bool {
-        self.single == Some(Single::Child)
+        self.single == Some(InProcessReason::Child)
     }
 
     /// Whether a debugger or a death test observes the host process. If so, hwtest captures no

@@ -11,10 +11,10 @@ use super::passed_on::{self, PassedTo, absolute, seed_flag};
 use super::stages::{Threshold, names_whole_job};
 use super::values::SeedFlag;
 use super::{
-    Action, BadVariable, BinaryOptions, Color, Config, Coverage, CtestOptions, Denied, Error,
-    Failed, Flags, Format, Ignoring, Isolation, Keep, LOCK_DIR, Limits, MachineOptions, Mode,
-    Options, Outer, Output, PROFILE_VARIABLE, ReportOptions, Requirement, Roots, RunOptions, Scale,
-    SelectOptions, Thresholds, VENDORS, number_in,
+    Action, BadVariable, BinaryOptions, Color, Config, CoverageScope, CtestOptions, Denied, Error,
+    Flags, Format, Ignoring, Isolation, Keep, LOCK_DIR, Limits, MachineOptions, Mode, Options,
+    OuterRunner, OutputMode, PROFILE_VARIABLE, ReportOptions, Requirement, RerunSource, Roots,
+    RunOptions, Scale, SelectOptions, Thresholds, VENDORS, number_in,
 };
 use crate::environment::{Changes, setting, variable};
 use crate::model::{Binary, Identity, Quoted, Timings};
@@ -22,11 +22,11 @@ use crate::sys::Grouping;
 use crate::{json, text};
 
 /// All inputs from which the options are resolved.
-pub struct Sources {
+pub struct OptionSources {
     flags: Flags,
     /// The names of the environment variables that mirror hwtest's own flags.
     variables: Vec<String>,
-    outer: Outer,
+    outer: OuterRunner,
     mode: Mode,
     /// The run's seed, from `--seed`. For `random`, this is the number that was drawn.
     run_seed: u64,
@@ -37,8 +37,12 @@ pub struct Sources {
     configs: Mutex<Vec<(Roots, Arc<Config>)>>,
 }
 
-impl Sources {
-    pub fn new(mut flags: Flags, variables: Vec<String>, outer: Outer) -> Result<Self, Error> {
+impl OptionSources {
+    pub fn new(
+        mut flags: Flags,
+        variables: Vec<String>,
+        outer: OuterRunner,
+    ) -> Result<Self, Error> {
         flags.isolation = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
         // Each binary of a workspace runs in its own directory, so a relative path to the wrapper
         // must be made absolute.
@@ -159,8 +163,8 @@ impl Sources {
             leases_by_index: flags.lease_by_index || settings.lease_by_index == Some(true),
             env: config.environment(),
             coverage: match for_coverage {
-                Some(_) if isolation == Isolation::None => Some(Coverage::OfHost),
-                _ => env.lookup(PROFILE_VARIABLE).map(|_| Coverage::OfAllProcesses),
+                Some(_) if isolation == Isolation::None => Some(CoverageScope::OfHost),
+                _ => env.lookup(PROFILE_VARIABLE).map(|_| CoverageScope::OfAllProcesses),
             },
             turns: config.static_locks.turns(&binary.root),
             config,
@@ -263,7 +267,7 @@ impl Sources {
             Action::ShowConfig
         } else if let Some(directory) = &flags.ctest_export {
             Action::CtestExport(directory.clone())
-        } else if flags.list && flags.ignored && self.mode.is_nextests {
+        } else if flags.list && flags.ignored && self.mode.is_under_nextest {
             Action::ListSkips
         } else if flags.list {
             Action::List
@@ -300,9 +304,9 @@ impl Sources {
             classes: flags.hw_classification.clone(),
             // nextest also treats planned skips as ignored tests, and the skips are not known until
             // after selection.
-            only_ignored: flags.ignored && !outer.mode.is_nextests,
-            only_failed: (flags.failed_in.clone().map(Failed::InJournals))
-                .or(flags.rerun_failed.then_some(Failed::LastRun)),
+            only_ignored: flags.ignored && !outer.mode.is_under_nextest,
+            only_failed: (flags.failed_in.clone().map(RerunSource::InJournals))
+                .or(flags.rerun_failed.then_some(RerunSource::LastRun)),
             exclude_should_panic: flags.exclude_should_panic,
             shard: outer.shard,
             timings: flags.timings.as_deref().map(read_timings).transpose()?,
@@ -324,7 +328,7 @@ impl Sources {
         let threads = match self.max_threads {
             _ if in_process
                 || flags.isolation == Some(Isolation::None)
-                || outer.mode.is_nextests =>
+                || outer.mode.is_under_nextest =>
             {
                 1
             }
@@ -343,11 +347,11 @@ impl Sources {
             catch: mode.catch(in_process),
             is_independent: !mode.is_child(),
             output: match self.format() {
-                _ if !live => Output::Captured,
-                Format::Json | Format::Junit => Output::Relayed,
-                Format::Pretty | Format::Terse => Output::Inherited,
+                _ if !live => OutputMode::Captured,
+                Format::Json | Format::Junit => OutputMode::Relayed,
+                Format::Pretty | Format::Terse => OutputMode::Inherited,
             },
-            grouping: if outer.mode.is_nextests { Grouping::Ours } else { Grouping::Own },
+            grouping: if outer.mode.is_under_nextest { Grouping::Ours } else { Grouping::Own },
 
             repeats: flags.repeat.map_or(1, u32::from),
             fail_fast: flags.fail_fast,
@@ -393,7 +397,7 @@ impl Sources {
         ReportOptions {
             format: self.format(),
             color: flags.color.unwrap_or(Color::Auto),
-            live_output: run.output != Output::Captured,
+            live_output: run.output != OutputMode::Captured,
             // CTest captures this output, and shows it only with `-V`.
             show_output: flags.show_output || flags.ctest,
             // In this mode a test's name is printed before its output, which the parent of a death
@@ -404,7 +408,7 @@ impl Sources {
             names_binaries: self.mode.is_workspace,
             shows_failures_at_once: self.mode.is_workspace,
             keeps_times: self.mode.is_workspace,
-            is_by_function: self.outer.is_explorer && self.format() == Format::Json,
+            is_by_function: self.outer.is_rust_analyzer && self.format() == Format::Json,
             logfile: flags.logfile.clone(),
             report_dir: flags.report_dir.clone(),
             junit_file: self.outer.junit_file.clone(),
@@ -419,7 +423,7 @@ impl Sources {
     /// Returns what the journal records to tell this run from other runs.
     fn identity(&self) -> Identity {
         let Self { flags, outer, .. } = self;
-        let is_piece = outer.mode.is_nextests || flags.ctest;
+        let is_piece = outer.mode.is_under_nextest || flags.ctest;
         let mut selection = passed_on::selection(flags, is_piece);
         for filters in [if is_piece { &[] } else { &*flags.filters }, &outer.filters] {
             selection.extend(BTreeSet::from_iter(filters.iter().map(|it| text::shell_word(it))));

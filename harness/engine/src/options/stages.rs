@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::{Blind, Color, Config, Denied, Format, Isolation, Keep, Scale, Tags};
+use super::{BlindCoverageTool, Color, Config, Denied, Format, Isolation, Keep, Scale, Tags};
 use crate::environment::Changes;
 use crate::model::{Class, Identity, Instance, Shard, TargetKind, Text, Timings, Turns};
 use crate::sys::{Catch, Grouping};
@@ -46,7 +46,7 @@ pub struct SelectOptions {
     pub(crate) tiers: Vec<String>,
     pub(crate) classes: Vec<Class>,
     pub only_ignored: bool,
-    pub(crate) only_failed: Option<Failed>,
+    pub(crate) only_failed: Option<RerunSource>,
     pub(crate) exclude_should_panic: bool,
     pub shard: Shard,
     pub timings: Option<Timings>,
@@ -74,7 +74,7 @@ pub(crate) fn names_whole_job(filter: &str, job: &str, is_exact: bool) -> bool {
 }
 
 /// Where a rerun finds the earlier failures: `--rerun-failed` or `--failed-in`.
-pub enum Failed {
+pub enum RerunSource {
     LastRun,
     InJournals(PathBuf),
 }
@@ -106,7 +106,7 @@ pub struct BinaryOptions {
     pub(crate) leases_by_index: bool,
     /// The environment variables that `hwtest.toml` sets.
     pub env: Changes,
-    pub(crate) coverage: Option<Coverage>,
+    pub(crate) coverage: Option<CoverageScope>,
     /// The tests that rely on a static lock. Starts with those that `hwtest.toml` names; the source
     /// scan may add more.
     pub(crate) turns: Turns,
@@ -115,7 +115,7 @@ pub struct BinaryOptions {
 /// Which processes a coverage tool measures. A process that crashes loses the coverage of all tests
 /// that it has run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Coverage {
+pub(crate) enum CoverageScope {
     OfAllProcesses,
     OfHost,
 }
@@ -165,13 +165,13 @@ pub struct RunOptions {
     pub(crate) in_process: Option<InProcessOptions>,
     /// A coverage tool that cannot follow workers. The host does not re-execute itself under such a
     /// tool, which might lose track of it.
-    pub(crate) blind_tool: Option<Blind>,
+    pub(crate) blind_tool: Option<BlindCoverageTool>,
     /// Which signals the host catches.
     pub catch: Catch,
     /// False in the child process of a death test. There the parent's run is responsible for
     /// set-up, orphaned processes and warnings.
     pub(crate) is_independent: bool,
-    pub output: Output,
+    pub output: OutputMode,
     /// Whether workers get process groups of their own.
     pub grouping: Grouping,
     pub(crate) repeats: u32,
@@ -202,7 +202,7 @@ pub(crate) struct InProcessOptions {
 
 /// Where the tests' output goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Output {
+pub enum OutputMode {
     Captured,
     /// Captured, and also shown live on standard error. Used when standard output carries JSON or
     /// JUnit, which a stray `print!` would corrupt.

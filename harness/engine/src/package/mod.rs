@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::environment::Changes;
-use crate::model::{Binary, Compiled, Source, Target, TargetKind};
+use crate::model::{Binary, Compiled, Target, TargetKind, TestSource};
 use crate::sys;
 
 /// The parts of a Cargo.toml that describe targets.
@@ -93,13 +93,15 @@ pub fn describe(target: &Target, program: &Path, env: &Changes) -> Binary {
         ..Binary::default()
     };
     match &target.compiled {
-        _ if target.is_rustdocs => Binary { id: "doctest".into(), source: Source::Rustdoc, ..bare },
+        _ if target.is_rustdocs => {
+            Binary { id: "doctest".into(), source: TestSource::Rustdoc, ..bare }
+        }
         Some(compiled) if !target.has_rustcs_main => {
-            let source = Source::Attributes { cfg: target.cfg.clone() };
+            let source = TestSource::Attributes { cfg: target.cfg.clone() };
             compiled::describe(compiled, env, Binary { source, ..bare })
         }
         compiled => {
-            let source = Source::Compiler { has_plain_serial_test: false };
+            let source = TestSource::Compiler { has_plain_serial_test: false };
             find_target(compiled.as_ref(), Binary { source, ..bare }, env)
         }
     }
@@ -154,7 +156,7 @@ fn in_workspace(workspace: &Path, crate_name: &str, unknown: &Binary) -> Option<
             package: manifest.package.name.clone(),
             selector: selector.into_iter().map(str::to_owned).collect(),
             directory: Some(directory.into()),
-            source: Source::Compiler { has_plain_serial_test },
+            source: TestSource::Compiler { has_plain_serial_test },
             ..unknown.clone()
         })
     })

@@ -50,14 +50,14 @@ pub(crate) struct Job {
     pub(crate) timeouts: ByLease<Option<Duration>>,
     pub(super) retries: ByLease<u32>,
     pub(super) tolerance_scales: ByLease<f64>,
-    pub(crate) xfails: ByLease<Xfail>,
+    pub(crate) xfails: ByLease<PlannedXfail>,
     /// The indices of the instance's attributes that apply on none of its possible leases.
     pub(crate) unapplied: Vec<usize>,
 }
 
 /// An expected failure, with its `matches` pattern parsed.
 #[derive(Clone, Default)]
-pub(crate) struct Xfail {
+pub(crate) struct PlannedXfail {
     pub reason: Option<Text>,
     pub matches: Option<Arc<Pattern>>,
     pub(crate) may_pass: bool,
@@ -65,7 +65,7 @@ pub(crate) struct Xfail {
     pub(crate) entry: Option<Place>,
 }
 
-impl std::fmt::Display for Xfail {
+impl std::fmt::Display for PlannedXfail {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match &self.entry {
             Some(Place { file, line, .. }) => write!(f, "the `[[xfail]]` at {file}:{line}"),

@@ -21,7 +21,7 @@ mod tests;
 pub(crate) use self::filter::{Due, tags};
 pub use self::filter::{Exclusion, Rerun, StandingError};
 pub use self::jobs::Plan;
-pub(crate) use self::jobs::{Job, Planned, UnknownFact, Xfail};
+pub(crate) use self::jobs::{Job, Planned, PlannedXfail, UnknownFact};
 pub(crate) use self::select::shuffle;
 pub use self::select::{Input, Selection};
 

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::conditions::{Evaluator, InstanceFacts, NoJob, memory_budget, pattern, skip};
 use super::devices::usable_pools;
-use super::{Job, Xfail};
+use super::{Job, PlannedXfail};
 use crate::machine::Focus;
 use crate::model::{
     self, Attribute, Binary, ById, Device, DeviceNeed, Foreign, Given, Gpu, GroupId, Instance,
     Needs, Outcome, Placement, Reach, Share, Skip, Spec, Text, Variant,
 };
-use crate::options::{BinaryOptions, Coverage, Ignoring, Isolation};
+use crate::options::{BinaryOptions, CoverageScope, Ignoring, Isolation};
 use crate::pattern::Pattern;
 
 /// Plans the instances of one binary.
@@ -273,13 +273,13 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn xfail(&mut self, xfail: &model::Xfail, given: &Given) -> Result<Xfail, NoJob> {
+    fn xfail(&mut self, xfail: &model::Xfail, given: &Given) -> Result<PlannedXfail, NoJob> {
         if let Some(quoted) =
             xfail.matches.as_ref().filter(|it| !self.patterns.contains_key(&it.text))
         {
             self.patterns.insert(quoted.text.clone(), pattern(quoted)?.into());
         }
-        Ok(Xfail {
+        Ok(PlannedXfail {
             reason: xfail.reason.clone(),
             matches: xfail.matches.as_ref().map(|quoted| Arc::clone(&self.patterns[&quoted.text])),
             may_pass: xfail.may_pass,
@@ -310,8 +310,8 @@ impl<'a> Planner<'a> {
             // failure.
             _ if foreign.is_some() => has_xfail,
             // A crash that leaves the run green must not erase the coverage of the tests before it.
-            Some(Coverage::OfAllProcesses) => has_xfail || job.may_retry(),
-            Some(Coverage::OfHost) => has_xfail,
+            Some(CoverageScope::OfAllProcesses) => has_xfail || job.may_retry(),
+            Some(CoverageScope::OfHost) => has_xfail,
             None => false,
         };
         // Tests of another harness may rely on a static lock, which does not work across processes.

@@ -8,18 +8,18 @@ use std::path::Path;
 use super::journal::{Header, read, standing};
 use super::record;
 use crate::model::Binary;
-use crate::options::Failed;
+use crate::options::RerunSource;
 use crate::plan::{Due, Rerun, StandingError};
 
 /// Returns what to run again for each binary. An element is `None` if nothing is known about that
 /// binary, in which case all its tests run.
 pub(crate) fn reruns(
-    failed: &Failed,
+    failed: &RerunSource,
     binaries: &[Binary],
 ) -> Result<Vec<Option<Rerun>>, Box<dyn Error>> {
     match failed {
-        Failed::LastRun => Ok(binaries.iter().map(record::read).collect::<Result<_, _>>()?),
-        Failed::InJournals(place) => in_journals(place, binaries),
+        RerunSource::LastRun => Ok(binaries.iter().map(record::read).collect::<Result<_, _>>()?),
+        RerunSource::InJournals(place) => in_journals(place, binaries),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::model::{Attempt, BinaryId, Event, Failure, Outcome, TargetKind};
 use crate::text::markup;
 
 /// The contents of one `<testsuite>` element.
-pub struct Suite<'a> {
+pub struct JunitSuite<'a> {
     pub name: &'a str,
     pub records: Vec<&'a Record>,
     /// The run-level errors, which fail the run but belong to no test.
@@ -20,7 +20,7 @@ pub struct Suite<'a> {
     pub like_libtest: Option<TargetKind>,
 }
 
-pub fn write(suites: &[Suite], out: &mut dyn Write) -> io::Result<()> {
+pub fn write(suites: &[JunitSuite], out: &mut dyn Write) -> io::Result<()> {
     out.write_all(br#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     Document(out).element("testsuites", &[], |xml| {
         suites.iter().enumerate().try_for_each(|(id, suite)| suite.write(id, xml))
@@ -95,7 +95,7 @@ impl Document<'_> {
     }
 }
 
-impl Suite<'_> {
+impl JunitSuite<'_> {
     fn write(&self, id: usize, xml: &mut Document) -> io::Result<()> {
         let attempts = || self.records.iter().map(|record| &record.result.last);
         let outcomes = || {
@@ -231,7 +231,7 @@ impl Reporter for Junit<'_> {
         let is_libtests = self.file.is_none() && !self.run.options.names_binaries;
         let suite = |id: BinaryId| {
             let binary = self.run.binaries.get(id.0);
-            Suite {
+            JunitSuite {
                 name: binary.filter(|_| !is_libtests).map_or("test", |binary| &binary.id),
                 records: self.records.get(&id).into_iter().flatten().collect(),
                 errors: summary.problems(Some(id)),

@@ -115,7 +115,7 @@ impl<'a> Reports<'a> {
     }
 
     /// Records why the run, or one binary's part of it, stopped early.
-    pub(crate) fn stop(&mut self, binary: Option<BinaryId>, why: journal::Stop) {
+    pub(crate) fn stop(&mut self, binary: Option<BinaryId>, why: journal::EarlyEnd) {
         self.summary.stops.push((binary, why));
     }
 
@@ -214,7 +214,7 @@ pub(crate) fn refuse(
 ) -> io::Result<()> {
     let mut summary = Summary::new(run.plan);
     summary.fail(None, why);
-    summary.stops.push((None, journal::Stop::Require));
+    summary.stops.push((None, journal::EarlyEnd::Require));
     Files::open(run, origin, &mut summary).end(&mut summary, &mut Console::new(run.options)?);
     Ok(())
 }

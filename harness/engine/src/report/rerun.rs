@@ -6,7 +6,7 @@ use std::slice;
 
 use super::ReportContext;
 use crate::environment::variable;
-use crate::model::{Binary, BinaryId, Instance, Source};
+use crate::model::{Binary, BinaryId, Instance, TestSource};
 use crate::options::{HELD_LOCKS, seed_flag};
 use crate::secrets::masked_setting;
 use crate::text::shell_word;
@@ -33,7 +33,7 @@ pub fn command(instance: &Instance, run: ReportContext) -> Option<String> {
     // A machine that runs an archive has no cargo, so use the archive's `run` program. Journals
     // keep cargo's command, because they are read on other machines.
     let words = binary.archived.as_ref().map_or(&*binary.command, |it| slice::from_ref(&it.run));
-    let is_doctest = matches!(binary.source, Source::Rustdoc);
+    let is_doctest = matches!(binary.source, TestSource::Rustdoc);
     (!is_doctest).then(|| line(&with_flags(words, run), instance.run_seed, &[instance.name()]))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::journal::Stop;
+use super::journal::EarlyEnd;
 use crate::model::{BinaryId, Class, INTERRUPTED, Instance, Outcome, SickDevice, Skip, TestResult};
 use crate::options::{Denied, ReportOptions};
 use crate::plan::{Exclusion, Plan, Selection};
@@ -29,7 +29,7 @@ pub(crate) struct Summary {
     pub(super) kept: Vec<(String, PathBuf)>,
     /// The run-level errors, which fail the run but belong to no test. Each may name a binary.
     problems: Vec<(Option<BinaryId>, String)>,
-    pub(super) stops: Vec<(Option<BinaryId>, Stop)>,
+    pub(super) stops: Vec<(Option<BinaryId>, EarlyEnd)>,
     pub(super) remarks: Vec<String>,
     pub(super) elapsed: Duration,
     /// The tests that could not run here. `--deny skipped` turns these skips into an error.
@@ -109,7 +109,7 @@ impl Summary {
         self.not_run = plan.jobs.len() - self.finished();
         // The supervisor does not see a signal that arrives during set-up or teardown, so no error
         // has been recorded for it yet.
-        if self.stops.iter().any(|&(_, why)| why == Stop::Interrupted)
+        if self.stops.iter().any(|&(_, why)| why == EarlyEnd::Interrupted)
             && !self.problems.iter().any(|(_, text)| text.starts_with(INTERRUPTED))
         {
             self.fail(None, format!("{INTERRUPTED} a signal"));

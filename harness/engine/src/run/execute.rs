@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::bisect::bisect;
-use super::{Code, Run, reported};
+use super::{ExitResult, Run, into_exit_code};
 use crate::environment::Changes;
 use crate::interop::{ctest, rust_analyzer};
 use crate::machine::Machine;
@@ -13,9 +13,9 @@ use crate::model::code::FAILURE;
 use crate::model::{Binary, BinaryId, ById, Failure, Outcome};
 use crate::options::{Denied, RunOptions};
 use crate::plan::Plan;
-use crate::report::journal::{HeaderInfo, Stop};
+use crate::report::journal::{EarlyEnd, HeaderInfo};
 use crate::report::{ReportContext, Reports};
-use crate::supervise::{Hooks, InProcess, Launcher, Restart, Supervisor};
+use crate::supervise::{Hooks, InProcess, RestartState, Supervisor, WorkerLauncher};
 use crate::sys::{self, Signals};
 
 /// A run that has been planned and is ready to execute.
@@ -30,7 +30,7 @@ pub(super) struct Execution<'a> {
 impl Execution<'_> {
     /// Executes the plan. If the tests are to run in the host process, the host may first be
     /// re-executed with the environment that they need.
-    pub(super) fn start(mut self) -> Code {
+    pub(super) fn start(mut self) -> ExitResult {
         let (Some(options), Some(hosted), [own]) =
             (&self.run.options.run.in_process, &mut self.run.hosted, &*self.run.suites)
         else {
@@ -40,8 +40,8 @@ impl Execution<'_> {
         let has_restarted = restarted.is_some();
         let hidden = options.hides_flags.then(|| hosted.arguments.clone());
         let restart = restarted.unwrap_or_else(|| match self.run.options.run.blind_tool {
-            Some(_) => Restart::default(),
-            None => Restart::for_first_test(&self.plan, &own.options.env, hidden),
+            Some(_) => RestartState::default(),
+            None => RestartState::for_first_test(&self.plan, &own.options.env, hidden),
         });
         if restart.is_needed() && !has_restarted {
             restart.exec(host)?;
@@ -49,11 +49,11 @@ impl Execution<'_> {
         restart.pin_devices(&mut self.plan);
         Ok(InProcess::borrow(host, restart, options.may_exit, |main_thread| {
             self.run.suites.iter_mut().for_each(|suite| main_thread.shield(&mut suite.launch));
-            reported(self.execute(Some(main_thread)))
+            into_exit_code(self.execute(Some(main_thread)))
         })?)
     }
 
-    fn execute(self, main_thread: Option<InProcess>) -> Code {
+    fn execute(self, main_thread: Option<InProcess>) -> ExitResult {
         let Self { mut run, binaries, plan, mut machines, origin } = self;
         let (options, suites) = (run.options, &run.suites);
         let entry = ctest::EntryRun::new(options);
@@ -94,7 +94,7 @@ impl Execution<'_> {
                 Ok(made) => exports[hooks.binary] = made,
                 Err(error) => {
                     reports.fail(Some(hooks.binary), [error]);
-                    reports.stop(Some(hooks.binary), Stop::SetUp);
+                    reports.stop(Some(hooks.binary), EarlyEnd::SetUp);
                     // An interrupted set-up consumes the signal, but it was meant to stop the whole
                     // run.
                     if sys::is_stopped() {
@@ -117,7 +117,7 @@ impl Execution<'_> {
             lost.errors.into_iter().for_each(|(binary, test)| reports.fail(Some(binary), [test]));
         }
 
-        let launcher = Launcher::new(&options.run, suites, exports.clone(), main_thread);
+        let launcher = WorkerLauncher::new(&options.run, suites, exports.clone(), main_thread);
         let mut supervisor =
             Supervisor::new(suites, &plan, &options.run, &mut machines, launcher, &mut reports);
         for binary in not_set_up {
@@ -137,7 +137,7 @@ impl Execution<'_> {
                 };
                 bisect(&history, context, &mut reports, |plan, threads, observer| {
                     let again = again(threads);
-                    let launcher = Launcher::new(&again, suites, exports.clone(), None);
+                    let launcher = WorkerLauncher::new(&again, suites, exports.clone(), None);
                     let supervisor =
                         Supervisor::new(suites, plan, &again, &mut machines, launcher, observer);
                     supervisor.run(&signals, &mut hooks, &mut run.orphans).map(drop)
@@ -153,7 +153,7 @@ impl Execution<'_> {
         }
         run.orphans.sweep();
         if sys::is_stopped() {
-            reports.stop(None, Stop::Interrupted);
+            reports.stop(None, EarlyEnd::Interrupted);
         }
 
         Ok(if reports.end(start.elapsed()).passed() { entry.success_code() } else { FAILURE })

@@ -16,17 +16,17 @@ use crate::environment::Changes;
 use crate::interop::{self, HostBinary, ctest, libtest};
 use crate::machine::{Catalog, Machine, vendor};
 use crate::model::code::{FAILURE, SUCCESS};
-use crate::model::{Fact, Source};
-use crate::options::{self, Action, Sources, UsageError};
+use crate::model::{Fact, TestSource};
+use crate::options::{self, Action, OptionSources, UsageError};
 use crate::package;
 use crate::protocol::RANK_FLAG;
 use crate::protocol::host::{Greeting, Host, Query};
 use crate::report::rerun;
-use crate::supervise::{self, InProcess, Launch, Prober, Restart, Suite};
+use crate::supervise::{self, InProcess, Launch, Prober, RestartState, Suite};
 use crate::sys::Orphans;
 
 /// An exit code, or an error that has not been printed yet.
-pub type Code = Result<u8, Box<dyn Error>>;
+pub type ExitResult = Result<u8, Box<dyn Error>>;
 
 /// The test binary that the user started, in a run that is not `cargo hwtest run`.
 pub struct HostProcess {
@@ -34,12 +34,12 @@ pub struct HostProcess {
     /// The command line's arguments, without the program's name.
     arguments: Vec<OsString>,
     /// Set if the host has re-executed itself, replacing the process that the user started.
-    restart: Option<Restart>,
+    restart: Option<RestartState>,
 }
 
 /// Does what the host's command line asks for, and returns the exit code.
 pub fn supervise(host: &'static dyn Host, greeting: Greeting) -> u8 {
-    reported(match supervise::serve_drivers() {
+    into_exit_code(match supervise::serve_drivers() {
         Some(served) => served.map(|()| SUCCESS).map_err(Into::into),
         None => command(host, greeting),
     })
@@ -60,7 +60,7 @@ pub fn answer(host: &'static dyn Host, query: Query) -> Result<Option<Fact>, Str
 }
 
 /// Prints the error, if there is one, and returns the exit code.
-pub fn reported(code: Code) -> u8 {
+pub fn into_exit_code(code: ExitResult) -> u8 {
     code.unwrap_or_else(|error| match error.downcast_ref() {
         // clap reports `--help` as an error too, but prints it to standard output.
         Some(UsageError::Flag(usage)) if usage.print().is_ok() && !usage.use_stderr() => SUCCESS,
@@ -78,10 +78,10 @@ fn say(line: &str) {
 }
 
 /// Parses the host's command line and configuration, and performs the requested action.
-fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
+fn command(host: &'static dyn Host, greeting: Greeting) -> ExitResult {
     let Greeting { arguments, program, parents, is_debugged, manifest } = greeting;
     let (name, arguments) = arguments.split_first().ok_or("the program has no name")?;
-    let mut restart = Restart::take()?;
+    let mut restart = RestartState::take()?;
     let arguments = restart.as_mut().and_then(|it| it.arguments.take()).unwrap_or(arguments.into());
     let mut binary = package::describe(&manifest.binary, program.path(), &Changes::default());
     binary.command = rerun::of_host(&binary, name, parents.first());
@@ -93,22 +93,22 @@ fn command(host: &'static dyn Host, greeting: Greeting) -> Code {
     }
 
     let (mut flags, variables) = match manifest.binary.source {
-        Source::Rustdoc => options::parse_without_variables(arguments.clone())?,
+        TestSource::Rustdoc => options::parse_without_variables(arguments.clone())?,
         _ => options::parse(arguments.clone())?,
     };
     let started = HostBinary { manifest: &manifest, parents: &parents, is_debugged };
     libtest::apply_death_test_filter(&mut flags, &started);
     let outer = interop::outer(&flags, Some(&started))?;
-    let sources = Sources::new(flags, variables, outer)?;
+    let sources = OptionSources::new(flags, variables, outer)?;
     let own = sources.of_binary(&manifest.binary, &Changes::default())?;
     let mut options = sources.of_run(Some(&own))?;
     sources.apply_tiers(&[&own.config], &mut options)?;
     options.select.shuffle_seed =
         restart.as_ref().map_or(options.select.shuffle_seed, |restart| restart.shuffle_seed);
     if let Action::CtestFixture(role, state) = &options.action {
-        return Ok(InProcess::borrow(host, Restart::default(), false, |mut main_thread| {
+        return Ok(InProcess::borrow(host, RestartState::default(), false, |mut main_thread| {
             let ran = ctest::fixture::run(*role, state, &manifest, own.env, &mut main_thread);
-            reported(ran.map(|()| SUCCESS).map_err(Into::into))
+            into_exit_code(ran.map(|()| SUCCESS).map_err(Into::into))
         })?);
     }
 

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use super::execute::Execution;
 use super::machines::{Machines, require};
 use super::sources::note_on_turns;
-use super::{Code, HostProcess, say};
+use super::{ExitResult, HostProcess, say};
 use crate::environment::{Edit, setting, variable};
 use crate::interop::{ctest, nextest};
 use crate::machine::Machine;
 use crate::model::code::SUCCESS;
-use crate::model::{Binary, BinaryId, ById, Fact, Source};
-use crate::options::{Action, Blind, HELD_LOCKS, Ignoring, LOCK_DIR, Options};
+use crate::model::{Binary, BinaryId, ById, Fact, TestSource};
+use crate::options::{Action, BlindCoverageTool, HELD_LOCKS, Ignoring, LOCK_DIR, Options};
 use crate::plan::{Input, Plan, Selection};
 use crate::report::journal::HeaderInfo;
 use crate::report::{self, LastTimes, ReportContext, inspect};
@@ -41,7 +41,7 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     /// Performs the action that the options ask for, such as listing or running the tests.
-    pub fn perform(mut self) -> Code {
+    pub fn perform(mut self) -> ExitResult {
         let options = self.options;
         let binaries = self.suites.iter().map(|suite| suite.manifest.binary.clone()).collect();
         let mut machines = self.machines()?;
@@ -117,7 +117,7 @@ impl Run<'_> {
     }
 
     /// Prints the output of an action that runs no tests, and then fails if there are any errors.
-    fn answer(&self, text: &str, mut errors: Vec<String>) -> Code {
+    fn answer(&self, text: &str, mut errors: Vec<String>) -> ExitResult {
         io::stdout()
             .write_all(text.as_bytes())
             .map_err(|e| format!("cannot write to standard output: {e}"))?;
@@ -282,11 +282,11 @@ impl Run<'_> {
     fn caveats(&self, plan: &Plan) -> BTreeSet<&'static str> {
         let run = &self.options.run;
         let mut caveats = BTreeSet::new();
-        if run.blind_tool == Some(Blind::Tarpaulin) {
+        if run.blind_tool == Some(BlindCoverageTool::Tarpaulin) {
             caveats.insert("tarpaulin's default engine takes a dependency's src/lib.rs for yours, and hwtest has many; `--engine llvm` is exact");
         }
         for Suite { manifest, options, .. } in self.suites.iter().filter(|_| run.is_independent) {
-            if let Source::Compiler { has_plain_serial_test: true } = manifest.binary.source
+            if let TestSource::Compiler { has_plain_serial_test: true } = manifest.binary.source
                 && run.threads > 1
             {
                 caveats.insert("serial_test's locks do not hold between workers; `cargo hwtest init` puts hwtest-serial-test in its place");

@@ -128,8 +128,8 @@ impl Queue {
             after.iter().for_each(|&set| queue.sets[set].dependents.push(job));
         }
         // Quick tests all count as equally long, or noise in their timings would reorder them.
-        let length = |&job: &JobId| Reverse(queue.jobs[job].cost.max(Instance::USUAL_COST));
-        if longest_first && queue.jobs.iter().any(|job| job.cost > Instance::USUAL_COST) {
+        let length = |&job: &JobId| Reverse(queue.jobs[job].cost.max(Instance::DEFAULT_COST));
+        if longest_first && queue.jobs.iter().any(|job| job.cost > Instance::DEFAULT_COST) {
             queue.ready.iter_mut().for_each(|line| line.make_contiguous().sort_by_key(length));
         }
         queue

@@ -13,7 +13,7 @@ pub use self::tokens::Tokens;
 use crate::model::{Binary, LockUsers};
 
 /// One Rust source file.
-pub struct Source {
+pub struct SourceFile {
     /// The path as the compiler gives it, which is relative to the workspace.
     pub path: PathBuf,
     pub text: String,
@@ -21,11 +21,11 @@ pub struct Source {
 
 /// Reads the Rust source files of the binary `program`. `root` is its crate's root file, and
 /// `directory` is its package's directory. Returns `None` if the sources cannot be found.
-pub fn read(program: &Path, root: &Path, directory: &Path) -> Option<Vec<Source>> {
+pub fn read(program: &Path, root: &Path, directory: &Path) -> Option<Vec<SourceFile>> {
     let listing = fs::read_to_string(program.with_extension("d")).ok()?;
     let workspace = directory.ancestors().find(|workspace| workspace.join(root).exists())?;
     let read = |path: PathBuf| {
-        Some(Source { text: fs::read_to_string(workspace.join(&path)).ok()?, path })
+        Some(SourceFile { text: fs::read_to_string(workspace.join(&path)).ok()?, path })
     };
     Some(listed(&listing).filter_map(read).collect())
 }
@@ -39,7 +39,7 @@ pub(crate) fn lock_users(binary: &Binary) -> Option<LockUsers> {
     }
 }
 
-fn of_binary(binary: &Binary) -> Option<Vec<Source>> {
+fn of_binary(binary: &Binary) -> Option<Vec<SourceFile>> {
     read(&binary.program, &binary.root, binary.directory.as_ref()?)
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
-use super::{Source, Tokens};
+use super::{SourceFile, Tokens};
 use crate::model::LockUsers;
 use crate::sys;
 
@@ -28,7 +28,7 @@ impl fmt::Display for StaticLock<'_> {
 }
 
 /// Finds the statics whose type contains a lock around `()`, directly or through a type alias.
-pub fn declared(sources: &[Source]) -> Vec<StaticLock<'_>> {
+pub fn declared(sources: &[SourceFile]) -> Vec<StaticLock<'_>> {
     let with_a_lock = || sources.iter().filter(|it| has_lock_type(&it.text));
     let aliases = with_a_lock().flat_map(|it| items(it, "type", "=", has_lock_type));
     let aliases = Vec::from_iter(aliases.map(|alias| alias.name));
@@ -38,9 +38,9 @@ pub fn declared(sources: &[Source]) -> Vec<StaticLock<'_>> {
 }
 
 /// Finds the static locks, and the files that use one directly or through a helper.
-pub fn users(sources: &[Source]) -> LockUsers {
+pub fn users(sources: &[SourceFile]) -> LockUsers {
     let (locks, mut direct, mut helpers) = (declared(sources), BTreeSet::new(), BTreeSet::new());
-    for Source { path, text } in sources {
+    for SourceFile { path, text } in sources {
         let is_here = |lock: &&StaticLock| lock.file == path || uses(text, lock.name);
         let names = Vec::from_iter(locks.iter().filter(is_here).map(|lock| lock.name));
         if !names.is_empty() {
@@ -88,7 +88,7 @@ fn uses(text: &str, name: &str) -> bool {
 /// Finds the items of the form `keyword NAME separator TYPE`, such as `static DB: Mutex<()>`, whose
 /// type satisfies `is_wanted`.
 fn items<'a>(
-    Source { path, text }: &'a Source,
+    SourceFile { path, text }: &'a SourceFile,
     keyword: &str,
     separator: &str,
     is_wanted: impl Fn(&str) -> bool,
@@ -163,8 +163,8 @@ fn type_of_impl<'a>(header: &[&'a str]) -> Option<&'a str> {
 mod tests {
     use super::*;
 
-    fn sources(texts: &[&str]) -> Vec<Source> {
-        let source = |(name, text): (char, &&str)| Source {
+    fn sources(texts: &[&str]) -> Vec<SourceFile> {
+        let source = |(name, text): (char, &&str)| SourceFile {
             path: name.to_string().into(),
             text: text.to_string(),
         };

@@ -17,7 +17,7 @@ use crate::sys;
 /// The most output that is read from the binary, in MiB.
 const MOST_MIB: usize = 256;
 
-pub enum Answer {
+pub enum Description {
     Manifest(Box<Manifest>),
     /// The standard output and error, and the exit status, of a binary that does not use hwtest.
     Printed(String, ExitStatus),
@@ -41,7 +41,11 @@ pub enum Error {
 
 /// Runs the binary with these arguments, and waits up to `limit` for it to describe itself and
 /// exit.
-pub fn ask(launch: &Launch, arguments: &[&'static str], limit: Duration) -> Result<Answer, Error> {
+pub fn ask(
+    launch: &Launch,
+    arguments: &[&'static str],
+    limit: Duration,
+) -> Result<Description, Error> {
     let launch = Launch { arguments: arguments.into(), ..launch.clone() };
     let mut connection = launch.start(&[])?;
     connection.queue(&Request::Describe);
@@ -70,9 +74,9 @@ pub fn ask(launch: &Launch, arguments: &[&'static str], limit: Duration) -> Resu
         // Ignore a failing exit status here: it will show again after the binary's tests.
         Some(manifest) => {
             let binary = package::describe(&manifest.binary, launch.program.path(), &launch.env);
-            Ok(Answer::Manifest(manifest.with_binary(binary).into()))
+            Ok(Description::Manifest(manifest.with_binary(binary).into()))
         }
         None if is_ours => Err(Error::Ended(status, output)),
-        None => Ok(Answer::Printed(output, status)),
+        None => Ok(Description::Printed(output, status)),
     }
 }

@@ -23,7 +23,7 @@ pub(super) struct AttemptSpan {
 
 /// A failed job, and the other jobs that may have caused the failure. Each list names a job once,
 /// in the order in which the attempts ended.
-pub(crate) struct Circumstances {
+pub(crate) struct FailureContext {
     pub(crate) job: JobId,
     /// The jobs that ran earlier in the same worker.
     pub(crate) before: Vec<JobId>,
@@ -39,7 +39,7 @@ impl History {
         self.attempts.push(entry);
     }
 
-    pub(crate) fn failures(&self) -> impl Iterator<Item = Circumstances> {
+    pub(crate) fn failures(&self) -> impl Iterator<Item = FailureContext> {
         self.failures.iter().map(|(&job, &position)| {
             let AttemptSpan { worker, time, .. } = &self.attempts[position];
             let jobs = |entries: &[AttemptSpan], is_wanted: &dyn Fn(&AttemptSpan) -> bool| {
@@ -49,7 +49,7 @@ impl History {
             };
             let overlaps =
                 |it: &AttemptSpan| it.time.start() <= time.end() && time.start() <= it.time.end();
-            Circumstances {
+            FailureContext {
                 job,
                 before: jobs(&self.attempts[..position], &|it| it.worker == *worker),
                 beside: jobs(&self.attempts, &|it| it.worker != *worker && overlaps(it)),

@@ -22,7 +22,7 @@ use crate::{json, sys};
 
 /// The state that the host passes to itself, in an environment variable, when it restarts.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Restart {
+pub struct RestartState {
     /// How the restarted host's environment differs from the user's.
     started_with: Changes,
     /// The user's values of the variables in `started_with`.
@@ -35,7 +35,7 @@ pub struct Restart {
     pub arguments: Option<Vec<OsString>>,
 }
 
-impl Restart {
+impl RestartState {
     const VARIABLE: &str = "HWTEST_RESTARTED";
 
     /// Reads the state that was passed to this process, if it is a restarted host. Also restores
@@ -129,7 +129,7 @@ impl InProcess {
     /// exits with the code that `supervise` returns, even if its main thread is stuck in a test.
     pub(crate) fn borrow(
         host: &dyn Host,
-        Restart { started_with, .. }: Restart,
+        RestartState { started_with, .. }: RestartState,
         may_exit: bool,
         supervise: impl FnOnce(Self) -> u8 + Send,
     ) -> io::Result<u8> {
@@ -169,7 +169,7 @@ impl InProcess {
         let output = captures.then(|| output.try_clone()).transpose()?;
         let mut connection =
             Connection::new(requests.try_clone()?, replies.try_clone()?, output, None, None)?;
-        env.remove(Restart::VARIABLE);
+        env.remove(RestartState::VARIABLE);
         connection.queue(&Request::Enter(Entry { env, captures, may_exit: self.may_exit }));
         Ok(connection)
     }

@@ -9,10 +9,10 @@ use super::{InProcess, Launch, Suite};
 use crate::environment::Changes;
 use crate::machine::test_env;
 use crate::model::{BinaryId, ById, Needs, Text};
-use crate::options::{BinaryOptions, Coverage, HELD_LOCKS, RunOptions};
+use crate::options::{BinaryOptions, CoverageScope, HELD_LOCKS, RunOptions};
 use crate::protocol::{Briefing, Request};
 
-pub(crate) struct Launcher<'a> {
+pub(crate) struct WorkerLauncher<'a> {
     options: &'a RunOptions,
     suites: &'a ById<BinaryId, Suite>,
     /// The environment variables that each binary's set-up has exported.
@@ -29,7 +29,7 @@ fn wrapper<'a>(needs: &'a Needs, lease: &Lease, of_children: bool) -> &'a [Text]
     words.map_or(&[], Vec::as_slice)
 }
 
-impl<'a> Launcher<'a> {
+impl<'a> WorkerLauncher<'a> {
     pub(crate) fn new(
         options: &'a RunOptions,
         suites: &'a ById<BinaryId, Suite>,
@@ -93,7 +93,7 @@ impl<'a> Launcher<'a> {
         let wants_worker = avoids_host
             || !wrapper.is_empty()
             || (needs.has_ranks && !forbids_workers)
-            || (needs.isolated && suite.options.coverage == Some(Coverage::OfHost));
+            || (needs.isolated && suite.options.coverage == Some(CoverageScope::OfHost));
         let suits =
             |host: &&mut InProcess| !wants_worker && host.suits(&suite.options.env, &briefing.test);
         let mut connection = match self.in_process.as_mut().filter(suits) {

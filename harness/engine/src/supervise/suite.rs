@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Helper, Launch, Prober};
-use crate::model::{Binary, Manifest, Source};
-use crate::options::{Action, BinaryOptions, Options, Output, PROGRAM};
+use crate::model::{Binary, Manifest, TestSource};
+use crate::options::{Action, BinaryOptions, Options, OutputMode, PROGRAM};
 use crate::package;
 
 pub struct Suite {
@@ -32,7 +32,7 @@ impl Suite {
         if run.action != Action::ShowConfig {
             Helper::new(launch.clone(), options.limits.scale).list_cases(&mut manifest);
         }
-        launch.capture = run.run.output != Output::Inherited && !options.is_live;
+        launch.capture = run.run.output != OutputMode::Inherited && !options.is_live;
         Self { manifest: Arc::new(manifest), options, launch }
     }
 
@@ -41,7 +41,7 @@ impl Suite {
         // This variable makes rustdoc's runner start the program again for each doctest. A doctest
         // must not inherit the variable, and the runner removes it. Under an emulator the command
         // has several words, so doctests share a process, as they do under libtest.
-        if let (Source::Rustdoc, [program]) =
+        if let (TestSource::Rustdoc, [program]) =
             (&self.manifest.binary.source, &*launch.program.command())
         {
             launch.env.extend([("RUSTDOC_DOCTEST_BIN_PATH", program.to_str())]);

@@ -17,7 +17,7 @@ use super::verdict::{
 use crate::capture::Capture;
 use crate::environment::Changes;
 use crate::machine::condition_for;
-use crate::model::{self, GroupId, JobId, Ran, SlotId, Stack, Symptom};
+use crate::model::{self, AttemptRun, GroupId, JobId, SlotId, Stack, Symptom};
 use crate::options::BinaryOptions;
 use crate::plan::{Job, Plan};
 use crate::protocol::{Briefing, Call, Request, RunOn, ThreadOrigin, Ticket};
@@ -279,7 +279,7 @@ impl Worker {
         let (death, frame) =
             (evidence.death(), evidence.frame.filter(|_| failed).cloned().map(Box::new));
 
-        let mut ran = Ran {
+        let mut ran = AttemptRun {
             start: attempt.began.unwrap_or(now).as_secs_f64(),
             seconds: duration.as_secs_f64(),
             worker: slot.0,

@@ -81,7 +81,7 @@ pub(crate) enum ComputeMode {
 pub(crate) struct Nvml(Library);
 
 /// A GPU or a MIG instance.
-pub(crate) struct Handle<'a>(&'a Nvml, RawDevice);
+pub(crate) struct DeviceHandle<'a>(&'a Nvml, RawDevice);
 
 impl Nvml {
     /// Loads and initialises NVML. Returns `None` if the library is not installed.
@@ -136,13 +136,13 @@ impl Nvml {
         unsafe { call!(self, nvmlDeviceGetCount_v2(&mut count => *mut c_uint)) }.map(|()| count)
     }
 
-    pub(crate) fn gpu(&self, index: c_uint) -> Result<Handle<'_>> {
+    pub(crate) fn gpu(&self, index: c_uint) -> Result<DeviceHandle<'_>> {
         let mut gpu: RawDevice = null_mut();
         // SAFETY: the function checks the index, and writes one handle.
         unsafe {
             call!(self, nvmlDeviceGetHandleByIndex_v2(index => c_uint, &mut gpu => *mut RawDevice))
         }?;
-        Ok(Handle(self, gpu))
+        Ok(DeviceHandle(self, gpu))
     }
 }
 
@@ -154,7 +154,7 @@ impl Drop for Nvml {
     }
 }
 
-impl Handle<'_> {
+impl DeviceHandle<'_> {
     pub(crate) fn uuid(&self) -> Result<String> {
         // SAFETY: the handle is live, and the buffer comes with its size.
         string(|buffer, size| unsafe {

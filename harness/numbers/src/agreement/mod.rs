@@ -16,7 +16,7 @@ use hwtest_runtime::model::{Failure, Outcome, Returned, Sibling, Tolerance, Valu
 use hwtest_runtime::text::some_of;
 
 use crate::comparison::Comparison;
-use crate::rule::{Reference, Rule, scaled};
+use crate::rule::{Reference, ToleranceRule, scaled};
 use crate::stored::{self, Unreadable};
 use crate::wording;
 
@@ -24,7 +24,7 @@ use crate::wording;
 const MAX_LINES: usize = 8;
 
 /// A test instance that passed, with the values it returned.
-pub struct Instance<'a> {
+pub struct PassedInstance<'a> {
     pub name: &'a str,
     pub returned: &'a Returned,
 }
@@ -55,14 +55,14 @@ pub struct Difference<'a> {
     pub got: &'a Values,
     pub want: &'a Values,
     /// The rule that the lists broke, or `None` if their lengths or types differ.
-    pub rule: Option<Rule>,
+    pub rule: Option<ToleranceRule>,
 }
 
 /// Decides the outcome of an `::agreement` instance from the results of the test's other instances.
 pub fn judge(siblings: &[Sibling]) -> Outcome {
     let passed = siblings.iter().filter(|it| it.outcome == Outcome::Passed);
     let instances = passed.map(|Sibling { name, returned, .. }| match returned {
-        Some(returned) => Ok(Instance { name, returned }),
+        Some(returned) => Ok(PassedInstance { name, returned }),
         None => Err(Error::NoValues(name.clone())),
     });
     let compared = instances
@@ -101,14 +101,18 @@ impl AgreementFindings<'_> {
 
 /// Returns the rule for comparing two lists. If their tolerances differ, the looser one applies,
 /// since someone loosened it for a reason.
-pub fn rule(a: &Values, b: &Values, scale: f64) -> Rule {
+pub fn rule(a: &Values, b: &Values, scale: f64) -> ToleranceRule {
     let tolerance = Tolerance {
         rtol: a.tolerance.rtol.max(b.tolerance.rtol),
         atol: a.tolerance.atol.max(b.tolerance.atol),
         ulps: a.tolerance.ulps.max(b.tolerance.ulps),
         equal_nan: a.tolerance.equal_nan || b.tolerance.equal_nan,
     };
-    Rule { tolerance: scaled(tolerance, scale), format: a.format, reference: Reference::Smaller }
+    ToleranceRule {
+        tolerance: scaled(tolerance, scale),
+        format: a.format,
+        reference: Reference::Smaller,
+    }
 }
 
 pub(crate) fn agree(a: &Values, b: &Values, scale: f64) -> Result<bool, Unreadable> {
@@ -128,10 +132,10 @@ pub fn mismatch(got: &Values, want: &Values) -> String {
 
 /// Compares all instances with each other. The largest group that agrees counts as correct. In a
 /// tie, the group with the earlier instance does.
-pub fn compare<'a>(instances: &[Instance<'a>]) -> Result<AgreementFindings<'a>, Error> {
+pub fn compare<'a>(instances: &[PassedInstance<'a>]) -> Result<AgreementFindings<'a>, Error> {
     let mut lists = ComparisonCache::default();
     let (mut findings, mut firsts) = (AgreementFindings::default(), Vec::new());
-    for Instance { name, returned } in instances {
+    for PassedInstance { name, returned } in instances {
         let scale = returned.tolerance_scale;
         let (first, others) =
             returned.values.split_first().ok_or(Error::NoValues((*name).into()))?;
@@ -214,7 +218,11 @@ fn groups(agrees: &[Vec<bool>]) -> Vec<Vec<usize>> {
 }
 
 /// Finds the traits that every instance in `odd` has, and no instance in `others` has.
-fn common_traits<'a>(instances: &[Instance<'a>], odd: &[usize], others: &[usize]) -> Vec<&'a str> {
+fn common_traits<'a>(
+    instances: &[PassedInstance<'a>],
+    odd: &[usize],
+    others: &[usize],
+) -> Vec<&'a str> {
     let traits = |at: &usize| &instances[*at].returned.traits;
     let is_telling = |it: &&String| {
         odd.iter().all(|at| traits(at).contains(it))

@@ -11,7 +11,7 @@ use hwtest_runtime::worker::numbers::{note_margin, tolerance_scale};
 use crate::arguments::Arguments;
 use crate::comparison::Comparison;
 use crate::number::{Number, format_of};
-use crate::rule::{Reference, Rule, is_loosened, scaled};
+use crate::rule::{Reference, ToleranceRule, is_loosened, scaled};
 use crate::wording;
 
 /// Views a number or a list of numbers as a slice. The macro uses method-call syntax, so auto-deref
@@ -58,8 +58,11 @@ pub fn assert_close<T: Number>(
     };
     let scale = tolerance_scale();
     let tolerance = scaled(arguments.tolerance::<T>(), scale);
-    let mut comparison =
-        Comparison::new(Rule { tolerance, format: format_of::<T>(), reference: Reference::Want });
+    let mut comparison = Comparison::new(ToleranceRule {
+        tolerance,
+        format: format_of::<T>(),
+        reference: Reference::Want,
+    });
     comparison.add(got, want);
 
     let is_loosened = is_loosened(tolerance, Arguments::NONE.tolerance::<T>());

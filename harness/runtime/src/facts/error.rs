@@ -31,7 +31,7 @@ pub fn at(path: &Path) -> impl Fn(io::Error) -> DetectError {
 }
 
 /// Returns a `map_err` callback for invalid content in the file at `path`.
-pub fn within<E>(path: &Path) -> impl Fn(E) -> DetectError
+pub fn invalid_content<E>(path: &Path) -> impl Fn(E) -> DetectError
 where
     E: std::error::Error + Send + Sync + 'static,
 {

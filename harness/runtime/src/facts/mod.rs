@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use self::error::{DetectError, at, within};
+pub use self::error::{DetectError, at, invalid_content};
 pub use self::sysroot::Sysroot;
 use crate::environment::{setting, variable};
 use crate::model::{Fact, Version};
@@ -137,7 +137,9 @@ fn cpu_has(root: &Sysroot, feature: &str) -> Result<bool, DetectError> {
 
 fn kernel_setting(root: &Sysroot, name: &str) -> Result<Option<i32>, DetectError> {
     let file = format!("proc/sys/kernel/{name}");
-    root.read(&file)?.map(|text| text.parse().map_err(within(&root.path(&file)))).transpose()
+    root.read(&file)?
+        .map(|text| text.parse().map_err(invalid_content(&root.path(&file))))
+        .transpose()
 }
 
 /// Returns whether this process may use `ptrace`. If Yama's `ptrace_scope` is above `most_scope`,

@@ -166,8 +166,8 @@ fn combinations(test: Instance, axes: &[Axis], mut add: impl FnMut(Instance)) {
         return add(Instance { settled: Some(Box::new(skip)), ..test });
     }
     let count = axes.iter().fold(1, |count: usize, axis| count.saturating_mul(axis.values.len()));
-    if count > Axis::MOST_INSTANCES {
-        let note = format!("its parameters make over {} instances", Axis::MOST_INSTANCES);
+    if count > Axis::MAX_INSTANCES {
+        let note = format!("its parameters make over {} instances", Axis::MAX_INSTANCES);
         return add(settled_as_failed(test, note));
     }
     let lists = fingerprint(axes.iter().flat_map(|axis| &axis.values).map(|value| &*value.name));

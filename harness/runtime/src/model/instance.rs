@@ -78,7 +78,7 @@ pub struct Combination {
 
 impl Instance {
     /// The estimated duration of a test that has no recorded time.
-    pub const USUAL_COST: Duration = Duration::from_millis(50);
+    pub const DEFAULT_COST: Duration = Duration::from_millis(50);
 
     pub fn name(&self) -> &str {
         &self.id.name
@@ -143,7 +143,7 @@ impl Instance {
         match self.last_time {
             Some(time) => time.clamp(Duration::from_millis(1), Duration::from_secs(86_400)),
             None if self.spec.is_whole => Duration::from_secs(10),
-            None => Self::USUAL_COST,
+            None => Self::DEFAULT_COST,
         }
     }
 

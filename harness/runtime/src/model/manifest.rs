@@ -112,7 +112,7 @@ pub struct Axis {
 impl Axis {
     /// The most instances that a test's parameters may produce. Listing stops beyond this limit, so
     /// an endless iterator gives an error instead of a hang.
-    pub const MOST_INSTANCES: usize = 1_000_000;
+    pub const MAX_INSTANCES: usize = 1_000_000;
 }
 
 /// One value of a parameter.

@@ -177,7 +177,7 @@ impl Body {
 
 /// Returns whether a panic only propagates another thread's panic. Recognizes the messages of an
 /// unwrapped `join`, of `thread::scope` and of tokio's `JoinError`.
-pub fn passes_a_panic_on(message: &str) -> bool {
+pub fn propagates_panic(message: &str) -> bool {
     ["Any { .. }", "a scoped thread panicked", "JoinError::Panic("]
         .iter()
         .any(|it| message.contains(it))

@@ -170,7 +170,7 @@ impl<'a> Params<'a> {
     {
         match &mut self.0 {
             ParamsMode::List(axes) => {
-                let values = values.into_iter().take(Axis::MOST_INSTANCES + 1).map(|value| Value {
+                let values = values.into_iter().take(Axis::MAX_INSTANCES + 1).map(|value| Value {
                     name: name_of(&value),
                     skip: value.into_argument().err(),
                 });

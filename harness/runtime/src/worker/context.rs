@@ -17,7 +17,7 @@ use super::{Link, threads};
 use crate::model::{Fact, Panic, Scale, Stack, Text};
 use crate::protocol::{
     Body, Briefing, Call, Directories, Done, End, Payload, Reply, Report, RunOn, Skip,
-    ThreadOrigin, Ticket, is_about_poison, passes_a_panic_on,
+    ThreadOrigin, Ticket, is_about_poison, propagates_panic,
 };
 use crate::{registry, sys};
 
@@ -205,7 +205,7 @@ pub(super) fn note_panic(panic: Panic, origin: ThreadOrigin) {
         context.report(Report::MetPoison);
     }
     context.has_panicked |= !origin.may_be_leftover();
-    let passes_on = passes_a_panic_on(&panic.message);
+    let passes_on = propagates_panic(&panic.message);
     if origin != ThreadOrigin::Own && !passes_on && context.thread_panics < MOST_THREAD_PANICS {
         context.thread_panics += 1;
         context.report(match origin.may_be_leftover() {

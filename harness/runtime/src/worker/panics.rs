@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use super::{around, context, threads};
 use crate::model::Panic;
-use crate::protocol::{End, Payload, passes_a_panic_on};
+use crate::protocol::{End, Payload, propagates_panic};
 use crate::{registry, sys};
 
 /// The payload with which `skip!` unwinds.
@@ -46,7 +46,7 @@ pub(super) fn watch() {
         // forever.
         let origin = (sys::process_id() == process).then(threads::origin_of_current);
         let is_from_running_test = origin.is_none_or(|origin| !origin.may_be_leftover());
-        if passes_a_panic_on(text) {
+        if propagates_panic(text) {
             PASSED_ON.fetch_add(1, SeqCst);
         } else if is_from_running_test {
             OTHERS.fetch_add(1, SeqCst);
@@ -90,7 +90,7 @@ impl PanicCounts {
         match payload.is::<Skipped>() {
             true => now.others == self.others,
             false => {
-                message(payload).is_some_and(passes_a_panic_on)
+                message(payload).is_some_and(propagates_panic)
                     && now.passed_on > self.passed_on
                     && self.no_others_since()
             }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use hwtest_engine::model::{AGREEMENT, Outcome, Returned, Skip, Values};
-use hwtest_numbers::agreement::{self, Difference, Instance};
+use hwtest_numbers::agreement::{self, Difference, PassedInstance};
 
 use super::{DifferingValues, NumberAnalysis, Passed, Role, Tolerances};
 use crate::report::section::{Group, Row, Section};
@@ -134,8 +134,9 @@ impl NumberAnalysis {
             (format!("{name}{place}{run}"), returned)
         };
         let described: Vec<(String, Returned)> = results.iter().map(describe).collect();
-        let instances =
-            Vec::from_iter(described.iter().map(|(name, returned)| Instance { name, returned }));
+        let instances = Vec::from_iter(
+            described.iter().map(|(name, returned)| PassedInstance { name, returned }),
+        );
         let findings = agreement::compare(&instances)
             .inspect_err(|error| self.cannot_read(results[0].test, "", error))
             .ok()?;

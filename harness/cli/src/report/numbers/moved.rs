@@ -3,7 +3,7 @@
 
 use hwtest_engine::model::Tolerance;
 use hwtest_numbers::agreement::{mismatch, rule};
-use hwtest_numbers::rule::Rule;
+use hwtest_numbers::rule::ToleranceRule;
 use hwtest_numbers::stored::{self, Unreadable};
 use hwtest_numbers::wording::summary;
 
@@ -85,7 +85,7 @@ fn movement(now: Passed, before: Passed) -> Result<ValueChange, Unreadable> {
         return Ok(ValueChange::Beyond(summary(&by_tolerance, &got.shape), Some(subject.into())));
     }
     let tolerance = Tolerance { equal_nan: true, ..Tolerance::default() };
-    let exactly = stored::compare(got, want, Rule { tolerance, ..rule })?;
+    let exactly = stored::compare(got, want, ToleranceRule { tolerance, ..rule })?;
     Ok(match exactly.differing {
         0 => ValueChange::Unchanged,
         _ => ValueChange::Within(summary(&exactly, &got.shape), by_tolerance.used),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use hwtest_engine::model::Values;
 use hwtest_numbers::Exact;
-use hwtest_numbers::rule::Rule;
-use hwtest_numbers::stored::{self, Unreadable, Visitor};
+use hwtest_numbers::rule::ToleranceRule;
+use hwtest_numbers::stored::{self, ChunkVisitor, Unreadable};
 use serde::Serialize;
 
 use crate::report::section::Report;
@@ -20,7 +20,7 @@ const MAX_ROWS: usize = 64;
 pub(in crate::report) struct DifferingValues {
     pub(super) got: Values,
     pub(super) want: Values,
-    pub(super) rule: Rule,
+    pub(super) rule: ToleranceRule,
 }
 
 /// The data for drawing one difference. The array is shown as a matrix, with its last axis across
@@ -51,7 +51,7 @@ enum PairState {
 
 /// Builds a [`Picture`] from pairs of values, visited in row-major order.
 struct Painter {
-    rule: Rule,
+    rule: ToleranceRule,
     width: usize,
     cell: [usize; 2],
     index: usize,
@@ -60,7 +60,7 @@ struct Painter {
     spread: BTreeMap<i32, [usize; 2]>,
 }
 
-impl Visitor for Painter {
+impl ChunkVisitor for Painter {
     fn visit<E: Exact>(&mut self, got: &[E], want: &[E]) {
         for (&got, &want) in got.iter().zip(want) {
             self.paint(got.distance(want), self.rule.used(got, want) > 1.0);

@@ -88,7 +88,7 @@ const MOST_SIZES: usize = 1000;
 /// Why a run stopped early: an unmet `--require`, a failed set-up hook, or a signal.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stop {
+pub enum EarlyEnd {
     Require,
     SetUp,
     Interrupted,
@@ -129,7 +129,7 @@ pub enum JournalLine {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         sick_devices: Vec<SickDevice>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        stop: Option<Stop>,
+        stop: Option<EarlyEnd>,
     },
 }
 

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Component, Path, PathBuf};
 
-use super::{Header, JournalLine, Record, Stop, VERSION};
+use super::{EarlyEnd, Header, JournalLine, Record, VERSION};
 use crate::json;
 use crate::model::{INTERRUPTED, Outcome, SickDevice, Values};
 use crate::text::without_colours;
@@ -27,13 +27,13 @@ pub struct Journal {
     /// The run-level errors, other than an interruption.
     pub errors: Vec<String>,
     pub sick_devices: Vec<SickDevice>,
-    pub stop: Option<Stop>,
+    pub stop: Option<EarlyEnd>,
 
     // `standing::resolve` sets the remaining fields, by comparing with the other journals.
     /// The tests that must run again without a run-level error before `errors` are cleared.
     pub(crate) owed_for_errors: Vec<String>,
     /// The errors that later runs have cleared. They are no longer in `errors`.
-    pub mended_errors: Vec<String>,
+    pub cleared_errors: Vec<String>,
     /// The tests that were skipped because a dependency failed, and have had no result since.
     pub blocked: Vec<String>,
     /// Whether other journals have superseded the results of all this journal's tests.

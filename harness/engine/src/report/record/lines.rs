@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::{INTERRUPTED, Material, Text};
+use crate::model::{AttemptInputs, INTERRUPTED, Text};
 use crate::plan::{Due, Rerun, StandingError};
 use crate::text::one_line;
 
@@ -36,7 +36,7 @@ fn lines(record: &str) -> impl Iterator<Item = (&str, &str, impl Iterator<Item =
     fields.filter_map(|mut fields| Some((fields.next()?, fields.next()?, fields)))
 }
 
-fn failure_detail(devices: &str, Material { run_seed, compared }: &Material) -> String {
+fn failure_detail(devices: &str, AttemptInputs { run_seed, compared }: &AttemptInputs) -> String {
     let seed = run_seed.map(|seed| seed.to_string()).unwrap_or_default();
     let mut detail = devices.to_owned();
     [&seed]
@@ -46,11 +46,11 @@ fn failure_detail(devices: &str, Material { run_seed, compared }: &Material) -> 
     detail.trim_end_matches(PART_SEPARATOR).to_owned()
 }
 
-fn parse_failure_detail(detail: &str) -> (&str, Material) {
+fn parse_failure_detail(detail: &str) -> (&str, AttemptInputs) {
     let mut parts = detail.split(PART_SEPARATOR);
     let (devices, run_seed) =
         (parts.next().unwrap_or_default(), parts.next().and_then(|it| it.parse().ok()));
-    (devices, Material { run_seed, compared: parts.map(str::to_owned).collect() })
+    (devices, AttemptInputs { run_seed, compared: parts.map(str::to_owned).collect() })
 }
 
 /// Returns what `record` says must run again.
@@ -87,7 +87,7 @@ pub(super) struct Finished {
     pub(super) each_of: Option<String>,
     /// Filters chose only some of this job's tests, so its pass says nothing of the others.
     pub(super) is_filtered: bool,
-    pub(super) material: Material,
+    pub(super) material: AttemptInputs,
     pub(super) status: Status,
 }
 
@@ -232,7 +232,7 @@ mod tests {
                     name: parts[0].into(),
                     each_of,
                     is_filtered,
-                    material: Material {
+                    material: AttemptInputs {
                         run_seed: parts.get(3).map(|it| it.parse().unwrap()),
                         compared: parts.iter().skip(4).map(|it| it.to_string()).collect(),
                     },

@@ -11,7 +11,7 @@ use self::search::{Diagnosis, search};
 use crate::model::{Event, JobId, Observer, Outcome, TestId};
 use crate::plan::{self, Job, Plan};
 use crate::report::{ReportContext, Reports, rerun};
-use crate::supervise::{Circumstances, History};
+use crate::supervise::{FailureContext, History};
 use crate::sys;
 use crate::text::{count, some_of};
 
@@ -102,7 +102,7 @@ impl Experiments<'_, '_> {
     /// Investigates the failure, and returns the conclusion as text to follow the test's name.
     fn explain(
         &mut self,
-        Circumstances { job, before, beside }: Circumstances,
+        FailureContext { job, before, beside }: FailureContext,
     ) -> io::Result<String> {
         let run = self.run;
         let instances = &run.plan.selection.instances;

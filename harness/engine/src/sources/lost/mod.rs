@@ -9,15 +9,15 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::Path;
 
-pub use self::scan::{Build, scan};
+pub use self::scan::{BuildSettings, scan};
 use super::cfg::Cfg;
-use super::{Source, Tokens};
-use crate::model::{self, Manifest, Suspect};
+use super::{SourceFile, Tokens};
+use crate::model::{self, LostTestSuspect, Manifest};
 
 /// Returns a message for each lost test, or `None` if the sources cannot be found.
 pub(crate) fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
     let binary = &manifest.binary;
-    let model::Source::Attributes { cfg } = &binary.source else { return Some(Vec::new()) };
+    let model::TestSource::Attributes { cfg } = &binary.source else { return Some(Vec::new()) };
     let suspects = match &binary.archived {
         Some(archived) => archived.findings.as_ref()?.suspects.clone(),
         None => {
@@ -31,19 +31,19 @@ pub(crate) fn lost_tests(manifest: &Manifest) -> Option<Vec<String>> {
 
 /// Finds the functions that may be lost tests, in a crate with `harness = false` whose root file is
 /// `root`.
-pub fn suspects(sources: &[Source], root: &Path, cfg: &Cfg) -> Vec<Suspect> {
-    let build = Build {
+pub fn suspects(sources: &[SourceFile], root: &Path, cfg: &Cfg) -> Vec<LostTestSuspect> {
+    let build = BuildSettings {
         includes: &|predicate| cfg.holds(predicate) == Some(true),
         has_macro_use: sources.iter().any(|it| scan::has_macro_use(&it.text)),
     };
     let (called, mut all) = (LazyCell::new(|| called_macros(sources, &build)), Vec::new());
-    for Source { path, text } in
+    for SourceFile { path, text } in
         sources.iter().filter(|it| scan::may_have_suspects(&it.text, &build))
     {
         let mut found = scan(text, &build).suspects;
         found.retain(|it| it.in_macro.is_none_or(|name| called.contains(name)));
         if !found.is_empty() && (path == root || !is_only_data(path, sources)) {
-            all.extend(found.iter().map(|it| Suspect {
+            all.extend(found.iter().map(|it| LostTestSuspect {
                 file: path.clone(),
                 line: it.line,
                 message: it.message(path),
@@ -54,7 +54,7 @@ pub fn suspects(sources: &[Source], root: &Path, cfg: &Cfg) -> Vec<Suspect> {
 }
 
 /// Returns the names of the macros that this build calls, directly or through other macros.
-fn called_macros<'a>(sources: &'a [Source], build: &Build) -> HashSet<&'a str> {
+fn called_macros<'a>(sources: &'a [SourceFile], build: &BuildSettings) -> HashSet<&'a str> {
     let mut callees: HashMap<_, Vec<_>> = HashMap::new();
     for (caller, name) in sources.iter().flat_map(|it| scan(&it.text, build).calls) {
         callees.entry(caller).or_default().push(name);
@@ -69,7 +69,7 @@ fn called_macros<'a>(sources: &'a [Source], build: &Build) -> HashSet<&'a str> {
 
 /// Returns whether `file` is only used through `include_str!` or `include_bytes!`, and not by a
 /// `mod`, `#[path]` or `include!`. Cargo lists such data files among the sources too.
-fn is_only_data(file: &Path, sources: &[Source]) -> bool {
+fn is_only_data(file: &Path, sources: &[SourceFile]) -> bool {
     let text_of = |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
     let name = text_of(file.file_name());
     let module = text_of(if name == "mod.rs" {
@@ -78,7 +78,7 @@ fn is_only_data(file: &Path, sources: &[Source]) -> bool {
         file.file_stem()
     });
     let (mut is_data, mut is_code) = (false, false);
-    for Source { text, .. } in sources.iter().filter(|it| it.text.contains(&module)) {
+    for SourceFile { text, .. } in sources.iter().filter(|it| it.text.contains(&module)) {
         let (mut taker, mut last) = ("", ["", ""]);
         for token in Tokens::new(text) {
             match token {

@@ -6,7 +6,7 @@ use crate::sources::Tokens;
 use crate::sys;
 
 /// What is known about how a file is compiled.
-pub struct Build<'a> {
+pub struct BuildSettings<'a> {
     /// Returns whether code under a `#[cfg]` with the given predicate is certain to be compiled.
     pub includes: &'a dyn Fn(&str) -> bool,
     /// Whether the crate has `#[macro_use] extern crate hwtest`. Without it, a plain `#[test]` is
@@ -55,7 +55,7 @@ impl SuspectFn<'_> {
 
 /// Returns whether the file needs a full [`scan`]. This substring search is far quicker, and rules
 /// out most files.
-pub(super) fn may_have_suspects(text: &str, build: &Build) -> bool {
+pub(super) fn may_have_suspects(text: &str, build: &BuildSettings) -> bool {
     let written =
         ["::test]", "::test(", "::test)", "gtest]", "gtest)", "test_case(", "test_matrix("];
     let imported = ["::test;", "::test as", "::test,", "{test,", ", test,", " test};"];
@@ -80,7 +80,7 @@ struct Block<'a> {
 }
 
 /// Finds the suspect functions and the macro calls in the source code `text`.
-pub fn scan<'a>(text: &'a str, build: &Build) -> Scan<'a> {
+pub fn scan<'a>(text: &'a str, build: &BuildSettings) -> Scan<'a> {
     let (mut found, mut attributes) = (Scan::default(), Vec::new());
     let (mut item, mut block, mut outer) = (ItemState::default(), Block::default(), Vec::new());
     let (mut tokens, mut lines) = (Tokens::new(text), Lines { text, at: 0, line: 1 });
@@ -135,7 +135,7 @@ pub fn scan<'a>(text: &'a str, build: &Build) -> Scan<'a> {
 
 /// Expands a `cfg_attr` to the attributes that it is certain to apply. Any other attribute is
 /// returned as it is.
-fn applied(attribute: String, build: &Build) -> Vec<String> {
+fn applied(attribute: String, build: &BuildSettings) -> Vec<String> {
     let Some(list) = attribute.strip_prefix("cfg_attr(").and_then(|it| it.strip_suffix(')')) else {
         return vec![attribute];
     };
@@ -194,7 +194,11 @@ impl Lines<'_> {
 
 /// Returns the path of another crate's test attribute among `attributes`, unless an hwtest
 /// attribute already registers the function as a test.
-fn foreign(attributes: &[String], imports: &[(&str, &str)], build: &Build) -> Option<String> {
+fn foreign(
+    attributes: &[String],
+    imports: &[(&str, &str)],
+    build: &BuildSettings,
+) -> Option<String> {
     let resolve = |text: &String| {
         let path = text.split('(').next().unwrap_or_default().trim_start_matches("::");
         match imports.iter().find(|&&(name, _)| name == path) {
@@ -230,10 +234,10 @@ fn foreign(attributes: &[String], imports: &[(&str, &str)], build: &Build) -> Op
 mod tests {
     use super::*;
 
-    const BUILD: Build =
-        Build { includes: &|predicate| predicate.starts_with("test"), has_macro_use: true };
+    const BUILD: BuildSettings =
+        BuildSettings { includes: &|predicate| predicate.starts_with("test"), has_macro_use: true };
 
-    fn suspects<'a>(text: &'a str, build: &Build) -> Vec<SuspectFn<'a>> {
+    fn suspects<'a>(text: &'a str, build: &BuildSettings) -> Vec<SuspectFn<'a>> {
         let suspects = scan(text, build).suspects;
         assert!(suspects.is_empty() || may_have_suspects(text, build), "{text}");
         suspects
@@ -314,7 +318,7 @@ mod tests {
     #[test]
     fn without_macro_use_a_plain_test_is_lost_too() {
         let source = "#[test] fn a() {} #[rstest] fn b() {} #[gpu] #[test] fn c() {} #[test] #[gpu] fn d() {}";
-        let lost = suspects(source, &Build { has_macro_use: false, ..BUILD });
+        let lost = suspects(source, &BuildSettings { has_macro_use: false, ..BUILD });
         assert_eq!(Vec::from_iter(lost.iter().map(|test| test.name)), ["a", "b", "d"]);
         assert_eq!(suspects(source, &BUILD), []);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::Supervisor;
 use crate::model::{Device, JobId, SlotId};
-use crate::options::Output;
+use crate::options::OutputMode;
 use crate::plan::Plan;
 use crate::supervise::directory::prune;
 use crate::supervise::worker::Worker;
@@ -60,7 +60,10 @@ impl Supervisor<'_> {
         // Live output, in-process runs and `--fail-fast` need each test handled before the next
         // begins.
         let options = self.options;
-        if options.output != Output::Captured || options.in_process.is_some() || options.fail_fast {
+        if options.output != OutputMode::Captured
+            || options.in_process.is_some()
+            || options.fail_fast
+        {
             return;
         }
         for slot in self.workers.ids() {

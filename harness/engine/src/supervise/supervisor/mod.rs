@@ -18,12 +18,12 @@ use super::locks::Locks;
 use super::replacements::Replacements;
 use super::results::Results;
 use super::worker::Worker;
-use super::{History, Hooks, Launcher, Suite};
+use super::{History, Hooks, Suite, WorkerLauncher};
 use crate::machine::Machine;
 use crate::model::{
     BinaryId, ById, Case, Event, Failure, GroupId, JobId, Observer, Outcome, SlotId, TestIndex,
 };
-use crate::options::{Blind, RunOptions};
+use crate::options::{BlindCoverageTool, RunOptions};
 use crate::plan::{Plan, Planned};
 use crate::schedule::Step;
 use crate::sys::{self, Orphans, Signals};
@@ -41,7 +41,7 @@ pub(crate) struct Supervisor<'a> {
     suites: &'a ById<BinaryId, Suite>,
     plan: &'a Plan,
     options: &'a RunOptions,
-    launcher: Launcher<'a>,
+    launcher: WorkerLauncher<'a>,
     results: Results<'a>,
     facts: Facts<'a>,
     /// Declared before `locks` for the drop order: a process must be gone before its lease is
@@ -57,7 +57,7 @@ pub(crate) struct Supervisor<'a> {
     replacements: Replacements,
     /// A coverage tool that cannot see worker processes. Taken when the warning about it is
     /// printed.
-    blind_tool: Option<Blind>,
+    blind_tool: Option<BlindCoverageTool>,
 }
 
 /// The run's clock for time limits. It leaves out time during which the supervisor was suspended.
@@ -95,7 +95,7 @@ impl<'a> Supervisor<'a> {
         plan: &'a Plan,
         options: &'a RunOptions,
         machines: &'a mut ById<BinaryId, Machine>,
-        launcher: Launcher<'a>,
+        launcher: WorkerLauncher<'a>,
         observer: &'a mut dyn Observer,
     ) -> Self {
         Self {

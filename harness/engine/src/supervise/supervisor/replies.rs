@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Supervisor;
 use super::ahead::QUICK;
 use crate::model::{Event, Failure, Outcome, SlotId};
-use crate::options::{Coverage, Output};
+use crate::options::{CoverageScope, OutputMode};
 use crate::protocol::{End, Phase, Reply, Report, Request, Ticket};
 use crate::supervise::connection::Breach;
 use crate::supervise::facts::FactQuery;
@@ -195,7 +195,7 @@ impl Supervisor<'_> {
         // A repeat needs a separate process. Allow that only if the tests run in the host for a
         // coverage tool, and not because the user asked for it.
         let is_host = worker.connection.process.is_none();
-        let may_leave_host = options.coverage == Some(Coverage::OfHost)
+        let may_leave_host = options.coverage == Some(CoverageScope::OfHost)
             && self.launcher.only_environment().is_none();
         worker.has_skipped &= !is_host || may_leave_host;
         let (when, results) = ((slot, self.clock.elapsed), &mut self.results);
@@ -253,7 +253,7 @@ impl Supervisor<'_> {
     fn keep_output(&mut self, slot: SlotId, output: Vec<u8>) {
         if !output.is_empty() {
             self.worker(slot).output.push(&output);
-            if self.options.output != Output::Captured {
+            if self.options.output != OutputMode::Captured {
                 self.results.emit(Event::Output(output));
             }
         }

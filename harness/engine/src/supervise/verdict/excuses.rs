@@ -9,12 +9,12 @@ use regex::Regex;
 use super::Evidence;
 use crate::model::{Failure, Outcome, Panic, Skip, UNEXPECTED_PASS};
 use crate::pattern::Pattern;
-use crate::plan::Xfail;
-use crate::protocol::{End, Payload, passes_a_panic_on};
+use crate::plan::PlannedXfail;
+use crate::protocol::{End, Payload, propagates_panic};
 
 /// Returns the outcome after `xfail`s, skips and panics in other threads are taken into account.
 /// `xfails` are those that apply to the test, with the nearest last.
-pub(super) fn apply(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
+pub(super) fn apply(outcome: Outcome, evidence: &Evidence, xfails: &[&PlannedXfail]) -> Outcome {
     let outcome =
         if has_hook_fault(evidence) { outcome } else { with_xfail(outcome, evidence, xfails) };
     with_thread_panics(with_late_skip(outcome, evidence), evidence, xfails)
@@ -40,7 +40,7 @@ pub(super) fn messages<'a>(evidence: &'a Evidence) -> impl Iterator<Item = &'a s
 
 /// Turns a failure that an `xfail` matches into an expected failure, and an unexpected pass into a
 /// failure.
-fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
+fn with_xfail(outcome: Outcome, evidence: &Evidence, xfails: &[&PlannedXfail]) -> Outcome {
     let Some(nearest) = xfails.last() else { return outcome };
     match outcome {
         Outcome::Failed {
@@ -86,12 +86,12 @@ fn with_late_skip(outcome: Outcome, evidence: &Evidence) -> Outcome {
 
 /// Fails a skipped or xfailed test if one of its threads panicked, unless the body propagated that
 /// panic or an `xfail` pattern matches it. A test that passed stays passed, as under libtest.
-fn with_thread_panics(outcome: Outcome, evidence: &Evidence, xfails: &[&Xfail]) -> Outcome {
+fn with_thread_panics(outcome: Outcome, evidence: &Evidence, xfails: &[&PlannedXfail]) -> Outcome {
     let is_covered = |Panic { message, .. }: &&Panic| {
         let is_passed_on =
-            |own: &str| passes_a_panic_on(own) || own.contains(message.trim_end_matches('…'));
+            |own: &str| propagates_panic(own) || own.contains(message.trim_end_matches('…'));
         let is_named =
-            |xfail: &&Xfail| xfail.matches.as_ref().is_some_and(|it| it.is_match(message));
+            |xfail: &&PlannedXfail| xfail.matches.as_ref().is_some_and(|it| it.is_match(message));
         messages(evidence).any(is_passed_on)
             || (matches!(outcome, Outcome::Xfailed { .. }) && xfails.iter().any(is_named))
     };

@@ -16,7 +16,7 @@ pub(super) use self::leftovers::{Death, Repeat, Suspicion};
 pub(super) use self::symptom::symptom;
 use super::connection::Breach;
 use crate::model::{Failure, Frame, INTERRUPTED, Outcome, Panic, Place, ShouldPanic, Subtest};
-use crate::plan::Xfail;
+use crate::plan::PlannedXfail;
 use crate::protocol::meaning::{by_should_panic, of_body};
 use crate::protocol::{Account, Body, End, Exit, Payload, Phase, ThreadOrigin};
 use crate::text::some_of;
@@ -59,7 +59,7 @@ pub(super) struct Expectations<'a> {
     pub(super) should_panic: Option<&'a ShouldPanic>,
     pub(super) place: &'a Place,
     /// The `xfail`s that apply, with the one declared nearest to the test last.
-    pub(super) xfails: Vec<&'a Xfail>,
+    pub(super) xfails: Vec<&'a PlannedXfail>,
     /// A pass that takes this long or longer fails as too slow.
     pub(super) too_slow: Option<Duration>,
 }
@@ -90,7 +90,7 @@ fn outcome(
     evidence: &Evidence,
     subtests: &[Subtest],
     expected: &Expectations,
-    xfails: &[&Xfail],
+    xfails: &[&PlannedXfail],
 ) -> Outcome {
     let &Evidence { worker, ranks, stop, duration, .. } = evidence;
     let outcome = match (stop, &worker.body) {

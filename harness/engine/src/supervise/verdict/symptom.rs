@@ -10,7 +10,7 @@ use super::excuses::messages;
 use super::{Evidence, Expectations, TIMED_OUT, outcome, subtests};
 use crate::model::{Failure, Outcome, Symptom};
 use crate::pattern::{Pattern, escape};
-use crate::plan::Xfail;
+use crate::plan::PlannedXfail;
 
 /// A longer message is matched only by this many characters from its start.
 const MOST_CHARACTERS: usize = 2000;
@@ -26,8 +26,8 @@ pub(in crate::supervise) fn symptom(
         return None;
     }
     let subtests = subtests(evidence);
-    let under = |xfails: &[&Xfail]| outcome(evidence, &subtests, expected, xfails);
-    let excuses = |xfail: &Xfail| matches!(under(&[xfail]), Outcome::Xfailed { .. });
+    let under = |xfails: &[&PlannedXfail]| outcome(evidence, &subtests, expected, xfails);
+    let excuses = |xfail: &PlannedXfail| matches!(under(&[xfail]), Outcome::Xfailed { .. });
     let excusing = Vec::from_iter(expected.xfails.iter().filter(|xfail| excuses(xfail)));
     let Outcome::Failed { cause, note } = under(&[]) else { return None };
     if excusing.iter().any(|xfail| xfail.entry.is_none()) {
@@ -38,8 +38,8 @@ pub(in crate::supervise) fn symptom(
     let kept = excusing.last().and_then(|entry| entry.matches.clone());
     let new = texts(cause, note, evidence).into_iter().filter_map(|text| pattern_for(&text));
     let mut candidates = kept.into_iter().chain(new).map(Some).chain([None]);
-    let matches =
-        candidates.find(|it| excuses(&Xfail { matches: it.clone(), ..Xfail::default() }))?;
+    let matches = candidates
+        .find(|it| excuses(&PlannedXfail { matches: it.clone(), ..PlannedXfail::default() }))?;
     Some(Symptom {
         matches: matches.map(|pattern| pattern.as_str().to_owned()),
         when: None,

@@ -17,7 +17,7 @@ struct Scenario {
     follows_skip: bool,
     is_repeat: bool,
     should_panic: Option<ShouldPanic>,
-    xfails: Vec<Xfail>,
+    xfails: Vec<PlannedXfail>,
     output: &'static str,
     too_slow: bool,
 }
@@ -111,13 +111,13 @@ impl Scenario {
     }
 
     fn xfail(self) -> Self {
-        Self { xfails: vec![Xfail::default()], ..self }
+        Self { xfails: vec![PlannedXfail::default()], ..self }
     }
 
     fn xfail_matching(mut self, pattern: &str) -> Self {
-        self.xfails.push(Xfail {
+        self.xfails.push(PlannedXfail {
             matches: Some(Pattern::new(pattern).unwrap().into()),
-            ..Xfail::default()
+            ..PlannedXfail::default()
         });
         self
     }
@@ -400,7 +400,7 @@ fn an_xfail_with_a_pattern_excuses_only_what_matches() {
     const OVERFLOW: &str = "thread 'deep' (7) has overflowed its stack";
     let printing = |output, case: Scenario| Scenario { output, ..case };
     let lenient = |case: Scenario| Scenario {
-        xfails: vec![Xfail { may_pass: true, ..Xfail::default() }],
+        xfails: vec![PlannedXfail { may_pass: true, ..PlannedXfail::default() }],
         ..case
     };
     check([

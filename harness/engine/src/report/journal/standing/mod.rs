@@ -11,7 +11,7 @@ pub(in crate::report) mod tests;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::read::{Journal, OtherPass};
-use super::{Header, Record, Stop};
+use super::{EarlyEnd, Header, Record};
 use crate::model::{Attempt, Failure, Outcome};
 
 /// Removes superseded results from the journals, so that each test has one result per kind of
@@ -101,10 +101,10 @@ fn qualify_machine_names(journals: &mut [Journal]) {
         };
         let is_fit = |it: &&mut Journal| {
             (&it.header.binary, require(it)) == (&refused.header.binary, require(refused))
-                && it.stop != Some(Stop::Require)
+                && it.stop != Some(EarlyEnd::Require)
                 && it.repeats(refused)
         };
-        if refused.stop == Some(Stop::Require)
+        if refused.stop == Some(EarlyEnd::Require)
             && !require(refused).is_empty()
             && let Some(fit) = later.iter_mut().find(is_fit)
         {
@@ -186,7 +186,7 @@ fn resolve_errors(journals: &mut [Journal]) {
     for (journal, owed) in journals.iter_mut().zip(owed) {
         match owed {
             Some(tests) => journal.owed_for_errors = tests,
-            None => journal.mended_errors = std::mem::take(&mut journal.errors),
+            None => journal.cleared_errors = std::mem::take(&mut journal.errors),
         }
     }
 }

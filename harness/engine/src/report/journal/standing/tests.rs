@@ -1,7 +1,7 @@
 //! Tests of which results, gaps and errors still stand after several runs.
 
 use super::*;
-use crate::model::{INTERRUPTED, Identity, Ran, Shard, TestResult};
+use crate::model::{AttemptRun, INTERRUPTED, Identity, Shard, TestResult};
 
 /// Builds a journal from each line. The runs start 10 s apart and take 5 s.
 ///
@@ -46,7 +46,7 @@ fn add(journal: &mut Journal, word: &'static str) {
         ("rerun", _) => run.is_rerun = true,
         ("error", _) => journal.errors.push("it broke".into()),
         ("refused", _) => {
-            (journal.stop, journal.errors) = (Some(Stop::Require), vec!["unfit".into()])
+            (journal.stop, journal.errors) = (Some(EarlyEnd::Require), vec!["unfit".into()])
         }
         ("signal", _) => {
             (journal.is_cut_off, journal.interruption) = (true, Some(INTERRUPTED.into()))
@@ -73,7 +73,7 @@ fn record(name: &'static str, word: &str, devices: &[&str]) -> Record {
         })
         .last;
         let devices = devices.iter().map(|&device| device.into()).collect();
-        attempt.ran = Some(Ran { start: 0.0, seconds: 0.0, worker: 0, devices });
+        attempt.ran = Some(AttemptRun { start: 0.0, seconds: 0.0, worker: 0, devices });
         attempt
     };
     let own = word.trim_start_matches("part-");
@@ -112,7 +112,7 @@ fn standing(lines: &[&'static str]) -> String {
         words.extend(
             journal.errors.iter().map(|_| format!("error({})", journal.owed_for_errors.concat())),
         );
-        words.extend(journal.mended_errors.iter().map(|_| "mended".into()));
+        words.extend(journal.cleared_errors.iter().map(|_| "mended".into()));
         words.extend(journal.is_cut_off.then(|| "cut".into()));
         words.extend(journal.is_replaced.then(|| "-".into()));
         words.join(" ")
