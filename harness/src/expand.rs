@@ -8,12 +8,12 @@
 macro_rules! __hwtest_register {
     ($name:literal $file:literal $line:literal $column:literal $types:tt $attrs:tt $kind:ident $body:tt) => {
         $crate::__private::submit! {
-            $crate::__private::Test {
+            $crate::__private::DeclaredTest {
                 path: ::core::concat!(::core::module_path!(), "::", $name),
                 types: &$types,
-                place: $crate::__private::Place { file: $file, line: $line, column: $column },
+                place: $crate::__private::DeclaredPlace { file: $file, line: $line, column: $column },
                 attrs: &$attrs,
-                body: $crate::__private::Body::$kind $body,
+                body: $crate::__private::DeclaredBody::$kind $body,
             }
         }
     };

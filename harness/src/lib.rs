@@ -154,8 +154,9 @@ pub mod __private {
     pub use hwtest_runtime::environment::Edit;
     pub use hwtest_runtime::model::{Class, Compiled, Count, Stage, Text};
     pub use hwtest_runtime::registry::{
-        Around, Attr, Bencher, Body, Defaults, Gpu, Hook, HookValue, Panics, Place, Probe,
-        ProbeValue, Provider, ProviderValue, Quoted, Test, TestCrate, variant,
+        Around, Attr, Bencher, DeclaredBody, DeclaredGpu, DeclaredHook, DeclaredPlace,
+        DeclaredProbe, DeclaredProvider, DeclaredTest, DeclaredText, Defaults, HookValue, Panics,
+        ProbeValue, ProviderValue, TestCrate, variant,
     };
     pub use hwtest_runtime::submit;
 

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 ))]
 use hwtest_engine as supervisor;
 use hwtest_runtime::model::{Compiled, Fact, Target};
-use hwtest_runtime::registry::{self, Panics, Test};
+use hwtest_runtime::registry::{self, DeclaredTest, Panics};
 use hwtest_runtime::start;
 #[cfg(not(all(
     feature = "engine",
@@ -28,7 +28,7 @@ pub fn main(root: &'static str, compiled: Compiled, cfg: Option<&[&str]>) -> Exi
 
 /// Implements the `main` that rustc generates. `hwtest-libtest` calls this with rustc's list of
 /// tests.
-pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8 {
+pub fn main_with_list(list: Vec<DeclaredTest>, root: &'static str, panics: Panics) -> u8 {
     registry::adopt(list, panics);
     let compiled = registry::test_crate();
     let target = Target { root: root.into(), has_rustcs_main: true, compiled, ..Target::default() };
@@ -37,7 +37,7 @@ pub fn main_with_list(list: Vec<Test>, root: &'static str, panics: Panics) -> u8
 
 /// Implements the `main` that rustdoc generates for merged doctests. rustdoc compiles the command
 /// line into the binary, so it arrives as `arguments`.
-pub fn main_with_doctests(list: Vec<Test>, arguments: &[String]) -> u8 {
+pub fn main_with_doctests(list: Vec<DeclaredTest>, arguments: &[String]) -> u8 {
     registry::adopt(list, Panics::Unwind);
     let target = Target { is_rustdocs: true, ..Target::default() };
     start::main(target, arguments.iter().map(Into::into).collect(), supervisor::supervise)

@@ -3,7 +3,7 @@
 
 use std::process::{ExitCode, Termination};
 
-use hwtest::__private::{Attr, Bencher, Body, Place, Test};
+use hwtest::__private::{Attr, Bencher, DeclaredBody, DeclaredPlace, DeclaredTest};
 
 pub struct TestDescAndFn {
     pub desc: TestDesc,
@@ -89,27 +89,30 @@ impl TestDescAndFn {
         Self { desc, testfn }
     }
 
-    pub(crate) fn translate_doctest(&self) -> Test {
+    pub(crate) fn translate_doctest(&self) -> DeclaredTest {
         let TestFn::StaticTestFn(run) = self.testfn else { return self.translate() };
-        Test { body: Body::Doctest { run, is_only_compiled: self.desc.no_run }, ..self.translate() }
+        DeclaredTest {
+            body: DeclaredBody::Doctest { run, is_only_compiled: self.desc.no_run },
+            ..self.translate()
+        }
     }
 
     /// Converts rustc's description of a test to an entry for hwtest's registry.
-    pub(crate) fn translate(&self) -> Test {
+    pub(crate) fn translate(&self) -> DeclaredTest {
         let desc = &self.desc;
         let TestName::StaticTestName(path) = desc.name;
-        Test {
+        DeclaredTest {
             path,
             types: &[],
-            place: Place {
+            place: DeclaredPlace {
                 file: desc.source_file,
                 line: desc.start_line as u32,
                 column: desc.start_col as u32,
             },
             attrs: self.attrs(),
             body: match self.testfn {
-                TestFn::StaticTestFn(function) => Body::Returns(function),
-                TestFn::StaticBenchFn(function) => Body::Bench(function),
+                TestFn::StaticTestFn(function) => DeclaredBody::Returns(function),
+                TestFn::StaticBenchFn(function) => DeclaredBody::Bench(function),
             },
         }
     }

@@ -246,7 +246,7 @@ fn gpu(arguments: &mut AttributeArguments) -> syn::Result<TokenStream> {
     let from = optional(arguments.path("from")?.as_ref().map(provider));
     let memory = optional(arguments.string(Some("memory"))?.as_ref().map(quoted));
     let [shared, each, also_cpu] = ["shared", "each", "also_cpu"].map(|name| arguments.flag(name));
-    Ok(quote!(Gpu(#HWTEST::__private::Gpu {
+    Ok(quote!(Gpu(#HWTEST::__private::DeclaredGpu {
         count: #HWTEST::__private::Count::#count, when: #when, shared: #shared, from: #from, memory: #memory,
         each: #each, also_cpu: #also_cpu
     })))
@@ -286,7 +286,7 @@ fn when(arguments: &mut AttributeArguments) -> syn::Result<TokenStream> {
 /// cannot be parsed earlier, because it may name the user's probes.
 fn quoted(text: &LitStr) -> TokenStream {
     let place = place(text.span());
-    quote!(#HWTEST::__private::Quoted { text: #text, place: #place })
+    quote!(#HWTEST::__private::DeclaredText { text: #text, place: #place })
 }
 
 fn timeout(text: &LitStr) -> syn::Result<TokenStream> {
@@ -325,7 +325,7 @@ fn depends_on(written: &RawAttribute) -> syn::Result<TokenStream> {
     let paths = written.non_empty(paths, "a test's path")?.into_iter().map(|path| {
         let text = path.to_token_stream().to_string().replace(' ', "");
         let place = place(path.span());
-        quote!(#HWTEST::__private::Quoted { text: #text, place: #place })
+        quote!(#HWTEST::__private::DeclaredText { text: #text, place: #place })
     });
     Ok(quote!(DependsOn { from: ::core::module_path!(), paths: &[#(#paths),*] }))
 }

@@ -26,7 +26,7 @@ pub(crate) fn probe(arguments: TokenStream, item: &Item) -> syn::Result<TokenStr
         kind: <#returned as #HWTEST::__private::ProbeValue>::KIND,
         run: || #HWTEST::__private::ProbeValue::into_fact(#function()),
     };
-    Ok(register(quote!(Probe), fields))
+    Ok(register(quote!(DeclaredProbe), fields))
 }
 
 pub(crate) fn provider(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
@@ -34,7 +34,7 @@ pub(crate) fn provider(arguments: TokenStream, item: &Item) -> syn::Result<Token
         &plain_function(arguments, item, "`#[provider] fn adapters() -> Vec<Device>`")?.ident;
     let (name, place) = (function.unraw().to_string(), place(function.span()));
     let run = quote!(|| #HWTEST::__private::ProviderValue::into_devices(#function()));
-    Ok(register(quote!(Provider), quote!(name: #name, place: #place, run: #run)))
+    Ok(register(quote!(DeclaredProvider), quote!(name: #name, place: #place, run: #run)))
 }
 
 pub(crate) fn around_each(arguments: TokenStream, item: &Item) -> syn::Result<TokenStream> {
@@ -78,7 +78,7 @@ fn hook(stage: TokenStream, signature: &Signature) -> TokenStream {
         place: #place,
         run: || #HWTEST::__private::HookValue::into_exports(#function()),
     };
-    register(quote!(Hook), fields)
+    register(quote!(DeclaredHook), fields)
 }
 
 /// Returns the item's signature, after checking that the item is a function and that the attribute

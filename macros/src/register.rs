@@ -53,7 +53,7 @@ pub(crate) fn position(span: Span) -> (String, u32, u32) {
 
 pub(crate) fn place(span: Span) -> TokenStream {
     let (file, line, column) = position(span);
-    quote!(#HWTEST::__private::Place { file: #file, line: #line, column: #column })
+    quote!(#HWTEST::__private::DeclaredPlace { file: #file, line: #line, column: #column })
 }
 
 pub(crate) fn optional(value: Option<impl ToTokens>) -> TokenStream {

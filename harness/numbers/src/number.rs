@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hwtest_runtime::model::{Encoding, Format};
+use hwtest_runtime::model::{Encoding, NumberFormat};
 
 /// A number that `assert_close!` and `#[agree]` can compare.
 ///
@@ -50,8 +50,8 @@ pub trait Number: Copy {
     fn exact(self) -> Self::Exact;
 }
 
-pub(crate) fn format_of<T: Number>() -> Format {
-    Format { mantissa_digits: T::MANTISSA_DIGITS, min_exp: T::MIN_EXP, ..T::Exact::FORMAT }
+pub(crate) fn format_of<T: Number>() -> NumberFormat {
+    NumberFormat { mantissa_digits: T::MANTISSA_DIGITS, min_exp: T::MIN_EXP, ..T::Exact::FORMAT }
 }
 
 /// A built-in type in which numbers are compared and stored.
@@ -59,7 +59,7 @@ pub(crate) fn format_of<T: Number>() -> Format {
 /// Comparisons run unoptimised, in the user's dev profile. The implementations are
 /// `#[inline(always)]` because nothing else avoids a function call per value there.
 pub trait Exact: bytemuck::Pod + PartialEq {
-    const FORMAT: Format;
+    const FORMAT: NumberFormat;
     const DEFAULT_RTOL: f64;
     const DEFAULT_ATOL: f64;
     /// The size in bytes of a real number, or of one part of a complex one.
@@ -72,7 +72,7 @@ pub trait Exact: bytemuck::Pod + PartialEq {
 
     /// Returns the distance between two finite numbers in ulps (units in the last place) of
     /// `format`.
-    fn steps(self, other: Self, format: Format) -> f64;
+    fn steps(self, other: Self, format: NumberFormat) -> f64;
 
     fn value(self) -> AnyNumber;
 }
@@ -130,7 +130,7 @@ impl fmt::Display for AnyNumber {
 /// Returns the position of `number` among all finite values of a format, so that neighbouring
 /// values differ by 1. Both zeros are at position 0.
 #[inline(always)]
-fn ordinal(number: f64, Format { mantissa_digits, min_exp, .. }: Format) -> i64 {
+fn ordinal(number: f64, NumberFormat { mantissa_digits, min_exp, .. }: NumberFormat) -> i64 {
     const FRACTION_BITS: i64 = 52;
     let bits = number.to_bits() as i64;
     let magnitude = bits & i64::MAX;
@@ -164,7 +164,7 @@ macro_rules! floats {
         own_exact!($type);
 
         impl Exact for $type {
-            const FORMAT: Format = Format {
+            const FORMAT: NumberFormat = NumberFormat {
                 encoding: Encoding::$encoding,
                 mantissa_digits: $type::MANTISSA_DIGITS,
                 min_exp: $type::MIN_EXP,
@@ -183,7 +183,7 @@ macro_rules! floats {
             }
 
             #[inline(always)]
-            fn steps(self, other: Self, format: Format) -> f64 {
+            fn steps(self, other: Self, format: NumberFormat) -> f64 {
                 ordinal(self as f64, format).distance(ordinal(other as f64, format))
             }
 
@@ -193,7 +193,7 @@ macro_rules! floats {
         }
 
         impl Exact for [$type; 2] {
-            const FORMAT: Format = Format { encoding: Encoding::$pair, ..$type::FORMAT };
+            const FORMAT: NumberFormat = NumberFormat { encoding: Encoding::$pair, ..$type::FORMAT };
             const DEFAULT_RTOL: f64 = $rtol;
             const DEFAULT_ATOL: f64 = $atol;
             const PART_SIZE: usize = size_of::<$type>();
@@ -206,7 +206,7 @@ macro_rules! floats {
                 self[0].magnitude().hypot(self[1].magnitude()).min(f64::MAX)
             }
 
-            fn steps(self, other: Self, format: Format) -> f64 {
+            fn steps(self, other: Self, format: NumberFormat) -> f64 {
                 self[0].steps(other[0], format).max(self[1].steps(other[1], format))
             }
 
@@ -227,7 +227,7 @@ macro_rules! integers {
         own_exact!($type);
 
         impl Exact for $type {
-            const FORMAT: Format = Format { encoding: Encoding::$encoding, mantissa_digits: 0, min_exp: 0 };
+            const FORMAT: NumberFormat = NumberFormat { encoding: Encoding::$encoding, mantissa_digits: 0, min_exp: 0 };
             const DEFAULT_RTOL: f64 = 0.0;
             const DEFAULT_ATOL: f64 = 0.0;
 
@@ -242,7 +242,7 @@ macro_rules! integers {
             }
 
             #[inline(always)]
-            fn steps(self, other: Self, _: Format) -> f64 {
+            fn steps(self, other: Self, _: NumberFormat) -> f64 {
                 self.distance(other)
             }
 

@@ -1,6 +1,6 @@
 //! Defines when two numbers are close. Every comparison goes through [`Rule::used`].
 
-use hwtest_runtime::model::{Format, Tolerance};
+use hwtest_runtime::model::{NumberFormat, Tolerance};
 
 use crate::number::Exact;
 
@@ -9,7 +9,7 @@ use crate::number::Exact;
 pub struct ToleranceRule {
     /// The tolerance, already multiplied by `tolerance-scale`.
     pub tolerance: Tolerance,
-    pub format: Format,
+    pub format: NumberFormat,
     pub reference: Reference,
 }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use hwtest_runtime::model::{Encoding, Format, Values};
+use hwtest_runtime::model::{Encoding, NumberFormat, Values};
 
 use crate::comparison::Comparison;
 use crate::number::{Exact, Number};
@@ -167,6 +167,6 @@ impl<'a> ValuesReader<'a> {
     }
 }
 
-fn is_valid(Format { mantissa_digits, min_exp, .. }: Format) -> bool {
+fn is_valid(NumberFormat { mantissa_digits, min_exp, .. }: NumberFormat) -> bool {
     mantissa_digits <= f64::MANTISSA_DIGITS && (f64::MIN_EXP..=f64::MAX_EXP).contains(&min_exp)
 }

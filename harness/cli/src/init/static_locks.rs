@@ -19,7 +19,7 @@ use super::{Options, Result};
 /// The fields that we need from a JSON line, which is either a cargo message or a test in the
 /// output of `--list`.
 #[derive(Deserialize)]
-struct JsonLine {
+struct ListingLine {
     executable: Option<PathBuf>,
     source_path: Option<PathBuf>,
 }
@@ -64,7 +64,7 @@ fn find(
         .map_err(|error| format!("cannot list the tests of {target}: {error}"))?
         .unwrap_or_default();
     let lines =
-        Vec::from_iter(printed.lines().filter_map(|line| json::parse::<JsonLine>(line).ok()));
+        Vec::from_iter(printed.lines().filter_map(|line| json::parse::<ListingLine>(line).ok()));
     // Cargo also builds the package's programs, so pick the executable whose sources include this
     // target's crate root.
     let programs = lines.iter().flat_map(|line| &line.executable);

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::section::{Group, Report, Row, Section};
+use super::section::{Group, ReportSections, Row, Section};
 use hwtest_engine::text::{one_line, table};
 
 /// The most rows in a section of Markdown. CI systems limit the size of a job summary.
@@ -13,7 +13,7 @@ const MAX_MARKDOWN_GROUPS: usize = 40;
 const MAX_TEXT_ROWS: usize = 5;
 
 /// Writes the report as plain text. `label` is the word before the headline, such as "Result".
-pub(super) fn text(label: &str, report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn text(label: &str, report: &ReportSections, out: &mut impl Write) -> io::Result<()> {
     section_as_text(&report.failures, out)?;
     if !report.problems.is_empty() {
         let rows = report.problems.iter().map(|problem| vec![one_line(problem)]);
@@ -61,7 +61,11 @@ fn section_as_text(
 }
 
 /// Writes the report as Markdown. `label` is the word before the headline, such as "Result".
-pub(super) fn markdown(label: &str, report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn markdown(
+    label: &str,
+    report: &ReportSections,
+    out: &mut impl Write,
+) -> io::Result<()> {
     writeln!(out, "## {label}: {}\n\n{}\n", report.headline, report.date)?;
     section_as_markdown(&report.failures, out)?;
     if !report.problems.is_empty() {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::absent::{Absent, ResultSource};
 use super::causes::Cause;
 use super::page::{self, literal};
-use super::section::{Report, anchor};
+use super::section::{ReportSections, anchor};
 use super::{Merged, TestRecord, natural_cmp};
 use hwtest_engine::model::{self, Attempt, Outcome};
 use hwtest_engine::report::details;
@@ -138,7 +138,11 @@ fn output(attempt: &Attempt) -> String {
 /// A result, or the reason why there is none.
 type Found<'a> = Result<TestRecord<'a>, &'a str>;
 
-pub(super) fn page(merged: &Merged, report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn page(
+    merged: &Merged,
+    report: &ReportSections,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let scripts = [
         include_str!("page/timeline.js"),
         include_str!("page/difference.js"),

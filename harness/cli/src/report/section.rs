@@ -8,7 +8,7 @@ use super::{TestRecord, natural_cmp};
 use hwtest_engine::text::fixed_hash;
 
 #[derive(Serialize)]
-pub(super) struct Report {
+pub(super) struct ReportSections {
     pub(super) passed: bool,
     pub(super) headline: String,
     /// When the run took place, as text.

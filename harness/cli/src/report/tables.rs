@@ -8,7 +8,7 @@ use super::absent::{self, Reasons};
 use super::causes::{self, Cause};
 use super::coverage::Gap;
 use super::numbers::NumberAnalysis;
-use super::section::{Group, Report, Row, Section, sorted};
+use super::section::{Group, ReportSections, Row, Section, sorted};
 use super::{Merged, TestRecord, baseline, natural_cmp};
 use hwtest_engine::model::{Failure, Outcome};
 use hwtest_engine::report::journal::read::Journal;
@@ -19,14 +19,14 @@ pub(super) fn report(
     merged: &Merged,
     baseline: Option<&Merged>,
     numbers: NumberAnalysis,
-) -> Report {
+) -> ReportSections {
     let mut sections =
         Vec::from_iter(baseline.into_iter().flat_map(|it| baseline::changes(merged, it)));
     sections.extend(numbers.sections);
     sections.extend([sick(merged), never_ran(merged, &numbers.settled)]);
     sections.extend([flaky, mended_errors, by_shard, by_module, slowest].map(|make| make(merged)));
     sections.retain(|section| !section.groups.is_empty());
-    Report {
+    ReportSections {
         passed: merged.passed(),
         headline: headline(merged),
         date: date(merged),

@@ -11,7 +11,7 @@ use super::{Job, PlannedXfail};
 use crate::machine::Focus;
 use crate::model::{
     self, Attribute, Binary, ById, Device, DeviceNeed, Foreign, Given, Gpu, GroupId, Instance,
-    Needs, Outcome, Placement, Reach, Share, Skip, Spec, Text, Variant,
+    Needs, Outcome, Placement, Reach, Share, Skip, Spec, Text, VariantSpec,
 };
 use crate::options::{BinaryOptions, CoverageScope, Ignoring, Isolation};
 use crate::pattern::Pattern;
@@ -36,7 +36,7 @@ pub(super) struct Planner<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct JobKey<'a> {
     spec: *const Spec,
-    variant: Option<*const Variant>,
+    variant: Option<*const VariantSpec>,
     placement: Option<&'a Placement>,
     takes_turns: bool,
 }

@@ -9,7 +9,7 @@ use crate::json;
 use crate::machine::Machine;
 use crate::model::{
     Attribute, Axis, BinaryId, Cases, Class, Count, Dependency, Given, Gpu, JobId, Manifest,
-    Quoted, Scale, Shard, Spec, Test, Value, Variant, Xfail,
+    Quoted, Scale, Shard, Spec, Test, Value, VariantSpec, Xfail,
 };
 use crate::options::{BinaryOptions, Ignoring, Limits, SelectOptions};
 use crate::protocol::{Inbox, encode};
@@ -126,7 +126,7 @@ fn shown(plan: &Plan) -> Vec<String> {
 #[test]
 fn instances_are_sorted_by_name_and_grouped_by_needs() {
     let variant =
-        |name: &'static str| Arc::new(Variant { name: name.into(), changes: setting(name) });
+        |name: &'static str| Arc::new(VariantSpec { name: name.into(), changes: setting(name) });
     let varied = Spec { variants: vec![variant("B"), variant("A")], ..Spec::default() };
     let with_env = spec(Attribute::Env(setting("A")));
     let manifest = manifest([
@@ -323,7 +323,7 @@ fn mistakes_are_errors_whatever_is_selected() {
 #[test]
 fn conditions_see_the_variant_the_parameters_and_the_environment() {
     let variant =
-        |name: &'static str| Arc::new(Variant { name: name.into(), changes: setting(name) });
+        |name: &'static str| Arc::new(VariantSpec { name: name.into(), changes: setting(name) });
     let varied = |text| Spec { variants: vec![variant("A"), variant("B")], ..requires(text) };
     let longer = Attribute::Env([("LIST", Edit::Prepend, "new")].into_iter().collect());
     let manifest = manifest([

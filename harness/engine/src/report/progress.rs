@@ -15,10 +15,10 @@ pub(super) struct StatusLine<'a> {
     total: Duration,
     /// The estimated duration of the jobs that have run.
     done: Duration,
-    running: Vec<RunningTest>,
+    running: Vec<ShownTest>,
 }
 
-struct RunningTest {
+struct ShownTest {
     instance: Arc<Instance>,
     since: Instant,
     /// The indices of the test's leased devices.
@@ -35,7 +35,7 @@ impl<'a> StatusLine<'a> {
     pub(super) fn event(&mut self, event: &Event, summary: &Summary, console: &mut Console) {
         match event {
             Event::Started(instance) => {
-                self.running.push(RunningTest {
+                self.running.push(ShownTest {
                     instance: Arc::clone(instance),
                     since: Instant::now(),
                     gpus: Vec::new(),
@@ -76,7 +76,7 @@ impl<'a> StatusLine<'a> {
         if summary.failed > 0 {
             line += &format!(", {} failed", summary.failed);
         }
-        for (position, RunningTest { instance, gpus, .. }) in self.running.iter().enumerate() {
+        for (position, ShownTest { instance, gpus, .. }) in self.running.iter().enumerate() {
             line += if position == 0 { ", running: " } else { ", " };
             line.extend(gpus.iter().map(|number| format!("[gpu {number}] ")));
             line += &self.run.options.label(instance);

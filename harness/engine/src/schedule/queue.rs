@@ -42,10 +42,10 @@ struct Set {
 /// The sort key that starts first the groups that are hardest to fit in later: many devices, a
 /// large share of each, many threads, and then many locks, whose jobs run one after another. Groups
 /// that must run alone come last, when the other workers have exited anyway.
-pub(super) type Tier = (bool, Reverse<(usize, u64)>, Reverse<(usize, usize)>);
+pub(super) type FitOrder = (bool, Reverse<(usize, u64)>, Reverse<(usize, usize)>);
 
 /// The sort key of a group. Within a tier, the group with the most work comes first.
-type Priority = (Tier, Reverse<Duration>);
+type Priority = (FitOrder, Reverse<Duration>);
 
 pub(super) struct Queue {
     jobs: ById<JobId, QueuedJob>,
@@ -150,7 +150,7 @@ impl Queue {
         self.ready_groups.iter().map(|&(_, group)| group)
     }
 
-    pub(super) fn tier(&self, group: GroupId) -> Tier {
+    pub(super) fn tier(&self, group: GroupId) -> FitOrder {
         self.priorities[group].0
     }
 

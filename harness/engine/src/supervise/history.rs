@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::model::JobId;
 
 #[derive(Default)]
-pub(crate) struct History {
+pub(crate) struct WorkerHistory {
     attempts: Vec<AttemptSpan>,
     /// For each job that has failed, the index in `attempts` of its first failure.
     failures: BTreeMap<JobId, usize>,
@@ -31,7 +31,7 @@ pub(crate) struct FailureContext {
     pub(crate) beside: Vec<JobId>,
 }
 
-impl History {
+impl WorkerHistory {
     pub(super) fn add(&mut self, entry: AttemptSpan, has_failed: bool) {
         if has_failed {
             self.failures.entry(entry.job).or_insert(self.attempts.len());

@@ -28,7 +28,7 @@ mod worker;
 pub use self::connection::Breach;
 pub(crate) use self::helper::Helper;
 pub use self::helper::with_output;
-pub(crate) use self::history::{FailureContext, History};
+pub(crate) use self::history::{FailureContext, WorkerHistory};
 pub(crate) use self::hooks::{HookError, HookFailure, Hooks};
 pub(crate) use self::in_process::InProcess;
 pub use self::in_process::RestartState;

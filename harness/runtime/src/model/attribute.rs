@@ -15,7 +15,7 @@ pub enum Attribute {
     Class(Class),
     /// `None` is `#[gpu(none)]`.
     Gpu(Option<Arc<Gpu>>),
-    Variants(Vec<Arc<Variant>>),
+    Variants(Vec<Arc<VariantSpec>>),
     Mpi(Mpi),
     Tags(Vec<Text>),
     DependsOn(Vec<Dependency>),
@@ -203,7 +203,7 @@ pub struct Xfail {
 
 /// A named set of environment changes. A test gets one instance for each of its variants.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Variant {
+pub struct VariantSpec {
     pub name: Text,
     pub changes: Edits,
 }

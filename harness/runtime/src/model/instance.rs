@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryId, Outcome, Place, Spec, TestIndex, Text, TrialName, Variant};
+use super::{BinaryId, Outcome, Place, Spec, TestIndex, Text, TrialName, VariantSpec};
 use crate::text::after_path;
 
 /// The last name segment of the instance that compares the values returned by the other instances
@@ -34,7 +34,7 @@ pub struct Instance {
     pub test: TestIndex,
     pub place: Place,
     pub case: Case,
-    pub variant: Option<Arc<Variant>>,
+    pub variant: Option<Arc<VariantSpec>>,
     pub placement: Option<Placement>,
     pub spec: Arc<Spec>,
     /// The outcome, if the instance's cases or dependencies decide it without a run.

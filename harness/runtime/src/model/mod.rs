@@ -17,7 +17,7 @@ mod values;
 mod version;
 
 pub use self::attribute::{
-    Attribute, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, Variant, Xfail,
+    Attribute, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, VariantSpec, Xfail,
 };
 pub use self::class::{CLASS_FLAG, Class, spell_out_classes};
 pub use self::device::{Device, Distinction, Vendor, pci_address};
@@ -33,7 +33,7 @@ pub use self::scale::Scale;
 pub use self::seed::Seed;
 pub use self::spec::{ShouldPanic, Spec};
 pub use self::stack::{Frame, Panic, Stack};
-pub use self::values::{Encoding, Format, Margin, Returned, Sibling, Tolerance, Values};
+pub use self::values::{Encoding, Margin, NumberFormat, Returned, Sibling, Tolerance, Values};
 pub use self::version::{ParseVersionError, Version};
 
 /// A string that is usually a literal in the binary, so that building a manifest need not copy it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attribute, Class, Dependency, Given, Gpu, Mpi, Quoted, Text, Variant};
+use super::{Attribute, Class, Dependency, Given, Gpu, Mpi, Quoted, Text, VariantSpec};
 
 /// All attributes that apply to a test.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Spec {
     /// structural attributes; see [`Attribute::is_structural`].
     pub class: Class,
     pub gpu: Option<Arc<Gpu>>,
-    pub variants: Vec<Arc<Variant>>,
+    pub variants: Vec<Arc<VariantSpec>>,
     pub mpi: Option<Mpi>,
     pub tags: Vec<Text>,
     pub depends_on: Vec<Dependency>,

@@ -54,7 +54,7 @@ pub enum Encoding {
 
 /// What a comparison must know of a type of number.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Format {
+pub struct NumberFormat {
     pub encoding: Encoding,
     /// The precision, as in `f32::MANTISSA_DIGITS`. With `min_exp` (as in `f32::MIN_EXP`) it gives
     /// the size of an ulp. The number type may have fewer digits than its encoding.
@@ -68,7 +68,7 @@ pub struct Values {
     /// The file that holds the values, little-endian and without a header.
     pub file: PathBuf,
     pub count: usize,
-    pub format: Format,
+    pub format: NumberFormat,
     /// The array's dimensions, or empty if the test gave no shape.
     pub shape: Vec<usize>,
     /// The tolerance, before `tolerance-scale` is applied.

@@ -68,7 +68,7 @@ impl ThreadOrigin {
 pub struct Body {
     pub end: End,
     /// The first `skip!`, from any thread.
-    pub skip: Option<Skip>,
+    pub skip: Option<SkipCall>,
     /// Whether another thread ended the body. Under `panic=abort`, any thread's panic or skip does.
     pub ended_by_other_thread: bool,
     /// The panic that ended the body, or the panic in another thread that caused it.
@@ -111,7 +111,7 @@ pub enum Payload {
 
 /// A call of `skip!`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Skip {
+pub struct SkipCall {
     pub reason: Option<String>,
     pub by_own_thread: bool,
     /// Whether a hook skipped after the body had ended, which is too late to change the result.

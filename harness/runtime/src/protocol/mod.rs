@@ -16,7 +16,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::account::{
-    Account, Body, End, Exit, Payload, Phase, Skip, ThreadOrigin, is_about_poison, propagates_panic,
+    Account, Body, End, Exit, Payload, Phase, SkipCall, ThreadOrigin, is_about_poison,
+    propagates_panic,
 };
 pub use self::frame::{Garbled, Inbox, encode, framed};
 pub use self::question::{Answer, Provider, Question};

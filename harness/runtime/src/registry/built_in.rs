@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use std::hint::black_box;
 use std::sync::OnceLock;
 
-use super::{Body, Test, collect};
+use super::{DeclaredBody, DeclaredTest, collect};
 use crate::text::without_raw;
 
-static LIST: OnceLock<(Vec<Test>, Panics)> = OnceLock::new();
+static LIST: OnceLock<(Vec<DeclaredTest>, Panics)> = OnceLock::new();
 
 /// The panic strategy of the test binary. hwtest itself may be compiled with the other strategy.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,8 +19,8 @@ pub enum Panics {
 
 /// Adds rustc's list to the registry, except for the tests that hwtest's macros also registered.
 /// Must be called before anything reads the registry.
-pub fn adopt(mut list: Vec<Test>, panics: Panics) {
-    let ours = collect::<Test>();
+pub fn adopt(mut list: Vec<DeclaredTest>, panics: Panics) {
+    let ours = collect::<DeclaredTest>();
     if !ours.is_empty() {
         // Match on the location of the function's name, which both lists have, as well as on the
         // path: a nested function or a library's function may have the same path.
@@ -40,12 +40,12 @@ fn without_crate(path: &str) -> &str {
     path.split_once("::").map_or(path, |(_, rest)| rest)
 }
 
-pub(super) fn tests() -> &'static [Test] {
+pub(super) fn tests() -> &'static [DeclaredTest] {
     LIST.get().map_or(&[], |(list, _)| list)
 }
 
 pub(super) fn has_doctests() -> bool {
-    matches!(tests().first(), Some(Test { body: Body::Doctest { .. }, .. }))
+    matches!(tests().first(), Some(DeclaredTest { body: DeclaredBody::Doctest { .. }, .. }))
 }
 
 /// Returns whether a panic aborts the process instead of unwinding.

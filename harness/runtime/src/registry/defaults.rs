@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Attr, Body, Defaults, Place, Quoted, Test, Variant, collect};
+use super::{
+    Attr, DeclaredBody, DeclaredPlace, DeclaredTest, DeclaredText, Defaults, Variant, collect,
+};
 use crate::model::{
     self, Attribute, ById, Dependency, Given, Gpu, Lock, Mpi, ShouldPanic, Spec, SpecId, Text,
     Xfail,
@@ -39,7 +41,7 @@ impl Specs {
     }
 
     /// Returns the spec for `test`. `is_built_in` says whether the test is from rustc's list.
-    pub(super) fn of(&mut self, test: &Test, is_built_in: bool) -> SpecId {
+    pub(super) fn of(&mut self, test: &DeclaredTest, is_built_in: bool) -> SpecId {
         let inherited = match (is_built_in, self.listed_crate) {
             (false, _) if !self.defaults.is_empty() => self.inherited(test.path),
             (true, Some(name)) => self.inherited(&[name, "::", test.path].concat()),
@@ -47,10 +49,10 @@ impl Specs {
         };
         let spec = self.refine(inherited, test.attrs, test.place);
         match test.body {
-            Body::Doctest { is_only_compiled: true, .. } => self
+            DeclaredBody::Doctest { is_only_compiled: true, .. } => self
                 .all
                 .push(Arc::new(Spec { is_only_compiled: true, ..Spec::clone(&self.all[spec]) })),
-            Body::Bench(_) => {
+            DeclaredBody::Bench(_) => {
                 self.all.push(Arc::new(Spec { is_bench: true, ..Spec::clone(&self.all[spec]) }))
             }
             _ => spec,
@@ -88,7 +90,7 @@ impl Specs {
     }
 
     /// Returns a spec that is `outer` plus the attributes of an item inside it.
-    fn refine(&mut self, outer: SpecId, attrs: &[Attr], place: Place) -> SpecId {
+    fn refine(&mut self, outer: SpecId, attrs: &[Attr], place: DeclaredPlace) -> SpecId {
         if attrs.is_empty() {
             return outer;
         }
@@ -112,13 +114,13 @@ impl Specs {
 
 /// Converts an attribute from its static form to the model's. Returns `None` for `#[ignore]` and
 /// `#[should_panic]`, which are fields of [`Spec`].
-fn given(attr: &Attr, place: Place) -> Option<Given> {
+fn given(attr: &Attr, place: DeclaredPlace) -> Option<Given> {
     let texts = |texts: &'static [&'static str]| texts.iter().copied().map(Text::from);
     let locks = |names, shared| texts(names).map(|name| Lock { name, shared }).collect();
     let attribute = match *attr {
         Attr::Class(class) => Attribute::Class(class),
-        Attr::Gpu(super::Gpu { count, when, shared, from, memory, each, also_cpu }) => {
-            let from = from.map(|(path, place)| Quoted {
+        Attr::Gpu(super::DeclaredGpu { count, when, shared, from, memory, each, also_cpu }) => {
+            let from = from.map(|(path, place)| DeclaredText {
                 text: path().rsplit("::").next().unwrap_or_default(),
                 place,
             });
@@ -164,10 +166,10 @@ fn given(attr: &Attr, place: Place) -> Option<Given> {
     Some(Given { when, ..Given::new(attribute, place.owned()) })
 }
 
-fn quoted(Quoted { text, place }: Quoted) -> model::Quoted {
+fn quoted(DeclaredText { text, place }: DeclaredText) -> model::Quoted {
     model::Quoted { text: text.into(), place: place.owned() }
 }
 
-fn variant(&Variant { name, changes }: &Variant) -> Arc<model::Variant> {
-    Arc::new(model::Variant { name: name.into(), changes: changes.iter().copied().collect() })
+fn variant(&Variant { name, changes }: &Variant) -> Arc<model::VariantSpec> {
+    Arc::new(model::VariantSpec { name: name.into(), changes: changes.iter().copied().collect() })
 }

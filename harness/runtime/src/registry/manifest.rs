@@ -1,7 +1,7 @@
 //! Builds this binary's manifest from the registry, without running any of the user's code.
 
 use super::defaults::Specs;
-use super::{Body, PROBES, PROVIDERS, Place, TESTS, built_in, hooks};
+use super::{DeclaredBody, DeclaredPlace, PROBES, PROVIDERS, TESTS, built_in, hooks};
 use crate::model::{self, Cases, Hook, Manifest, Probe, Stage, Target, Test, Text};
 use crate::program::Build;
 
@@ -30,9 +30,10 @@ pub(crate) fn manifest(target: Target, build: Build) -> Manifest<Target> {
             place: test.place.owned(),
             spec: specs.of(test, is_built_in),
             cases: match test.body {
-                Body::Unit(_) | Body::Returns(_) | Body::Bench(_) | Body::Doctest { .. } => {
-                    Cases::One
-                }
+                DeclaredBody::Unit(_)
+                | DeclaredBody::Returns(_)
+                | DeclaredBody::Bench(_)
+                | DeclaredBody::Doctest { .. } => Cases::One,
                 _ => Cases::Unlisted,
             },
         });
@@ -64,7 +65,7 @@ pub(crate) fn providers() -> Vec<Hook> {
     PROVIDERS.iter().map(|it| Hook { name: it.name.into(), place: it.place.owned() }).collect()
 }
 
-impl Place {
+impl DeclaredPlace {
     pub(super) fn owned(self) -> model::Place {
         model::Place { file: Text::Borrowed(self.file), line: self.line, column: self.column }
     }

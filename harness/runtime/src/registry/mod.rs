@@ -29,23 +29,23 @@ use crate::model::{
     ById, Class, Compiled, Count, Device, Exports, Fact, Kind, Outcome, Sibling, Stage, TestIndex,
 };
 
-inventory::collect!(Test);
+inventory::collect!(DeclaredTest);
 inventory::collect!(Defaults);
-inventory::collect!(Probe);
-inventory::collect!(Provider);
-inventory::collect!(Hook);
+inventory::collect!(DeclaredProbe);
+inventory::collect!(DeclaredProvider);
+inventory::collect!(DeclaredHook);
 inventory::collect!(Around);
 inventory::collect!(TestCrate);
 
 // These lists have the same order in every process of one binary, so an index identifies an item.
-pub(crate) static TESTS: LazyLock<ById<TestIndex, &Test>> = LazyLock::new(|| {
+pub(crate) static TESTS: LazyLock<ById<TestIndex, &DeclaredTest>> = LazyLock::new(|| {
     let mut tests = collect();
     tests.extend(built_in::tests());
     tests.into()
 });
-pub(crate) static PROBES: LazyLock<Vec<&Probe>> = LazyLock::new(collect);
+pub(crate) static PROBES: LazyLock<Vec<&DeclaredProbe>> = LazyLock::new(collect);
 
-pub(crate) static PROVIDERS: LazyLock<Vec<&Provider>> = LazyLock::new(collect);
+pub(crate) static PROVIDERS: LazyLock<Vec<&DeclaredProvider>> = LazyLock::new(collect);
 
 /// Returns all registered items of type `T`. In rustdoc's runner it returns none, because what a
 /// doctest declares is only an example and must not join the run.
@@ -63,8 +63,8 @@ pub fn test_crate() -> Option<Compiled> {
 }
 
 /// Returns the set-up or the teardown functions, in source order.
-pub(crate) fn hooks(stage: Stage) -> Vec<&'static Hook> {
-    let mut hooks = collect::<Hook>();
+pub(crate) fn hooks(stage: Stage) -> Vec<&'static DeclaredHook> {
+    let mut hooks = collect::<DeclaredHook>();
     hooks.retain(|hook| hook.stage == stage);
     hooks.sort_by_key(|hook| hook.place);
     hooks
@@ -92,7 +92,7 @@ pub(crate) fn around(test: TestIndex) -> Vec<&'static Around> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct DeclaredPlace {
     pub file: &'static str,
     pub line: u32,
     pub column: u32,
@@ -100,24 +100,24 @@ pub struct Place {
 
 /// Text from an attribute that is parsed only at run time, with its source location.
 #[derive(Clone, Copy, Debug)]
-pub struct Quoted {
+pub struct DeclaredText {
     pub text: &'static str,
-    pub place: Place,
+    pub place: DeclaredPlace,
 }
 
 /// A test function, with its generics filled in.
-pub struct Test {
+pub struct DeclaredTest {
     /// `crate::module::function`, or for a test of rustc's list `module::function`.
     pub path: &'static str,
     /// The name of each generic parameter, and the name of its argument.
     pub types: &'static [(&'static str, &'static str)],
-    pub place: Place,
+    pub place: DeclaredPlace,
     pub attrs: &'static [Attr],
-    pub body: Body,
+    pub body: DeclaredBody,
 }
 
 /// A test's function, by its signature.
-pub enum Body {
+pub enum DeclaredBody {
     Unit(fn()),
     Returns(fn() -> ExitCode),
     Bench(fn(&mut Bencher) -> ExitCode),
@@ -139,28 +139,28 @@ pub struct Defaults {
     pub is_function: bool,
     /// Whether the defaults are in the crate whose tests rustc listed.
     pub has_harness: bool,
-    pub place: Place,
+    pub place: DeclaredPlace,
     pub attrs: &'static [Attr],
 }
 
 /// An attribute as the macros emit it: the constant form of `model::Attribute`.
 pub enum Attr {
     Class(Class),
-    Gpu(Gpu),
+    Gpu(DeclaredGpu),
     NoGpu,
     Env {
         changes: &'static [EnvEdit],
-        when: Option<Quoted>,
+        when: Option<DeclaredText>,
     },
     Variants(&'static [Variant]),
     Requires {
-        condition: Quoted,
+        condition: DeclaredText,
         reason: Option<&'static str>,
     },
     Xfail {
-        when: Option<Quoted>,
+        when: Option<DeclaredText>,
         reason: Option<&'static str>,
-        matches: Option<Quoted>,
+        matches: Option<DeclaredText>,
         strict: bool,
     },
     Tags(&'static [&'static str]),
@@ -175,7 +175,7 @@ pub enum Attr {
     },
     DependsOn {
         from: &'static str,
-        paths: &'static [Quoted],
+        paths: &'static [DeclaredText],
     },
     Mpi {
         ranks: &'static [u32],
@@ -190,12 +190,12 @@ pub enum Attr {
 }
 
 #[derive(Clone, Copy)]
-pub struct Gpu {
+pub struct DeclaredGpu {
     pub count: Count,
-    pub when: Option<Quoted>,
+    pub when: Option<DeclaredText>,
     pub shared: bool,
-    pub from: Option<(PathOf, Place)>,
-    pub memory: Option<Quoted>,
+    pub from: Option<(PathOf, DeclaredPlace)>,
+    pub memory: Option<DeclaredText>,
     pub each: bool,
     pub also_cpu: bool,
 }
@@ -230,25 +230,25 @@ pub const fn variant(name: &'static str, changes: &'static [EnvEdit]) -> Variant
 }
 
 /// A `#[probe]` function.
-pub struct Probe {
+pub struct DeclaredProbe {
     pub name: &'static str,
-    pub place: Place,
+    pub place: DeclaredPlace,
     pub kind: Kind,
     pub run: fn() -> Result<Option<Fact>, String>,
 }
 
 /// A set-up or teardown function.
-pub struct Hook {
+pub struct DeclaredHook {
     pub stage: Stage,
     pub name: &'static str,
-    pub place: Place,
+    pub place: DeclaredPlace,
     pub run: fn() -> Result<Exports, String>,
 }
 
 /// A `#[provider]` function.
-pub struct Provider {
+pub struct DeclaredProvider {
     pub name: &'static str,
-    pub place: Place,
+    pub place: DeclaredPlace,
     pub run: fn() -> Result<Vec<Device>, String>,
 }
 
@@ -258,6 +258,6 @@ pub struct Around {
     pub module: &'static str,
     /// Whether the function is in the crate whose tests rustc listed.
     pub has_harness: bool,
-    pub place: Place,
+    pub place: DeclaredPlace,
     pub run: fn(AssertUnwindSafe<&mut dyn FnMut()>),
 }

@@ -13,7 +13,7 @@ use super::{Link, around, context, mpi, numbers, threads};
 use crate::model::code::{FAILURE, SUCCESS};
 use crate::model::{Case, Combination, TestIndex, fingerprint};
 use crate::protocol::{Briefing, Call, End, Payload, Report, RunOn};
-use crate::registry::{self, Bencher, Body, Params, ParamsBody, Spares, TESTS};
+use crate::registry::{self, Bencher, DeclaredBody, Params, ParamsBody, Spares, TESTS};
 use crate::sys::{self, Baseline};
 use crate::text::some_of;
 
@@ -113,27 +113,27 @@ impl Runner {
     ) -> Result<Runnable, String> {
         match (&TESTS[test].body, case) {
             (_, Case::Agreement) => Ok(Box::new(move || numbers::run_agreement(test))),
-            (&Body::Unit(function), Case::Only) => Ok(Box::new(move || {
+            (&DeclaredBody::Unit(function), Case::Only) => Ok(Box::new(move || {
                 context::begin();
                 __rust_begin_short_backtrace(function);
                 End::Returned
             })),
-            (&Body::Returns(function), Case::Only) => Ok(Box::new(move || {
+            (&DeclaredBody::Returns(function), Case::Only) => Ok(Box::new(move || {
                 context::begin();
                 __rust_begin_short_backtrace(function).into()
             })),
-            (&Body::Bench(function), Case::Only) => Ok(Box::new(move || {
+            (&DeclaredBody::Bench(function), Case::Only) => Ok(Box::new(move || {
                 context::begin();
                 __rust_begin_short_backtrace(|| function(&mut Bencher::default())).into()
             })),
-            (&Body::Doctest { run, .. }, Case::Only) => Ok(Box::new(move || {
+            (&DeclaredBody::Doctest { run, .. }, Case::Only) => Ok(Box::new(move || {
                 context::begin();
                 match End::from(run()) {
                     End::Erred(_) => End::Panicked(Payload::Text("the doctest failed".into())),
                     end => end,
                 }
             })),
-            (&Body::Params(body), Case::Params(planned)) => {
+            (&DeclaredBody::Params(body), Case::Params(planned)) => {
                 context::report(Report::Preparing);
                 if check_lists && !self.checked.contains(&test) {
                     check_parameter_lists(body, &planned)?;
@@ -148,7 +148,7 @@ impl Runner {
                 }))
             }
             #[cfg(feature = "trials")]
-            (&Body::Trials(make), Case::Trial(name)) => {
+            (&DeclaredBody::Trials(make), Case::Trial(name)) => {
                 context::report(Report::Preparing);
                 let trial = catch_listing_panic(|| self.trials.take(test, make, &name))?;
                 let trial =

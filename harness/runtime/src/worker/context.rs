@@ -16,7 +16,7 @@ use super::unwinding::Watcher;
 use super::{Link, threads};
 use crate::model::{Fact, Panic, Scale, Stack, Text};
 use crate::protocol::{
-    Body, Briefing, Call, Directories, Done, End, Payload, Reply, Report, RunOn, Skip,
+    Body, Briefing, Call, Directories, Done, End, Payload, Reply, Report, RunOn, SkipCall,
     ThreadOrigin, Ticket, is_about_poison, propagates_panic,
 };
 use crate::{registry, sys};
@@ -61,7 +61,7 @@ struct TestScope {
     /// The panic counts when the scope began. A skip by the test's own thread resets them, because
     /// it may follow a panic that the test has caught.
     panics: PanicCounts,
-    skip: Option<Skip>,
+    skip: Option<SkipCall>,
     /// The panic to report as the cause, if the scope fails.
     panic: Option<Box<Panic>>,
 }
@@ -365,7 +365,7 @@ pub(super) fn record_skip(reason: Option<String>) -> Option<bool> {
     if by_own_thread && !is_after_body {
         scope.panics = PanicCounts::now();
     }
-    scope.skip.get_or_insert(Skip { reason, by_own_thread, is_after_body });
+    scope.skip.get_or_insert(SkipCall { reason, by_own_thread, is_after_body });
     Some(is_whole_test)
 }
 

@@ -25,7 +25,7 @@ use crate::model::{Cases, Fact, Stage, Target, TestIndex};
 use crate::program::Build;
 use crate::protocol::host::Entry;
 use crate::protocol::{Answer, Provider, Question, Reply, Request, VERSION};
-use crate::registry::{self, Body, PROBES, PROVIDERS, Params, TESTS};
+use crate::registry::{self, DeclaredBody, PROBES, PROVIDERS, Params, TESTS};
 use crate::sys::{self, Orphans};
 
 /// Runs this process as a worker, if the environment variable named `variable` is set; its value
@@ -100,10 +100,13 @@ pub(crate) fn serve(link: Arc<Link>, target: &Target, mut enter: impl FnMut(Entr
 /// Lists a test's parameter values or trials, which runs the user's code.
 pub(crate) fn cases(test: TestIndex) -> Cases {
     match TESTS[test].body {
-        Body::Params(body) => Cases::Params(Params::list(body)),
+        DeclaredBody::Params(body) => Cases::Params(Params::list(body)),
         #[cfg(feature = "trials")]
-        Body::Trials(make) => Cases::Trials(make().iter().map(trial::name).collect()),
-        Body::Unit(_) | Body::Returns(_) | Body::Bench(_) | Body::Doctest { .. } => Cases::One,
+        DeclaredBody::Trials(make) => Cases::Trials(make().iter().map(trial::name).collect()),
+        DeclaredBody::Unit(_)
+        | DeclaredBody::Returns(_)
+        | DeclaredBody::Bench(_)
+        | DeclaredBody::Doctest { .. } => Cases::One,
     }
 }
 

@@ -5,10 +5,14 @@ use std::io::{self, Write};
 use super::past::History;
 use super::sections::letter;
 use crate::report::page::{self, literal};
-use crate::report::section::Report;
+use crate::report::section::ReportSections;
 use crate::report::tables::format_minute;
 
-pub(super) fn page(past: &History, report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn page(
+    past: &History,
+    report: &ReportSections,
+    out: &mut impl Write,
+) -> io::Result<()> {
     page::write("history", report, &[include_str!("../page/history.js")], out, |out| {
         let runs =
             Vec::from_iter(past.runs.iter().map(|run| (&run.name, format_minute(run.started))));

@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::past::{History, NO_JOURNAL, RunSummary, SuiteHistory};
 use super::series::{Cell, Failing, Series, Slower, TestState};
 use crate::report::causes::Cause;
-use crate::report::section::{Group, Report, Row, Section};
+use crate::report::section::{Group, ReportSections, Row, Section};
 use crate::report::tables::format_minute;
 use hwtest_engine::text::{count, shortened, some_of};
 
 /// The most runs in a row of text or Markdown. The HTML page shows all runs.
 const MAX_RUNS_IN_A_STRIP: usize = 40;
 
-pub(super) fn report(past: &History) -> Report {
+pub(super) fn report(past: &History) -> ReportSections {
     let found = [
         failing(past, "Newly failing", true),
         failing(past, "Failing from the first run", false),
@@ -40,7 +40,7 @@ pub(super) fn report(past: &History) -> Report {
         ));
     }
     let [first, last] = [0, past.runs.len() - 1].map(|at| format_minute(past.runs[at].started));
-    Report {
+    ReportSections {
         passed: newest.passed && problems.is_empty() && new + old + flaky + stopped + slower == 0,
         headline: format!(
             "{new} newly failing; {old} failing from the first run; {flaky} flaky; {stopped} no longer running; \

@@ -9,7 +9,7 @@ use hwtest_numbers::rule::ToleranceRule;
 use hwtest_numbers::stored::{self, ChunkVisitor, Unreadable};
 use serde::Serialize;
 
-use crate::report::section::Report;
+use crate::report::section::ReportSections;
 
 /// The most pictures in a report. Each needs a pass over two files, and up to 8 KiB of the page.
 const MAX_PICTURES: usize = 200;
@@ -114,7 +114,7 @@ fn draw(DifferingValues { got, want, rule }: &DifferingValues) -> Result<Picture
     })
 }
 
-pub(in crate::report) fn draw_pictures(report: &mut Report) -> Result<(), Unreadable> {
+pub(in crate::report) fn draw_pictures(report: &mut ReportSections) -> Result<(), Unreadable> {
     let groups = report.sections.iter_mut().flat_map(|section| &mut section.groups);
     for group in groups.filter(|group| group.subject.is_some()).take(MAX_PICTURES) {
         group.picture = group.subject.as_ref().map(draw).transpose()?;

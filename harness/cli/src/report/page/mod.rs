@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::section::Report;
+use super::section::ReportSections;
 use hwtest_engine::text::markup;
 use hwtest_runtime::json;
 
@@ -13,7 +13,7 @@ use hwtest_runtime::json;
 /// JavaScript constants that `data` writes.
 pub(super) fn write(
     title: &str,
-    report: &Report,
+    report: &ReportSections,
     scripts: &[&str],
     out: &mut dyn Write,
     data: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -33,7 +33,9 @@ pub(super) fn write(
 
 /// Returns the summary for `<noscript>`, since some CI systems show a page without running its
 /// script.
-fn without_script(Report { headline, date, problems, failures, .. }: &Report) -> String {
+fn without_script(
+    ReportSections { headline, date, problems, failures, .. }: &ReportSections,
+) -> String {
     let causes =
         failures.groups.iter().map(|it| format!("{} ({})", it.heading, it.notes.join("; ")));
     let lines = [headline, date].into_iter().chain(problems.iter().take(100)).cloned();

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use super::progress::{BatchProgress, RunningTest, take_entries};
+use super::progress::{BatchProgress, StartedTest, take_entries};
 use super::sections::BatchOutput;
 use super::{Proxy, show};
 use hwtest_engine::model::{SLOW_SECONDS, code};
@@ -170,7 +170,7 @@ impl Proxy<'_> {
         for (name, end) in take_entries(&mut shared.unread) {
             let has_failed = matches!(end, End::Erred(_));
             match shared.progress.end(&name, now) {
-                Some(RunningTest { test, start, .. }) => {
+                Some(StartedTest { test, start, .. }) => {
                     self.note_end(shared, test, end, now - start)
                 }
                 // libtest runs a function twice if two macros have each made it a test.
@@ -247,7 +247,7 @@ impl Proxy<'_> {
         let problem = match &*running {
             [] if status.and_then(|status| status.code()) == Some(expected.into()) => None,
             [] => Some(format!("libtest's process {how} after its tests had ended")),
-            [RunningTest { test, start, .. }] => {
+            [StartedTest { test, start, .. }] => {
                 let end = match test.limit.filter(|_| status.is_none()) {
                     Some(limit) => End::TimedOut(hwtest_engine::supervise::timed_out(limit)),
                     None => End::Crashed(format!("{how} before the test ended")),

@@ -21,7 +21,7 @@ use hwtest_engine::supervise::Breach;
 use hwtest_runtime::json;
 use hwtest_runtime::program::Build;
 use hwtest_runtime::protocol::{
-    Body, Briefing, Call, Done, End, Reply, Report, Request, Skip, Ticket, VERSION,
+    Body, Briefing, Call, Done, End, Reply, Report, Request, SkipCall, Ticket, VERSION,
 };
 use hwtest_runtime::sys::{self, Orphans};
 use hwtest_runtime::worker::{self, Link};
@@ -64,8 +64,11 @@ impl From<&Absence> for Body {
         match absence {
             Absence::Empty => End::Ignored(Some(NO_TEST.into())).into(),
             Absence::LeftBehind(why) => {
-                let skip =
-                    Skip { reason: Some(why.clone()), by_own_thread: true, is_after_body: false };
+                let skip = SkipCall {
+                    reason: Some(why.clone()),
+                    by_own_thread: true,
+                    is_after_body: false,
+                };
                 Self { skip: Some(skip), ..End::Skipped.into() }
             }
         }

@@ -12,12 +12,12 @@ use hwtest_runtime::protocol::{BatchTest, End};
 pub(super) struct BatchProgress {
     threads: usize,
     pub(super) waiting: VecDeque<BatchTest>,
-    pub(super) running: Vec<RunningTest>,
+    pub(super) running: Vec<StartedTest>,
     /// When a test last started or ended. All times count from the start of the process.
     last_change: Duration,
 }
 
-pub(super) struct RunningTest {
+pub(super) struct StartedTest {
     pub(super) test: BatchTest,
     pub(super) start: Duration,
     /// Whether the test has already been reported as slow.
@@ -30,10 +30,10 @@ impl BatchProgress {
     }
 
     /// Marks as running the tests that libtest starts now, and returns them.
-    pub(super) fn start_next(&mut self, now: Duration) -> &[RunningTest] {
+    pub(super) fn start_next(&mut self, now: Duration) -> &[StartedTest] {
         let before = self.running.len();
         let next = self.waiting.drain(..self.waiting.len().min(self.threads - before));
-        self.running.extend(next.map(|test| RunningTest {
+        self.running.extend(next.map(|test| StartedTest {
             test,
             start: now,
             is_reported_slow: false,
@@ -42,13 +42,13 @@ impl BatchProgress {
     }
 
     /// Marks the test `name` as ended, and returns it. Returns `None` if it has ended before.
-    pub(super) fn end(&mut self, name: &str, now: Duration) -> Option<RunningTest> {
+    pub(super) fn end(&mut self, name: &str, now: Duration) -> Option<StartedTest> {
         self.last_change = now;
         if let Some(position) = self.running.iter().position(|it| it.test.name == name) {
             return Some(self.running.remove(position));
         }
         let test = self.waiting.remove(self.waiting.iter().position(|test| test.name == name)?)?;
-        Some(RunningTest { test, start: now, is_reported_slow: false })
+        Some(StartedTest { test, start: now, is_reported_slow: false })
     }
 
     /// Whether the process counts as hung: no test has ended within the longest time limit of the

@@ -13,7 +13,8 @@ use super::shapes::{Either, OneOrMany};
 use super::{Error, SourceText};
 use crate::environment::{Edit, Edits};
 use crate::model::{
-    self, Attribute, Class, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, Scale, Text, Variant,
+    self, Attribute, Class, Count, Dependency, Given, Gpu, Lock, Mpi, Quoted, Scale, Text,
+    VariantSpec,
 };
 use crate::options::{CommandWords, Limit, Tags};
 use crate::pattern::Pattern;
@@ -342,7 +343,7 @@ fn variants(
                 format!("{name:?} cannot name a variant; use letters, digits, `_` and `-`");
             return Err(source.error(at, problem));
         }
-        Ok(Arc::new(Variant {
+        Ok(Arc::new(VariantSpec {
             name: name.to_owned().into(),
             changes: edits(&table[name], source)?,
         }))

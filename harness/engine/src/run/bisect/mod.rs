@@ -11,7 +11,7 @@ use self::search::{Diagnosis, search};
 use crate::model::{Event, JobId, Observer, Outcome, TestId};
 use crate::plan::{self, Job, Plan};
 use crate::report::{ReportContext, Reports, rerun};
-use crate::supervise::{FailureContext, History};
+use crate::supervise::{FailureContext, WorkerHistory};
 use crate::sys;
 use crate::text::{count, some_of};
 
@@ -143,7 +143,7 @@ impl Experiments<'_, '_> {
 
 /// Investigates each failure in `history`, and adds the conclusions to the run's summary.
 pub(super) fn bisect(
-    history: &History,
+    history: &WorkerHistory,
     run: ReportContext,
     reports: &mut Reports,
     mut execute: impl FnMut(&Plan, usize, &mut dyn Observer) -> io::Result<()>,

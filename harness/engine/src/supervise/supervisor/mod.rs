@@ -18,7 +18,7 @@ use super::locks::Locks;
 use super::replacements::Replacements;
 use super::results::Results;
 use super::worker::Worker;
-use super::{History, Hooks, Suite, WorkerLauncher};
+use super::{Hooks, Suite, WorkerHistory, WorkerLauncher};
 use crate::machine::Machine;
 use crate::model::{
     BinaryId, ById, Case, Event, Failure, GroupId, JobId, Observer, Outcome, SlotId, TestIndex,
@@ -53,7 +53,7 @@ pub(crate) struct Supervisor<'a> {
     checked: HashSet<(TestIndex, GroupId)>,
     clock: Clock,
     /// The attempts so far, which are recorded only for `--bisect`.
-    history: History,
+    history: WorkerHistory,
     replacements: Replacements,
     /// A coverage tool that cannot see worker processes. Taken when the warning about it is
     /// printed.
@@ -110,7 +110,7 @@ impl<'a> Supervisor<'a> {
             locks: Locks::new(),
             groups: vec![GroupState::default(); plan.groups.len()].into(),
             checked: HashSet::new(),
-            history: History::default(),
+            history: WorkerHistory::default(),
             replacements: Replacements::default(),
             blind_tool: options.blind_tool,
             clock: Clock { elapsed: Duration::ZERO, updated: Instant::now() },
@@ -135,7 +135,7 @@ impl<'a> Supervisor<'a> {
         signals: &Signals,
         hooks: &mut [Hooks],
         orphans: &mut Orphans,
-    ) -> io::Result<History> {
+    ) -> io::Result<WorkerHistory> {
         let (mut next_tick, mut next_round) = (TICK, Instant::now() + ROUND);
         loop {
             self.take_steps();

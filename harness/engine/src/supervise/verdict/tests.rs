@@ -49,7 +49,7 @@ trait AccountBuilder: Sized {
     fn skipping(self, by_own_thread: bool) -> Account {
         let mut account = self.account();
         let skip =
-            protocol::Skip { reason: Some("why".into()), by_own_thread, is_after_body: false };
+            protocol::SkipCall { reason: Some("why".into()), by_own_thread, is_after_body: false };
         account.body.as_mut().unwrap().skip = Some(skip);
         account
     }
