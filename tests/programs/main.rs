@@ -184,10 +184,13 @@ mod runners {
         let run = under(
             "qemu-x86_64 -cpu Nehalem",
             "runner",
-            &format!("checked::clean checked::cpu --isolation {isolation}"),
+            &format!("checked::clean checked::cpu checked::needs_avx --isolation {isolation}"),
         );
-        run.passed()
-            .has_results(&[("checked::clean", "ok", "qemu"), ("checked::cpu", "ok", "avx: false")]);
+        run.passed().has_results(&[
+            ("checked::clean", "ok", "qemu"),
+            ("checked::cpu", "ok", "avx: false"),
+            ("checked::needs_avx", "ignored", "cpu(avx)"),
+        ]);
     }
 
     #[requires("path('/lib64/ld-linux-x86-64.so.2')")]

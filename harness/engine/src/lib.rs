@@ -1,4 +1,4 @@
-//! The supervisor of [hwtest](https://docs.rs/hwtest). It takes the command line and a test
+//! The supervisor of hwtest. It takes the command line and a test
 //! binary's manifest, plans the run, starts workers, decides each test's verdict and writes the
 //! reports. It is linked into a test binary, or into `cargo-hwtest`.
 //!

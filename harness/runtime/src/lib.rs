@@ -1,4 +1,4 @@
-//! The part of [hwtest](https://docs.rs/hwtest) that must be in the tests' own process: the
+//! The part of hwtest that must be in the tests' own process: the
 //! registry of tests, the worker that runs them, and the types and messages shared with the
 //! supervisor.
 //!

@@ -170,8 +170,17 @@ impl Command {
     /// ```
     /// hwtest::command("printenv").arg("A").env("A", "1").run().stdout_is("1\n");
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the value is not valid Unicode.
+    #[track_caller]
     pub fn env(mut self, name: impl AsRef<str>, value: impl AsRef<OsStr>) -> Self {
-        self.env.set(name.as_ref(), value.as_ref().to_string_lossy());
+        let (name, value) = (name.as_ref(), value.as_ref());
+        let Some(value) = value.to_str() else {
+            panic!("the value of the environment variable {name} must be valid Unicode: {value:?}")
+        };
+        self.env.set(name, value);
         self
     }
 
@@ -180,11 +189,16 @@ impl Command {
     /// ```
     /// hwtest::command("env").envs([("A", "1"), ("B", "2")]).run().matches("^B=2$");
     /// ```
+    #[track_caller]
     pub fn envs(
         self,
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<OsStr>)>,
     ) -> Self {
-        pairs.into_iter().fold(self, |command, (name, value)| command.env(name, value))
+        let mut command = self;
+        for (name, value) in pairs {
+            command = command.env(name, value);
+        }
+        command
     }
 
     /// Unsets an environment variable for the program, whichever layer has set it.

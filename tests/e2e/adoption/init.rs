@@ -156,3 +156,18 @@ fn it_shows_its_progress_and_takes_the_old_spelling_of_dev_dependencies() {
     assert!(package.read("Cargo.toml").contains("[dev_dependencies]\nhwtest = "));
     package.shell("cargo test -- --hw-classification UNCLASSIFIED").passed().says("1 passed");
 }
+
+#[test]
+fn features_are_spelled_as_for_cargo_and_an_unknown_one_is_refused() {
+    let gated = |name| format!("#[test] #[cfg(feature = \"{name}\")] fn {name}() {{}}");
+    let source = ["a", "b", "c"].map(gated).concat();
+    let features = "[features]\na = []\nb = []\nc = []\n";
+    let package = Package::bare("featured", "2024", features, &[("tests/ops.rs", &source)]);
+    let before = package.read("Cargo.toml");
+    package.shell(&format!("{INIT} --features a,typo")).exited(2).says("the feature `typo`");
+    assert_eq!(package.read("Cargo.toml"), before);
+    package
+        .shell(&format!("{INIT} -F 'a b' -F featured/c"))
+        .passed()
+        .says("3 tests before, 3 after");
+}

@@ -88,9 +88,7 @@ pub(super) fn cargo_test(
     arguments: &[&str],
 ) -> Result<Option<String>> {
     let TestTarget { package, cargo_target, kind, .. } = target;
-    let is_package_feature = |feature: &&String| package.features.contains_key(*feature);
-    let features =
-        Vec::from_iter(options.features.iter().filter(is_package_feature).map(String::as_str));
+    let features = Vec::from_iter(super::features::of_package(&options.features, package));
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["test", "--color=never", "--manifest-path", package.manifest_path.as_str()]);
     cargo.args(["--package", &package.id.repr, "--features", &features.join(",")]);

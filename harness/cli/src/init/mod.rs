@@ -2,6 +2,7 @@
 //! that every target still lists the same tests.
 
 mod edits;
+mod features;
 mod lists;
 mod manifests;
 mod rustdoc;
@@ -41,8 +42,8 @@ pub(super) struct Options {
     /// Depend on hwtest from this git repository
     #[arg(long, value_name = "URL")]
     git: Option<String>,
-    /// Enable these comma-separated features when comparing the lists of tests
-    #[arg(long, short = 'F', value_name = "FEATURES", value_delimiter = ',')]
+    /// Enable these features, separated by commas or spaces, when comparing the lists of tests
+    #[arg(long, short = 'F', value_name = "FEATURES")]
     features: Vec<String>,
     /// Enable all features when comparing the lists of tests
     #[arg(long)]
@@ -62,6 +63,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 pub(super) fn init(options: &Options, out: &mut impl Write) -> Result<bool> {
     let metadata = metadata(options)?;
     let packages = packages(&metadata, options)?;
+    features::check(&options.features, &packages)?;
     let targets =
         packages.iter().map(|package| targets::of(package)).collect::<Result<Vec<_>>>()?.concat();
     if options.check {

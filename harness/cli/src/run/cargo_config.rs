@@ -174,7 +174,10 @@ impl Configuration {
 
     /// Returns the value of `--target` for `platform`, which may be the path of a JSON file.
     pub(crate) fn target<'a>(&'a self, platform: &'a str) -> &'a str {
-        self.targets.iter().find(|it| it.contains(platform)).map_or(platform, String::as_str)
+        self.targets
+            .iter()
+            .find(|it| platform_name(it) == platform)
+            .map_or(platform, String::as_str)
     }
 
     /// Returns the `cfg` options that every crate has on `platform`, as `rustc --print=cfg` prints
@@ -190,10 +193,7 @@ impl Configuration {
     /// Returns the platform that a binary was built for. Cargo builds for each `--target` in a
     /// directory of that name; any other binary is for the host.
     pub(crate) fn platform_of(&self, program: &Path) -> Result<String> {
-        let names = self
-            .targets
-            .iter()
-            .map(|it| it.rsplit(['/', '\\']).next().unwrap_or(it).trim_end_matches(".json"));
+        let names = self.targets.iter().map(|it| platform_name(it));
         let mut own = names.filter(|name| program.iter().any(|folder| folder == *name));
         Ok(own.next().map_or_else(|| self.usual.host_triple(), Ok)?.to_owned())
     }
@@ -236,6 +236,11 @@ impl Configuration {
             words
         }))
     }
+}
+
+/// Returns the platform that a `--target` value names: a triple, or the stem of a JSON file.
+fn platform_name(target: &str) -> &str {
+    target.rsplit(['/', '\\']).next().unwrap_or(target).trim_end_matches(".json")
 }
 
 /// Returns the values of `--flag VALUE` and `--flag=VALUE` among `arguments`.

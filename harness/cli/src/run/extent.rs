@@ -26,7 +26,7 @@ fn takes_all_members_by_default(arguments: &[String]) -> bool {
 
 /// Whether this argument of `cargo test` leaves some packages or targets out.
 fn picks_targets(word: &str) -> bool {
-    const FLAGS: [&str; 9] = [
+    const FLAGS: [&str; 10] = [
         "-p",
         "--package",
         "--exclude",
@@ -36,6 +36,8 @@ fn picks_targets(word: &str) -> bool {
         "--example",
         "--bench",
         "--doc",
+        // Despite its name, this flag leaves out the doctests.
+        "--all-targets",
     ];
     FLAGS.iter().any(|flag| word.starts_with(flag))
 }

@@ -279,7 +279,9 @@ fn fact(
         return Ok(None);
     }
     if matches!(entry.scope, FactScope::Count | FactScope::Device | FactScope::Test(_)) {
-        return Err(format!("`{key}` is derived from `devices`, so remove it from `facts`"));
+        return Err(format!(
+            "`{key}` is derived from `devices` or from each test, so remove it from `facts`"
+        ));
     }
     let atom = catalog.subject(key).map_err(|_| format!("`{key}` is not the name of a fact"))?;
     let fact = typed(entry.kind, value).map_err(|problem| format!("the fact `{key}` {problem}"))?;

@@ -43,7 +43,7 @@ impl OptionSources {
         variables: Vec<String>,
         outer: OuterRunner,
     ) -> Result<Self, Error> {
-        flags.isolation = flags.isolation.or(flags.force_run_in_process.then_some(Isolation::None));
+        flags.isolation = flags.force_run_in_process.then_some(Isolation::None).or(flags.isolation);
         // Each binary of a workspace runs in its own directory, so a relative path to the wrapper
         // must be made absolute.
         if let Some(tool) = flags.wrap.iter_mut().flat_map(|words| &mut words.0).next()

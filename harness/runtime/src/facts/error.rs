@@ -16,6 +16,8 @@ pub enum DetectError {
     Program { program: PathBuf, status: ExitStatus, last_line: String },
     #[error("`{0} --version` printed no version")]
     NoVersion(String),
+    #[error("the CPU feature `{0}` cannot be detected on this system; write a `#[probe]` for it")]
+    UnknownCpuFeature(String),
     #[error("HWTEST_SYSROOT: {} is not a directory", .0.display())]
     NoSysroot(PathBuf),
     #[error("HWTEST_MPIEXEC: there is no program `{0}`")]

@@ -2,6 +2,7 @@
 //!
 //! The probes run in the test binary itself, so they see the same machine as its tests.
 
+mod cpu;
 mod error;
 mod sysroot;
 
@@ -44,7 +45,7 @@ fn probe(name: &str, argument: &str, root: &Sysroot) -> Result<Option<Fact>, Det
         "oshrun" => truth(find_program("oshrun").is_some()),
         "mpi" => truth(mpi_launcher()?.is_some()),
         "mpi_impl" => mpi_implementation()?.map(|name| Fact::Text(name.into())),
-        "cpu" => truth(cpu_has(root, argument)?),
+        "cpu" => truth(cpu::has(root, argument)?),
         "exe" => truth(find_program(argument).is_some()),
         "version" => program_version(argument)?.map(Fact::Version),
         "lib" => truth(sys::can_load(argument)),
@@ -126,13 +127,6 @@ pub fn ram(root: &Sysroot) -> Result<Option<u64>, DetectError> {
     let total = field(root, "proc/meminfo", &["MemTotal"])?;
     let kib = total.and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok());
     Ok(kib.map(|kib| kib << 10).or_else(sys::memory))
-}
-
-fn cpu_has(root: &Sysroot, feature: &str) -> Result<bool, DetectError> {
-    // The kernel writes `sse4_2` where compilers write `sse4.2`.
-    let feature = feature.to_lowercase().replace('.', "_");
-    let flags = field(root, "proc/cpuinfo", &["flags", "Features"])?.unwrap_or_default();
-    Ok(flags.split_whitespace().any(|flag| flag == feature))
 }
 
 fn kernel_setting(root: &Sysroot, name: &str) -> Result<Option<i32>, DetectError> {

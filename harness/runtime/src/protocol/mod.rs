@@ -36,7 +36,7 @@ pub const WORKER_VARIABLE: &str = "HWTEST_WORKER";
 /// The protocol version, which must be equal in `cargo-hwtest` and a test binary. Raise the number
 /// after the `+` with any change to a message; a test checks that. The start of [`Reply::Ready`]
 /// must never change, since it carries the version.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+8");
 
 /// The first argument of the process that supervises one MPI rank. It is not an environment
 /// variable, because launchers do not pass those to other nodes.

@@ -10,7 +10,7 @@ use hwtest_engine::model::Foreign;
 use hwtest_runtime::protocol::End;
 use hwtest_runtime::sys;
 
-pub(super) const NO_TEST: &str = "it has no test to run";
+pub(super) const NO_TEST: &str = "no test to run";
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is valid")

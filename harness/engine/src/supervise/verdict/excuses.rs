@@ -88,8 +88,7 @@ fn with_late_skip(outcome: Outcome, evidence: &Evidence) -> Outcome {
 /// panic or an `xfail` pattern matches it. A test that passed stays passed, as under libtest.
 fn with_thread_panics(outcome: Outcome, evidence: &Evidence, xfails: &[&PlannedXfail]) -> Outcome {
     let is_covered = |Panic { message, .. }: &&Panic| {
-        let is_passed_on =
-            |own: &str| propagates_panic(own) || own.contains(message.trim_end_matches('…'));
+        let is_passed_on = |own: &str| propagates_panic(own) || repeats(own, message);
         let is_named =
             |xfail: &&PlannedXfail| xfail.matches.as_ref().is_some_and(|it| it.is_match(message));
         messages(evidence).any(is_passed_on)
@@ -106,6 +105,18 @@ fn with_thread_panics(outcome: Outcome, evidence: &Evidence, xfails: &[&PlannedX
         _ => return outcome,
     };
     Outcome::failed(Failure::Assert, format!("a thread of the test {panic}; {why}"))
+}
+
+/// Whether the body's message `own` repeats a thread's panic message: unchanged, as `resume_unwind`
+/// does, or after a colon, as an error's cause. Merely containing the message is not enough, since
+/// a short one is part of many unrelated failures.
+fn repeats(own: &str, message: &str) -> bool {
+    match message.strip_suffix('…') {
+        Some(start_of_long_message) => own.contains(start_of_long_message),
+        None => own
+            .strip_suffix(message)
+            .is_some_and(|before| before.is_empty() || before.ends_with(": ")),
+    }
 }
 
 /// Removes backtraces, and the headings of panics and stack overflows, from the output. They hold

@@ -455,3 +455,19 @@ fn poison_after_a_skip_decides_no_verdict() {
     assert!(one(ended(End::Skipped).skipping(true)).evidence().has_skip());
     assert!(!one(panicked("no")).evidence().has_skip());
 }
+
+#[test]
+fn xfail_covers_a_threads_panic_only_if_the_body_repeats_its_message() {
+    let failing = |own, of_thread| {
+        let thread_panics = vec![Panic::new(of_thread, None)];
+        one(Account { thread_panics, ..panicked(own) }).xfail_matching("^known")
+    };
+    let long = "long ".repeat(1000);
+    check([
+        (failing("known: lost", "lost"), "xfail"),
+        (failing(&format!("known: {long}"), &long), "xfail"),
+        (failing("known bug", ""), "assert"),
+        (failing("known bug", "no"), "assert"),
+        (failing("known bug", "bug"), "assert"),
+    ]);
+}
