@@ -3,6 +3,7 @@
 
 pub mod browser;
 pub mod fixture;
+pub mod manual;
 pub mod month;
 pub mod night;
 pub mod script;
