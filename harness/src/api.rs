@@ -16,6 +16,8 @@ use hwtest_runtime::{program, sys};
 /// it is kept and its path is printed. To keep files after a pass, see
 /// [`#[preserve]`](macro@crate::preserve) and `--keep-output`.
 ///
+/// The directory is under `TEST_TMPDIR`, or else the system's temporary directory.
+///
 /// ```
 /// #[hwtest::test]
 /// fn writes_a_trace() {

@@ -7,6 +7,11 @@
 /// `#[should_panic]` and `#[cfg]` work as usual. An `async fn` also needs the attribute of an async
 /// runtime, such as `#[tokio::test]`.
 ///
+/// hwtest's attributes may stand above or below other crates' test attributes, and the test runs
+/// once. Only `params`, `types`, `trials` and `agree` cannot stand below the built-in `#[test]`,
+/// which refuses their signatures. Clippy does not recognize such a function as a test unless it is
+/// in a `#[cfg(test)]` module.
+///
 /// ```
 /// #[hwtest::test]
 /// fn parses() -> Result<(), std::num::ParseIntError> {
@@ -41,6 +46,10 @@ pub use hwtest_macros::hw;
 /// | `from = adapters` | Leases the devices of this [`#[provider]`](macro@crate::provider). |
 /// | `each` | Makes one instance of the test for each suitable device model. |
 /// | `also_cpu` | Adds an instance `::cpu`, of class `CPU`, that has no lease and sees no GPU. |
+///
+/// The attribute adds the tag `gpu`. An inherited class `GENERIC` or `CPU` also becomes
+/// `ACCELERATOR`. `count = all` takes the devices of the vendor that has the most. See
+/// [leases](crate::details::machines#leases) for how tests wait for devices and share them.
 ///
 /// ```
 /// #[hwtest::gpu(count = 2, when = "instinct and memory >= 40GiB")]
@@ -111,6 +120,10 @@ pub use hwtest_macros::requires;
 /// `when` limits the expectation to a condition, which is evaluated against the test's leased
 /// devices. With `matches`, a failure is expected only if its message or output matches that regex.
 ///
+/// Only a failure of the test's body is expected: a test whose body never began still fails. A
+/// panic in another thread counts only if the test passes it on, as `join().unwrap()` does, or if
+/// `matches` matches it.
+///
 /// ```
 /// #[hwtest::gpu]
 /// #[hwtest::xfail(when = "apu", reason = "no counters on APUs", matches = "NOT_SUPPORTED")]
@@ -128,6 +141,8 @@ pub use hwtest_macros::tags;
 
 /// Sets the test's time limit. When the limit is reached, the test and all processes that it
 /// started are killed. The time counts from the start of the test's body.
+///
+/// The clock stands still while the test waits for a probe.
 ///
 /// ```
 /// #[hwtest::timeout("1m 30s")]
@@ -178,6 +193,10 @@ pub use hwtest_macros::isolated;
 /// Paths are relative to the test's module. They are resolved as text, so they may name private
 /// functions.
 ///
+/// Likewise, an instance on the same kind of device is preferred. A name filter, `--match` or
+/// `--variant` selects the dependencies too. `--skip` and the class, tag and tier filters are never
+/// overridden, so the dependent test then skips.
+///
 /// ```
 /// #[hwtest::test]
 /// fn builds() {}
@@ -194,6 +213,15 @@ pub use hwtest_macros::depends_on;
 /// Use [`Param`](crate::Param) to give a value another name, or to skip it.
 ///
 /// On an inline module, the attribute applies to each test in the module that has those arguments.
+///
+/// In a name, every character but letters, digits, `.`, `-` and `_` becomes `_`. If that makes two
+/// names equal, their symbols are spelled out, as in `a_slash_b`. Two selected instances with one
+/// name are an error. Types and values appear in the order of the signature, and their names are
+/// also tags, as are those of variants and devices. An empty list gives one skip.
+///
+/// The expression is evaluated when the run is planned, and again in the worker. A worker keeps the
+/// remaining values of a long `Vec`; any other list is made anew for each instance, which is cheap
+/// for a range. For an attribute on a module, names are looked up where each test stands.
 ///
 /// ```
 /// #[hwtest::params(size = [1, 1024], unit = ["B", "KiB"])]
@@ -218,6 +246,18 @@ pub use hwtest_macros::types;
 /// If MPI is not installed, the test is skipped, or with `optional` runs as a single process.
 /// `ranks = [2, 4]` makes one instance for each number of ranks.
 ///
+/// The body runs on the main thread of each rank. The attribute adds the tag `mpi`, and output is
+/// labelled `[rank 1]`. The launcher must succeed too. When one rank fails or skips, the others get
+/// a second to finish. On Linux a rank also fails if it blocks for a second while it unwinds, as
+/// rsmpi does in `MPI_Finalize`, even if it would catch the panic later. A signal checks for that,
+/// and can interrupt a call such as `poll`. Any other hang needs a time limit.
+///
+/// Ranks on other nodes get the suite's and the test's variables, and those of the caller that
+/// their node lacks. The lease holds only on the node that runs hwtest, also under `srun`. Unless
+/// your own variables say otherwise, Open MPI may run as root and with more ranks than cores, and
+/// does not bind ranks; and Slurm's steps may overlap, so that tests in one allocation do not
+/// queue.
+///
 /// ```
 /// #[hwtest::mpi(ranks = 2)]
 /// fn all_reduces() {}
@@ -226,6 +266,8 @@ pub use hwtest_macros::mpi;
 
 /// Keeps these files from the test's [`dir`](crate::dir) even if the test passes. `*` matches any
 /// characters within one path component.
+///
+/// The files replace those that the last run kept.
 ///
 /// ```
 /// #[hwtest::preserve("trace.json", "logs/*.txt")]
@@ -273,6 +315,8 @@ pub use hwtest_macros::agree;
 /// that the fact is absent, and an `Err` fails the tests that need the fact. The function runs
 /// once, in a child process, and only if a selected test needs the fact.
 ///
+/// A probe hides a built-in fact of the same name.
+///
 /// ```
 /// #[hwtest::probe]
 /// fn papi() -> Option<hwtest::Version> {
@@ -288,6 +332,12 @@ pub use hwtest_macros::probe;
 ///
 /// The function returns a `Vec` of [`Device`](crate::Device), optionally inside a `Result`. Like a
 /// [`#[probe]`](macro@crate::probe), it runs once, in a child process, and only if it is needed.
+///
+/// The function's name holds in the whole binary. A provider in a library is named by its path, or
+/// imported. In its tests' conditions, a fact that none of its devices has is an error. The
+/// caller's masks do not apply to its devices. Devices with one PCI address share one lock, and the
+/// test gets `DRI_PRIME` for that address; a device without one is identified by the provider's
+/// name and its id.
 ///
 /// ```
 /// #[hwtest::provider]
@@ -306,6 +356,10 @@ pub use hwtest_macros::provider;
 /// Calling `test` runs the test, and returns even if the test fails or skips. The test fails if the
 /// function panics or never calls `test`.
 ///
+/// A panic, crash or timeout in the function is not covered by `#[should_panic]` or `#[xfail]`. The
+/// test's time limit starts with the call of `test`. A `skip!` after that call turns a pass into a
+/// skip, and changes no other result.
+///
 /// ```
 /// # fn open_buffers() -> usize { 0 }
 /// #[hwtest::around_each]
@@ -323,6 +377,9 @@ pub use hwtest_macros::around_each;
 /// optionally inside a `Result`. Its process stays alive until the teardown, so it can keep a
 /// server running.
 ///
+/// Set-up functions run in the order of the source, and only if a test will run. Under nextest each
+/// test is a run of its own.
+///
 /// ```
 /// #[hwtest::run_setup]
 /// fn serve() -> std::io::Result<[(&'static str, String); 1]> {
@@ -337,6 +394,8 @@ pub use hwtest_macros::run_setup;
 /// Marks a function that runs once, after the last test, even after a failure or Ctrl-C. The
 /// function sees the environment variables that [`#[run_setup]`](macro@crate::run_setup) exported.
 ///
+/// Teardown functions run last to first, in the set-up's process, or in a new one if that has died.
+///
 /// ```
 /// #[hwtest::run_teardown]
 /// fn clean() -> std::io::Result<()> {
@@ -348,8 +407,9 @@ pub use hwtest_macros::run_teardown;
 /// Sets default attributes for all tests in the enclosing file module or crate. For an inline
 /// module, put the attributes on the module instead.
 ///
-/// For `hw`, `gpu`, `variants`, `timeout` and `retries`, the setting closest to the test wins.
-/// `env` is merged by variable name. `tags`, `requires` and `exclusive` locks accumulate.
+/// For `hw`, `gpu`, `variants`, `timeout`, `retries`, `cpus`, `mpi` and `wrap`, the setting closest
+/// to the test wins. `env` is merged by variable name, and a variant's value comes last. `tags`,
+/// `requires`, `xfail`, `depends_on`, `preserve` and `exclusive` locks accumulate.
 ///
 /// ```
 /// hwtest::defaults! {

@@ -26,6 +26,9 @@
 //! `cargo test -- --hw-classification GENERIC` now runs only `store_round_trip`, and
 //! `cargo test -- --help` lists the other flags.
 //!
+//! The attributes and functions below each have an example, and [`details`] has the rules for rare
+//! cases.
+//!
 //! # Features
 //!
 //! All features except `half` and `num-complex` are enabled by default.
@@ -44,6 +47,8 @@ mod api;
 mod attributes;
 #[cfg(feature = "command")]
 pub mod command;
+#[cfg(doc)]
+pub mod details;
 mod expand;
 mod numbers;
 mod start;
@@ -121,7 +126,7 @@ macro_rules! skip {
     };
 }
 
-/// The manual's samples, which compile as doctests.
+/// The manual's samples, which compile as doctests. `tests/manual` runs the guide and the recipes.
 #[cfg(doctest)]
 mod manual {
     #[doc = include_str!("../../README.md")]
@@ -138,6 +143,8 @@ mod manual {
     mod moving {}
     #[doc = include_str!("../../docs/numbers.md")]
     mod numbers {}
+    #[doc = include_str!("../../docs/limits.md")]
+    mod limits {}
 }
 
 /// Items that macro-generated code refers to. They are not part of the public API.

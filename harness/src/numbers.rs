@@ -19,6 +19,8 @@
 /// | `equal_nan = true` | A NaN is close to a NaN. An infinity is always close only to itself |
 /// | `shape = [2, 64]` | The failure message shows indices into this shape, in row-major order |
 ///
+/// The rule is evaluated in `f64`. A complex number has the defaults of its parts.
+///
 /// A custom message may follow the arguments, as in `assert_eq!`. The macro also works outside a
 /// test.
 ///
@@ -87,6 +89,11 @@ macro_rules! __hwtest_arguments {
 /// prints the seed, and its rerun command reproduces it.
 ///
 /// Call this in each test. Do not cache the seed in a `static`, because it differs between tests.
+///
+/// A given `--seed` and name give the same seed on every machine and in every release. Under
+/// nextest, `--seed random` is derived from nextest's run id. `--rerun-failed` and `--failed-in`
+/// give each test, and its dependencies, the seed with which it failed; a pass with another seed
+/// does not clear that failure.
 ///
 /// ```
 /// #[hwtest::test]

@@ -2,7 +2,15 @@
 //! verdicts and exit codes with those of an independent model.
 //!
 //! `case` generates the input, `drive` runs it, `evidence` parses what the run left behind, and
-//! `model` judges that. `docs/testing.md` says how to run more cases.
+//! `model` judges that. The model shares no code with the harness.
+//!
+//! Nothing is compiled for a case: the fixture `generated` reads its suite from a file, and each
+//! body logs what it does. A case has a suite (bodies, hooks, attributes, entries, devices and other
+//! harnesses) and up to three commands, whose journals are then merged and read as a history. The
+//! macros, cargo, archives, doctests and runs on several MPI ranks are not generated.
+//!
+//! A failure is shrunk, and printed with its seed. `HWTEST_GENERATED_SEED` runs that seed again, and
+//! `HWTEST_GENERATED_CASES` sets the number of cases.
 
 #![cfg(target_os = "linux")]
 

@@ -6,7 +6,7 @@
 //! | Its first line names a file | The file is written, in the current directory |
 //! | `sh` | The commands run, and must succeed. A `cd` holds for the later blocks |
 //! | `sh`, after `<!-- fails -->` | The commands run, and the last one must fail |
-//! | `text` | The last `sh` block must have printed each line, in any order. Times may differ, and `...` alone stands for lines left out |
+//! | `text` | The last `sh` block must have printed each line, in any order. Times may differ, and `…` stands for text that is left out |
 //! | Any block after `<!-- not run: REASON -->` | Nothing |
 
 use std::fs;
@@ -55,11 +55,11 @@ fn run(commands: &Sample, directory: &mut PathBuf) -> String {
 }
 
 fn check_output(expected: &Sample, printed: &str) {
-    let time = Regex::new(r"\d+\.\d+ ?s\b").unwrap();
-    let without_times = |line: &str| time.replace_all(line.trim_end(), "").into_owned();
-    let lines = Vec::from_iter(printed.lines().map(without_times));
-    for line in expected.text.lines().filter(|line| !["", "..."].contains(&line.trim())) {
-        let is_printed = lines.contains(&without_times(line));
+    let varying = Regex::new(r"…|\d+\.\d+s\b").unwrap();
+    for line in expected.text.lines().filter(|line| !line.is_empty()) {
+        let fixed_parts = Vec::from_iter(varying.split(line).map(regex::escape));
+        let pattern = format!("(?m)^{}$", fixed_parts.join(".*"));
+        let is_printed = Regex::new(&pattern).unwrap().is_match(printed);
         assert!(is_printed, "{}: expected `{line}` in\n{printed}", expected.place);
     }
 }

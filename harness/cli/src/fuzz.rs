@@ -1,5 +1,6 @@
 //! Properties that each of our parsers must keep for any input. The fuzz targets in `fuzz/` call
-//! these functions, and so does a quick unit test, with mutations of the fuzzers' seeds.
+//! these functions, and so does a quick unit test, with mutations of the fuzzers' seeds. Put an
+//! input that a fuzzer has found into `fuzz/seeds/`.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;

@@ -1,6 +1,11 @@
 //! Runs a program from a test, and checks its output and the files it wrote. The program can run
 //! directly, under a wrapper such as a profiler, or on several MPI ranks.
 //!
+//! A check on files takes a glob such as `out/**/trace-*.json`. At least one file must match, and
+//! the check must hold for all that do. Checks see all of a program's output, however large. In
+//! patterns, `^` and `$` match at the ends of lines. [`Output::json_is`] loads a file of up to 1 GiB
+//! into memory, and takes no 128-bit integer as the expected value.
+//!
 //! ```
 //! use hwtest::command::{Launcher, Wrapper};
 //!
@@ -346,7 +351,8 @@ impl Command {
     }
 
     /// Skips the test if the executable contains no device code that the leased NVIDIA or AMD GPU
-    /// can run. Shared libraries are not searched.
+    /// can run. Shared libraries are not searched. `HSA_OVERRIDE_GFX_VERSION` is obeyed. The search
+    /// has been tried only on synthetic files.
     ///
     /// ```no_run
     /// hwtest::command("./transpose").skip_without_device_code().run();

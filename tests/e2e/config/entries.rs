@@ -200,4 +200,6 @@ fn libtests_tests_and_the_doctests_take_needs_from_entries() {
         ("gated::doc doctests::vulkan", "ok", ""),
     ]);
     run("--exact doctests::gl").passed().has_results(&[("gated::doc doctests::gl", "ok", "")]);
+    let without_doctests = format!("HWTEST_SYSROOT=$PWD {SUBCOMMAND} run --all-targets -- --list");
+    package.shell(&without_doctests).passed().lacks("no test matches");
 }

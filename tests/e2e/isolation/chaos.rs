@@ -1,4 +1,8 @@
 //! Runs a large suite whose tests fork, while its processes get signals at random moments.
+//!
+//! Processes are stopped and continued, workers are killed, and the run is interrupted. Each test
+//! must still run at most once, and get one result and only its own output. No process, file
+//! descriptor, lock or temporary file may be left. `HWTEST_CHAOS_SEEDS` sets the number of seeds.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

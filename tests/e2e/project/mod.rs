@@ -1,3 +1,4 @@
-//! Rules for hwtest's own source code.
+//! Rules for hwtest's own source code and manual.
 
 mod layout;
+mod manual;

@@ -25,9 +25,9 @@ pub(super) fn for_platform(
     if platform == built.configuration.host()? {
         return Ok(program::path()?);
     }
-    // Use `cargo build`: `cargo install` would not read the workspace's configuration, which names
+    // `cargo install` would not do: it does not read the workspace's configuration, which names
     // the linker for the target platform.
-    let mut cargo = build::cargo("build");
+    let mut cargo = build::cargo("rustc");
     cargo.arg("--manifest-path").arg(write_package(metadata)?);
     cargo.args(["--message-format=json-render-diagnostics", "--target"]);
     cargo.arg(built.configuration.target(platform));
@@ -37,6 +37,8 @@ pub(super) fn for_platform(
     let is_optimised =
         built.artifacts.iter().any(|it| it.profile.test && it.profile.opt_level != "0");
     cargo.args(is_optimised.then_some("--release"));
+    // `strip` in the profile would make cargo build every dependency again.
+    cargo.args(["--", "-Cstrip=symbols"]);
 
     let mut engine = None;
     let status = build::run(cargo, |line| {
@@ -68,8 +70,7 @@ fn write_package(metadata: &Metadata) -> Result<PathBuf> {
     let manifest = format!(
         "[package]\nname = 'hwtest-run'\nedition = '2024'\n[workspace]\n\
          [dependencies]\ncargo-hwtest = {}\n\
-         [profile.dev]\ndebug = false\nstrip = true\npackage.crc32fast.opt-level = 3\n\
-         [profile.release]\nstrip = true\n",
+         [profile.dev]\ndebug = false\npackage.crc32fast.opt-level = 3\n",
         CrateSource::installed().keys(COMMAND, &folder),
     );
     // Copy the workspace's lock file, so that `run` gets the same hwtest version as the tests and

@@ -1,8 +1,8 @@
 //! The registry of tests, probes and hooks: the static data that the macros emit and `inventory`
 //! collects, plus rustc's own list of tests.
 //!
-//! The types are `pub` only so that macro output can name them. Several have an owned, serializable
-//! counterpart of the same name in `model`. The statics are private to this crate.
+//! The types are `pub` only so that macro output can name them. Each `Declared…` type has
+//! an owned, serializable counterpart in `model`. The statics are private to this crate.
 
 mod built_in;
 mod defaults;
