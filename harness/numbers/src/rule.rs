@@ -1,4 +1,4 @@
-//! Defines when two numbers are close. Every comparison goes through [`Rule::used`].
+//! Defines when two numbers are close. Every comparison goes through [`ToleranceRule::used`].
 
 use hwtest_runtime::model::{NumberFormat, Tolerance};
 

@@ -80,5 +80,5 @@ fn the_protocols_version_goes_up_with_each_change_to_a_message() {
     let protocol =
         fs::read_to_string(Path::new(HARNESS).join("runtime/src/protocol/mod.rs")).unwrap();
     let number = &Regex::new(r#"VERSION.*"\+(\d+)""#).unwrap().captures(&protocol).unwrap()[1];
-    assert_eq!((number, digest), ("7", 2406664966), "raise `protocol::VERSION`, and put both here");
+    assert_eq!((number, digest), ("8", 4061335369), "raise `protocol::VERSION`, and put both here");
 }
