@@ -45,7 +45,7 @@ pub use hwtest_macros::hw;
 /// | `memory = "4GiB"` | The device memory needed. Tests share a device while their budgets fit. |
 /// | `from = adapters` | Leases the devices of this [`#[provider]`](macro@crate::provider). |
 /// | `each` | Makes one instance of the test for each suitable device model. |
-/// | `also_cpu` | Adds an instance `::cpu`, of class `CPU`, that has no lease and sees no GPU. |
+/// | `also_cpu` | Adds an instance `::cpu`, of class `CPU`, with no lease and with masks that hide the vendors' GPUs. |
 ///
 /// The attribute adds the tag `gpu`. An inherited class `GENERIC` or `CPU` also becomes
 /// `ACCELERATOR`. `count = all` takes the devices of the vendor that has the most. See
