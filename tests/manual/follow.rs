@@ -31,9 +31,8 @@ fn follow(page: &Path, mut directory: PathBuf) {
     for sample in samples(page).iter().filter(|sample| !sample.marker.starts_with("not run: ")) {
         match (sample.file(), sample.language.as_str()) {
             (Some(file), _) => {
-                let path = directory.join(file);
-                fs::create_dir_all(path.parent().unwrap()).unwrap();
-                fs::write(path, &sample.text).unwrap();
+                let written = fs::write(directory.join(file), &sample.text);
+                written.unwrap_or_else(|error| panic!("{}: {file}: {error}", sample.place));
             }
             (None, "sh") => printed = run(sample, &mut directory),
             (None, "text") => check_output(sample, &printed),

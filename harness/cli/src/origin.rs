@@ -39,7 +39,11 @@ impl CrateSource {
             (Some(path), _) => Self::checkout(path, path.is_relative())
                 .ok_or_else(|| format!("{} is not a checkout of hwtest", path.display())),
             (None, Some(url)) => Ok(Self::Keys(InlineTable::from_iter([("git", url)]))),
-            (None, None) => Ok(Self::installed()),
+            (None, None) => Ok(match Self::installed() {
+                // An absolute path in Cargo.toml would work on this machine only.
+                Self::Checkout { root, .. } => Self::Checkout { root, write_relative: true },
+                keys => keys,
+            }),
         }
     }
 

@@ -405,7 +405,9 @@ impl Command {
             Err(missing) if self.skip_if.missing => {
                 context::skip(format!("needs {missing}, found none"))
             }
-            Err(missing) => panic!("cannot find {missing}"),
+            Err(missing) => panic!(
+                "cannot find {missing}\nfor a program of this package, pass `hwtest::program(\"name\")`"
+            ),
         };
         match invocation.run(self) {
             Ok(output) => output,

@@ -16,7 +16,10 @@ fn lengthen_rustdocs_command(package: &Package, config: &str) {
 fn after_init_our_flags_pass_the_doctests_and_none_is_lost() {
     let package = Package::bare("documented", "2021", "", &[("src/lib.rs", LIBRARY)]);
     package.write(".cargo/config.toml", "# Kept.\n[build]\njobs = 2\n");
-    package.shell(&format!("{SUBCOMMAND} init")).passed().says("On Windows it takes no flag out");
+    package
+        .shell(&format!("{SUBCOMMAND} init"))
+        .passed()
+        .says("On Windows the script filters nothing");
     package.shell(&format!("{SUBCOMMAND} init")).passed().says("nothing to change");
     let config = package.read(".cargo/config.toml");
     assert!(config.starts_with("# Kept.\n[build]\njobs = 2\nrustdoc = "), "{config}");

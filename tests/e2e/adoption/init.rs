@@ -170,4 +170,5 @@ fn features_are_spelled_as_for_cargo_and_an_unknown_one_is_refused() {
         .shell(&format!("{INIT} -F 'a b' -F featured/c"))
         .passed()
         .says("3 tests before, 3 after");
+    assert!(package.read("Cargo.toml").contains(r#"hwtest = { path = "../"#));
 }

@@ -35,3 +35,17 @@ fn a_tiers_settings_hold_only_when_it_is_chosen_and_a_flag_beats_them() {
         assert_eq!(run.stdout.contains("--tier nightly --"), !words.is_empty(), "{run}");
     }
 }
+
+#[test]
+fn an_include_of_a_file_that_has_slipped_into_a_tier_is_refused() {
+    let sandbox = Sandbox::default();
+    sandbox.write("known.toml", "[[xfail]]\nmatch = 'tanh'");
+    sandbox.write("data.toml", "size = 1");
+    let run = |name: &str| {
+        sandbox.write("hwtest.toml", format!("[tiers.ci]\ninclude = ['{name}']"));
+        sandbox.run(env!("CARGO_BIN_EXE_rules"), "--config hwtest.toml --tier ci")
+    };
+    run("known.toml").failed().says("hwtest.toml:2:11").says("above the first table");
+    // A test may be named after its data file.
+    run("data.toml").passed();
+}

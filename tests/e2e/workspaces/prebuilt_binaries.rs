@@ -260,3 +260,9 @@ fn flags_that_judge_or_stop_a_run_span_the_binaries() {
     let mut wrapped = command(&sandbox, &["wrapped", "suite"], "--exact main inner::a --wrap");
     wrapped.arg("env WRAPPED=yes").run().passed().says("2 passed");
 }
+
+#[test]
+fn a_flag_of_ours_among_cargos_is_named() {
+    let run = Sandbox::default().run(env!("CARGO_BIN_EXE_subcommand"), "run --report-dir=out");
+    run.failed().says("`--report-dir` is a flag of hwtest, not of cargo; put it after `--`");
+}

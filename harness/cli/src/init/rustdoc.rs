@@ -71,8 +71,8 @@ pub(super) fn plan(root: &Path, is_wanted: bool) -> Result<(Vec<FileEdit>, Strin
     }
     edits.extend(FileEdit::of_script(root.join(SCRIPT), script())?);
     let note = format!(
-        "cargo now calls rustdoc through {SCRIPT}, which keeps hwtest's flags from the doctests; commit it. \
-         On Windows it takes no flag out, so use `cargo test --tests` there. `--keep-rustdoc` does without it"
+        "doctests refuse hwtest's flags, so the script {SCRIPT} now filters them out; commit it, or pass `--keep-rustdoc` to do without. \
+         On Windows the script filters nothing, so use hwtest's flags with `cargo test --tests` there"
     );
     Ok((edits, note))
 }

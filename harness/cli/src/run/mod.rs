@@ -38,6 +38,7 @@ pub(super) struct Options {
 pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> ExitResult {
     // Check the arguments first, so that a typo is reported without waiting for the build.
     options::parse(arguments.clone())?;
+    refuse_misplaced_flag(&options.cargo)?;
     end_on_signals()?;
     let targets = if options.binary.is_empty() {
         match build::build(&options.cargo)? {
@@ -52,6 +53,19 @@ pub(super) fn run(options: &Options, mut arguments: Vec<OsString>) -> ExitResult
     };
     let is_whole = || options.binary.is_empty() && extent::is_whole_workspace(&options.cargo);
     perform(targets, arguments, is_whole)
+}
+
+/// Refuses a flag of hwtest's among cargo's arguments, since cargo's error would not say where it
+/// belongs.
+fn refuse_misplaced_flag(cargo_arguments: &[String]) -> Result<(), String> {
+    let is_given = |flag: &str| cargo_arguments.iter().any(|it| it.split('=').next() == Some(flag));
+    let refused = options::refused_by_libtest().into_iter();
+    let mut ours = refused.filter(|it| !it.is_unstable).map(|it| it.flag);
+    // Cargo has a `--config` and a `--timings` of its own.
+    match ours.find(|flag| !["--config", "--timings"].contains(&&**flag) && is_given(flag)) {
+        Some(flag) => Err(format!("`{flag}` is a flag of hwtest, not of cargo; put it after `--`")),
+        None => Ok(()),
+    }
 }
 
 /// Makes a signal such as Ctrl-C end this process and all its descendants, until the supervisor

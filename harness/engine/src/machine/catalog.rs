@@ -253,7 +253,12 @@ impl Catalog {
                 let nearest =
                     suggestion(name, self.entries().map(|entry| entry.name).chain(providers));
                 let what = if atom.inner.is_some() { "fact or provider" } else { "fact" };
-                return Err((atom.name.at, format!("unknown {what} `{name}`{nearest}")));
+                let hint = match (atom.inner.is_some(), self.providers.is_empty()) {
+                    (true, _) => " (a provider is known only in the binary that declares it)",
+                    (false, false) => " (a provider's facts are known only to tests that use it)",
+                    (false, true) => "",
+                };
+                return Err((atom.name.at, format!("unknown {what} `{name}`{nearest}{hint}")));
             }
             (
                 None,
@@ -303,7 +308,11 @@ mod tests {
             ("gpus(2)", "`gpus` takes no argument", 5),
             ("exe(a or b)", "`exe` needs an argument: `exe(otf2-print)`", 0),
             ("gpu(not amdd)", "unknown fact `amdd`; did you mean `amd`?", 8),
-            ("zzz(f16)", "unknown fact or provider `zzz`", 0),
+            (
+                "zzz(f16)",
+                "unknown fact or provider `zzz` (a provider is known only in the binary that declares it)",
+                0,
+            ),
         ] {
             assert_eq!(
                 Catalog::default().condition(text),

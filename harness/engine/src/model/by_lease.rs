@@ -45,7 +45,7 @@ impl<T> ByLease<T> {
         self.0.iter().map(|(_, value)| value)
     }
 
-    /// Returns the values that apply to this lease, lowest precedence first.
+    /// Returns the settings whose `when` holds on the leased devices, lowest precedence first.
     pub(crate) fn on<'a>(&'a self, lease: &[Device]) -> impl DoubleEndedIterator<Item = &'a T> {
         self.0.iter().filter(|(reach, _)| reach.includes(lease)).map(|(_, value)| value)
     }

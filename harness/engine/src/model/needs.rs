@@ -68,8 +68,8 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    /// Whether all these tenants fit on one device at once. If they disagree on the device's
-    /// capacity or test limit, the lowest value applies.
+    /// Whether these workers can all use one device at once, within its memory and its limit of
+    /// tests. If the workers disagree on either number, the lowest applies.
     pub(crate) fn all_fit(tenants: impl IntoIterator<Item = Self>) -> bool {
         let (mut count, mut most, mut memory, mut room) = (0, usize::MAX, 0u64, u64::MAX);
         for Self { share, capacity } in tenants {

@@ -135,8 +135,7 @@ pub struct Flags {
     /// Write the results to DIR, as JUnit XML and as a journal for `cargo hwtest report`
     #[arg(long, value_name = "DIR", help_heading = REPORT)]
     pub(crate) report_dir: Option<PathBuf>,
-    /// Name the run that this shard belongs to, so that a report cannot fill a missing shard with
-    /// another run's results
+    /// Give all shards of one run the same name. A report then ignores journals of earlier runs
     #[arg(long, value_name = "NAME", help_heading = REPORT)]
     pub(crate) run_id: Option<String>,
     /// Add the selected tests to DIR/CTestTestfile.cmake, for CTest; run nothing

@@ -137,8 +137,9 @@ pub(super) struct Matches<'a> {
     pub(super) instances: &'a [Instance],
 }
 
-/// Whether to search for stale entries. `--exact` turns the search off, unless `--deny stale` is
-/// given: nextest and CTest start one such run per test, and would pay for it each time.
+/// Whether to search `hwtest.toml` for stale entries, which match no test. `--exact` turns the
+/// search off, unless `--deny stale` is given: nextest and CTest start one such run per test, and
+/// would pay for it each time.
 pub(super) fn looks_for_stale(options: &SelectOptions) -> bool {
     options.denies_stale || !options.exact
 }

@@ -51,7 +51,7 @@ enum WorkerAction {
     Fail,
     /// The job fails, and gets another attempt on a fresh worker.
     Retry,
-    /// The worker declines the jobs that were sent ahead.
+    /// The worker hands back the jobs that wait in its batch, as it does after a test has failed.
     Decline,
     /// The worker dies before its current job begins.
     Die,

@@ -45,8 +45,9 @@ impl Health {
         devices.clone()
     }
 
-    /// Records a pass on the devices in `lease`. Returns the devices that this newly shows to be
-    /// sick, each with the tests that failed on it and passed elsewhere.
+    /// Records that `job` passed on the devices in `lease`. If the job failed on another device
+    /// before, that device may now count as faulty ("sick"). Returns such devices, each with the
+    /// tests that failed on it and passed elsewhere.
     pub(super) fn passed(&mut self, job: JobId, lease: &[Device]) -> Vec<(Device, Vec<JobId>)> {
         for device in lease {
             let record = self.record(device);

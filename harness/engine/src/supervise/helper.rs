@@ -33,7 +33,8 @@ pub(crate) struct Helper {
     pub(super) output: Capture,
     /// When the pending request was sent, and its time limit.
     deadline: Option<(Instant, Duration)>,
-    /// The pending probe, until the user has been told that the run waits for it.
+    /// The fact or device list that the helper is probing now. If the probe is slow, the run prints
+    /// what it waits for, and clears this field so that it prints that only once.
     unannounced: Option<Question>,
     /// If set, the next stop signal gives the pending request this much more time, instead of
     /// ending it at once.

@@ -9,11 +9,13 @@ use toml::Spanned;
 
 use super::entry::{OverrideTable, QuarantineTable, XfailTable};
 use super::shapes::OneOrMany;
-use super::{Error, SourceText};
+use super::source::INCLUDE_GOES_FIRST;
+use super::{Error, MAX_FILE_MIB, SourceText};
 use crate::environment::Changes;
 use crate::model::{Quoted, Scale};
 use crate::options::{Denied, Isolation, Keep, Limit};
 use crate::pattern::Pattern;
+use crate::text;
 
 /// Declares [`Settings`], and the TOML tables that accept its keys in addition to their own. This
 /// is a macro because serde's `flatten` would let unknown keys pass.
@@ -84,7 +86,7 @@ settings! {
     }
 
     struct TierTable {
-        include: Option<Vec<Pattern>>,
+        include: Option<Spanned<Vec<Pattern>>>,
         exclude: Option<Vec<Pattern>>,
         include_tags: Option<Vec<Pattern>>,
         exclude_tags: Option<Vec<Pattern>>,
@@ -129,7 +131,10 @@ impl Tier {
             later.into_iter().for_each(|later| *earlier = later);
         }
         self.settings.add(&table.settings(source)?);
-        replace(&mut self.include, table.include);
+        if let Some(include) = table.include {
+            refuse_file_names(&include, source)?;
+            self.include = include.into_inner();
+        }
         replace(&mut self.exclude, table.exclude);
         replace(&mut self.include_tags, table.include_tags);
         replace(&mut self.exclude_tags, table.exclude_tags);
@@ -167,5 +172,22 @@ impl Tier {
             && (self.include_tags.is_empty() || tagged(&self.include_tags))
             && !self.excludes_name(name)
             && !tagged(&self.exclude_tags)
+    }
+}
+
+/// Refuses a tier's `include` that names a configuration file. It was meant as the top-level key,
+/// and as a regex it would leave the tier without tests, so that its runs pass.
+fn refuse_file_names(include: &Spanned<Vec<Pattern>>, source: &SourceText) -> Result<(), Error> {
+    let is_config = |name: &&str| {
+        name.ends_with(".toml")
+            && text::read(&source.path.with_file_name(name), MAX_FILE_MIB)
+                .is_ok_and(|text| toml::from_str::<File>(&text).is_ok())
+    };
+    match include.get_ref().iter().map(Pattern::as_str).find(is_config) {
+        Some(name) => Err(source.error(
+            include.span().start,
+            format!("a tier's `include` takes regexes for test names, but {name} is a file; {INCLUDE_GOES_FIRST}"),
+        )),
+        None => Ok(()),
     }
 }

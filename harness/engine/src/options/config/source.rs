@@ -10,6 +10,10 @@ use toml::Spanned;
 use crate::model::{Place, Quoted};
 use crate::{condition, environment, text};
 
+/// In TOML, a line that is appended to a file becomes a key of the file's last table.
+pub(super) const INCLUDE_GOES_FIRST: &str =
+    "to include a file, move this line above the first table";
+
 /// The path and text of one configuration file.
 pub(super) struct SourceText {
     pub(super) path: PathBuf,
@@ -99,6 +103,9 @@ impl SourceText {
 fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
+        Some("include") if message.starts_with("unknown ") => {
+            format!("unknown key `include`; {INCLUDE_GOES_FIRST}")
+        }
         Some(unknown) if message.starts_with("unknown ") => {
             let message = message.replacen("unknown field", "unknown key", 1);
             message + &text::suggestion(unknown, quoted)

@@ -40,6 +40,7 @@ fn errors_give_line_cause_and_the_nearest_key() {
         ("[[xfail]]\nmatch = 'a'\nmatches = '('", "3:11", "unclosed group"),
         ("[tiers.a]\ndeny = ['skiped']", "2:", "did you mean `skipped`?"),
         ("[tiers.a]\nrequire = 'a('", "2:11", "expected a name"),
+        ("[[override]]\ninclude = ['known.toml']", "2:1", "above the first table"),
         ("include = ['absent.toml']", "1:12", "cannot read absent.toml"),
         ("[[override]]\nenv.'' = ''", "2:10", "cannot be set"),
     ] {

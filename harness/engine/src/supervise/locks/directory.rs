@@ -14,8 +14,8 @@ use crate::{json, sys};
 
 /// A waiter that has not tried again for this long has been suspended, and loses its place.
 const STALE: Duration = Duration::from_secs(5);
-/// How long to wait for the turn file's lock. Another process holds it for a fraction of a
-/// millisecond, unless that process is suspended.
+/// How long to wait for [`Directory`]'s mutex between processes. Another run holds that mutex for a
+/// fraction of a millisecond, unless the run is suspended.
 const TURN_PATIENCE: Duration = Duration::from_millis(100);
 
 /// The file extension of a plain lease, which has no locks or devices. Most leases are plain, and

@@ -47,7 +47,8 @@ pub(in crate::supervise) fn symptom(
     })
 }
 
-/// Returns the failure's messages that a pattern could match, with the most specific first.
+/// Returns the failure's messages that the `matches` regex of an `[[xfail]]` entry could match,
+/// with the most specific first.
 fn texts(cause: Failure, note: Option<String>, evidence: &Evidence) -> Vec<String> {
     let of_threads =
         evidence.accounts().flat_map(|it| &it.thread_panics).map(|it| it.message.clone());
