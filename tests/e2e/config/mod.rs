@@ -1,4 +1,5 @@
-//! Configuring a run: `hwtest.toml`, its entries and tiers, known failures, retries and shards.
+//! Configuring a run: `hwtest.toml`, its `[[override]]` entries and tiers, known failures, retries
+//! and shards.
 
 mod config_file;
 mod entries;

@@ -53,8 +53,8 @@ impl InstanceRules<'_> {
     /// Returns the verdict for what the attempt's own body and hook did, ignoring leftover threads.
     pub(super) fn verdict(&self, logged: &LoggedAttempt) -> Verdict {
         let exit_fails_it = logged.exit_failed && self.has_own_process;
-        // A wrapper that runs the test twice is refused. If the body hangs, the timeout kills the
-        // wrapper before the second run.
+        // hwtest fails a test whose `#[wrap]` command starts it twice. If the body hangs, the
+        // timeout kills that command before the second start.
         let is_refused = self.instance.test.has(Attr::WrapTwice) && logged.body != Some(Act::Hang);
         if logged.has_hook_fault() || exit_fails_it || is_refused {
             return Verdict::Fail;

@@ -172,7 +172,7 @@ impl Merged {
     }
 
     /// Implements `--deny flaky`: adds a problem if anything failed before it passed. `values`
-    /// names the cases whose values differed until a rerun.
+    /// names the `#[agree]` tests whose numbers differed at first, and agreed in a rerun.
     fn deny_flaky(&mut self, values: &[String]) {
         let tests = self.flaky().map(|test| test.record.name.to_string());
         let runs = self

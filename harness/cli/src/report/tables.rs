@@ -191,8 +191,9 @@ fn sick(merged: &Merged) -> Section {
     )
 }
 
-/// Lists the tests that ran on no machine, grouped by reason. `settled` has the agreement tests to
-/// leave out, because the report has compared their values itself.
+/// Lists the tests that ran on no machine, grouped by reason. `settled` has the `::agreement`
+/// instances to leave out: each machine skipped them for lack of a second result, but the report
+/// has compared the numbers between machines.
 fn never_ran(merged: &Merged, settled: &HashSet<[String; 2]>) -> Section {
     let mut by_reasons = BTreeMap::<Reasons, Vec<[&str; 2]>>::new();
     for (test, reasons) in absent::never_ran(merged) {

@@ -32,7 +32,7 @@ pub enum Error {
     NeedsOneProcess(String),
 }
 
-/// A test binary that runs its own tests (the host), and how it was started.
+/// A test binary that was started directly, not by `cargo hwtest run`, and how it was started.
 pub struct HostBinary<'a> {
     pub manifest: &'a Manifest,
     /// The command lines of the ancestor processes, nearest first.

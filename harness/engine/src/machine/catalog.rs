@@ -86,7 +86,8 @@ pub(super) enum DeviceList {
 pub struct Catalog {
     probes: Vec<Probe>,
     providers: Vec<Hook>,
-    /// The facts that a provider set on its devices; see [`Self::with_facts_of`].
+    /// The facts that a user's `#[provider]` function set on its devices, such as `f16`. See
+    /// [`Self::with_facts_of`].
     device_facts: Vec<(String, Kind)>,
 }
 

@@ -1,5 +1,5 @@
-//! The scheduler's queue of jobs that have no result yet. A job waits for its dependencies, and
-//! then joins the ready queue of its group.
+//! The scheduler's queue of jobs that have no result yet. A job waits for the tests in its
+//! `#[depends_on]`, and then joins the ready queue of its group.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, VecDeque};

@@ -202,7 +202,7 @@ impl Export<'_> {
         Ok(script)
     }
 
-    /// Returns where `program` will be installed, if the export names a directory for binaries.
+    /// Returns where `program` will be installed, if the user gave `--ctest-bin-dir`.
     fn installed(&self, program: &Path) -> Option<PathBuf> {
         Some(self.ctest.bin_dir.as_ref()?.join(program.file_name()?))
     }

@@ -1,4 +1,4 @@
-//! Small Windows helpers for the machine and this process, and stubs for what only Unix has.
+//! Small Windows calls about the machine and this process, and stubs for what only Unix has.
 
 use std::ffi::{OsStr, OsString};
 use std::io;

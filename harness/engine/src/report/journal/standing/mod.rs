@@ -272,7 +272,8 @@ fn counted_result(journals: &[Journal], all: &[RecordIndex]) -> RecordIndex {
     *standing.or_else(good).unwrap_or(&all[all.len() - 1])
 }
 
-/// Returns a superseded result as an [`OtherPass`], if it has `#[agree]` values.
+/// A test may have several results, of which only one counts. For one of the others, returns the
+/// numbers that it returned under `#[agree]`, if any, since the report may still compare them.
 fn other_pass(
     journals: &[Journal],
     all: &[RecordIndex],
