@@ -1,5 +1,7 @@
 //! Runs `#[mpi]` tests under the real Open MPI and MPICH.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::*;
 
 const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hwtest.toml");
@@ -65,6 +67,18 @@ fn the_values_of_every_rank_that_returns_any_are_compared(launcher: String) {
     run.failed()
         .says("ranks::ranks_3 differs between rank 2 and rank 0: 1 of 1 value;")
         .says("3 passed; 1 failed");
+}
+
+/// MPICH's launcher dies of SIGPIPE if its input ends after the ranks have exited. That race is
+/// rare, so this launcher fails at any end of input: `timeout` gives 124 if `cat` is still waiting.
+#[params(launcher = launchers())]
+fn the_launchers_input_stays_open(launcher: String) {
+    let sandbox = Sandbox::default();
+    let check = r#"[ "$1" != -n ] || { timeout 0.2 cat; [ $? = 124 ]; }"#;
+    let script = sandbox.write("mpiexec", format!("#!/bin/sh\n{check} && exec {launcher} \"$@\""));
+    std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = sandbox.command(env!("CARGO_BIN_EXE_mpi"), "--exact passes --config");
+    command.arg(CONFIG).env("HWTEST_MPIEXEC", script).run().passed().says("1 passed");
 }
 
 /// A script that simulates two nodes, as network namespaces joined only by a veth pair, and runs

@@ -91,7 +91,7 @@ impl Invocation {
                 ("call", call),
             ],
             limit: command.timeout.zip(briefing.scale).map(|(limit, scale)| scale.of(limit)),
-            stdin_bytes: command.stdin.len(),
+            stdin_bytes: command.stdin.as_ref().map_or(0, Vec::len),
             rewrite_step,
             is_echoed: context::is_in_test(),
         })
@@ -116,7 +116,7 @@ impl Invocation {
             file.write(&self.directory, self.inherit, &self.changes())?;
         }
         let mut child = std::process::Command::new(&self.words[0]);
-        child.args(&self.words[1..]).current_dir(&self.directory).stdin(input(&command.stdin)?);
+        child.args(&self.words[1..]).current_dir(&self.directory).stdin(input(command)?);
         if !self.inherit {
             child.env_clear();
         }
@@ -200,12 +200,12 @@ impl Invocation {
     }
 }
 
-/// Creates the child's standard input. It is a file and not a pipe, so that writing a large input
-/// cannot deadlock with reading the output.
-fn input(bytes: &[u8]) -> io::Result<Stdio> {
-    if bytes.is_empty() {
-        return Ok(Stdio::null());
-    }
+/// Creates the child's standard input. Given bytes go into a file and not a pipe, so that writing a
+/// large input cannot deadlock with reading the output.
+fn input(command: &Command) -> io::Result<Stdio> {
+    let Some(bytes) = &command.stdin else {
+        return Ok(if command.launcher.is_some() { mpi::launcher_input() } else { Stdio::null() });
+    };
     let mut file = tempfile::tempfile()?;
     file.write_all(bytes)?;
     file.rewind()?;

@@ -59,7 +59,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     Command {
         program: program.as_ref().into(),
         args: Vec::new(),
-        stdin: Vec::new(),
+        stdin: None,
         directory: None,
         timeout: None,
         env: Changes::default(),
@@ -91,7 +91,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub struct Command {
     program: OsString,
     args: Vec<OsString>,
-    stdin: Vec<u8>,
+    stdin: Option<Vec<u8>>,
     directory: Option<PathBuf>,
     timeout: Option<Duration>,
     env: Changes,
@@ -140,13 +140,13 @@ impl Command {
         self
     }
 
-    /// Sets the program's standard input, which is empty by default.
+    /// Sets the program's standard input. Without a [launcher](Self::launcher), it is empty by default.
     ///
     /// ```
     /// hwtest::command("sort").stdin("b\na\n").run().stdout_is("a\nb\n");
     /// ```
     pub fn stdin(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { stdin: input.into(), ..self }
+        Self { stdin: Some(input.into()), ..self }
     }
 
     /// Sets the working directory. The file checks on [`Output`] also resolve relative paths
@@ -284,6 +284,9 @@ impl Command {
 
     /// Starts the program, and its wrapper, through a [`Launcher`] such as `mpiexec`. `None` starts
     /// the program directly.
+    ///
+    /// A launcher's standard input stays open, as in a terminal, because MPICH's can crash at the end
+    /// of its input. If the program reads standard input, call [`stdin`](Self::stdin).
     ///
     /// ```no_run
     /// hwtest::command("solver").launcher(hwtest::command::Launcher::mpiexec(2)).run();

@@ -7,7 +7,7 @@ use super::run;
 #[test]
 fn right_expectations_pass() {
     let run = run(&Sandbox::default(), "pass:: --show-output");
-    assert_eq!(run.passed().results().len(), 10);
+    assert_eq!(run.passed().results().len(), 11);
     run.says("tool lacks TOOL_KEY, which looks secret")
         .says("set lacks TOOL_LINES")
         .says("env lacks MY_TOKEN");

@@ -142,6 +142,15 @@ pub fn launcher_defaults() -> Changes {
     changes.iter().filter(|(name, _)| variable(name).is_none()).collect()
 }
 
+/// Returns the standard input for a launcher that has nothing to read: a pipe that stays open for as
+/// long as the `Child` does.
+///
+/// `/dev/null` will not do. MPICH's launcher forwards the end of its input to the ranks, and dies of
+/// SIGPIPE if they have already exited.
+pub fn launcher_input() -> Stdio {
+    Stdio::piped()
+}
+
 pub(super) fn run(call: Call, ranks: u32) -> End {
     context::report(Report::Preparing);
     let launched = launch(call, ranks);
@@ -179,7 +188,7 @@ fn launch(call: Call, ranks: u32) -> Result<Option<Exit>, Box<dyn std::error::Er
         .args(Program::own().command())
         .arg(RANK_FLAG)
         .arg(&exchange.0);
-    launcher_defaults().apply_to(command.stdin(Stdio::null()));
+    launcher_defaults().apply_to(command.stdin(launcher_input()));
     // Undo the lease's device mask, which some launchers would carry to other nodes. The ranks on
     // this node set it again themselves.
     briefing.unleased.apply_to(&mut command);
