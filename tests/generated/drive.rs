@@ -38,8 +38,7 @@ impl Programs {
         let mut rustc = Command::new("rustc");
         rustc.args(["--edition=2024", "--test", "fixtures/generated/foreign.rs", "-o"]);
         rustc.arg(folder.path("libtest")).run().passed();
-        let launcher = folder.write("source", "#!/bin/sh\nshift 2\nPMI_RANK=0 exec \"$@\"\n");
-        folder.command("install", "").arg(launcher).arg("mpiexec").run().passed();
+        folder.script("mpiexec", "shift 2\nPMI_RANK=0 exec \"$@\"");
         Self(folder)
     }
 }

@@ -1,7 +1,5 @@
 //! Runs `#[mpi]` tests under the real Open MPI and MPICH.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::*;
 
 const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/hwtest.toml");
@@ -75,8 +73,7 @@ fn the_values_of_every_rank_that_returns_any_are_compared(launcher: String) {
 fn the_launchers_input_stays_open(launcher: String) {
     let sandbox = Sandbox::default();
     let check = r#"[ "$1" != -n ] || { timeout 0.2 cat; [ $? = 124 ]; }"#;
-    let script = sandbox.write("mpiexec", format!("#!/bin/sh\n{check} && exec {launcher} \"$@\""));
-    std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    let script = sandbox.script("mpiexec", &format!("{check} && exec {launcher} \"$@\""));
     let mut command = sandbox.command(env!("CARGO_BIN_EXE_mpi"), "--exact passes --config");
     command.arg(CONFIG).env("HWTEST_MPIEXEC", script).run().passed().says("1 passed");
 }

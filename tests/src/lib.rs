@@ -68,6 +68,13 @@ impl Sandbox {
         self.path(name)
     }
 
+    /// Writes an executable shell script. Another process makes the file, as for [`Self::install`].
+    pub fn script(&self, name: &str, text: &str) -> PathBuf {
+        let source = self.write("source", format!("#!/bin/sh\n{text}\n"));
+        Command::new("install").arg("-D").arg(source).arg(self.path(name)).run().passed();
+        self.path(name)
+    }
+
     /// Builds a command that runs `program` in the sandbox. `words` holds its arguments, separated
     /// by whitespace. The program sees neither the outer run's environment nor this machine's GPUs.
     pub fn command(&self, program: impl AsRef<Path>, words: &str) -> Command {

@@ -63,9 +63,7 @@ fn it_finds_its_engine_or_says_how_to_install_the_right_one() {
     for script in
         [format!("flag=$1; shift 2; exec '{ENGINE}' $flag 0.0.1+1 \"$@\""), "exit 0".into()]
     {
-        let path = sandbox.write("script", format!("#!/bin/sh\n{script}"));
-        sandbox.run("chmod", "+x script").passed();
-        sandbox.install(path.to_str().unwrap(), "on-path/cargo-hwtest");
+        sandbox.script("on-path/cargo-hwtest", &script);
         run().failed().says("on-path/cargo-hwtest does not answer as version").says(&install);
     }
 }

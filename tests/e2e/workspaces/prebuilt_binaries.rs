@@ -22,15 +22,10 @@ fn with_suite(suite: &str) -> Sandbox {
     sandbox
 }
 
-fn script(sandbox: &Sandbox, name: &str, text: &str) {
-    let source = sandbox.write("source", format!("#!/bin/sh\n{text}\n"));
-    Command::new("install").arg(source).arg(sandbox.path(name)).run().passed();
-}
-
 /// Writes a script that contains libtest's help text, by which hwtest recognizes a harness that can
 /// list its tests.
 fn harness(sandbox: &Sandbox, name: &str, text: &str) {
-    script(sandbox, name, &format!("# List all tests and benchmarks\n{text}"));
+    sandbox.script(name, &format!("# List all tests and benchmarks\n{text}"));
 }
 
 #[test]
@@ -67,8 +62,8 @@ fn a_binary_that_cannot_describe_itself_is_named_and_the_others_run() {
 #[test]
 fn a_harness_that_cannot_list_is_one_job() {
     let sandbox = Sandbox::default();
-    script(&sandbox, "refuses", "[ $# = 0 ] || exit 2");
-    script(&sandbox, "fails", "echo its own words; exit 3");
+    sandbox.script("refuses", "[ $# = 0 ] || exit 2");
+    sandbox.script("fails", "echo its own words; exit 3");
     command(&sandbox, &["refuses", "fails"], "--format json")
         .run()
         .failed()
@@ -78,7 +73,7 @@ fn a_harness_that_cannot_list_is_one_job() {
 #[test]
 fn an_interrupt_gives_the_summary_so_far() {
     let sandbox = with_suite(LOCKS);
-    script(&sandbox, "waits", "echo $$ > waits.pid; exec sleep 600");
+    sandbox.script("waits", "echo $$ > waits.pid; exec sleep 600");
     let runner =
         command(&sandbox, &["suite", "waits"], "--exact inner::a main --test-threads 1").start();
     wait_until(|| !sandbox.pids().is_empty());
@@ -115,7 +110,7 @@ fn the_binary_that_took_longest_starts_first_the_next_time() {
         let pause = format!("[ -e again ] || sleep {seconds}");
         // The first two to start wait for each other.
         let meet = "echo ${0##*/} >> order; until [ $(wc -l < order) -ge 2 ]; do sleep 0.01; done";
-        script(&sandbox, name, &format!("{meet}; {pause}"));
+        sandbox.script(name, &format!("{meet}; {pause}"));
     }
     let last = || {
         sandbox.write("order", "");
@@ -132,7 +127,7 @@ fn overrides_apply_by_name_binary_and_machine_and_the_last_wins() {
     let sandbox = Sandbox::default();
     for name in ["a", "b"] {
         let body = "echo ${0##*/} $SET $WRAPPED >> log; [ $(grep -c ^${0##*/} log) = 2 ]";
-        script(&sandbox, name, body);
+        sandbox.script(name, body);
     }
     let config = "[[override]]\nmatch = '^main$'\nenv.SET = 'first'\n\
         [[override]]\nbinary = '^b$'\nretries = 1\nwrap = 'env WRAPPED=yes'\nenv.SET = 'second'\n\
@@ -161,7 +156,7 @@ fn a_harness_that_exits_before_its_counts_has_not_passed() {
 #[test]
 fn skip_takes_out_a_whole_job_only_by_its_full_name() {
     let sandbox = Sandbox::default();
-    script(&sandbox, "opaque", "true");
+    sandbox.script("opaque", "true");
     command(&sandbox, &["opaque"], "--skip ai").run().passed().says("1 passed");
     command(&sandbox, &["opaque"], "--skip main").run().passed().says("0 passed");
 }
@@ -201,7 +196,7 @@ fn ignored_selects_from_a_harness_whose_tests_are_all_ignored() {
 #[test]
 fn the_pass_of_a_part_does_not_mend_a_whole_job() {
     let sandbox = Sandbox::default();
-    script(&sandbox, "opaque", "[ \"$1\" = good -o -e mended ]");
+    sandbox.script("opaque", "[ \"$1\" = good -o -e mended ]");
     let run =
         |words: &str| command(&sandbox, &["opaque"], &format!("--report-dir out {words}")).run();
     let report = || sandbox.run(env!("CARGO_BIN_EXE_subcommand"), "report out");
@@ -235,8 +230,8 @@ fn a_driver_is_asked_once_for_all_binaries() {
 #[test]
 fn a_failure_is_shown_while_the_run_goes_on() {
     let sandbox = Sandbox::default();
-    script(&sandbox, "fails", "echo its own words; exit 3");
-    script(&sandbox, "waits", "until grep -q 'its own words' shown; do sleep 0.01; done");
+    sandbox.script("fails", "echo its own words; exit 3");
+    sandbox.script("waits", "until grep -q 'its own words' shown; do sleep 0.01; done");
     let mut command = command(&sandbox, &["fails", "waits"], "--test-threads 2 --timeout 60s");
     let status = command.stdout(File::create(sandbox.path("shown")).unwrap()).status().unwrap();
     assert!(!status.success() && sandbox.read("shown").contains("1 passed; 1 failed"));
@@ -246,8 +241,8 @@ fn a_failure_is_shown_while_the_run_goes_on() {
 fn flags_that_judge_or_stop_a_run_span_the_binaries() {
     let sandbox = with_suite(LOCKS);
     sandbox.install(env!("CARGO_BIN_EXE_causes"), "causes");
-    script(&sandbox, "fails", "exit 3");
-    script(&sandbox, "wrapped", "[ $# = 0 -a \"$WRAPPED\" = yes ]");
+    sandbox.script("fails", "exit 3");
+    sandbox.script("wrapped", "[ $# = 0 -a \"$WRAPPED\" = yes ]");
     let run =
         |binaries: &[&str], words| command(&sandbox, binaries, words).env("CULPRITS", "17").run();
     run(&["suite"; 2], "inner::gpu --deny skipped").failed().says("has 2 skipped tests");
